@@ -1,0 +1,76 @@
+//! Tasks that are placed together.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Affinity, Constraint, EphemeralDisk, MigrateStrategy, NetworkResource, ReschedulePolicy, RestartPolicy,
+    ScalingPolicy, Service, Spread, Task, UpdateStrategy, VolumeRequest,
+};
+use crate::{GroupName, Span};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskGroup {
+    pub name: GroupName,
+    pub count: u32,
+    pub update: Option<UpdateStrategy>,
+    pub migrate: Option<MigrateStrategy>,
+    pub constraints: Vec<Constraint>,
+    pub scaling: Option<ScalingPolicy>,
+    pub restart_policy: RestartPolicy,
+    pub tasks: Vec<Task>,
+    pub ephemeral_disk: EphemeralDisk,
+    pub meta: BTreeMap<String, String>,
+    /// `None` in system jobs.
+    pub reschedule_policy: Option<ReschedulePolicy>,
+    pub affinities: Vec<Affinity>,
+    pub spreads: Vec<Spread>,
+    pub networks: Vec<NetworkResource>,
+    pub consul: Consul,
+    pub services: Vec<Service>,
+    pub volumes: BTreeMap<String, VolumeRequest>,
+    pub shutdown_delay: Option<Span>,
+    pub stop_after_client_disconnect: Option<Span>,
+    pub max_client_disconnect: Option<Span>,
+}
+
+impl Default for TaskGroup {
+    fn default() -> Self {
+        Self {
+            name: GroupName::default(),
+            count: 1,
+            update: None,
+            migrate: None,
+            constraints: Vec::new(),
+            scaling: None,
+            restart_policy: RestartPolicy::default(),
+            tasks: Vec::new(),
+            ephemeral_disk: EphemeralDisk::default(),
+            meta: BTreeMap::new(),
+            reschedule_policy: None,
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            networks: Vec::new(),
+            consul: Consul::default(),
+            services: Vec::new(),
+            volumes: BTreeMap::new(),
+            shutdown_delay: None,
+            stop_after_client_disconnect: None,
+            max_client_disconnect: None,
+        }
+    }
+}
+
+impl TaskGroup {
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.name.as_str() == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Consul {
+    pub namespace: String,
+}

@@ -1,0 +1,172 @@
+//! A job as its author specified it, with every default and merge applied. It serialises to Nomad's JSON.
+
+mod group;
+mod keyword;
+mod placement;
+mod policy;
+mod resources;
+mod service;
+mod storage;
+mod task;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::group::*;
+pub use self::keyword::UnknownKeyword;
+use self::keyword::keywords;
+pub use self::placement::*;
+pub use self::policy::*;
+pub use self::resources::*;
+pub use self::service::*;
+pub use self::storage::*;
+pub use self::task::*;
+use crate::{JobId, JobKey, Namespace};
+
+keywords! {
+    JobType { Service = "service", Batch = "batch", System = "system", Sysbatch = "sysbatch" }
+    /// Whether a dispatch may carry a payload.
+    PayloadRule { Optional = "optional", Required = "required", Forbidden = "forbidden" }
+}
+
+impl JobType {
+    /// Whether the job runs once on every eligible node, instead of `count` times.
+    pub fn runs_on_every_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
+
+    /// Whether a task that exits with success is finished.
+    pub fn runs_to_completion(self) -> bool {
+        matches!(self, Self::Batch | Self::Sysbatch)
+    }
+}
+
+/// Holds nothing that the cluster assigns, such as a version or a status, so equal jobs have the same specification.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Job {
+    #[serde(rename = "ID")]
+    pub id: JobId,
+    pub name: String,
+    pub namespace: Namespace,
+    pub region: String,
+    #[serde(rename = "Type")]
+    pub job_type: JobType,
+    pub priority: u32,
+    pub all_at_once: bool,
+    /// Names or patterns with `*`.
+    pub datacenters: Vec<String>,
+    pub node_pool: String,
+    pub constraints: Vec<Constraint>,
+    pub affinities: Vec<Affinity>,
+    pub spreads: Vec<Spread>,
+    pub task_groups: Vec<TaskGroup>,
+    pub update: JobUpdate,
+    pub multiregion: Option<Multiregion>,
+    pub periodic: Option<PeriodicConfig>,
+    #[serde(rename = "ParameterizedJob")]
+    pub parameterized: Option<ParameterizedConfig>,
+    pub meta: BTreeMap<String, String>,
+    pub consul_namespace: String,
+    pub vault_namespace: String,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            id: JobId::default(),
+            name: String::new(),
+            namespace: Namespace::standard(),
+            region: "global".into(),
+            job_type: JobType::Service,
+            priority: 50,
+            all_at_once: false,
+            datacenters: vec!["*".into()],
+            node_pool: "default".into(),
+            constraints: Vec::new(),
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            task_groups: Vec::new(),
+            update: JobUpdate::default(),
+            multiregion: None,
+            periodic: None,
+            parameterized: None,
+            meta: BTreeMap::new(),
+            consul_namespace: String::new(),
+            vault_namespace: String::new(),
+        }
+    }
+}
+
+impl Job {
+    pub fn key(&self) -> JobKey {
+        JobKey { namespace: self.namespace.clone(), id: self.id.clone() }
+    }
+
+    pub fn group(&self, name: &str) -> Option<&TaskGroup> {
+        self.task_groups.iter().find(|group| group.name.as_str() == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct PeriodicConfig {
+    pub enabled: bool,
+    pub spec: String,
+    pub specs: Vec<String>,
+    pub spec_type: String,
+    pub prohibit_overlap: bool,
+    pub time_zone: String,
+}
+
+impl Default for PeriodicConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            spec: String::new(),
+            specs: Vec::new(),
+            spec_type: "cron".into(),
+            prohibit_overlap: false,
+            time_zone: "UTC".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ParameterizedConfig {
+    pub payload: PayloadRule,
+    pub meta_required: Vec<String>,
+    pub meta_optional: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Multiregion {
+    pub strategy: MultiregionStrategy,
+    pub regions: Vec<MultiregionRegion>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct MultiregionStrategy {
+    pub max_parallel: u32,
+    pub on_failure: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct MultiregionRegion {
+    pub name: String,
+    pub count: u32,
+    pub datacenters: Vec<String>,
+    pub node_pool: String,
+    pub meta: BTreeMap<String, String>,
+}
+
+impl Default for MultiregionRegion {
+    fn default() -> Self {
+        Self { name: String::new(), count: 1, datacenters: Vec::new(), node_pool: String::new(), meta: BTreeMap::new() }
+    }
+}

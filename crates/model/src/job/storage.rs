@@ -1,0 +1,118 @@
+//! Volumes that a group asks for, and the plugins that serve them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::keyword::{keywords, or_empty};
+use crate::{PluginId, Span, VolumeId};
+
+keywords! {
+    VolumeType { Host = "host", Csi = "csi" }
+    PluginType { Node = "node", Controller = "controller", Monolith = "monolith" }
+    AccessMode {
+        SingleNodeWriter = "single-node-writer",
+        SingleNodeReaderOnly = "single-node-reader-only",
+        SingleNodeSingleWriter = "single-node-single-writer",
+        SingleNodeMultiWriter = "single-node-multi-writer",
+        MultiNodeReaderOnly = "multi-node-reader-only",
+        MultiNodeSingleWriter = "multi-node-single-writer",
+        MultiNodeMultiWriter = "multi-node-multi-writer",
+    }
+    AttachmentMode { FileSystem = "file-system", BlockDevice = "block-device" }
+    PropagationMode { Private = "private", HostToTask = "host-to-task", Bidirectional = "bidirectional" }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VolumeRequest {
+    pub name: String,
+    #[serde(rename = "Type")]
+    pub volume_type: VolumeType,
+    pub source: VolumeId,
+    pub read_only: bool,
+    /// Set on every CSI volume, and on no host volume.
+    #[serde(with = "or_empty")]
+    pub access_mode: Option<AccessMode>,
+    /// Set on every CSI volume, and on no host volume.
+    #[serde(with = "or_empty")]
+    pub attachment_mode: Option<AttachmentMode>,
+    pub mount_options: Option<MountOptions>,
+    pub per_alloc: bool,
+}
+
+impl VolumeRequest {
+    /// The volume that the allocation with this index uses.
+    pub fn source_for(&self, alloc_index: u32) -> VolumeId {
+        if self.per_alloc { format!("{}[{alloc_index}]", self.source).into() } else { self.source.clone() }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct MountOptions {
+    #[serde(rename = "FSType")]
+    pub fs_type: String,
+    pub mount_flags: Vec<String>,
+}
+
+/// Mount flags can carry passwords, so only their number is shown.
+impl fmt::Debug for MountOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MountOptions")
+            .field("fs_type", &self.fs_type)
+            .field("mount_flags", &format_args!("[{} redacted]", self.mount_flags.len()))
+            .finish()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VolumeMount {
+    /// A key of the group's `volumes`.
+    pub volume: String,
+    pub destination: String,
+    pub read_only: bool,
+    pub propagation_mode: PropagationMode,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct CsiPluginConfig {
+    #[serde(rename = "ID")]
+    pub id: PluginId,
+    #[serde(rename = "Type")]
+    pub plugin_type: PluginType,
+    /// Where, inside its task, the plugin creates its socket.
+    pub mount_dir: String,
+    /// Where, inside its task, the plugin stages and publishes volumes.
+    pub stage_publish_base_dir: String,
+    pub health_timeout: Span,
+}
+
+impl Default for CsiPluginConfig {
+    fn default() -> Self {
+        Self {
+            id: PluginId::default(),
+            plugin_type: PluginType::default(),
+            mount_dir: "/csi".into(),
+            stage_publish_base_dir: "/local/csi".into(),
+            health_timeout: Span::secs(30),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct EphemeralDisk {
+    pub sticky: bool,
+    #[serde(rename = "SizeMB")]
+    pub size_mb: u32,
+    pub migrate: bool,
+}
+
+impl Default for EphemeralDisk {
+    fn default() -> Self {
+        Self { sticky: false, size_mb: 300, migrate: false }
+    }
+}
