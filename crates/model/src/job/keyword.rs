@@ -55,7 +55,7 @@ macro_rules! keywords {
     )*};
 }
 
-pub(super) use keywords;
+pub(crate) use keywords;
 
 /// Nomad's JSON spells an unset keyword as the empty string.
 pub(super) mod or_empty {

@@ -1,5 +1,6 @@
 //! A job as its author specified it, with every default and merge applied. It serialises to Nomad's JSON.
 
+mod errors;
 mod group;
 mod keyword;
 mod placement;
@@ -8,14 +9,19 @@ mod resources;
 mod service;
 mod storage;
 mod task;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod wire;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::errors::{JobErrors, JobProblem};
 pub use self::group::*;
 pub use self::keyword::UnknownKeyword;
-use self::keyword::keywords;
+pub(crate) use self::keyword::keywords;
 pub use self::placement::*;
 pub use self::policy::*;
 pub use self::resources::*;

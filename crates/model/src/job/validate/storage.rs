@@ -1,0 +1,77 @@
+//! Volume requests, including the refusal of jobs that ask for two writers on one disk.
+
+use super::directory_name;
+use crate::job::errors::{Report, require};
+use crate::{AccessMode, AttachmentMode, JobType, TaskGroup, VolumeRequest, VolumeType};
+
+pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, report: &mut Report) {
+    directory_name(&volume.name, report);
+    require!(report, !volume.source.is_empty(), "source is required");
+    let canaries = group.update.as_ref().map_or(0, |update| update.canary);
+    if volume.per_alloc {
+        require!(
+            report,
+            !job_type.runs_on_every_node(),
+            "per_alloc cannot be used in a {job_type} job, whose allocations all have index 0"
+        );
+        require!(
+            report,
+            canaries == 0,
+            "per_alloc cannot be used with a canary, which would need the volume of the allocation it replaces; set canary = 0"
+        );
+    }
+    if volume.volume_type == VolumeType::Host {
+        let is_plain =
+            volume.access_mode.is_none() && volume.attachment_mode.is_none() && volume.mount_options.is_none();
+        require!(report, is_plain, "a host volume cannot have access_mode, attachment_mode or mount_options");
+        return;
+    }
+    match volume.attachment_mode {
+        None => report.add("a CSI volume needs an attachment_mode: \"file-system\" or \"block-device\""),
+        Some(AttachmentMode::BlockDevice) => {
+            require!(report, volume.mount_options.is_none(), "a block device cannot have mount_options")
+        }
+        Some(AttachmentMode::FileSystem) => {}
+    }
+    match volume.access_mode {
+        None => report.add("a CSI volume needs an access_mode, such as \"single-node-writer\""),
+        Some(mode) => sharing(volume, mode, group.count, canaries, job_type, report),
+    }
+}
+
+fn sharing(
+    volume: &VolumeRequest,
+    mode: AccessMode,
+    count: u32,
+    canaries: u32,
+    job_type: JobType,
+    report: &mut Report,
+) {
+    use AccessMode::*;
+    if matches!(mode, SingleNodeReaderOnly | MultiNodeReaderOnly) {
+        require!(report, volume.read_only, "access_mode \"{mode}\" needs read_only = true");
+    }
+    if volume.per_alloc {
+        return;
+    }
+    let is_sole_writer =
+        !volume.read_only && matches!(mode, SingleNodeWriter | SingleNodeSingleWriter | MultiNodeSingleWriter);
+    let is_sole_user = matches!(mode, SingleNodeWriter | SingleNodeSingleWriter | SingleNodeReaderOnly);
+    let source = &volume.source;
+    if count > 1 && (is_sole_writer || is_sole_user) {
+        let user = if is_sole_writer { "writer" } else { "user" };
+        report.add(format_args!(
+            "access_mode \"{mode}\" allows one {user} of {source:?}, but count is {count}; set count = 1, or set per_alloc = true to give each allocation its own volume"
+        ));
+    }
+    if is_sole_writer && canaries > 0 {
+        report.add(format_args!(
+            "access_mode \"{mode}\" allows one writer of {source:?}, but a canary runs beside the allocation it replaces; set canary = 0"
+        ));
+    }
+    if is_sole_writer && job_type.runs_on_every_node() {
+        report.add(format_args!(
+            "access_mode \"{mode}\" allows one writer of {source:?}, but a {job_type} job runs on every node; use a service or batch job, a host volume, or \"{MultiNodeMultiWriter}\""
+        ));
+    }
+}
