@@ -2,10 +2,32 @@
 //!
 //! These types are stored and sent by field name, so a new field needs a default and no field is renamed.
 
+mod alloc;
+mod assignment;
+mod attachment;
 mod ids;
 mod job;
+mod node;
+mod plugin;
+mod random;
 mod time;
+mod version;
+mod volume;
 
+pub use alloc::*;
+pub use assignment::*;
+pub use attachment::*;
 pub use ids::*;
 pub use job::*;
+pub use node::*;
+pub use plugin::*;
+pub use random::*;
 pub use time::*;
+pub use version::*;
+pub use volume::*;
+
+/// Appends to a history, forgetting the oldest entries beyond `limit`.
+pub fn push_bounded<T>(history: &mut Vec<T>, entry: T, limit: usize) {
+    history.push(entry);
+    history.drain(..history.len().saturating_sub(limit));
+}

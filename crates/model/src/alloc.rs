@@ -1,0 +1,275 @@
+//! One group of a job on one node, and what the node says about it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::keywords;
+use crate::{
+    AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, Index, JobKey, JobVersion,
+    NodeId, PluginReport, Span, Task, TaskGroup, TaskName, Timestamp,
+};
+
+keywords! {
+    ClientStatus {
+        Pending = "pending",
+        Running = "running",
+        Complete = "complete",
+        Failed = "failed",
+        Lost = "lost",
+        Unknown = "unknown",
+    }
+    TaskPhase { Pending = "pending", Running = "running", Dead = "dead" }
+    TaskEventKind {
+        Received = "Received",
+        Setup = "Task Setup",
+        SetupFailure = "Setup Failure",
+        Driver = "Driver",
+        DriverFailure = "Driver Failure",
+        Started = "Started",
+        Terminated = "Terminated",
+        Restarting = "Restarting",
+        NotRestarting = "Not Restarting",
+        Killing = "Killing",
+        Killed = "Killed",
+        SiblingFailed = "Sibling Task Failed",
+        LeaderDead = "Leader Task Dead",
+        MainDead = "Main Tasks Dead",
+        PluginHealthy = "Plugin became healthy",
+        PluginUnhealthy = "Plugin became unhealthy",
+    }
+}
+
+impl ClientStatus {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed | Self::Lost)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    pub id: AllocId,
+    /// Shared, and so stored apart: whoever reads an allocation back links it by `job_index`.
+    #[serde(skip, default = "unlinked")]
+    pub job: Arc<JobVersion>,
+    pub job_index: Index,
+    pub group: GroupName,
+    /// Its place among the group's `count`. No two that are meant to run share one.
+    pub slot: u32,
+    pub node: NodeId,
+    pub eval: EvalId,
+    pub deployment: Option<DeploymentId>,
+    pub previous: Option<AllocId>,
+    pub next: Option<AllocId>,
+    pub ports: Vec<PortBinding>,
+    pub claims: Vec<Claim>,
+    /// The failures that led to this allocation, oldest first.
+    pub reschedules: Vec<Reschedule>,
+    /// Why it was asked to stop. Asked to stop is not stopped: see `report`.
+    pub stop: Option<StopReason>,
+    /// Set when it is to be replaced.
+    pub evict: Option<Eviction>,
+    /// Since when its node has been away, while `max_client_disconnect` lets it run on.
+    pub disconnected_at: Option<Timestamp>,
+    pub report: Arc<AllocReport>,
+    pub create_index: Index,
+    pub modify_index: Index,
+    pub created_at: Timestamp,
+    pub modified_at: Timestamp,
+}
+
+fn unlinked() -> Arc<JobVersion> {
+    static NONE: LazyLock<Arc<JobVersion>> = LazyLock::new(Arc::default);
+    NONE.clone()
+}
+
+impl Allocation {
+    pub fn job_key(&self) -> JobKey {
+        self.job.spec.key()
+    }
+
+    /// Such as `web.api[2]`.
+    pub fn name(&self) -> String {
+        format!("{}.{}[{}]", self.job.spec.id, self.group, self.slot)
+    }
+
+    pub fn task_group(&self) -> &TaskGroup {
+        static NONE: LazyLock<TaskGroup> = LazyLock::new(TaskGroup::default);
+        // The state admits no allocation whose job lacks its group.
+        self.job.spec.group(&self.group).unwrap_or(&NONE)
+    }
+
+    pub fn client_status(&self) -> ClientStatus {
+        match self.stop {
+            _ if self.report.status.is_terminal() => self.report.status,
+            Some(StopReason::NodeLost | StopReason::Fenced) => ClientStatus::Lost,
+            _ if self.disconnected_at.is_some() => ClientStatus::Unknown,
+            _ => self.report.status,
+        }
+    }
+
+    /// Meant to run, and not known to have ended. Only such allocations reserve room on their node.
+    pub fn is_live(&self) -> bool {
+        self.stop.is_none() && !self.report.status.is_terminal()
+    }
+
+    /// Its node has said that its processes are gone and its volumes unpublished.
+    pub fn is_finished(&self) -> bool {
+        self.report.status.is_terminal() && self.report.released
+    }
+
+    pub fn holds_a_disk(&self) -> bool {
+        self.claims.iter().any(|claim| claim.state == ClaimState::Held)
+    }
+
+    pub fn awaits_grant(&self) -> bool {
+        self.claims.iter().any(|claim| claim.state == ClaimState::Waiting)
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        Capacity::needed_by(self.task_group())
+    }
+
+    pub fn plugin_tasks(&self) -> impl Iterator<Item = (&Task, &CsiPluginConfig)> {
+        self.task_group().tasks.iter().filter_map(|task| Some((task, task.csi_plugin_config.as_ref()?)))
+    }
+
+    /// The verdict on its health within its present deployment.
+    pub fn health(&self) -> Option<&Health> {
+        self.report.health.as_ref().filter(|health| health.deployment == self.deployment)
+    }
+
+    /// When its last task ended, or else when it last changed.
+    pub fn ended_at(&self) -> Timestamp {
+        self.report.tasks.values().filter_map(|task| task.finished_at).max().unwrap_or(self.modified_at)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortBinding {
+    pub label: String,
+    pub host: u16,
+    /// The port inside the task, if it is mapped.
+    pub to: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reschedule {
+    pub at: Timestamp,
+    pub alloc: AllocId,
+    pub node: NodeId,
+    pub delay: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Eviction {
+    Drain,
+    Operator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopReason {
+    NotNeeded,
+    Updated,
+    Migrated,
+    Rescheduled,
+    NodeLost,
+    Fenced,
+    Reconnected,
+}
+
+impl StopReason {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::NotNeeded => "alloc not needed due to job update",
+            Self::Updated => "alloc is being updated due to job update",
+            Self::Migrated => "alloc is being migrated",
+            Self::Rescheduled => "alloc was rescheduled because it failed",
+            Self::NodeLost => "alloc is lost since its node is down",
+            Self::Fenced => "alloc was fenced from its volume",
+            Self::Reconnected => "alloc not needed due to disconnected client reconnect",
+        }
+    }
+}
+
+/// What a node observes of an allocation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AllocReport {
+    /// Terminal only once every process is gone.
+    pub status: ClientStatus,
+    pub tasks: BTreeMap<TaskName, TaskState>,
+    pub health: Option<Health>,
+    /// What keeps its tasks from starting, where the node knows more than the servers.
+    pub waiting: Option<Wait>,
+    /// Its processes are gone for good and its volumes are unpublished.
+    pub released: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Health {
+    pub healthy: bool,
+    pub at: Timestamp,
+    pub deployment: Option<DeploymentId>,
+}
+
+/// Something awaited, in words for an operator.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wait {
+    /// Completes "waiting for …".
+    pub what: String,
+    pub since: Timestamp,
+    /// Completes "the wait ends when …".
+    pub ends_when: String,
+    pub last_error: Option<String>,
+    pub retry_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskState {
+    pub phase: TaskPhase,
+    pub failed: bool,
+    pub restarts: u32,
+    pub last_restart: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// The latest few, oldest first.
+    pub events: Vec<TaskEvent>,
+    /// Set while the task is a CSI plugin that answers.
+    pub plugin: Option<PluginReport>,
+}
+
+impl TaskState {
+    const EVENTS_KEPT: usize = 10;
+
+    pub fn record(&mut self, event: TaskEvent) {
+        crate::push_bounded(&mut self.events, event, Self::EVENTS_KEPT);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskEvent {
+    pub kind: TaskEventKind,
+    pub at: Timestamp,
+    pub message: String,
+    pub exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exit {
+    pub code: i32,
+    pub signal: i32,
+    pub out_of_memory: bool,
+}
+
+impl Exit {
+    pub fn is_success(self) -> bool {
+        self.code == 0 && self.signal == 0
+    }
+}

@@ -1,0 +1,88 @@
+//! What the leader tells a node, and what the node says back.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, ExternalNodeId,
+    Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, Usage, VolumeKey,
+};
+
+/// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assignment {
+    /// A node ignores a number lower than one it has seen.
+    pub number: Index,
+    pub allocs: Vec<AllocOrder>,
+    /// A disk that the node has staged and that is missing here was fenced.
+    pub disks: Vec<DiskOrder>,
+    pub calls: Vec<CallOrder>,
+    /// The node has no lease until it has acted on this assignment and asked to return.
+    pub lost: bool,
+    pub draining: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AllocOrder {
+    pub id: AllocId,
+    pub job_index: Index,
+    pub group: GroupName,
+    pub slot: u32,
+    pub deployment: Option<DeploymentId>,
+    pub previous: Option<AllocId>,
+    pub ports: Vec<PortBinding>,
+    pub claims: Vec<Claim>,
+    pub stop: Option<StopReason>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiskOrder {
+    pub attachment: AttachmentId,
+    pub disk: DiskId,
+    pub volume: VolumeKey,
+    pub usage: Usage,
+    pub secrets: Secrets,
+    pub volume_context: Properties,
+    /// `None` until the disk is attached.
+    pub publish_context: Option<Properties>,
+    pub fencing: Fencing,
+    /// The servers wait to hear that the node follows `fencing`.
+    pub fencing_unconfirmed: bool,
+    pub release_after_frozen: bool,
+    /// Unstage the disk, and confirm with this number.
+    pub release: Option<Index>,
+}
+
+/// An attach or a detach for the node's controller to run, once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallOrder {
+    pub id: CallId,
+    pub kind: CallKind,
+    pub disk: DiskId,
+    pub external_node: ExternalNodeId,
+    pub usage: Usage,
+    pub secrets: Secrets,
+    pub volume_context: Properties,
+}
+
+/// Something that a node saw. Hearing it twice, or late, does no harm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Observation {
+    Alloc(AllocId, Arc<AllocReport>),
+    Unstaged { disk: DiskId, attachment: AttachmentId, release: Index },
+    /// The node and its guard follow the fencing mode that this assignment gave the disk.
+    FencingConfirmed { disk: DiskId, assignment: Index },
+    /// An attach, which returns its publish context, or a detach has ended.
+    CallEnded { disk: DiskId, call: CallId, outcome: Result<Properties, CallError> },
+    /// For the disk's timeline.
+    NodeCall { disk: DiskId, kind: CallKind, took: Span, error: Option<String> },
+    /// The fenced disks that are still mounted.
+    StaleMounts(Vec<DiskId>),
+    /// The node has stopped all that was fenced as of this assignment, and wants a lease again.
+    Returned { assignment: Index },
+}

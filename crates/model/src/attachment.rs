@@ -1,0 +1,218 @@
+//! One disk on one node, and the calls that put it there and take it away.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::keywords;
+use crate::{
+    AllocId, AttachmentId, CallId, DiskId, ExternalNodeId, Fencing, Index, NodeId, NodeLabel, Properties, Secrets,
+    Span, Timestamp, Usage, VolumeKey,
+};
+
+/// A disk that is, or lately was, in use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disk {
+    pub id: DiskId,
+    /// At most one for each node.
+    pub attachments: Vec<Attachment>,
+    /// The latest events, oldest first.
+    pub timeline: Vec<DiskEvent>,
+    pub modify_index: Index,
+}
+
+impl Disk {
+    pub fn attachment_on(&self, node: NodeId) -> Option<&Attachment> {
+        self.attachments.iter().find(|attachment| attachment.node.id == node)
+    }
+}
+
+/// It is committed before the first call and holds all that its detach needs, so it can outlive its job, volume and
+/// node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    pub id: AttachmentId,
+    pub node: NodeLabel,
+    pub external_node: ExternalNodeId,
+    /// The volume through which it was last granted.
+    pub volume: VolumeKey,
+    pub usage: Usage,
+    pub secrets: Secrets,
+    pub volume_context: Properties,
+    /// The plugin has attach and detach calls.
+    pub needs_calls: bool,
+    /// What the attach returned. Without it the node does not stage.
+    pub publish_context: Option<Properties>,
+    /// An attach was sent, so a detach is owed whatever it answered.
+    pub attach_sent: bool,
+    /// An attach was never answered, and may still land.
+    pub attach_unanswered: bool,
+    /// The node was told that it may stage, so only its own word or a fence frees the disk.
+    pub exposed: bool,
+    pub fencing: Fencing,
+    /// Earlier modes that the node may still be following. A fence has to satisfy them too.
+    pub former_fencing: BTreeSet<Fencing>,
+    pub fencing_index: Index,
+    pub release_after_frozen: bool,
+    pub phase: Phase,
+    /// A node confirms a release by this number, so a late confirmation of an earlier one is ignored.
+    pub phase_index: Index,
+    pub phase_since: Timestamp,
+    pub call: Option<Call>,
+    /// The node whose controller took the last call.
+    pub last_controller: Option<NodeId>,
+    /// Set until a call succeeds.
+    pub failure: Option<Failure>,
+}
+
+impl Attachment {
+    /// Whether the disk may be on the node, as far as others who want it are concerned.
+    pub fn blocks(&self) -> bool {
+        !matches!(self.phase, Phase::Remembered { .. })
+    }
+
+    /// Whether the node may have the disk staged without having been fenced.
+    pub fn is_on_node(&self) -> bool {
+        matches!(self.phase, Phase::InUse | Phase::Releasing)
+    }
+
+    /// Every mode that the node may be following.
+    pub fn fencing_modes(&self) -> impl Iterator<Item = Fencing> {
+        self.former_fencing.iter().copied().chain([self.fencing])
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Wanted on its node: attached, or on the way there.
+    #[default]
+    InUse,
+    /// The node was asked to unstage it.
+    Releasing,
+    /// The node no longer writes, or will not once the detach has succeeded. There is no way back.
+    Detaching(Evidence),
+    /// Detached, but an unanswered attach may still land. It is `swept` once detached again after that became
+    /// unlikely.
+    Remembered { swept: bool },
+}
+
+/// Why a node is believed not to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Evidence {
+    Unstaged,
+    NeverStaged,
+    LeaseEnded,
+    /// Nothing yet: the detach itself is the fence.
+    Storage,
+    Operator,
+    FenceCommand,
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unstaged => "the node reported the disk unmounted",
+            Self::NeverStaged => "the node was never told to mount the disk",
+            Self::LeaseEnded => "the node's lease and the margin ended, so its guard has frozen the tasks",
+            Self::Storage => "the node's lease ended, and the provider's detach cuts it off",
+            Self::Operator => "an operator fenced the node",
+            Self::FenceCommand => "the fence command succeeded",
+        })
+    }
+}
+
+keywords! {
+    CallKind {
+        Attach = "attach",
+        Detach = "detach",
+        Stage = "stage",
+        Unstage = "unstage",
+        Publish = "publish",
+        Unpublish = "unpublish",
+    }
+}
+
+/// An attach or detach in flight. It is in the replicated state, so a new leader neither repeats nor abandons it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub kind: CallKind,
+    /// The node whose controller runs it.
+    pub runner: NodeId,
+    pub started_at: Timestamp,
+}
+
+/// How a call to a plugin went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallError {
+    pub kind: CallErrorKind,
+    pub message: String,
+}
+
+impl CallError {
+    pub fn new(kind: CallErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for CallError {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CallErrorKind {
+    /// The plugin could not be reached, so nothing happened.
+    NotSent,
+    /// The work may still be going on.
+    Unanswered,
+    /// The provider is doing something else.
+    Busy,
+    NotFound,
+    Unimplemented,
+    /// Any other answer. The work may have been done all the same.
+    Refused,
+}
+
+/// A run of failed calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub call: CallKind,
+    pub error: CallError,
+    pub count: u32,
+    pub at: Timestamp,
+}
+
+impl Failure {
+    pub fn retry_at(&self) -> Timestamp {
+        self.at + retry_delay(self.count)
+    }
+}
+
+/// How long to wait after this many failures in a row.
+pub fn retry_delay(failures: u32) -> Span {
+    Span::millis(50).times(1 << failures.saturating_sub(1).min(10)).min(Span::secs(4))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiskEvent {
+    pub at: Timestamp,
+    pub node: NodeLabel,
+    pub what: Happening,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Happening {
+    Granted(AllocId),
+    Released(AllocId),
+    LeaseEnded,
+    Fenced(Evidence),
+    /// Failures of one kind in a row are one event, counted in `times`.
+    Called { kind: CallKind, took: Span, error: Option<String>, times: u32 },
+}

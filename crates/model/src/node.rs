@@ -1,0 +1,236 @@
+//! Machines that run work.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DiskId, Index, NodeId, RunId, Span, TaskGroup, Timestamp};
+
+/// What a node's agent says about its machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeFacts {
+    pub id: NodeId,
+    pub name: String,
+    pub datacenter: String,
+    pub class: String,
+    pub pool: String,
+    /// Where its tasks' ports are reached.
+    pub address: String,
+    pub http_address: String,
+    pub attributes: BTreeMap<String, String>,
+    pub meta: BTreeMap<String, String>,
+    pub drivers: BTreeMap<String, DriverStatus>,
+    pub host_volumes: BTreeMap<String, HostVolume>,
+    pub total: Capacity,
+    pub reserved: Capacity,
+    pub reserved_ports: BTreeSet<u16>,
+    /// First and last.
+    pub dynamic_ports: (u16, u16),
+    /// Changes when the machine starts again.
+    pub boot: String,
+    /// Changes when the agent starts again.
+    pub run: RunId,
+}
+
+impl NodeFacts {
+    pub fn usable(&self) -> Capacity {
+        self.total.minus(self.reserved)
+    }
+
+    /// The value of a name such as `node.unique.name`, `attr.kernel.name` or `meta.rack`.
+    pub fn lookup(&self, name: &str) -> Option<String> {
+        match name {
+            "node.unique.id" => Some(self.id.to_string()),
+            "node.unique.name" => Some(self.name.clone()),
+            "node.datacenter" => Some(self.datacenter.clone()),
+            "node.class" => Some(self.class.clone()),
+            "node.pool" => Some(self.pool.clone()),
+            _ => match name.split_once('.')? {
+                ("attr", key) => self.attributes.get(key).cloned(),
+                ("meta", key) => self.meta.get(key).cloned(),
+                _ => None,
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DriverStatus {
+    pub detected: bool,
+    pub healthy: bool,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostVolume {
+    pub path: String,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Capacity {
+    pub cpu_mhz: u64,
+    pub memory_mb: u64,
+    pub disk_mb: u64,
+}
+
+impl Capacity {
+    /// What one allocation of `group` reserves. Tasks that end before the main ones start share their room.
+    pub fn needed_by(group: &TaskGroup) -> Self {
+        use crate::LifecycleHook::{Poststop, Prestart};
+        let [mut sidecars, mut before, mut during, mut after] = [Self::default(); 4];
+        for task in &group.tasks {
+            let phase = match &task.lifecycle {
+                Some(lifecycle) if lifecycle.hook == Poststop => &mut after,
+                Some(lifecycle) if lifecycle.hook == Prestart && lifecycle.sidecar => &mut sidecars,
+                Some(lifecycle) if lifecycle.hook == Prestart => &mut before,
+                _ => &mut during,
+            };
+            phase.cpu_mhz += u64::from(task.resources.cpu);
+            phase.memory_mb += u64::from(task.resources.memory_mb);
+        }
+        let peak = before.zip(during, u64::max).zip(after, u64::max);
+        Self { disk_mb: group.ephemeral_disk.size_mb.into(), ..peak.plus(sidecars) }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+
+    /// The first dimension in which this is more than `limit`.
+    pub fn exceeds(self, limit: Self) -> Option<&'static str> {
+        [
+            ("cpu", self.cpu_mhz > limit.cpu_mhz),
+            ("memory", self.memory_mb > limit.memory_mb),
+            ("disk", self.disk_mb > limit.disk_mb),
+        ]
+        .into_iter()
+        .find_map(|(dimension, over)| over.then_some(dimension))
+    }
+
+    fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu_mhz: combine(self.cpu_mhz, other.cpu_mhz),
+            memory_mb: combine(self.memory_mb, other.memory_mb),
+            disk_mb: combine(self.disk_mb, other.disk_mb),
+        }
+    }
+}
+
+/// What the servers know about a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub facts: Arc<NodeFacts>,
+    /// Set once its lease has ended.
+    pub loss: Option<Loss>,
+    /// Hidden from users. The record stays while a disk still has to be taken from the node.
+    pub purged: bool,
+    pub eligible: bool,
+    pub drain: Option<Drain>,
+    pub last_drain: Option<DrainOutcome>,
+    pub lease: LeaseTerms,
+    /// The node has no lease again until it has acted on an assignment at least this new.
+    pub last_fence: Index,
+    /// Disks that were fenced here and are not yet unmounted. None is attached under its stale mount.
+    pub stale_mounts: BTreeSet<DiskId>,
+    pub status_at: Timestamp,
+    pub events: Vec<NodeEvent>,
+    pub create_index: Index,
+    pub modify_index: Index,
+}
+
+impl Node {
+    pub fn id(&self) -> NodeId {
+        self.facts.id
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.loss.is_none() && !self.purged
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.is_ready() && self.eligible
+    }
+}
+
+/// One occasion on which a node's lease ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    /// Fences name it, so one that was decided for an earlier loss is refused.
+    pub index: Index,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeaseTerms {
+    /// What a renewal grants.
+    pub length: Span,
+    /// The longest lease that the node may still hold. This is what a leader waits out.
+    pub longest: Span,
+    /// When `length` was set. A node confirms these terms by this number.
+    pub index: Index,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drain {
+    pub started_at: Timestamp,
+    /// When whatever is left is stopped. `None` waits for ever.
+    pub force_at: Option<Timestamp>,
+    pub ignore_system_jobs: bool,
+    /// The agent asked for it as it shut down, so the node is eligible again when the agent is back.
+    pub until_restart: bool,
+    pub meta: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrainOutcome {
+    pub drain: Drain,
+    pub ended_at: Timestamp,
+    pub cancelled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeEvent {
+    pub at: Timestamp,
+    pub subsystem: Subsystem,
+    pub message: String,
+    pub index: Index,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subsystem {
+    Cluster,
+    Drain,
+    Storage,
+}
+
+/// How a node is named in a sentence.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeLabel {
+    pub id: NodeId,
+    pub name: String,
+}
+
+impl From<&NodeFacts> for NodeLabel {
+    fn from(facts: &NodeFacts) -> Self {
+        Self { id: facts.id, name: facts.name.clone() }
+    }
+}
+
+impl std::fmt::Display for NodeLabel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.name, self.id.short())
+    }
+}
