@@ -1,0 +1,20 @@
+//! Job, volume and agent files to data, with located errors. Callers pass text: nothing here does I/O.
+//!
+//! As in Nomad, job files are HCL2 and are evaluated, while volume and agent files are HCL1 or JSON and are literal.
+
+pub mod agent;
+mod diagnostic;
+mod eval;
+mod job;
+mod literal;
+mod redact;
+mod source;
+mod units;
+mod volume;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Parsed, Place, Severity};
+pub use eval::{Host, ReadFile};
+pub use job::{JobInputs, parse_job};
+pub use source::Source;
+pub use units::{UnitError, parse_capacity, parse_duration};
+pub use volume::parse_volume;

@@ -1,0 +1,359 @@
+//! The agent's configuration, with Nomad's keys, defaults and rules for merging files.
+
+mod keys;
+mod read;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use pannier_model::Span;
+
+use crate::{Diagnostic, Diagnostics, Parsed, Source};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentConfig {
+    /// Set by `dev()`, never by a file.
+    pub dev_mode: bool,
+    /// `None` stands for the host's name.
+    pub name: Option<String>,
+    pub region: String,
+    pub datacenter: String,
+    pub data_dir: Option<PathBuf>,
+    /// As written, like every address here: the agent resolves it.
+    pub bind_addr: String,
+    pub addresses: Endpoints<Option<String>>,
+    pub advertise: Endpoints<Option<String>>,
+    pub ports: Endpoints<u16>,
+    pub log_level: LogLevel,
+    pub leave_on_interrupt: bool,
+    pub leave_on_terminate: bool,
+    pub server: ServerConfig,
+    pub client: ClientConfig,
+    pub plugins: Plugins,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Endpoints<T> {
+    pub http: T,
+    pub rpc: T,
+    pub serf: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+    Off,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerConfig {
+    pub enabled: bool,
+    /// Zero waits to be joined to a cluster.
+    pub bootstrap_expect: u32,
+    pub data_dir: Option<PathBuf>,
+    /// Also holds the older keys of the same names that sit directly in `server`.
+    pub server_join: ServerJoin,
+    pub heartbeat_grace: Span,
+    /// See `lease()` for the length that applies.
+    pub node_lease: Option<Span>,
+    /// A program and its arguments. Empty when there is none.
+    pub fence_command: Vec<String>,
+    pub job_gc_interval: Span,
+    pub job_gc_threshold: Span,
+    pub eval_gc_threshold: Span,
+    pub batch_eval_gc_threshold: Span,
+    pub deployment_gc_threshold: Span,
+    pub node_gc_threshold: Span,
+    pub csi_plugin_gc_threshold: Span,
+    pub csi_volume_claim_gc_threshold: Span,
+    pub raft_snapshot_threshold: u64,
+    pub raft_trailing_logs: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServerJoin {
+    pub retry_join: Vec<String>,
+    pub start_join: Vec<String>,
+    pub retry_interval: Span,
+    /// Zero retries for ever.
+    pub retry_max: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientConfig {
+    pub enabled: bool,
+    pub state_dir: Option<PathBuf>,
+    pub alloc_dir: Option<PathBuf>,
+    pub servers: Vec<String>,
+    pub server_join: ServerJoin,
+    pub node_class: String,
+    pub node_pool: String,
+    pub meta: BTreeMap<String, String>,
+    pub options: BTreeMap<String, String>,
+    pub network_interface: Option<String>,
+    pub cgroup_parent: Option<String>,
+    /// In MHz. `None` leaves this and the next three to be measured.
+    pub cpu_total_compute: Option<u64>,
+    pub memory_total_mb: Option<u64>,
+    pub disk_total_mb: Option<u64>,
+    pub disk_free_mb: Option<u64>,
+    /// From a path on the host to a path in the task. Empty stands for the driver's default.
+    pub chroot_env: BTreeMap<String, String>,
+    pub host_volumes: BTreeMap<String, HostVolume>,
+    pub reserved: Reserved,
+    pub min_dynamic_port: u16,
+    pub max_dynamic_port: u16,
+    pub max_kill_timeout: Span,
+    pub gc_max_allocs: u32,
+    pub drain_on_shutdown: Option<DrainOnShutdown>,
+    pub self_fence: Option<SelfFence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostVolume {
+    pub path: PathBuf,
+    pub read_only: bool,
+}
+
+/// What the node keeps from jobs: MHz, MiB and ports.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reserved {
+    pub cpu: u64,
+    pub memory: u64,
+    pub disk: u64,
+    pub reserved_ports: Vec<RangeInclusive<u16>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DrainOnShutdown {
+    pub deadline: Span,
+    pub force: bool,
+    pub ignore_system_jobs: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SelfFence {
+    Reboot,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plugins {
+    pub raw_exec: RawExecPlugin,
+    pub docker: DockerPlugin,
+    pub exec: ExecPlugin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawExecPlugin {
+    /// The older `driver.raw_exec.enable` option sets this too.
+    pub enabled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DockerPlugin {
+    pub endpoint: Option<String>,
+    pub allow_privileged: bool,
+    pub volumes_enabled: bool,
+    /// As written, in any case and with or without `CAP_`. `all` allows every capability.
+    pub allow_caps: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExecPlugin {
+    /// Spelt as for `DockerPlugin`.
+    pub allow_caps: Vec<String>,
+}
+
+impl AgentConfig {
+    /// One process that is server and client, on loopback only, with `raw_exec` on.
+    pub fn dev() -> Self {
+        let mut config =
+            Self { dev_mode: true, bind_addr: "127.0.0.1".to_owned(), log_level: LogLevel::Debug, ..Self::default() };
+        config.server.enabled = true;
+        config.server.bootstrap_expect = 1;
+        config.client.enabled = true;
+        config.client.network_interface = Some("lo".to_owned());
+        config.plugins.raw_exec.enabled = true;
+        config
+    }
+
+    /// Lays files, in HCL or JSON, over this configuration in order. Start from `default()` or `dev()`.
+    pub fn load(mut self, files: &[Source]) -> Result<Parsed<Self>, Diagnostics> {
+        let (mut warnings, mut errors) = (Vec::new(), Vec::new());
+        for file in files {
+            match read::apply(&mut self, file) {
+                Ok(more) => warnings.extend(more),
+                Err(more) => errors.extend(more.0),
+            }
+        }
+        if errors.is_empty() { Ok(Parsed { value: self, warnings }) } else { Err(Diagnostics(errors)) }
+    }
+
+    /// Checks what no single file can get wrong. Call it once command-line flags are applied.
+    pub fn validate(&self) -> Result<(), Diagnostics> {
+        let (server, client) = (&self.server, &self.client);
+        let has_own_dirs = (!server.enabled || server.data_dir.is_some())
+            && (!client.enabled || (client.state_dir.is_some() && client.alloc_dir.is_some()));
+        let rules = [
+            (
+                server.enabled || client.enabled,
+                "the agent is neither a server nor a client",
+                "set `enabled = true` in the `server` block, the `client` block, or both",
+            ),
+            (
+                self.dev_mode || self.data_dir.is_some() || has_own_dirs,
+                "`data_dir` is not set",
+                "name a directory for the agent's state, such as \"/var/lib/pannier\"",
+            ),
+            (
+                client.min_dynamic_port <= client.max_dynamic_port,
+                "`min_dynamic_port` is above `max_dynamic_port`",
+                "the defaults are 20000 and 32000",
+            ),
+        ];
+        let errors: Vec<_> = (rules.into_iter().filter(|(holds, ..)| !holds))
+            .map(|(_, message, hint)| Diagnostic::unplaced(message, Some(hint.to_owned())))
+            .collect();
+        if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
+    }
+}
+
+impl ServerConfig {
+    /// How long a node's lease lasts.
+    pub fn lease(&self) -> Span {
+        self.node_lease.unwrap_or(self.heartbeat_grace.max(Span::secs(10)))
+    }
+}
+
+impl ClientConfig {
+    /// Whether the `driver.allowlist` and `driver.denylist` options let a driver run.
+    pub fn allows_driver(&self, name: &str) -> bool {
+        let allowed = self.listed(["driver.allowlist", "driver.whitelist"]);
+        (allowed.is_empty() || allowed.contains(&name))
+            && !self.listed(["driver.denylist", "driver.blacklist"]).contains(&name)
+    }
+
+    /// Whether the `fingerprint.denylist` option lets a fingerprint be taken.
+    pub fn allows_fingerprint(&self, name: &str) -> bool {
+        !self.listed(["fingerprint.denylist", "fingerprint.blacklist"]).contains(&name)
+    }
+
+    fn listed(&self, spellings: [&str; 2]) -> Vec<&str> {
+        let lists = spellings.into_iter().filter_map(|key| self.options.get(key));
+        lists.flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect()
+    }
+}
+
+impl Default for AgentConfig {
+    fn default() -> Self {
+        Self {
+            dev_mode: false,
+            name: None,
+            region: "global".to_owned(),
+            datacenter: "dc1".to_owned(),
+            data_dir: None,
+            bind_addr: "0.0.0.0".to_owned(),
+            addresses: Endpoints::default(),
+            advertise: Endpoints::default(),
+            ports: Endpoints { http: 4646, rpc: 4647, serf: 4648 },
+            log_level: LogLevel::Info,
+            leave_on_interrupt: false,
+            leave_on_terminate: false,
+            server: ServerConfig::default(),
+            client: ClientConfig::default(),
+            plugins: Plugins::default(),
+        }
+    }
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            bootstrap_expect: 0,
+            data_dir: None,
+            server_join: ServerJoin::default(),
+            heartbeat_grace: Span::secs(10),
+            node_lease: None,
+            fence_command: Vec::new(),
+            job_gc_interval: Span::minutes(5),
+            job_gc_threshold: Span::hours(4),
+            eval_gc_threshold: Span::hours(1),
+            batch_eval_gc_threshold: Span::hours(24),
+            deployment_gc_threshold: Span::hours(1),
+            node_gc_threshold: Span::hours(24),
+            csi_plugin_gc_threshold: Span::hours(1),
+            csi_volume_claim_gc_threshold: Span::minutes(5),
+            raft_snapshot_threshold: 8192,
+            raft_trailing_logs: 10240,
+        }
+    }
+}
+
+impl Default for ServerJoin {
+    fn default() -> Self {
+        Self { retry_join: Vec::new(), start_join: Vec::new(), retry_interval: Span::secs(30), retry_max: 0 }
+    }
+}
+
+impl Default for ClientConfig {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            state_dir: None,
+            alloc_dir: None,
+            servers: Vec::new(),
+            server_join: ServerJoin::default(),
+            node_class: String::new(),
+            node_pool: "default".to_owned(),
+            meta: BTreeMap::new(),
+            options: BTreeMap::new(),
+            network_interface: None,
+            cgroup_parent: None,
+            cpu_total_compute: None,
+            memory_total_mb: None,
+            disk_total_mb: None,
+            disk_free_mb: None,
+            chroot_env: BTreeMap::new(),
+            host_volumes: BTreeMap::new(),
+            reserved: Reserved::default(),
+            min_dynamic_port: 20000,
+            max_dynamic_port: 32000,
+            max_kill_timeout: Span::secs(30),
+            gc_max_allocs: 50,
+            drain_on_shutdown: None,
+            self_fence: None,
+        }
+    }
+}
+
+impl Default for DrainOnShutdown {
+    fn default() -> Self {
+        Self { deadline: Span::hours(1), force: false, ignore_system_jobs: false }
+    }
+}
+
+impl Default for DockerPlugin {
+    fn default() -> Self {
+        Self { endpoint: None, allow_privileged: false, volumes_enabled: false, allow_caps: default_caps() }
+    }
+}
+
+impl Default for ExecPlugin {
+    fn default() -> Self {
+        Self { allow_caps: default_caps() }
+    }
+}
+
+/// Docker's default capabilities, less `NET_RAW`.
+fn default_caps() -> Vec<String> {
+    "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"
+        .split(' ')
+        .map(str::to_owned)
+        .collect()
+}

@@ -1,0 +1,387 @@
+//! Lays one file over a configuration.
+//!
+//! Nomad cannot tell an empty string, a zero or `false` from an absent key, so most of those override nothing.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use pannier_model::Span;
+
+use super::{
+    AgentConfig, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostVolume, LogLevel, Plugins, RawExecPlugin,
+    SelfFence, ServerConfig, ServerJoin, keys,
+};
+use crate::diagnostic::{Fault, Findings};
+use crate::literal::{self, Item};
+use crate::{Diagnostic, Diagnostics, Source};
+
+type Outcome = Result<(), Fault>;
+
+pub(super) fn apply(config: &mut AgentConfig, source: &Source) -> Result<Vec<Diagnostic>, Diagnostics> {
+    let items = literal::parse(source).map_err(|fault| fault.within(source))?;
+    let mut reader = Reader::default();
+    for item in literal::present(&items) {
+        let outcome = reader.top(config, item);
+        reader.findings.note(outcome);
+    }
+    reader.findings.finish(source)
+}
+
+#[derive(Default)]
+struct Reader {
+    findings: Findings,
+    /// The keys of the blocks around the item being read.
+    path: Vec<String>,
+}
+
+impl Reader {
+    fn block(&mut self, block: &Item, mut read: impl FnMut(&mut Self, &Item) -> Outcome) -> Outcome {
+        let items = block.items()?;
+        self.path.push(block.name());
+        for item in items {
+            if self.findings.is_full() {
+                break;
+            }
+            let outcome = read(self, item);
+            self.findings.note(outcome);
+        }
+        self.path.pop();
+        Ok(())
+    }
+
+    fn full_name(&self, item: &Item) -> String {
+        self.path.iter().cloned().chain([item.name()]).collect::<Vec<_>>().join(".")
+    }
+
+    /// Refuses a key that Nomad would, here or further in.
+    fn check_known(&mut self, item: &Item) -> Outcome {
+        if let Some(known) = keys::of(&self.path.join("."))
+            && !known.clone().any(|key| key == item.name())
+        {
+            let fault = Fault::new(item.at.clone(), format!("unknown key `{}`", self.full_name(item)));
+            return Err(fault.suggest(&item.key, known));
+        }
+        if keys::of(&self.full_name(item)).is_some() { self.block(item, Self::check_known) } else { Ok(()) }
+    }
+
+    fn ignore(&mut self, item: &Item) -> Outcome {
+        self.check_known(item)?;
+        let message = format!("`{}` has no effect in Pannier", self.full_name(item));
+        self.findings.warn(Fault::new(item.at.clone(), message));
+        Ok(())
+    }
+
+    fn top(&mut self, config: &mut AgentConfig, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "name" => set_some(&mut config.name, item.text()?),
+            "region" => set(&mut config.region, item.text()?),
+            "datacenter" => set(&mut config.datacenter, item.text()?),
+            "data_dir" => set_some(&mut config.data_dir, absolute_path(item)?),
+            "bind_addr" => set(&mut config.bind_addr, item.text()?),
+            "addresses" => self.endpoints(&mut config.addresses, item, address)?,
+            "advertise" => self.endpoints(&mut config.advertise, item, address)?,
+            "ports" => self.endpoints(&mut config.ports, item, port)?,
+            "log_level" => config.log_level = log_level(item)?.unwrap_or(config.log_level),
+            "leave_on_interrupt" => config.leave_on_interrupt |= item.flag()?,
+            "leave_on_terminate" => config.leave_on_terminate |= item.flag()?,
+            // Pannier never checks for updates.
+            "disable_update_check" => drop(item.flag()?),
+            "server" => self.block(item, |this, item| this.server(&mut config.server, item))?,
+            "client" => self.block(item, |this, item| this.client(&mut config.client, &mut config.plugins, item))?,
+            "plugin" => self.block(item, |this, item| this.plugin(&mut config.plugins, item))?,
+            "consul" if turns_consul_off(item)? => self.check_known(item)?,
+            "acl" => self.unsupported_protection(item, &["enabled"])?,
+            "tls" => self.unsupported_protection(item, &["http", "rpc"])?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    /// Starting without a protection that the file asks for would leave the cluster open.
+    fn unsupported_protection(&mut self, block: &Item, switches: &[&str]) -> Outcome {
+        self.block(block, |this, item| {
+            if !switches.contains(&item.name().as_str()) {
+                return this.ignore(item);
+            }
+            if item.flag()? {
+                return Err(Fault::new(item.at.clone(), format!("`{}` is not supported yet", this.full_name(item)))
+                    .hint(
+                        "the agent would run without this protection; turn it off only on a network that you trust",
+                    ));
+            }
+            Ok(())
+        })
+    }
+
+    fn endpoints<T: Default + PartialEq>(
+        &mut self,
+        endpoints: &mut Endpoints<T>,
+        block: &Item,
+        read: fn(&Item) -> Result<T, Fault>,
+    ) -> Outcome {
+        self.block(block, |this, item| {
+            match item.name().as_str() {
+                "http" => set(&mut endpoints.http, read(item)?),
+                "rpc" => set(&mut endpoints.rpc, read(item)?),
+                "serf" => set(&mut endpoints.serf, read(item)?),
+                _ => this.ignore(item)?,
+            }
+            Ok(())
+        })
+    }
+
+    fn server(&mut self, server: &mut ServerConfig, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "enabled" => server.enabled |= item.flag()?,
+            "bootstrap_expect" => set(&mut server.bootstrap_expect, item.count()?),
+            "data_dir" => set_some(&mut server.data_dir, absolute_path(item)?),
+            "server_join" => self.block(item, |this, item| this.join(&mut server.server_join, item))?,
+            "retry_join" => server.server_join.retry_join.extend(item.texts()?),
+            "start_join" => server.server_join.start_join.extend(item.texts()?),
+            "retry_interval" | "retry_max" => self.join(&mut server.server_join, item)?,
+            "heartbeat_grace" => set(&mut server.heartbeat_grace, item.duration()?),
+            "node_lease" => {
+                let lease = item.duration()?;
+                if !(Span::secs(1)..=Span::minutes(5)).contains(&lease) {
+                    return Err(item.invalid("a lease lasts from \"1s\" to \"5m\""));
+                }
+                server.node_lease = Some(lease);
+            }
+            "fence_command" => server.fence_command = item.texts()?,
+            "job_gc_interval" => set(&mut server.job_gc_interval, item.duration()?),
+            "job_gc_threshold" => server.job_gc_threshold = item.duration()?,
+            "eval_gc_threshold" => server.eval_gc_threshold = item.duration()?,
+            "batch_eval_gc_threshold" => server.batch_eval_gc_threshold = item.duration()?,
+            "deployment_gc_threshold" => server.deployment_gc_threshold = item.duration()?,
+            "node_gc_threshold" => server.node_gc_threshold = item.duration()?,
+            "csi_plugin_gc_threshold" => server.csi_plugin_gc_threshold = item.duration()?,
+            "csi_volume_claim_gc_threshold" => server.csi_volume_claim_gc_threshold = item.duration()?,
+            "raft_snapshot_threshold" => set(&mut server.raft_snapshot_threshold, item.count()?),
+            "raft_trailing_logs" => server.raft_trailing_logs = item.count()?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, join: &mut ServerJoin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "retry_join" => set(&mut join.retry_join, item.texts()?),
+            "start_join" => set(&mut join.start_join, item.texts()?),
+            "retry_interval" => set(&mut join.retry_interval, item.duration()?),
+            "retry_max" => set(&mut join.retry_max, item.count()?),
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn client(&mut self, client: &mut ClientConfig, plugins: &mut Plugins, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "enabled" => client.enabled |= item.flag()?,
+            "state_dir" => set_some(&mut client.state_dir, absolute_path(item)?),
+            "alloc_dir" => set_some(&mut client.alloc_dir, absolute_path(item)?),
+            "servers" => client.servers.extend(item.texts()?),
+            "server_join" => self.block(item, |this, item| this.join(&mut client.server_join, item))?,
+            "node_class" => set(&mut client.node_class, item.text()?),
+            "node_pool" => set(&mut client.node_pool, item.text()?),
+            "meta" => client.meta.extend(item.map()?),
+            "options" => {
+                client.options.extend(item.map()?);
+                self.block(item, |this, item| this.option(plugins, item))?;
+            }
+            "network_interface" => set_some(&mut client.network_interface, item.text()?),
+            "cgroup_parent" => set_some(&mut client.cgroup_parent, item.text()?),
+            "cpu_total_compute" => set_some(&mut client.cpu_total_compute, item.count()?),
+            "memory_total_mb" => set_some(&mut client.memory_total_mb, item.count()?),
+            "disk_total_mb" => set_some(&mut client.disk_total_mb, item.count()?),
+            "disk_free_mb" => set_some(&mut client.disk_free_mb, item.count()?),
+            "chroot_env" => client.chroot_env.extend(item.map()?),
+            "host_volume" => self.block(item, |this, named| {
+                client.host_volumes.insert(named.key.clone(), this.host_volume(named)?);
+                Ok(())
+            })?,
+            "reserved" => self.block(item, |this, item| {
+                match item.name().as_str() {
+                    "cpu" => set(&mut client.reserved.cpu, item.count()?),
+                    "memory" => set(&mut client.reserved.memory, item.count()?),
+                    "disk" => set(&mut client.reserved.disk, item.count()?),
+                    "reserved_ports" => set(&mut client.reserved.reserved_ports, port_ranges(item)?),
+                    _ => this.ignore(item)?,
+                }
+                Ok(())
+            })?,
+            "min_dynamic_port" => set(&mut client.min_dynamic_port, port(item)?),
+            "max_dynamic_port" => set(&mut client.max_dynamic_port, port(item)?),
+            "max_kill_timeout" => client.max_kill_timeout = item.duration()?,
+            "gc_max_allocs" => set(&mut client.gc_max_allocs, item.count()?),
+            "drain_on_shutdown" => {
+                let drain = client.drain_on_shutdown.get_or_insert_default();
+                self.block(item, |this, item| {
+                    match item.name().as_str() {
+                        "deadline" => drain.deadline = item.duration()?,
+                        "force" => drain.force = item.flag()?,
+                        "ignore_system_jobs" => drain.ignore_system_jobs = item.flag()?,
+                        _ => this.ignore(item)?,
+                    }
+                    Ok(())
+                })?;
+            }
+            "self_fence" if item.text()? == "reboot" => client.self_fence = Some(SelfFence::Reboot),
+            "self_fence" => return Err(item.invalid("the only way to self-fence is \"reboot\"")),
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    /// Options predate `plugin` blocks, and some set the same things.
+    fn option(&mut self, plugins: &mut Plugins, item: &Item) -> Outcome {
+        match item.key.as_str() {
+            "driver.allowlist" | "driver.whitelist" | "driver.denylist" | "driver.blacklist" => {}
+            "fingerprint.denylist" | "fingerprint.blacklist" => {}
+            "driver.raw_exec.enable" => plugins.raw_exec.enabled = item.flag()?,
+            "docker.endpoint" => set_some(&mut plugins.docker.endpoint, item.text()?),
+            "docker.privileged.enabled" => plugins.docker.allow_privileged = item.flag()?,
+            "docker.volumes.enabled" => plugins.docker.volumes_enabled = item.flag()?,
+            "docker.caps.allowlist" | "docker.caps.whitelist" => {
+                plugins.docker.allow_caps = item.text()?.split(',').map(|name| name.trim().to_owned()).collect();
+            }
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn host_volume(&mut self, named: &Item) -> Result<HostVolume, Fault> {
+        let mut volume = HostVolume::default();
+        let unnamed =
+            |_| Fault::new(named.at.clone(), "a host volume needs a name").hint("host_volume \"name\" { ... }");
+        for item in named.items().map_err(unnamed)? {
+            match item.name().as_str() {
+                "path" => volume.path = item.text()?.into(),
+                "read_only" => volume.read_only = item.flag()?,
+                _ => self.ignore(item)?,
+            }
+        }
+        if volume.path.as_os_str().is_empty() {
+            return Err(Fault::new(named.at.clone(), format!("host volume `{}` has no `path`", named.key)));
+        }
+        Ok(volume)
+    }
+
+    /// A plugin's `config` replaces the earlier one whole, unless it is empty.
+    fn plugin(&mut self, plugins: &mut Plugins, named: &Item) -> Outcome {
+        match named.key.as_str() {
+            "raw_exec" => self.plugin_config(&mut plugins.raw_exec, named, Self::raw_exec),
+            "docker" => self.plugin_config(&mut plugins.docker, named, Self::docker),
+            "exec" => self.plugin_config(&mut plugins.exec, named, Self::exec),
+            _ => self.ignore(named),
+        }
+    }
+
+    fn plugin_config<T: Default>(
+        &mut self,
+        plugin: &mut T,
+        named: &Item,
+        read: fn(&mut Self, &mut T, &Item) -> Outcome,
+    ) -> Outcome {
+        self.block(named, |this, item| {
+            if item.name() != "config" {
+                return this.ignore(item);
+            }
+            if !item.items()?.is_empty() {
+                *plugin = T::default();
+            }
+            this.block(item, |this, item| read(this, plugin, item))
+        })
+    }
+
+    fn raw_exec(&mut self, plugin: &mut RawExecPlugin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "enabled" => plugin.enabled = item.flag()?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn exec(&mut self, plugin: &mut ExecPlugin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "allow_caps" => plugin.allow_caps = item.texts()?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn docker(&mut self, plugin: &mut DockerPlugin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "endpoint" => set_some(&mut plugin.endpoint, item.text()?),
+            "allow_privileged" => plugin.allow_privileged = item.flag()?,
+            "allow_caps" => plugin.allow_caps = item.texts()?,
+            "volumes" => self.block(item, |this, item| {
+                match item.name().as_str() {
+                    "enabled" => plugin.volumes_enabled = item.flag()?,
+                    _ => this.ignore(item)?,
+                }
+                Ok(())
+            })?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+}
+
+fn set<T: Default + PartialEq>(slot: &mut T, value: T) {
+    if value != T::default() {
+        *slot = value;
+    }
+}
+
+fn set_some<T: Default + PartialEq>(slot: &mut Option<T>, value: T) {
+    if value != T::default() {
+        *slot = Some(value);
+    }
+}
+
+/// Whether a `consul` block only turns off what Pannier never does.
+fn turns_consul_off(block: &Item) -> Result<bool, Fault> {
+    let items = block.items()?;
+    let is_off = |key: &str| {
+        let switch = items.iter().rfind(|item| item.name() == key);
+        switch.is_some_and(|item| item.flag() == Ok(false))
+    };
+    Ok(["auto_advertise", "server_auto_join", "client_auto_join"].into_iter().all(is_off))
+}
+
+fn address(item: &Item) -> Result<Option<String>, Fault> {
+    Ok(Some(item.text()?).filter(|text| !text.is_empty()))
+}
+
+fn absolute_path(item: &Item) -> Result<PathBuf, Fault> {
+    match item.text()? {
+        path if path.is_empty() || path.starts_with('/') => Ok(path.into()),
+        _ => Err(item.invalid("expected an absolute path")),
+    }
+}
+
+fn port(item: &Item) -> Result<u16, Fault> {
+    item.count().map_err(|_| item.invalid("expected a port, from 1 to 65535"))
+}
+
+fn port_ranges(item: &Item) -> Result<Vec<RangeInclusive<u16>>, Fault> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
+    };
+    let ranges: Option<_> = item.text()?.split(',').filter(|part| !part.trim().is_empty()).map(range).collect();
+    ranges.ok_or_else(|| item.invalid("expected ports and ranges, such as \"22,80,8500-8600\""))
+}
+
+fn log_level(item: &Item) -> Result<Option<LogLevel>, Fault> {
+    Ok(Some(match item.text()?.to_lowercase().as_str() {
+        "" => return Ok(None),
+        "trace" => LogLevel::Trace,
+        "debug" => LogLevel::Debug,
+        "info" => LogLevel::Info,
+        "warn" => LogLevel::Warn,
+        "error" => LogLevel::Error,
+        "off" => LogLevel::Off,
+        _ => return Err(item.invalid("expected \"trace\", \"debug\", \"info\", \"warn\", \"error\" or \"off\"")),
+    }))
+}

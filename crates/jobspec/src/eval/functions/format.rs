@@ -1,0 +1,127 @@
+//! `format` and `formatlist`, with Go's verbs.
+
+use super::{Args, Function, MANY, Outcome, encoding};
+use crate::eval::{Budget, STEP, Value};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    ("format", 1..=MANY, |args| format(&args[0].text()?, &args[1..], args.budget)),
+    ("formatlist", 1..=MANY, format_list),
+];
+
+fn format_list(args: &Args) -> Outcome {
+    let mut lengths = args[1..].iter().filter_map(|arg| arg.items().ok()).map(<[Value]>::len);
+    let length = lengths.next().unwrap_or(1);
+    if lengths.any(|other| other != length) {
+        return Err("the lists differ in length".into());
+    }
+    let spec = args[0].text()?;
+    let rows = (0..length).map(|row| {
+        args.budget.spend(args.len() * STEP)?;
+        let values: Vec<_> = args[1..].iter().map(|arg| arg.items().map_or(arg, |items| &items[row]).clone()).collect();
+        format(&spec, &values, args.budget)
+    });
+    rows.collect::<Result<Vec<_>, _>>().map(Value::list)
+}
+
+fn format(spec: &str, values: &[Value], budget: &Budget) -> Outcome {
+    budget.spend(spec.len())?;
+    let (mut out, mut rest) = (String::new(), spec);
+    let (mut next, mut used) = (0, 0);
+    while let Some((text, after)) = rest.split_once('%') {
+        out.push_str(text);
+        rest = after;
+        let verb = Verb::parse(&mut rest).ok_or("a `%` is not followed by a verb")?;
+        if verb.letter == '%' {
+            out.push('%');
+            continue;
+        }
+        next = verb.argument.unwrap_or(next);
+        let value = values.get(next).ok_or("there are more verbs than values")?;
+        next += 1;
+        used = used.max(next);
+        budget.spend(STEP + value.size() + usize::from(verb.width) + verb.precision.map_or(0, usize::from))?;
+        out.push_str(&verb.apply(value)?);
+    }
+    if used < values.len() {
+        return Err("there are more values than verbs".into());
+    }
+    Ok((out + rest).into())
+}
+
+/// What follows a `%`.
+struct Verb<'a> {
+    flags: &'a str,
+    width: u16,
+    precision: Option<u8>,
+    /// From zero.
+    argument: Option<usize>,
+    letter: char,
+}
+
+fn take<'a>(rest: &mut &'a str, set: &str) -> &'a str {
+    let (taken, after) = rest.split_at(rest.find(|c| !set.contains(c)).unwrap_or(rest.len()));
+    *rest = after;
+    taken
+}
+
+fn take_number<T: std::str::FromStr + Default>(rest: &mut &str) -> Option<T> {
+    match take(rest, "0123456789") {
+        "" => Some(T::default()),
+        digits => digits.parse().ok(),
+    }
+}
+
+impl<'a> Verb<'a> {
+    fn parse(rest: &mut &'a str) -> Option<Self> {
+        let flags = take(rest, "+-# 0");
+        let width = take_number(rest)?;
+        let precision = if take(rest, ".").is_empty() { None } else { Some(take_number(rest)?) };
+        let mut argument = None;
+        if !take(rest, "[").is_empty() {
+            argument = Some(take_number::<usize>(rest)?.checked_sub(1)?);
+            *rest = rest.strip_prefix(']')?;
+        }
+        let letter = rest.chars().next()?;
+        *rest = &rest[letter.len_utf8()..];
+        Some(Self { flags, width, precision, argument, letter })
+    }
+
+    fn apply(&self, value: &Value) -> Result<String, String> {
+        let precision = self.precision.map(usize::from);
+        let text = || value.text().map(|text| text.chars().take(precision.unwrap_or(usize::MAX)).collect::<String>());
+        let magnitude = || value.whole::<i128>().map(i128::unsigned_abs);
+        let fraction = || value.number().map(|number| number.to_f64().abs());
+        let digits = match self.letter {
+            'v' if self.flags.contains('#') || value.text().is_err() => return Ok(self.pad("", &encoding::json(value))),
+            'v' | 's' => return Ok(self.pad("", &text()?)),
+            'q' => return Ok(self.pad("", &encoding::json(&text()?.into()))),
+            't' => return Ok(value.flag()?.to_string()),
+            'd' => format!("{:01$}", magnitude()?, precision.unwrap_or(0)),
+            'b' => format!("{:b}", magnitude()?),
+            'o' => format!("{:o}", magnitude()?),
+            'x' => format!("{:x}", magnitude()?),
+            'X' => format!("{:X}", magnitude()?),
+            'f' => format!("{:.1$}", fraction()?, precision.unwrap_or(6)),
+            'e' | 'E' => {
+                let plain = format!("{:.1$e}", fraction()?, precision.unwrap_or(6));
+                let (mantissa, exponent) = plain.split_once('e').unwrap_or((&plain, "0"));
+                format!("{mantissa}{}{:+03}", self.letter, exponent.parse::<i32>().unwrap_or(0))
+            }
+            _ => return Err("the supported verbs are %v %s %q %t %d %b %o %x %X %f %e and %E".into()),
+        };
+        let sign = match value.number()?.to_f64() < 0.0 {
+            true => "-",
+            false => ["+", " "].into_iter().find(|flag| self.flags.contains(flag)).unwrap_or_default(),
+        };
+        Ok(self.pad(sign, &digits))
+    }
+
+    fn pad(&self, sign: &str, body: &str) -> String {
+        let missing = usize::from(self.width).saturating_sub(sign.len() + body.chars().count());
+        match (self.flags.contains('-'), self.flags.contains('0')) {
+            (true, _) => [sign, body, &" ".repeat(missing)].concat(),
+            (false, true) => [sign, &"0".repeat(missing), body].concat(),
+            (false, false) => [&" ".repeat(missing), sign, body].concat(),
+        }
+    }
+}

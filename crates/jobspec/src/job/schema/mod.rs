@@ -1,0 +1,103 @@
+//! The job specification as tables: each key of each block, its name in the API, and its type.
+//!
+//! A JSON name in lower case is not in the API. It carries a value to the block's function in `finish`.
+
+mod connect;
+mod job;
+mod service;
+mod task;
+
+pub(super) use job::{GROUP, JOB};
+use serde_json::Value as Json;
+
+use super::finish;
+use crate::eval::Budget;
+
+/// Blocks and the keys that later versions of Nomad added to them.
+pub(super) const NEWER: &[(&str, &str)] = &[
+    ("job", "ui"),
+    ("group", "disconnect"),
+    ("network", "cni"),
+    ("task", "action"),
+    ("task", "consul"),
+    ("task", "secret"),
+    ("vault", "role"),
+];
+
+pub(super) struct Schema {
+    pub fields: &'static [Field],
+    pub finish: fn(&mut Json, &Budget) -> Result<(), String>,
+}
+
+pub(super) struct Field {
+    /// Empty if a file cannot set the field by a key.
+    pub hcl: &'static str,
+    pub json: &'static str,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    /// The block's label.
+    Label,
+    /// Zero, false or empty when absent.
+    Plain(Scalar),
+    /// Null when absent.
+    Optional(Scalar),
+    /// Any keys, as a block or an assigned map.
+    Map(Scalar),
+    /// A block with any keys and blocks.
+    Free,
+    One(&'static Schema),
+    Many(&'static Schema),
+    /// Blocks that become a map by their labels.
+    Keyed(&'static Schema),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Scalar {
+    Text,
+    Texts,
+    Flag,
+    Int,
+    Count,
+    Weight,
+    Percent,
+    Duration,
+}
+
+impl Schema {
+    const fn new(fields: &'static [Field]) -> Self {
+        Self { fields, finish: finish::nothing }
+    }
+
+    /// The field that takes the block's label.
+    pub fn label(&self) -> Option<&'static str> {
+        self.fields.iter().find(|field| matches!(field.kind, Kind::Label)).map(|field| field.json)
+    }
+}
+
+impl Kind {
+    pub fn zero(self) -> Json {
+        match self {
+            Self::Plain(Scalar::Text) => "".into(),
+            Self::Plain(Scalar::Flag) => false.into(),
+            Self::Plain(Scalar::Texts) => Json::Null,
+            Self::Plain(_) => 0.into(),
+            _ => Json::Null,
+        }
+    }
+}
+
+const fn key(hcl: &'static str, json: &'static str, kind: Kind) -> Field {
+    Field { hcl, json, kind }
+}
+
+const fn label(json: &'static str) -> Field {
+    key("", json, Kind::Label)
+}
+
+/// A field of the API that files do not set.
+const fn unset(json: &'static str, kind: Kind) -> Field {
+    key("", json, kind)
+}

@@ -1,0 +1,59 @@
+//! The text of one file, with the marks of the editor that saved it removed.
+
+use crate::diagnostic::{Diagnostics, Fault};
+
+const MAX_BYTES: usize = 4 << 20;
+
+/// A file's name and text. It has no `Debug`, since the text may hold secrets.
+#[derive(Clone)]
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+impl Source {
+    /// Drops a byte order mark and turns CRLF into LF, so that a file means the same whichever system saved it.
+    pub fn new(name: impl Into<String>, text: &str) -> Self {
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+    }
+
+    /// Decodes UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
+    pub fn from_bytes(name: impl Into<String>, bytes: &[u8]) -> Result<Self, Diagnostics> {
+        let name = name.into();
+        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+            let (pairs, odd) = rest.as_chunks();
+            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+            String::from_utf16(&units).ok().filter(|_| odd.is_empty())
+        };
+        let text = match bytes {
+            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+            _ => String::from_utf8(bytes.to_vec()).ok(),
+        };
+        if let Some(text) = text {
+            return Ok(Self::new(name, &text));
+        }
+        let lossy = Self::new(name, &String::from_utf8_lossy(bytes));
+        let at = lossy.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        Err(Fault::new(at..at, "this file is not UTF-8 text").hint("save it as UTF-8").within(&lossy))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.text.trim_start().starts_with('{')
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), Fault> {
+        if self.text.len() > MAX_BYTES {
+            return Err(Fault::new(0..0, format!("this file is larger than {} MiB", MAX_BYTES >> 20)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! Volume files, for `volume register` and `volume create`.
+
+use pannier_model::Fencing;
+use serde_json::{Map, Value, json};
+
+use crate::diagnostic::{Fault, Findings};
+use crate::literal::{self, Data, Item};
+use crate::{Diagnostics, Parsed, Source, parse_capacity};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Text,
+    Map,
+    Capacity,
+    Capabilities,
+    MountOptions,
+    Topologies,
+    Fencing,
+    Flag,
+}
+
+const KEYS: &[(&str, &str, Kind)] = &[
+    ("id", "ID", Kind::Text),
+    ("name", "Name", Kind::Text),
+    ("namespace", "Namespace", Kind::Text),
+    ("plugin_id", "PluginID", Kind::Text),
+    ("external_id", "ExternalID", Kind::Text),
+    ("snapshot_id", "SnapshotID", Kind::Text),
+    ("clone_id", "CloneID", Kind::Text),
+    ("access_mode", "AccessMode", Kind::Text),
+    ("attachment_mode", "AttachmentMode", Kind::Text),
+    ("capacity_min", "RequestedCapacityMin", Kind::Capacity),
+    ("capacity_max", "RequestedCapacityMax", Kind::Capacity),
+    ("capability", "RequestedCapabilities", Kind::Capabilities),
+    ("mount_options", "MountOptions", Kind::MountOptions),
+    ("topology_request", "RequestedTopologies", Kind::Topologies),
+    ("secrets", "Secrets", Kind::Map),
+    ("parameters", "Parameters", Kind::Map),
+    ("context", "Context", Kind::Map),
+    ("fencing", "Fencing", Kind::Fencing),
+    ("release_after_frozen", "ReleaseAfterFrozen", Kind::Flag),
+];
+
+/// Reads a volume file, in HCL or JSON, to the `CSIVolume` of Nomad's API, less the fields that the server owns.
+///
+/// `Fencing` and `ReleaseAfterFrozen` are present only if the file sets them. An unknown top-level key is a warning,
+/// since Nomad accepts files that have one.
+pub fn parse_volume(source: &Source) -> Result<Parsed<Value>, Diagnostics> {
+    let items = literal::parse(source).map_err(|fault| fault.within(source))?;
+    let mut findings = Findings::default();
+    let mut volume = Map::new();
+    for &(_, field, kind) in KEYS {
+        let zero = match kind {
+            Kind::Text => json!(""),
+            Kind::Capacity => json!(0),
+            Kind::Fencing | Kind::Flag => continue,
+            _ => Value::Null,
+        };
+        volume.insert(field.to_owned(), zero);
+    }
+    let mut typed = false;
+    for item in literal::present(&items) {
+        let name = item.name();
+        if name == "type" {
+            typed = true;
+            if !item.text().is_ok_and(|text| text.eq_ignore_ascii_case("csi")) {
+                findings.error(item.invalid("the only volume type is \"csi\""));
+            }
+        } else if let Some(&(_, field, kind)) = KEYS.iter().find(|(key, ..)| *key == name) {
+            findings.note(read(item, kind, volume.entry(field).or_insert(Value::Null)));
+        } else {
+            let fault = Fault::new(item.at.clone(), format!("unknown key `{}` is ignored", item.key));
+            findings.warn(fault.suggest(&name, KEYS.iter().map(|(key, ..)| *key)));
+        }
+    }
+    if !typed {
+        findings.error(Fault::new(0..0, "this volume file has no `type`").hint("add the line `type = \"csi\"`"));
+    }
+    Ok(Parsed { warnings: findings.finish(source)?, value: volume.into() })
+}
+
+fn read(item: &Item, kind: Kind, slot: &mut Value) -> Result<(), Fault> {
+    match kind {
+        Kind::Text => *slot = item.text()?.into(),
+        Kind::Flag => *slot = item.flag()?.into(),
+        Kind::Capacity => {
+            let text = item.text()?;
+            *slot =
+                if text.is_empty() { 0 } else { parse_capacity(&text).map_err(|error| item.invalid(error))? }.into();
+        }
+        Kind::Fencing => {
+            let word = item.text()?;
+            let fault = || item.invalid("expected \"lease\", \"storage\" or \"manual\"");
+            *slot =
+                word.parse::<Fencing>().map_err(|_| fault().suggest(&word, Fencing::WORDS.to_vec()))?.as_str().into();
+        }
+        Kind::Map => {
+            for entry in item.items()? {
+                // Plugins get what Nomad sent them for the same file: "1" for an unquoted true.
+                slot[&entry.key] = match entry.value.data {
+                    Data::Bool(flag) => u8::from(flag).to_string().into(),
+                    _ => entry.text()?.into(),
+                };
+            }
+        }
+        Kind::Capabilities => {
+            for body in item.bodies()? {
+                let mut capability = json!({"AccessMode": "", "AttachmentMode": ""});
+                for entry in body {
+                    match entry.name().as_str() {
+                        "access_mode" => capability["AccessMode"] = entry.text()?.into(),
+                        "attachment_mode" => capability["AttachmentMode"] = entry.text()?.into(),
+                        _ => return Err(unknown(entry, item, &["access_mode", "attachment_mode"])),
+                    }
+                }
+                push(slot, capability);
+            }
+        }
+        Kind::MountOptions => {
+            if !slot.is_null() {
+                return Err(Fault::new(item.at.clone(), "`mount_options` is given twice").hint("merge the two blocks"));
+            }
+            *slot = json!({"FSType": "", "MountFlags": null});
+            for entry in item.items()? {
+                match entry.name().as_str() {
+                    "fs_type" => slot["FSType"] = entry.text()?.into(),
+                    "mount_flags" => slot["MountFlags"] = entry.texts()?.into(),
+                    _ => return Err(unknown(entry, item, &["fs_type", "mount_flags"])),
+                }
+            }
+        }
+        Kind::Topologies => {
+            *slot = json!({"Required": null, "Preferred": null});
+            for entry in item.items()? {
+                match entry.name().as_str() {
+                    "required" => topologies(entry, &mut slot["Required"])?,
+                    "preferred" => topologies(entry, &mut slot["Preferred"])?,
+                    _ => return Err(unknown(entry, item, &["required", "preferred"])),
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn topologies(request: &Item, slot: &mut Value) -> Result<(), Fault> {
+    for topology in only(request, "topology")? {
+        for segments in only(topology, "segments")? {
+            let segments = segments.map()?;
+            if !segments.is_empty() {
+                push(slot, json!({ "Segments": segments }));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The items of a block that takes a single key.
+fn only<'a>(block: &'a Item, key: &str) -> Result<Vec<&'a Item>, Fault> {
+    let items = block.items()?;
+    match items.iter().find(|item| item.name() != key) {
+        Some(stray) => Err(unknown(stray, block, &[key])),
+        None => Ok(items),
+    }
+}
+
+fn push(list: &mut Value, entry: Value) {
+    match list {
+        Value::Array(entries) => entries.push(entry),
+        _ => *list = json!([entry]),
+    }
+}
+
+fn unknown(item: &Item, block: &Item, known: &[&str]) -> Fault {
+    Fault::new(item.at.clone(), format!("unknown key `{}` in `{}`", item.key, block.key))
+        .hint(format!("it takes {}", known.join(" and ")))
+        .suggest(&item.key, known.iter().copied())
+}
