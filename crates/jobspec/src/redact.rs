@@ -76,7 +76,7 @@ fn inside_secret(text: &str) -> bool {
 }
 
 /// The word that ends the heredoc which this line opens.
-pub(crate) fn heredoc_delimiter(line: &str) -> Option<&str> {
+fn heredoc_delimiter(line: &str) -> Option<&str> {
     let (_, marker) = line.trim_end().rsplit_once("<<")?;
     let word = marker.strip_prefix('-').unwrap_or(marker);
     (!word.is_empty() && word.chars().all(is_key_char)).then_some(word)

@@ -2,6 +2,7 @@
 
 mod budget;
 mod functions;
+mod prepare;
 pub(crate) mod syntax;
 mod template;
 mod traversal;
@@ -24,7 +25,7 @@ use crate::diagnostic::Fault;
 /// The parser bounds brackets and operators separately; this bounds their product, and so the stack.
 const MAX_DEPTH: usize = 160;
 
-/// Reads the file at a path as a job file spells it. A relative path starts at the job file's directory.
+/// Reads the file at a path as a job file spells it. In Nomad a relative path starts at the working directory.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
 
 /// What a job file may learn of the machine that parses it. The default, nothing, suits a server.

@@ -6,9 +6,9 @@ use hcl_edit::expr::Expression;
 use hcl_edit::parser;
 use hcl_edit::structure::Body;
 
+use super::prepare::prepare;
 use crate::Source;
 use crate::diagnostic::Fault;
-use crate::redact::heredoc_delimiter;
 
 pub(crate) fn at(node: &impl hcl_edit::Span) -> Range<usize> {
     node.span().unwrap_or_default()
@@ -16,33 +16,11 @@ pub(crate) fn at(node: &impl hcl_edit::Span) -> Range<usize> {
 
 pub(crate) fn parse_body(source: &Source) -> Result<Body, Fault> {
     source.check_size()?;
-    parser::parse_body(&disarm_false_heredoc_ends(source.text())).map_err(|error| explain(source.text(), &error))
+    parser::parse_body(&prepare(source.text())?).map_err(|error| explain(source.text(), &error))
 }
 
 pub(crate) fn parse_expression(text: &str) -> Result<Expression, Fault> {
-    parser::parse_expr(text).map_err(|error| explain(text, &error))
-}
-
-/// `hcl-edit` ends a heredoc at any line that starts with its delimiter, as in `EOF is near`. This changes the first
-/// byte of such lines for the parser alone: a heredoc's text is later taken from the original.
-fn disarm_false_heredoc_ends(text: &str) -> String {
-    let mut disarmed = String::with_capacity(text.len());
-    let mut open: Option<&str> = None;
-    for line in text.split_inclusive('\n') {
-        let content = line.trim_start();
-        match open {
-            None => open = heredoc_delimiter(line),
-            Some(delimiter) if content.trim_end() == delimiter => open = None,
-            Some(delimiter) if content.starts_with(delimiter) && delimiter.is_ascii() => {
-                disarmed.extend([&line[..line.len() - content.len()], "?", &content[1..]]);
-                continue;
-            }
-            Some(_) => {}
-        }
-        disarmed.push_str(line);
-    }
-    // With no true end in sight, the marker was in a comment or the parser has an error to report.
-    if open.is_some() { text.to_owned() } else { disarmed }
+    parser::parse_expr(&prepare(text)?).map_err(|error| explain(text, &error))
 }
 
 fn explain(text: &str, error: &parser::Error) -> Fault {
@@ -51,7 +29,9 @@ fn explain(text: &str, error: &parser::Error) -> Fault {
     let line = before.rsplit('\n').next().unwrap_or_default();
     let in_interpolation = line.rsplit_once("${").is_some_and(|(_, inside)| !inside.contains('}'));
     let hint = match after.chars().next() {
-        _ if after.trim().is_empty() => "the file ends early: look for a missing `}`, `]`, `\"` or heredoc marker",
+        _ if matches!(after.trim(), "" | "{" | "[") => {
+            "the file ends early: look for a missing `}`, `]`, `\"` or heredoc marker"
+        }
         _ if in_interpolation => "write `$${` for a `${` that is meant for a shell",
         Some('\'' | '“' | '”' | '‘' | '’') => "text goes between straight double quotes",
         Some('\r') => "save the file with LF or CRLF line ends",

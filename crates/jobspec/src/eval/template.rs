@@ -40,7 +40,10 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn heredoc(&mut self, heredoc: &HeredocTemplate, expr: &Expression) -> Result<Value, Fault> {
-        let flush = self.text.get(at(expr)).is_some_and(|source| source.starts_with("<<-"));
+        // `prepare` may have moved the marker along its line.
+        let line_end = at(expr).start + "<<".len() + heredoc.delimiter.len();
+        let marker = self.text[..self.text.floor_char_boundary(line_end)].rsplit_once("<<");
+        let flush = marker.is_some_and(|(_, after)| after.starts_with('-'));
         self.template(&heredoc.template, if flush { Form::FlushHeredoc } else { Form::Heredoc })
     }
 

@@ -71,9 +71,10 @@ impl Number {
         {
             return Ok(Self::Whole(result));
         }
-        // Nomad computes with 512 bits, so that 100 * 1.1 is 110 there. Rounding to 15 digits gives the same.
+        // Nomad computes with 512 bits, so that 100 * 1.1 is 110 there. Dropping a float's noise gives the same.
         let result = rounded(self.to_f64(), other.to_f64());
-        Self::from_f64(format!("{result:.14e}").parse().unwrap_or(result))
+        let round = |decimals: usize| format!("{result:.decimals$e}").parse().unwrap_or(result);
+        Self::from_f64(if round(14) == round(11) { round(14) } else { result })
     }
 }
 

@@ -126,7 +126,9 @@ impl Decoder<'_, '_> {
             }
             Kind::Free => {
                 instance.check_labels(0)?;
-                *slot = self.free(instance.body)?;
+                let mut object = self.free(instance.body)?;
+                object.retain(|_, value| !value.is_null());
+                *slot = object.into();
             }
             _ => return Err(instance.fault(format!("`{name}` is not a block")).hint(format!("write `{name} = ...`"))),
         }
@@ -150,7 +152,7 @@ impl Decoder<'_, '_> {
     }
 
     /// A body without a schema, such as a driver's. Blocks and literal maps become lists of maps, as drivers expect.
-    fn free(&mut self, body: &Body) -> Result<Json, Fault> {
+    fn free(&mut self, body: &Body) -> Result<Object, Fault> {
         let mut object = Object::new();
         for attribute in body.attributes() {
             let json = self.evaluator.eval_in_full(&attribute.value)?.to_json();
@@ -163,13 +165,13 @@ impl Decoder<'_, '_> {
                     return Err(inner.fault("a block has at most 8 labels"));
                 }
                 let nest = |json, label: &String| Json::from_iter([(label.clone(), Json::Array(vec![json]))]);
-                let json = inner.labels.iter().rev().fold(this.free(inner.body)?, nest);
+                let json = inner.labels.iter().rev().fold(this.free(inner.body)?.into(), nest);
                 push(blocks.entry(inner.name).or_insert(Json::Null), json);
                 Ok(())
             })?;
         }
         object.extend(blocks);
-        Ok(object.into())
+        Ok(object)
     }
 
     /// Calls `each` with a plain block, or with every block that a `dynamic` one stands for.
@@ -219,7 +221,7 @@ impl<'a> Dynamic<'a> {
         let (mut for_each, mut iterator, mut labels, mut content) = (None, name, None, None);
         let malformed = |key: &Decorated<Ident>| {
             Fault::new(at(key), "malformed `dynamic` block")
-                .hint("it needs `for_each = ...` and one `content { ... }`, and may have `labels = [...]` and `iterator = name`")
+                .hint("it needs `for_each = ...` and one `content { ... }`, and may have `labels` and `iterator`")
         };
         for structure in block.body.iter() {
             match structure {

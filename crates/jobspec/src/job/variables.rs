@@ -156,7 +156,7 @@ impl<'a> Variable<'a> {
     }
 
     /// Text from the command line or the environment is a literal, unless the type needs an expression.
-    fn assign_text(&mut self, origin: &str, text: &str, budget: &Budget) -> Result<(), Diagnostic> {
+    fn assign_text(&mut self, origin: &str, text: &str, budget: &Budget) -> Result<(), Diagnostics> {
         let invalid = |hint: String| Diagnostic::unplaced(format!("invalid value for {origin}"), Some(hint));
         let value = match self.wanted {
             None | Some(Type::Text | Type::Number | Type::Bool) => text.into(),
@@ -164,7 +164,7 @@ impl<'a> Variable<'a> {
                 .and_then(|expr| Evaluator::new(text, Host::default(), budget).eval_in_full(&expr))
                 .map_err(|_| invalid("write it as in a job file, such as [\"a\", \"b\"] or {a = 1}".to_owned()))?,
         };
-        self.assign(&value).map_err(invalid)
+        Ok(self.assign(&value).map_err(invalid)?)
     }
 
     fn finish(&self, name: &str, evaluator: &mut Evaluator) -> Result<Value, Fault> {

@@ -34,18 +34,8 @@ const LIBRARY: &[&[Function]] = &[
 ];
 
 /// Nomad has these too.
-const UNSUPPORTED: &[&str] = &[
-    "bcrypt",
-    "csvdecode",
-    "fileset",
-    "formatdate",
-    "pathexpand",
-    "rsadecrypt",
-    "timeadd",
-    "uuidv5",
-    "yamldecode",
-    "yamlencode",
-];
+const UNSUPPORTED: &[&str] =
+    &["bcrypt", "csvdecode", "fileset", "formatdate", "pathexpand", "rsadecrypt", "timeadd", "yamldecode"];
 
 struct Args<'a> {
     values: &'a [Value],

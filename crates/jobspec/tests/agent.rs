@@ -1,0 +1,100 @@
+//! Agent configuration.
+
+use pannier_jobspec::agent::{AgentConfig, DrainOnShutdown, HostVolume, LogLevel, SelfFence};
+use pannier_jobspec::{Diagnostic, Diagnostics, Parsed, Source};
+use pannier_model::Span;
+
+const AGENT: &str = include_str!("fixtures/agent.hcl");
+
+fn load(texts: &[&str]) -> Result<Parsed<AgentConfig>, Diagnostics> {
+    let files: Vec<_> = texts.iter().map(|text| Source::new("a.hcl", text)).collect();
+    AgentConfig::default().load(&files)
+}
+
+#[test]
+fn keys_are_read_over_the_defaults() {
+    let Parsed { value: config, warnings } = load(&[AGENT]).unwrap();
+    assert_eq!(warnings, []);
+    assert_eq!(config.validate(), Ok(()));
+    assert_eq!((&*config.region, &*config.datacenter, config.log_level), ("global", "east", LogLevel::Warn));
+    assert_eq!((config.ports.http, config.ports.rpc), (5646, 4647));
+    assert_eq!(config.server.server_join.retry_join, ["192.0.2.1", "192.0.2.2"]);
+    assert_eq!(config.server.fence_command, ["/usr/local/bin/power-off", "--now"]);
+    let client = config.client;
+    assert_eq!(client.chroot_env["/opt/root/bin"], "/bin");
+    assert_eq!(client.host_volumes["certs"], HostVolume { path: "/etc/ssl".into(), read_only: true });
+    assert_eq!(client.reserved.reserved_ports, [22..=22, 8500..=8600]);
+    assert_eq!(client.drain_on_shutdown, Some(DrainOnShutdown { force: true, ..DrainOnShutdown::default() }));
+    assert_eq!(client.self_fence, Some(SelfFence::Reboot));
+    assert!(client.allows_driver("raw_exec") && !client.allows_driver("docker"));
+    assert!(config.plugins.raw_exec.enabled && config.plugins.docker.volumes_enabled);
+}
+
+#[test]
+fn later_files_override_append_and_merge() {
+    let later = r#"{
+        "datacenter": "west", "name": "",
+        "server": [{"enabled": false, "server_join": {"retry_join": ["192.0.2.9"]}}],
+        "client": {"servers": ["192.0.2.9"], "meta": {"row": 4}},
+        "plugin": {"docker": {"config": {"allow_caps": ["all"]}}}
+    }"#;
+    let config = load(&[AGENT, later]).unwrap().value;
+    assert_eq!((&*config.datacenter, config.name.as_deref(), config.server.enabled), ("west", Some("n1"), true));
+    assert_eq!(config.server.server_join.retry_join, ["192.0.2.9"]);
+    assert_eq!(config.server.server_join.retry_interval, Span::secs(1));
+    assert_eq!(config.client.servers, ["192.0.2.1", "192.0.2.9"]);
+    assert_eq!(config.client.meta.values().collect::<Vec<_>>(), ["r1", "4"]);
+    assert!(!config.plugins.docker.allow_privileged, "a plugin's config is replaced whole");
+}
+
+#[test]
+fn the_lease_follows_heartbeat_grace_unless_it_is_set() {
+    for (keys, seconds) in [
+        ("heartbeat_grace = \"2s\"", 10),
+        ("heartbeat_grace = \"1h\"", 3600),
+        ("heartbeat_grace = \"1h\", node_lease = \"2s\"", 2),
+    ] {
+        assert_eq!(load(&[&format!("server {{ {keys} }}")]).unwrap().value.server.lease(), Span::secs(seconds));
+    }
+}
+
+#[test]
+fn keys_without_effect_are_warnings() {
+    let text = "consul {}\nserver { encrypt = \"sesame\" }\nplugin \"podman\" {}\nacl { enabled = false }";
+    let warnings = load(&[text]).unwrap().warnings;
+    let expected = [
+        "a.hcl:1:1: `consul` has no effect in Pannier",
+        "a.hcl:2:10: `server.encrypt` has no effect in Pannier",
+        "a.hcl:3:8: `plugin.podman` has no effect in Pannier",
+    ];
+    assert_eq!(warnings.iter().map(Diagnostic::summary).collect::<Vec<_>>(), expected);
+    assert!(!warnings[1].to_string().contains("sesame"));
+}
+
+#[test]
+fn mistakes_and_missing_protections_are_errors() {
+    for (text, wanted) in [
+        ("server { bootstrap_expct = 3 }", "did you mean `bootstrap_expect`?"),
+        ("telemetry { colour = true }", "unknown key `telemetry.colour`"),
+        ("acl { enabled = true }", "`acl.enabled` is not supported yet"),
+        ("{\"tls\": {\"rpc\": true}}", "`tls.rpc` is not supported yet"),
+        ("server { node_lease = \"6m\" }", "from \"1s\" to \"5m\""),
+        ("ports { http = 70000 }", "expected a port"),
+        ("data_dir = \"data\"", "absolute path"),
+        ("client { self_fence = \"halt\" }", "\"reboot\""),
+        ("client { host_volume \"v\" {} }", "has no `path`"),
+        ("client { reserved { reserved_ports = \"9-1\" } }", "ports and ranges"),
+    ] {
+        let report = load(&[text]).unwrap_err().to_string();
+        assert!(report.contains(wanted) && report.contains("a.hcl:1:"), "{report}");
+    }
+}
+
+#[test]
+fn only_the_dev_preset_runs_without_a_file() {
+    let dev = AgentConfig::dev();
+    assert_eq!((dev.validate(), &*dev.bind_addr), (Ok(()), "127.0.0.1"));
+    let report = |text| load(&[text]).unwrap().value.validate().unwrap_err().to_string();
+    assert!(report("").contains("neither a server nor a client"));
+    assert!(report("client { enabled = true }").contains("`data_dir` is not set"));
+}
