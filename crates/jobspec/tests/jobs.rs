@@ -198,3 +198,12 @@ fn a_damaged_file_gives_a_job_or_a_located_error() {
         }
     }
 }
+
+#[test]
+fn the_disk_of_a_task_is_ignored_as_in_nomad() {
+    let read = |resources: &str| {
+        let text = task(&format!("driver = \"exec\"\nconfig {{ command = \"a\" }}\nresources {{ {resources} }}"));
+        Job::from_wire(parse(&text).unwrap()).unwrap()
+    };
+    assert_eq!(read("disk = 64"), read(""));
+}

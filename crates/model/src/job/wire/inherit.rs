@@ -78,12 +78,10 @@ fn resolve_group(group: &mut Object, job: &Inherited, report: &mut Report) {
 }
 
 fn resolve_task(task: &mut Object, report: &mut Report) {
-    if let Some(resources) = child(task, "Resources") {
-        if get(resources, "Cores").is_some() {
-            set_default(resources, "CPU", json!(0));
-        }
-        let asks_for_disk = get(resources, "DiskMB").is_some_and(|disk| *disk != 0);
-        require!(report, !asks_for_disk, "resources cannot ask for disk; set size in the group's ephemeral_disk");
+    if let Some(resources) = child(task, "Resources")
+        && get(resources, "Cores").is_some()
+    {
+        set_default(resources, "CPU", json!(0));
     }
     if child(task, "Lifecycle").is_some_and(|lifecycle| get(lifecycle, "Hook").is_none()) {
         set(task, "Lifecycle", Value::Null);
