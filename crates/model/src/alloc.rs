@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::keywords;
 use crate::{
     AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, Index, JobKey, JobVersion,
-    NodeId, PluginReport, Span, Task, TaskGroup, TaskName, Timestamp,
+    NodeId, PluginReport, Reschedule, Task, TaskGroup, TaskName, Timestamp,
 };
 
 keywords! {
@@ -153,14 +153,6 @@ pub struct PortBinding {
     pub host: u16,
     /// The port inside the task, if it is mapped.
     pub to: Option<u16>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reschedule {
-    pub at: Timestamp,
-    pub alloc: AllocId,
-    pub node: NodeId,
-    pub delay: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What the leader tells a node, and what the node says back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Assignment {
     pub calls: Vec<CallOrder>,
     /// The node has no lease until it has acted on this assignment and asked to return.
     pub lost: bool,
+    /// The fenced disks that the servers take to be mounted still.
+    pub stale_mounts: BTreeSet<DiskId>,
     pub draining: bool,
 }
 
@@ -74,15 +77,36 @@ pub struct CallOrder {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Observation {
     Alloc(AllocId, Arc<AllocReport>),
-    Unstaged { disk: DiskId, attachment: AttachmentId, release: Index },
+    Unstaged {
+        disk: DiskId,
+        attachment: AttachmentId,
+        release: Index,
+    },
     /// The node and its guard follow the fencing mode that this assignment gave the disk.
-    FencingConfirmed { disk: DiskId, assignment: Index },
+    FencingConfirmed {
+        disk: DiskId,
+        assignment: Index,
+    },
     /// An attach, which returns its publish context, or a detach has ended.
-    CallEnded { disk: DiskId, call: CallId, outcome: Result<Properties, CallError> },
+    CallEnded {
+        disk: DiskId,
+        call: CallId,
+        outcome: Result<Properties, CallError>,
+    },
     /// For the disk's timeline.
-    NodeCall { disk: DiskId, kind: CallKind, took: Span, error: Option<String> },
-    /// The fenced disks that are still mounted.
-    StaleMounts(Vec<DiskId>),
+    NodeCall {
+        disk: DiskId,
+        kind: CallKind,
+        took: Span,
+        error: Option<String>,
+    },
+    /// The disks that were fenced as of this assignment and are still mounted.
+    StaleMounts {
+        assignment: Index,
+        disks: BTreeSet<DiskId>,
+    },
     /// The node has stopped all that was fenced as of this assignment, and wants a lease again.
-    Returned { assignment: Index },
+    Returned {
+        assignment: Index,
+    },
 }

@@ -27,6 +27,26 @@ impl Disk {
     pub fn attachment_on(&self, node: NodeId) -> Option<&Attachment> {
         self.attachments.iter().find(|attachment| attachment.node.id == node)
     }
+
+    /// At most one is in flight.
+    pub fn call(&self) -> Option<Call> {
+        self.attachments.iter().find_map(|attachment| attachment.call)
+    }
+
+    /// Adds to the timeline. A failure that repeats the last one of its node is counted, not listed.
+    pub fn record(&mut self, at: Timestamp, node: NodeLabel, what: Happening) {
+        const EVENTS_KEPT: usize = 64;
+        if let Happening::Called { kind, took, error: error @ Some(_), .. } = &what
+            && let Some(last) = self.timeline.iter_mut().rfind(|event| event.node.id == node.id)
+            && let Happening::Called { kind: last_kind, error: Some(_), times, .. } = last.what
+            && last_kind == *kind
+        {
+            let times = times.saturating_add(1);
+            last.what = Happening::Called { kind: *kind, took: *took, error: error.clone(), times };
+            return;
+        }
+        crate::push_bounded(&mut self.timeline, DiskEvent { at, node, what }, EVENTS_KEPT);
+    }
 }
 
 /// It is committed before the first call and holds all that its detach needs, so it can outlive its job, volume and
@@ -69,6 +89,14 @@ pub struct Attachment {
 }
 
 impl Attachment {
+    /// How long after its detach an unanswered attach is thought to be able to land.
+    pub const LATE_LANDING: Span = Span::minutes(10);
+
+    /// Whether a detach has to succeed before the attachment can go.
+    pub fn owes_detach(&self) -> bool {
+        self.needs_calls && self.attach_sent
+    }
+
     /// Whether the disk may be on the node, as far as others who want it are concerned.
     pub fn blocks(&self) -> bool {
         !matches!(self.phase, Phase::Remembered { .. })
@@ -94,9 +122,9 @@ pub enum Phase {
     Releasing,
     /// The node no longer writes, or will not once the detach has succeeded. There is no way back.
     Detaching(Evidence),
-    /// Detached, but an unanswered attach may still land. It is `swept` once detached again after that became
-    /// unlikely.
-    Remembered { swept: bool },
+    /// Detached, but an unanswered attach may still land. It is `suspect` when an attach elsewhere has failed, and
+    /// `swept` once detached again after a landing became unlikely.
+    Remembered { suspect: bool, swept: bool },
 }
 
 /// Why a node is believed not to write.
@@ -214,5 +242,10 @@ pub enum Happening {
     LeaseEnded,
     Fenced(Evidence),
     /// Failures of one kind in a row are one event, counted in `times`.
-    Called { kind: CallKind, took: Span, error: Option<String>, times: u32 },
+    Called {
+        kind: CallKind,
+        took: Span,
+        error: Option<String>,
+        times: u32,
+    },
 }

@@ -132,6 +132,55 @@ instants! {
     Uptime
 }
 
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    pub wall: Timestamp,
+    pub up: Uptime,
+}
+
+impl Add<Span> for Now {
+    type Output = Self;
+
+    fn add(self, span: Span) -> Self {
+        Self { wall: self.wall + span, up: self.up + span }
+    }
+}
+
+/// The earliest of the moments at which a decision may turn out differently.
+#[derive(Clone, Copy, Debug)]
+pub struct Alarm {
+    now: Timestamp,
+    rings_in: Option<Span>,
+}
+
+impl Alarm {
+    pub fn new(now: Timestamp) -> Self {
+        Self { now, rings_in: None }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Whether `moment` has come. If it has not, the alarm is set for it.
+    pub fn has_reached(&mut self, moment: Timestamp) -> bool {
+        self.has_waited(moment - self.now)
+    }
+
+    /// Whether nothing is `left` of a wait. If something is, the alarm is set for its end.
+    pub fn has_waited(&mut self, left: Span) -> bool {
+        if left > Span::ZERO {
+            self.rings_in = Some(self.rings_in.map_or(left, |earlier| earlier.min(left)));
+        }
+        left <= Span::ZERO
+    }
+
+    pub fn rings_in(&self) -> Option<Span> {
+        self.rings_in
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

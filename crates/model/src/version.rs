@@ -72,6 +72,13 @@ pub struct Evaluation {
     pub modified_at: Timestamp,
 }
 
+impl Evaluation {
+    pub fn new(id: EvalId, job: &JobVersion, trigger: Trigger) -> Self {
+        let Job { job_type, priority, .. } = *job.spec;
+        Self { id, job: job.spec.key(), job_type, priority, job_index: job.index, trigger, ..Self::default() }
+    }
+}
+
 /// Why some of a group's allocations fit nowhere. Each map counts the nodes that a rule excluded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,0 +1,22 @@
+//! The cluster's replicated state. [`State::apply`] is its only writer, and the last check that a disk has one writer.
+//!
+//! It knows no clock, no chance and no Raft: time and new IDs arrive inside commands. A clone is cheap, and is a
+//! snapshot.
+
+mod apply;
+mod assignment;
+mod command;
+mod index;
+mod plugins;
+mod query;
+mod refusal;
+mod snapshot;
+mod summary;
+mod tables;
+
+pub use command::*;
+pub use plugins::{PluginCounts, PluginInstance};
+pub use refusal::{Refusal, RefusalKind};
+pub use snapshot::{BrokenSnapshot, Snapshot};
+pub use summary::GroupSummary;
+pub use tables::{Changes, State};

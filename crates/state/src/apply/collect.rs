@@ -1,0 +1,43 @@
+//! Dropping old records. Nothing that a release needs can be dropped.
+
+use super::Writer;
+use crate::refusal::require;
+use crate::{Garbage, Refusal};
+
+impl Writer<'_> {
+    pub fn collect(&mut self, garbage: &Garbage) -> Result<(), Refusal> {
+        let state = &mut *self.state;
+        match garbage {
+            Garbage::Alloc(id) => {
+                require(state.alloc(*id).is_none_or(|alloc| state.is_collectable(alloc)), "a holder collected")?;
+                if let Some(alloc) = state.set_alloc(*id, None) {
+                    self.changes.assignments.insert(alloc.node);
+                    self.changes.disks.extend(alloc.claims.iter().map(|claim| claim.disk.clone()));
+                    self.touch_job(&alloc.job_key());
+                }
+            }
+            Garbage::Eval(id) => state.set_eval(*id, None),
+            Garbage::Deployment(id) => state.set_deployment(*id, None),
+            Garbage::Job(key) => {
+                require(!state.allocs_of(key).any(|alloc| alloc.is_live()), "a running job collected")?;
+                state.set_job(key, None);
+            }
+            Garbage::Node(id) => {
+                require(state.is_node_lost(*id), "a node collected before its lease ended")?;
+                require(!state.attachments_on(*id).any(|(_, each)| each.blocks()), "a node collected with a disk")?;
+                require(!state.unfinished_on(*id).any(|alloc| alloc.is_live()), "a node collected with work")?;
+                state.set_node(*id, None);
+                self.changes.nodes.insert(*id);
+            }
+            Garbage::Plugin(id) => {
+                require(!state.is_plugin_in_use(id), "a plugin collected while in use")?;
+                state.plugins.remove(id);
+            }
+            Garbage::Disk(id) => {
+                require(state.attachments_of(id).is_empty(), "an attached disk collected")?;
+                state.set_disk(id, None);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! Grants, releases and fences.
+
+use pannier_model::*;
+
+use super::Writer;
+use crate::refusal::require;
+use crate::{Offer, Refusal, Step};
+
+impl Writer<'_> {
+    pub fn grant(&mut self, id: AllocId, offers: &[Offer]) -> Result<(), Refusal> {
+        let mut alloc = self.alloc(id)?;
+        let node = self.node(alloc.node)?;
+        require(alloc.is_live() && alloc.awaits_grant(), "a grant to an allocation that does not wait")?;
+        require(node.is_ready(), "a grant on a lost node")?;
+        for claim in &mut alloc.claims {
+            claim.state = ClaimState::Held;
+        }
+        self.put_alloc(alloc.clone());
+        for claim in &alloc.claims {
+            let offer = offers.iter().find(|offer| offer.disk == claim.disk);
+            let offer = offer.ok_or(Refusal::Illegal("a grant of only some disks"))?;
+            require(!node.stale_mounts.contains(&claim.disk), "a grant under a stale mount")?;
+            let mut disk = self.disk(&claim.disk);
+            let shuts_out = |each: &Attachment| {
+                each.node.id != alloc.node && each.blocks() && each.usage.excludes(&claim.usage, false)
+            };
+            if disk.attachments.iter().any(shuts_out) {
+                return Err(Refusal::TwoWriters(claim.disk.clone()));
+            }
+            self.attach(&mut disk, &node, claim, offer)?;
+            self.follow_holders(&mut disk, alloc.node);
+            disk.record(self.at, (&*node.facts).into(), Happening::Granted(id));
+            self.put_disk(disk);
+        }
+        Ok(())
+    }
+
+    /// Sees that the disk has an attachment in use on the node.
+    fn attach(&self, disk: &mut Disk, node: &Node, claim: &Claim, offer: &Offer) -> Result<(), Refusal> {
+        let volume = self.volume(&claim.volume)?;
+        require(volume.disk == claim.disk && !volume.deleting, "a grant of a volume that has changed")?;
+        let at = disk.attachments.iter().position(|each| each.node.id == node.id());
+        let mut attachment = match at.map(|at| disk.attachments.remove(at)) {
+            Some(kept) if kept.is_on_node() => kept,
+            earlier => {
+                let is_idle = earlier.as_ref().is_none_or(|earlier| !earlier.blocks() && earlier.call.is_none());
+                require(is_idle, "a grant on a node that the disk is being detached from")?;
+                Attachment {
+                    id: offer.attachment,
+                    node: (&*node.facts).into(),
+                    external_node: offer.external_node.clone(),
+                    usage: claim.usage.clone(),
+                    needs_calls: offer.needs_calls,
+                    publish_context: (!offer.needs_calls).then(Properties::new),
+                    exposed: !offer.needs_calls,
+                    attach_sent: earlier.is_some(),
+                    attach_unanswered: earlier.is_some(),
+                    fencing: offer.fencing,
+                    fencing_index: self.index,
+                    release_after_frozen: volume.release_after_frozen,
+                    phase: Phase::Releasing,
+                    ..Attachment::default()
+                }
+            }
+        };
+        if attachment.phase != Phase::InUse {
+            self.enter(&mut attachment, Phase::InUse);
+        }
+        attachment.volume_context = volume.full_context();
+        (attachment.volume, attachment.secrets) = (volume.key, volume.secrets);
+        disk.attachments.push(attachment);
+        Ok(())
+    }
+
+    /// An attachment counts as a writer while one of its holders is. Without holders it stays as it was.
+    pub fn follow_holders(&self, disk: &mut Disk, node: NodeId) {
+        let holders = self.state.holders_of(&disk.id).filter(|(alloc, _)| alloc.node == node);
+        let read_only = holders.map(|(_, claim)| claim.usage.read_only).min();
+        if let Some(attachment) = disk.attachments.iter_mut().find(|each| each.node.id == node) {
+            attachment.usage.read_only = read_only.unwrap_or(attachment.usage.read_only);
+        }
+    }
+
+    pub fn step(&mut self, id: &DiskId, attachment: AttachmentId, step: Step) -> Result<(), Refusal> {
+        let mut disk = self.disk(id);
+        let is_calling = disk.call().is_some();
+        let at = disk.attachments.iter().position(|each| each.id == attachment);
+        let at = at.ok_or(Refusal::Illegal("a step for an unknown attachment"))?;
+        let attachment = &mut disk.attachments[at];
+        let node = attachment.node.id;
+        match step {
+            Step::Release => {
+                require(attachment.phase == Phase::InUse, "a release of what is not in use")?;
+                let phase = if attachment.exposed { Phase::Releasing } else { Phase::Detaching(Evidence::NeverStaged) };
+                self.enter(attachment, phase);
+            }
+            Step::Fence(evidence) => {
+                require(self.state.is_node_lost(node), "a fence of a node that holds its lease")?;
+                require(attachment.is_on_node() && suffices(evidence, attachment), "a fence without evidence")?;
+                return self.fence(disk, node, evidence);
+            }
+            Step::Call { id, kind, runner } => {
+                require(!is_calling, "two calls for one disk")?;
+                require(self.state.is_node_ready(runner), "a call by a lost node")?;
+                let wanted = if attachment.is_on_node() { CallKind::Attach } else { CallKind::Detach };
+                require(kind == wanted, "a call out of order")?;
+                attachment.call = Some(Call { id, kind, runner, started_at: self.at });
+                attachment.last_controller = Some(runner);
+            }
+            Step::Forget => {
+                let is_done = match attachment.phase {
+                    Phase::Detaching(_) => !attachment.owes_detach(),
+                    Phase::Remembered { swept, .. } => swept,
+                    Phase::InUse | Phase::Releasing => false,
+                };
+                require(is_done && attachment.call.is_none(), "an attachment forgotten before its detach")?;
+                disk.attachments.remove(at);
+            }
+            Step::SetFencing { mode, release_after_frozen } => {
+                if attachment.exposed && attachment.fencing != mode {
+                    attachment.former_fencing.insert(attachment.fencing);
+                }
+                (attachment.fencing, attachment.fencing_index) = (mode, self.index);
+                attachment.release_after_frozen = release_after_frozen;
+            }
+            Step::RequireCalls => (attachment.needs_calls, attachment.publish_context) = (true, None),
+        }
+        self.put_disk(disk);
+        Ok(())
+    }
+
+    /// Takes the disk from a lost node. Whatever held it there never resumes.
+    pub fn fence(&mut self, mut disk: Disk, id: NodeId, evidence: Evidence) -> Result<(), Refusal> {
+        let mut node = self.node(id)?;
+        let holders = self.state.holders_of(&disk.id).filter(|(alloc, _)| alloc.node == id);
+        for mut alloc in holders.map(|(alloc, _)| alloc.clone()).collect::<Vec<_>>() {
+            for claim in alloc.claims.iter_mut().filter(|claim| claim.disk == disk.id) {
+                claim.state = ClaimState::Fenced;
+            }
+            self.put_alloc(Allocation { stop: Some(StopReason::Fenced), ..alloc });
+        }
+        for attachment in disk.attachments.iter_mut().filter(|each| each.node.id == id) {
+            if attachment.exposed && attachment.is_on_node() {
+                node.stale_mounts.insert(disk.id.clone());
+            }
+            self.enter(attachment, Phase::Detaching(evidence));
+        }
+        disk.record(self.at, (&*node.facts).into(), Happening::Fenced(evidence));
+        self.put_disk(disk);
+        self.put_node(Node { last_fence: self.index, ..node });
+        Ok(())
+    }
+}
+
+/// Whether the evidence meets every mode that the node may be following. The margin is the leader's to count.
+fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
+    match evidence {
+        Evidence::NeverStaged => !attachment.exposed,
+        Evidence::LeaseEnded => attachment.fencing_modes().all(|mode| mode == Fencing::Lease),
+        Evidence::Storage => {
+            (attachment.owes_detach() || attachment.usage.read_only)
+                && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
+        }
+        Evidence::Unstaged | Evidence::Operator | Evidence::FenceCommand => false,
+    }
+}

@@ -1,0 +1,82 @@
+//! Applying commands. Each takes effect whole, or not at all.
+
+mod calls;
+mod collect;
+mod disks;
+mod exclusion;
+mod jobs;
+mod nodes;
+mod observe;
+mod plan;
+mod volumes;
+mod writer;
+
+use pannier_model::Timestamp;
+
+use self::writer::Writer;
+use crate::{Batch, Changes, Command, Refusal, State};
+
+impl State {
+    pub fn apply(&mut self, at: Timestamp, command: &Command) -> Result<Changes, Refusal> {
+        self.transact(|state| Writer::run(state, at, command))
+    }
+
+    pub fn apply_batch(&mut self, batch: &Batch) -> Result<Changes, Refusal> {
+        if batch.after != self.index {
+            return Err(Refusal::Outdated { expected: batch.after, found: self.index });
+        }
+        self.transact(|state| {
+            let mut changes = Changes::default();
+            for command in &batch.commands {
+                changes.absorb(Writer::run(state, batch.at, command)?);
+            }
+            Ok(changes)
+        })
+    }
+
+    fn transact(&mut self, work: impl FnOnce(&mut Self) -> Result<Changes, Refusal>) -> Result<Changes, Refusal> {
+        let mut next = self.clone();
+        let changes = work(&mut next)?;
+        *self = next;
+        Ok(changes)
+    }
+}
+
+impl Writer<'_> {
+    fn run(state: &mut State, at: Timestamp, command: &Command) -> Result<Changes, Refusal> {
+        state.index += 1;
+        let mut writer = Writer { index: state.index, state, at, changes: Changes::default() };
+        writer.dispatch(command)?;
+        for disk in &writer.changes.disks {
+            exclusion::check(writer.state, disk)?;
+        }
+        Ok(writer.changes)
+    }
+
+    fn dispatch(&mut self, command: &Command) -> Result<(), Refusal> {
+        match command {
+            Command::RegisterJob { spec, eval, check_index } => self.register_job(spec, *eval, *check_index),
+            Command::StopJob { job, purge, eval } => self.stop_job(job, *purge, *eval),
+            Command::Evaluate { job, trigger, eval } => self.evaluate(job, *trigger, *eval),
+            Command::Evict { allocs, why } => self.evict(allocs, *why),
+            Command::Plan(plan) => self.plan(plan),
+            Command::PutVolume(volume) => self.put_volume(volume),
+            Command::DeregisterVolume { volume, force } => self.deregister_volume(volume, *force),
+            Command::MarkDeleting { volume, deleting } => self.mark_deleting(volume, *deleting),
+            Command::RegisterNode { facts, lease } => self.register_node(facts, *lease),
+            Command::Observe { node, seen } => self.observe(*node, seen),
+            Command::SetLease { node, length } => self.set_lease(*node, *length),
+            Command::ConfirmLease { node, terms } => self.confirm_lease(*node, *terms),
+            Command::LoseNode(node) => self.lose_node(*node),
+            Command::FenceNode { node, loss, evidence } => self.fence_node(*node, *loss, *evidence),
+            Command::PurgeNode(node) => self.purge_node(*node),
+            Command::SetEligible { node, eligible } => self.set_eligible(*node, *eligible),
+            Command::StartDrain { node, drain } => self.start_drain(*node, drain),
+            Command::CancelDrain { node, mark_eligible } => self.end_drain(*node, true, *mark_eligible),
+            Command::FinishDrain(node) => self.end_drain(*node, false, false),
+            Command::Grant { alloc, offers } => self.grant(*alloc, offers),
+            Command::Step { disk, attachment, step } => self.step(disk, *attachment, *step),
+            Command::Collect(garbage) => garbage.iter().try_for_each(|each| self.collect(each)),
+        }
+    }
+}

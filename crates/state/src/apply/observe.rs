@@ -1,0 +1,129 @@
+//! What nodes report. Anything late, repeated or about another node's work is ignored.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use super::Writer;
+use crate::Refusal;
+
+impl Writer<'_> {
+    pub fn observe(&mut self, node: NodeId, seen: &[Observation]) -> Result<(), Refusal> {
+        let label = NodeLabel::from(&*self.node(node)?.facts);
+        for observation in seen {
+            match observation {
+                Observation::Alloc(id, report) => self.report(&label, *id, report),
+                Observation::Unstaged { disk, attachment, release } => {
+                    self.edit_attachment(disk, node, |this, each| {
+                        if (each.id, each.phase, each.phase_index) == (*attachment, Phase::Releasing, *release) {
+                            this.enter(each, Phase::Detaching(Evidence::Unstaged));
+                        }
+                    })
+                }
+                Observation::FencingConfirmed { disk, assignment } => self.edit_attachment(disk, node, |_, each| {
+                    if *assignment >= each.fencing_index {
+                        each.former_fencing.clear();
+                    }
+                }),
+                Observation::CallEnded { disk, call, outcome } => {
+                    let running = self.state.disk(disk).and_then(Disk::call);
+                    if running.is_some_and(|running| running.id == *call && running.runner == node) {
+                        self.end_call(disk, outcome);
+                    }
+                }
+                Observation::NodeCall { disk, kind, took, error } => {
+                    if let Some(mut disk) = self.state.disk(disk).cloned() {
+                        let called = Happening::Called { kind: *kind, took: *took, error: error.clone(), times: 1 };
+                        disk.record(self.at, label.clone(), called);
+                        self.put_disk(disk);
+                    }
+                }
+                Observation::StaleMounts { assignment, disks } => self.stale_mounts(node, *assignment, disks)?,
+                Observation::Returned { assignment } => self.returned(node, *assignment)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, node: &NodeLabel, id: AllocId, report: &Arc<AllocReport>) {
+        let is_news = |alloc: &Allocation| {
+            let goes_back = alloc.report.status.is_terminal() && !report.status.is_terminal();
+            alloc.node == node.id && !alloc.is_finished() && !goes_back && alloc.report != *report
+        };
+        let Some(mut alloc) = self.state.alloc(id).filter(|alloc| is_news(alloc)).cloned() else { return };
+        alloc.report = report.clone();
+        self.learn_plugins(&alloc);
+        let mut released = BTreeSet::new();
+        if alloc.is_finished() {
+            for claim in alloc.claims.iter_mut().filter(|claim| claim.state == ClaimState::Held) {
+                claim.state = ClaimState::Released;
+                released.insert(claim.disk.clone());
+            }
+        }
+        self.put_alloc(alloc);
+        for disk in &released {
+            let mut disk = self.disk(disk);
+            disk.record(self.at, node.clone(), Happening::Released(id));
+            self.follow_holders(&mut disk, node.id);
+            self.put_disk(disk);
+        }
+    }
+
+    fn learn_plugins(&mut self, alloc: &Allocation) {
+        for (task, config) in alloc.plugin_tasks() {
+            let Some(report) = alloc.report.tasks.get(&task.name).and_then(|task| task.plugin.as_ref()) else {
+                continue;
+            };
+            let blank = Plugin { id: config.id.clone(), create_index: self.index, ..Plugin::default() };
+            let known = self.state.plugin(&config.id).cloned().unwrap_or(blank);
+            let learnt = Plugin {
+                provider: report.provider.clone(),
+                version: report.version.clone(),
+                controller: report.controller.or(known.controller),
+                ..known.clone()
+            };
+            if learnt != known {
+                let plugin = Plugin { modify_index: self.index, modified_at: self.at, ..learnt };
+                self.state.plugins.insert(config.id.clone(), plugin.into());
+                let disks = self.state.disks().filter(|disk| disk.id.plugin == config.id);
+                self.changes.disks.extend(disks.map(|disk| disk.id.clone()));
+            }
+        }
+    }
+
+    fn stale_mounts(&mut self, id: NodeId, assignment: Index, mounted: &BTreeSet<DiskId>) -> Result<(), Refusal> {
+        let node = self.node(id)?;
+        if assignment < node.last_fence {
+            return Ok(());
+        }
+        // The node's own word is as good as the detach that was to cut it off.
+        for disk in node.stale_mounts.difference(mounted) {
+            self.edit_attachment(disk, id, |_, attachment| {
+                if attachment.phase == Phase::Detaching(Evidence::Storage) {
+                    attachment.phase = Phase::Detaching(Evidence::Unstaged);
+                }
+            });
+        }
+        self.put_node(Node { stale_mounts: mounted.clone(), ..node });
+        Ok(())
+    }
+
+    fn returned(&mut self, id: NodeId, assignment: Index) -> Result<(), Refusal> {
+        let mut node = self.node(id)?;
+        if node.loss.is_some_and(|loss| assignment >= loss.index.max(node.last_fence)) {
+            (node.loss, node.status_at) = (None, self.at);
+            self.note(&mut node, Subsystem::Cluster, "Node reregistered by heartbeat");
+            self.put_node(node);
+        }
+        Ok(())
+    }
+
+    fn edit_attachment(&mut self, disk: &DiskId, node: NodeId, edit: impl FnOnce(&Self, &mut Attachment)) {
+        let mut disk = self.disk(disk);
+        if let Some(attachment) = disk.attachments.iter_mut().find(|each| each.node.id == node) {
+            edit(self, attachment);
+            self.put_disk(disk);
+        }
+    }
+}

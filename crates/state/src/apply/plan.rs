@@ -1,0 +1,84 @@
+//! The scheduler's plans.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use super::Writer;
+use crate::refusal::require;
+use crate::{Plan, Refusal};
+
+impl Writer<'_> {
+    pub fn plan(&mut self, plan: &Plan) -> Result<(), Refusal> {
+        for &(id, reason) in &plan.stop {
+            let alloc = self.alloc(id)?;
+            self.put_alloc(Allocation { stop: alloc.stop.or(Some(reason)), ..alloc });
+        }
+        for &(id, disconnected_at) in &plan.disconnected {
+            let alloc = self.alloc(id)?;
+            // One that comes back is its slot's last allocation again.
+            let next = alloc.next.filter(|_| disconnected_at.is_some());
+            self.put_alloc(Allocation { disconnected_at, next, ..alloc });
+        }
+        if !plan.update.is_empty() || !plan.place.is_empty() {
+            let job = self.state.job(&plan.job).ok_or_else(|| Refusal::UnknownJob(plan.job.clone()))?.current.clone();
+            for &(id, deployment) in &plan.update {
+                let alloc = self.alloc(id)?;
+                require(job.spec.group(&alloc.group).is_some(), "an update to a version without the group")?;
+                self.put_alloc(Allocation { job: job.clone(), job_index: job.index, deployment, ..alloc });
+            }
+            for alloc in &plan.place {
+                self.place(alloc, &job)?;
+            }
+            self.check_slots(plan, &job)?;
+        }
+        for deployment in &plan.deployments {
+            self.put_deployment(deployment.clone());
+        }
+        for eval in &plan.evals {
+            self.put_eval(eval.clone());
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, alloc: &Allocation, job: &Arc<JobVersion>) -> Result<(), Refusal> {
+        let node = self.state.node(alloc.node).ok_or(Refusal::UnknownNode(alloc.node))?;
+        let (job_index, create_index, created_at) = (job.index, self.index, self.at);
+        let alloc = Allocation { job: job.clone(), job_index, create_index, created_at, ..alloc.clone() };
+        require(self.state.alloc(alloc.id).is_none(), "an allocation ID used twice")?;
+        require(job.spec.group(&alloc.group).is_some(), "a placement of an unknown group")?;
+        require(alloc.claims.iter().all(|claim| claim.state == ClaimState::Waiting), "a claim held without a grant")?;
+        let load = self.state.used_on(alloc.node).plus(alloc.capacity());
+        require(load.exceeds(node.facts.usable()).is_none(), "a placement beyond the node's capacity")?;
+        require(!alloc.ports.iter().any(|port| self.state.is_port_taken(alloc.node, port.host)), "a port given twice")?;
+        if let Some(previous) = alloc.previous.and_then(|id| self.alloc(id).ok()) {
+            self.put_alloc(Allocation { next: Some(alloc.id), ..previous });
+        }
+        self.put_alloc(alloc);
+        Ok(())
+    }
+
+    /// With `per_alloc`, two allocations in one slot would be two users of one disk.
+    fn check_slots(&self, plan: &Plan, job: &JobVersion) -> Result<(), Refusal> {
+        let mut taken = BTreeSet::new();
+        let per_node = job.spec.job_type.runs_on_every_node();
+        let mut running =
+            self.state.allocs_of(&plan.job).filter(|each| each.is_live() && each.disconnected_at.is_none());
+        let is_unique = running.all(|each| taken.insert((&each.group, each.slot, per_node.then_some(each.node))));
+        require(is_unique, "two allocations in one slot")
+    }
+
+    fn put_deployment(&mut self, mut deployment: Deployment) {
+        deployment.create_index = self.state.deployment(deployment.id).map_or(self.index, |old| old.create_index);
+        (deployment.modify_index, deployment.modified_at) = (self.index, self.at);
+        self.touch_job(&deployment.job);
+        self.changes.jobs.insert(deployment.job.clone());
+        if deployment.status == DeploymentStatus::Successful
+            && let Some(job) = self.state.jobs.get_mut(&deployment.job)
+        {
+            Arc::make_mut(job).stable.insert(deployment.job_version);
+        }
+        self.state.set_deployment(deployment.id, Some(deployment.into()));
+    }
+}

@@ -1,0 +1,129 @@
+//! Stores records, stamps them, and notes what that touches.
+
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use crate::assignment::alloc_order;
+use crate::{Changes, Refusal, State};
+
+/// One command's access to the state.
+pub(super) struct Writer<'a> {
+    pub state: &'a mut State,
+    pub at: Timestamp,
+    pub index: Index,
+    pub changes: Changes,
+}
+
+impl Writer<'_> {
+    pub fn alloc(&self, id: AllocId) -> Result<Allocation, Refusal> {
+        self.state.alloc(id).cloned().ok_or(Refusal::UnknownAlloc(id))
+    }
+
+    pub fn node(&self, id: NodeId) -> Result<Node, Refusal> {
+        self.state.node(id).cloned().ok_or(Refusal::UnknownNode(id))
+    }
+
+    pub fn disk(&self, id: &DiskId) -> Disk {
+        self.state.disk(id).cloned().unwrap_or_else(|| Disk { id: id.clone(), ..Disk::default() })
+    }
+
+    pub fn touch_job(&mut self, key: &JobKey) {
+        if self.state.job(key).is_some_and(|job| job.modify_index != self.index)
+            && let Some(job) = self.state.jobs.get_mut(key)
+        {
+            Arc::make_mut(job).modify_index = self.index;
+        }
+    }
+
+    pub fn put_alloc(&mut self, mut alloc: Allocation) {
+        if !alloc.is_live() {
+            for claim in alloc.claims.iter_mut().filter(|claim| claim.state == ClaimState::Waiting) {
+                claim.state = ClaimState::Released;
+            }
+        }
+        (alloc.modify_index, alloc.modified_at) = (self.index, self.at);
+        let new = Arc::new(alloc);
+        let old = self.state.set_alloc(new.id, Some(new.clone()));
+        let old = old.as_deref();
+        let job = new.job_key();
+        self.touch_job(&job);
+
+        let scheduling = |alloc: &Allocation| {
+            let health = alloc.health().map(|health| health.healthy);
+            (alloc.stop, alloc.evict, alloc.client_status(), alloc.is_finished(), alloc.job_index, health)
+        };
+        let is_rescheduled = old.map(scheduling) != Some(scheduling(&new));
+        if is_rescheduled {
+            self.changes.jobs.insert(job);
+        }
+        if old.is_none_or(|old| alloc_order(old) != alloc_order(&new) || old.is_finished() != new.is_finished()) {
+            self.changes.assignments.insert(new.node);
+        }
+        if is_rescheduled || old.is_some_and(|old| old.claims != new.claims) {
+            self.changes.disks.extend(new.claims.iter().map(|claim| claim.disk.clone()));
+        }
+        let has_ended = old.is_some_and(Allocation::is_live) && !new.is_live();
+        let plugins = |alloc: &Allocation| -> Vec<PluginReport> {
+            alloc.report.tasks.values().filter_map(|task| task.plugin.clone()).collect()
+        };
+        let plugins_differ = old.is_some_and(|old| plugins(old) != plugins(&new));
+        self.changes.plugins |= plugins_differ || (has_ended && new.plugin_tasks().next().is_some());
+        self.changes.room |= has_ended || plugins_differ;
+    }
+
+    pub fn put_node(&mut self, mut node: Node) {
+        node.modify_index = self.index;
+        let (id, new) = (node.id(), Arc::new(node));
+        let old = self.state.set_node(id, Some(new.clone()));
+        self.changes.nodes.insert(id);
+        self.changes.assignments.insert(id);
+
+        let standing = |node: &Node| (node.loss, node.purged, node.eligible, node.drain.is_some());
+        let is_same = old.as_deref().is_some_and(|old| {
+            standing(old) == standing(&new) && old.facts == new.facts && old.stale_mounts == new.stale_mounts
+        });
+        if !is_same {
+            for alloc in self.state.unfinished_on(id) {
+                self.changes.jobs.insert(alloc.job_key());
+                self.changes.disks.extend(alloc.claims.iter().map(|claim| claim.disk.clone()));
+            }
+            self.changes.jobs.extend(self.state.system_jobs().cloned());
+            self.changes.disks.extend(self.state.attachments_on(id).map(|(disk, _)| disk.clone()));
+            self.changes.room = true;
+            self.changes.plugins = true;
+        }
+    }
+
+    pub fn note(&self, node: &mut Node, subsystem: Subsystem, message: impl Into<String>) {
+        const EVENTS_KEPT: usize = 10;
+        let event = NodeEvent { at: self.at, subsystem, message: message.into(), index: self.index };
+        push_bounded(&mut node.events, event, EVENTS_KEPT);
+    }
+
+    pub fn put_disk(&mut self, mut disk: Disk) {
+        disk.modify_index = self.index;
+        let new = Arc::new(disk);
+        let old = self.state.set_disk(&new.id, Some(new.clone()));
+        let before = old.as_deref().map_or(&[][..], |old| &old.attachments);
+        if before == new.attachments {
+            return;
+        }
+        for attachment in before.iter().chain(&new.attachments) {
+            self.changes.assignments.insert(attachment.node.id);
+            self.changes.assignments.extend(attachment.call.map(|call| call.runner));
+        }
+        self.changes.disks.insert(new.id.clone());
+        // A waiter is granted all of its disks or none, so each of them depends on this one.
+        for (waiter, _) in self.state.waiters_for(&new.id) {
+            self.changes.disks.extend(waiter.claims.iter().map(|claim| claim.disk.clone()));
+        }
+        self.changes.plugins |= old.as_deref().and_then(Disk::call).is_some();
+        self.changes.room |= new.attachments.len() < before.len();
+    }
+
+    pub fn enter(&self, attachment: &mut Attachment, phase: Phase) {
+        (attachment.phase, attachment.phase_index, attachment.phase_since) = (phase, self.index, self.at);
+        attachment.failure = None;
+    }
+}

@@ -1,0 +1,174 @@
+//! Everything that can be asked of the state. These are stored in the log, so a variant or field is never renamed.
+
+use std::sync::Arc;
+
+use pannier_model::*;
+use serde::{Deserialize, Serialize};
+
+/// Commands that are committed together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    /// The index of the state from which the commands were decided. They apply to no other.
+    pub after: Index,
+    pub at: Timestamp,
+    pub commands: Vec<Command>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// With `check_index`, only if that is the index of the job's present version, or zero and there is none.
+    RegisterJob {
+        spec: Arc<Job>,
+        eval: EvalId,
+        check_index: Option<Index>,
+    },
+    StopJob {
+        job: JobKey,
+        purge: bool,
+        eval: EvalId,
+    },
+    /// Has the scheduler look at a job.
+    Evaluate {
+        job: JobKey,
+        trigger: Trigger,
+        eval: EvalId,
+    },
+    Evict {
+        allocs: Vec<AllocId>,
+        why: Eviction,
+    },
+    Plan(Box<Plan>),
+
+    /// Registers a volume, or replaces the user's part of one.
+    PutVolume(Box<Volume>),
+    /// With `force`, also while stopped allocations are still letting go of it. They do so as safely as ever.
+    DeregisterVolume {
+        volume: VolumeKey,
+        force: bool,
+    },
+    /// Closes a volume to claims before its disk is destroyed, or opens it again if that failed.
+    MarkDeleting {
+        volume: VolumeKey,
+        deleting: bool,
+    },
+
+    RegisterNode {
+        facts: Arc<NodeFacts>,
+        lease: Span,
+    },
+    Observe {
+        node: NodeId,
+        seen: Vec<Observation>,
+    },
+    SetLease {
+        node: NodeId,
+        length: Span,
+    },
+    /// The node's guard follows the terms of this index, so no longer lease is left.
+    ConfirmLease {
+        node: NodeId,
+        terms: Index,
+    },
+    LoseNode(NodeId),
+    /// Takes every disk from a lost node, on the word of an operator or the fence command.
+    FenceNode {
+        node: NodeId,
+        loss: Index,
+        evidence: Evidence,
+    },
+    PurgeNode(NodeId),
+    SetEligible {
+        node: NodeId,
+        eligible: bool,
+    },
+    StartDrain {
+        node: NodeId,
+        drain: Drain,
+    },
+    CancelDrain {
+        node: NodeId,
+        mark_eligible: bool,
+    },
+    FinishDrain(NodeId),
+
+    /// Grants all of an allocation's claims, with one offer for each disk.
+    Grant {
+        alloc: AllocId,
+        offers: Vec<Offer>,
+    },
+    Step {
+        disk: DiskId,
+        attachment: AttachmentId,
+        step: Step,
+    },
+
+    Collect(Vec<Garbage>),
+}
+
+/// What the scheduler wants for one job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub job: JobKey,
+    pub stop: Vec<(AllocId, StopReason)>,
+    /// Allocations that take on the job's present version while they run.
+    pub update: Vec<(AllocId, Option<DeploymentId>)>,
+    /// Allocations whose node has gone away, or come back.
+    pub disconnected: Vec<(AllocId, Option<Timestamp>)>,
+    pub place: Vec<Allocation>,
+    pub deployments: Vec<Deployment>,
+    pub evals: Vec<Evaluation>,
+}
+
+impl Plan {
+    pub fn touches_allocs(&self) -> bool {
+        !(self.stop.is_empty() && self.update.is_empty() && self.disconnected.is_empty() && self.place.is_empty())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.touches_allocs() && self.deployments.is_empty() && self.evals.is_empty()
+    }
+}
+
+/// How a disk is to be attached, unless it already is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub disk: DiskId,
+    pub attachment: AttachmentId,
+    pub external_node: ExternalNodeId,
+    pub needs_calls: bool,
+    pub fencing: Fencing,
+}
+
+/// One move in an attachment's life.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    /// Asks the node to unstage.
+    Release,
+    /// Takes the disk from a node that has not said that it let go.
+    Fence(Evidence),
+    Call {
+        id: CallId,
+        kind: CallKind,
+        runner: NodeId,
+    },
+    /// Drops an attachment that owes no detach.
+    Forget,
+    SetFencing {
+        mode: Fencing,
+        release_after_frozen: bool,
+    },
+    /// The plugin turned out to have a controller that attaches.
+    RequireCalls,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Garbage {
+    Alloc(AllocId),
+    Eval(EvalId),
+    Deployment(DeploymentId),
+    Job(JobKey),
+    Node(NodeId),
+    Plugin(PluginId),
+    Disk(DiskId),
+}

@@ -1,0 +1,124 @@
+//! Which plugins run where. All of it is computed from jobs and allocations, so it cannot drift.
+
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use crate::State;
+
+/// One plugin task of a live allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct PluginInstance<'a> {
+    pub alloc: &'a Allocation,
+    pub config: &'a CsiPluginConfig,
+    /// Set while it is healthy: it answers, and its node is ready.
+    pub report: Option<&'a PluginReport>,
+}
+
+impl<'a> PluginInstance<'a> {
+    pub fn is_controller(&self) -> bool {
+        self.config.plugin_type != PluginType::Node
+    }
+
+    pub fn is_node(&self) -> bool {
+        self.config.plugin_type != PluginType::Controller
+    }
+
+    pub fn healthy_controller(&self) -> Option<ControllerAbilities> {
+        self.report?.controller.filter(|_| self.is_controller())
+    }
+
+    pub fn healthy_node(&self) -> Option<&'a NodeAbilities> {
+        self.report?.node.as_ref().filter(|_| self.is_node())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PluginCounts {
+    pub controllers_healthy: u32,
+    pub controllers_expected: u32,
+    pub nodes_healthy: u32,
+    pub nodes_expected: u32,
+}
+
+pub(crate) fn declared_by(job: &Job) -> impl Iterator<Item = (&TaskGroup, &CsiPluginConfig)> {
+    let tasks = job.task_groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
+    tasks.filter_map(|(group, task)| Some((group, task.csi_plugin_config.as_ref()?)))
+}
+
+impl State {
+    pub fn plugin(&self, id: &PluginId) -> Option<&Plugin> {
+        self.plugins.get(id).map(Arc::as_ref)
+    }
+
+    pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.plugins.values().map(Arc::as_ref)
+    }
+
+    /// Oldest first.
+    pub fn instances_of<'a>(&'a self, plugin: &'a PluginId) -> impl Iterator<Item = PluginInstance<'a>> {
+        let allocs = self.plugin_allocs.of(plugin).filter_map(|&(_, id)| self.alloc(id));
+        allocs.flat_map(|alloc| self.instances_in(alloc)).filter(move |each| each.config.id == *plugin)
+    }
+
+    pub fn instances_on(&self, node: NodeId) -> impl Iterator<Item = PluginInstance<'_>> {
+        self.plugin_allocs_by_node.of(&node).filter_map(|&id| self.alloc(id)).flat_map(|alloc| self.instances_in(alloc))
+    }
+
+    fn instances_in<'a>(&'a self, alloc: &'a Allocation) -> impl Iterator<Item = PluginInstance<'a>> {
+        let is_ready = self.is_node_ready(alloc.node);
+        alloc.plugin_tasks().map(move |(task, config)| {
+            let report = alloc.report.tasks.get(&task.name).and_then(|task| task.plugin.as_ref());
+            PluginInstance { alloc, config, report: report.filter(|_| is_ready) }
+        })
+    }
+
+    /// What the node's plugin can do, if it is healthy.
+    pub fn node_plugin(&self, plugin: &PluginId, node: NodeId) -> Option<&NodeAbilities> {
+        self.instances_on(node).filter(|each| each.config.id == *plugin).find_map(|each| each.healthy_node())
+    }
+
+    fn declarations_of<'a>(
+        &'a self,
+        plugin: &'a PluginId,
+    ) -> impl Iterator<Item = (&'a Job, &'a TaskGroup, &'a CsiPluginConfig)> {
+        let jobs = self.jobs_by_plugin.of(plugin).filter_map(|key| self.job(key)).map(|job| job.current.spec.as_ref());
+        jobs.flat_map(|job| declared_by(job).map(move |(group, config)| (job, group, config)))
+            .filter(move |(.., config)| config.id == *plugin)
+    }
+
+    /// Whether a job that is not stopped runs a controller for the plugin.
+    pub fn expects_controller(&self, plugin: &PluginId) -> bool {
+        self.declarations_of(plugin).any(|(.., config)| config.plugin_type != PluginType::Node)
+    }
+
+    pub fn is_plugin_in_use(&self, plugin: &PluginId) -> bool {
+        let first = DiskId { plugin: plugin.clone(), ..DiskId::default() };
+        let mut disks = self.disks.range(first..).take_while(|(id, _)| id.plugin == *plugin);
+        self.jobs_by_plugin.of(plugin).next().is_some()
+            || self.plugin_allocs.of(plugin).next().is_some()
+            || disks.any(|(_, disk)| !disk.attachments.is_empty())
+            || self.volumes().any(|volume| volume.disk.plugin == *plugin)
+    }
+
+    /// A service is expected `count` times, and a system job wherever it is placed on a ready node.
+    pub fn plugin_counts(&self, plugin: &PluginId) -> PluginCounts {
+        let mut counts = PluginCounts::default();
+        let mut expect = |config: &CsiPluginConfig, count: u32| {
+            counts.controllers_expected += count * u32::from(config.plugin_type != PluginType::Node);
+            counts.nodes_expected += count * u32::from(config.plugin_type != PluginType::Controller);
+        };
+        for (job, group, config) in self.declarations_of(plugin) {
+            expect(config, if job.job_type.runs_on_every_node() { 0 } else { group.count });
+        }
+        for each in self.instances_of(plugin) {
+            let is_system = each.alloc.job.spec.job_type.runs_on_every_node();
+            expect(each.config, u32::from(is_system && self.is_node_ready(each.alloc.node)));
+        }
+        for each in self.instances_of(plugin) {
+            counts.controllers_healthy += u32::from(each.healthy_controller().is_some());
+            counts.nodes_healthy += u32::from(each.healthy_node().is_some());
+        }
+        counts
+    }
+}

@@ -1,0 +1,193 @@
+//! Reading the state.
+
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use crate::State;
+
+impl State {
+    /// The number of commands applied.
+    pub fn index(&self) -> Index {
+        self.index
+    }
+
+    pub fn job(&self, key: &JobKey) -> Option<&JobRecord> {
+        self.jobs.get(key).map(Arc::as_ref)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.jobs.values().map(Arc::as_ref)
+    }
+
+    /// Jobs that run on every node and are not stopped.
+    pub fn system_jobs(&self) -> impl Iterator<Item = &JobKey> {
+        self.system_jobs.of(&())
+    }
+
+    /// Jobs with an evaluation that is pending or blocked.
+    pub fn unsettled_jobs(&self) -> impl Iterator<Item = &JobKey> {
+        self.open_evals.iter().map(|(job, _)| job)
+    }
+
+    pub fn alloc(&self, id: AllocId) -> Option<&Allocation> {
+        self.allocs.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Allocation> {
+        self.allocs.range(ids).map(|(_, alloc)| alloc.as_ref())
+    }
+
+    /// Those of a purged job of the same name too.
+    pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Allocation> + use<'_> {
+        self.allocs_by_job.of(job).filter_map(|&id| self.alloc(id))
+    }
+
+    pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.allocs_by_node.of(&node).filter_map(|&id| self.alloc(id))
+    }
+
+    /// Those that may still have a process or a mount on the node.
+    pub fn unfinished_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.unfinished_by_node.of(&node).filter_map(|&id| self.alloc(id))
+    }
+
+    /// What the node's live allocations reserve.
+    pub fn used_on(&self, node: NodeId) -> Capacity {
+        self.used.get(&node).copied().unwrap_or_default()
+    }
+
+    pub fn is_port_taken(&self, node: NodeId, port: u16) -> bool {
+        self.ports.contains(node, port)
+    }
+
+    pub fn eval(&self, id: EvalId) -> Option<&Evaluation> {
+        self.evals.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn evals(&self, ids: impl RangeBounds<EvalId>) -> impl Iterator<Item = &Evaluation> {
+        self.evals.range(ids).map(|(_, eval)| eval.as_ref())
+    }
+
+    pub fn evals_of(&self, job: &JobKey) -> impl Iterator<Item = &Evaluation> + use<'_> {
+        self.evals_by_job.of(job).filter_map(|&id| self.eval(id))
+    }
+
+    /// Those that are pending or blocked.
+    pub fn open_evals_of(&self, job: &JobKey) -> impl Iterator<Item = &Evaluation> + use<'_> {
+        self.open_evals.of(job).filter_map(|&id| self.eval(id))
+    }
+
+    /// It says why some of the job cannot be placed.
+    pub fn blocked_eval(&self, job: &JobKey) -> Option<&Evaluation> {
+        self.open_evals_of(job).find(|eval| eval.status == EvalStatus::Blocked)
+    }
+
+    pub fn deployment(&self, id: DeploymentId) -> Option<&Deployment> {
+        self.deployments.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn deployments(&self, ids: impl RangeBounds<DeploymentId>) -> impl Iterator<Item = &Deployment> {
+        self.deployments.range(ids).map(|(_, deployment)| deployment.as_ref())
+    }
+
+    /// Oldest first.
+    pub fn deployments_of(&self, job: &JobKey) -> impl Iterator<Item = &Deployment> + use<'_> {
+        self.deployments_by_job.of(job).filter_map(|&(_, id)| self.deployment(id))
+    }
+
+    /// Also if it was purged.
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id).map(Arc::as_ref)
+    }
+
+    /// Purged ones too.
+    pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Node> {
+        self.nodes.range(ids).map(|(_, node)| node.as_ref())
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn is_node_ready(&self, id: NodeId) -> bool {
+        self.node(id).is_some_and(Node::is_ready)
+    }
+
+    pub fn is_node_lost(&self, id: NodeId) -> bool {
+        self.node(id).is_none_or(|node| node.loss.is_some())
+    }
+
+    pub fn draining_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.draining.of(&()).copied()
+    }
+
+    pub fn volume(&self, key: &VolumeKey) -> Option<&Volume> {
+        self.volumes.get(key).map(Arc::as_ref)
+    }
+
+    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.volumes.values().map(Arc::as_ref)
+    }
+
+    pub fn volumes_of(&self, disk: &DiskId) -> impl Iterator<Item = &Volume> + use<'_> {
+        self.volumes_by_disk.of(disk).filter_map(|key| self.volume(key))
+    }
+
+    pub fn disk(&self, id: &DiskId) -> Option<&Disk> {
+        self.disks.get(id).map(Arc::as_ref)
+    }
+
+    pub fn disks(&self) -> impl Iterator<Item = &Disk> {
+        self.disks.values().map(Arc::as_ref)
+    }
+
+    pub fn attachments_of(&self, disk: &DiskId) -> &[Attachment] {
+        self.disk(disk).map_or(&[], |disk| &disk.attachments)
+    }
+
+    pub fn attachments_on(&self, node: NodeId) -> impl Iterator<Item = (&DiskId, &Attachment)> {
+        self.disks_by_node.of(&node).filter_map(move |id| Some((id, self.disk(id)?.attachment_on(node)?)))
+    }
+
+    /// The attachments whose call the node's controller is running.
+    pub fn calls_run_by(&self, node: NodeId) -> impl Iterator<Item = (&DiskId, &Attachment)> {
+        let calling = |id| self.attachments_of(id).iter().find(|each| each.call.is_some());
+        self.calls_by_runner.of(&node).filter_map(move |id| Some((id, calling(id)?)))
+    }
+
+    /// The claims on a disk that are waiting or held, oldest first.
+    pub fn claims_on<'a>(&'a self, disk: &DiskId) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> + use<'a> {
+        let wanted = disk.clone();
+        let allocs = self.claimants.of(disk).filter_map(|&(_, id)| self.alloc(id));
+        let claims = allocs.flat_map(|alloc| alloc.claims.iter().map(move |claim| (alloc, claim)));
+        claims.filter(move |(_, claim)| claim.disk == wanted && claim.state.is_open())
+    }
+
+    pub fn holders_of<'a>(&'a self, disk: &DiskId) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> + use<'a> {
+        self.claims_on(disk).filter(|(_, claim)| claim.state == ClaimState::Held)
+    }
+
+    pub fn waiters_for<'a>(&'a self, disk: &DiskId) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> + use<'a> {
+        self.claims_on(disk).filter(|(_, claim)| claim.state == ClaimState::Waiting)
+    }
+
+    /// Whether a claim counts as a use of its volume. A fellow writer that was left on a lost node does not: its
+    /// attachment stands for it.
+    pub fn is_use(&self, alloc: &Allocation, claim: &Claim) -> bool {
+        let shares = claim.usage.capability.access == AccessMode::MultiNodeMultiWriter;
+        claim.state.is_open() && !(shares && !alloc.is_live() && self.is_node_lost(alloc.node))
+    }
+
+    /// The claims made through this volume, waiting or held. Every list and count of its users comes from here.
+    pub fn users_of<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> {
+        self.claims_on(&volume.disk).filter(|(alloc, claim)| claim.volume == volume.key && self.is_use(alloc, claim))
+    }
+
+    /// Whether the allocation's record can go without anything being forgotten that a release needs.
+    pub fn is_collectable(&self, alloc: &Allocation) -> bool {
+        let is_over = alloc.is_finished() || (!alloc.is_live() && self.is_node_lost(alloc.node));
+        is_over && !alloc.claims.iter().any(|claim| self.is_use(alloc, claim))
+    }
+}

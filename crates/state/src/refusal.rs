@@ -1,0 +1,75 @@
+//! Why a command changed nothing.
+
+use pannier_model::*;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("job {0} not found")]
+    UnknownJob(JobKey),
+    #[error("allocation {0} not found")]
+    UnknownAlloc(AllocId),
+    #[error("node {0} not found")]
+    UnknownNode(NodeId),
+    #[error("volume {0} not found")]
+    UnknownVolume(VolumeKey),
+    #[error("no CSI plugin named {0:?} was found; run its job first")]
+    UnknownPlugin(PluginId),
+    #[error("Enforcing job modify index {expected}: {}", match found {
+        Some(found) if *expected == 0 => format!("job already exists with job modify index {found}"),
+        Some(found) => format!("job exists with conflicting job modify index: {found}"),
+        None => "job does not exist".to_owned(),
+    })]
+    JobChanged { expected: Index, found: Option<Index> },
+    #[error("job {job} is a {was} job, and its type cannot change; purge it first")]
+    JobTypeChanged { job: JobKey, was: JobType },
+    #[error("volume {volume} is disk {disk}, which cannot change; deregister it first")]
+    DiskChanged { volume: VolumeKey, disk: DiskId },
+    #[error("volume {volume} is in use by allocation {} ({name})", alloc.short())]
+    VolumeInUse { volume: VolumeKey, alloc: AllocId, name: String },
+    #[error("volume {volume} is still attached to node {node}")]
+    VolumeAttached { volume: VolumeKey, node: NodeLabel },
+    #[error("volume {other} is the same disk as {volume}, and would lose its data; deregister one of them first")]
+    DiskShared { volume: VolumeKey, other: VolumeKey },
+    #[error("volume {0} is being deleted")]
+    VolumeDeleting(VolumeKey),
+    #[error("node {0} still holds its lease, so it may be writing; it can be fenced once it is down")]
+    NodeNotLost(NodeLabel),
+    #[error("node {0} is draining, so it cannot be made eligible")]
+    NodeDraining(NodeLabel),
+    #[error("disk {0} would have two users that exclude each other")]
+    TwoWriters(DiskId),
+    #[error("these commands were decided from state {expected}, but the state is at {found}")]
+    Outdated { expected: Index, found: Index },
+    /// A planner asked for something that its rules should have excluded.
+    #[error("illegal step: {0}")]
+    Illegal(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    NotFound,
+    Invalid,
+    Conflict,
+    Internal,
+}
+
+impl Refusal {
+    pub fn kind(&self) -> RefusalKind {
+        use Refusal::*;
+        match self {
+            UnknownJob(_) | UnknownAlloc(_) | UnknownNode(_) | UnknownVolume(_) => RefusalKind::NotFound,
+            UnknownPlugin(_) | JobTypeChanged { .. } | DiskChanged { .. } | NodeDraining(_) => RefusalKind::Invalid,
+            JobChanged { .. }
+            | VolumeInUse { .. }
+            | VolumeAttached { .. }
+            | DiskShared { .. }
+            | VolumeDeleting(_)
+            | NodeNotLost(_) => RefusalKind::Conflict,
+            TwoWriters(_) | Outdated { .. } | Illegal(_) => RefusalKind::Internal,
+        }
+    }
+}
+
+pub(crate) fn require(holds: bool, otherwise: &'static str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::Illegal(otherwise)) }
+}

@@ -1,0 +1,95 @@
+//! The state as plain lists, for storing. Indexes are rebuilt from the records.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use pannier_model::*;
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    index: Index,
+    /// Each once, however many jobs and allocations share it.
+    versions: Vec<Arc<JobVersion>>,
+    jobs: Vec<StoredJob>,
+    allocs: Vec<Arc<Allocation>>,
+    evals: Vec<Arc<Evaluation>>,
+    deployments: Vec<Arc<Deployment>>,
+    nodes: Vec<Arc<Node>>,
+    volumes: Vec<Arc<Volume>>,
+    plugins: Vec<Arc<Plugin>>,
+    disks: Vec<Arc<Disk>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredJob {
+    current: Index,
+    earlier: Vec<Index>,
+    stable: BTreeSet<u64>,
+    modify_index: Index,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the snapshot refers to job version {0}, which it does not hold")]
+pub struct BrokenSnapshot(Index);
+
+impl State {
+    pub fn snapshot(&self) -> Snapshot {
+        let of_jobs = self.jobs().flat_map(|job| job.earlier.iter().chain([&job.current]));
+        let versions: BTreeMap<_, _> =
+            of_jobs.chain(self.allocs(..).map(|alloc| &alloc.job)).map(|version| (version.index, version)).collect();
+        let stored = |job: &JobRecord| StoredJob {
+            current: job.current.index,
+            earlier: job.earlier.iter().map(|version| version.index).collect(),
+            stable: job.stable.clone(),
+            modify_index: job.modify_index,
+        };
+        Snapshot {
+            index: self.index,
+            versions: versions.into_values().cloned().collect(),
+            jobs: self.jobs().map(stored).collect(),
+            allocs: self.allocs.values().cloned().collect(),
+            evals: self.evals.values().cloned().collect(),
+            deployments: self.deployments.values().cloned().collect(),
+            nodes: self.nodes.values().cloned().collect(),
+            volumes: self.volumes.values().cloned().collect(),
+            plugins: self.plugins.values().cloned().collect(),
+            disks: self.disks.values().cloned().collect(),
+        }
+    }
+
+    pub fn restore(snapshot: Snapshot) -> Result<Self, BrokenSnapshot> {
+        let versions: BTreeMap<_, _> = snapshot.versions.into_iter().map(|version| (version.index, version)).collect();
+        let version = |index: Index| versions.get(&index).cloned().ok_or(BrokenSnapshot(index));
+        let mut state = Self { index: snapshot.index, ..Self::default() };
+        for StoredJob { current, earlier, stable, modify_index } in snapshot.jobs {
+            let earlier = earlier.into_iter().map(version).collect::<Result<_, _>>()?;
+            let job = JobRecord { current: version(current)?, earlier, stable, modify_index };
+            state.set_job(&job.current.spec.key(), Some(job.into()));
+        }
+        for mut alloc in snapshot.allocs {
+            Arc::make_mut(&mut alloc).job = version(alloc.job_index)?;
+            state.set_alloc(alloc.id, Some(alloc));
+        }
+        for eval in snapshot.evals {
+            state.set_eval(eval.id, Some(eval));
+        }
+        for deployment in snapshot.deployments {
+            state.set_deployment(deployment.id, Some(deployment));
+        }
+        for node in snapshot.nodes {
+            state.set_node(node.id(), Some(node));
+        }
+        for volume in snapshot.volumes {
+            state.set_volume(&volume.key.clone(), Some(volume));
+        }
+        for disk in snapshot.disks {
+            state.set_disk(&disk.id.clone(), Some(disk));
+        }
+        state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
+        Ok(state)
+    }
+}

@@ -1,0 +1,154 @@
+//! The records, and the indexes that are kept in step with them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use pannier_model::*;
+
+use crate::index::Links;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub(crate) index: Index,
+    pub(crate) jobs: OrdMap<JobKey, Arc<JobRecord>>,
+    pub(crate) allocs: OrdMap<AllocId, Arc<Allocation>>,
+    pub(crate) evals: OrdMap<EvalId, Arc<Evaluation>>,
+    pub(crate) deployments: OrdMap<DeploymentId, Arc<Deployment>>,
+    pub(crate) nodes: OrdMap<NodeId, Arc<Node>>,
+    pub(crate) volumes: OrdMap<VolumeKey, Arc<Volume>>,
+    pub(crate) plugins: OrdMap<PluginId, Arc<Plugin>>,
+    pub(crate) disks: OrdMap<DiskId, Arc<Disk>>,
+
+    pub(crate) allocs_by_job: Links<JobKey, AllocId>,
+    pub(crate) allocs_by_node: Links<NodeId, AllocId>,
+    pub(crate) unfinished_by_node: Links<NodeId, AllocId>,
+    /// Allocations with an open claim, oldest first.
+    pub(crate) claimants: Links<DiskId, (Index, AllocId)>,
+    /// Live allocations that run the plugin, oldest first.
+    pub(crate) plugin_allocs: Links<PluginId, (Index, AllocId)>,
+    pub(crate) plugin_allocs_by_node: Links<NodeId, AllocId>,
+    pub(crate) ports: Links<NodeId, u16>,
+    pub(crate) used: OrdMap<NodeId, Capacity>,
+    pub(crate) evals_by_job: Links<JobKey, EvalId>,
+    pub(crate) open_evals: Links<JobKey, EvalId>,
+    pub(crate) deployments_by_job: Links<JobKey, (Index, DeploymentId)>,
+    pub(crate) jobs_by_plugin: Links<PluginId, JobKey>,
+    pub(crate) system_jobs: Links<(), JobKey>,
+    pub(crate) draining: Links<(), NodeId>,
+    pub(crate) volumes_by_disk: Links<DiskId, VolumeKey>,
+    pub(crate) disks_by_node: Links<NodeId, DiskId>,
+    pub(crate) calls_by_runner: Links<NodeId, DiskId>,
+}
+
+/// What commands touched, so that the work they cause grows with that and not with the cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// The scheduler may now decide differently for these.
+    pub jobs: BTreeSet<JobKey>,
+    pub disks: BTreeSet<DiskId>,
+    /// Nodes whose own record changed.
+    pub nodes: BTreeSet<NodeId>,
+    /// Nodes that may have something else to do.
+    pub assignments: BTreeSet<NodeId>,
+    /// Something that could not be placed may fit now.
+    pub room: bool,
+    /// A plugin came, went or changed, or a call ended, so a stalled disk may move.
+    pub plugins: bool,
+}
+
+impl Changes {
+    pub fn absorb(&mut self, other: Self) {
+        self.jobs.extend(other.jobs);
+        self.disks.extend(other.disks);
+        self.nodes.extend(other.nodes);
+        self.assignments.extend(other.assignments);
+        self.room |= other.room;
+        self.plugins |= other.plugins;
+    }
+}
+
+fn swap<K: Ord + Clone, V>(table: &mut OrdMap<K, Arc<V>>, key: &K, new: Option<&Arc<V>>) -> Option<Arc<V>> {
+    match new {
+        Some(new) => table.insert(key.clone(), new.clone()),
+        None => table.remove(key),
+    }
+}
+
+/// Each stores a record, or removes it if given `None`.
+impl State {
+    pub(crate) fn set_job(&mut self, key: &JobKey, new: Option<Arc<JobRecord>>) {
+        let old = swap(&mut self.jobs, key, new.as_ref());
+        let (old, new) = (old.as_deref(), new.as_deref());
+        self.system_jobs.relink(old, new, |job| {
+            (job.current.spec.job_type.runs_on_every_node() && !job.current.stopped).then(|| ((), key.clone()))
+        });
+        self.jobs_by_plugin.relink(old, new, |job| {
+            let plugins = crate::plugins::declared_by(&job.current.spec).filter(|_| !job.current.stopped);
+            plugins.map(|(_, plugin)| (plugin.id.clone(), key.clone())).collect::<Vec<_>>()
+        });
+    }
+
+    pub(crate) fn set_alloc(&mut self, id: AllocId, new: Option<Arc<Allocation>>) -> Option<Arc<Allocation>> {
+        let before = swap(&mut self.allocs, &id, new.as_ref());
+        let (old, new) = (before.as_deref(), new.as_deref());
+        self.allocs_by_job.relink(old, new, |alloc| [(alloc.job_key(), id)]);
+        self.allocs_by_node.relink(old, new, |alloc| [(alloc.node, id)]);
+        self.unfinished_by_node.relink(old, new, |alloc| (!alloc.is_finished()).then_some((alloc.node, id)));
+        self.claimants.relink(old, new, |alloc| {
+            let open = alloc.claims.iter().filter(|claim| claim.state.is_open());
+            open.map(|claim| (claim.disk.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
+        });
+
+        let (old, new) = (old.filter(|alloc| alloc.is_live()), new.filter(|alloc| alloc.is_live()));
+        self.plugin_allocs.relink(old, new, |alloc| {
+            alloc.plugin_tasks().map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
+        });
+        self.plugin_allocs_by_node.relink(old, new, |alloc| alloc.plugin_tasks().next().map(|_| (alloc.node, id)));
+        self.ports.relink(old, new, |alloc| alloc.ports.iter().map(|port| (alloc.node, port.host)).collect::<Vec<_>>());
+        let [freed, taken] = [old, new].map(|alloc| alloc.map(Allocation::capacity).unwrap_or_default());
+        if let Some(node) = old.or(new).map(|alloc| alloc.node).filter(|_| freed != taken) {
+            let used = self.used_on(node).minus(freed).plus(taken);
+            if used == Capacity::default() {
+                self.used.remove(&node);
+            } else {
+                self.used.insert(node, used);
+            }
+        }
+        before
+    }
+
+    pub(crate) fn set_eval(&mut self, id: EvalId, new: Option<Arc<Evaluation>>) {
+        let old = swap(&mut self.evals, &id, new.as_ref());
+        let (old, new) = (old.as_deref(), new.as_deref());
+        self.evals_by_job.relink(old, new, |eval| [(eval.job.clone(), id)]);
+        self.open_evals.relink(old, new, |eval| (eval.status != EvalStatus::Complete).then(|| (eval.job.clone(), id)));
+    }
+
+    pub(crate) fn set_deployment(&mut self, id: DeploymentId, new: Option<Arc<Deployment>>) {
+        let old = swap(&mut self.deployments, &id, new.as_ref());
+        self.deployments_by_job
+            .relink(old.as_deref(), new.as_deref(), |each| [(each.job.clone(), (each.create_index, id))]);
+    }
+
+    pub(crate) fn set_node(&mut self, id: NodeId, new: Option<Arc<Node>>) -> Option<Arc<Node>> {
+        let old = swap(&mut self.nodes, &id, new.as_ref());
+        self.draining.relink(old.as_deref(), new.as_deref(), |node| node.drain.as_ref().map(|_| ((), id)));
+        old
+    }
+
+    pub(crate) fn set_volume(&mut self, key: &VolumeKey, new: Option<Arc<Volume>>) {
+        let old = swap(&mut self.volumes, key, new.as_ref());
+        self.volumes_by_disk.relink(old.as_deref(), new.as_deref(), |volume| [(volume.disk.clone(), key.clone())]);
+    }
+
+    pub(crate) fn set_disk(&mut self, id: &DiskId, new: Option<Arc<Disk>>) -> Option<Arc<Disk>> {
+        let before = swap(&mut self.disks, id, new.as_ref());
+        let (old, new) = (before.as_deref(), new.as_deref());
+        self.disks_by_node.relink(old, new, |disk| {
+            disk.attachments.iter().map(|each| (each.node.id, id.clone())).collect::<Vec<_>>()
+        });
+        self.calls_by_runner.relink(old, new, |disk| disk.call().map(|call| (call.runner, id.clone())));
+        before
+    }
+}
