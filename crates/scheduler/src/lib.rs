@@ -1,0 +1,50 @@
+//! Decides what runs where: state in, a plan out. It knows no clock and no socket.
+//!
+//! Every function is level-triggered. It works from what is, not from what happened, so calling it again does no harm
+//! and a missed event only costs time.
+
+mod collect;
+mod draft;
+mod drain;
+mod evals;
+mod place;
+mod rollout;
+mod slots;
+mod system;
+mod update;
+
+use pannier_model::*;
+use pannier_state::{Plan, State};
+
+pub use self::collect::{Retention, garbage};
+use self::draft::Draft;
+pub use self::drain::{DrainStep, drain_step};
+pub use self::system::SYSTEM_RETRY;
+
+/// The next changes that bring a job closer to its specification. Empty when there are none for now.
+pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> Plan {
+    let record = state.job(key);
+    let job = record.map(|record| &*record.current).filter(|job| !job.stopped);
+    let mut draft = Draft::new(state, key, alarm, dice);
+    let is_wanted = |alloc: &Allocation| {
+        job.is_some_and(|job| job.create_index == alloc.job.create_index && job.spec.group(&alloc.group).is_some())
+    };
+    let (wanted, surplus): (Vec<_>, Vec<_>) = state.allocs_of(key).partition(|alloc| is_wanted(alloc));
+    for alloc in surplus.into_iter().filter(|alloc| alloc.is_live()) {
+        draft.stop(alloc, StopReason::NotNeeded);
+    }
+    let mut rollout = rollout::Rollout::open(&mut draft, job);
+    if let Some(job) = job {
+        let mut placer = place::Placer::new(state, job, &wanted);
+        for group in &job.spec.task_groups {
+            let allocs: Vec<_> = wanted.iter().copied().filter(|alloc| alloc.group == group.name).collect();
+            if job.spec.job_type.runs_on_every_node() {
+                system::reconcile(&mut draft, &mut placer, job, group, &allocs);
+            } else {
+                slots::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &allocs);
+            }
+        }
+    }
+    let deployment = rollout.close(&mut draft, &wanted);
+    evals::record(draft, record.map(|record| &*record.current), deployment)
+}

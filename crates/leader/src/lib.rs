@@ -1,0 +1,211 @@
+//! All that a leader decides, as one function of the state, the requests and the time. No I/O.
+//!
+//! Requests and everything that follows from them go into one batch: a job is placed and granted its disks in the
+//! commit that registers it. Nothing takes effect before that batch is applied.
+
+mod agenda;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pannier_model::*;
+pub use pannier_scheduler::Retention;
+use pannier_scheduler::{DrainStep, drain_step, garbage, schedule};
+use pannier_state::{Batch, Changes, Command, Refusal, State};
+use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner};
+
+use self::agenda::{Agenda, Item};
+
+const SWEEP_INTERVAL: Span = Span::secs(10);
+/// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
+const BATCH_WEIGHT: usize = 2000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub retention: Retention,
+    pub collect_interval: Span,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { retention: Retention::default(), collect_interval: Span::minutes(5) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    Apply(Command),
+    /// Drops every record that is over, however young.
+    CollectNow,
+}
+
+pub struct Decision {
+    pub batch: Batch,
+    /// For each request, the index of its command. They hold once the batch is committed.
+    pub results: Vec<Result<Index, Refusal>>,
+    pub changes: Changes,
+    /// Lost nodes to run the fence command for, each with the index of its loss.
+    pub to_power_off: Vec<(NodeId, Index)>,
+    /// The state refused what a planner asked for. Each is a bug.
+    pub faults: Vec<(String, Refusal)>,
+}
+
+/// One leader's term. If a batch is not committed, it must be dropped.
+#[derive(Clone, Debug)]
+pub struct Leader {
+    settings: Settings,
+    dice: Dice,
+    agenda: Agenda,
+    stalled: BTreeSet<DiskId>,
+    /// When this leader learnt of each loss, which is no earlier than the lease ended.
+    lost_at: BTreeMap<NodeId, Uptime>,
+    powered_off_at: BTreeMap<NodeId, Uptime>,
+}
+
+/// A batch in the making, and the state as it would be afterwards.
+struct Round {
+    state: State,
+    now: Now,
+    weight: usize,
+    decision: Decision,
+}
+
+impl Leader {
+    pub fn new(state: &State, settings: Settings, now: Now, seed: u128) -> Self {
+        let mut agenda = Agenda::default();
+        agenda.add(state.jobs().map(|job| Item::Job(job.current.spec.key())));
+        for alloc in state.allocs(..).filter(|alloc| !alloc.is_finished()) {
+            agenda.add(
+                alloc.claims.iter().map(|claim| Item::Disk(claim.disk.clone())).chain([Item::Job(alloc.job_key())]),
+            );
+        }
+        agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Sweep]));
+        agenda.set_timer(&Item::Collect { forced: false }, Some(now.up + settings.collect_interval));
+        let lost_at = state.nodes(..).filter(|node| node.loss.is_some()).map(|node| (node.id(), now.up)).collect();
+        Self {
+            settings,
+            dice: Dice::new(seed),
+            agenda,
+            stalled: BTreeSet::new(),
+            lost_at,
+            powered_off_at: BTreeMap::new(),
+        }
+    }
+
+    /// When `decide` has to be called even if there is no request.
+    pub fn next_wake(&self, now: Uptime) -> Uptime {
+        self.agenda.next_at(now).unwrap_or(now + SWEEP_INTERVAL)
+    }
+
+    pub fn decide(&mut self, state: &State, now: Now, requests: Vec<Request>) -> Decision {
+        let batch = Batch { after: state.index(), at: now.wall, commands: Vec::new() };
+        let (results, changes, to_power_off, faults) = Default::default();
+        let decision = Decision { batch, results, changes, to_power_off, faults };
+        let mut round = Round { state: state.clone(), now, weight: 0, decision };
+        for request in requests {
+            let result = match request {
+                Request::Apply(command) => self.apply(&mut round, command),
+                Request::CollectNow => {
+                    self.agenda.add([Item::Collect { forced: true }]);
+                    Ok(round.state.index())
+                }
+            };
+            round.decision.results.push(result);
+        }
+        round.weight = 0;
+        while round.weight < BATCH_WEIGHT
+            && let Some(item) = self.agenda.take(now.up)
+        {
+            let mut alarm = Alarm::new(now.wall);
+            let command = self.look_at(&item, &mut round, &mut alarm);
+            self.agenda.set_timer(&item, alarm.rings_in().map(|wait| now.up + wait));
+            match command.map(|command| self.apply(&mut round, command)) {
+                Some(Ok(_)) => self.agenda.add([item]),
+                Some(Err(refusal)) => {
+                    self.agenda.set_timer(&item, Some(now.up + SWEEP_INTERVAL));
+                    round.decision.faults.push((format!("{item:?}"), refusal));
+                }
+                None => {}
+            }
+        }
+        round.decision
+    }
+
+    fn look_at(&mut self, item: &Item, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
+        let state = &round.state;
+        match item {
+            Item::Job(job) => {
+                let plan = schedule(state, job, alarm, &mut self.dice);
+                round.weight += plan.place.len() + plan.stop.len() + plan.update.len();
+                (!plan.is_empty()).then(|| Command::Plan(plan.into()))
+            }
+            Item::Disk(disk) => self.look_at_disk(disk, round, alarm),
+            Item::Drain(node) => match drain_step(state, *node, alarm)? {
+                DrainStep::Evict(allocs) => Some(Command::Evict { allocs, why: Eviction::Drain }),
+                DrainStep::Finish => Some(Command::FinishDrain(*node)),
+                DrainStep::Wait(_) => None,
+            },
+            Item::Sweep => {
+                self.wake(state, &Changes { room: true, ..Changes::default() });
+                alarm.has_waited(SWEEP_INTERVAL);
+                None
+            }
+            &Item::Collect { forced } => {
+                let retention = if forced { Retention::NONE } else { self.settings.retention };
+                alarm.has_waited(if forced { Span::ZERO } else { self.settings.collect_interval });
+                let garbage = garbage(state, retention, round.now.wall);
+                (!garbage.is_empty()).then_some(Command::Collect(garbage))
+            }
+        }
+    }
+
+    fn look_at_disk(&mut self, disk: &DiskId, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
+        let (state, now) = (&round.state, round.now.up);
+        let margin_left = |node| self.lost_at.get(&node).map_or(FENCE_MARGIN, |&lost_at| lost_at + FENCE_MARGIN - now);
+        match (Planner { state, alarm, dice: &mut self.dice, margin_left: &margin_left }).next_step(disk) {
+            DiskPlan::Do(command) => return Some(command),
+            DiskPlan::Settled => drop(self.stalled.remove(disk)),
+            DiskPlan::Stalled { overdue } => {
+                self.stalled.insert(disk.clone());
+                for node in overdue {
+                    let last_try = self.powered_off_at.get(&node);
+                    if last_try.is_none_or(|&last| alarm.has_waited(last + FENCE_COMMAND_WAIT - now))
+                        && let Some(loss) = state.node(node).and_then(|node| node.loss)
+                    {
+                        self.powered_off_at.insert(node, now);
+                        round.decision.to_power_off.push((node, loss.index));
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    fn apply(&mut self, round: &mut Round, command: Command) -> Result<Index, Refusal> {
+        let changes = round.state.apply(round.now.wall, &command)?;
+        round.decision.batch.commands.push(command);
+        round.weight += 1;
+        for &node in &changes.nodes {
+            if round.state.node(node).is_some_and(|node| node.loss.is_some()) {
+                self.lost_at.entry(node).or_insert(round.now.up);
+            } else {
+                self.lost_at.remove(&node);
+                self.powered_off_at.remove(&node);
+            }
+        }
+        self.wake(&round.state, &changes);
+        round.decision.changes.absorb(changes);
+        Ok(round.state.index())
+    }
+
+    fn wake(&mut self, state: &State, changes: &Changes) {
+        self.agenda.add(changes.jobs.iter().cloned().map(Item::Job));
+        self.agenda.add(changes.disks.iter().cloned().map(Item::Disk));
+        self.agenda.add(state.draining_nodes().map(Item::Drain));
+        if changes.room {
+            self.agenda.add(state.unsettled_jobs().cloned().map(Item::Job));
+        }
+        if changes.room || changes.plugins {
+            self.agenda.add(std::mem::take(&mut self.stalled).into_iter().map(Item::Disk));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which records are old enough to drop. Recovery never waits for this.
+
+use pannier_model::*;
+use pannier_state::{Garbage, State};
+
+/// How long each kind of record is kept once it is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    pub jobs: Span,
+    /// Evaluations and allocations.
+    pub evals: Span,
+    pub batch_evals: Span,
+    pub deployments: Span,
+    pub nodes: Span,
+    pub plugins: Span,
+}
+
+impl Retention {
+    /// What `system gc` asks for. It is negative, so that no clock that is behind keeps anything.
+    pub const NONE: Self = {
+        let none = Span(i64::MIN);
+        Self { jobs: none, evals: none, batch_evals: none, deployments: none, nodes: none, plugins: none }
+    };
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        let (hour, day) = (Span::hours(1), Span::hours(24));
+        Self { jobs: Span::hours(4), evals: hour, batch_evals: day, deployments: hour, nodes: day, plugins: hour }
+    }
+}
+
+/// Dropping these may free others, such as a job's plugin, for the next call.
+pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
+    let is_old = |since: Timestamp, kept: Span| now - since >= kept;
+    let of_evals = |job_type: JobType| if job_type.runs_to_completion() { keep.batch_evals } else { keep.evals };
+    let mut garbage = Vec::new();
+    for job in state.jobs().filter(|job| state.job_status(job) == JobStatus::Dead) {
+        let key = job.current.spec.key();
+        let may_go = job.current.stopped || job.current.spec.job_type.runs_to_completion();
+        let is_over = |alloc: &Allocation| state.is_collectable(alloc) && is_old(alloc.modified_at, keep.jobs);
+        if may_go && is_old(job.current.submitted_at, keep.jobs) && state.allocs_of(&key).all(is_over) {
+            garbage.extend(state.allocs_of(&key).map(|alloc| Garbage::Alloc(alloc.id)));
+            garbage.extend(state.evals_of(&key).map(|eval| Garbage::Eval(eval.id)));
+            garbage.extend(state.deployments_of(&key).map(|deployment| Garbage::Deployment(deployment.id)));
+            garbage.push(Garbage::Job(key));
+        }
+    }
+    for alloc in state.allocs(..).filter(|alloc| is_old(alloc.modified_at, of_evals(alloc.job.spec.job_type))) {
+        if state.is_collectable(alloc) && !decides_its_slot(state, alloc) {
+            garbage.push(Garbage::Alloc(alloc.id));
+        }
+    }
+    for eval in state.evals(..).filter(|eval| is_old(eval.modified_at, of_evals(eval.job_type))) {
+        if eval.status == EvalStatus::Complete {
+            garbage.push(Garbage::Eval(eval.id));
+        }
+    }
+    for each in state.deployments(..).filter(|each| is_old(each.modified_at, keep.deployments)) {
+        // Without its failed deployment, a bad version would go on to replace the rest.
+        let is_present = state.job(&each.job).is_some_and(|job| job.current.index == each.job_index);
+        if each.status != DeploymentStatus::Running && !is_present {
+            garbage.push(Garbage::Deployment(each.id));
+        }
+    }
+    for node in state.nodes(..).filter(|node| node.loss.is_some_and(|loss| node.purged || is_old(loss.at, keep.nodes)))
+    {
+        let has_disks = state.attachments_on(node.id()).any(|(_, each)| each.blocks());
+        if !has_disks && !state.unfinished_on(node.id()).any(Allocation::is_live) {
+            garbage.push(Garbage::Node(node.id()));
+        }
+    }
+    let old_plugins = state.plugins().filter(|plugin| is_old(plugin.modified_at, keep.plugins));
+    garbage.extend(
+        old_plugins.filter(|each| !state.is_plugin_in_use(&each.id)).map(|each| Garbage::Plugin(each.id.clone())),
+    );
+    let unattached = state.disks().filter(|disk| disk.attachments.is_empty());
+    let unnamed = unattached.filter(|disk| state.volumes_of(&disk.id).next().is_none());
+    garbage.extend(unnamed.map(|disk| Garbage::Disk(disk.id.clone())));
+    garbage
+}
+
+/// Whether the scheduler would do something else without this record, such as run finished work again.
+fn decides_its_slot(state: &State, alloc: &Allocation) -> bool {
+    let is_present = state.job(&alloc.job_key()).is_some_and(|job| job.current.index == alloc.job_index);
+    let holds_back = alloc.task_group().stop_after_client_disconnect.is_some() && !alloc.is_finished();
+    is_present && alloc.next.is_none() && (alloc.stop.is_none() || holds_back)
+}

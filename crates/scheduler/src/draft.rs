@@ -1,0 +1,142 @@
+//! A plan in the making, and the cluster as it would be if the plan were applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pannier_model::*;
+use pannier_state::{Plan, State};
+
+/// Keeps one log entry small. What is left over goes in the next plan.
+const PLACEMENTS_PER_PLAN: usize = 2000;
+
+pub(crate) struct Draft<'a> {
+    pub state: &'a State,
+    pub alarm: &'a mut Alarm,
+    pub dice: &'a mut Dice,
+    pub plan: Plan,
+    pub unplaced: BTreeMap<GroupName, Unplaced>,
+    /// Why the first change was made, for the record.
+    pub trigger: Option<Trigger>,
+    stopped: BTreeSet<AllocId>,
+    used: BTreeMap<NodeId, Capacity>,
+    /// Whether a port is taken, where the plan changes that.
+    ports: BTreeMap<(NodeId, u16), bool>,
+    claims: BTreeMap<DiskId, Vec<(NodeId, Usage)>>,
+}
+
+/// Where a live allocation stands with its node.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Presence {
+    Here,
+    /// Its node is lost, and it is allowed to run on.
+    Away,
+    Back,
+    Lost,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(state: &'a State, job: &JobKey, alarm: &'a mut Alarm, dice: &'a mut Dice) -> Self {
+        Self {
+            state,
+            alarm,
+            dice,
+            plan: Plan { job: job.clone(), ..Plan::default() },
+            unplaced: BTreeMap::new(),
+            trigger: None,
+            stopped: BTreeSet::new(),
+            used: BTreeMap::new(),
+            ports: BTreeMap::new(),
+            claims: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.plan.place.len() >= PLACEMENTS_PER_PLAN
+    }
+
+    pub fn because(&mut self, trigger: Trigger) {
+        self.trigger.get_or_insert(trigger);
+    }
+
+    pub fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
+        if !self.stopped.insert(alloc.id) {
+            return;
+        }
+        let is_lost = alloc.is_live() && !self.state.is_node_ready(alloc.node);
+        let reason = if is_lost { StopReason::NodeLost } else { reason };
+        self.because(match reason {
+            StopReason::NodeLost | StopReason::Fenced | StopReason::Reconnected => Trigger::NodeUpdate,
+            StopReason::Migrated if alloc.evict == Some(Eviction::Operator) => Trigger::AllocStop,
+            StopReason::Migrated => Trigger::NodeDrain,
+            StopReason::Rescheduled => Trigger::AllocFailure,
+            StopReason::Updated | StopReason::NotNeeded => Trigger::RollingUpdate,
+        });
+        self.plan.stop.push((alloc.id, reason));
+        if alloc.is_live() {
+            self.used.insert(alloc.node, self.used_on(alloc.node).minus(alloc.capacity()));
+            self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.host), false)));
+        }
+    }
+
+    pub fn place(&mut self, alloc: Allocation, need: Capacity) {
+        self.used.insert(alloc.node, self.used_on(alloc.node).plus(need));
+        self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.host), true)));
+        for claim in &alloc.claims {
+            self.claims.entry(claim.disk.clone()).or_default().push((alloc.node, claim.usage.clone()));
+        }
+        self.plan.place.push(alloc);
+    }
+
+    /// Notes what has become of a live allocation's node, and stops the allocation if it is lost with it.
+    pub fn check_presence(&mut self, alloc: &Allocation) -> Presence {
+        let node = self.state.node(alloc.node).filter(|node| !node.purged);
+        if node.is_some_and(Node::is_ready) {
+            return if alloc.disconnected_at.is_some() { Presence::Back } else { Presence::Here };
+        }
+        let may_run_on = node.is_some() && alloc.report.status == ClientStatus::Running;
+        let since = alloc.disconnected_at.unwrap_or(self.alarm.now());
+        match alloc.task_group().max_client_disconnect {
+            Some(limit) if may_run_on && !self.alarm.has_reached(since + limit) => {
+                if alloc.disconnected_at.is_none() {
+                    self.because(Trigger::NodeUpdate);
+                    self.plan.disconnected.push((alloc.id, Some(since)));
+                }
+                Presence::Away
+            }
+            _ => {
+                self.stop(alloc, StopReason::NodeLost);
+                Presence::Lost
+            }
+        }
+    }
+
+    pub fn reconnect(&mut self, alloc: &Allocation) {
+        self.because(Trigger::NodeUpdate);
+        self.plan.disconnected.push((alloc.id, None));
+    }
+
+    pub fn stays(&self, alloc: &Allocation) -> bool {
+        alloc.is_live() && !self.stopped.contains(&alloc.id)
+    }
+
+    pub fn used_on(&self, node: NodeId) -> Capacity {
+        self.used.get(&node).copied().unwrap_or_else(|| self.state.used_on(node))
+    }
+
+    pub fn is_port_taken(&self, node: NodeId, port: u16) -> bool {
+        self.ports.get(&(node, port)).copied().unwrap_or_else(|| self.state.is_port_taken(node, port))
+    }
+
+    pub fn planned_claims(&self, disk: &DiskId) -> &[(NodeId, Usage)] {
+        self.claims.get(disk).map_or(&[], Vec::as_slice)
+    }
+
+    /// The disks that the plan brings to a node.
+    pub fn planned_disks_on(&self, node: NodeId) -> impl Iterator<Item = &DiskId> {
+        self.claims.iter().filter(move |(_, users)| users.iter().any(|(on, _)| *on == node)).map(|(disk, _)| disk)
+    }
+
+    /// The first failure in a group gives the reasons, and the rest are counted.
+    pub fn fail(&mut self, group: &GroupName, why: Unplaced) {
+        self.unplaced.entry(group.clone()).or_insert(why).count += 1;
+    }
+}

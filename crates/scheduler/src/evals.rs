@@ -1,0 +1,35 @@
+//! Evaluations: the record of a plan that Nomad's tools follow.
+
+use pannier_model::*;
+use pannier_state::Plan;
+
+use crate::draft::Draft;
+
+/// Completes the job's pending evaluations, and keeps one blocked for as long as something cannot be placed.
+pub(crate) fn record(draft: Draft, job: Option<&JobVersion>, deployment: Option<DeploymentId>) -> Plan {
+    let Draft { state, dice, mut plan, unplaced, trigger, .. } = draft;
+    let mut new = |trigger| job.map(|job| Evaluation::new(EvalId::from_bits(dice.id()), job, trigger));
+    let (mut done, blocked): (Vec<_>, Vec<_>) =
+        state.open_evals_of(&plan.job).cloned().partition(|eval| eval.status == EvalStatus::Pending);
+
+    let mut blocked = blocked.into_iter().next();
+    if unplaced.is_empty() {
+        done.extend(blocked.take());
+    } else if let Some(eval) = blocked.take().or_else(|| new(Trigger::QueuedAllocs)) {
+        blocked = Some(Evaluation { status: EvalStatus::Blocked, unplaced: unplaced.clone(), ..eval });
+    }
+    if done.is_empty() && plan.touches_allocs() {
+        done.extend(new(trigger.unwrap_or(Trigger::NodeUpdate)));
+    }
+    if let Some(cause) = done.iter().max_by_key(|eval| eval.create_index) {
+        for alloc in &mut plan.place {
+            alloc.eval = cause.id;
+        }
+    }
+    for eval in done {
+        let (status, blocked) = (EvalStatus::Complete, blocked.as_ref().map(|blocked| blocked.id));
+        plan.evals.push(Evaluation { status, blocked, deployment, unplaced: unplaced.clone(), ..eval });
+    }
+    plan.evals.extend(blocked.filter(|blocked| state.eval(blocked.id) != Some(blocked)));
+    plan
+}

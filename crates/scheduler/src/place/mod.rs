@@ -1,0 +1,305 @@
+//! Finding a node for one allocation.
+
+mod compare;
+mod disks;
+mod ports;
+mod score;
+mod suit;
+
+use std::collections::BTreeMap;
+
+use pannier_model::*;
+use pannier_state::State;
+
+use self::compare::Comparer;
+use crate::draft::Draft;
+
+/// With affinities or spreads, the best node is rarely among the first few.
+const SAMPLE_WITH_PREFERENCES: usize = 100;
+const RESCHEDULES_KEPT: usize = 5;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub group: &'a TaskGroup,
+    pub slot: u32,
+    pub deployment: Option<DeploymentId>,
+    pub previous: Option<&'a Allocation>,
+    /// `previous` still runs, and is stopped if this is placed.
+    pub replaces: bool,
+}
+
+impl<'a> Request<'a> {
+    fn replaced(&self) -> Option<&'a Allocation> {
+        self.previous.filter(|_| self.replaces)
+    }
+}
+
+/// Why a node cannot take an allocation.
+enum Misfit {
+    Filtered(String),
+    Exhausted(String),
+}
+
+struct Fit<'a> {
+    node: &'a Node,
+    ports: Vec<PortBinding>,
+    /// What would be reserved on the node.
+    load: Capacity,
+}
+
+/// Places the allocations of one job.
+pub(crate) struct Placer<'a> {
+    state: &'a State,
+    job: &'a JobVersion,
+    /// The job's live allocations by node, with those of the plan as `None`.
+    siblings: BTreeMap<NodeId, Vec<(&'a GroupName, Option<&'a Allocation>)>>,
+    /// Nodes that take work, in the job's pool and datacenters. Listed when first needed.
+    candidates: Option<Vec<&'a Node>>,
+    objections: BTreeMap<(&'a GroupName, NodeId), Option<String>>,
+    comparer: Comparer,
+    /// Where the next sample starts.
+    cursor: Option<usize>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(state: &'a State, job: &'a JobVersion, allocs: &[&'a Allocation]) -> Self {
+        let mut siblings: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for &alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
+            siblings.entry(alloc.node).or_default().push((&alloc.group, Some(alloc)));
+        }
+        let (objections, comparer) = Default::default();
+        Self { state, job, siblings, candidates: None, objections, comparer, cursor: None }
+    }
+
+    fn candidates(&mut self) -> &[&'a Node] {
+        let (state, job) = (self.state, self.job);
+        let is_candidate = |node: &&Node| node.takes_work() && suit::is_in_scope(&job.spec, &node.facts);
+        self.candidates.get_or_insert_with(|| state.nodes(..).filter(is_candidate).collect())
+    }
+
+    /// What rules the node out for the group, whatever else runs there.
+    fn objection(&mut self, group: &'a TaskGroup, node: &Node) -> Option<&String> {
+        let entry = self.objections.entry((&group.name, node.id()));
+        entry.or_insert_with(|| suit::objection(&self.job.spec, group, &node.facts, &mut self.comparer)).as_ref()
+    }
+
+    pub fn still_suits(&mut self, group: &'a TaskGroup, node: NodeId) -> bool {
+        let node = self.state.node(node).filter(|node| suit::is_in_scope(&self.job.spec, &node.facts));
+        node.is_some_and(|node| self.objection(group, node).is_none())
+    }
+
+    pub fn suitable_nodes(&mut self, group: &'a TaskGroup) -> Vec<NodeId> {
+        let candidates = self.candidates().to_vec();
+        candidates.into_iter().filter(|node| self.objection(group, node).is_none()).map(Node::id).collect()
+    }
+
+    /// Adds the allocation to the plan, or else the reasons against it.
+    pub fn place(&mut self, draft: &mut Draft, request: Request<'a>) -> bool {
+        let differs_by_slot = request.replaces || request.group.volumes.values().any(|volume| volume.per_alloc);
+        if !differs_by_slot && draft.unplaced.contains_key(&request.group.name) {
+            draft.fail(&request.group.name, Unplaced::default());
+            return false;
+        }
+        let mut why = Unplaced::default();
+        let claims = disks::claims(self.state, &self.job.spec, &request);
+        let fit = match &claims {
+            Ok(claims) => {
+                self.preferred(draft, &request, claims).or_else(|| self.best(draft, &request, claims, &mut why))
+            }
+            Err(problem) => {
+                for node in self.candidates() {
+                    why.exclude(node, Misfit::Filtered(problem.clone()));
+                }
+                why.filtered.entry(problem.clone()).or_default();
+                None
+            }
+        };
+        match (fit, claims) {
+            (Some(fit), Ok(claims)) => self.commit(draft, &request, fit, claims),
+            _ => {
+                draft.fail(&request.group.name, why);
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn place_on(&mut self, draft: &mut Draft, request: Request<'a>, node: NodeId) -> bool {
+        let Some(node) = self.state.node(node) else { return false };
+        let claims = disks::claims(self.state, &self.job.spec, &request).map_err(Misfit::Filtered);
+        match claims.and_then(|claims| Ok((self.fit(draft, &request, &claims, node)?, claims))) {
+            Ok((fit, claims)) => {
+                self.commit(draft, &request, fit, claims);
+                true
+            }
+            Err(misfit) => {
+                let why = draft.unplaced.entry(request.group.name.clone()).or_default();
+                why.count += 1;
+                why.exclude(node, misfit);
+                false
+            }
+        }
+    }
+
+    /// The node that has the disks already, or the sticky data, if it fits.
+    fn preferred(&mut self, draft: &mut Draft, request: &Request<'a>, claims: &[Claim]) -> Option<Fit<'a>> {
+        let state = self.state;
+        let tied = claims.iter().filter(|claim| claim.usage.excludes(&claim.usage, false));
+        let attached = tied.flat_map(|claim| state.attachments_of(&claim.disk)).filter(|each| each.is_on_node());
+        let stays_put = request.group.ephemeral_disk.sticky || (request.replaces && !claims.is_empty());
+        let previous = request.previous.filter(|_| stays_put).map(|previous| previous.node);
+        let failed_on =
+            request.previous.filter(|each| each.report.status == ClientStatus::Failed).map(|each| each.node);
+        let attached = attached.map(|each| each.node.id).filter(|node| Some(*node) != failed_on);
+        let job = &self.job.spec;
+        let nodes = attached.chain(previous).filter_map(|node| state.node(node));
+        let mut nodes = nodes.filter(|node| node.takes_work() && suit::is_in_scope(job, &node.facts));
+        nodes.find_map(|node| self.fit(draft, request, claims, node).ok())
+    }
+
+    /// The best of a sample. Only when nothing fits is every node looked at.
+    fn best(
+        &mut self,
+        draft: &mut Draft,
+        request: &Request<'a>,
+        claims: &[Claim],
+        why: &mut Unplaced,
+    ) -> Option<Fit<'a>> {
+        let count = self.candidates().len();
+        let mut wanted = match score::has_preferences(&self.job.spec, request.group) {
+            true => SAMPLE_WITH_PREFERENCES,
+            false => count.next_power_of_two().ilog2().max(2) as usize,
+        };
+        let start = *self.cursor.get_or_insert_with(|| draft.dice.below(count as u64) as usize);
+        let mut best: Option<(f64, Fit)> = None;
+        for at in (start..start + count).map(|at| at % count) {
+            let node = self.candidates()[at];
+            match self.fit(draft, request, claims, node) {
+                Ok(fit) => {
+                    let score = self.score(draft, request, &fit);
+                    if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                        best = Some((score, fit));
+                    }
+                    wanted -= 1;
+                }
+                Err(misfit) => why.exclude(node, misfit),
+            }
+            if wanted == 0 {
+                self.cursor = Some(at + 1);
+                break;
+            }
+        }
+        best.map(|(_, fit)| fit)
+    }
+
+    fn fit(
+        &mut self,
+        draft: &mut Draft,
+        request: &Request<'a>,
+        claims: &[Claim],
+        node: &'a Node,
+    ) -> Result<Fit<'a>, Misfit> {
+        if let Some(objection) = self.objection(request.group, node) {
+            return Err(Misfit::Filtered(objection.clone()));
+        }
+        self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
+        disks::check(draft, request, claims, node.id())?;
+        let replaced = request.replaced().filter(|old| old.node == node.id());
+        let freed = replaced.map(Allocation::capacity).unwrap_or_default();
+        let load = draft.used_on(node.id()).minus(freed).plus(Capacity::needed_by(request.group));
+        if let Some(dimension) = load.exceeds(node.facts.usable()) {
+            return Err(Misfit::Exhausted(dimension.into()));
+        }
+        let ports = ports::assign(draft, request.group, &node.facts, replaced).map_err(Misfit::Exhausted)?;
+        Ok(Fit { node, ports, load })
+    }
+
+    /// How many of the job's allocations would share the node with this one: those of `group`, or all.
+    fn neighbours(&self, draft: &Draft, request: &Request, node: NodeId, group: Option<&GroupName>) -> usize {
+        let replaced = request.replaced().map(|old| old.id);
+        let stays = |alloc: &Allocation| draft.stays(alloc) && Some(alloc.id) != replaced;
+        let siblings = self.siblings.get(&node).into_iter().flatten();
+        siblings.filter(|(of, alloc)| group.is_none_or(|group| group == *of) && alloc.is_none_or(stays)).count()
+    }
+
+    /// The same, for each value that `attribute` has among the nodes.
+    fn neighbours_by(
+        &self,
+        draft: &Draft,
+        request: &Request,
+        attribute: &str,
+        group: Option<&GroupName>,
+    ) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for node in self.siblings.keys().filter_map(|&node| self.state.node(node)).filter(|node| node.is_ready()) {
+            if let Some(value) = compare::resolve(attribute, &node.facts) {
+                *counts.entry(value).or_default() += self.neighbours(draft, request, node.id(), group);
+            }
+        }
+        counts
+    }
+
+    fn check_distinct(&self, draft: &Draft, request: &Request, node: &Node) -> Result<(), String> {
+        let of_job = self.job.spec.constraints.iter().map(|constraint| (constraint, None));
+        let of_group = request.group.constraints.iter().map(|constraint| (constraint, Some(&request.group.name)));
+        for (Constraint { l_target: attribute, operand, r_target: limit }, group) in of_job.chain(of_group) {
+            if operand == "distinct_hosts" && limit != "false" && self.neighbours(draft, request, node.id(), group) > 0
+            {
+                return Err(operand.clone());
+            }
+            if operand == "distinct_property" {
+                let value =
+                    compare::resolve(attribute, &node.facts).ok_or(format!("missing property {attribute:?}"))?;
+                let used = self.neighbours_by(draft, request, attribute, group).remove(&value).unwrap_or(0);
+                if used >= limit.parse().unwrap_or(1) {
+                    return Err(format!("distinct_property: {attribute}={value} used by {used} allocs"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, draft: &mut Draft, request: &Request<'a>, fit: Fit, claims: Vec<Claim>) {
+        let mut reschedules = Vec::new();
+        if let Some(failed) = request.previous.filter(|previous| previous.job_index == self.job.index)
+            && let Some(delay) = failed.reschedule_delay()
+        {
+            let attempts = request.group.reschedule_policy.as_ref().map_or(0, |policy| policy.attempts as usize);
+            let entry = Reschedule { at: draft.alarm.now(), alloc: failed.id, node: failed.node, delay };
+            reschedules.clone_from(&failed.reschedules);
+            push_bounded(&mut reschedules, entry, attempts.max(RESCHEDULES_KEPT));
+        }
+        // The old one's room and ports are freed first, since the new one may take them.
+        if let Some(old) = request.replaced() {
+            draft.stop(old, StopReason::Updated);
+        }
+        let alloc = Allocation {
+            id: AllocId::from_bits(draft.dice.id()),
+            group: request.group.name.clone(),
+            slot: request.slot,
+            node: fit.node.id(),
+            deployment: request.deployment,
+            previous: request.previous.map(|previous| previous.id),
+            ports: fit.ports,
+            claims,
+            reschedules,
+            ..Allocation::default()
+        };
+        self.siblings.entry(alloc.node).or_default().push((&request.group.name, None));
+        draft.place(alloc, Capacity::needed_by(request.group));
+    }
+}
+
+trait Exclude {
+    fn exclude(&mut self, node: &Node, misfit: Misfit);
+}
+
+impl Exclude for Unplaced {
+    fn exclude(&mut self, node: &Node, misfit: Misfit) {
+        *self.nodes_available.entry(node.facts.datacenter.clone()).or_default() += 1;
+        *match misfit {
+            Misfit::Filtered(rule) => self.filtered.entry(rule).or_default(),
+            Misfit::Exhausted(dimension) => self.exhausted.entry(dimension).or_default(),
+        } += 1;
+    }
+}

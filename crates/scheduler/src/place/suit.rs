@@ -1,0 +1,53 @@
+//! Whether a node could ever run a group.
+
+use pannier_model::*;
+
+use super::compare::Comparer;
+
+pub(super) fn is_in_scope(job: &Job, node: &NodeFacts) -> bool {
+    (job.node_pool == "all" || job.node_pool == node.pool)
+        && job.datacenters.iter().any(|pattern| matches_glob(pattern, &node.datacenter))
+}
+
+fn matches_glob(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    for part in parts {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last)
+}
+
+/// The first rule that the node breaks.
+pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
+    let of_tasks = group.tasks.iter().flat_map(|task| &task.constraints);
+    let constraints = job.constraints.iter().chain(&group.constraints).chain(of_tasks);
+    let mut of_node = constraints.filter(|each| !each.operand.starts_with("distinct_"));
+    if let Some(broken) = of_node.find(|each| !comparer.holds(&each.l_target, &each.operand, &each.r_target, node)) {
+        return Some(broken.to_string());
+    }
+    let lacks = |task: &&Task| !node.drivers.get(&task.driver).is_some_and(|driver| driver.healthy);
+    group.tasks.iter().find(lacks).map(|task| format!("missing driver {:?}", task.driver))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches_glob;
+
+    #[test]
+    fn a_star_in_a_datacenter_matches_anything() {
+        for (pattern, matches) in [
+            ("*", true),
+            ("eu-1", true),
+            ("eu", false),
+            ("eu-*", true),
+            ("*-2", false),
+            ("e*-*1", true),
+            ("eu-1*1", false),
+        ] {
+            assert_eq!(matches_glob(pattern, "eu-1"), matches, "{pattern}");
+        }
+    }
+}

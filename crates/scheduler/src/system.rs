@@ -1,0 +1,81 @@
+//! System jobs: a group has one allocation on every node that suits it.
+
+use std::collections::BTreeMap;
+
+use pannier_model::*;
+
+use crate::draft::{Draft, Presence};
+use crate::place::{Placer, Request};
+use crate::update::needs_new_tasks;
+
+/// A failed system allocation is tried again after this long. It may be the plugin that every volume there needs.
+pub const SYSTEM_RETRY: Span = Span::secs(30);
+
+pub(crate) fn reconcile<'a>(
+    draft: &mut Draft,
+    placer: &mut Placer<'a>,
+    job: &'a JobVersion,
+    group: &'a TaskGroup,
+    allocs: &[&'a Allocation],
+) {
+    let mut latest: BTreeMap<NodeId, &Allocation> = BTreeMap::new();
+    for &alloc in allocs {
+        let known = latest.entry(alloc.node).or_insert(alloc);
+        if (alloc.is_live(), alloc.create_index) > (known.is_live(), known.create_index) {
+            *known = alloc;
+        }
+    }
+    let request = Request { group, slot: 0, deployment: None, previous: None, replaces: false };
+    let mut allowance = allowance(draft, job, allocs);
+    for &alloc in latest.values().filter(|alloc| alloc.is_live()) {
+        match draft.check_presence(alloc) {
+            Presence::Away | Presence::Lost => {}
+            Presence::Back => draft.reconnect(alloc),
+            Presence::Here if alloc.evict.is_some() => draft.stop(alloc, StopReason::Migrated),
+            Presence::Here if alloc.job_index == job.index => {}
+            Presence::Here if !placer.still_suits(group, alloc.node) => draft.stop(alloc, StopReason::NotNeeded),
+            Presence::Here if !needs_new_tasks(alloc, &job.spec, group) => draft.plan.update.push((alloc.id, None)),
+            // What runs on a draining node is left to the drain, which stops plugins last.
+            Presence::Here if draft.state.node(alloc.node).is_some_and(|node| node.drain.is_some()) => {}
+            Presence::Here if allowance > 0 && !draft.is_full() => {
+                if placer.place_on(draft, Request { previous: Some(alloc), replaces: true, ..request }, alloc.node) {
+                    allowance -= 1;
+                }
+            }
+            Presence::Here => {}
+        }
+    }
+
+    let suitable = placer.suitable_nodes(group);
+    if suitable.is_empty() && !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc)) {
+        placer.place(draft, request);
+    }
+    for node in suitable {
+        let previous = latest.get(&node).copied();
+        if !draft.is_full() && previous.is_none_or(|last| is_vacated(draft, job, last)) {
+            placer.place_on(draft, Request { previous, ..request }, node);
+        }
+    }
+}
+
+fn is_done(job: &JobVersion, alloc: &Allocation) -> bool {
+    let has_run = alloc.stop.is_none() && alloc.report.status.is_terminal() && alloc.job_index == job.index;
+    job.spec.job_type.runs_to_completion() && has_run
+}
+
+fn is_vacated(draft: &mut Draft, job: &JobVersion, last: &Allocation) -> bool {
+    let has_failed = last.report.status == ClientStatus::Failed && last.stop.is_none() && last.job_index == job.index;
+    !last.is_live() && !is_done(job, last) && (!has_failed || draft.alarm.has_reached(last.ended_at() + SYSTEM_RETRY))
+}
+
+/// How many may be replaced now: `max_parallel` in each `stagger`.
+fn allowance(draft: &mut Draft, job: &JobVersion, allocs: &[&Allocation]) -> usize {
+    let JobUpdate { stagger, max_parallel } = job.spec.update;
+    if stagger <= Span::ZERO || max_parallel == 0 {
+        return usize::MAX;
+    }
+    let replaced = allocs.iter().filter(|old| old.stop == Some(StopReason::Updated));
+    let updates = replaced.filter_map(|old| draft.state.alloc(old.next?)).filter(|new| new.job_index == job.index);
+    let recent = updates.filter(|new| !draft.alarm.has_reached(new.created_at + stagger)).count();
+    (max_parallel as usize).saturating_sub(recent)
+}

@@ -1,0 +1,43 @@
+//! Which changes to a job a running allocation can take on.
+
+use pannier_model::*;
+
+/// Whether the allocation has to be replaced to become `group` of `job`.
+pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) -> bool {
+    let (old_job, old) = (&*alloc.job.spec, alloc.task_group());
+    let is_same_task = |task: &Task| {
+        old.task(&task.name)
+            .is_some_and(|before| fixed_at_start(old_job, old, before) == fixed_at_start(job, group, task))
+    };
+    let is_same = old.tasks.len() == group.tasks.len()
+        && (&old.ephemeral_disk, &old.networks, &old.volumes)
+            == (&group.ephemeral_disk, &group.networks, &group.volumes)
+        && (&old_job.affinities, &old.affinities) == (&job.affinities, &group.affinities)
+        && (&old_job.spreads, &old.spreads) == (&job.spreads, &group.spreads)
+        && old.consul == group.consul
+        && group.tasks.iter().all(is_same_task);
+    !is_same
+}
+
+/// The task without the settings that can change while it runs, and with the metadata that it sees.
+fn fixed_at_start(job: &Job, group: &TaskGroup, task: &Task) -> Task {
+    let blank = Task::default();
+    Task {
+        meta: job
+            .meta
+            .iter()
+            .chain(&group.meta)
+            .chain(&task.meta)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect(),
+        log_config: LogConfig { disabled: task.log_config.disabled, ..blank.log_config },
+        services: blank.services,
+        constraints: blank.constraints,
+        restart_policy: blank.restart_policy,
+        kill_timeout: blank.kill_timeout,
+        kill_signal: blank.kill_signal,
+        shutdown_delay: blank.shutdown_delay,
+        scaling_policies: blank.scaling_policies,
+        ..task.clone()
+    }
+}

@@ -1,0 +1,86 @@
+//! What stands between a waiting allocation and its grant.
+
+use pannier_model::*;
+use pannier_state::State;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Obstacle<'a> {
+    NodeLost,
+    VolumeGone,
+    Holder(&'a Allocation),
+    /// One on another node, or one on this node that cannot be used as it is.
+    Attachment(&'a Attachment),
+    /// The disk was fenced on this node, and is still mounted there.
+    StaleMount,
+    NoNodePlugin,
+    /// A controller is expected, and has not yet said whether it attaches.
+    ControllerUnknown,
+    OlderWaiter(&'a Allocation),
+}
+
+/// Empty when the allocation can be granted all of its disks.
+pub fn obstacles<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim, Obstacle<'a>)> {
+    let mut found = apart_from_waiters(state, waiter);
+    for claim in &waiter.claims {
+        let mut older = state.waiters_for(&claim.disk).take_while(|(other, _)| other.id != waiter.id);
+        let is_ahead = |(other, theirs): &(&Allocation, &Claim)| {
+            theirs.usage.excludes(&claim.usage, other.node == waiter.node) && could_be_granted(state, other)
+        };
+        found.extend(older.find(is_ahead).map(|(other, _)| (claim, Obstacle::OlderWaiter(other))));
+    }
+    found
+}
+
+/// Whether only attachments without holders are in the way, and their nodes can let go of them.
+pub(crate) fn could_be_granted(state: &State, waiter: &Allocation) -> bool {
+    apart_from_waiters(state, waiter).iter().all(|(_, obstacle)| {
+        matches!(obstacle, Obstacle::Attachment(each) if !each.is_on_node() || !state.is_node_lost(each.node.id))
+    })
+}
+
+/// Whether the claim can use the disk as the node has staged it.
+pub(crate) fn is_staged_for(attachment: &Attachment, claim: &Claim) -> bool {
+    let (staged, wanted) = (&attachment.usage, &claim.usage);
+    staged.capability == wanted.capability && staged.mount_options == wanted.mount_options
+}
+
+fn apart_from_waiters<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim, Obstacle<'a>)> {
+    let of_claim = |claim| for_claim(state, waiter.node, claim).into_iter().map(move |obstacle| (claim, obstacle));
+    waiter.claims.iter().flat_map(of_claim).collect()
+}
+
+fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<'a>> {
+    let disk = &claim.disk;
+    let Some(record) = state.node(node).filter(|record| record.is_ready()) else { return vec![Obstacle::NodeLost] };
+    if state.volume(&claim.volume).is_none_or(|volume| volume.deleting || volume.disk != *disk) {
+        return vec![Obstacle::VolumeGone];
+    }
+    let holders =
+        state.holders_of(disk).filter(|(holder, held)| held.usage.excludes(&claim.usage, holder.node == node));
+    let mut found: Vec<_> = holders.map(|(holder, _)| Obstacle::Holder(holder)).collect();
+
+    let mut is_attached = false;
+    for attachment in state.attachments_of(disk) {
+        let is_in_the_way = if attachment.node.id != node {
+            attachment.blocks() && attachment.usage.excludes(&claim.usage, false)
+        } else if attachment.is_on_node() {
+            is_attached = true;
+            // Whoever joins a disk in use takes the mount options that it has.
+            !is_staged_for(attachment, claim) && !state.holders_of(disk).any(|(holder, _)| holder.node == node)
+        } else {
+            attachment.blocks() || attachment.call.is_some()
+        };
+        found.extend(is_in_the_way.then_some(Obstacle::Attachment(attachment)));
+    }
+    if record.stale_mounts.contains(disk) {
+        found.push(Obstacle::StaleMount);
+    }
+    if !is_attached && state.node_plugin(&disk.plugin, node).is_none() {
+        found.push(Obstacle::NoNodePlugin);
+    }
+    let is_known = state.plugin(&disk.plugin).is_some_and(|plugin| plugin.controller.is_some());
+    if !is_attached && !is_known && state.expects_controller(&disk.plugin) {
+        found.push(Obstacle::ControllerUnknown);
+    }
+    found
+}

@@ -1,0 +1,180 @@
+//! The one place that decides what happens to a disk next.
+
+use pannier_model::*;
+use pannier_state::{Command, Offer, State, Step};
+
+use crate::controller::call_hold;
+use crate::obstacle::{could_be_granted, is_staged_for, obstacles};
+
+/// How long a disk waits for a lost node before the fence command is run.
+pub const FENCE_COMMAND_WAIT: Span = Span::minutes(1);
+/// How long an unanswered attach is remembered once it has been swept.
+const SWEPT_KEPT: Span = Span::hours(24);
+
+pub struct Planner<'a> {
+    pub state: &'a State,
+    pub alarm: &'a mut Alarm,
+    pub dice: &'a mut Dice,
+    /// What is left of the margin after a lost node's lease, on the leader's own clock.
+    pub margin_left: &'a dyn Fn(NodeId) -> Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DiskPlan {
+    Do(Command),
+    /// Something is still to happen. `overdue` are lost nodes that have kept a waiter for too long.
+    Stalled {
+        overdue: Vec<NodeId>,
+    },
+    Settled,
+}
+
+impl Planner<'_> {
+    pub fn next_step(&mut self, disk: &DiskId) -> DiskPlan {
+        let attachments = self.state.attachments_of(disk);
+        let step =
+            |attachment: &Attachment, step| Command::Step { disk: disk.clone(), attachment: attachment.id, step };
+        let command = attachments
+            .iter()
+            .find_map(|each| Some(step(each, self.change_for(disk, each)?)))
+            .or_else(|| self.grant(disk))
+            .or_else(|| self.call(disk).map(|(each, call)| step(&attachments[each], call)));
+        if let Some(command) = command {
+            return DiskPlan::Do(command);
+        }
+        let is_at_rest = |each: &Attachment| each.phase == Phase::InUse && each.publish_context.is_some();
+        if attachments.iter().all(is_at_rest) && self.state.waiters_for(disk).next().is_none() {
+            return DiskPlan::Settled;
+        }
+        let overdue = attachments.iter().filter(|each| self.is_overdue(disk, each)).map(|each| each.node.id).collect();
+        DiskPlan::Stalled { overdue }
+    }
+
+    fn change_for(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
+        let is_idle = attachment.call.is_none();
+        match attachment.phase {
+            Phase::InUse => self.fence(disk, attachment).or_else(|| self.while_in_use(disk, attachment)),
+            Phase::Releasing => self.fence(disk, attachment),
+            Phase::Detaching(_) => (is_idle && !attachment.owes_detach()).then_some(Step::Forget),
+            Phase::Remembered { swept, .. } => {
+                (is_idle && swept && self.alarm.has_reached(attachment.phase_since + SWEPT_KEPT))
+                    .then_some(Step::Forget)
+            }
+        }
+    }
+
+    fn while_in_use(&self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
+        let (state, node) = (self.state, attachment.node.id);
+        if !state.holders_of(disk).any(|(holder, _)| holder.node == node) {
+            let is_wanted =
+                state.waiters_for(disk).any(|(each, claim)| each.node == node && is_staged_for(attachment, claim));
+            let first = state.waiters_for(disk).find(|(waiter, _)| could_be_granted(state, waiter));
+            let yields = first.is_some_and(|(waiter, claim)| match waiter.node == node {
+                true => !is_staged_for(attachment, claim),
+                false => attachment.usage.excludes(&claim.usage, false),
+            });
+            if !is_wanted || yields {
+                return Some(Step::Release);
+            }
+        }
+        let plugin = state.plugin(&disk.plugin);
+        if !attachment.needs_calls && plugin.is_some_and(Plugin::attaches) {
+            return Some(Step::RequireCalls);
+        }
+        let volume = state.volume(&attachment.volume).filter(|volume| volume.disk == *disk)?;
+        let (mode, release_after_frozen) =
+            (volume.fencing_for(attachment.usage.capability.access, plugin), volume.release_after_frozen);
+        let is_current = (mode, release_after_frozen) == (attachment.fencing, attachment.release_after_frozen);
+        (!is_current).then_some(Step::SetFencing { mode, release_after_frozen })
+    }
+
+    fn fence(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
+        if !is_fence_wanted(self.state, disk, attachment) {
+            return None;
+        }
+        let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
+        let evidence = if !attachment.exposed {
+            Evidence::NeverStaged
+        } else if follows(Fencing::Manual)
+            || (follows(Fencing::Lease) && !self.alarm.has_waited((self.margin_left)(attachment.node.id)))
+        {
+            return None;
+        } else if !follows(Fencing::Storage) {
+            Evidence::LeaseEnded
+        } else if attachment.owes_detach() || attachment.usage.read_only {
+            Evidence::Storage
+        } else {
+            return None;
+        };
+        Some(Step::Fence(evidence))
+    }
+
+    fn grant(&mut self, disk: &DiskId) -> Option<Command> {
+        let state = self.state;
+        let (waiter, _) = state.waiters_for(disk).find(|(waiter, _)| obstacles(state, waiter).is_empty())?;
+        let mut offer = |claim: &Claim| {
+            let plugin = state.plugin(&claim.disk.plugin);
+            let abilities = state.node_plugin(&claim.disk.plugin, waiter.node);
+            Some(Offer {
+                disk: claim.disk.clone(),
+                attachment: AttachmentId::from_bits(self.dice.id()),
+                // Without a healthy plugin the disk is attached already, and the offer goes unused.
+                external_node: abilities.map(|abilities| abilities.external_id.clone()).unwrap_or_default(),
+                needs_calls: plugin.is_some_and(Plugin::attaches),
+                fencing: state.volume(&claim.volume)?.fencing_for(claim.usage.capability.access, plugin),
+            })
+        };
+        Some(Command::Grant { alloc: waiter.id, offers: waiter.claims.iter().map(&mut offer).collect::<Option<_>>()? })
+    }
+
+    /// The position of the attachment whose call is next, and that call. Detaches come before attaches.
+    fn call(&mut self, disk: &DiskId) -> Option<(usize, Step)> {
+        let state = self.state;
+        let attachments = state.attachments_of(disk);
+        if attachments.iter().any(|each| each.call.is_some()) {
+            return None;
+        }
+        let owed = attachments.iter().enumerate().filter_map(|(at, each)| Some((self.owed_call(each)?, at)));
+        let mut owed: Vec<_> = owed.collect();
+        owed.sort_by_key(|&(kind, _)| kind == CallKind::Attach);
+        owed.into_iter().find_map(|(kind, at)| {
+            let runner = call_hold(state, disk, &attachments[at], self.alarm).ok()?;
+            Some((at, Step::Call { id: CallId::from_bits(self.dice.id()), kind, runner }))
+        })
+    }
+
+    fn owed_call(&mut self, attachment: &Attachment) -> Option<CallKind> {
+        let is_owed = match attachment.phase {
+            Phase::InUse => {
+                let is_owed = attachment.publish_context.is_none() && !self.state.is_node_lost(attachment.node.id);
+                return is_owed.then_some(CallKind::Attach);
+            }
+            Phase::Releasing => false,
+            Phase::Detaching(_) => attachment.owes_detach(),
+            Phase::Remembered { suspect, swept } => {
+                suspect || (!swept && self.alarm.has_reached(attachment.phase_since + Attachment::LATE_LANDING))
+            }
+        };
+        is_owed.then_some(CallKind::Detach)
+    }
+
+    fn is_overdue(&mut self, disk: &DiskId, attachment: &Attachment) -> bool {
+        let may_write = attachment.is_on_node() || attachment.phase == Phase::Detaching(Evidence::Storage);
+        let loss = self.state.node(attachment.node.id).and_then(|node| node.loss).filter(|_| may_write);
+        let (Some(loss), Some(waiter)) = (loss, shut_out(self.state, disk, attachment)) else { return false };
+        self.alarm.has_reached(loss.at.max(waiter.created_at) + FENCE_COMMAND_WAIT)
+    }
+}
+
+/// The oldest waiter on another node that the attachment keeps from the disk.
+fn shut_out<'a>(state: &'a State, disk: &DiskId, attachment: &Attachment) -> Option<&'a Allocation> {
+    let mut elsewhere = state.waiters_for(disk).filter(|(waiter, _)| waiter.node != attachment.node.id);
+    elsewhere.find(|(_, claim)| attachment.usage.excludes(&claim.usage, false)).map(|(waiter, _)| waiter)
+}
+
+/// A lost node keeps a disk while an allocation there may still come back and nobody else needs it.
+pub fn is_fence_wanted(state: &State, disk: &DiskId, attachment: &Attachment) -> bool {
+    let node = attachment.node.id;
+    let is_kept = || state.holders_of(disk).any(|(holder, _)| holder.node == node && holder.is_live());
+    state.is_node_lost(node) && (!is_kept() || shut_out(state, disk, attachment).is_some())
+}
