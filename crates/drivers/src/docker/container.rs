@@ -1,0 +1,115 @@
+//! One started container: signals and its end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bollard::errors::Error;
+use bollard::models::ContainerState;
+use bollard::query_parameters::KillContainerOptions;
+use futures::StreamExt;
+
+use super::{Docker, explain, status};
+use crate::drivers::Place;
+use crate::error::Result;
+use crate::helper::Link;
+use crate::{Exit, Signal};
+
+const DAEMON_RETRY: Duration = Duration::from_millis(250);
+/// Docker says nothing of a container while it is stuck, so the cgroup is looked at this often.
+const RECHECK: Duration = Duration::from_secs(5);
+const LAST_OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Container {
+    docker: Docker,
+    place: Place,
+    /// Docker's own ID, so that the handle cannot reach a later run.
+    id: String,
+    seen_in_cgroup: bool,
+    killed: Arc<AtomicBool>,
+}
+
+impl Container {
+    pub(super) fn new(docker: Docker, place: Place, id: String, seen_in_cgroup: bool) -> Self {
+        Self { docker, place, id, seen_in_cgroup, killed: Arc::default() }
+    }
+
+    pub async fn signal(&self, signal: Signal) -> Result<()> {
+        let options = KillContainerOptions { signal: signal.number().to_string() };
+        match self.docker.client().await?.kill_container(&self.id, Some(options)).await {
+            Err(error) if !matches!(status(&error), Some(404 | 409)) => {
+                Err(explain("signalling the container", &error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The cgroup comes first, because it works while the container is frozen or the daemon is down.
+    pub async fn kill(&self) {
+        self.killed.store(true, Ordering::Relaxed);
+        self.place.clear().await;
+        if !self.seen_in_cgroup {
+            let _ = self.signal(Signal::KILL).await;
+        }
+    }
+
+    pub(super) async fn ending(self, mut pump: Option<Link>) -> Exit {
+        let exit = loop {
+            tokio::select! {
+                answer = self.ask_for_exit() => match answer {
+                    Some(exit) => break exit,
+                    None => tokio::time::sleep(DAEMON_RETRY).await,
+                },
+                () = self.killed_and_gone() => break Exit::new(128 + libc::SIGKILL, Some(libc::SIGKILL), false),
+            }
+        };
+        self.place.clear().await;
+        if let Some(pump) = &mut pump {
+            let _ = tokio::time::timeout(LAST_OUTPUT_PATIENCE, async { while pump.next().await.is_some() {} }).await;
+        }
+        let _ = self.place.dir.write(&exit);
+        exit
+    }
+
+    async fn ask_for_exit(&self) -> Option<Exit> {
+        loop {
+            let Ok(client) = self.docker.client().await else {
+                tokio::time::sleep(DAEMON_RETRY).await;
+                continue;
+            };
+            // The answer carries less than an inspection does.
+            let _ = client.wait_container(&self.id, None).next().await;
+            match client.inspect_container(&self.id, None).await.map(|container| container.state) {
+                Ok(state) => return exit_of(&state?),
+                Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Some(removed()),
+                Err(_) => tokio::time::sleep(DAEMON_RETRY).await,
+            }
+        }
+    }
+
+    /// A daemon that is down or hung must not keep a killed task's volumes from being released.
+    async fn killed_and_gone(&self) {
+        let mut was_gone = false;
+        loop {
+            tokio::time::sleep(RECHECK / 2).await;
+            let is_empty = || self.place.cgroup.as_ref().is_some_and(|cgroup| cgroup.is_empty().unwrap_or(false));
+            let is_gone = self.seen_in_cgroup && self.killed.load(Ordering::Relaxed) && is_empty();
+            if is_gone && std::mem::replace(&mut was_gone, true) {
+                return;
+            }
+        }
+    }
+}
+
+pub(super) fn removed() -> Exit {
+    Exit::lost("the container was removed")
+}
+
+/// `None` while it runs. Docker reports a signal only as a code above 128.
+pub(super) fn exit_of(state: &ContainerState) -> Option<Exit> {
+    let code = state.exit_code.filter(|_| state.running != Some(true))?;
+    let code = i32::try_from(code).unwrap_or(-1);
+    let signal = (129..=128 + libc::SIGRTMAX()).contains(&code).then(|| code - 128);
+    Some(Exit::new(code, signal, state.oom_killed == Some(true)))
+}

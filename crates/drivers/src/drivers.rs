@@ -1,0 +1,226 @@
+//! The one entry point to the three drivers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cgroup::{Cgroup, Tree};
+use crate::docker::{self, Docker};
+use crate::error::{Context, DriverError, ErrorKind, Result, blocking};
+use crate::helper::Launcher;
+use crate::keys::Keys;
+use crate::state::{Record, StateDir};
+use crate::{Adopted, Config, ConfigCheck, ConfigMap, Driver, Task, TaskId, TaskSpec, capabilities, process};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub detected: bool,
+    pub healthy: bool,
+    pub description: String,
+    /// Under their full names, such as `driver.docker.version`.
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Fingerprint {
+    pub(crate) fn absent(why: impl Into<String>) -> Self {
+        Self { description: why.into(), ..Self::default() }
+    }
+
+    pub(crate) fn healthy(driver: Driver) -> Self {
+        let attributes = [(format!("driver.{driver}"), "1".into())].into();
+        Self { detected: true, healthy: true, description: "Healthy".into(), attributes }
+    }
+}
+
+/// Judges a task's `config` block before interpolation, without I/O. What a node forbids shows only when it starts.
+pub fn check_config<'a>(driver: &str, config: impl IntoIterator<Item = (&'a String, &'a Value)>) -> ConfigCheck {
+    let config = config.into_iter().map(|(key, value)| (key.clone(), value.clone())).collect();
+    match driver.parse() {
+        Ok(Driver::Docker) => Keys::check(config, docker::Settings::read),
+        Ok(driver) => Keys::check(config, |keys| process::Settings::read(driver, keys)),
+        Err(error) => ConfigCheck { errors: Vec::new(), warnings: vec![format!("no node can run this task: {error}")] },
+    }
+}
+
+/// Where one task keeps its state and its processes.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub id: TaskId,
+    pub dir: StateDir,
+    pub cgroup: Option<Cgroup>,
+}
+
+impl Place {
+    /// Kills whatever is in the cgroup, and waits until it is gone.
+    pub async fn clear(&self) {
+        if let Some(cgroup) = &self.cgroup {
+            cgroup.clear().await;
+        }
+    }
+}
+
+/// Calls for different tasks may overlap. Those that start, adopt or destroy one task must take turns.
+#[derive(Clone, Debug)]
+pub struct Drivers(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    config: Config,
+    cgroups: Result<Tree, String>,
+    launcher: Arc<Launcher>,
+    docker: Docker,
+}
+
+impl Drivers {
+    /// Makes the state directory and the parent cgroup. Without cgroups it still works, and the fingerprint says so.
+    pub fn new(mut config: Config) -> Result<Self> {
+        capabilities::parse(&config.exec_allow_caps)?;
+        capabilities::parse(&config.docker.allow_caps)?;
+        let made = fs::create_dir_all(&config.state_dir).and_then(|()| config.state_dir.canonicalize());
+        config.state_dir = made.doing(format_args!("creating {}", config.state_dir.display()))?;
+        let cgroups = match Tree::open(&config.cgroup_parent) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                return Err(DriverError::invalid(error.to_string()));
+            }
+            other => other.map_err(|error| error.to_string()),
+        };
+        let home = cgroups.as_ref().ok().map(|tree| tree.helper("supervisors"));
+        let launcher = Arc::new(Launcher::new(config.helper.clone(), home));
+        let docker = Docker::new(config.docker.clone(), launcher.clone());
+        Ok(Self(Arc::new(Inner { config, cgroups, launcher, docker })))
+    }
+
+    /// Cheap enough to repeat every few seconds.
+    pub async fn fingerprint(&self) -> BTreeMap<Driver, Fingerprint> {
+        let mut all = BTreeMap::new();
+        for driver in Driver::ALL {
+            let mut found = match (self.0.config.forbids(driver), driver) {
+                (Some(why), _) => Fingerprint::absent(why),
+                (None, Driver::Docker) => self.0.docker.fingerprint(self.0.cgroups.as_ref().ok()).await,
+                (None, _) => process::fingerprint(driver),
+            };
+            if found.healthy {
+                let version = self.0.cgroups.as_ref().map_or("none", Tree::version);
+                found.attributes.insert(format!("driver.{driver}.cgroups"), version.into());
+                if let Err(why) = &self.0.cgroups {
+                    found.description = format!("Healthy, but without cgroups to limit or freeze tasks: {why}");
+                }
+            }
+            all.insert(driver, found);
+        }
+        all
+    }
+
+    /// Does the slow part of a start ahead of time: checks the interpolated config and pulls the image.
+    pub async fn prepare(&self, driver: Driver, config: &ConfigMap) -> Result<()> {
+        self.allow(driver)?;
+        match driver {
+            Driver::Docker => self.0.docker.prepare(config).await,
+            _ => Keys::read(config, |keys| process::Settings::read(driver, keys)).map(drop),
+        }
+    }
+
+    /// Makes the task's cgroup, or gives `None` on a node without cgroups. It is the same for every run of the task
+    /// and every driver, and stays frozen or thawed until [`Self::destroy`].
+    pub fn cgroup(&self, task: &TaskId) -> Result<Option<Cgroup>> {
+        let cgroup = self.place(task).cgroup;
+        cgroup.iter().try_for_each(Cgroup::create).doing("creating the task's cgroup")?;
+        Ok(cgroup)
+    }
+
+    /// A cgroup for a helper process to [`Cgroup::enter`], so that it is not stopped along with the agent.
+    pub fn helper_cgroup(&self, name: &str) -> Option<Cgroup> {
+        self.0.cgroups.as_ref().ok().map(|tree| tree.helper(name))
+    }
+
+    /// Starts a task, in place of any earlier run that has ended.
+    ///
+    /// A frozen cgroup is refused. If it freezes during the call, the call waits for the thaw. After cancelling, adopt
+    /// or destroy the task.
+    pub async fn start(&self, spec: TaskSpec) -> Result<Task> {
+        self.allow(spec.driver)?;
+        if spec.name.contains(['/', '\0']) || !spec.alloc_dir.is_absolute() || !spec.task_dir.is_absolute() {
+            return Err(DriverError::invalid("a task needs absolute directories, and a name without a slash"));
+        }
+        let unfit = |(name, value): &(&String, &String)| name.contains(['=', '\0']) || value.contains('\0');
+        if let Some((name, _)) = spec.env.iter().find(unfit) {
+            return Err(DriverError::invalid(format!("{name:?} cannot be passed as an environment variable")));
+        }
+        if let Adopted::Running(_) = self.adopt(&spec.id).await? {
+            return Err(DriverError::new(ErrorKind::AlreadyRunning, "the task is already running"));
+        }
+        let (place, drivers) = (self.place(&spec.id), self.clone());
+        let spec = blocking(move || {
+            crate::create_task_dirs(&spec.alloc_dir, &spec.task_dir).doing("creating the task's directories")?;
+            match drivers.cgroup(&spec.id)? {
+                Some(cgroup) if cgroup.is_freezing().doing("reading the task's cgroup")? => {
+                    Err(DriverError::new(ErrorKind::Frozen, "the task's cgroup is frozen"))
+                }
+                _ => Ok(spec),
+            }
+        })
+        .await?;
+        let record = Record { driver: spec.driver, run: spec.run, started_at: SystemTime::now() };
+        match spec.driver {
+            Driver::Docker => self.0.docker.start(place, record, spec).await,
+            _ => process::start(&self.0.config, &self.0.launcher, place, record, spec).await,
+        }
+    }
+
+    /// Every task that has state here, running or not.
+    pub fn tasks(&self) -> Result<Vec<TaskId>> {
+        let entries = fs::read_dir(&self.0.config.state_dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = entries.doing("listing tasks")?.into_iter();
+        Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()?.try_into().ok()).collect())
+    }
+
+    /// Finds what became of the latest run. Unless it gives [`Adopted::Running`], no process of the task is left.
+    pub async fn adopt(&self, task: &TaskId) -> Result<Adopted> {
+        let place = self.place(task);
+        match place.dir.read::<Record>() {
+            Some(record) if record.driver == Driver::Docker => self.0.docker.adopt(place, record).await,
+            Some(record) => process::adopt(place, record).await,
+            None => {
+                place.clear().await;
+                Ok(Adopted::NotStarted)
+            }
+        }
+    }
+
+    /// Kills the task if it runs, and removes its container, cgroup and state. Its directories and logs stay.
+    pub async fn destroy(&self, task: &TaskId) -> Result<()> {
+        let place = self.place(task);
+        place.clear().await;
+        if place.dir.read::<Record>().is_some_and(|record| record.driver == Driver::Docker) {
+            self.0.docker.remove(&place).await?;
+        } else if let Adopted::Running(task) = self.adopt(task).await? {
+            task.kill().await;
+        }
+        blocking(move || {
+            place.cgroup.iter().try_for_each(Cgroup::remove).doing("removing the task's cgroup")?;
+            place.dir.remove().doing("removing the task's state")
+        })
+        .await
+    }
+
+    /// Ends the launcher and removes the cgroups that are empty, for an agent that leaves nothing behind.
+    pub async fn shut_down(&self) {
+        self.0.launcher.stop().await;
+        if let Ok(tree) = &self.0.cgroups {
+            tree.remove_unused();
+        }
+    }
+
+    fn allow(&self, driver: Driver) -> Result<()> {
+        self.0.config.forbids(driver).map_or(Ok(()), |why| Err(DriverError::invalid(format!("{driver} is {why}"))))
+    }
+
+    fn place(&self, task: &TaskId) -> Place {
+        let dir = StateDir::new(self.0.config.state_dir.join(task.as_str()));
+        Place { id: task.clone(), dir, cgroup: self.0.cgroups.as_ref().ok().map(|tree| tree.task(task)) }
+    }
+}

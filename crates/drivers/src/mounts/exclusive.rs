@@ -1,0 +1,102 @@
+//! Freezing and shutting down act on a whole file system, wherever else it is mounted. So they need a proof.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::{MountInfo, resolve, table};
+
+const FIFREEZE: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 119);
+const FITHAW: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 120);
+/// ext4, XFS and F2FS share this call.
+const SHUTDOWN: libc::Ioctl = libc::_IOR::<u32>(b'X' as u32, 125);
+const SHUTDOWN_WITHOUT_FLUSH: u32 = 2;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotExclusive {
+    #[error("nothing is mounted there")]
+    NotMounted,
+    #[error("the file system has no block device of its own")]
+    NoBlockDevice,
+    #[error("it is the root file system")]
+    RootFileSystem,
+    #[error("{0} is a bind mount of a part of the file system")]
+    Subdirectory(PathBuf),
+    #[error("the file system is also mounted at {0}")]
+    MountedElsewhere(PathBuf),
+    #[error("reading the mount table: {0}")]
+    Unreadable(#[from] io::Error),
+}
+
+/// Proof that a file system is on a block device that is mounted for one disk alone.
+///
+/// It keeps nothing open, so it never blocks an unmount. Each action checks that it still holds.
+#[derive(Clone, Debug)]
+pub struct ExclusiveFs {
+    point: PathBuf,
+    device: (u32, u32),
+    own_dirs: Vec<PathBuf>,
+}
+
+impl ExclusiveFs {
+    /// Succeeds if every mount of the file system at `point` shows all of it, and lies at or below one of `own_dirs`.
+    pub fn prove(point: &Path, own_dirs: &[impl AsRef<Path>]) -> Result<Self, NotExclusive> {
+        let table = table()?;
+        let point = resolve(point, &table)?;
+        let own_dirs = own_dirs.iter().map(|dir| resolve(dir.as_ref(), &table)).collect::<io::Result<Vec<_>>>()?;
+        Ok(Self { device: judge(&table, &point, &own_dirs)?, point, own_dirs })
+    }
+
+    /// Flushes, then blocks every write. It waits for as long as the storage does. Freezing twice is harmless.
+    ///
+    /// Thaw or shut down before unmounting: a frozen file system keeps its device even when it has no mount.
+    pub fn freeze(&self) -> io::Result<()> {
+        self.ioctl(FIFREEZE, 0, Some(libc::EBUSY))
+    }
+
+    /// Thawing twice is harmless.
+    pub fn thaw(&self) -> io::Result<()> {
+        self.ioctl(FITHAW, 0, Some(libc::EINVAL))
+    }
+
+    /// Drops all that is unwritten and fails every later write. Then it thaws, so that blocked writers can die.
+    pub fn shut_down(&self) -> io::Result<()> {
+        self.ioctl(SHUTDOWN, SHUTDOWN_WITHOUT_FLUSH, None)?;
+        // The thaw takes effect even where it reports that it could not write the superblock.
+        self.thaw().or_else(|error| if error.raw_os_error() == Some(libc::EIO) { Ok(()) } else { Err(error) })
+    }
+
+    fn ioctl(&self, request: libc::Ioctl, mut argument: u32, already_done: Option<i32>) -> io::Result<()> {
+        let device = judge(&table()?, &self.point, &self.own_dirs).map_err(io::Error::other)?;
+        let root = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(&self.point)?;
+        // After an unmount, the same path leads to the file system underneath.
+        if device != self.device || root.metadata()?.dev() != rustix::fs::makedev(device.0, device.1) {
+            return Err(io::Error::other("another file system is mounted there now"));
+        }
+        // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
+        if unsafe { libc::ioctl(root.as_raw_fd(), request, &raw mut argument) } == 0 {
+            return Ok(());
+        }
+        let error = io::Error::last_os_error();
+        if error.raw_os_error() == already_done { Ok(()) } else { Err(error) }
+    }
+}
+
+fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32, u32), NotExclusive> {
+    let device = table.iter().rfind(|mount| mount.point == point).ok_or(NotExclusive::NotMounted)?.device;
+    if device.0 == 0 {
+        return Err(NotExclusive::NoBlockDevice);
+    }
+    for mount in table.iter().filter(|mount| mount.device == device) {
+        if mount.point == Path::new("/") {
+            return Err(NotExclusive::RootFileSystem);
+        } else if mount.root != Path::new("/") {
+            return Err(NotExclusive::Subdirectory(mount.point.clone()));
+        } else if !own_dirs.iter().any(|dir| mount.point.starts_with(dir)) {
+            return Err(NotExclusive::MountedElsewhere(mount.point.clone()));
+        }
+    }
+    Ok(device)
+}

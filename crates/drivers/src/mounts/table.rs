@@ -1,0 +1,90 @@
+//! The kernel's list of mounts, which can be read even when one of them hangs.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct MountInfo {
+    pub point: PathBuf,
+    /// The directory of the file system that shows here: `/` unless this is a bind of a part.
+    pub root: PathBuf,
+    /// Major and minor number. The major is 0 for a file system without a block device of its own.
+    pub device: (u32, u32),
+    pub fs_type: String,
+    pub read_only: bool,
+    pub shared: bool,
+    /// The file system's options, which may hold credentials. That is why there is no `Debug`.
+    options: String,
+}
+
+impl MountInfo {
+    pub(crate) fn has_option(&self, name: &str) -> bool {
+        self.options.split(',').any(|option| option == name)
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
+        let text = |at: usize| fields.get(at).map(|field| String::from_utf8_lossy(field).into_owned());
+        let dash = fields.iter().position(|field| *field == b"-")?;
+        let device = text(2)?;
+        let (major, minor) = device.split_once(':')?;
+        Some(Self {
+            point: unescape(fields.get(4)?),
+            root: unescape(fields.get(3)?),
+            device: (major.parse().ok()?, minor.parse().ok()?),
+            fs_type: text(dash + 1)?,
+            read_only: fields.get(5)?.starts_with(b"ro"),
+            shared: fields.get(6..dash)?.iter().any(|field| field.starts_with(b"shared:")),
+            options: text(dash + 3)?,
+        })
+    }
+}
+
+/// The kernel writes white space and backslashes as three octal digits.
+fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut bytes = Vec::new();
+    while let [first, rest @ ..] = field {
+        let (byte, rest) = match (first, rest) {
+            (b'\\', [a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..]) => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
+            }
+            _ => (*first, rest),
+        };
+        bytes.push(byte);
+        field = rest;
+    }
+    OsString::from_vec(bytes).into()
+}
+
+/// Every mount that the calling thread sees, oldest first.
+pub fn table() -> io::Result<Vec<MountInfo>> {
+    let text = fs::read("/proc/thread-self/mountinfo")?;
+    Ok(text.split(|byte| *byte == b'\n').filter_map(MountInfo::parse).collect())
+}
+
+/// Spells a path as the table would. It follows links, but never looks at a mount point itself.
+pub(super) fn resolve(path: &Path, table: &[MountInfo]) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    let links_max = 40;
+    'again: for _ in 0..links_max {
+        let (mut done, mut parts) = (PathBuf::new(), path.components());
+        while let Some(part) = parts.next() {
+            if part == Component::ParentDir {
+                done.pop();
+                continue;
+            }
+            done.push(part);
+            if !table.iter().any(|mount| mount.point == done)
+                && let Ok(target) = fs::read_link(&done)
+            {
+                done.pop();
+                path = done.join(target).join(parts.as_path());
+                continue 'again;
+            }
+        }
+        return Ok(done);
+    }
+    Err(rustix::io::Errno::LOOP.into())
+}

@@ -1,0 +1,117 @@
+//! The agent's side of `exec` and `raw_exec`.
+
+mod settings;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::thread::CapabilitySet;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::Mutex;
+
+pub(crate) use self::settings::Settings;
+use crate::drivers::Place;
+use crate::error::{Context, DriverError, Result, blocking};
+use crate::helper::{Event, KILL_ALL, Launcher, Link, Plan};
+use crate::keys::Keys;
+use crate::state::{Record, Started};
+use crate::{Adopted, Config, Driver, Exit, Fingerprint, Signal, Task, TaskSpec, task};
+
+/// A start that takes longer, as into a frozen cgroup, is adopted as running, so that it can be stopped.
+const ADOPTION_PATIENCE: Duration = Duration::from_secs(1);
+
+const SUPERVISOR_GONE: &str = "the task's supervisor was killed, or the machine restarted";
+
+pub(crate) fn fingerprint(driver: Driver) -> Fingerprint {
+    let may_mount = rustix::thread::capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::SYS_ADMIN));
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    match driver {
+        Driver::Exec if !may_mount => Fingerprint::absent("needs root, or a user namespace"),
+        Driver::Exec if version < vec![5, 12] => Fingerprint::absent("needs Linux 5.12 or later"),
+        _ => Fingerprint::healthy(driver),
+    }
+}
+
+pub(crate) async fn start(
+    config: &Config,
+    launcher: &Launcher,
+    place: Place,
+    record: Record,
+    spec: TaskSpec,
+) -> Result<Task> {
+    let settings = Keys::read(&spec.config, |keys| Settings::read(spec.driver, keys))?;
+    let (config, planned, recorded) = (config.clone(), place.clone(), record.clone());
+    let plan = blocking(move || {
+        if let Some(cgroup) = planned.cgroup.as_ref().filter(|_| spec.driver == Driver::Exec) {
+            cgroup.limit(spec.resources).doing("limiting the task's resources")?;
+        }
+        let plan = settings.plan(&config, &planned, spec)?;
+        planned.dir.reset(&recorded).doing("recording the task")?;
+        Ok(Plan::Process(plan.into()))
+    });
+    let mut link = launcher.launch(&place.dir, &plan.await?).await.doing("starting the task's supervisor")?;
+    match link.next().await {
+        Some(Event::Running) => Ok(follow(place, record, link)),
+        Some(Event::Failed(error)) => Err(error),
+        Some(Event::Exited(_)) | None => {
+            place.clear().await;
+            Err(DriverError::system("the task's supervisor ended during the start"))
+        }
+    }
+}
+
+pub(crate) async fn adopt(place: Place, record: Record) -> Result<Adopted> {
+    if place.dir.read::<Exit>().is_none()
+        && let Some(mut link) = Link::connect(&place.dir).doing("reaching the task's supervisor")?
+    {
+        match tokio::time::timeout(ADOPTION_PATIENCE, link.next()).await {
+            Ok(Some(Event::Running)) | Err(_) => return Ok(Adopted::Running(follow(place, record, link))),
+            Ok(Some(Event::Exited(exit))) => return Ok(Adopted::exited(&record, exit)),
+            Ok(Some(Event::Failed(_))) => return Ok(Adopted::NotStarted),
+            Ok(None) => {}
+        }
+    }
+    let exit = aftermath(&place).await;
+    let has_run = exit.lost.is_none() || place.dir.read::<Started>().is_some();
+    Ok(if has_run { Adopted::exited(&record, exit) } else { Adopted::NotStarted })
+}
+
+fn follow(place: Place, record: Record, mut link: Link) -> Task {
+    let control = task::Control::Process(Control(link.orders.clone()));
+    Task::new(record, Started::default(), control, async move {
+        loop {
+            match link.next().await {
+                Some(Event::Running) => {}
+                Some(Event::Exited(exit)) => return exit,
+                Some(Event::Failed(error)) => return Exit::lost(error.message),
+                None => return aftermath(&place).await,
+            }
+        }
+    })
+}
+
+/// What is known once the supervisor is gone.
+async fn aftermath(place: &Place) -> Exit {
+    place.clear().await;
+    place.dir.read().unwrap_or_else(|| Exit::lost(SUPERVISOR_GONE))
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Control(Arc<Mutex<OwnedWriteHalf>>);
+
+impl Control {
+    pub async fn signal(&self, signal: Signal) {
+        self.order(u8::try_from(signal.number()).unwrap_or(u8::MAX)).await;
+    }
+
+    pub async fn kill(&self) {
+        self.order(KILL_ALL).await;
+    }
+
+    /// It fails only if the supervisor is gone, and then the task is ending anyway.
+    async fn order(&self, byte: u8) {
+        let _ = self.0.lock().await.write_u8(byte).await;
+    }
+}

@@ -1,0 +1,230 @@
+//! What to run.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::net::IpAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ConfigMap, Driver};
+
+/// Names a task across its restarts. It is safe as the name of a file, a cgroup and a container.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TaskId(String);
+
+impl TaskId {
+    const PLAIN_BYTES_MAX: usize = 120;
+
+    pub fn new(alloc: &str, task: &str) -> Self {
+        let full = format!("{alloc}-{task}");
+        let plain = full.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c));
+        let plain: String = plain.skip_while(|c| !c.is_ascii_alphanumeric()).take(Self::PLAIN_BYTES_MAX).collect();
+        if plain == full {
+            return Self(plain);
+        }
+        // FNV-1a, because the name must be the same in every release.
+        let hash =
+            full.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |h, b| (h ^ u64::from(b)).wrapping_mul(0x100_0000_01b3));
+        Self(format!("x{plain}.{hash:016x}"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for TaskId {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let safe = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        if safe { Ok(Self(name)) } else { Err("not a task ID") }
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// It has no `Debug`, because `config` and `env` hold secrets.
+#[derive(Clone)]
+pub struct TaskSpec {
+    pub id: TaskId,
+    /// The caller's number for this start. [`crate::Task::run`] returns it, also after adoption.
+    pub run: u64,
+    /// Names the log files.
+    pub name: String,
+    pub driver: Driver,
+    /// Already interpolated.
+    pub config: ConfigMap,
+    /// Nothing is inherited from the agent. `PATH`, `HOME` and `USER` have defaults.
+    pub env: BTreeMap<String, String>,
+    /// `NAME` or `UID`, with an optional `:GROUP`.
+    pub user: Option<String>,
+    pub resources: Resources,
+    /// Holds `alloc/`, which the group's tasks share, and each task's directory.
+    pub alloc_dir: PathBuf,
+    /// Holds `local/`, `secrets/` and `tmp/`.
+    pub task_dir: PathBuf,
+    /// `raw_exec` refuses these, and devices.
+    pub mounts: Vec<Mount>,
+    pub devices: Vec<Device>,
+    /// All the group's ports. A container publishes those that its `ports` key names.
+    pub ports: Vec<Port>,
+    /// Added to a container's own labels.
+    pub labels: BTreeMap<String, String>,
+    pub logs: Logs,
+}
+
+impl TaskSpec {
+    /// A task with nothing but its config, in the directory `alloc_dir/name`.
+    pub fn new(id: TaskId, name: &str, driver: Driver, config: ConfigMap, alloc_dir: &Path) -> Self {
+        Self {
+            id,
+            run: 0,
+            name: name.into(),
+            driver,
+            config,
+            env: BTreeMap::new(),
+            user: None,
+            resources: Resources::default(),
+            alloc_dir: alloc_dir.into(),
+            task_dir: alloc_dir.join(name),
+            mounts: Vec::new(),
+            devices: Vec::new(),
+            ports: Vec::new(),
+            labels: BTreeMap::new(),
+            logs: Logs::default(),
+        }
+    }
+
+    /// The directories that every task with its own root sees, and where.
+    pub(crate) fn standard_dirs(&self) -> [(PathBuf, &'static str); 3] {
+        [
+            (self.alloc_dir.join("alloc"), "/alloc"),
+            (self.task_dir.join("local"), "/local"),
+            (self.task_dir.join("secrets"), "/secrets"),
+        ]
+    }
+}
+
+/// Zero means no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    /// A weight against other tasks, not a ceiling.
+    pub cpu_mhz: u64,
+    pub memory_mb: u64,
+    /// If larger than `memory_mb`, this is the limit and that is a reservation.
+    pub memory_max_mb: u64,
+}
+
+impl Resources {
+    pub(crate) fn cpu_shares(self) -> u64 {
+        if self.cpu_mhz == 0 { 1024 } else { self.cpu_mhz.clamp(2, 262_144) }
+    }
+
+    pub(crate) fn limit_bytes(self) -> Option<i64> {
+        bytes(self.memory_mb.max(self.memory_max_mb))
+    }
+
+    pub(crate) fn reserved_bytes(self) -> Option<i64> {
+        bytes(self.memory_mb).filter(|_| self.memory_max_mb > self.memory_mb)
+    }
+}
+
+fn bytes(mb: u64) -> Option<i64> {
+    i64::try_from(mb.checked_mul(1 << 20)?).ok().filter(|bytes| *bytes > 0)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub host_path: PathBuf,
+    pub task_path: PathBuf,
+    pub read_only: bool,
+    pub propagation: Propagation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Propagation {
+    #[default]
+    Private,
+    HostToTask,
+    /// The host path must be on a shared mount: see [`crate::mounts::make_shared`].
+    Bidirectional,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    pub host_path: PathBuf,
+    pub task_path: PathBuf,
+    /// Enforced for containers only.
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub label: String,
+    pub host_ip: IpAddr,
+    pub host_port: u16,
+    /// The port inside a container, if it differs.
+    pub to: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Logs {
+    pub disabled: bool,
+    /// For each of stdout and stderr.
+    pub max_files: u32,
+    pub max_file_bytes: u64,
+}
+
+impl Default for Logs {
+    fn default() -> Self {
+        Self { disabled: false, max_files: 10, max_file_bytes: 10 << 20 }
+    }
+}
+
+/// Makes the missing parts of a task's layout, writable by any user. Starting a task does this too.
+///
+/// Keep other users out with the mode of a directory above `alloc_dir`.
+pub fn create_task_dirs(alloc_dir: &Path, task_dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(alloc_dir)?;
+    for (top, names) in [(&*alloc_dir.join("alloc"), ["logs", "data", "tmp"]), (task_dir, ["local", "secrets", "tmp"])]
+    {
+        // The sticky bit keeps a task from swapping these directories for links.
+        create_dir(top, 0o1777)?;
+        for name in names {
+            create_dir(&top.join(name), if name == "tmp" { 0o1777 } else { 0o777 })?;
+        }
+    }
+    Ok(())
+}
+
+fn create_dir(path: &Path, mode: u32) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Ok(()) => fs::set_permissions(path, Permissions::from_mode(mode)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_task_name_gives_a_safe_and_distinct_id() {
+        assert_eq!(TaskId::new("a1", "my_db").as_str(), "a1-my_db");
+        let names = ["a b", "ab", "a/b", "../..", "", "é", &"n".repeat(500), &"n".repeat(501)];
+        let ids: std::collections::BTreeSet<_> = names.iter().map(|name| TaskId::new("", name)).collect();
+        assert_eq!(ids.len(), names.len());
+        assert!(ids.into_iter().all(|id| id.0.len() < 200 && TaskId::try_from(id.0).is_ok()));
+    }
+}

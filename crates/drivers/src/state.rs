@@ -1,0 +1,92 @@
+//! The directory in which a task's state outlives the agent.
+//!
+//! Nothing here is flushed: it describes processes, which a power cut ends anyway. A damaged file counts as absent.
+
+use std::fs::{self, File};
+use std::io;
+use std::net::IpAddr;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Driver, Exit, Signal};
+
+/// Written before anything is started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub driver: Driver,
+    pub run: u64,
+    pub started_at: SystemTime,
+}
+
+/// Written once the task may have run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub container: Option<String>,
+    pub address: Option<IpAddr>,
+    pub stop_signal: Option<Signal>,
+    /// Whether the container was seen in the task's cgroup, so that an empty cgroup proves its end.
+    pub seen_in_cgroup: bool,
+}
+
+pub(crate) trait StateFile: Serialize + DeserializeOwned {
+    const NAME: &str;
+}
+
+impl StateFile for Record {
+    const NAME: &str = "task.json";
+}
+
+impl StateFile for Started {
+    const NAME: &str = "started.json";
+}
+
+impl StateFile for Exit {
+    const NAME: &str = "exit.json";
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StateDir(PathBuf);
+
+impl StateDir {
+    pub fn new(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    /// Forgets any earlier run.
+    pub fn reset(&self, record: &Record) -> io::Result<()> {
+        self.remove()?;
+        fs::DirBuilder::new().mode(0o700).create(&self.0)?;
+        self.write(record)
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        // The record goes first, so that half a removal does not read as a run that was lost.
+        crate::mounts::absent_is_ok(fs::remove_file(self.0.join(Record::NAME)))?;
+        crate::mounts::absent_is_ok(fs::remove_dir_all(&self.0))
+    }
+
+    pub fn read<T: StateFile>(&self) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(T::NAME)).ok()?).ok()
+    }
+
+    pub fn write<T: StateFile>(&self, value: &T) -> io::Result<()> {
+        let draft = self.0.join(T::NAME).with_extension("new");
+        fs::write(&draft, serde_json::to_vec(value)?)?;
+        fs::rename(draft, self.0.join(T::NAME))
+    }
+
+    /// Names the helper's socket by a path that fits in a socket address, however deep the directory is.
+    pub fn with_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let directory = File::open(&self.0)?;
+        act(Path::new(&format!("/proc/self/fd/{}/helper.sock", directory.as_raw_fd())))
+    }
+}

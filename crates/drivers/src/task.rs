@@ -1,0 +1,167 @@
+//! The handle of one run of a task.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::error::Result;
+use crate::state::{Record, Started};
+use crate::{Signal, docker, process};
+
+const KILL_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// How a run ended. By the time anyone sees this, all its processes are gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    /// 128 plus the signal if one ended it, and -1 if the status was lost.
+    pub code: i32,
+    pub signal: Option<i32>,
+    pub oom_killed: bool,
+    /// Why there is no real status, such as a reboot.
+    pub lost: Option<String>,
+    pub finished_at: SystemTime,
+}
+
+impl Exit {
+    pub fn success(&self) -> bool {
+        self.code == 0
+    }
+
+    pub(crate) fn new(code: i32, signal: Option<i32>, oom_killed: bool) -> Self {
+        Self { code, signal, oom_killed: oom_killed && code != 0, lost: None, finished_at: SystemTime::now() }
+    }
+
+    pub(crate) fn lost(why: impl Into<String>) -> Self {
+        Self { lost: Some(why.into()), ..Self::new(-1, None, false) }
+    }
+}
+
+#[derive(Debug)]
+pub enum Adopted {
+    Running(Task),
+    Exited {
+        run: u64,
+        started_at: SystemTime,
+        exit: Exit,
+    },
+    /// The task is unknown, or its start was cut short. Nothing of it runs.
+    NotStarted,
+}
+
+impl Adopted {
+    pub(crate) fn exited(record: &Record, exit: Exit) -> Self {
+        Self::Exited { run: record.run, started_at: record.started_at, exit }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Control {
+    Process(process::Control),
+    Container(Box<docker::Container>),
+}
+
+/// Dropping it leaves the task running.
+#[derive(Clone, Debug)]
+pub struct Task(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    record: Record,
+    started: Started,
+    control: Control,
+    exit: watch::Receiver<Option<Exit>>,
+}
+
+impl Task {
+    pub(crate) fn new(
+        record: Record,
+        started: Started,
+        control: Control,
+        ending: impl Future<Output = Exit> + Send + 'static,
+    ) -> Self {
+        let (sender, exit) = watch::channel(None);
+        tokio::spawn(async move {
+            tokio::select! {
+                exit = ending => drop(sender.send(Some(exit))),
+                () = sender.closed() => {}
+            }
+        });
+        Self(Arc::new(Inner { record, started, control, exit }))
+    }
+
+    /// The [`crate::TaskSpec::run`] that it was started with.
+    pub fn run(&self) -> u64 {
+        self.0.record.run
+    }
+
+    pub fn started_at(&self) -> SystemTime {
+        self.0.record.started_at
+    }
+
+    /// A container's address on its own network.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.0.started.address
+    }
+
+    /// Waits until the main process has ended and the others are killed and gone. It is safe to cancel and repeat.
+    pub async fn wait(&self) -> Exit {
+        let exit = self.0.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
+        match exit {
+            Some(exit) => exit,
+            // The runtime is shutting down. Any answer would claim that the processes are gone.
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Signals the main process, if it has not ended.
+    pub async fn signal(&self, signal: Signal) -> Result<()> {
+        match &self.0.control {
+            Control::Process(process) => {
+                process.signal(signal).await;
+                Ok(())
+            }
+            Control::Container(container) => container.signal(signal).await,
+        }
+    }
+
+    /// Signals the main process, kills all after `grace`, and returns only once every process is gone.
+    ///
+    /// The default signal is `SIGINT`, or for a container its image's stop signal. A frozen task never runs again,
+    /// and its cgroup stays frozen.
+    pub async fn stop(&self, signal: Option<Signal>, grace: Duration) -> Exit {
+        let gently = async {
+            if let Err(error) = self.signal(signal.or(self.0.started.stop_signal).unwrap_or(Signal::INT)).await {
+                tracing::warn!(%error, "could not ask a task to stop");
+            }
+            self.wait().await
+        };
+        match timeout(grace, gently).await {
+            Ok(exit) => exit,
+            Err(_) => self.kill().await,
+        }
+    }
+
+    /// Kills every process at once, and returns when they are gone.
+    pub async fn kill(&self) -> Exit {
+        loop {
+            let killing = async {
+                match &self.0.control {
+                    Control::Process(process) => process.kill().await,
+                    Control::Container(container) => container.kill().await,
+                }
+                self.wait().await
+            };
+            // A handle that has ended must not reach a later run through the cgroup that they share.
+            if let Some(exit) = self.0.exit.borrow().clone() {
+                return exit;
+            }
+            if let Ok(exit) = timeout(KILL_AGAIN_AFTER, killing).await {
+                return exit;
+            }
+        }
+    }
+}
