@@ -1,0 +1,24 @@
+//! Compiles `proto/csi.proto` without `protoc`.
+
+/// Messages that carry secrets or mount flags. `src/proto.rs` gives them a `Debug` that leaves those out.
+const SENSITIVE: [&str; 8] = [
+    ".csi.v1.CreateVolumeRequest",
+    ".csi.v1.DeleteVolumeRequest",
+    ".csi.v1.ControllerPublishVolumeRequest",
+    ".csi.v1.ControllerUnpublishVolumeRequest",
+    ".csi.v1.ValidateVolumeCapabilitiesRequest",
+    ".csi.v1.NodeStageVolumeRequest",
+    ".csi.v1.NodePublishVolumeRequest",
+    ".csi.v1.MountVolume",
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto/csi.proto");
+    let descriptors = protox::compile(["csi.proto"], ["proto"])?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .btree_map(".")
+        .skip_debug(SENSITIVE)
+        .compile_fds(descriptors)?;
+    Ok(())
+}
