@@ -1,0 +1,110 @@
+//! The three gRPC services. Each call runs to its end on a thread, even if its caller hangs up.
+
+use std::sync::Arc;
+
+use pannier_csi::proto::*;
+use tonic::{Request, Response};
+
+use crate::node::Node;
+use crate::{Context, PROVIDER, Result, controller};
+
+type Reply<T> = Result<Response<T>>;
+
+#[derive(Clone)]
+pub struct Plugin(pub Arc<Node>);
+
+impl Plugin {
+    async fn call<A, B>(&self, request: Request<A>, work: fn(&Node, A) -> Result<B>) -> Reply<B>
+    where
+        A: Send + 'static,
+        B: Send + 'static,
+    {
+        let node = self.0.clone();
+        let done = tokio::task::spawn_blocking(move || work(&node, request.into_inner())).await;
+        done.doing("running the call")?.map(Response::new)
+    }
+}
+
+#[tonic::async_trait]
+impl identity_server::Identity for Plugin {
+    async fn get_plugin_info(&self, _: Request<Empty>) -> Reply<GetPluginInfoResponse> {
+        Ok(Response::new(GetPluginInfoResponse {
+            name: PROVIDER.into(),
+            vendor_version: env!("CARGO_PKG_VERSION").into(),
+        }))
+    }
+
+    async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService])))
+    }
+
+    async fn probe(&self, _: Request<Empty>) -> Reply<ProbeResponse> {
+        Ok(Response::new(ProbeResponse { ready: Some(Readiness { value: true }) }))
+    }
+}
+
+#[tonic::async_trait]
+impl controller_server::Controller for Plugin {
+    async fn controller_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        use ControllerFeature::*;
+        let features = [CreateDeleteVolume, PublishUnpublishVolume, ListVolumes, ListVolumesPublishedNodes];
+        Ok(Response::new(Capabilities::of(features)))
+    }
+
+    async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
+        self.call(request, |node, request| controller::create(&node.store, request)).await
+    }
+
+    async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<Empty> {
+        self.call(request, |node, request| controller::delete(&node.store, request)).await
+    }
+
+    async fn controller_publish_volume(
+        &self,
+        request: Request<ControllerPublishVolumeRequest>,
+    ) -> Reply<ControllerPublishVolumeResponse> {
+        self.call(request, |node, request| controller::publish(&node.store, request)).await
+    }
+
+    async fn controller_unpublish_volume(&self, request: Request<ControllerUnpublishVolumeRequest>) -> Reply<Empty> {
+        self.call(request, |node, request| controller::unpublish(&node.store, request)).await
+    }
+
+    async fn validate_volume_capabilities(
+        &self,
+        request: Request<ValidateVolumeCapabilitiesRequest>,
+    ) -> Reply<ValidateVolumeCapabilitiesResponse> {
+        self.call(request, |node, request| controller::validate(&node.store, request)).await
+    }
+
+    async fn list_volumes(&self, request: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
+        self.call(request, |node, request| controller::list(&node.store, request)).await
+    }
+}
+
+#[tonic::async_trait]
+impl node_server::Node for Plugin {
+    async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        Ok(Response::new(Capabilities::of([NodeFeature::StageUnstageVolume])))
+    }
+
+    async fn node_get_info(&self, _: Request<Empty>) -> Reply<NodeGetInfoResponse> {
+        Ok(Response::new(NodeGetInfoResponse { node_id: self.0.id.clone(), ..Default::default() }))
+    }
+
+    async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<Empty> {
+        self.call(request, Node::stage).await
+    }
+
+    async fn node_unstage_volume(&self, request: Request<NodeUnstageVolumeRequest>) -> Reply<Empty> {
+        self.call(request, Node::unstage).await
+    }
+
+    async fn node_publish_volume(&self, request: Request<NodePublishVolumeRequest>) -> Reply<Empty> {
+        self.call(request, Node::publish).await
+    }
+
+    async fn node_unpublish_volume(&self, request: Request<NodeUnpublishVolumeRequest>) -> Reply<Empty> {
+        self.call(request, Node::unpublish).await
+    }
+}

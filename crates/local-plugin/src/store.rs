@@ -1,0 +1,189 @@
+//! The directory of volumes. Each has a directory of its own, which appears and disappears by a rename.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use pannier_drivers::mounts::remove_tree;
+use serde::{Deserialize, Serialize};
+use tonic::Status;
+
+use crate::backing::{Backing, Ownership};
+use crate::{Context, Result};
+
+const RECORD: &str = "volume.json";
+const ID_BYTES_MAX: usize = 128;
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Always one plain file name, and never that of a lock or a draft, which start with a dot.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct VolumeId(String);
+
+impl VolumeId {
+    /// `None` for text that no volume can have as its ID.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        if text.is_empty() {
+            return Err(Status::invalid_argument("the volume ID is missing"));
+        }
+        let safe = text.len() <= ID_BYTES_MAX && !text.starts_with('.') && text.chars().all(Self::allows);
+        Ok(safe.then(|| Self(text.into())))
+    }
+
+    pub fn for_name(name: &str) -> Self {
+        Self::parse(name).ok().flatten().unwrap_or_else(|| {
+            let plain: String =
+                name.chars().map(|c| if c != '.' && Self::allows(c) { c } else { '_' }).take(100).collect();
+            // FNV-1a. A collision is caught by the name in the record.
+            let hash = name.bytes().fold(0x811c_9dc5_u32, |h, b| (h ^ u32::from(b)).wrapping_mul(0x0100_0193));
+            Self(format!("{plain}-{hash:08x}"))
+        })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn allows(c: char) -> bool {
+        c.is_ascii_alphanumeric() || "._-".contains(c)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Attachment {
+    Exclusive,
+    Shared,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub name: String,
+    pub backing: Backing,
+    pub capacity_bytes: i64,
+    pub ownership: Ownership,
+    /// By node ID.
+    pub attached: BTreeMap<String, Attachment>,
+}
+
+pub struct Volume {
+    pub id: VolumeId,
+    pub dir: PathBuf,
+    pub record: Record,
+}
+
+pub struct Store(PathBuf);
+
+impl Store {
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        fs::create_dir_all(dir)?;
+        Ok(Self(dir.canonicalize()?))
+    }
+
+    pub fn find(&self, id: &VolumeId) -> Result<Option<Volume>> {
+        let dir = self.0.join(&id.0);
+        let bytes = match fs::read(dir.join(RECORD)) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            other => other.doing("reading the volume's record")?,
+        };
+        Ok(Some(Volume {
+            id: id.clone(),
+            dir,
+            record: serde_json::from_slice(&bytes).doing("reading the volume's record")?,
+        }))
+    }
+
+    pub fn get(&self, id: &str) -> Result<Volume> {
+        let found = VolumeId::parse(id)?.map(|id| self.find(&id)).transpose()?.flatten();
+        found.ok_or_else(|| Status::not_found(format!("there is no volume {id:?} in {}", self.0.display())))
+    }
+
+    /// In order. Some may turn out not to be volumes.
+    pub fn ids(&self) -> Result<Vec<VolumeId>> {
+        let entries =
+            fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("listing volumes")?;
+        let mut ids: Vec<_> = entries.iter().filter_map(|it| VolumeId::parse(it.file_name().to_str()?).ok()?).collect();
+        ids.sort();
+        Ok(ids)
+    }
+
+    /// Only controller calls lock, so a node that hangs in a mount never keeps its volume from moving.
+    pub fn lock<'a>(&'a self, id: &'a VolumeId) -> Result<Locked<'a>> {
+        let (path, began) = (self.0.join(format!(".lock-{}", id.0)), Instant::now());
+        while began.elapsed() < LOCK_PATIENCE {
+            let file = File::create(&path).doing("locking the volume")?;
+            let is_current = || Some(fs::metadata(&path).ok()?.ino() == file.metadata().ok()?.ino());
+            match file.try_lock() {
+                // The last holder removes the file, and a lock on a removed file excludes nobody.
+                Ok(()) if is_current() == Some(true) => return Ok(Locked { store: self, id, path, _file: file }),
+                Ok(()) => {}
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+                Err(TryLockError::Error(error)) => return Err(error).doing("locking the volume"),
+            }
+        }
+        Err(busy())
+    }
+}
+
+pub fn busy() -> Status {
+    Status::aborted("another call for this volume is under way")
+}
+
+pub struct Locked<'a> {
+    store: &'a Store,
+    id: &'a VolumeId,
+    path: PathBuf,
+    _file: File,
+}
+
+impl Locked<'_> {
+    pub fn create(&self, record: &Record) -> io::Result<()> {
+        let draft = self.scratch()?;
+        // The data may be open to all, for any task's sake. This keeps the host's other users out.
+        fs::DirBuilder::new().mode(0o700).create(&draft)?;
+        let made = record.backing.make(&draft, record).and_then(|()| write_record(&draft, record));
+        made.and_then(|()| self.rename(&draft, &self.dir())).inspect_err(|_| drop(self.scratch()))
+    }
+
+    pub fn update(&self, record: &Record) -> io::Result<()> {
+        write_record(&self.dir(), record)
+    }
+
+    pub fn delete(&self) -> io::Result<()> {
+        self.rename(&self.dir(), &self.scratch()?)?;
+        self.scratch().map(drop)
+    }
+
+    /// A free path. Asking for it removes whatever an interrupted call left there.
+    pub fn scratch(&self) -> io::Result<PathBuf> {
+        let path = self.store.0.join(format!(".scratch-{}", self.id.0));
+        remove_tree(&path).map(|()| path)
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.store.0.join(&self.id.0)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)?;
+        File::open(&self.store.0)?.sync_all()
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn write_record(dir: &Path, record: &Record) -> io::Result<()> {
+    let draft = dir.join(RECORD).with_extension("new");
+    let mut file = File::create(&draft)?;
+    file.write_all(&serde_json::to_vec_pretty(record)?)?;
+    file.sync_all()?;
+    fs::rename(draft, dir.join(RECORD))?;
+    File::open(dir)?.sync_all()
+}

@@ -1,0 +1,68 @@
+//! How a caller wants to use a volume.
+
+use pannier_csi::proto::volume_capability::AccessType;
+use pannier_csi::proto::{AccessMode, VolumeCapability};
+use pannier_drivers::mounts::Restrictions;
+use rustix::mount::MountFlags;
+use tonic::Status;
+
+use crate::Result;
+use crate::backing::Backing;
+
+/// It has no `Debug`, because mount flags may be secret.
+pub struct Usage {
+    pub multi_node: bool,
+    /// What applies to one mount, and so to either backing.
+    pub restrictions: Restrictions,
+    /// What applies to an image's file system.
+    pub flags: MountFlags,
+    pub ext4_options: Vec<String>,
+}
+
+impl Usage {
+    pub fn parse(capability: Option<&VolumeCapability>) -> Result<Self> {
+        let capability = capability.ok_or_else(|| Status::invalid_argument("the volume capability is missing"))?;
+        let Some(AccessType::Mount(mount)) = &capability.access_type else {
+            return Err(Status::invalid_argument("local volumes are file systems; they cannot be block devices"));
+        };
+        if !["", "ext4"].contains(&mount.fs_type.as_str()) {
+            return Err(Status::invalid_argument(format!("local volumes are ext4, not {}", mount.fs_type)));
+        }
+        let (multi_node, read_only) = match capability.access.unwrap_or_default().mode() {
+            AccessMode::Unknown => return Err(Status::invalid_argument("the access mode is missing or unsupported")),
+            AccessMode::SingleNodeWriter => (false, false),
+            AccessMode::SingleNodeReaderOnly => (false, true),
+            AccessMode::MultiNodeReaderOnly => (true, true),
+            AccessMode::MultiNodeSingleWriter | AccessMode::MultiNodeMultiWriter => (true, false),
+        };
+        let restrictions = if read_only { Restrictions::MOUNT_ATTR_RDONLY } else { Restrictions::empty() };
+        let mut usage = Self { multi_node, restrictions, flags: MountFlags::empty(), ext4_options: Vec::new() };
+        mount.mount_flags.iter().flat_map(|flags| flags.split(',')).for_each(|flag| usage.add(flag));
+        Ok(usage)
+    }
+
+    pub fn suits(&self, backing: Backing) -> Result<()> {
+        if self.multi_node && backing == Backing::Ext4 {
+            return Err(Status::invalid_argument("an ext4 volume can be on only one node at a time"));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, flag: &str) {
+        match flag {
+            "" | "defaults" | "rw" | "async" | "atime" | "dev" | "exec" | "suid" => {}
+            "ro" => self.restrictions |= Restrictions::MOUNT_ATTR_RDONLY,
+            "nodev" => self.restrictions |= Restrictions::MOUNT_ATTR_NODEV,
+            "noexec" => self.restrictions |= Restrictions::MOUNT_ATTR_NOEXEC,
+            "nosuid" => self.restrictions |= Restrictions::MOUNT_ATTR_NOSUID,
+            "noatime" => self.flags |= MountFlags::NOATIME,
+            "nodiratime" => self.flags |= MountFlags::NODIRATIME,
+            "relatime" => self.flags |= MountFlags::RELATIME,
+            "strictatime" => self.flags |= MountFlags::STRICTATIME,
+            "lazytime" => self.flags |= MountFlags::LAZYTIME,
+            "sync" => self.flags |= MountFlags::SYNCHRONOUS,
+            "dirsync" => self.flags |= MountFlags::DIRSYNC,
+            other => self.ext4_options.push(other.into()),
+        }
+    }
+}
