@@ -200,11 +200,9 @@ impl Drivers {
         } else if let Adopted::Running(task) = self.adopt(task).await? {
             task.kill().await;
         }
-        blocking(move || {
-            place.cgroup.iter().try_for_each(Cgroup::remove).doing("removing the task's cgroup")?;
-            place.dir.remove().doing("removing the task's state")
-        })
-        .await
+        let Place { cgroup, dir, .. } = place;
+        blocking(move || cgroup.iter().try_for_each(Cgroup::remove).doing("removing the task's cgroup")).await?;
+        dir.remove().doing("removing the task's state")
     }
 
     /// Ends the launcher and removes the cgroups that are empty, for an agent that leaves nothing behind.

@@ -42,16 +42,17 @@ pub(crate) async fn start(
     spec: TaskSpec,
 ) -> Result<Task> {
     let settings = Keys::read(&spec.config, |keys| Settings::read(spec.driver, keys))?;
-    let (config, planned, recorded) = (config.clone(), place.clone(), record.clone());
+    let (config, planned) = (config.clone(), place.clone());
     let plan = blocking(move || {
         if let Some(cgroup) = planned.cgroup.as_ref().filter(|_| spec.driver == Driver::Exec) {
             cgroup.limit(spec.resources).doing("limiting the task's resources")?;
         }
-        let plan = settings.plan(&config, &planned, spec)?;
-        planned.dir.reset(&recorded).doing("recording the task")?;
-        Ok(Plan::Process(plan.into()))
-    });
-    let mut link = launcher.launch(&place.dir, &plan.await?).await.doing("starting the task's supervisor")?;
+        Ok(Plan::Process(settings.plan(&config, &planned, spec)?.into()))
+    })
+    .await?;
+    // Not on that thread, which would go on after a cancelled start and could erase the next one.
+    place.dir.reset(&record).doing("recording the task")?;
+    let mut link = launcher.launch(&place.dir, &plan).await.doing("starting the task's supervisor")?;
     match link.next().await {
         Some(Event::Running) => Ok(follow(place, record, link)),
         Some(Event::Failed(error)) => Err(error),

@@ -1,0 +1,91 @@
+use std::fs;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use pannier_drivers::mounts::*;
+
+use crate::host::{Scratch, isolated, sh};
+
+fn with_disk() -> Option<Scratch> {
+    let scratch = isolated(&["loop", "mkfs.ext4"]).then(Scratch::new)?;
+    sh(scratch.path(), "mkdir -p own/stage own/target else; truncate -s 16M img; mkfs.ext4 -q img");
+    sh(scratch.path(), "mount -o loop img own/stage; mount --bind own/stage own/target");
+    Some(scratch)
+}
+
+#[test]
+fn mounts_are_found_unmounted_and_never_deleted_through() {
+    if !isolated(&[]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let (here, point) = (scratch.path(), scratch.path().join("tree/a b/m"));
+    sh(here, "mkdir -p 'tree/a b/m' data; touch data/f tree/g; ln -s tree link; ln -s $PWD/data tree/out");
+    sh(here, "mount --bind data tree/a*/m; mount --bind data tree/a*/m; mkdir -p tree/$(seq -s / 300)");
+    assert!(is_mount_point(&here.join("link/a b/../a b/m")).unwrap());
+    assert!(!is_mount_point(&here.join("tree")).unwrap() && !is_mount_point(&here.join("no/such")).unwrap());
+    assert_eq!(mounts_under(&here.join("link")).unwrap(), std::slice::from_ref(&point));
+    assert_eq!(remove_tree(&here.join("tree")).unwrap_err().kind(), ErrorKind::ResourceBusy);
+
+    let open = fs::File::open(point.join("f")).unwrap();
+    assert_eq!(unmount(&point).unwrap_err().kind(), ErrorKind::ResourceBusy);
+    drop(open);
+    for _ in 0..2 {
+        unmount(&point).unwrap();
+        remove_tree(&here.join("tree")).unwrap();
+    }
+    assert!(!here.join("tree").exists() && here.join("data/f").exists());
+}
+
+#[test]
+fn only_a_disk_of_its_own_can_be_proved_exclusive() {
+    let Some(scratch) = with_disk() else { return };
+    let here = scratch.path();
+    let prove = |point: &str| ExclusiveFs::prove(&here.join(point), &[here.join("own")]);
+    assert!(prove("own/stage").is_ok() && prove("own/target").is_ok());
+    assert!(matches!(prove("own"), Err(NotExclusive::NotMounted)));
+    assert!(ExclusiveFs::prove("/".as_ref(), &["/"]).is_err());
+
+    sh(here, "mkdir own/host own/tmp own/part; mount --bind else own/host; mount -t tmpfs none own/tmp");
+    assert!(prove("own/host").is_err());
+    assert!(matches!(prove("own/tmp"), Err(NotExclusive::NoBlockDevice)));
+    let earlier = prove("own/stage").unwrap();
+    sh(here, "mount --bind own/stage else");
+    assert!(matches!(prove("own/stage"), Err(NotExclusive::MountedElsewhere(_))));
+    assert!(earlier.freeze().is_err());
+    sh(here, "umount else; mount --bind own/stage/lost+found own/part");
+    assert!(matches!(prove("own/part"), Err(NotExclusive::Subdirectory(_))));
+}
+
+#[test]
+fn a_freeze_holds_writes_and_a_shutdown_drops_them() {
+    let Some(scratch) = with_disk() else { return };
+    let here = scratch.path();
+    let disk = ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own")]).unwrap();
+    let blocked_write = |name: &str| {
+        disk.freeze().unwrap();
+        disk.freeze().unwrap();
+        let path = here.join("own/target").join(name);
+        let writer = std::thread::spawn(move || fs::write(path, "x"));
+        std::thread::sleep(Duration::from_millis(100));
+        assert!(!writer.is_finished());
+        writer
+    };
+    let writer = blocked_write("kept");
+    disk.thaw().unwrap();
+    disk.thaw().unwrap();
+    writer.join().unwrap().unwrap();
+    sync(&here.join("own/target")).unwrap();
+
+    let writer = blocked_write("stale");
+    let before = fs::read(here.join("img")).unwrap();
+    disk.shut_down().unwrap();
+    disk.shut_down().unwrap();
+    assert!(writer.join().unwrap().is_err());
+    mounts_under(&here.join("own")).unwrap().iter().for_each(|point| unmount(point).unwrap());
+    let after = fs::read(here.join("img")).unwrap();
+    let changed: Vec<_> =
+        (0..after.len() / 1024).filter(|at| before[at * 1024..][..1024] != after[at * 1024..][..1024]).collect();
+    assert_eq!(changed, [0; 0], "blocks were written after the shutdown");
+    assert_eq!(sh(here, "mount -o loop img else; echo else/*"), "else/kept else/lost+found");
+}
