@@ -1,0 +1,57 @@
+//! Says in plain sentences what a job, an allocation, a volume or a node waits for. No I/O.
+//!
+//! It asks the planner's own functions what is in the way, so an answer cannot differ from what the leader will do.
+
+mod alloc;
+mod answer;
+mod disk;
+mod job;
+mod node;
+mod volume;
+
+use pannier_model::*;
+use pannier_state::State;
+
+pub use answer::{Cause, Explanation, Subject, TimelineEntry, Waiting};
+pub use volume::{fencing_of, stage_of};
+
+/// Answers about one state at one moment.
+#[derive(Clone, Copy)]
+pub struct Explainer<'a> {
+    state: &'a State,
+    now: Timestamp,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(state: &'a State, now: Timestamp) -> Self {
+        Self { state, now }
+    }
+
+    fn node_name(&self, id: NodeId) -> String {
+        match self.state.node(id) {
+            Some(node) => format!("node {}", NodeLabel::from(&*node.facts)),
+            None => format!("node {}", id.short()),
+        }
+    }
+
+    fn loss_of(&self, node: NodeId) -> Option<Loss> {
+        self.state.node(node)?.loss
+    }
+
+    /// Clocks differ, so a moment that seems to lie ahead was just now.
+    fn age(&self, moment: Timestamp) -> Span {
+        (self.now - moment).max(Span::ZERO).rounded()
+    }
+}
+
+fn alloc_name(alloc: &Allocation) -> String {
+    format!("allocation {} ({})", alloc.id.short(), alloc.name())
+}
+
+fn disk_name(disk: &DiskId) -> String {
+    format!("disk {:?}", disk.external_id)
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

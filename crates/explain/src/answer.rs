@@ -1,0 +1,166 @@
+//! The shape of an answer, and how it reads.
+
+use pannier_model::{Span, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// A job may have thousands of allocations, which mostly wait for the same thing.
+pub(crate) const LISTED_MAX: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    Job,
+    Allocation,
+    Volume,
+    Node,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Explanation {
+    pub subject: Subject,
+    #[serde(rename = "ID")]
+    pub id: String,
+    /// Where it stands, in one sentence.
+    pub summary: String,
+    /// The first wait in one line.
+    pub reason: Option<String>,
+    /// The most telling first.
+    pub waits: Vec<Waiting>,
+    /// Other sentences worth reading, such as who holds a disk.
+    pub facts: Vec<String>,
+    /// A volume's latest events, oldest first.
+    pub timeline: Vec<TimelineEntry>,
+}
+
+impl Explanation {
+    pub(crate) fn new(
+        subject: Subject,
+        id: impl ToString,
+        summary: String,
+        mut waits: Vec<Waiting>,
+        mut facts: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        if facts.len() > LISTED_MAX {
+            let more = facts.drain(LISTED_MAX..).count();
+            facts.push(format!("And {more} more."));
+        }
+        if waits.len() > LISTED_MAX {
+            facts.push(format!("{} more waits are not listed.", waits.drain(LISTED_MAX..).count()));
+        }
+        for wait in &mut waits {
+            wait.text = wait.paragraph(now);
+        }
+        let reason = waits.first().map(|wait| wait.line(now));
+        let facts = facts.iter().map(|fact| capitalised(fact)).collect();
+        Self { subject, id: id.to_string(), summary: capitalised(&summary), reason, waits, facts, timeline: Vec::new() }
+    }
+}
+
+/// What kind of thing is awaited, for programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// A step that the leader takes as soon as it looks.
+    Leader,
+    Placement,
+    Reschedule,
+    AttemptsSpent,
+    Deployment,
+    DeploymentFailed,
+    Starting,
+    Stopping,
+    /// The node gave a reason of its own.
+    Node,
+    NodeDown,
+    Drain,
+    VolumeGone,
+    Holder,
+    OlderWaiter,
+    StaleMount,
+    NoNodePlugin,
+    NoController,
+    Call,
+    Retry,
+    TakingTurns,
+    Unmount,
+    FenceMargin,
+    OperatorFence,
+}
+
+/// One thing awaited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Waiting {
+    pub cause: Cause,
+    pub who: String,
+    /// Completes "waiting for …". It holds no duration, so it changes only when the wait does.
+    pub what: String,
+    pub since: Timestamp,
+    /// Completes "the wait ends when …".
+    pub ends_when: String,
+    pub last_error: Option<String>,
+    pub retry_at: Option<Timestamp>,
+    /// All of the above in sentences.
+    pub text: String,
+}
+
+impl Waiting {
+    pub(crate) fn new(cause: Cause, since: Timestamp, what: impl Into<String>, ends_when: impl Into<String>) -> Self {
+        let (what, ends_when, who, text) = (what.into(), ends_when.into(), String::new(), String::new());
+        Self { cause, who, what, since, ends_when, last_error: None, retry_at: None, text }
+    }
+
+    pub(crate) fn by(self, who: impl Into<String>) -> Self {
+        Self { who: who.into(), ..self }
+    }
+
+    pub(crate) fn after(self, last_error: Option<String>) -> Self {
+        Self { last_error, ..self }
+    }
+
+    pub(crate) fn retrying(self, at: Timestamp) -> Self {
+        Self { retry_at: Some(at), ..self }
+    }
+
+    fn opening(&self, now: Timestamp) -> String {
+        let waited = (now - self.since).max(Span::ZERO).rounded();
+        format!("{} has waited {waited} for {}", self.who, self.what)
+    }
+
+    fn next_try(&self, now: Timestamp) -> Option<Span> {
+        self.retry_at.filter(|at| *at > now).map(|at| (at - now).rounded())
+    }
+
+    pub(crate) fn line(&self, now: Timestamp) -> String {
+        let mut line = self.opening(now);
+        line.extend(self.last_error.iter().map(|error| format!("; last error: {error}")));
+        line.extend(self.next_try(now).map(|left| format!("; next try in {left}")));
+        line.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    fn paragraph(&self, now: Timestamp) -> String {
+        let mut text = capitalised(&self.opening(now)) + ".";
+        text.extend(self.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.'))));
+        text.extend(self.next_try(now).map(|left| format!(" The next try is in {left}.")));
+        text + &format!(" The wait ends when {}.", self.ends_when)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct TimelineEntry {
+    pub time: Timestamp,
+    pub node: String,
+    /// `grant`, `release`, `lease-ended`, `fence`, or the name of a call.
+    pub event: String,
+    pub took: Option<Span>,
+    pub error: Option<String>,
+    pub text: String,
+}
+
+fn capitalised(text: &str) -> String {
+    let mut rest = text.chars();
+    rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
+}

@@ -1,0 +1,244 @@
+//! What keeps a disk from coming to a node, or from leaving it.
+
+use pannier_model::*;
+use pannier_volumes::{CallHold, FENCE_MARGIN, Obstacle, call_hold, is_fence_wanted, obstacles};
+
+use crate::{Cause, Explainer, Waiting, alloc_name, disk_name};
+
+impl Explainer<'_> {
+    /// Never empty.
+    pub(crate) fn grant_waits(&self, waiter: &Allocation) -> Vec<Waiting> {
+        let mut waits: Vec<Waiting> = Vec::new();
+        for (claim, obstacle) in obstacles(self.state, waiter) {
+            let wait = self.obstacle_wait(waiter, claim, obstacle);
+            let Some(wait) = wait.filter(|new| waits.iter().all(|old| old.what != new.what)) else { continue };
+            waits.push(Waiting { since: wait.since.max(waiter.created_at), ..wait });
+        }
+        if waits.is_empty() {
+            waits.push(leader_step(waiter.created_at, "its disks to be granted".into()));
+        }
+        waits
+    }
+
+    /// `None` if another obstacle says the same.
+    fn obstacle_wait(&self, waiter: &Allocation, claim: &Claim, obstacle: Obstacle) -> Option<Waiting> {
+        let (disk, plugin, since) = (disk_name(&claim.disk), &claim.disk.plugin, waiter.created_at);
+        let here = self.node_name(waiter.node);
+        Some(match obstacle {
+            Obstacle::NodeLost => Waiting::new(
+                Cause::NodeDown,
+                since,
+                format!("its {here}, which is down"),
+                "the node returns, or the allocation is replaced on another",
+            ),
+            Obstacle::VolumeGone => Waiting::new(
+                Cause::VolumeGone,
+                since,
+                format!("volume {}, which was deregistered or is being deleted", claim.volume),
+                format!("the volume is registered again for {disk}, or the job is stopped"),
+            ),
+            Obstacle::Holder(holder) => self.holder_wait(&claim.disk, holder),
+            Obstacle::Attachment(attachment) => {
+                let is_in_the_way = |(holder, held): (&Allocation, &Claim)| {
+                    holder.node == attachment.node.id && held.usage.excludes(&claim.usage, holder.node == waiter.node)
+                };
+                if self.state.holders_of(&claim.disk).any(is_in_the_way) {
+                    return None;
+                }
+                self.attachment_wait(&claim.disk, attachment).unwrap_or_else(|| {
+                    Waiting::new(
+                        Cause::Unmount,
+                        since,
+                        format!("node {} to give up {disk}, which it keeps for another allocation", attachment.node),
+                        "that allocation has had its turn, or nothing else keeps this one from its disks",
+                    )
+                })
+            }
+            Obstacle::StaleMount => self.stale_mount_wait(&claim.disk, waiter.node, since),
+            Obstacle::NoNodePlugin => Waiting::new(
+                Cause::NoNodePlugin,
+                since,
+                format!("plugin {plugin:?} to be healthy on {here}"),
+                format!("its node task runs there and answers (see `pannier plugin status {plugin}`)"),
+            ),
+            Obstacle::ControllerUnknown => Waiting::new(
+                Cause::NoController,
+                since,
+                format!("the first controller of plugin {plugin:?} to say whether it attaches disks"),
+                controller_is_back(plugin),
+            ),
+            Obstacle::OlderWaiter(older) => Waiting::new(
+                Cause::OlderWaiter,
+                since,
+                format!("{}, which asked for {disk} first", alloc_name(older)),
+                "that allocation has had the disk and stopped, or no longer wants it",
+            ),
+        })
+    }
+
+    fn holder_wait(&self, id: &DiskId, holder: &Allocation) -> Waiting {
+        let attachment = self.state.disk(id).and_then(|disk| disk.attachment_on(holder.node));
+        if let Some(attachment) = attachment.filter(|_| self.state.is_node_lost(holder.node)) {
+            return self.fence_wait(id, attachment);
+        }
+        let (who, node, disk) = (alloc_name(holder), self.node_name(holder.node), disk_name(id));
+        if holder.is_live() {
+            let what = format!("{disk}, which {who} holds on {node}");
+            return Waiting::new(Cause::Holder, holder.created_at, what, "that allocation stops");
+        }
+        let own_reason = holder.report.waiting.as_ref();
+        let error = own_reason.and_then(|wait| wait.last_error.clone()).or_else(|| self.node_error(id, holder.node));
+        let what = format!("{who} on {node} to stop and let go of {disk}");
+        let ends_when = format!("its processes are gone and its mount is removed{}", self.or_lease_ends(holder.node));
+        let wait = Waiting::new(Cause::Holder, holder.modified_at, what, ends_when).after(error);
+        // The holder's record changes as it stops, and that must not start the count again.
+        let asked_at = holder.next.and_then(|next| self.state.alloc(next)).map_or(wait.since, |next| next.created_at);
+        Waiting { since: asked_at, retry_at: own_reason.and_then(|wait| wait.retry_at), ..wait }
+    }
+
+    /// `None` while it is at rest.
+    pub(crate) fn attachment_wait(&self, id: &DiskId, attachment: &Attachment) -> Option<Waiting> {
+        let node = &attachment.node;
+        if attachment.is_on_node() && self.state.is_node_lost(node.id) {
+            return Some(self.fence_wait(id, attachment));
+        }
+        match attachment.phase {
+            Phase::InUse => {
+                attachment.publish_context.is_none().then(|| self.call_wait(id, attachment, CallKind::Attach))
+            }
+            Phase::Releasing => {
+                let what = format!("node {node} to unmount {}", disk_name(id));
+                let ends_when = format!("the node reports the disk unmounted{}", self.or_lease_ends(node.id));
+                let wait = Waiting::new(Cause::Unmount, attachment.phase_since, what, ends_when);
+                Some(wait.after(self.node_error(id, node.id)))
+            }
+            Phase::Detaching(_) if !attachment.owes_detach() && attachment.call.is_none() => {
+                Some(leader_step(attachment.phase_since, format!("{} to leave node {node}", disk_name(id))))
+            }
+            Phase::Remembered { suspect: false, .. } if attachment.call.is_none() => None,
+            Phase::Detaching(_) | Phase::Remembered { .. } => Some(self.call_wait(id, attachment, CallKind::Detach)),
+        }
+    }
+
+    /// The attachment is on a lost node that has not been fenced.
+    fn fence_wait(&self, id: &DiskId, attachment: &Attachment) -> Waiting {
+        let (node, disk) = (&attachment.node, disk_name(id));
+        let since = self.loss_of(node.id).map_or(attachment.phase_since, |loss| loss.at);
+        let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
+        let operator = |why: &str| {
+            let what = format!("an operator to fence node {node}, which is down and may still write to {disk} ({why})");
+            Waiting::new(Cause::OperatorFence, since, what, operator_fences(node))
+        };
+        if !is_fence_wanted(self.state, id, attachment) {
+            let what = format!("node {node}, which is down and keeps {disk} while nobody else needs it");
+            Waiting::new(Cause::NodeDown, since, what, "the node returns, or another allocation asks for the disk")
+        } else if !attachment.exposed {
+            leader_step(since, format!("{disk} to be taken from node {node}, which never mounted it"))
+        } else if attachment.fencing == Fencing::Manual {
+            operator("its fencing mode is manual")
+        } else if follows(Fencing::Manual) {
+            operator("the node went down before it confirmed the change from manual fencing")
+        } else if follows(Fencing::Storage) && !attachment.owes_detach() && !attachment.usage.read_only {
+            operator("its fencing mode is storage, but there is no detach that would cut the node off")
+        } else if follows(Fencing::Lease) {
+            let what = format!("the {FENCE_MARGIN} margin after the lease of node {node}, which is down with {disk}");
+            let ends_when = "the margin is over, by which time the node's guard has frozen its tasks";
+            Waiting::new(Cause::FenceMargin, since, what, ends_when).retrying(since + FENCE_MARGIN)
+        } else {
+            leader_step(since, format!("{disk} to be fenced on node {node}, which is down"))
+        }
+    }
+
+    fn call_wait(&self, id: &DiskId, attachment: &Attachment, owed: CallKind) -> Waiting {
+        let (node, plugin) = (&attachment.node, &id.plugin);
+        let name = |kind| {
+            format!(
+                "the {kind} of {} {} node {node}",
+                disk_name(id),
+                if kind == CallKind::Attach { "to" } else { "from" }
+            )
+        };
+        let failure = attachment.failure.as_ref();
+        let error = failure.map(|failure| failed_call(failure.call, failure.count, &failure.error.message));
+        let mut succeeds = format!("plugin {plugin:?} answers it with success");
+        if attachment.phase == Phase::Detaching(Evidence::Storage) {
+            succeeds += &format!(", which is what fences the node; or when {}", operator_fences(node));
+        }
+        if let Some(call) = attachment.call {
+            let what =
+                format!("{}, which the controller on {} is running", name(call.kind), self.node_name(call.runner));
+            let since = if failure.is_some() { attachment.phase_since } else { call.started_at };
+            return Waiting::new(Cause::Call, since, what, succeeds).after(error);
+        }
+        let (name, since) = (name(owed), attachment.phase_since);
+        let wait = match call_hold(self.state, id, attachment, &mut Alarm::new(self.now)) {
+            Err(CallHold::BackingOff) => Waiting {
+                retry_at: failure.map(Failure::retry_at),
+                ..Waiting::new(Cause::Retry, since, format!("{name} to be tried again"), succeeds)
+            },
+            Err(CallHold::TakingTurns) => Waiting::new(
+                Cause::TakingTurns,
+                since,
+                format!("a turn for {name}, since the provider is busy with that node"),
+                "the call for another of the node's disks has ended",
+            ),
+            Err(CallHold::NoController) => Waiting::new(
+                Cause::NoController,
+                since,
+                format!("a healthy controller of plugin {plugin:?} to run {name}"),
+                controller_is_back(plugin),
+            ),
+            Ok(_) if self.state.disk(id).and_then(Disk::call).is_some() => Waiting::new(
+                Cause::TakingTurns,
+                since,
+                format!("a turn for {name}, since a disk has one call at a time"),
+                "the disk's other call has ended",
+            ),
+            Ok(_) => leader_step(since, name),
+        };
+        wait.after(error)
+    }
+
+    pub(crate) fn stale_mount_wait(&self, id: &DiskId, node: NodeId, since: Timestamp) -> Waiting {
+        let what =
+            format!("{} to remove the mount of {} that it had when it was fenced", self.node_name(node), disk_name(id));
+        let ends_when = "the node has killed the fenced tasks and reports the disk unmounted";
+        Waiting::new(Cause::StaleMount, since, what, ends_when).after(self.node_error(id, node))
+    }
+
+    /// The failure of the node's latest call for the disk. Only the timeline has it.
+    pub(crate) fn node_error(&self, id: &DiskId, node: NodeId) -> Option<String> {
+        let mut events = self.state.disk(id)?.timeline.iter().rev().filter(|event| event.node.id == node);
+        match &events.next()?.what {
+            Happening::Called { kind: CallKind::Attach | CallKind::Detach, .. } => None,
+            Happening::Called { kind, error, times, .. } => Some(failed_call(*kind, *times, error.as_ref()?)),
+            _ => None,
+        }
+    }
+
+    /// Renewals are not in the state, so a node that has just fallen silent still looks ready.
+    fn or_lease_ends(&self, node: NodeId) -> String {
+        let lease = self.state.node(node).map(|node| node.lease.longest).unwrap_or_default();
+        format!("; if the node is silent, its lease ends within {lease} and the volume's fencing mode applies")
+    }
+}
+
+pub(crate) fn leader_step(since: Timestamp, what: String) -> Waiting {
+    Waiting::new(Cause::Leader, since, what, "the leader takes that step, which nothing is holding up")
+}
+
+pub(crate) fn failed_call(kind: CallKind, times: u32, error: &str) -> String {
+    if times > 1 { format!("{kind} failed {times} times: {error}") } else { format!("{kind} failed: {error}") }
+}
+
+fn controller_is_back(plugin: &PluginId) -> String {
+    format!("a controller task runs on a ready node and answers (see `pannier plugin status {plugin}`)")
+}
+
+fn operator_fences(node: &NodeLabel) -> String {
+    format!(
+        "someone who has made sure that the machine is off runs `pannier node fence {}`, a server's fence_command \
+         succeeds, or the node returns and releases the disk",
+        node.id.short()
+    )
+}

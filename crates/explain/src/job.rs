@@ -1,0 +1,88 @@
+//! Jobs: what cannot be placed, what their allocations wait for, and how the rollout stands.
+
+use std::cmp::Reverse;
+
+use pannier_model::*;
+
+use crate::{Cause, Explainer, Explanation, Subject, Waiting, counted};
+
+impl Explainer<'_> {
+    pub fn job(&self, job: &JobRecord) -> Explanation {
+        let JobVersion { spec, version, stopped, .. } = &*job.current;
+        let status = if *stopped { "stopped" } else { self.state.job_status(job).as_str() };
+        let running = self.state.own_allocs(job).filter(|alloc| alloc.client_status() == ClientStatus::Running).count();
+        let summary = format!(
+            "Job {} is {status} at version {version}, with {} running.",
+            spec.key(),
+            counted(running, "allocation")
+        );
+        let facts = self.state.own_allocs(job).flat_map(|alloc| self.holdings(alloc)).collect();
+        Explanation::new(Subject::Job, &spec.id, summary, self.job_waits(job), facts, self.now)
+    }
+
+    /// What the job waits for, in one line.
+    pub fn job_reason(&self, job: &JobRecord) -> Option<String> {
+        self.job_waits(job).first().map(|wait| wait.line(self.now))
+    }
+
+    fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
+        let key = job.current.spec.key();
+        let mut waits = Vec::new();
+        if let Some(eval) = self.state.blocked_eval(&key) {
+            let wait = |(group, why)| placement_wait(&job.current.spec, group, why, eval.created_at);
+            waits.extend(eval.unplaced.iter().map(wait));
+        }
+        let mut allocs: Vec<_> = self.state.own_allocs(job).collect();
+        allocs.sort_by_key(|alloc| (!alloc.is_live(), Reverse(alloc.create_index)));
+        waits.extend(allocs.into_iter().flat_map(|alloc| self.alloc_waits(alloc)));
+        let deployment = self.state.deployments_of(&key).filter(|each| each.job_index == job.current.index).last();
+        waits.extend(deployment.and_then(|deployment| self.deployment_wait(job, deployment)));
+        waits
+    }
+
+    fn deployment_wait(&self, job: &JobRecord, deployment: &Deployment) -> Option<Waiting> {
+        let groups = || deployment.groups.values();
+        let wait = match deployment.status {
+            DeploymentStatus::Running => {
+                let (healthy, desired) =
+                    groups().fold((0, 0), |sum, each| (sum.0 + each.healthy, sum.1 + each.desired));
+                let what = format!("its allocations to be healthy ({healthy} of {desired} are)");
+                let mut ends_when = "each has run for min_healthy_time".to_owned();
+                if let Some(deadline) =
+                    groups().filter(|each| each.healthy < each.desired).filter_map(|each| each.progress_by).min()
+                {
+                    let left = (deadline - self.now).max(Span::ZERO).rounded();
+                    ends_when += &format!("; the deployment fails if none turns healthy within {left}");
+                }
+                Waiting::new(Cause::Deployment, job.current.submitted_at, what, ends_when)
+            }
+            // Once no older allocation is left, a failed deployment holds nothing back.
+            DeploymentStatus::Failed
+                if self.state.own_allocs(job).any(|alloc| alloc.is_live() && alloc.job_index != job.current.index) =>
+            {
+                let what = "an operator, since it failed and replaces no more allocations";
+                Waiting::new(Cause::DeploymentFailed, deployment.modified_at, what, "a changed job is submitted")
+                    .after(Some(deployment.description.clone()))
+            }
+            _ => return None,
+        };
+        Some(wait.by(format!("deployment {}", deployment.id.short())))
+    }
+}
+
+fn placement_wait(job: &Job, group: &GroupName, why: &Unplaced, since: Timestamp) -> Waiting {
+    let nodes = |count: &u32| counted(*count as usize, "node");
+    let filtered = why.filtered.iter().map(|(rule, count)| match count {
+        0 => rule.clone(),
+        _ => format!("{} ruled out by: {rule}", nodes(count)),
+    });
+    let exhausted = why.exhausted.iter().map(|(what, count)| format!("{} out of {what}", nodes(count)));
+    let mut causes: Vec<_> = filtered.chain(exhausted).collect();
+    if why.nodes_evaluated() == 0 {
+        let (pool, datacenters) = (&job.node_pool, job.datacenters.join(", "));
+        causes.push(format!("no node is ready and eligible in pool {pool:?} and datacenters {datacenters}"));
+    }
+    let what = format!("a place for {} ({})", counted(why.count as usize, "allocation"), causes.join("; "));
+    let ends_when = "a node that fits joins or makes room, what is missing is provided, or the job is changed";
+    Waiting::new(Cause::Placement, since, what, ends_when).by(format!("group {group:?}"))
+}

@@ -1,0 +1,64 @@
+//! Nodes: being down, being drained, and the disks that they have.
+
+use pannier_model::*;
+use pannier_scheduler::{DrainStep, drain_step};
+
+use crate::disk::leader_step;
+use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, counted, disk_name, stage_of};
+
+impl Explainer<'_> {
+    pub fn node(&self, node: &Node) -> Explanation {
+        let (id, name) = (node.id(), self.node_name(node.id()));
+        let live = counted(self.state.unfinished_on(id).filter(|alloc| alloc.is_live()).count(), "allocation");
+        let summary = match node.loss {
+            Some(loss) => format!("{name} is down: its lease ended {} ago.", self.age(loss.at)),
+            None if node.purged => format!("{name} was purged, and its lease has not ended yet."),
+            None if node.drain.is_some() => format!("{name} is draining, with {live} left."),
+            None if !node.eligible => format!("{name} is ready but takes no new work, and has {live}."),
+            None => format!("{name} is ready, and has {live}."),
+        };
+        let mut waits: Vec<_> = self.drain_wait(node).into_iter().collect();
+        let mut facts = Vec::new();
+        for (disk, attachment) in self.state.attachments_on(id) {
+            let (stage, mode) = (stage_of(attachment), attachment.fencing);
+            facts.push(format!("Its {} is {stage}, with fencing mode {mode}.", disk_name(disk)));
+            waits.extend(
+                self.attachment_wait(disk, attachment).map(|wait| wait.by(format!("volume {}", attachment.volume))),
+            );
+        }
+        for disk in &node.stale_mounts {
+            if node.is_ready() {
+                waits.push(self.stale_mount_wait(disk, id, node.status_at).by(disk_name(disk)));
+            } else {
+                facts.push(format!("It was fenced from {}, and must unmount it when it returns.", disk_name(disk)));
+            }
+        }
+        if node.is_ready() {
+            waits.extend(self.state.unfinished_on(id).flat_map(|alloc| self.alloc_waits(alloc)));
+        }
+        facts.extend(self.state.unfinished_on(id).flat_map(|alloc| self.holdings(alloc)));
+        Explanation::new(Subject::Node, id, summary, waits, facts, self.now)
+    }
+
+    fn drain_wait(&self, node: &Node) -> Option<Waiting> {
+        let drain = node.drain.as_ref()?;
+        let wait = match drain_step(self.state, node.id(), &mut Alarm::new(self.now))? {
+            DrainStep::Wait(what) => {
+                let deadline = match drain.force_at {
+                    Some(at) if at > self.now => {
+                        format!("; whatever still runs is stopped in {}", (at - self.now).rounded())
+                    }
+                    Some(_) => "; the deadline has passed, but plugins stay until their last call".into(),
+                    None => "; the drain has no deadline".into(),
+                };
+                Waiting::new(Cause::Drain, drain.started_at, what, format!("that has happened{deadline}"))
+            }
+            DrainStep::Evict(allocs) => {
+                let first = allocs.first().and_then(|&id| self.state.alloc(id)).map(alloc_name).unwrap_or_default();
+                leader_step(drain.started_at, format!("{first} to be told to leave"))
+            }
+            DrainStep::Finish => leader_step(drain.started_at, "its end to be recorded".into()),
+        };
+        Some(wait.by("the drain"))
+    }
+}
