@@ -74,6 +74,11 @@ impl StateDir {
         crate::mounts::absent_is_ok(fs::remove_dir_all(&self.0))
     }
 
+    /// Whether a later run has taken over the directory and the cgroup.
+    pub fn is_past(&self, run: &Record) -> bool {
+        self.read::<Record>().is_some_and(|latest| latest.started_at != run.started_at)
+    }
+
     pub fn read<T: StateFile>(&self) -> Option<T> {
         serde_json::from_slice(&fs::read(self.0.join(T::NAME)).ok()?).ok()
     }

@@ -48,7 +48,10 @@ impl Cgroup {
     /// Whether a freeze has been asked for, complete or not.
     pub fn is_freezing(&self) -> io::Result<bool> {
         match self.layout {
-            Layout::V1 { .. } => Ok(self.is_frozen()? || self.has_line("freezer.state", "FREEZING")?),
+            // One read, because the state moves from the first to the second by itself.
+            Layout::V1 { .. } => {
+                Ok(["FREEZING", "FROZEN"].contains(&read(self.freezer().join("freezer.state"))?.trim()))
+            }
             Layout::V2(_) => self.has_line("cgroup.freeze", "1"),
         }
     }

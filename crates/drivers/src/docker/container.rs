@@ -13,6 +13,7 @@ use super::{Docker, explain, status};
 use crate::drivers::Place;
 use crate::error::Result;
 use crate::helper::Link;
+use crate::state::Record;
 use crate::{Exit, Signal};
 
 const DAEMON_RETRY: Duration = Duration::from_millis(250);
@@ -24,6 +25,7 @@ const LAST_OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) struct Container {
     docker: Docker,
     place: Place,
+    record: Record,
     /// Docker's own ID, so that the handle cannot reach a later run.
     id: String,
     seen_in_cgroup: bool,
@@ -31,8 +33,8 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    pub(super) fn new(docker: Docker, place: Place, id: String, seen_in_cgroup: bool) -> Self {
-        Self { docker, place, id, seen_in_cgroup, killed: Arc::default() }
+    pub(super) fn new(docker: Docker, place: Place, record: Record, id: String, seen_in_cgroup: bool) -> Self {
+        Self { docker, place, record, id, seen_in_cgroup, killed: Arc::default() }
     }
 
     pub async fn signal(&self, signal: Signal) -> Result<()> {
@@ -47,6 +49,9 @@ impl Container {
 
     /// The cgroup comes first, because it works while the container is frozen or the daemon is down.
     pub async fn kill(&self) {
+        if self.place.dir.is_past(&self.record) {
+            return;
+        }
         self.killed.store(true, Ordering::Relaxed);
         self.place.clear().await;
         if !self.seen_in_cgroup {
@@ -64,11 +69,16 @@ impl Container {
                 () = self.killed_and_gone() => break Exit::new(128 + libc::SIGKILL, Some(libc::SIGKILL), false),
             }
         };
+        if self.place.dir.is_past(&self.record) {
+            return exit;
+        }
         self.place.clear().await;
         if let Some(pump) = &mut pump {
             let _ = tokio::time::timeout(LAST_OUTPUT_PATIENCE, async { while pump.next().await.is_some() {} }).await;
         }
-        let _ = self.place.dir.write(&exit);
+        if !self.place.dir.is_past(&self.record) {
+            let _ = self.place.dir.write(&exit);
+        }
         exit
     }
 

@@ -177,7 +177,7 @@ impl Docker {
 
     fn follow(&self, place: Place, record: Record, started: Started, pump: Option<Link>) -> Task {
         let id = started.container.clone().unwrap_or_else(|| place.id.to_string());
-        let container = Container::new(self.clone(), place, id, started.seen_in_cgroup);
+        let container = Container::new(self.clone(), place, record.clone(), id, started.seen_in_cgroup);
         Task::new(record, started, Control::Container(container.clone().into()), container.ending(pump))
     }
 

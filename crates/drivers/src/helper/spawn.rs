@@ -96,8 +96,7 @@ pub fn make_executable(task_dir: &Path, command: &str) {
 }
 
 fn execute(plan: &ProcessPlan, program: &Path) -> Result<Infallible> {
-    (1..=libc::SIGRTMAX()).for_each(|signal| sys::set_ignored(signal, false));
-    sys::block_only(&[]);
+    sys::reset_signals();
     let error = Command::new(program).args(&plan.args).env_clear().envs(&plan.env).exec();
     let message = format!("cannot run {}: {error}", program.display());
     Err(match error.raw_os_error() {

@@ -62,6 +62,16 @@ pub fn set_ignored(signal: i32, ignored: bool) {
     unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
 }
 
+/// Gives every signal its default action, also those that the C library keeps for itself and ignores when it spawns.
+pub fn reset_signals() {
+    let (default_action, set_bytes) = ([0_u64; 4], 8_usize);
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: zeroes are a valid action in every architecture's layout, and the old one is not asked for.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), null_mut::<u8>(), set_bytes) };
+    }
+    block_only(&[]);
+}
+
 /// Becomes readable when a blocked signal is pending.
 pub fn signal_fd(signal: i32) -> io::Result<OwnedFd> {
     // SAFETY: the set is valid, and the new descriptor has no other owner.

@@ -1,9 +1,9 @@
 //! Freezing and shutting down act on a whole file system, wherever else it is mounted. So they need a proof.
 
-use std::fs::OpenOptions;
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{MountInfo, resolve, table};
@@ -12,6 +12,7 @@ const FIFREEZE: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 119);
 const FITHAW: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 120);
 /// ext4, XFS and F2FS share this call.
 const SHUTDOWN: libc::Ioctl = libc::_IOR::<u32>(b'X' as u32, 125);
+const SHUTDOWN_UNDER_FREEZE: u32 = 0;
 const SHUTDOWN_WITHOUT_FLUSH: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,10 +63,38 @@ impl ExclusiveFs {
     }
 
     /// Drops all that is unwritten and fails every later write. Then it thaws, so that blocked writers can die.
+    ///
+    /// Only a file system that was frozen in time leaves its device untouched from here to its unmount.
     pub fn shut_down(&self) -> io::Result<()> {
-        self.ioctl(SHUTDOWN, SHUTDOWN_WITHOUT_FLUSH, None)?;
+        // Without a flush, ext4 aborts its journal and writes the journal's stale header over the next holder's. If
+        // that one then crashes, its commits are not replayed. The other way writes nothing once all is flushed.
+        if !(self.is_flushed_ext4() && self.ioctl(SHUTDOWN, SHUTDOWN_UNDER_FREEZE, None).is_ok()) {
+            self.ioctl(SHUTDOWN, SHUTDOWN_WITHOUT_FLUSH, None)?;
+        }
         // The thaw takes effect even where it reports that it could not write the superblock.
         self.thaw().or_else(|error| if error.raw_os_error() == Some(libc::EIO) { Ok(()) } else { Err(error) })
+    }
+
+    /// A journalled ext4 says that it needs no recovery only while it is frozen or read-only. The read is served from
+    /// this kernel's own copy of the superblock, whatever another node has written since.
+    fn is_flushed_ext4(&self) -> bool {
+        const MAGIC: usize = 0x38;
+        const HAS_JOURNAL: (usize, u8) = (0x5c, 4);
+        const NEEDS_RECOVERY: (usize, u8) = (0x60, 4);
+        let read = || {
+            let (major, minor) = self.device;
+            let listed = fs::read_link(format!("/sys/dev/block/{major}:{minor}")).ok()?;
+            let device = File::open(Path::new("/dev").join(listed.file_name()?)).ok()?;
+            let mut superblock = [0; 128];
+            device.read_exact_at(&mut superblock, 1024).ok()?;
+            (device.metadata().ok()?.rdev() == rustix::fs::makedev(major, minor)).then_some(superblock)
+        };
+        let is_ext4 = super::mount_at(&self.point).is_ok_and(|it| it.is_some_and(|mount| mount.fs_type == "ext4"));
+        is_ext4
+            && read().is_some_and(|superblock| {
+                let has = |(at, bit): (usize, u8)| superblock[at] & bit != 0;
+                superblock[MAGIC..].starts_with(&[0x53, 0xef]) && has(HAS_JOURNAL) && !has(NEEDS_RECOVERY)
+            })
     }
 
     fn ioctl(&self, request: libc::Ioctl, mut argument: u32, already_done: Option<i32>) -> io::Result<()> {

@@ -81,12 +81,13 @@ pub(crate) async fn adopt(place: Place, record: Record) -> Result<Adopted> {
 
 fn follow(place: Place, record: Record, mut link: Link) -> Task {
     let control = task::Control::Process(Control(link.orders.clone()));
-    Task::new(record, Started::default(), control, async move {
+    Task::new(record.clone(), Started::default(), control, async move {
         loop {
             match link.next().await {
                 Some(Event::Running) => {}
                 Some(Event::Exited(exit)) => return exit,
                 Some(Event::Failed(error)) => return Exit::lost(error.message),
+                None if place.dir.is_past(&record) => return Exit::lost(SUPERVISOR_GONE),
                 None => return aftermath(&place).await,
             }
         }

@@ -78,14 +78,21 @@ fn a_freeze_holds_writes_and_a_shutdown_drops_them() {
     sync(&here.join("own/target")).unwrap();
 
     let writer = blocked_write("stale");
-    let before = fs::read(here.join("img")).unwrap();
+    // Another node overwrites the disk, so that even a repeat of an old write shows.
+    sh(here, "cp img frozen; yes | head -c 16M > theirs; dd if=theirs of=img conv=notrunc bs=1M");
     disk.shut_down().unwrap();
     disk.shut_down().unwrap();
     assert!(writer.join().unwrap().is_err());
     mounts_under(&here.join("own")).unwrap().iter().for_each(|point| unmount(point).unwrap());
-    let after = fs::read(here.join("img")).unwrap();
-    let changed: Vec<_> =
-        (0..after.len() / 1024).filter(|at| before[at * 1024..][..1024] != after[at * 1024..][..1024]).collect();
-    assert_eq!(changed, [0; 0], "blocks were written after the shutdown");
-    assert_eq!(sh(here, "mount -o loop img else; echo else/*"), "else/kept else/lost+found");
+    assert_eq!(sh(here, "cmp img theirs || true"), "");
+    assert_eq!(sh(here, "mount -o loop frozen else; echo else/*"), "else/kept else/lost+found");
+}
+
+#[test]
+fn a_shutdown_without_a_freeze_flushes_nothing() {
+    let Some(scratch) = with_disk() else { return };
+    let here = scratch.path();
+    fs::write(here.join("own/target/late"), "unflushed words").unwrap();
+    ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own")]).unwrap().shut_down().unwrap();
+    assert_eq!(sh(here, "umount own/target own/stage; grep -c 'unflushed words' img || true"), "0");
 }
