@@ -13,6 +13,7 @@ mod usage;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
 use pannier_csi::SocketPath;
@@ -26,6 +27,9 @@ use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
 
 /// The name that the plugin gives itself.
 pub const PROVIDER: &str = "local.pannier";
+
+/// A caller that hangs must not keep the plugin from stopping. Calls that go unanswered can be repeated.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -48,7 +52,7 @@ pub async fn run(options: Options) -> io::Result<()> {
     serve(options, told_to_stop).await
 }
 
-/// Serves until `stop` completes and the calls in flight are answered.
+/// Serves until `stop` completes, and then briefly for the calls in flight.
 pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> io::Result<()> {
     let explain = |what: String| move |error: io::Error| io::Error::new(error.kind(), format!("{what}: {error}"));
     let store = store::Store::open(&options.dir).map_err(explain(format!("using {}", options.dir.display())))?;
@@ -56,13 +60,21 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> io::Resu
     let node_id = options.node_id.filter(|id| !id.is_empty()).unwrap_or_else(host_name);
     let listener = listen(&options.endpoint).map_err(explain(format!("listening on {:?}", options.endpoint)))?;
     let plugin = service::Plugin(Arc::new(node::Node::new(store, node_id)));
-    tonic::transport::Server::builder()
+    let (tell, told) = tokio::sync::oneshot::channel();
+    let serving = tonic::transport::Server::builder()
         .add_service(IdentityServer::new(plugin.clone()))
         .add_service(ControllerServer::new(plugin.clone()))
         .add_service(NodeServer::new(plugin))
-        .serve_with_incoming_shutdown(UnixListenerStream::new(listener), stop)
-        .await
-        .map_err(io::Error::other)
+        .serve_with_incoming_shutdown(UnixListenerStream::new(listener), async { told.await.unwrap_or(()) });
+    let out_of_patience = async {
+        stop.await;
+        let _ = tell.send(());
+        tokio::time::sleep(STOP_PATIENCE).await;
+    };
+    tokio::select! {
+        served = serving => served.map_err(io::Error::other),
+        () = out_of_patience => Ok(()),
+    }
 }
 
 fn listen(endpoint: &str) -> io::Result<UnixListener> {
