@@ -1,0 +1,192 @@
+//! A server: feeds requests, reports and the time to the leader's decisions, and carries out what is committed. It
+//! holds no policy.
+
+mod config;
+mod error;
+mod fence_command;
+mod listener;
+mod membership;
+mod session;
+mod term;
+mod volumes;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use pannier_host::new_id;
+use pannier_leader::Request;
+pub use pannier_leader::{Retention, Settings};
+use pannier_model::{CallErrorKind, ClusterId, Index, NodeId};
+use pannier_protocol::{Answer, Question};
+pub use pannier_protocol::{CreateOptions, LogChunk, LogPosition, LogQuery, LogStart, LogStream};
+use pannier_state::{Command, State};
+use pannier_store::Store;
+pub use pannier_store::{Compaction, Member, ServerId};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use self::config::Config;
+pub use self::error::{Error, ErrorKind};
+pub use self::membership::MemberStatus;
+use self::term::Term;
+
+/// How long a request waits for a leader that was just elected to catch up.
+const TERM_START_TIMEOUT: Duration = Duration::from_secs(3);
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    store: Store,
+    /// Set while this server leads and has caught up.
+    term: watch::Sender<Option<Arc<Term>>>,
+    acquaintances: membership::Acquaintances,
+    forwarded: tokio::sync::Mutex<mpsc::Receiver<TcpStream>>,
+    /// Why the server cannot go on.
+    failure: watch::Sender<Option<String>>,
+    stopping: CancellationToken,
+}
+
+/// No holder of these locks leaves their data half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Server {
+    pub async fn start(mut config: Config) -> io::Result<Self> {
+        let store = Store::open(&config.dir, config.compaction).await?;
+        let mut listeners = Vec::new();
+        for address in &config.listen {
+            let located = |error| io::Error::other(format!("cannot listen on {address}: {error}"));
+            let listener = TcpListener::bind(address).await.map_err(located)?;
+            for advertised in
+                [&mut config.advertise.rpc, &mut config.advertise.serf].into_iter().filter(|each| each.port() == 0)
+            {
+                advertised.set_port(listener.local_addr()?.port());
+            }
+            listeners.push(listener);
+        }
+        let (forward, forwarded) = mpsc::channel(64);
+        let (term, acquaintances, failure, stopping) = Default::default();
+        let shared = Shared { config, store, term, acquaintances, forwarded: forwarded.into(), failure, stopping };
+        let server = Self(Arc::new(shared));
+        for listener in listeners {
+            server.spawn(server.clone().listen(listener, forward.clone()));
+        }
+        server.spawn(server.clone().lead_when_elected());
+        server.spawn(server.clone().find_cluster());
+        Ok(server)
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub fn id(&self) -> ServerId {
+        self.0.store.id()
+    }
+
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.0.store.cluster()
+    }
+
+    /// What has been applied here, which may be stale.
+    pub fn state(&self) -> State {
+        self.0.store.watch_state().borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<State> {
+        self.0.store.watch_state().clone()
+    }
+
+    /// The state with every write that was acknowledged before this call. Only the leader has it.
+    pub async fn confirmed_state(&self) -> Result<State, Error> {
+        self.term().await?.confirm().await?;
+        Ok(self.state())
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.0.store.watch_group().borrow().tenure.is_some()
+    }
+
+    /// The leader's RPC address.
+    pub fn leader(&self) -> Option<SocketAddr> {
+        self.0.store.watch_group().borrow().leader().map(|leader| leader.rpc)
+    }
+
+    /// The RPC addresses of the servers that vote.
+    pub fn peers(&self) -> Vec<SocketAddr> {
+        let group = self.0.store.watch_group().borrow();
+        group.voters.iter().filter_map(|id| group.members.get(id)).map(|member| member.rpc).collect()
+    }
+
+    async fn term(&self) -> Result<Arc<Term>, Error> {
+        let (mut term, mut group) = (self.0.term.subscribe(), self.0.store.watch_group().clone());
+        let started = async {
+            tokio::select! {
+                biased;
+                _ = group.wait_for(|group| group.tenure.is_none()) => None,
+                term = term.wait_for(Option::is_some) => term.ok().and_then(|term| term.clone()),
+            }
+        };
+        timeout(TERM_START_TIMEOUT, started).await.map_err(|_| Error::NoQuorum)?.ok_or(Error::NotLeader)
+    }
+
+    /// Returns the command's index once it is on a quorum's disks, with the plans and grants that follow from it.
+    pub async fn submit(&self, command: Command) -> Result<Index, Error> {
+        self.term().await?.request(Request::Apply(command)).await
+    }
+
+    /// Drops every record that is over, however young.
+    pub async fn collect_now(&self) -> Result<Index, Error> {
+        self.term().await?.request(Request::CollectNow).await
+    }
+
+    pub async fn read_log(&self, node: NodeId, query: LogQuery) -> Result<LogChunk, Error> {
+        match self.term().await?.ask(node, Question::ReadLog(query), LOG_TIMEOUT).await {
+            Ok(Answer::Log(chunk)) => Ok(chunk),
+            Ok(_) => Err(Error::Failed("the node answered another question".into())),
+            Err(error) => Err(match error.kind {
+                CallErrorKind::NotSent | CallErrorKind::Unanswered => Error::NodeUnreachable(node),
+                CallErrorKind::NotFound => Error::NotFound(error.message),
+                _ => Error::Failed(error.message),
+            }),
+        }
+    }
+
+    /// The next connection on which another agent sends API requests. `None` once the server has stopped.
+    pub async fn next_forwarded(&self) -> Option<TcpStream> {
+        self.0.forwarded.lock().await.recv().await
+    }
+
+    /// Returns if the server cannot go on, with the reason.
+    pub async fn failed(&self) -> String {
+        let mut failure = self.0.failure.subscribe();
+        let reported = async { failure.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()) };
+        tokio::select! {
+            reason = self.0.store.stopped() => reason,
+            Some(reason) = reported => reason,
+        }
+    }
+
+    /// Stops so that no node notices: a lone server first lengthens the leases, and any other hands over.
+    pub async fn stop(&self) {
+        let term = self.0.term.borrow().clone();
+        match term {
+            Some(term) if self.peers().len() == 1 => term.lengthen_leases(&self.state()).await,
+            _ => self.0.store.hand_over().await,
+        }
+        self.0.stopping.cancel();
+        self.0.store.close().await;
+    }
+}

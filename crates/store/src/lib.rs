@@ -1,0 +1,248 @@
+//! Replicates the state with Raft and keeps it on disk. It knows nothing of what the commands mean.
+//!
+//! A single server is a group of one, so there is one path.
+
+mod database;
+mod format;
+mod identity;
+mod machine;
+mod network;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::metrics::RaftServerMetrics;
+use openraft::{ChangeMembers, Raft, ReadPolicy, ServerState, SnapshotPolicy};
+use pannier_host::DirLock;
+use pannier_model::ClusterId;
+use pannier_protocol::{decode, encode};
+use pannier_state::{Batch, State};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use self::database::{Database, blocking};
+pub use self::format::{FORMAT, Member, ServerId, Tenure};
+use self::format::{Proposal, Types};
+use self::identity::Identity;
+use self::machine::Machine;
+
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
+/// A new server has this long to catch up and become a voter, before it is asked to try again.
+const ADMIT_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Compaction {
+    pub entries_between_snapshots: u64,
+    pub entries_kept: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this server is not the leader")]
+    NotLeader,
+    #[error("no quorum of servers answers")]
+    NoQuorum,
+    #[error("{0}")]
+    Failed(String),
+}
+
+fn failed(error: impl ToString) -> Error {
+    Error::Failed(error.to_string())
+}
+
+/// The group as this server sees it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Group {
+    pub members: BTreeMap<ServerId, Member>,
+    pub voters: BTreeSet<ServerId>,
+    pub leader: Option<ServerId>,
+    /// Set while this server leads.
+    pub tenure: Option<Tenure>,
+}
+
+impl Group {
+    fn of(metrics: &RaftServerMetrics<Types>) -> Self {
+        Self {
+            members: metrics.membership_config.nodes().map(|(&id, member)| (id, member.clone())).collect(),
+            voters: metrics.membership_config.voter_ids().collect(),
+            // A server that restarts remembers that it led, but does not.
+            leader: metrics
+                .current_leader
+                .filter(|&leader| leader != metrics.id || metrics.state == ServerState::Leader),
+            tenure: (metrics.state == ServerState::Leader).then(|| metrics.vote.leader_id.into()),
+        }
+    }
+
+    pub fn leader(&self) -> Option<&Member> {
+        self.members.get(&self.leader?)
+    }
+}
+
+pub struct Store {
+    raft: Raft<Types, Machine>,
+    identity: Arc<Identity>,
+    state: watch::Receiver<State>,
+    group: watch::Receiver<Group>,
+    _lock: DirLock,
+}
+
+impl Store {
+    pub async fn open(dir: &Path, compaction: Compaction) -> io::Result<Self> {
+        let lock = DirLock::take(dir)?;
+        let located =
+            |error: &dyn std::fmt::Display| io::Error::other(format!("cannot open {}: {error}", dir.display()));
+        let path = dir.to_owned();
+        let parts = blocking(move || {
+            let database = Database::open(&path)?;
+            Ok((Arc::new(Identity::load(database.clone())?), Machine::open(&path)?, database))
+        });
+        let (identity, machine, database) = parts.await.map_err(|error| located(&error))?;
+        let config = openraft::Config {
+            heartbeat_interval: 150,
+            election_timeout_min: 600,
+            election_timeout_max: 1000,
+            backoff: "50ms 100ms 200ms 250ms 250ms".into(),
+            enable_pre_vote: Some(true),
+            enable_leader_restore: Some(false),
+            // A leader that can send but not hear must let the others elect another.
+            quorum_loss_probe_interval: Some(3000),
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(compaction.entries_between_snapshots.max(1)),
+            max_in_snapshot_log_to_keep: compaction.entries_kept,
+            replication_lag_threshold: compaction.entries_between_snapshots.saturating_add(1),
+            ..openraft::Config::default()
+        };
+        let config = Arc::new(config.validate().map_err(io::Error::other)?);
+        let (state, network) = (machine.watch(), network::Network(identity.clone()));
+        let raft =
+            Raft::new(identity.server, config, network, database, machine).await.map_err(|error| located(&error))?;
+
+        let mut metrics = raft.server_metrics();
+        let (publisher, group) = watch::channel(Group::of(&metrics.borrow_watched()));
+        tokio::spawn(async move {
+            while metrics.changed().await.is_ok() {
+                let group = Group::of(&metrics.borrow_watched());
+                publisher.send_if_modified(|known| std::mem::replace(known, group) != *known);
+            }
+        });
+        let voters =
+            raft.with_raft_state(|raft| raft.membership_state.effective().voter_ids().collect::<Vec<_>>()).await;
+        if voters.map_err(|error| located(&error))? == [identity.server] {
+            raft.trigger().elect(false).await.map_err(|error| located(&error))?;
+        }
+        Ok(Self { raft, identity, state, group, _lock: lock })
+    }
+
+    pub fn id(&self) -> ServerId {
+        self.identity.server
+    }
+
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.identity.cluster()
+    }
+
+    /// What has been applied here, which may be behind the leader.
+    pub fn watch_state(&self) -> &watch::Receiver<State> {
+        &self.state
+    }
+
+    pub fn watch_group(&self) -> &watch::Receiver<Group> {
+        &self.group
+    }
+
+    /// Whether this server has ever had a log or a vote.
+    pub async fn is_initialized(&self) -> Result<bool, Error> {
+        self.raft.is_initialized().await.map_err(failed)
+    }
+
+    /// Founds a cluster of these servers. Only one of them may do so.
+    pub async fn found(&self, members: BTreeMap<ServerId, Member>) -> Result<(), Error> {
+        let cluster = self.cluster().unwrap_or_else(|| ClusterId::from_bits(pannier_host::new_id()));
+        self.identity.enter(cluster).await.map_err(failed)?;
+        self.raft.initialize(members).await.map_err(failed)
+    }
+
+    /// Returns once a quorum has confirmed the tenure after this call began, and all that was committed is applied.
+    pub async fn confirm(&self, tenure: Tenure) -> Result<(), Error> {
+        let asked = timeout(CONFIRM_TIMEOUT, self.raft.get_read_linearizer(ReadPolicy::ReadIndex)).await;
+        let linearizer = match asked.map_err(|_| Error::NoQuorum)? {
+            Ok(linearizer) => linearizer,
+            Err(_) if self.group.borrow().tenure == Some(tenure) => return Err(Error::NoQuorum),
+            Err(_) => return Err(Error::NotLeader),
+        };
+        let applied = timeout(CONFIRM_TIMEOUT, linearizer.await_ready(&self.raft)).await;
+        let read = applied.map_err(|_| Error::NoQuorum)?.map_err(failed)?;
+        if Tenure::from(read.read_log_id().log_id().leader_id) == tenure { Ok(()) } else { Err(Error::NotLeader) }
+    }
+
+    /// Returns once the batch is committed and applied here. After an error it may still be committed.
+    pub async fn commit(&self, tenure: Tenure, batch: Batch) -> Result<(), Error> {
+        // An entry that cannot be read back would stop every server, for good.
+        let encoded = blocking(move || encode(&batch).and_then(|bytes| decode::<Batch>(&bytes).map(|_| bytes)));
+        let proposal = Proposal { tenure, batch: encoded.await.map_err(failed)?.into() };
+        match self.raft.client_write(proposal).await {
+            Ok(response) => response.data.0.map_or(Ok(()), |refusal| Err(Error::Failed(refusal))),
+            Err(error) if error.api_error().is_some() => Err(Error::NotLeader),
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    /// Makes a server a voter once it has caught up, or updates what is known of it.
+    pub async fn admit(&self, id: ServerId, member: Member) -> Result<(), Error> {
+        let group = self.group.borrow().clone();
+        let steps = async {
+            if group.members.get(&id).is_some_and(|known| *known != member) {
+                self.raft.change_membership(ChangeMembers::SetNodes([(id, member.clone())].into()), false).await?;
+            }
+            if !group.voters.contains(&id) {
+                self.raft.add_learner(id, member, true).await?;
+                self.raft.change_membership(ChangeMembers::AddVoterIds([id].into()), false).await?;
+            }
+            Ok::<_, openraft::errors::RaftError<Types, _>>(())
+        };
+        timeout(ADMIT_TIMEOUT, steps).await.map_err(|_| Error::NoQuorum)?.map_err(failed)
+    }
+
+    pub async fn remove(&self, id: ServerId) -> Result<(), Error> {
+        let is_voter = self.group.borrow().voters.contains(&id);
+        let change = if is_voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes };
+        let changed = timeout(ADMIT_TIMEOUT, self.raft.change_membership(change([id].into()), false)).await;
+        changed.map_err(|_| Error::NoQuorum)?.map(drop).map_err(failed)
+    }
+
+    /// If this server leads, has the voter that it heard from last take over.
+    pub async fn hand_over(&self) {
+        let (voters, metrics) = (self.group.borrow().voters.clone(), self.raft.metrics().borrow_watched().clone());
+        let others = metrics.heartbeat.into_iter().flatten().filter(|(id, _)| *id != self.id() && voters.contains(id));
+        let Some((successor, _)) = others.max_by_key(|(_, heard_at)| heard_at.map(|heard_at| *heard_at)) else {
+            return;
+        };
+        self.raft.runtime_config().elect(false);
+        if self.raft.trigger().transfer_leader(successor).await.is_ok() {
+            let mut group = self.group.clone();
+            let taken = group.wait_for(|group| group.leader.is_some_and(|leader| leader != self.id()));
+            if timeout(HANDOVER_TIMEOUT, taken).await.is_err() {
+                tracing::warn!("no other server took over the leadership in time");
+            }
+        }
+    }
+
+    /// Returns when Raft has stopped, as it does if the disk fails, with the reason.
+    pub async fn stopped(&self) -> String {
+        let mut group = self.group.clone();
+        while group.changed().await.is_ok() {}
+        self.raft.is_initialized().await.err().map_or_else(|| "Raft stopped".into(), |error| error.to_string())
+    }
+
+    pub async fn close(&self) {
+        if let Err(error) = self.raft.shutdown().await {
+            tracing::warn!(%error, "Raft did not stop cleanly");
+        }
+    }
+}

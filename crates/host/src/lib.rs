@@ -1,0 +1,99 @@
+//! What the deciding crates are handed from the machine: the time, chance, and files that survive a power cut.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use pannier_model::{Dice, Now, Span, Timestamp, Uptime};
+use rustix::rand::{GetRandomFlags, getrandom};
+use rustix::time::{ClockId, clock_gettime};
+
+fn read_clock(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    (Span::secs(time.tv_sec) + Span(time.tv_nsec)).0
+}
+
+pub fn wall_clock() -> Timestamp {
+    Timestamp(read_clock(ClockId::Realtime))
+}
+
+pub fn uptime() -> Uptime {
+    Uptime(read_clock(ClockId::Boottime))
+}
+
+pub fn now() -> Now {
+    Now { wall: wall_clock(), up: uptime() }
+}
+
+pub fn random_seed() -> u128 {
+    let mut bytes = [0; 16];
+    // A request this small is filled whole, and can only be interrupted while the kernel's pool is still empty.
+    while let Err(error) = getrandom(&mut bytes, GetRandomFlags::empty()) {
+        assert_eq!(error, rustix::io::Errno::INTR, "the kernel gives no random numbers");
+    }
+    u128::from_ne_bytes(bytes)
+}
+
+/// The bits of a random UUID, for an ID's `from_bits`.
+pub fn new_id() -> u128 {
+    Dice::new(random_seed()).id()
+}
+
+/// Replaces a file, readable only by its owner. After a crash it has the old content or the new.
+pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    fs::rename(&draft, path)?;
+    path.parent().map_or(Ok(()), sync_dir)
+}
+
+pub fn sync_dir(dir: &Path) -> io::Result<()> {
+    File::open(dir)?.sync_all()
+}
+
+/// Keeps a second agent out of a directory, until it is dropped or the process ends.
+#[derive(Debug)]
+pub struct DirLock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
+
+impl DirLock {
+    /// Creates the directory if need be, closed to other users since it will hold secrets.
+    pub fn take(dir: &Path) -> io::Result<Self> {
+        let located = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", dir.display()));
+        dir.parent().map_or(Ok(()), fs::create_dir_all).map_err(located)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(located)?;
+        let mut options = OpenOptions::new();
+        let mut file = options.read(true).write(true).create(true).open(dir.join("lock")).map_err(located)?;
+        match file.try_lock() {
+            Ok(()) => {
+                file.set_len(0).and_then(|()| file.rewind()).and_then(|()| write!(file, "{}", std::process::id()))?;
+                Ok(Self(file))
+            }
+            Err(TryLockError::WouldBlock) => {
+                let mut holder = String::new();
+                file.read_to_string(&mut holder).map_err(located)?;
+                let message =
+                    format!("the data directory {} is in use by another agent (process {holder})", dir.display());
+                Err(io::Error::new(io::ErrorKind::ResourceBusy, message))
+            }
+            Err(TryLockError::Error(error)) => Err(located(error)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_takes_one_agent_at_a_time() {
+        let dir = tempfile::tempdir().unwrap();
+        let first = DirLock::take(dir.path()).unwrap();
+        let refusal = DirLock::take(dir.path()).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("in use by another agent (process {})", std::process::id())), "{refusal}");
+        drop(first);
+        DirLock::take(dir.path()).unwrap();
+    }
+}

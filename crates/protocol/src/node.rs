@@ -1,0 +1,139 @@
+//! The stream between a node and the leader. The server greets, the node says hello, and then either may speak.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pannier_model::*;
+use pannier_volumes::Lease;
+use serde::{Deserialize, Serialize};
+
+pub const NODE_MESSAGE_BYTES_MAX: usize = 256 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub cluster: Option<ClusterId>,
+    pub region: String,
+    /// A quorum has just confirmed it. Any other server closes the stream after this.
+    pub is_leader: bool,
+    pub leader: Option<SocketAddr>,
+    pub servers: Vec<SocketAddr>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub facts: Arc<NodeFacts>,
+    pub cluster: ClusterId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ToServer {
+    /// `terms` are those that the node and its guard follow now.
+    Renew {
+        sent: Uptime,
+        terms: Index,
+    },
+    Observed(Vec<Observation>),
+    Facts(Arc<NodeFacts>),
+    Answer {
+        id: u64,
+        answer: Result<Answer, CallError>,
+    },
+    /// The agent is about to stop while its tasks run on, and asks for a long lease.
+    Pausing,
+    /// The agent is about to stop, and wants its node emptied first.
+    Drain {
+        deadline: Option<Span>,
+        ignore_system_jobs: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ToNode {
+    /// Each job version is sent with the first assignment that needs it, and kept while assignments go on needing it.
+    Assignment {
+        assignment: Assignment,
+        jobs: Vec<Arc<JobVersion>>,
+    },
+    /// Without a lease if the node is lost.
+    Renewed {
+        sent: Uptime,
+        lease: Option<Lease>,
+    },
+    /// The terms of the lease have changed.
+    RenewNow,
+    Servers(Vec<SocketAddr>),
+    Ask {
+        id: u64,
+        question: Box<Question>,
+    },
+    /// The server closes the stream after this.
+    Refused(String),
+}
+
+/// Work that a user waits for. It is not repeated if the stream breaks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Question {
+    Create { name: String, volume: Volume, options: CreateOptions },
+    Validate(Volume),
+    Delete { disk: DiskId, secrets: Secrets },
+    ReadLog(LogQuery),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Created { external_id: ExternalId, provided: Provided },
+    Done,
+    Log(LogChunk),
+}
+
+/// What only the creation of a volume needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CreateOptions {
+    pub snapshot_id: Option<String>,
+    pub clone_id: Option<String>,
+    pub required_topologies: Vec<Properties>,
+    pub preferred_topologies: Vec<Properties>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogQuery {
+    pub alloc: AllocId,
+    pub task: TaskName,
+    pub stream: LogStream,
+    pub from: LogStart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogStream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogStart {
+    /// This many bytes after the oldest that is kept.
+    AfterStart(u64),
+    BeforeEnd(u64),
+    /// Where an earlier chunk ended.
+    At(LogPosition),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPosition {
+    /// The number at the end of the file's name.
+    pub file: u64,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogChunk {
+    /// Such as `alloc/logs/web.stdout.0`.
+    pub file: String,
+    /// Empty when there is no more for now.
+    pub data: Bytes,
+    pub next: LogPosition,
+    /// The task had ended before this was read, so an empty chunk is the last.
+    pub task_ended: bool,
+}

@@ -1,0 +1,54 @@
+//! How a server is set up.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use pannier_model::Span;
+use pannier_store::{Compaction, Member};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub dir: PathBuf,
+    pub region: String,
+    /// What other agents are told. A port of zero in `rpc` or `serf` stands for the first listener's.
+    pub advertise: Member,
+    /// Each serves all that agents ask of a server.
+    pub listen: Vec<SocketAddr>,
+    /// How many servers found a new cluster. Zero waits to be let into one.
+    pub bootstrap_expect: u32,
+    /// Other servers' addresses, as written.
+    pub join: Vec<String>,
+    /// How long to keep trying `join`. `None` is for ever.
+    pub join_patience: Option<Span>,
+    pub node_lease: Span,
+    /// A program that powers a machine off, and its arguments. Empty when there is none.
+    pub fence_command: Vec<String>,
+    pub leader: pannier_leader::Settings,
+    pub compaction: Compaction,
+}
+
+impl Config {
+    /// A lone server on a free port of the loopback interface.
+    pub fn alone(dir: impl Into<PathBuf>) -> Self {
+        let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
+        Self {
+            dir: dir.into(),
+            region: "global".into(),
+            advertise: Member {
+                name: "server".into(),
+                datacenter: "dc1".into(),
+                rpc: any_port,
+                serf: any_port,
+                http: any_port,
+            },
+            listen: vec![any_port],
+            bootstrap_expect: 1,
+            join: Vec::new(),
+            join_patience: None,
+            node_lease: Span::secs(10),
+            fence_command: Vec::new(),
+            leader: pannier_leader::Settings::default(),
+            compaction: Compaction { entries_between_snapshots: 8192, entries_kept: 10240 },
+        }
+    }
+}

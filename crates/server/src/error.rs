@@ -1,0 +1,70 @@
+//! Why a request to a server failed.
+
+use pannier_model::{CallError, NodeId, PluginId};
+use pannier_state::{Refusal, RefusalKind};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// Nothing was done, so the request can go to the leader.
+    #[error("this server is not the leader")]
+    NotLeader,
+    #[error("no quorum of servers answers, so nothing was changed")]
+    NoQuorum,
+    #[error("the leader lost its quorum while the change was under way; it may still take effect")]
+    OutcomeUnknown,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("plugin {0:?} has no healthy controller")]
+    NoController(PluginId),
+    #[error("node {} is not connected", .0.short())]
+    NodeUnreachable(NodeId),
+    #[error("plugin {plugin:?} could not {action}: {error}")]
+    Plugin { plugin: PluginId, action: String, error: CallError },
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    NotLeader,
+    NotFound,
+    Invalid,
+    Conflict,
+    /// Trying again later may help.
+    Unavailable,
+    Internal,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NotLeader => ErrorKind::NotLeader,
+            Self::NoQuorum | Self::OutcomeUnknown | Self::NoController(_) | Self::NodeUnreachable(_) => {
+                ErrorKind::Unavailable
+            }
+            Self::Refused(refusal) => match refusal.kind() {
+                RefusalKind::NotFound => ErrorKind::NotFound,
+                RefusalKind::Invalid => ErrorKind::Invalid,
+                RefusalKind::Conflict => ErrorKind::Conflict,
+                RefusalKind::Internal => ErrorKind::Internal,
+            },
+            Self::NotFound(_) => ErrorKind::NotFound,
+            Self::Invalid(_) => ErrorKind::Invalid,
+            Self::Plugin { .. } | Self::Failed(_) => ErrorKind::Internal,
+        }
+    }
+}
+
+impl From<pannier_store::Error> for Error {
+    fn from(error: pannier_store::Error) -> Self {
+        match error {
+            pannier_store::Error::NotLeader => Self::NotLeader,
+            pannier_store::Error::NoQuorum => Self::NoQuorum,
+            pannier_store::Error::Failed(message) => Self::Failed(message),
+        }
+    }
+}

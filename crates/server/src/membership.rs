@@ -1,0 +1,287 @@
+//! Servers finding each other, founding a cluster, and being let in or removed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::future::join_all;
+use pannier_host::uptime;
+use pannier_model::{ClusterId, Index};
+use pannier_protocol::{Purpose, channel, dial, resolve};
+use pannier_store::{Member, ServerId};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::{Error, Server, lock};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
+const SEARCHES_BETWEEN_COMPLAINTS: u32 = 60;
+const ACQUAINTANCES_MAX: usize = 64;
+
+/// The servers that this one has heard of.
+#[derive(Default)]
+pub(crate) struct Acquaintances {
+    addresses: Mutex<BTreeSet<SocketAddr>>,
+    /// Raft takes one change of members at a time.
+    changing: tokio::sync::Mutex<()>,
+}
+
+impl Acquaintances {
+    fn meet(&self, addresses: impl IntoIterator<Item = SocketAddr>) {
+        let mut known = lock(&self.addresses);
+        let room = ACQUAINTANCES_MAX.saturating_sub(known.len());
+        known.extend(addresses.into_iter().take(room));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MemberStatus {
+    pub id: ServerId,
+    pub member: Member,
+    pub is_voter: bool,
+    pub is_leader: bool,
+    /// It answered just now.
+    pub is_alive: bool,
+}
+
+/// What a server says about itself.
+#[derive(Clone, Serialize, Deserialize)]
+struct Card {
+    id: ServerId,
+    member: Member,
+    region: String,
+    cluster: Option<ClusterId>,
+    /// It has taken part in Raft, so no new cluster may be founded with it.
+    is_initialized: bool,
+    bootstrap_expect: u32,
+    leader: Option<SocketAddr>,
+    knows: BTreeSet<SocketAddr>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Errand {
+    Probe(Card),
+    Admit(Card),
+    Leave(Card),
+}
+
+async fn run_errand<T: DeserializeOwned>(address: SocketAddr, errand: Errand, patience: Duration) -> Result<T, String> {
+    let exchange = async {
+        let (mut outbox, mut inbox) = channel(dial(address, Purpose::Membership).await?);
+        outbox.send(&errand).await?;
+        inbox.receive::<Result<T, String>>().await
+    };
+    let answer = timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into()));
+    answer.unwrap_or_else(|error| Err(error.to_string())).map_err(|error| format!("{address}: {error}"))
+}
+
+impl Server {
+    async fn card(&self) -> Card {
+        let config = &self.0.config;
+        let is_initialized = self.0.store.is_initialized().await.unwrap_or(true);
+        let mut knows = lock(&self.0.acquaintances.addresses).clone();
+        knows.extend(self.peers());
+        Card {
+            id: self.id(),
+            member: config.advertise.clone(),
+            region: config.region.clone(),
+            cluster: self.cluster(),
+            is_initialized,
+            bootstrap_expect: config.bootstrap_expect,
+            leader: self.leader(),
+            knows,
+        }
+    }
+
+    fn check_fellow(&self, card: &Card) -> Result<(), String> {
+        let (theirs, ours) = (&card.member.name, &self.0.config.advertise.name);
+        match (card.cluster, self.cluster()) {
+            _ if card.region != self.0.config.region => {
+                Err(format!("{theirs} is in region {:?}, and {ours} in {:?}", card.region, self.0.config.region))
+            }
+            (Some(other), Some(own)) if other != own => {
+                Err(format!("{theirs} is in another cluster than {ours}: {other}, not {own}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn serve_membership(&self, stream: TcpStream) -> io::Result<()> {
+        let (mut outbox, mut inbox) = channel(stream);
+        let errand = timeout(PROBE_TIMEOUT, inbox.receive()).await??;
+        let (Errand::Probe(card) | Errand::Admit(card) | Errand::Leave(card)) = &errand;
+        if let Err(refusal) = self.check_fellow(card) {
+            return outbox.send(&Err::<(), _>(refusal)).await;
+        }
+        let changed = match errand {
+            Errand::Probe(card) => {
+                self.0.acquaintances.meet([card.member.rpc]);
+                return outbox.send(&Ok::<_, String>(self.card().await)).await;
+            }
+            Errand::Admit(card) => self.admit(card).await,
+            Errand::Leave(card) => self.remove(card.id).await,
+        };
+        outbox.send(&changed.map_err(|error| error.to_string())).await
+    }
+
+    async fn probe(&self, address: SocketAddr) -> Result<Card, String> {
+        run_errand(address, Errand::Probe(self.card().await), PROBE_TIMEOUT).await
+    }
+
+    /// Runs from the start until a leader has this server as a voter, at its present address.
+    pub(crate) async fn find_cluster(self) {
+        let give_up_at = self.0.config.join_patience.map(|patience| uptime() + patience);
+        for search in 1_u32.. {
+            let Err(reason) = self.search().await else { return };
+            if give_up_at.is_some_and(|deadline| uptime() > deadline) && self.cluster().is_none() {
+                self.0.failure.send_replace(Some(format!("gave up joining a cluster: {reason}")));
+                return;
+            }
+            if search % SEARCHES_BETWEEN_COMPLAINTS == 20 {
+                tracing::info!(reason, "not in a cluster with a leader yet");
+            }
+            sleep(SEARCH_INTERVAL).await;
+        }
+    }
+
+    async fn search(&self) -> Result<(), String> {
+        let own = self.card().await;
+        if !own.is_initialized && own.bootstrap_expect == 1 {
+            return self.0.store.found([(own.id, own.member)].into()).await.map_err(|error| error.to_string());
+        }
+        if self.is_leader() {
+            return self.admit(own).await.map_err(|error| error.to_string());
+        }
+        let (mut addresses, mut trouble) = (own.knows.clone(), Vec::new());
+        for written in &self.0.config.join {
+            resolve(written)
+                .await
+                .map(|found| addresses.extend(found))
+                .unwrap_or_else(|error| trouble.push(error.to_string()));
+        }
+        let mut cards = BTreeMap::from([(own.id, own.clone())]);
+        for answer in join_all(addresses.iter().map(|&address| self.probe(address))).await {
+            answer.map(|card| drop(cards.insert(card.id, card))).unwrap_or_else(|error| trouble.push(error));
+        }
+        if let Some(leader) = cards.values().find_map(|card| card.leader) {
+            return run_errand(leader, Errand::Admit(own), CHANGE_TIMEOUT).await;
+        }
+        let named: BTreeSet<_> =
+            cards.values().flat_map(|card| card.knows.iter().copied().chain([card.member.rpc])).collect();
+        self.0.acquaintances.meet(named.iter().copied());
+        let expected = own.bootstrap_expect as usize;
+        if cards.values().any(|card| card.is_initialized) {
+            trouble.push("the cluster has no leader".into());
+        } else if let Some(odd) =
+            cards.values().find(|card| ![0, own.bootstrap_expect].contains(&card.bootstrap_expect))
+        {
+            trouble.push(format!("{} has bootstrap_expect = {}", odd.member.name, odd.bootstrap_expect));
+        } else {
+            cards.retain(|_, card| card.bootstrap_expect > 0);
+            trouble.push(format!("found {} of {expected} expected servers", cards.len()));
+            // Every server that anyone names has been asked, so all agree on which of them founds the cluster.
+            if expected > 0
+                && cards.len() >= expected
+                && named.is_subset(&addresses)
+                && cards.keys().next() == Some(&own.id)
+            {
+                let members = cards.into_values().map(|card| (card.id, card.member)).collect();
+                self.0.store.found(members).await.map_err(|error| error.to_string())?;
+            }
+        }
+        Err(trouble.join("; "))
+    }
+
+    async fn admit(&self, card: Card) -> Result<(), Error> {
+        let _turn = self.0.acquaintances.changing.lock().await;
+        self.confirmed_state().await?;
+        let members = self.0.store.watch_group().borrow().members.clone();
+        let is_namesake = |member: &Member| member.name == card.member.name || member.rpc == card.member.rpc;
+        for (id, member) in members.into_iter().filter(|(id, member)| *id != card.id && is_namesake(member)) {
+            if self.is_alive(id, &member).await {
+                return Err(Error::Invalid(format!(
+                    "the cluster already has a server named {:?}, at {}",
+                    member.name, member.rpc
+                )));
+            }
+            tracing::info!(server = member.name, "replacing a server that has lost its data");
+            self.0.store.remove(id).await?;
+        }
+        Ok(self.0.store.admit(card.id, card.member).await?)
+    }
+
+    async fn remove(&self, id: ServerId) -> Result<(), Error> {
+        let _turn = self.0.acquaintances.changing.lock().await;
+        self.confirmed_state().await?;
+        let staying: Vec<_> = self.members().await.into_iter().filter(|each| each.is_voter && each.id != id).collect();
+        if staying.iter().filter(|each| each.is_alive).count() * 2 <= staying.len() {
+            return Err(Error::Invalid("the servers that would remain could not form a quorum".into()));
+        }
+        Ok(self.0.store.remove(id).await?)
+    }
+
+    async fn is_alive(&self, id: ServerId, member: &Member) -> bool {
+        id == self.id() || self.probe(member.rpc).await.is_ok_and(|card| card.id == id)
+    }
+
+    /// The servers as this one knows them. Before it is in a cluster, that is only itself.
+    pub async fn members(&self) -> Vec<MemberStatus> {
+        let mut group = self.0.store.watch_group().borrow().clone();
+        if group.members.is_empty() {
+            group.members.insert(self.id(), self.0.config.advertise.clone());
+        }
+        let group = &group;
+        join_all(group.members.iter().map(|(&id, member)| async move {
+            let (is_voter, is_leader) = (group.voters.contains(&id), group.leader == Some(id));
+            MemberStatus { id, member: member.clone(), is_voter, is_leader, is_alive: self.is_alive(id, member).await }
+        }))
+        .await
+    }
+
+    /// Introduces this server to others, and returns how many answered. Whichever is in no cluster then asks to be let in.
+    pub async fn join(&self, addresses: &[String]) -> Result<usize, Error> {
+        let (mut met, mut trouble) = (0, Vec::new());
+        for written in addresses {
+            let found = resolve(written).await.inspect_err(|error| trouble.push(error.to_string()));
+            for address in found.unwrap_or_default() {
+                match self.probe(address).await {
+                    Ok(card) => {
+                        self.0.acquaintances.meet([card.member.rpc]);
+                        met += 1;
+                    }
+                    Err(error) => trouble.push(error),
+                }
+            }
+        }
+        if met == 0 { Err(Error::Invalid(format!("joined no server: {}", trouble.join("; ")))) } else { Ok(met) }
+    }
+
+    /// Removes the server that has this name, ID or RPC address. Only the leader can.
+    pub async fn remove_peer(&self, wanted: &str) -> Result<Index, Error> {
+        let index = self.confirmed_state().await?.index();
+        let members = self.0.store.watch_group().borrow().members.clone();
+        let is_wanted = |(id, member): &(ServerId, Member)| {
+            let with_region = format!("{}.{}", member.name, self.0.config.region);
+            [id.to_string(), member.name.clone(), with_region, member.rpc.to_string()].iter().any(|name| name == wanted)
+        };
+        let (id, _) =
+            members.into_iter().find(is_wanted).ok_or_else(|| Error::NotFound(format!("no server {wanted:?}")))?;
+        self.remove(id).await.map(|()| index)
+    }
+
+    /// Has this server removed from its cluster, unless it is the only one.
+    pub async fn leave(&self) -> Result<(), Error> {
+        if self.peers().len() < 2 {
+            return Ok(());
+        }
+        self.0.store.hand_over().await;
+        let leader = self.leader().ok_or(Error::NoQuorum)?;
+        run_errand(leader, Errand::Leave(self.card().await), CHANGE_TIMEOUT).await.map_err(Error::Failed)
+    }
+}

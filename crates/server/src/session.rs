@@ -1,0 +1,228 @@
+//! The leader's end of a node's stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pannier_host::{uptime, wall_clock};
+use pannier_leader::Request;
+use pannier_model::*;
+use pannier_protocol::*;
+use pannier_state::Command;
+use tokio::net::TcpStream;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::term::{LONG_LEASE, Term};
+use crate::{Server, lock};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than the longest lease, within which a node renews five times.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(360);
+
+type Asker = oneshot::Sender<Result<Answer, CallError>>;
+
+pub(crate) struct Session {
+    run: RunId,
+    outbox: mpsc::UnboundedSender<ToNode>,
+    pub assignment_changed: Notify,
+    pub closed: CancellationToken,
+    heard_at: AtomicI64,
+    offered_terms: AtomicU64,
+    followed_terms: watch::Sender<Index>,
+    last_question: AtomicU64,
+    askers: Mutex<BTreeMap<u64, Asker>>,
+}
+
+impl Session {
+    pub fn send(&self, message: ToNode) {
+        let _closed = self.outbox.send(message);
+    }
+
+    /// Returns whether these terms are news to the node.
+    pub fn offer_terms(&self, terms: Index) -> bool {
+        self.offered_terms.swap(terms, Ordering::Relaxed) != terms
+    }
+
+    pub async fn follows_terms(&self, terms: Index) {
+        let mut followed = self.followed_terms.subscribe();
+        self.closed.run_until_cancelled(followed.wait_for(|followed| *followed >= terms)).await;
+    }
+}
+
+impl Term {
+    pub fn session(&self, node: NodeId) -> Option<Arc<Session>> {
+        lock(&self.sessions).get(&node).cloned()
+    }
+
+    pub async fn ask(&self, node: NodeId, question: Question, patience: Duration) -> Result<Answer, CallError> {
+        let absent = || CallError::new(CallErrorKind::NotSent, format!("node {} is not connected", node.short()));
+        let session = self.session(node).ok_or_else(absent)?;
+        let (id, (asker, answer)) = (session.last_question.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        lock(&session.askers).insert(id, asker);
+        session.send(ToNode::Ask { id, question: question.into() });
+        let answer = timeout(patience, session.closed.run_until_cancelled(answer)).await;
+        lock(&session.askers).remove(&id);
+        match answer {
+            Ok(Some(Ok(answer))) => answer,
+            _ => Err(CallError::new(CallErrorKind::Unanswered, format!("node {} did not answer", node.short()))),
+        }
+    }
+}
+
+impl Server {
+    pub(crate) async fn serve_node(&self, stream: TcpStream) -> io::Result<()> {
+        let (mut outbox, mut inbox) = channel(stream);
+        let term = self.term().await.ok();
+        let is_leader = match &term {
+            Some(term) => term.confirm().await.is_ok(),
+            None => false,
+        };
+        let (cluster, region) = (self.cluster(), self.0.config.region.clone());
+        outbox.send(&Greeting { cluster, region, is_leader, leader: self.leader(), servers: self.peers() }).await?;
+        let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
+
+        let hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
+        let (sender, outgoing) = mpsc::unbounded_channel();
+        let session = match self.open_session(&term, &hello, sender).await {
+            Ok(session) => session,
+            Err(reason) => {
+                tracing::warn!(node = %NodeLabel::from(&*hello.facts), reason, "refused a node");
+                return outbox.send(&ToNode::Refused(reason)).await;
+            }
+        };
+        inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
+        let node = hello.facts.id;
+        let ended = tokio::select! {
+            biased;
+            () = session.closed.cancelled() => Ok(()),
+            ended = self.hear(&term, &session, node, inbox) => ended,
+            ended = self.tell(&session, node, outbox, outgoing) => ended,
+        };
+        session.closed.cancel();
+        let mut sessions = lock(&term.sessions);
+        if sessions.get(&node).is_some_and(|present| Arc::ptr_eq(present, &session)) {
+            sessions.remove(&node);
+        }
+        ended
+    }
+
+    async fn open_session(
+        &self,
+        term: &Term,
+        Hello { facts, cluster }: &Hello,
+        outbox: mpsc::UnboundedSender<ToNode>,
+    ) -> Result<Arc<Session>, String> {
+        if Some(*cluster) != self.cluster() {
+            return Err(format!("the node is in cluster {cluster}, and this server is not"));
+        }
+        if let Some(earlier) = term.session(facts.id) {
+            let silence = uptime() - Uptime(earlier.heard_at.load(Ordering::Relaxed));
+            if earlier.run != facts.run && silence < self.0.config.node_lease.times(3).over(10) {
+                return Err("another agent is renewing the lease of this node ID; was a data directory copied?".into());
+            }
+            earlier.closed.cancel();
+        }
+        let lease = self.lease_length(term);
+        let is_known = |node: &Node| !node.purged && node.facts == *facts && node.lease.length == lease;
+        if !self.state().node(facts.id).is_some_and(is_known) {
+            term.submit(Command::RegisterNode { facts: facts.clone(), lease })
+                .await
+                .map_err(|error| error.to_string())?;
+        }
+        let session = Arc::new(Session {
+            run: facts.run,
+            outbox,
+            assignment_changed: Notify::new(),
+            closed: term.ended.child_token(),
+            heard_at: uptime().0.into(),
+            offered_terms: self.state().node(facts.id).map_or(0, |node| node.lease.index).into(),
+            followed_terms: watch::Sender::new(0),
+            last_question: AtomicU64::new(0),
+            askers: Mutex::default(),
+        });
+        if let Some(rival) = lock(&term.sessions).insert(facts.id, session.clone()) {
+            rival.closed.cancel();
+        }
+        session.assignment_changed.notify_one();
+        Ok(session)
+    }
+
+    fn lease_length(&self, term: &Term) -> Span {
+        let usual = self.0.config.node_lease;
+        if term.is_pausing.load(Ordering::Relaxed) { usual.max(LONG_LEASE) } else { usual }
+    }
+
+    async fn hear(&self, term: &Term, session: &Arc<Session>, node: NodeId, mut inbox: Inbox) -> io::Result<()> {
+        loop {
+            let command = match timeout(SILENCE_TIMEOUT, inbox.receive()).await?? {
+                ToServer::Renew { sent, terms } => {
+                    renew(term, session, node, sent, terms);
+                    lock(&term.leases).is_shortened_by(node, terms).then_some(Command::ConfirmLease { node, terms })
+                }
+                ToServer::Observed(seen) => Some(Command::Observe { node, seen }),
+                ToServer::Facts(facts) => {
+                    (facts.id == node).then(|| Command::RegisterNode { facts, lease: self.lease_length(term) })
+                }
+                ToServer::Answer { id, answer } => {
+                    let _gone = lock(&session.askers).remove(&id).map(|asker| asker.send(answer));
+                    None
+                }
+                ToServer::Pausing => Some(Command::SetLease { node, length: self.0.config.node_lease.max(LONG_LEASE) }),
+                ToServer::Drain { deadline, ignore_system_jobs } => {
+                    let force_at = deadline.map(|deadline| wall_clock() + deadline);
+                    let drain = Drain { force_at, ignore_system_jobs, until_restart: true, ..Drain::default() };
+                    Some(Command::StartDrain { node, drain })
+                }
+            };
+            if let Some(command) = command {
+                // If it is not committed the term ends, and the node says it all again to the next leader.
+                term.queue(Request::Apply(command)).await.map_err(io::Error::other)?;
+            }
+        }
+    }
+
+    async fn tell(
+        &self,
+        session: &Session,
+        node: NodeId,
+        mut outbox: Outbox,
+        mut outgoing: mpsc::UnboundedReceiver<ToNode>,
+    ) -> io::Result<()> {
+        let mut group = self.0.store.watch_group().clone();
+        group.mark_unchanged();
+        let mut jobs_sent = BTreeSet::new();
+        loop {
+            let message = tokio::select! {
+                Some(message) = outgoing.recv() => message,
+                Ok(()) = group.changed() => ToNode::Servers(self.peers()),
+                () = session.assignment_changed.notified() => {
+                    let state = self.state();
+                    let Some(assignment) = state.assignment(node) else { return Ok(()) };
+                    let needed: BTreeMap<_, _> = state.unfinished_on(node).map(|each| (each.job_index, &each.job)).collect();
+                    let jobs = needed.values().filter(|job| !jobs_sent.contains(&job.index)).map(|&job| job.clone()).collect();
+                    jobs_sent = needed.into_keys().collect();
+                    ToNode::Assignment { assignment, jobs }
+                }
+            };
+            outbox.send(&message).await?;
+        }
+    }
+}
+
+/// The lease counts from now, but is granted only once a quorum has confirmed this leader.
+fn renew(term: &Term, session: &Arc<Session>, node: NodeId, sent: Uptime, terms: Index) {
+    let now = uptime();
+    session.heard_at.store(now.0, Ordering::Relaxed);
+    session.followed_terms.send_replace(terms);
+    let lease = lock(&term.leases).renew(node, now);
+    let (confirmed, session) = (term.confirm(), session.clone());
+    tokio::spawn(async move {
+        if confirmed.await.is_ok() {
+            session.send(ToNode::Renewed { sent, lease });
+        }
+    });
+}

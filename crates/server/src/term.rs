@@ -1,0 +1,223 @@
+//! One spell as the leader. Everything in it ends when the leadership does, or a batch fails to commit.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pannier_host::{now, random_seed, uptime};
+use pannier_leader::{Decision, Leader, Request};
+use pannier_model::*;
+use pannier_protocol::ToNode;
+use pannier_state::{Command, State, Step};
+use pannier_store::Tenure;
+use pannier_volumes::Leases;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::session::Session;
+use crate::{Error, Server, lock};
+
+/// What an agent or a lone server leaves its nodes with when it stops.
+pub(crate) const LONG_LEASE: Span = Span::minutes(1);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
+const REQUESTS_QUEUED: usize = 4096;
+const REQUESTS_PER_BATCH: usize = 1024;
+
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
+pub(crate) struct Term {
+    requests: mpsc::Sender<(Request, Reply<Index>)>,
+    confirmations: mpsc::UnboundedSender<Reply<()>>,
+    pub leases: Mutex<Leases>,
+    pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
+    /// The server is about to stop, so a node that registers gets the long lease.
+    pub is_pausing: AtomicBool,
+    pub ended: CancellationToken,
+}
+
+impl Term {
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Returns once a quorum has confirmed this leader after the call.
+    pub fn confirm(&self) -> impl Future<Output = Result<(), Error>> + use<> {
+        let (reply, confirmed) = oneshot::channel();
+        let _ended = self.confirmations.send(reply);
+        async { confirmed.await.unwrap_or(Err(Error::NotLeader)) }
+    }
+
+    /// Requests are applied in the order in which they are queued.
+    pub async fn queue(&self, request: Request) -> Result<oneshot::Receiver<Result<Index, Error>>, Error> {
+        let (reply, outcome) = oneshot::channel();
+        self.requests.send((request, reply)).await.map_err(|_| Error::NotLeader)?;
+        Ok(outcome)
+    }
+
+    /// Without a quorum it fails before anything is in the log.
+    pub async fn request(&self, request: Request) -> Result<Index, Error> {
+        self.confirm().await?;
+        let outcome =
+            timeout(COMMIT_TIMEOUT, async { self.queue(request).await?.await.map_err(|_| Error::OutcomeUnknown)? });
+        outcome.await.unwrap_or(Err(Error::OutcomeUnknown))
+    }
+
+    pub async fn submit(&self, command: Command) -> Result<Index, Error> {
+        self.request(Request::Apply(command)).await
+    }
+
+    /// Commits a long lease for each connected node, and sees it delivered.
+    pub async fn lengthen_leases(&self, state: &State) {
+        self.is_pausing.store(true, Ordering::Relaxed);
+        let sessions: Vec<_> = lock(&self.sessions).iter().map(|(&node, session)| (node, session.clone())).collect();
+        let ready = sessions
+            .into_iter()
+            .filter_map(|(id, session)| Some((state.node(id).filter(|node| node.is_ready())?, session)));
+        let deliveries = ready.map(|(node, session)| async move {
+            if node.lease.length < LONG_LEASE
+                && let Ok(terms) = self.submit(Command::SetLease { node: node.id(), length: LONG_LEASE }).await
+            {
+                session.follows_terms(terms).await;
+            }
+        });
+        if timeout(DELIVERY_TIMEOUT, futures::future::join_all(deliveries)).await.is_err() {
+            tracing::warn!(
+                "not every node confirmed the long lease, so some tasks may pause while this server is away"
+            );
+        }
+    }
+
+    async fn revoke_leases(self: Arc<Self>) {
+        loop {
+            let (ended, next) = {
+                let mut leases = lock(&self.leases);
+                (leases.revoke_ended(uptime()), leases.next_check())
+            };
+            for node in ended {
+                let _ended = self.queue(Request::Apply(Command::LoseNode(node))).await;
+            }
+            sleep((next - uptime()).to_std()).await;
+        }
+    }
+}
+
+impl Server {
+    pub(crate) async fn lead_when_elected(self) {
+        let mut group = self.0.store.watch_group().clone();
+        while let Ok(Some(tenure)) = group.wait_for(|group| group.tenure.is_some()).await.map(|group| group.tenure) {
+            let deposed = async { group.wait_for(|group| group.tenure != Some(tenure)).await.map(drop) };
+            tokio::select! {
+                _ = deposed => tracing::info!("no longer the leader"),
+                error = self.lead(tenure) => tracing::warn!(%error, "cannot act as the leader"),
+            }
+            self.0.term.send_replace(None);
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn lead(&self, tenure: Tenure) -> Error {
+        if let Err(error) = self.0.store.confirm(tenure).await {
+            return error.into();
+        }
+        let state = self.state();
+        let (requests, queued) = mpsc::channel(REQUESTS_QUEUED);
+        let (confirmations, unconfirmed) = mpsc::unbounded_channel();
+        let leases = Mutex::new(Leases::new(state.nodes(..), uptime()));
+        let (sessions, is_pausing, ended) = Default::default();
+        let term = Arc::new(Term { requests, confirmations, leases, sessions, is_pausing, ended });
+        let _ends_with_this_call = term.ended.clone().drop_guard();
+        term.spawn(self.clone().confirm_in_batches(tenure, unconfirmed));
+        term.spawn(term.clone().revoke_leases());
+        for volume in state.volumes().filter(|volume| volume.deleting) {
+            term.spawn(self.clone().resume_delete(term.clone(), volume.clone()));
+        }
+        self.0.term.send_replace(Some(term.clone()));
+        tracing::info!(term = tenure.term, "became the leader");
+        let Err(error) = self.decide_in_batches(tenure, &term, queued).await;
+        error
+    }
+
+    async fn confirm_in_batches(self, tenure: Tenure, mut unconfirmed: mpsc::UnboundedReceiver<Reply<()>>) {
+        let mut waiting = Vec::new();
+        while unconfirmed.recv_many(&mut waiting, usize::MAX).await > 0 {
+            let outcome = self.0.store.confirm(tenure).await.map_err(Error::from);
+            for reply in waiting.drain(..) {
+                let _gone = reply.send(outcome.clone());
+            }
+        }
+    }
+
+    /// One batch is in flight at a time, so each is decided from exactly the state that it is applied to.
+    async fn decide_in_batches(
+        &self,
+        tenure: Tenure,
+        term: &Arc<Term>,
+        mut queued: mpsc::Receiver<(Request, Reply<Index>)>,
+    ) -> Result<std::convert::Infallible, Error> {
+        let mut leader = Leader::new(&self.state(), self.0.config.leader, now(), random_seed());
+        loop {
+            let mut received = Vec::new();
+            let idle = (leader.next_wake(uptime()) - uptime()).to_std();
+            let _woken_by_timer = timeout(idle, queued.recv_many(&mut received, REQUESTS_PER_BATCH)).await;
+            let (requests, replies): (Vec<_>, Vec<_>) = received.into_iter().unzip();
+            let state = self.state();
+            let deciding = tokio::task::spawn_blocking(move || (leader.decide(&state, now(), requests), leader));
+            let decision;
+            (decision, leader) = deciding.await.map_err(|panic| Error::Failed(panic.to_string()))?;
+            let Decision { batch, results, changes, to_power_off, faults } = decision;
+            for (subject, refusal) in faults {
+                tracing::error!(subject, %refusal, "the state refused a planned step, which is a bug in Pannier");
+            }
+            let news: Vec<_> = batch.commands.iter().filter_map(news_of).collect();
+            if !batch.commands.is_empty() {
+                self.0.store.commit(tenure, batch).await?;
+            }
+
+            let state = self.state();
+            for &id in &changes.nodes {
+                lock(&term.leases).follow(id, state.node(id), uptime());
+            }
+            for (id, session) in
+                changes.assignments.union(&changes.nodes).filter_map(|id| Some((id, term.session(*id)?)))
+            {
+                session.follow(state.node(*id));
+            }
+            for (reply, result) in replies.into_iter().zip(results) {
+                let _gone = reply.send(result.map_err(Error::from));
+            }
+            news.iter().for_each(|line| tracing::info!("{line}"));
+            for (node, loss) in to_power_off {
+                term.spawn(self.clone().power_off(term.clone(), node, loss));
+            }
+        }
+    }
+}
+
+impl Session {
+    /// Tells the node of a change to its record or its work.
+    fn follow(&self, node: Option<&Node>) {
+        match node.filter(|node| !node.purged) {
+            Some(node) if self.offer_terms(node.lease.index) => self.send(ToNode::RenewNow),
+            Some(_) => {}
+            // It registers again if it is alive.
+            None => self.closed.cancel(),
+        }
+        self.assignment_changed.notify_one();
+    }
+}
+
+/// What an operator would look for in the log.
+fn news_of(command: &Command) -> Option<String> {
+    Some(match command {
+        Command::RegisterNode { facts, .. } => format!("node {} registered", NodeLabel::from(&**facts)),
+        Command::LoseNode(node) => format!("node {} is lost: its lease ended", node.short()),
+        Command::FenceNode { node, evidence, .. } => format!("node {} is fenced: {evidence}", node.short()),
+        Command::FinishDrain(node) => format!("node {} is drained", node.short()),
+        Command::Step { disk, step: Step::Fence(evidence), .. } => format!("disk {disk} is fenced: {evidence}"),
+        Command::Grant { alloc, .. } => format!("allocation {} is granted its disks", alloc.short()),
+        _ => return None,
+    })
+}

@@ -1,0 +1,247 @@
+//! Raft's messages between servers.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::alias::{SnapshotOf, VoteOf};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::*;
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use pannier_model::ClusterId;
+use pannier_protocol::{Inbox, Outbox, Purpose, channel, dial};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::Store;
+use crate::format::{Checkpoint, Entry, Member, Position, ServerId, Types, Vote};
+use crate::identity::Identity;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
+/// A follower hears from its leader far more often, so a peer that is silent for this long is gone.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+const MESSAGE_BYTES_MAX: usize = 2 << 30;
+
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    cluster: ClusterId,
+    to: ServerId,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    Append { vote: Vote, previous: Option<Position>, entries: Vec<Entry>, committed: Option<Position> },
+    Vote { vote: Vote, last: Option<Position>, is_trial: bool, is_handover: bool },
+    Snapshot { vote: Vote, checkpoint: Checkpoint },
+    HandOver { vote: Vote, to: ServerId, last: Option<Position> },
+}
+
+#[derive(Serialize, Deserialize)]
+enum Response {
+    Done,
+    AppendedUpTo(Option<Position>),
+    Conflict,
+    /// The receiver's own vote.
+    Following(Vote),
+    Voted {
+        vote: Vote,
+        granted: bool,
+        last: Option<Position>,
+    },
+}
+
+pub(crate) struct Network(pub Arc<Identity>);
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, id: ServerId, member: &Member) -> Peer {
+        Peer { identity: self.0.clone(), id, address: member.rpc, link: None }
+    }
+}
+
+pub(crate) struct Peer {
+    identity: Arc<Identity>,
+    id: ServerId,
+    address: SocketAddr,
+    link: Option<(Outbox, Inbox)>,
+}
+
+fn unreachable(error: &io::Error) -> Unreachable<Types> {
+    Unreachable::new(error)
+}
+
+fn out_of_turn() -> Unreachable<Types> {
+    unreachable(&io::Error::other("the peer answered another question"))
+}
+
+impl Peer {
+    async fn connect(&self) -> io::Result<(Outbox, Inbox)> {
+        let cluster = self.identity.cluster().ok_or_else(|| io::Error::other("this server is in no cluster"))?;
+        let (mut outbox, mut inbox) = channel(dial(self.address, Purpose::Raft).await?);
+        outbox.send(&Introduction { cluster, to: self.id }).await?;
+        inbox.receive::<Result<(), String>>().await?.map_err(io::Error::other)?;
+        Ok((outbox, inbox))
+    }
+
+    /// The link is put back only after its answer, so a cancelled call cannot leave one for the next.
+    async fn call(&mut self, request: Request, patience: Duration) -> Result<Response, Unreachable<Types>> {
+        let exchange = async {
+            let (mut outbox, mut inbox) = match self.link.take() {
+                Some(link) => link,
+                None => self.connect().await?,
+            };
+            outbox.send(&request).await?;
+            let response = inbox.receive().await?;
+            self.link = Some((outbox, inbox));
+            Ok(response)
+        };
+        timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(|error| unreachable(&error))
+    }
+
+    async fn ask_for_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        is_trial: bool,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
+        match self
+            .call(Request::Vote { vote, last, is_trial, is_handover: request.leadership_transfer }, CALL_TIMEOUT)
+            .await?
+        {
+            Response::Voted { vote, granted, last } => {
+                Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
+            }
+            _ => Err(out_of_turn().into()),
+        }
+    }
+}
+
+impl RaftNetworkV2<Types> for Peer {
+    type SnapshotData = Bytes;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let request = Request::Append {
+            vote: request.vote.into(),
+            previous: request.prev_log_id.map(Into::into),
+            entries: request.entries.into_iter().map(Entry::of).collect(),
+            committed: request.leader_commit.map(Into::into),
+        };
+        Ok(match self.call(request, CALL_TIMEOUT).await? {
+            Response::Done => AppendEntriesResponse::Success,
+            Response::AppendedUpTo(last) => AppendEntriesResponse::PartialSuccess(last.map(Into::into)),
+            Response::Conflict => AppendEntriesResponse::Conflict,
+            Response::Following(vote) => AppendEntriesResponse::HigherVote(vote.into()),
+            Response::Voted { .. } => return Err(out_of_turn().into()),
+        })
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(request, false).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(request, true).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, Bytes>,
+        cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let request =
+            Request::Snapshot { vote: vote.into(), checkpoint: Checkpoint::of(&snapshot.meta, snapshot.snapshot) };
+        tokio::select! {
+            closed = cancelled => Err(closed.into()),
+            response = self.call(request, SNAPSHOT_TIMEOUT) => match response? {
+                Response::Following(vote) => Ok(SnapshotResponse::new(vote.into())),
+                _ => Err(out_of_turn().into()),
+            },
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let (vote, to, last) = ((*request.from_leader()).into(), *request.to_node_id(), request.last_log_id().copied());
+        match self.call(Request::HandOver { vote, to, last: last.map(Into::into) }, CALL_TIMEOUT).await? {
+            Response::Done => Ok(Ok(())),
+            _ => Err(unreachable(&io::Error::other("the peer is not ready to take over")).into()),
+        }
+    }
+}
+
+impl Store {
+    /// Answers another server, until it closes the stream or sends something garbled.
+    pub async fn serve_peer(&self, stream: TcpStream) -> io::Result<()> {
+        let (mut outbox, mut inbox) = channel(stream);
+        let Introduction { cluster, to } = timeout(CALL_TIMEOUT, inbox.receive()).await??;
+        let verdict = match to == self.id() {
+            true => self.identity.enter(cluster).await,
+            false => Err(io::Error::other("another server has this address now")),
+        };
+        outbox.send(&verdict.as_ref().map_err(io::Error::to_string)).await?;
+        verdict?;
+        inbox.allow_bytes(MESSAGE_BYTES_MAX);
+        loop {
+            let response = self.answer(timeout(IDLE_TIMEOUT, inbox.receive()).await??).await?;
+            outbox.send(&response).await?;
+        }
+    }
+
+    async fn answer(&self, request: Request) -> io::Result<Response> {
+        Ok(match request {
+            Request::Append { vote, previous, entries, committed } => {
+                let request = AppendEntriesRequest {
+                    vote: vote.into(),
+                    prev_log_id: previous.map(Into::into),
+                    entries: entries.into_iter().map(Entry::into_raft).collect::<io::Result<_>>()?,
+                    leader_commit: committed.map(Into::into),
+                };
+                match self.raft.append_entries(request).await.map_err(io::Error::other)? {
+                    AppendEntriesResponse::Success => Response::Done,
+                    AppendEntriesResponse::PartialSuccess(last) => Response::AppendedUpTo(last.map(Into::into)),
+                    AppendEntriesResponse::Conflict => Response::Conflict,
+                    AppendEntriesResponse::HigherVote(vote) => Response::Following(vote.into()),
+                }
+            }
+            Request::Vote { vote, last, is_trial, is_handover } => {
+                let mut request = VoteRequest::new(vote.into(), last.map(Into::into));
+                request.leadership_transfer = is_handover;
+                let response = if is_trial { self.raft.pre_vote(request).await } else { self.raft.vote(request).await };
+                let VoteResponse { vote, vote_granted, last_log_id } = response.map_err(io::Error::other)?;
+                Response::Voted { vote: vote.into(), granted: vote_granted, last: last_log_id.map(Into::into) }
+            }
+            Request::Snapshot { vote, checkpoint } => {
+                let response = self.raft.install_full_snapshot(vote.into(), checkpoint.into_raft()?).await;
+                Response::Following(response.map_err(io::Error::other)?.vote.into())
+            }
+            Request::HandOver { vote, to, last } => {
+                let request = TransferLeaderRequest::new(vote.into(), to, last.map(Into::into));
+                let outcome = self.raft.handle_transfer_leader(request).await.map_err(io::Error::other)?;
+                if outcome.is_ok() { Response::Done } else { Response::Conflict }
+            }
+        })
+    }
+}
