@@ -26,6 +26,16 @@ pub fn now() -> Now {
     Now { wall: wall_clock(), up: uptime() }
 }
 
+/// Changes when the machine starts again, or the container that stands in for one.
+pub fn boot() -> io::Result<String> {
+    const START_TIME_AFTER_NAME: usize = 19;
+    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    // It may be hidden from an agent without root.
+    let init = fs::read_to_string("/proc/1/stat").unwrap_or_default();
+    let started = init.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(START_TIME_AFTER_NAME));
+    Ok(format!("{}/{}", boot_id.trim(), started.unwrap_or_default()))
+}
+
 pub fn random_seed() -> u128 {
     let mut bytes = [0; 16];
     // A request this small is filled whole, and can only be interrupted while the kernel's pool is still empty.

@@ -1,4 +1,4 @@
-//! Leases, and the next step for each disk, on the leader and on a node. It knows no clock, no socket and no gRPC.
+//! Leases, and the next step for each disk, as the leader decides them. It knows no clock, no socket and no gRPC.
 
 mod controller;
 mod leases;

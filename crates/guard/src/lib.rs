@@ -1,0 +1,46 @@
+//! The guard: a small process that freezes a node's tasks and file systems when its lease ends, even if the agent is
+//! dead or hung. What to do when is `pannier_node_core`'s to decide.
+//!
+//! The thread that freezes tasks waits for nothing but its timer. Files, the socket and each disk have their own.
+
+mod disk;
+pub mod filesystem;
+mod server;
+mod watch;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use pannier_drivers::Cgroup;
+use pannier_model::AttachmentId;
+use pannier_node_core::GuardOrders;
+use serde::{Deserialize, Serialize};
+
+pub use self::server::run;
+
+/// The first argument with which the binary is the guard. The second is its directory.
+pub const COMMAND: &str = "guard";
+
+/// One line of JSON from the agent. Directories in it are absolute.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Instruction {
+    pub orders: GuardOrders<Cgroup>,
+    /// A lease means nothing in another boot.
+    pub boot: String,
+    /// A cgroup for the guard alone, so that it is not stopped along with the agent.
+    pub home: Option<Cgroup>,
+    pub reboots_when_late: bool,
+}
+
+/// The answer to each instruction, once it is in force.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Receipt {
+    pub number: u64,
+    pub abandoned: BTreeSet<AttachmentId>,
+}
+
+pub fn socket_in(dir: &Path) -> PathBuf {
+    dir.join("sock")
+}

@@ -1,0 +1,154 @@
+//! The guard's process: its timer, its signals, and the agent's socket.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use pannier_host::{DirLock, boot, uptime};
+use pannier_model::{Span, Uptime};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
+};
+
+use crate::watch::{Memory, Watch};
+use crate::{Instruction, Receipt, socket_in};
+
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Guard {
+    watch: Mutex<Watch>,
+    /// On the clock that runs during suspend, so it rings the moment the machine resumes.
+    timer: OwnedFd,
+    memory_file: Mutex<PathBuf>,
+}
+
+/// Runs until it has nothing to guard and no agent, or is told to exit. Call it before any thread is started.
+pub fn run(dir: &Path) -> io::Result<()> {
+    let signals = block_signals();
+    let _lock = DirLock::take(dir)?;
+    harden();
+    let memory_file = dir.join("memory");
+    let memory = fs::read(&memory_file).ok().and_then(|bytes| serde_json::from_slice::<Memory>(&bytes).ok());
+    let memory = memory.filter(|memory| boot().is_ok_and(|boot| boot == memory.instruction.boot));
+    let timer = timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?;
+    let guard = Arc::new(Guard {
+        watch: Watch::resume(memory.unwrap_or_default()).into(),
+        timer,
+        memory_file: memory_file.into(),
+    });
+    guard.enforce(&mut guard.lock())?;
+
+    // Through a descriptor, since a socket's path ends at 108 bytes.
+    let handle = fs::File::open(dir)?;
+    let socket = socket_in(Path::new(&format!("/proc/self/fd/{}", handle.as_raw_fd())));
+    fs::remove_file(&socket)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    let listener = UnixListener::bind(&socket)?;
+    let (serving, exiting) = (guard.clone(), guard.clone());
+    thread::Builder::new().spawn(move || serving.serve(&listener))?;
+    thread::Builder::new().spawn(move || exiting.exit_on_signal(&signals))?;
+    loop {
+        match rustix::io::read(&guard.timer, &mut [0; 8]) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => guard.enforce(&mut guard.lock())?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn block_signals() -> libc::sigset_t {
+    // SAFETY: the set is initialised by `sigemptyset` before it is read, and every pointer is valid.
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&raw mut signals);
+        for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT] {
+            libc::sigaddset(&raw mut signals, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const signals, std::ptr::null_mut());
+        signals
+    }
+}
+
+/// Each of these makes it likelier that the guard runs in time on a machine in trouble. None is always allowed.
+fn harden() {
+    let _denied = rustix::process::setsid();
+    let _denied = fs::write("/proc/self/oom_score_adj", "-1000");
+    let _denied = rustix::process::setpriority_process(None, -20);
+    // SAFETY: it takes no pointer.
+    unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_FUTURE | libc::MCL_ONFAULT) };
+}
+
+impl Guard {
+    fn lock(&self) -> MutexGuard<'_, Watch> {
+        self.watch.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn enforce(&self, watch: &mut Watch) -> io::Result<()> {
+        let (Uptime(next), second) = (watch.enforce(uptime()), Span::secs(1).0);
+        let it_value = Timespec { tv_sec: next / second, tv_nsec: next % second };
+        timerfd_settime(
+            &self.timer,
+            TimerfdTimerFlags::ABSTIME,
+            &Itimerspec { it_interval: Timespec::default(), it_value },
+        )?;
+        Ok(())
+    }
+
+    /// Not synced: it is of no use after a reboot.
+    fn remember(&self) -> io::Result<()> {
+        let path = self.memory_file.lock().unwrap_or_else(PoisonError::into_inner);
+        let (memory, draft) = (self.lock().memory.clone(), path.with_extension("new"));
+        fs::write(&draft, serde_json::to_vec(&memory)?)?;
+        fs::rename(draft, &*path)
+    }
+
+    fn serve(&self, listener: &UnixListener) {
+        for stream in listener.incoming() {
+            if let Err(error) = stream.and_then(|stream| self.obey(&stream)) {
+                tracing::debug!(%error, "the guard lost its agent");
+            }
+            let watch = self.lock();
+            if watch.memory.instruction.orders.disks.is_empty() && watch.memory.frozen.is_empty() {
+                std::process::exit(0);
+            }
+        }
+    }
+
+    fn obey(&self, mut stream: &UnixStream) -> io::Result<()> {
+        let mut has_moved = false;
+        for line in BufReader::new(stream).lines() {
+            let instruction: Instruction = serde_json::from_str(&line?)?;
+            if let Some(home) = instruction.home.as_ref().filter(|_| !std::mem::replace(&mut has_moved, true)) {
+                home.enter().unwrap_or_else(|error| tracing::warn!(%error, "the guard shares the agent's cgroup"));
+            }
+            let receipt = {
+                let mut watch = self.lock();
+                watch.follow(instruction);
+                self.enforce(&mut watch)?;
+                Receipt { number: watch.memory.instruction.orders.number, abandoned: watch.memory.abandoned.clone() }
+            };
+            // If this fails, a restarted guard would not know the orders, so they get no receipt.
+            self.remember().inspect_err(|error| tracing::error!(%error, "the guard cannot write its memory"))?;
+            stream.write_all(&[serde_json::to_vec(&receipt)?, b"\n".to_vec()].concat())?;
+        }
+        Ok(())
+    }
+
+    fn exit_on_signal(&self, signals: &libc::sigset_t) {
+        let mut signal = 0;
+        // SAFETY: both pointers are valid for the call.
+        while unsafe { libc::sigwait(signals, &raw mut signal) } != 0 {}
+        let mut watch = self.lock();
+        watch.is_exiting = true;
+        watch.enforce(uptime());
+        drop(watch);
+        let (remembered, deadline) = (self.remember(), Instant::now() + EXIT_PATIENCE);
+        while !self.lock().is_all_done() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(10));
+        }
+        std::process::exit(i32::from(remembered.and(self.remember()).is_err()));
+    }
+}

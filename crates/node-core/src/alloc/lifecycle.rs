@@ -1,0 +1,215 @@
+//! Which of an allocation's tasks start and stop, in what order, and what holds them back.
+
+use std::collections::BTreeMap;
+
+use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
+use pannier_model::*;
+
+use super::task::Activity;
+use super::{Alloc, Surroundings};
+use crate::records::{Doom, EndCause, Ending, Life};
+use crate::{Effect, Launch, Stop, Turn};
+
+type Targets = BTreeMap<String, (DiskId, String)>;
+
+fn hook(task: &Task) -> Option<LifecycleHook> {
+    task.lifecycle.as_ref().map(|lifecycle| lifecycle.hook)
+}
+
+fn is_sidecar(task: &Task) -> bool {
+    task.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.sidecar)
+}
+
+/// The leader stops first, and sidecars last.
+fn stop_rank(task: &Task) -> u8 {
+    u8::from(!task.leader) + u8::from(is_sidecar(task))
+}
+
+impl Alloc {
+    pub(super) fn step(&mut self, turn: &mut Turn, around: &Surroundings) {
+        let job = self.job.clone();
+        let Some(group) = job.spec.group(&self.record.order.group) else { return };
+        let order = &self.record.order;
+        let (doom, targets) = (around.disks.doom_of(order), around.disks.targets_of(order));
+        let is_frozen = around.disks.is_guarded(order) && !turn.has_lease;
+        if let Some(cause) = self.cause_to_end(turn, group, doom) {
+            self.end(cause, turn.now.wall);
+        }
+        let may_start = turn.may_start && !is_frozen && around.predecessor.is_none();
+        let ready = targets.as_ref().filter(|_| may_start);
+        for task in &group.tasks {
+            match (self.life(&task.name), self.activity.contains_key(&task.name)) {
+                (Life::Launched, false) => {
+                    let (run, plugin) = (self.record.tasks[&task.name].run, self.plugin_task(&task.name));
+                    turn.effects.push(Effect::Adopt { task: self.key(&task.name), run, plugin });
+                    self.activity.insert(task.name.clone(), Activity::default());
+                }
+                (Life::Launched, true) => self.consider_stop(turn, group, task, around, doom, is_frozen),
+                (Life::Idle { .. }, _) if !self.may_yet_run(task, targets.is_some()) => {
+                    self.note(&task.name, turn.now.wall, TaskEventKind::Killed, "Task stopped before it ran");
+                    self.bury(&task.name, turn.now.wall, false);
+                    turn.again();
+                }
+                (Life::Idle { until }, _) => {
+                    if let Some(targets) = ready.filter(|_| self.is_next(group, task) && turn.alarm.has_reached(until))
+                    {
+                        self.start(turn, task, targets.clone(), around);
+                    }
+                }
+                (Life::Dead { is_destroyed: false }, false) => {
+                    turn.effects
+                        .push(Effect::Destroy { task: self.key(&task.name), plugin: self.plugin_task(&task.name) });
+                    self.activity.insert(task.name.clone(), Activity::default());
+                }
+                (Life::Dead { .. }, _) => {}
+            }
+        }
+        if !std::mem::replace(&mut self.has_prepared, true) && ready.is_none() && self.record.ending.is_none() {
+            turn.effects.extend(
+                group
+                    .tasks
+                    .iter()
+                    .map(|task| Effect::Prepare(self.launch(task, Targets::new(), false)))
+                    .collect::<Vec<_>>(),
+            );
+        }
+        self.judge(turn, group, ready.is_some());
+        self.sum_up(turn, around, targets.is_some());
+    }
+
+    fn cause_to_end(&self, turn: &mut Turn, group: &TaskGroup, doom: Option<Doom>) -> Option<EndCause> {
+        let mut main = group.tasks.iter().filter(|task| hook(task).is_none());
+        let disconnect = group.stop_after_client_disconnect.zip(turn.leaseless);
+        if doom == Some(Doom::Fenced) {
+            Some(EndCause::Fenced)
+        } else if self.record.report.tasks.values().any(|task| task.failed) {
+            Some(EndCause::TaskFailed)
+        } else if group.tasks.iter().any(|task| task.leader && self.is_dead(&task.name)) {
+            Some(EndCause::LeaderEnded)
+        } else if main.all(|task| self.is_dead(&task.name)) {
+            Some(EndCause::MainTasksEnded)
+        } else {
+            disconnect
+                .filter(|(limit, heard_at)| turn.alarm.has_waited(*heard_at + *limit - turn.now.up))
+                .map(|_| EndCause::Disconnected)
+        }
+    }
+
+    fn has_started(&self, task: &Task) -> bool {
+        self.record.report.tasks.get(&task.name).is_some_and(|state| state.started_at.is_some())
+    }
+
+    /// Once the allocation is ending only its `poststop` tasks run, if anything ran before them and they have their disks.
+    fn may_yet_run(&self, task: &Task, has_disks: bool) -> bool {
+        self.record.ending.is_none_or(|ending| {
+            let has_run = self.record.tasks.values().any(|each| each.run > 0);
+            hook(task) == Some(Poststop) && has_disks && has_run && ending.cause != EndCause::Fenced
+        })
+    }
+
+    fn is_next(&self, group: &TaskGroup, task: &Task) -> bool {
+        let of = |wanted| group.tasks.iter().filter(move |each| hook(each) == wanted);
+        let is_done = |each: &Task| if is_sidecar(each) { self.has_started(each) } else { self.is_dead(&each.name) };
+        match hook(task) {
+            Some(Prestart) => true,
+            None => of(Some(Prestart)).all(is_done),
+            Some(Poststart) => of(None).all(|each| self.has_started(each)),
+            Some(Poststop) => group.tasks.iter().all(|each| hook(each) == Some(Poststop) || self.is_dead(&each.name)),
+        }
+    }
+
+    fn launch(&self, task: &Task, targets: Targets, is_guarded: bool) -> Launch {
+        let (key, plugin) = (self.key(&task.name), self.plugin_task(&task.name));
+        let run = self.record.tasks.get(&task.name).map_or(0, |task| task.run);
+        Launch { key, run, record: self.record.share(), job: self.job.clone(), targets, plugin, is_guarded }
+    }
+
+    fn start(&mut self, turn: &mut Turn, task: &Task, targets: Targets, around: &Surroundings) {
+        let record = self.record.edit().tasks.entry(task.name.clone()).or_default();
+        (record.life, record.run) = (Life::Launched, record.run + 1);
+        self.activity.insert(task.name.clone(), Activity::default());
+        turn.effects.push(Effect::Start(self.launch(task, targets, around.disks.is_guarded(&self.record.order))));
+    }
+
+    fn consider_stop(
+        &mut self,
+        turn: &mut Turn,
+        group: &TaskGroup,
+        task: &Task,
+        around: &Surroundings,
+        doom: Option<Doom>,
+        is_frozen: bool,
+    ) {
+        let gently =
+            Stop::Gently { signal: task.kill_signal.clone(), grace: task.kill_timeout.min(turn.max_kill_timeout) };
+        let ending = self.record.ending;
+        let is_silent =
+            self.activity[&task.name].answer_by.is_some_and(|deadline| turn.alarm.has_waited(deadline - turn.now.up));
+        let (how, kind, why) = match (doom, ending.map(|ending| ending.cause)) {
+            (_, Some(EndCause::Fenced)) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume was fenced"),
+            (Some(_), _) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume stayed frozen"),
+            (_, Some(EndCause::Disconnected)) if is_frozen => {
+                (Stop::Kill, TaskEventKind::Killing, "Killed while frozen and disconnected")
+            }
+            (_, Some(_)) if is_frozen || around.busy_plugins.contains(&self.key(&task.name)) => return,
+            (_, Some(_)) if !ending.is_some_and(|ending| self.is_turn_to_stop(turn, group, task, ending)) => return,
+            (_, Some(EndCause::TaskFailed)) => {
+                (gently, TaskEventKind::SiblingFailed, "Another task of the group failed")
+            }
+            (_, Some(EndCause::LeaderEnded)) => (gently, TaskEventKind::LeaderDead, "The group's leader task ended"),
+            (_, Some(EndCause::MainTasksEnded)) => (gently, TaskEventKind::MainDead, "The group's main tasks ended"),
+            (_, Some(_)) => (gently, TaskEventKind::Killing, "Asked to stop"),
+            (_, None) if is_silent => {
+                (gently, TaskEventKind::PluginUnhealthy, "The plugin did not answer within its health_timeout")
+            }
+            (_, None) => return,
+        };
+        let asked = &self.activity[&task.name].stop;
+        if asked.is_none() || (how == Stop::Kill && *asked != Some(Stop::Kill)) {
+            self.note(&task.name, turn.now.wall, kind, why);
+            self.record.edit().tasks.entry(task.name.clone()).or_default().is_excused = true;
+            self.activity.entry(task.name.clone()).or_default().stop = Some(how.clone());
+            turn.effects.push(Effect::Stop { task: self.key(&task.name), how });
+        }
+    }
+
+    fn is_turn_to_stop(&self, turn: &mut Turn, group: &TaskGroup, task: &Task, ending: Ending) -> bool {
+        let is_ahead = |each: &Task| {
+            hook(each) != Some(Poststop) && stop_rank(each) < stop_rank(task) && !self.is_dead(&each.name)
+        };
+        let is_delayed = ending.cause == EndCause::Asked && self.activity[&task.name].is_running;
+        let delay = group.shutdown_delay.unwrap_or_default() + task.shutdown_delay;
+        hook(task) != Some(Poststop)
+            && !group.tasks.iter().any(is_ahead)
+            && (!is_delayed || delay == Span::ZERO || turn.alarm.has_reached(ending.at + delay))
+    }
+
+    fn sum_up(&mut self, turn: &mut Turn, around: &Surroundings, has_disks: bool) {
+        let (record, is_over) = (&self.record, self.is_over());
+        let status = match record.ending.map(|ending| ending.cause) {
+            _ if record.report.status.is_terminal() => record.report.status,
+            Some(EndCause::Lost | EndCause::Disconnected | EndCause::Fenced) if is_over => ClientStatus::Lost,
+            _ if is_over && record.report.tasks.values().any(|task| task.failed) => ClientStatus::Failed,
+            _ if is_over => ClientStatus::Complete,
+            _ if record.report.tasks.values().any(|task| task.phase == TaskPhase::Running) => ClientStatus::Running,
+            _ => ClientStatus::Pending,
+        };
+        let released = is_over && !around.disks.has_targets(&record.order);
+        let is_held_by_disks = if is_over { !released } else { !has_disks };
+        let of_disks = is_held_by_disks.then(|| around.disks.wait_of(turn, &record.order, around.plugins)).flatten();
+        let of_predecessor = around.predecessor.filter(|_| record.ending.is_none() && has_disks).map(|other| Wait {
+            what: format!("allocation {} to stop on this node", other.short()),
+            since: turn.now.wall,
+            ends_when: "its processes are gone".into(),
+            ..Wait::default()
+        });
+        let waiting = of_disks.or(of_predecessor).map(|wait| {
+            let same = record.report.waiting.as_ref().filter(|earlier| earlier.what == wait.what);
+            Wait { since: same.map_or(wait.since, |earlier| earlier.since), ..wait }
+        });
+        if (status, released, &waiting) != (record.report.status, record.report.released, &record.report.waiting) {
+            let report = &mut self.edit().report;
+            (report.status, report.released, report.waiting) = (status, released, waiting);
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The allocations on a node.
+
+mod health;
+mod lifecycle;
+mod restart;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use self::task::Activity;
+use crate::disk::Disks;
+use crate::plugins::Plugins;
+use crate::records::{AllocRecord, EndCause, Ending, Life, Save, TaskRecord, Tracked};
+use crate::{Effect, PluginTask, TaskKey, TaskNews, Turn};
+
+#[derive(Debug, Default)]
+pub(crate) struct Allocs {
+    allocs: BTreeMap<AllocId, Alloc>,
+    /// The job versions that are saved.
+    jobs: BTreeMap<Index, Arc<JobVersion>>,
+    pending_saves: Vec<Save>,
+}
+
+#[derive(Debug)]
+struct Alloc {
+    record: Tracked<AllocRecord>,
+    job: Arc<JobVersion>,
+    activity: BTreeMap<TaskName, Activity>,
+    /// The servers list it, as far as is known.
+    is_assigned: bool,
+    /// The leader at the other end of this stream has the present report.
+    is_reported: bool,
+    has_prepared: bool,
+    judged_from: Option<(Option<DeploymentId>, Timestamp)>,
+}
+
+/// What one allocation needs to know of the rest of the node.
+struct Surroundings<'a> {
+    disks: &'a Disks,
+    plugins: &'a Plugins,
+    busy_plugins: &'a BTreeSet<TaskKey>,
+    /// One that is still stopping, and that this one replaces or needs a port of.
+    predecessor: Option<AllocId>,
+}
+
+impl Alloc {
+    fn new(record: Tracked<AllocRecord>, job: Arc<JobVersion>) -> Self {
+        let activity = BTreeMap::new();
+        Self { record, job, activity, is_assigned: true, is_reported: false, has_prepared: false, judged_from: None }
+    }
+
+    fn key(&self, task: &TaskName) -> TaskKey {
+        TaskKey { alloc: self.record.order.id, task: task.clone() }
+    }
+
+    fn life(&self, task: &TaskName) -> Life {
+        self.record.tasks.get(task).map(|task| task.life).unwrap_or_default()
+    }
+
+    fn is_dead(&self, task: &TaskName) -> bool {
+        matches!(self.life(task), Life::Dead { .. })
+    }
+
+    fn is_over(&self) -> bool {
+        self.record.tasks.keys().all(|task| self.is_dead(task))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.record.report.released
+            && self.record.tasks.values().all(|task| task.life == Life::Dead { is_destroyed: true })
+    }
+
+    fn edit(&mut self) -> &mut AllocRecord {
+        self.is_reported = false;
+        self.record.edit()
+    }
+
+    /// The first cause stands, unless a fence follows it.
+    fn end(&mut self, cause: EndCause, at: Timestamp) {
+        let is_news = self.record.ending.is_none_or(|ending| cause == EndCause::Fenced && ending.cause != cause);
+        if is_news && !self.record.report.status.is_terminal() {
+            self.edit().ending = Some(Ending { cause, at });
+        }
+    }
+
+    fn plugin_task(&self, name: &TaskName) -> Option<PluginTask> {
+        let group = self.job.spec.group(&self.record.order.group)?;
+        let plugins = group.tasks.iter().filter(|task| task.csi_plugin_config.is_some());
+        let (position, task) = plugins.enumerate().find(|(_, task)| task.name == *name)?;
+        let suffix = if position == 0 { String::new() } else { format!("-{position}") };
+        let socket_dir = format!("plugins/{}{suffix}", self.record.order.id);
+        let (config, shares_root) = (task.csi_plugin_config.clone()?, task.driver == "raw_exec");
+        Some(PluginTask { key: self.key(name), config, socket_dir, shares_root })
+    }
+}
+
+impl Allocs {
+    pub fn restore(
+        records: BTreeMap<AllocId, Arc<AllocRecord>>,
+        jobs: BTreeMap<Index, Arc<JobVersion>>,
+        has_rebooted: bool,
+    ) -> Self {
+        let restore = |record: Arc<AllocRecord>| {
+            let job = jobs.get(&record.order.job_index).cloned().unwrap_or_default();
+            let mut alloc = Alloc::new(Tracked::saved(record), job);
+            if has_rebooted && !alloc.is_over() {
+                let record = alloc.edit();
+                record.report.tasks.values_mut().for_each(|task| task.plugin = None);
+                for task in record.tasks.values_mut() {
+                    match task.life {
+                        Life::Idle { .. } => task.life = Life::default(),
+                        Life::Launched => task.is_excused = true,
+                        Life::Dead { .. } => {}
+                    }
+                }
+            }
+            alloc
+        };
+        let allocs = records.into_iter().map(|(id, record)| (id, restore(record))).collect();
+        Self { allocs, jobs, pending_saves: Vec::new() }
+    }
+
+    pub fn assign(&mut self, now: Timestamp, orders: &[AllocOrder], jobs: Vec<Arc<JobVersion>>) {
+        for job in jobs {
+            if self.jobs.insert(job.index, job.clone()).is_none() {
+                self.pending_saves.push(Save::Job(job.index, Some(job)));
+            }
+        }
+        self.allocs.values_mut().for_each(|alloc| alloc.is_assigned = false);
+        for order in orders {
+            let Some(job) = self.jobs.get(&order.job_index) else { continue };
+            let alloc = self
+                .allocs
+                .entry(order.id)
+                .or_insert_with(|| Alloc::new(Tracked::unsaved(receive(now, order, job)), job.clone()));
+            (alloc.is_assigned, alloc.job) = (true, job.clone());
+            if alloc.record.order != *order {
+                alloc.record.edit().order = order.clone();
+            }
+            match order.stop {
+                Some(StopReason::Fenced) => alloc.end(EndCause::Fenced, now),
+                Some(StopReason::NodeLost) => alloc.end(EndCause::Lost, now),
+                Some(_) => alloc.end(EndCause::Asked, now),
+                None => {}
+            }
+        }
+        for alloc in self.allocs.values_mut().filter(|alloc| !alloc.is_assigned) {
+            alloc.end(EndCause::Lost, now);
+        }
+    }
+
+    pub fn hear(&mut self, now: Now, key: &TaskKey, news: TaskNews) {
+        if let Some(alloc) = self.allocs.get_mut(&key.alloc) {
+            alloc.hear(now, &key.task, news);
+        }
+    }
+
+    pub fn report_all_again(&mut self) {
+        self.allocs.values_mut().for_each(|alloc| alloc.is_reported = false);
+    }
+
+    /// The held claims on a disk whose allocations may still start a task.
+    pub fn wanting<'a>(&'a self, disk: &'a DiskId) -> impl Iterator<Item = (AllocId, &'a Claim)> {
+        let running = self.allocs.values().filter(|alloc| alloc.record.ending.is_none() && !alloc.is_over());
+        let claims =
+            running.flat_map(|alloc| alloc.record.order.claims.iter().map(|claim| (alloc.record.order.id, claim)));
+        claims.filter(move |(_, claim)| claim.disk == *disk && claim.state == ClaimState::Held)
+    }
+
+    pub fn claim(&self, alloc: AllocId, name: &str) -> Option<&Claim> {
+        self.allocs.get(&alloc)?.record.order.claims.iter().find(|claim| claim.name == name)
+    }
+
+    pub fn is_over(&self, alloc: AllocId) -> bool {
+        self.allocs.get(&alloc).is_none_or(Alloc::is_over)
+    }
+
+    pub fn may_have_processes(&self, alloc: AllocId) -> bool {
+        self.allocs.get(&alloc).is_some_and(|alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched))
+    }
+
+    /// The tasks that run or may yet run.
+    pub fn undead_tasks(&self, alloc: AllocId) -> impl Iterator<Item = TaskKey> {
+        let alloc = self.allocs.get(&alloc).into_iter();
+        alloc
+            .flat_map(|alloc| alloc.record.tasks.keys().filter(|task| !alloc.is_dead(task)).map(|task| alloc.key(task)))
+    }
+
+    /// `None` for a task that is not on this node.
+    pub fn has_ended(&self, key: &TaskKey) -> Option<bool> {
+        let alloc = self.allocs.get(&key.alloc).filter(|alloc| alloc.record.tasks.contains_key(&key.task))?;
+        Some(alloc.is_dead(&key.task))
+    }
+
+    pub fn is_system(&self, alloc: AllocId) -> bool {
+        self.allocs.get(&alloc).is_some_and(|alloc| alloc.job.spec.job_type.runs_on_every_node())
+    }
+
+    pub fn plugins(&self) -> Plugins {
+        let mut plugins = Plugins::default();
+        for alloc in self.allocs.values().filter(|alloc| alloc.record.ending.is_none()) {
+            for (name, state) in alloc.record.report.tasks.iter().filter(|(name, _)| !alloc.is_dead(name)) {
+                plugins.0.extend(alloc.plugin_task(name).map(|task| (task, state.plugin.clone())));
+            }
+        }
+        plugins
+    }
+
+    pub fn step(&mut self, turn: &mut Turn, disks: &Disks, busy_plugins: &BTreeSet<TaskKey>) {
+        let plugins = self.plugins();
+        let stopping = self.allocs.values().filter(|alloc| alloc.record.ending.is_some() && !alloc.is_over());
+        let stopping: Vec<_> = stopping.map(|alloc| alloc.record.share()).collect();
+        for alloc in self.allocs.values_mut().filter(|alloc| !alloc.is_settled()) {
+            let order = &alloc.record.order;
+            let precedes = |other: &&AllocOrder| {
+                let shares_port = other.ports.iter().any(|port| order.ports.iter().any(|ours| ours.host == port.host));
+                other.id != order.id && (order.previous == Some(other.id) || shares_port)
+            };
+            let predecessor = stopping.iter().map(|other| &other.order).find(precedes).map(|other| other.id);
+            alloc.step(turn, &Surroundings { disks, plugins: &plugins, busy_plugins, predecessor });
+        }
+    }
+
+    pub fn take_reports(&mut self) -> impl Iterator<Item = Observation> {
+        self.allocs.values_mut().filter(|alloc| alloc.is_assigned && !alloc.is_reported).map(|alloc| {
+            alloc.is_reported = true;
+            Observation::Alloc(alloc.record.order.id, alloc.record.report.clone().into())
+        })
+    }
+
+    /// Forgets the oldest allocations that the servers know to be over, beyond the number kept for their logs.
+    pub fn collect(&mut self, turn: &mut Turn, kept: usize) {
+        let done = self.allocs.values().filter(|alloc| alloc.is_settled() && !alloc.is_assigned);
+        let mut done: Vec<_> =
+            done.map(|alloc| (alloc.record.ending.map(|ending| ending.at), alloc.record.order.id)).collect();
+        done.sort();
+        for &(_, id) in &done[..done.len().saturating_sub(kept)] {
+            self.allocs.remove(&id);
+            self.pending_saves.push(Save::Alloc(id, None));
+            turn.effects.push(Effect::RemoveAllocDir(id));
+        }
+        let used: BTreeSet<_> = self.allocs.values().map(|alloc| alloc.record.order.job_index).collect();
+        let unused = self.jobs.extract_if(.., |index, _| !used.contains(index));
+        self.pending_saves.extend(unused.map(|(index, _)| Save::Job(index, None)));
+    }
+
+    pub fn take_saves(&mut self, saves: &mut Vec<Save>) {
+        saves.append(&mut self.pending_saves);
+        for (&id, alloc) in &mut self.allocs {
+            saves.extend(alloc.record.take_change().map(|record| Save::Alloc(id, Some(record))));
+        }
+    }
+}
+
+fn receive(at: Timestamp, order: &AllocOrder, job: &JobVersion) -> AllocRecord {
+    let mut record = AllocRecord { order: order.clone(), ..AllocRecord::default() };
+    for task in job.spec.group(&order.group).iter().flat_map(|group| &group.tasks) {
+        let received =
+            TaskEvent { kind: TaskEventKind::Received, at, message: "Task received by client".into(), exit: None };
+        record.report.tasks.insert(task.name.clone(), TaskState { events: vec![received], ..TaskState::default() });
+        record.tasks.insert(task.name.clone(), TaskRecord::default());
+    }
+    record
+}

@@ -1,0 +1,149 @@
+//! What becomes of one task as news of it arrives.
+
+use pannier_model::*;
+
+use super::{Alloc, restart};
+use crate::records::Life;
+use crate::{Stop, TaskNews};
+
+/// What the shell is doing with a task.
+#[derive(Debug, Default)]
+pub(super) struct Activity {
+    pub is_running: bool,
+    pub stop: Option<Stop>,
+    /// When a plugin that has never answered is started again.
+    pub answer_by: Option<Uptime>,
+}
+
+impl Alloc {
+    pub(super) fn state(&mut self, task: &TaskName) -> &mut TaskState {
+        self.edit().report.tasks.entry(task.clone()).or_default()
+    }
+
+    pub(super) fn note(&mut self, task: &TaskName, at: Timestamp, kind: TaskEventKind, message: impl Into<String>) {
+        self.state(task).record(TaskEvent { kind, at, message: message.into(), exit: None });
+    }
+
+    pub(super) fn set_life(&mut self, task: &TaskName, life: Life) {
+        self.record.edit().tasks.entry(task.clone()).or_default().life = life;
+    }
+
+    pub(super) fn bury(&mut self, task: &TaskName, at: Timestamp, failed: bool) {
+        self.set_life(task, Life::Dead { is_destroyed: false });
+        let state = self.state(task);
+        (state.phase, state.failed, state.finished_at) = (TaskPhase::Dead, failed, Some(at));
+    }
+
+    pub(super) fn hear(&mut self, now: Now, name: &TaskName, news: TaskNews) {
+        let job = self.job.clone();
+        let task = job.spec.group(&self.record.order.group).and_then(|group| group.task(name));
+        let Some(task) = task.filter(|_| self.activity.contains_key(name)) else { return };
+        match news {
+            TaskNews::Running { since } => self.begin_run(now, task, since),
+            TaskNews::Plugin(answer) => self.hear_plugin(now.wall, name, answer),
+            TaskNews::Destroyed => {
+                self.activity.remove(name);
+                self.set_life(name, Life::Dead { is_destroyed: true });
+            }
+            TaskNews::NotStarted => {
+                self.end_run(name);
+                // A pause keeps a start that is held again and again from spinning.
+                self.set_life(name, Life::Idle { until: now.wall + Span::millis(50) });
+            }
+            TaskNews::Failed { message, may_retry } => {
+                self.end_run(name);
+                self.note(name, now.wall, TaskEventKind::DriverFailure, message);
+                if may_retry {
+                    self.restart(task, now.wall);
+                } else {
+                    self.note(name, now.wall, TaskEventKind::NotRestarting, "Error was unrecoverable");
+                    self.bury(name, now.wall, true);
+                }
+            }
+            TaskNews::Exited { exit, at, lost } => self.exit(now.wall, task, exit, at, lost),
+        }
+    }
+
+    fn begin_run(&mut self, now: Now, task: &Task, since: Timestamp) {
+        let state = self.record.report.tasks.get(&task.name).cloned().unwrap_or_default();
+        // A slow plugin is given longer each time.
+        let patience =
+            task.csi_plugin_config.as_ref().map(|plugin| plugin.health_timeout.times(1 << state.restarts.min(6)));
+        let activity = self.activity.entry(task.name.clone()).or_default();
+        activity.is_running = true;
+        activity.answer_by = patience.filter(|_| state.plugin.is_none()).map(|patience| now.up + patience);
+        if state.phase != TaskPhase::Running {
+            let state = self.state(&task.name);
+            (state.phase, state.started_at) = (TaskPhase::Running, Some(since));
+            self.note(&task.name, since, TaskEventKind::Started, "Task started by client");
+        }
+    }
+
+    fn hear_plugin(&mut self, now: Timestamp, task: &TaskName, answer: Result<PluginReport, String>) {
+        let Some(activity) = self.activity.get_mut(task).filter(|activity| activity.is_running) else { return };
+        activity.answer_by = activity.answer_by.filter(|_| answer.is_err());
+        let known = self.record.report.tasks.get(task).and_then(|state| state.plugin.as_ref());
+        if known != answer.as_ref().ok() {
+            match &answer {
+                Ok(report) => {
+                    self.note(task, now, TaskEventKind::PluginHealthy, format!("plugin: {}", report.provider))
+                }
+                Err(error) => self.note(task, now, TaskEventKind::PluginUnhealthy, error),
+            }
+            self.state(task).plugin = answer.ok();
+        }
+    }
+
+    /// Returns whether the run was excused.
+    fn end_run(&mut self, task: &TaskName) -> bool {
+        self.activity.remove(task);
+        let state = self.state(task);
+        (state.phase, state.plugin) = (TaskPhase::Pending, None);
+        std::mem::take(&mut self.record.edit().tasks.entry(task.clone()).or_default().is_excused)
+    }
+
+    fn exit(&mut self, now: Timestamp, task: &Task, exit: Exit, at: Timestamp, lost: Option<String>) {
+        let name = &task.name;
+        let was_stopped = self.activity.get(name).is_some_and(|activity| activity.stop.is_some());
+        let is_excused = self.end_run(name);
+        let message = match (lost, exit) {
+            (Some(why), _) => why,
+            (None, Exit { out_of_memory: true, code, .. }) => format!("Exit Code: {code}, out of memory"),
+            (None, Exit { signal: 0, code, .. }) => format!("Exit Code: {code}"),
+            (None, Exit { signal, code, .. }) => format!("Exit Code: {code}, Signal: {signal}"),
+        };
+        self.state(name).record(TaskEvent { kind: TaskEventKind::Terminated, at, message, exit: Some(exit) });
+
+        let runs_once =
+            task.lifecycle.as_ref().map_or(self.job.spec.job_type.runs_to_completion(), |each| !each.sidecar);
+        let is_poststop = task.lifecycle.as_ref().is_some_and(|each| each.hook == LifecycleHook::Poststop);
+        if self.record.ending.is_some() && (was_stopped || !is_poststop) {
+            self.note(name, now, TaskEventKind::Killed, "Task successfully killed");
+            self.bury(name, at, false);
+        } else if runs_once && exit.is_success() && !was_stopped {
+            self.bury(name, at, false);
+        } else if is_excused {
+            self.wait_to_restart(name, now, Span::ZERO);
+        } else {
+            self.restart(task, now);
+        }
+    }
+
+    fn restart(&mut self, task: &Task, now: Timestamp) {
+        let record = self.record.edit().tasks.entry(task.name.clone()).or_default();
+        match restart::next_attempt(&task.restart_policy, record, now) {
+            Ok(delay) => self.wait_to_restart(&task.name, now, delay),
+            Err(why) => {
+                self.note(&task.name, now, TaskEventKind::NotRestarting, why);
+                self.bury(&task.name, now, true);
+            }
+        }
+    }
+
+    fn wait_to_restart(&mut self, task: &TaskName, now: Timestamp, delay: Span) {
+        self.set_life(task, Life::Idle { until: now + delay });
+        let state = self.state(task);
+        (state.restarts, state.last_restart) = (state.restarts.saturating_add(1), Some(now));
+        self.note(task, now, TaskEventKind::Restarting, format!("Task restarting in {}", delay.rounded()));
+    }
+}

@@ -1,0 +1,181 @@
+//! The disks on a node: staged once, published for each holder, and taken down in the opposite order.
+
+mod mounts;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pannier_model::*;
+
+use self::mounts::Disk;
+use crate::alloc::Allocs;
+use crate::guard::GuardedDisk;
+use crate::plugins::Plugins;
+use crate::records::{DiskRecord, Doom, Save, Tracked};
+use crate::{Effect, Mounted, TaskKey, Turn};
+
+#[derive(Debug, Default)]
+pub(crate) struct Disks {
+    disks: BTreeMap<DiskId, Disk>,
+    /// From the latest assignment since the agent started.
+    orders: BTreeMap<DiskId, DiskOrder>,
+    removed: Vec<DiskId>,
+}
+
+impl Disks {
+    /// After a reboot nothing is mounted, but the plugin may have left things to undo.
+    pub fn restore(records: BTreeMap<DiskId, std::sync::Arc<DiskRecord>>, has_rebooted: bool) -> Self {
+        let mut disks: BTreeMap<_, _> =
+            records.into_iter().map(|(id, record)| (id, Disk::new(Tracked::saved(record)))).collect();
+        for disk in disks.values_mut().filter(|_| has_rebooted) {
+            disk.doubt();
+            disk.record.edit().backing = None;
+        }
+        Self { disks, ..Self::default() }
+    }
+
+    pub fn assign(&mut self, orders: &[DiskOrder]) {
+        self.orders = orders.iter().map(|order| (order.disk.clone(), order.clone())).collect();
+        for (id, disk) in self.disks.iter_mut().filter(|(_, disk)| !disk.record.owes_unstage) {
+            match self.orders.get(id).filter(|order| order.attachment == disk.record.order.attachment) {
+                Some(order) if *order == disk.record.order => {}
+                Some(order) => {
+                    // The disk is being attached again, so it may come back as another device.
+                    if order.publish_context.is_none() {
+                        disk.doubt_idle_stage();
+                    }
+                    disk.record.edit().order = order.clone();
+                }
+                None if disk.record.doom == Some(Doom::Fenced) => {}
+                None => disk.record.edit().doom = Some(Doom::Fenced),
+            }
+        }
+    }
+
+    pub fn abandon(&mut self, attachments: &BTreeSet<AttachmentId>) {
+        let standing = self.disks.values_mut().filter(|disk| disk.record.doom.is_none() && !disk.record.owes_unstage);
+        for disk in standing.filter(|disk| attachments.contains(&disk.record.order.attachment)) {
+            disk.record.edit().doom = Some(Doom::Abandoned);
+        }
+    }
+
+    pub fn end_call(&mut self, now: Now, id: &DiskId, outcome: Result<Mounted, CallError>) -> Option<Observation> {
+        let disk = self.disks.get_mut(id)?;
+        let observation = disk.end_call(now, outcome);
+        if disk.is_gone {
+            self.disks.remove(id);
+            self.removed.push(id.clone());
+        }
+        observation
+    }
+
+    pub fn lose_mount(&mut self, id: &DiskId) {
+        self.disks.get_mut(id).into_iter().for_each(Disk::doubt);
+    }
+
+    pub fn finish_cut(&mut self, id: &DiskId) {
+        self.disks.get_mut(id).into_iter().for_each(|disk| disk.is_cut = Some(true));
+    }
+
+    fn mounted(&self) -> impl Iterator<Item = (&DiskId, &Disk)> {
+        self.disks.iter().filter(|(_, disk)| !disk.record.owes_unstage)
+    }
+
+    /// Whether nothing that was fenced can write any more.
+    pub fn is_all_cut(&self) -> bool {
+        self.mounted().all(|(_, disk)| disk.record.doom.is_none() || disk.is_cut == Some(true))
+    }
+
+    pub fn stale(&self) -> BTreeSet<DiskId> {
+        self.mounted().filter(|(_, disk)| disk.record.doom == Some(Doom::Fenced)).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn used_by(&self, alloc: &AllocOrder) -> impl Iterator<Item = &Disk> {
+        let disks = alloc.claims.iter().filter_map(|claim| self.disks.get(&claim.disk));
+        disks.filter(|disk| disk.record.targets.iter().any(|target| target.alloc == alloc.id))
+    }
+
+    pub fn doom_of(&self, alloc: &AllocOrder) -> Option<Doom> {
+        self.used_by(alloc).filter_map(|disk| disk.record.doom).min_by_key(|doom| *doom != Doom::Fenced)
+    }
+
+    pub fn is_guarded(&self, alloc: &AllocOrder) -> bool {
+        self.used_by(alloc).any(Disk::is_guarded)
+    }
+
+    pub fn has_targets(&self, alloc: &AllocOrder) -> bool {
+        self.used_by(alloc).next().is_some()
+    }
+
+    /// Each claim's disk and target, if all are published.
+    pub fn targets_of(&self, alloc: &AllocOrder) -> Option<BTreeMap<String, (DiskId, String)>> {
+        let target = |claim: &Claim| {
+            let disk = self
+                .disks
+                .get(&claim.disk)
+                .filter(|disk| claim.state == ClaimState::Held && disk.record.doom.is_none())?;
+            let target = disk.record.targets.iter().find(|each| each.alloc == alloc.id && each.claim == claim.name)?;
+            target.mount.is_sure.then(|| (claim.name.clone(), (claim.disk.clone(), target.mount.dir.clone())))
+        };
+        alloc.claims.iter().map(target).collect()
+    }
+
+    pub fn busy_plugins(&self) -> impl Iterator<Item = &TaskKey> {
+        self.disks.values().filter_map(Disk::busy_plugin)
+    }
+
+    /// Why a disk that the allocation holds is not being mounted or unmounted.
+    pub fn wait_of(&self, turn: &mut Turn, alloc: &AllocOrder, plugins: &Plugins) -> Option<Wait> {
+        alloc.claims.iter().filter(|claim| claim.state == ClaimState::Held).find_map(|claim| {
+            let order = self.orders.get(&claim.disk).filter(|order| order.publish_context.is_some())?;
+            mounts::wait_for(turn, self.disks.get(&claim.disk), order, plugins)
+        })
+    }
+
+    pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
+        for (id, order) in &self.orders {
+            let is_wanted = order.release.is_none() && allocs.wanting(id).next().is_some();
+            // A new stage takes over whatever the last one left.
+            let is_free = self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage && disk.is_idle());
+            if is_wanted
+                && is_free
+                && let Some(disk) = Disk::begin(turn, order, plugins)
+            {
+                self.disks.insert(id.clone(), disk);
+            }
+        }
+        for (id, disk) in &mut self.disks {
+            if disk.record.doom.is_some() && disk.is_cut.is_none() {
+                disk.is_cut = Some(false);
+                let GuardedDisk { tasks, dirs, .. } = disk.to_guard(allocs);
+                turn.effects.push(Effect::CutOff { disk: id.clone(), tasks, dirs });
+            }
+            disk.step(turn, allocs, plugins);
+        }
+        for (id, order) in &self.orders {
+            if let Some(release) =
+                order.release.filter(|_| self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage))
+            {
+                turn.facts.push(Observation::Unstaged { disk: id.clone(), attachment: order.attachment, release });
+            }
+        }
+    }
+
+    pub fn to_guard(&self, allocs: &Allocs) -> Vec<GuardedDisk<TaskKey>> {
+        self.disks.values().filter(|disk| disk.is_guarded()).map(|disk| disk.to_guard(allocs)).collect()
+    }
+
+    pub fn unconfirmed_fencing(&self, can_freeze: bool) -> impl Iterator<Item = &DiskId> {
+        let can_follow = move |order: &DiskOrder| can_freeze || order.fencing != Fencing::Lease;
+        self.orders
+            .values()
+            .filter(move |order| order.fencing_unconfirmed && can_follow(order))
+            .map(|order| &order.disk)
+    }
+
+    pub fn take_saves(&mut self, saves: &mut Vec<Save>) {
+        saves.extend(self.removed.drain(..).map(|id| Save::Disk(id, None)));
+        for (id, disk) in &mut self.disks {
+            saves.extend(disk.record.take_change().map(|record| Save::Disk(id.clone(), Some(record))));
+        }
+    }
+}

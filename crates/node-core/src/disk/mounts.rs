@@ -1,0 +1,287 @@
+//! The next call for one disk on this node. One is in flight at a time, and each is written down first.
+
+use pannier_model::*;
+
+use crate::alloc::Allocs;
+use crate::guard::GuardedDisk;
+use crate::plugins::Plugins;
+use crate::records::{DiskRecord, Mount, Target, Tracked};
+use crate::{Effect, Mounted, NodeCall, PluginTask, TaskKey, Turn};
+
+/// How long an unmount waits for a plugin that is starting, before the node does it.
+const PLUGIN_PATIENCE: Span = Span::secs(10);
+const FAILURES_BEFORE_OWN_UNMOUNT: u32 = 3;
+/// A call that takes longer is reported as a wait.
+const SLOW_CALL: Span = Span::secs(1);
+
+#[derive(Debug)]
+pub(super) struct Disk {
+    pub record: Tracked<DiskRecord>,
+    /// Whether a doomed disk's cut has ended, once it has begun.
+    pub is_cut: Option<bool>,
+    pub is_gone: bool,
+    flight: Option<Flight>,
+    failure: Option<(Failure, Uptime)>,
+    plugin_missed_since: Option<Uptime>,
+}
+
+#[derive(Debug)]
+struct Flight {
+    kind: CallKind,
+    dir: String,
+    plugin: Option<TaskKey>,
+    since: Now,
+}
+
+impl Disk {
+    pub fn new(record: Tracked<DiskRecord>) -> Self {
+        Self { record, is_cut: None, is_gone: false, flight: None, failure: None, plugin_missed_since: None }
+    }
+
+    /// A record for a disk that can be staged now.
+    pub fn begin(turn: &Turn, order: &DiskOrder, plugins: &Plugins) -> Option<Self> {
+        let (plugin, abilities) = plugins.node(&order.disk.plugin, None).filter(|_| may_mount(turn, order))?;
+        let mounts_dir = plugin.mounts_dir();
+        let name: String = order
+            .volume
+            .id
+            .chars()
+            .filter(|each| each.is_ascii_alphanumeric() || "-_".contains(*each))
+            .take(24)
+            .collect();
+        let dir = format!("{mounts_dir}/staging/{name}-{:012x}", order.attachment.bits() >> 80);
+        let staging = abilities.stages.then_some(Mount { dir, is_sure: false });
+        Some(Self::new(Tracked::unsaved(DiskRecord {
+            order: order.clone(),
+            mounts_dir,
+            staging,
+            ..DiskRecord::default()
+        })))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.flight.is_none()
+    }
+
+    pub fn busy_plugin(&self) -> Option<&TaskKey> {
+        self.flight.as_ref()?.plugin.as_ref()
+    }
+
+    /// Once it is cut off there is nothing left to guard, and a freeze would only hinder the unmount.
+    pub fn is_guarded(&self) -> bool {
+        self.record.order.fencing == Fencing::Lease && !self.record.owes_unstage && self.is_cut != Some(true)
+    }
+
+    pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
+        let DiskRecord { order, staging, targets, .. } = &*self.record;
+        let tasks = targets.iter().flat_map(|target| allocs.undead_tasks(target.alloc));
+        GuardedDisk {
+            attachment: order.attachment,
+            dirs: staging
+                .iter()
+                .chain(targets.iter().map(|target| &target.mount))
+                .map(|mount| mount.dir.clone())
+                .collect(),
+            tasks: tasks.chain(self.busy_plugin().cloned()).collect(),
+            release_after_frozen: order.release_after_frozen,
+        }
+    }
+
+    /// Has every mount made again before it is next relied on.
+    pub fn doubt(&mut self) {
+        let record = self.record.edit();
+        for mount in record.staging.iter_mut().chain(record.targets.iter_mut().map(|target| &mut target.mount)) {
+            mount.is_sure = false;
+        }
+    }
+
+    pub fn doubt_idle_stage(&mut self) {
+        if self.record.targets.is_empty() {
+            self.doubt();
+        }
+    }
+
+    pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
+        let is_backing_off =
+            self.failure.as_ref().is_some_and(|(_, retry_at)| !turn.alarm.has_waited(*retry_at - turn.now.up));
+        // Even an unmount writes, so a frozen disk is left alone until the lease returns or the disk is cut off.
+        let is_frozen = self.is_guarded() && !turn.has_lease;
+        if !self.is_idle() || is_backing_off || is_frozen || self.is_cut == Some(false) {
+            return;
+        }
+        let record = self.record.share();
+        let plugin = plugins.node(&record.order.disk.plugin, Some(&record.mounts_dir)).map(|(plugin, _)| plugin);
+        if plugin.is_some() {
+            self.plugin_missed_since = None;
+        }
+        let staging = record.staging.as_ref().map(|staging| staging.dir.clone());
+        if record.owes_unstage {
+            if let (Some(plugin), Some(dir)) = (plugin, staging) {
+                self.call(turn, CallKind::Unstage, Some(plugin), dir, false);
+            }
+            return;
+        }
+        let is_spent = |target: &&Target| match record.doom {
+            Some(_) => !allocs.may_have_processes(target.alloc),
+            None => allocs.is_over(target.alloc),
+        };
+        if let Some(target) = record.targets.iter().find(is_spent) {
+            self.unmount(turn, CallKind::Unpublish, plugin, plugins, target.mount.dir.clone());
+        } else if record.doom.is_some() || record.order.release.is_some() {
+            if record.targets.is_empty() {
+                match staging {
+                    Some(dir) => self.unmount(turn, CallKind::Unstage, plugin, plugins, dir),
+                    None => self.call(turn, CallKind::Unstage, None, String::new(), false),
+                }
+            }
+        } else if let Some(plugin) = plugin.filter(|_| may_mount(turn, &record.order)) {
+            self.mount(turn, allocs, plugin);
+        }
+    }
+
+    fn mount(&mut self, turn: &mut Turn, allocs: &Allocs, plugin: &PluginTask) {
+        let record = self.record.share();
+        let target_of = |alloc: AllocId, claim: &Claim| {
+            record.targets.iter().find(|each| each.alloc == alloc && each.claim == claim.name)
+        };
+        // The servers may have forgotten a holder that was lost with this node, while it is still stopping here.
+        let is_shut_out = |alloc: AllocId, claim: &Claim| {
+            let others = record.targets.iter().filter(|each| each.alloc != alloc);
+            others
+                .filter_map(|each| allocs.claim(each.alloc, &each.claim))
+                .any(|other| other.usage.excludes(&claim.usage, true))
+        };
+        let mut wanted = allocs.wanting(&record.order.disk).filter(|(alloc, claim)| !is_shut_out(*alloc, claim));
+        let Some((alloc, claim)) =
+            wanted.find(|(alloc, claim)| !target_of(*alloc, claim).is_some_and(|each| each.mount.is_sure))
+        else {
+            return;
+        };
+        if let Some(staging) = record.staging.as_ref().filter(|staging| !staging.is_sure) {
+            return self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), false);
+        }
+        let dir = target_of(alloc, claim).map(|target| target.mount.dir.clone()).unwrap_or_else(|| {
+            let dir = format!("{}/per-alloc/{alloc}/{}", record.mounts_dir, claim.name);
+            let mount = Mount { dir: dir.clone(), is_sure: false };
+            self.record.edit().targets.push(Target { alloc, claim: claim.name.clone(), mount });
+            dir
+        });
+        self.call(turn, CallKind::Publish, Some(plugin), dir, claim.usage.read_only);
+    }
+
+    /// Through the plugin if it is there and works, and otherwise without it.
+    fn unmount(
+        &mut self,
+        turn: &mut Turn,
+        kind: CallKind,
+        plugin: Option<&PluginTask>,
+        plugins: &Plugins,
+        dir: String,
+    ) {
+        if plugin.is_none() && plugins.is_expected(&self.record.order.disk.plugin, &self.record.mounts_dir) {
+            let since = *self.plugin_missed_since.get_or_insert(turn.now.up);
+            if !turn.alarm.has_waited(since + PLUGIN_PATIENCE - turn.now.up) {
+                return;
+            }
+        }
+        let has_given_up = self.failure.as_ref().is_some_and(|(failure, _)| {
+            let has_failed_often = failure.count >= FAILURES_BEFORE_OWN_UNMOUNT && failure.count % 2 == 1;
+            failure.call == kind && (has_failed_often || failure.error.kind == CallErrorKind::Unanswered)
+        });
+        // From here on the mount cannot be relied on, even if the disk is wanted again after all.
+        let record = self.record.edit();
+        let mounts = record.staging.iter_mut().chain(record.targets.iter_mut().map(|target| &mut target.mount));
+        mounts.filter(|mount| mount.dir == dir).for_each(|mount| mount.is_sure = false);
+        self.call(turn, kind, plugin.filter(|_| !has_given_up), dir, false);
+    }
+
+    fn call(&mut self, turn: &mut Turn, kind: CallKind, plugin: Option<&PluginTask>, dir: String, read_only: bool) {
+        self.flight =
+            Some(Flight { kind, dir: dir.clone(), plugin: plugin.map(|plugin| plugin.key.clone()), since: turn.now });
+        let record = &self.record;
+        turn.effects.push(Effect::NodeCall(Box::new(NodeCall {
+            kind,
+            plugin: plugin.cloned(),
+            order: record.order.clone(),
+            dir,
+            staging: record.staging.as_ref().map(|staging| (staging.dir.clone(), record.stage_mounts)),
+            read_only,
+            backing: record.backing.clone(),
+            is_guarded: self.is_guarded(),
+        })));
+    }
+
+    /// Returns what the disk's timeline should show.
+    pub fn end_call(&mut self, now: Now, outcome: Result<Mounted, CallError>) -> Option<Observation> {
+        let Flight { kind, dir, plugin, since } = self.flight.take()?;
+        let earlier = self.failure.take().filter(|(failure, _)| failure.call == kind);
+        let error = outcome.as_ref().err().map(CallError::to_string);
+        let is_news = !self.record.owes_unstage && (!dir.is_empty() || error.is_some());
+        match outcome {
+            Ok(mounted) => self.succeed(kind, &dir, plugin.is_some(), mounted),
+            Err(error) => {
+                let count = earlier.map_or(1, |(failure, _)| failure.count.saturating_add(1));
+                self.is_gone = self.record.owes_unstage && count >= FAILURES_BEFORE_OWN_UNMOUNT;
+                self.failure = Some((Failure { call: kind, error, count, at: now.wall }, now.up + retry_delay(count)));
+            }
+        }
+        is_news.then(|| Observation::NodeCall {
+            disk: self.record.order.disk.clone(),
+            kind,
+            took: now.up - since.up,
+            error,
+        })
+    }
+
+    fn succeed(&mut self, kind: CallKind, dir: &str, was_by_plugin: bool, mounted: Mounted) {
+        let record = self.record.edit();
+        record.backing = mounted.backing.or(record.backing.take());
+        match kind {
+            CallKind::Stage => {
+                record.staging = Some(Mount { dir: dir.to_owned(), is_sure: true });
+                record.stage_mounts = mounted.is_mount;
+            }
+            CallKind::Publish => {
+                record
+                    .targets
+                    .iter_mut()
+                    .filter(|each| each.mount.dir == dir)
+                    .for_each(|each| each.mount.is_sure = true);
+            }
+            CallKind::Unpublish => record.targets.retain(|each| each.mount.dir != dir),
+            CallKind::Unstage if was_by_plugin || record.staging.is_none() => self.is_gone = true,
+            CallKind::Unstage => (record.owes_unstage, record.doom, record.backing) = (true, None, None),
+            CallKind::Attach | CallKind::Detach => {}
+        }
+    }
+}
+
+fn may_mount(turn: &Turn, order: &DiskOrder) -> bool {
+    turn.has_lease && order.publish_context.is_some() && (turn.can_freeze || order.fencing != Fencing::Lease)
+}
+
+pub(super) fn wait_for(turn: &mut Turn, disk: Option<&Disk>, order: &DiskOrder, plugins: &Plugins) -> Option<Wait> {
+    let (volume, plugin) = (&order.volume, &order.disk.plugin);
+    let wait =
+        |what, ends_when: &str| Wait { what, since: turn.now.wall, ends_when: ends_when.into(), ..Wait::default() };
+    if let Some((failure, _)) = disk.and_then(|disk| disk.failure.as_ref()) {
+        let wait = wait(format!("plugin {plugin:?} to {} volume {volume}", failure.call), "the call succeeds");
+        return Some(Wait { last_error: Some(failure.error.to_string()), retry_at: Some(failure.retry_at()), ..wait });
+    }
+    if let Some(Flight { kind, since, .. }) = disk.and_then(|disk| disk.flight.as_ref()) {
+        let wait = Wait {
+            since: since.wall,
+            ..wait(format!("plugin {plugin:?} to {kind} volume {volume}"), "the call returns")
+        };
+        return turn.alarm.has_waited(since.up + SLOW_CALL - turn.now.up).then_some(wait);
+    }
+    if order.fencing == Fencing::Lease && !turn.can_freeze {
+        let what = format!(
+            "a node that can enforce the lease of volume {volume}; this one has no cgroups to freeze tasks with"
+        );
+        return Some(wait(what, "the agent runs as root with writable cgroups, or the volume's fencing is \"manual\""));
+    }
+    let mounts_dir = disk.map(|disk| disk.record.mounts_dir.as_str());
+    let what = format!("plugin {plugin:?} to be healthy on the node, for volume {volume}");
+    plugins.node(plugin, mounts_dir).is_none().then(|| wait(what, "the plugin answers"))
+}

@@ -1,0 +1,158 @@
+//! A task's environment, and the `${…}` references in its settings.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use pannier_model::*;
+use serde_json::Value;
+
+/// Where a task finds its directories.
+pub struct TaskDirs {
+    pub alloc: String,
+    pub local: String,
+    pub secrets: String,
+}
+
+pub struct Environment<'a> {
+    node: &'a NodeFacts,
+    region: &'a str,
+    pub variables: BTreeMap<String, String>,
+}
+
+/// One task of one allocation.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    pub job: &'a Job,
+    pub group: &'a TaskGroup,
+    pub task: &'a Task,
+    pub order: &'a AllocOrder,
+}
+
+impl<'a> Environment<'a> {
+    /// `extra` variables give way to the task's own.
+    pub fn new(
+        placed: Placed,
+        node: &'a NodeFacts,
+        region: &'a str,
+        dirs: TaskDirs,
+        extra: BTreeMap<String, String>,
+    ) -> Self {
+        let Placed { job, group, task, order } = placed;
+        let mut this = Self { node, region, variables: extra };
+        let memory_max = Some(task.resources.memory_max_mb).filter(|max| *max > 0);
+        let standard = [
+            ("ALLOC_DIR", dirs.alloc),
+            ("TASK_DIR", dirs.local),
+            ("SECRETS_DIR", dirs.secrets),
+            ("MEMORY_LIMIT", task.resources.memory_mb.to_string()),
+            ("CPU_LIMIT", task.resources.cpu.to_string()),
+            ("ALLOC_ID", order.id.to_string()),
+            ("SHORT_ALLOC_ID", order.id.short()),
+            ("ALLOC_NAME", format!("{}.{}[{}]", job.id, group.name, order.slot)),
+            ("ALLOC_INDEX", order.slot.to_string()),
+            ("TASK_NAME", task.name.to_string()),
+            ("GROUP_NAME", group.name.to_string()),
+            ("JOB_ID", job.id.to_string()),
+            ("JOB_NAME", job.name.clone()),
+            ("DC", node.datacenter.clone()),
+            ("NAMESPACE", job.namespace.to_string()),
+            ("REGION", region.to_owned()),
+        ];
+        for (name, value) in standard.into_iter().chain(memory_max.map(|max| ("MEMORY_MAX_LIMIT", max.to_string()))) {
+            this.set(name, value);
+        }
+        for port in &order.ports {
+            this.set_port(port);
+        }
+        for (key, value) in job.meta.iter().chain(&group.meta).chain(&task.meta) {
+            let value = this.expand(value);
+            this.set(&format!("META_{}", key.to_uppercase()), value.clone());
+            this.set(&format!("META_{key}"), value);
+        }
+        let own: Vec<_> = task.env.iter().map(|(name, value)| (this.expand(name), this.expand(value))).collect();
+        this.variables.extend(own);
+        this
+    }
+
+    /// A name that a shell cannot spell is also set with underscores.
+    fn set(&mut self, name: &str, value: String) {
+        let plain = name.replace(|each: char| !each.is_ascii_alphanumeric() && each != '.', "_");
+        if !name.contains('=') {
+            self.variables.insert(format!("NOMAD_{name}"), value.clone());
+        }
+        self.variables.insert(format!("NOMAD_{plain}"), value);
+    }
+
+    fn set_port(&mut self, PortBinding { label, host, to }: &PortBinding) {
+        let ip = self.node.address.clone();
+        let address = ip.parse::<IpAddr>().map_or(format!("{ip}:{host}"), |ip| SocketAddr::new(ip, *host).to_string());
+        let inside = to.unwrap_or(*host).to_string();
+        for (prefix, value) in [
+            ("IP", &ip),
+            ("HOST_IP", &ip),
+            ("ADDR", &address),
+            ("HOST_ADDR", &address),
+            ("PORT", &inside),
+            ("ALLOC_PORT", &inside),
+            ("HOST_PORT", &host.to_string()),
+        ] {
+            self.set(&format!("{prefix}_{label}"), value.clone());
+        }
+    }
+
+    fn lookup(&self, name: &str) -> Option<String> {
+        let quoted = name.strip_prefix("env[\"").and_then(|rest| rest.strip_suffix("\"]"));
+        let variable = self.variables.get(quoted.unwrap_or(name)).cloned();
+        variable.or_else(|| self.node.lookup(name)).or_else(|| (name == "node.region").then(|| self.region.to_owned()))
+    }
+
+    /// An unknown reference stays as it is, for the task's own shell. Values are not expanded again.
+    pub fn expand(&self, mut text: &str) -> String {
+        let mut expanded = String::new();
+        while let Some((before, rest)) = text.split_once("${") {
+            expanded.push_str(before);
+            let known = rest.split_once('}').and_then(|(name, after)| Some((self.lookup(name.trim())?, after)));
+            let (value, after) = known.unwrap_or(("${".into(), rest));
+            expanded.push_str(&value);
+            text = after;
+        }
+        expanded + text
+    }
+
+    pub fn expand_value(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.expand(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.expand_value(item)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(key, value)| (self.expand(key), self.expand_value(value))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_expand_once_and_unknown_ones_stay() {
+        let node = NodeFacts { name: "n1".into(), address: "::1".into(), ..NodeFacts::default() };
+        let env = [("WHERE", "${node.unique.name}:${NOMAD_PORT_my_db}"), ("RAW", "${HOME}")];
+        let task = Task { env: env.map(|(name, value)| (name.into(), value.into())).into(), ..Task::default() };
+        let ports = vec![PortBinding { label: "my-db".into(), host: 20001, to: Some(5432) }];
+        let placed = Placed {
+            job: &Job::default(),
+            group: &TaskGroup::default(),
+            task: &task,
+            order: &AllocOrder { ports, ..Default::default() },
+        };
+        let dirs = TaskDirs { alloc: "/alloc".into(), local: "/local".into(), secrets: "/secrets".into() };
+        let environment = Environment::new(placed, &node, "eu", dirs, BTreeMap::new());
+        assert_eq!(environment.variables["NOMAD_ADDR_my_db"], "[::1]:20001");
+        assert_eq!(
+            environment.expand("${WHERE} ${RAW} ${x:-${NOMAD_TASK_DIR}} ${node.region} ${"),
+            "n1:5432 ${HOME} ${x:-/local} eu ${"
+        );
+    }
+}

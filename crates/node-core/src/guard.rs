@@ -1,0 +1,132 @@
+//! What the guard is told, and what it decides. `T` stands for a task's processes.
+
+use pannier_model::*;
+use pannier_volumes::FENCE_MARGIN;
+use serde::{Deserialize, Serialize};
+
+/// How long a disk stays frozen before one that asks for it is given up.
+const ABANDON_AFTER: Span = Span::minutes(1);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuardOrders<T> {
+    pub number: u64,
+    /// `None` from an agent that has had no lease yet. The guard then keeps the one it knows.
+    pub lease: Option<HeldLease>,
+    pub disks: Vec<GuardedDisk<T>>,
+}
+
+impl<T> Default for GuardOrders<T> {
+    fn default() -> Self {
+        Self { number: 0, lease: None, disks: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeldLease {
+    /// When the renewal that was answered was sent.
+    pub from: Uptime,
+    pub length: Span,
+    pub terms: Index,
+}
+
+impl HeldLease {
+    pub fn until(&self) -> Uptime {
+        self.from + self.length
+    }
+
+    pub fn renewal_interval(&self) -> Span {
+        self.length.over(5)
+    }
+
+    /// When the next renewal is half an interval late.
+    fn first_miss(&self) -> Uptime {
+        self.from + self.renewal_interval().times(3).over(2)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuardedDisk<T> {
+    pub attachment: AttachmentId,
+    /// Every mount of the disk lies under one of these.
+    pub dirs: Vec<String>,
+    /// The disk's tasks, and its plugin while a call is in flight.
+    pub tasks: Vec<T>,
+    pub release_after_frozen: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stance {
+    Free,
+    Flush,
+    Freeze,
+    /// Kill the tasks, shut the file system down and unmount it.
+    Abandon,
+}
+
+impl<T> GuardOrders<T> {
+    /// Takes newer orders.
+    pub fn follow(&mut self, orders: Self) {
+        *self = Self { lease: orders.lease.or(self.lease), ..orders };
+    }
+
+    pub fn has_lease(&self, now: Uptime) -> bool {
+        self.lease.is_some_and(|lease| now < lease.until())
+    }
+
+    /// A guard that `is_exiting` cannot act later. Without a lease the host may be going down, which would thaw all.
+    pub fn stance(&self, disk: &GuardedDisk<T>, now: Uptime, is_exiting: bool) -> Stance {
+        match self.lease {
+            _ if is_exiting && self.has_lease(now) => Stance::Freeze,
+            _ if is_exiting => Stance::Abandon,
+            Some(lease) if now < lease.first_miss() => Stance::Free,
+            Some(lease) if now < lease.until() => Stance::Flush,
+            Some(lease) if disk.release_after_frozen && now >= lease.until() + ABANDON_AFTER => Stance::Abandon,
+            _ => Stance::Freeze,
+        }
+    }
+
+    /// Whether a disk that is not yet flushed and frozen may miss the margin.
+    pub fn is_flush_late(&self, now: Uptime) -> bool {
+        self.lease.is_some_and(|lease| now >= lease.until() + FENCE_MARGIN.over(2))
+    }
+
+    /// When a stance next changes while the lease lasts.
+    pub fn next_change(&self, now: Uptime) -> Option<Uptime> {
+        self.lease.into_iter().flat_map(|lease| [lease.first_miss(), lease.until()]).find(|moment| *moment > now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_guard_flushes_then_freezes_and_a_new_agent_cannot_extend_that() {
+        let disk = |release_after_frozen| GuardedDisk::<()> {
+            attachment: AttachmentId::MIN,
+            dirs: Vec::new(),
+            tasks: Vec::new(),
+            release_after_frozen,
+        };
+        let at = |seconds| Uptime(0) + Span::secs(seconds);
+        let mut orders = GuardOrders::default();
+        assert_eq!(orders.stance(&disk(false), at(0), false), Stance::Freeze);
+        orders.follow(GuardOrders {
+            lease: Some(HeldLease { from: at(0), length: Span::secs(10), terms: 1 }),
+            ..Default::default()
+        });
+        orders.follow(GuardOrders::default());
+        for (second, releases, is_exiting, stance) in [
+            (2, false, false, Stance::Free),
+            (3, false, false, Stance::Flush),
+            (10, false, false, Stance::Freeze),
+            (69, true, false, Stance::Freeze),
+            (70, true, false, Stance::Abandon),
+            (999, false, false, Stance::Freeze),
+            (1, false, true, Stance::Freeze),
+            (10, false, true, Stance::Abandon),
+        ] {
+            assert_eq!(orders.stance(&disk(releases), at(second), is_exiting), stance, "{second}");
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What the core is told, and what it asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use pannier_model::*;
+use pannier_volumes::Lease;
+use serde::{Deserialize, Serialize};
+
+use crate::guard::GuardOrders;
+use crate::records::{AllocRecord, Backing, Save};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TaskKey {
+    pub alloc: AllocId,
+    pub task: TaskName,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A stream to the leader has opened, in place of any other.
+    Connected,
+    Disconnected,
+    Assigned {
+        assignment: Assignment,
+        jobs: Vec<Arc<JobVersion>>,
+    },
+    Renewed {
+        sent: Uptime,
+        lease: Option<Lease>,
+    },
+    RenewNow,
+    /// The guard enforces the orders of this number, and has given up these attachments' mounts.
+    GuardFollows {
+        number: u64,
+        abandoned: BTreeSet<AttachmentId>,
+    },
+    Task(TaskKey, TaskNews),
+    NodeCallEnded {
+        disk: DiskId,
+        outcome: Result<Mounted, CallError>,
+    },
+    /// A path that should be a mount of this disk is not.
+    MountLost(DiskId),
+    CutOff(DiskId),
+    ControllerCallEnded {
+        call: CallId,
+        outcome: Result<Properties, CallError>,
+    },
+}
+
+/// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted` and `Failed`.
+#[derive(Clone, Debug)]
+pub enum TaskNews {
+    Running {
+        since: Timestamp,
+    },
+    /// Every process is gone. `lost` says why there is no real status.
+    Exited {
+        exit: Exit,
+        at: Timestamp,
+        lost: Option<String>,
+    },
+    /// Nothing ran, through no fault of the task.
+    NotStarted,
+    Failed {
+        message: String,
+        may_retry: bool,
+    },
+    Plugin(Result<PluginReport, String>),
+    Destroyed,
+}
+
+/// What was found mounted after a stage or a publish.
+#[derive(Clone, Debug, Default)]
+pub struct Mounted {
+    pub is_mount: bool,
+    pub backing: Option<Backing>,
+}
+
+/// One step's work. Nothing in `effects` may begin before all of `saves` is on disk.
+#[derive(Default)]
+pub struct Output {
+    pub saves: Vec<Save>,
+    pub effects: Vec<Effect>,
+    /// Every server is to be dialled.
+    pub seeks_leader: bool,
+    pub wake_in: Option<Span>,
+}
+
+/// One that `is_guarded` must wait until the guard follows the latest orders.
+pub enum Effect {
+    Guard(GuardOrders<TaskKey>),
+    Renew {
+        sent: Uptime,
+        terms: Index,
+    },
+    Report(Vec<Observation>),
+    /// Pulls the image while the task waits for something else. Nothing is reported.
+    Prepare(Launch),
+    Start(Launch),
+    Adopt {
+        task: TaskKey,
+        run: u64,
+        plugin: Option<PluginTask>,
+    },
+    Stop {
+        task: TaskKey,
+        how: Stop,
+    },
+    /// Removes what the driver keeps of a task that will not run again.
+    Destroy {
+        task: TaskKey,
+        plugin: Option<PluginTask>,
+    },
+    RemoveAllocDir(AllocId),
+    NodeCall(Box<NodeCall>),
+    /// Kills the tasks without letting them run, and shuts the file system down.
+    CutOff {
+        disk: DiskId,
+        tasks: Vec<TaskKey>,
+        dirs: Vec<String>,
+    },
+    ControllerCall {
+        order: Box<CallOrder>,
+        plugin: PluginTask,
+        may_be_read_only: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stop {
+    /// An empty signal leaves the choice to the driver.
+    Gently {
+        signal: String,
+        grace: Span,
+    },
+    Kill,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub key: TaskKey,
+    pub run: u64,
+    pub record: Arc<AllocRecord>,
+    pub job: Arc<JobVersion>,
+    /// Each claim's disk and target, by the claim's name.
+    pub targets: BTreeMap<String, (DiskId, String)>,
+    pub plugin: Option<PluginTask>,
+    pub is_guarded: bool,
+}
+
+/// A task that is a CSI plugin. Directories here and in calls are relative to the node's CSI directory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PluginTask {
+    pub key: TaskKey,
+    pub config: CsiPluginConfig,
+    pub socket_dir: String,
+    /// The task sees the host's paths, not its own mounts.
+    pub shares_root: bool,
+}
+
+impl PluginTask {
+    /// Where the plugin stages and publishes.
+    pub fn mounts_dir(&self) -> String {
+        format!("{}/{}", self.config.plugin_type, self.config.id)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeCall {
+    pub kind: CallKind,
+    /// `None` when the node is to unmount by itself.
+    pub plugin: Option<PluginTask>,
+    pub order: DiskOrder,
+    /// The directory that is made for this call's mount, or removed after its unmount.
+    pub dir: String,
+    /// For a publish: the staging directory, and whether the stage left a mount there.
+    pub staging: Option<(String, bool)>,
+    pub read_only: bool,
+    /// For an unstage: the device that must be free afterwards.
+    pub backing: Option<Backing>,
+    pub is_guarded: bool,
+}

@@ -1,0 +1,254 @@
+//! All that a node and its guard decide: events and the time go in, and records to save and effects come out. No I/O.
+
+mod alloc;
+mod calls;
+mod disk;
+mod environment;
+mod guard;
+mod io;
+mod lease;
+mod plugins;
+mod records;
+
+use std::collections::BTreeSet;
+
+use pannier_model::*;
+
+use self::alloc::Allocs;
+use self::calls::Calls;
+use self::disk::Disks;
+pub use self::environment::{Environment, Placed, TaskDirs};
+pub use self::guard::{GuardOrders, GuardedDisk, HeldLease, Stance};
+pub use self::io::*;
+use self::lease::Renewals;
+pub use self::records::{AllocRecord, Backing, DiskRecord, Progress, Records, Save};
+
+/// What an agent that has just started assumes of its lease, for `stop_after_client_disconnect` alone.
+const STARTING_GRACE: Span = Span::secs(10);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub boot: String,
+    /// Without cgroups the guard cannot act, so no disk that relies on it is mounted.
+    pub can_freeze: bool,
+    pub max_kill_timeout: Span,
+    /// How many finished allocations keep their directories.
+    pub finished_kept: usize,
+}
+
+#[derive(Debug)]
+pub struct NodeCore {
+    settings: Settings,
+    started_at: Uptime,
+    progress: Progress,
+    saved_progress: Progress,
+    /// The latest since the agent started.
+    assignment: Option<Assignment>,
+    allocs: Allocs,
+    disks: Disks,
+    calls: Calls,
+    renewals: Renewals,
+    guard_orders: GuardOrders<TaskKey>,
+    guard_follows: u64,
+    /// The lease that the guard is known to enforce.
+    enforced: Option<HeldLease>,
+    /// The facts that the leader at the other end of this stream has heard.
+    told: Vec<Observation>,
+    /// Entries for timelines, which are sent once.
+    happenings: Vec<Observation>,
+}
+
+/// What the parts of one step share.
+struct Turn {
+    now: Now,
+    alarm: Alarm,
+    effects: Vec<Effect>,
+    /// What is so, and the leader should hear once.
+    facts: Vec<Observation>,
+    has_lease: bool,
+    /// Once the lease has ended, when the servers were last heard.
+    leaseless: Option<Uptime>,
+    may_start: bool,
+    can_freeze: bool,
+    max_kill_timeout: Span,
+}
+
+impl Turn {
+    /// Asks for another step at once, since this one changed what it had already looked at.
+    fn again(&mut self) {
+        self.alarm.has_waited(Span(1));
+    }
+}
+
+impl NodeCore {
+    pub fn new(settings: Settings, records: Records, now: Now) -> Self {
+        let has_rebooted = records.progress.boot != settings.boot;
+        let is_confirmed = records.progress.is_confirmed && !has_rebooted;
+        Self {
+            started_at: now.up,
+            progress: Progress { boot: settings.boot.clone(), is_confirmed, ..records.progress.clone() },
+            saved_progress: records.progress,
+            assignment: None,
+            allocs: Allocs::restore(records.allocs, records.jobs, has_rebooted),
+            disks: Disks::restore(records.disks, has_rebooted),
+            calls: Calls::default(),
+            renewals: Renewals::default(),
+            guard_orders: GuardOrders::default(),
+            guard_follows: 0,
+            enforced: None,
+            told: Vec::new(),
+            happenings: Vec::new(),
+            settings,
+        }
+    }
+
+    pub fn handle(&mut self, now: Now, event: Event) {
+        match event {
+            Event::Connected => {
+                self.renewals.connect(now.up);
+                self.allocs.report_all_again();
+                self.told.clear();
+            }
+            Event::Disconnected => self.renewals.is_connected = false,
+            Event::Assigned { assignment, .. } if assignment.number < self.progress.assignment => {}
+            Event::Assigned { assignment, jobs } => {
+                if self.assignment.as_ref().is_some_and(|earlier| earlier.lost) && !assignment.lost {
+                    self.renewals.renew_now();
+                }
+                self.disks.assign(&assignment.disks);
+                self.allocs.assign(now.wall, &assignment.allocs, jobs);
+                (self.progress.assignment, self.progress.is_confirmed) = (assignment.number, true);
+                self.assignment = Some(assignment);
+            }
+            Event::Renewed { sent, lease } => self.renewals.answer(sent, lease),
+            Event::RenewNow => self.renewals.renew_now(),
+            Event::GuardFollows { number, abandoned } => {
+                self.guard_follows = number;
+                self.disks.abandon(&abandoned);
+                if number == self.guard_orders.number {
+                    let terms = |lease: Option<HeldLease>| lease.map(|lease| lease.terms);
+                    if terms(self.enforced) != terms(self.guard_orders.lease) {
+                        self.renewals.renew_now();
+                    }
+                    self.enforced = self.guard_orders.lease;
+                }
+            }
+            Event::Task(task, news) => self.allocs.hear(now, &task, news),
+            Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, outcome)),
+            Event::MountLost(disk) => self.disks.lose_mount(&disk),
+            Event::CutOff(disk) => self.disks.finish_cut(&disk),
+            Event::ControllerCallEnded { call, outcome } => self.calls.end(call, outcome),
+        }
+    }
+
+    /// Call it after any events, and again when `wake_in` has passed.
+    pub fn step(&mut self, now: Now) -> Output {
+        // A lease thaws the node, so it counts only once all that was fenced is beyond running again.
+        let acted_on = self.assignment.as_ref().filter(|_| self.disks.is_all_cut());
+        if let Some(assignment) = acted_on {
+            self.renewals.accept(assignment.number);
+        }
+        let has_lease = self.renewals.is_valid(now.up);
+        let mut alarm = Alarm::new(now.wall);
+        let (heard_at, grace) =
+            self.renewals.held.map_or((self.started_at, STARTING_GRACE), |held| (held.from, held.length));
+        let mut turn = Turn {
+            now,
+            leaseless: alarm.has_waited(heard_at + grace - now.up).then_some(heard_at),
+            alarm,
+            effects: Vec::new(),
+            facts: Vec::new(),
+            has_lease,
+            may_start: self.progress.is_confirmed,
+            can_freeze: self.settings.can_freeze,
+            max_kill_timeout: self.settings.max_kill_timeout,
+        };
+        let plugins = self.allocs.plugins();
+        self.calls.step(&mut turn, self.assignment.as_ref().map_or(&[], |assignment| &assignment.calls), &plugins);
+        self.disks.step(&mut turn, &self.allocs, &plugins);
+        let busy_plugins: BTreeSet<_> = self.calls.busy_plugins().chain(self.disks.busy_plugins()).cloned().collect();
+        self.allocs.step(&mut turn, &self.disks, &busy_plugins);
+        self.allocs.collect(&mut turn, self.settings.finished_kept);
+        self.order_guard(&mut turn);
+        self.report(&mut turn);
+        let seeks_leader = self.renewals.step(&mut turn, self.enforced.map_or(0, |lease| lease.terms));
+        Output { saves: self.take_saves(), effects: turn.effects, seeks_leader, wake_in: turn.alarm.rings_in() }
+    }
+
+    fn order_guard(&mut self, turn: &mut Turn) {
+        let (lease, disks) = (self.renewals.held, self.disks.to_guard(&self.allocs));
+        // The first orders are sent even if they are empty, since a guard may be left from an earlier agent.
+        if self.guard_orders.number == 0 || (lease, &disks) != (self.guard_orders.lease, &self.guard_orders.disks) {
+            self.guard_orders = GuardOrders { number: self.guard_orders.number + 1, lease, disks };
+            turn.effects.insert(0, Effect::Guard(self.guard_orders.clone()));
+        }
+    }
+
+    fn report(&mut self, turn: &mut Turn) {
+        let happenings = std::mem::take(&mut self.happenings);
+        let Some(assignment) = self.assignment.as_ref().filter(|_| self.renewals.is_connected) else { return };
+        let (number, mut facts) = (assignment.number, std::mem::take(&mut turn.facts));
+        if self.guard_follows == self.guard_orders.number {
+            let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
+            facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));
+        }
+        let stale = self.disks.stale();
+        if stale != assignment.stale_mounts {
+            facts.push(Observation::StaleMounts { assignment: number, disks: stale });
+        }
+        if assignment.lost && self.disks.is_all_cut() {
+            facts.push(Observation::Returned { assignment: number });
+        }
+        let mut news = happenings;
+        news.extend(self.allocs.take_reports());
+        news.extend(facts.iter().filter(|fact| !self.told.contains(fact)).cloned());
+        self.told = facts;
+        if !news.is_empty() {
+            turn.effects.push(Effect::Report(news));
+            self.renewals.probe(turn.now.up);
+        }
+    }
+
+    fn take_saves(&mut self) -> Vec<Save> {
+        let mut saves = Vec::new();
+        self.allocs.take_saves(&mut saves);
+        self.disks.take_saves(&mut saves);
+        // An assignment that changed nothing is not worth a write.
+        let is_number_alone =
+            self.saved_progress == Progress { assignment: self.saved_progress.assignment, ..self.progress.clone() };
+        if self.progress != self.saved_progress && !(is_number_alone && saves.is_empty()) {
+            self.saved_progress = self.progress.clone();
+            saves.push(Save::Progress(self.progress.clone()));
+        }
+        saves
+    }
+
+    pub fn lease(&self) -> Option<HeldLease> {
+        self.renewals.held
+    }
+
+    /// The lease that the guard is known to enforce.
+    pub fn enforced_lease(&self) -> Option<HeldLease> {
+        self.enforced
+    }
+
+    /// Whether the servers know that nothing is left here, apart from system jobs if those are ignored.
+    pub fn is_vacated(&self, ignore_system_jobs: bool) -> bool {
+        self.assignment.as_ref().is_some_and(|assignment| {
+            let stays = |alloc: &AllocOrder| ignore_system_jobs && self.allocs.is_system(alloc.id);
+            let is_kept = |disk: &DiskOrder| {
+                assignment.allocs.iter().flat_map(|each| &each.claims).any(|claim| claim.disk == disk.disk)
+            };
+            assignment.allocs.iter().all(stays) && assignment.disks.iter().all(is_kept) && assignment.calls.is_empty()
+        })
+    }
+
+    pub fn controller(&self, plugin: &PluginId) -> Option<PluginTask> {
+        self.allocs.plugins().controller(plugin).map(|(task, _)| task.clone())
+    }
+
+    /// `None` for a task that is not on this node.
+    pub fn has_task_ended(&self, task: &TaskKey) -> Option<bool> {
+        self.allocs.has_ended(task)
+    }
+}

@@ -1,0 +1,29 @@
+//! The plugins that run on this node.
+
+use pannier_model::*;
+
+use crate::PluginTask;
+
+/// Those that run or are about to, and are not being stopped.
+#[derive(Default)]
+pub(crate) struct Plugins(pub Vec<(PluginTask, Option<PluginReport>)>);
+
+impl Plugins {
+    fn of(&self, plugin: &PluginId) -> impl Iterator<Item = &(PluginTask, Option<PluginReport>)> {
+        self.0.iter().filter(move |(task, _)| task.config.id == *plugin)
+    }
+
+    pub fn controller(&self, plugin: &PluginId) -> Option<(&PluginTask, ControllerAbilities)> {
+        self.of(plugin).find_map(|(task, report)| Some((task, report.as_ref()?.controller?)))
+    }
+
+    /// With `mounts_dir`, only one that can see that directory.
+    pub fn node(&self, plugin: &PluginId, mounts_dir: Option<&str>) -> Option<(&PluginTask, &NodeAbilities)> {
+        let mut sighted = self.of(plugin).filter(|(task, _)| mounts_dir.is_none_or(|dir| dir == task.mounts_dir()));
+        sighted.find_map(|(task, report)| Some((task, report.as_ref()?.node.as_ref()?)))
+    }
+
+    pub fn is_expected(&self, plugin: &PluginId, mounts_dir: &str) -> bool {
+        self.of(plugin).any(|(task, _)| task.mounts_dir() == mounts_dir)
+    }
+}

@@ -1,0 +1,185 @@
+//! What a node writes down. These are stored by field name, so a new field needs a default and none is renamed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pannier_model::*;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    pub progress: Progress,
+    pub jobs: BTreeMap<Index, Arc<JobVersion>>,
+    pub allocs: BTreeMap<AllocId, Arc<AllocRecord>>,
+    pub disks: BTreeMap<DiskId, Arc<DiskRecord>>,
+}
+
+/// A record to store, or with `None` to remove.
+#[derive(Clone, Debug)]
+pub enum Save {
+    Progress(Progress),
+    Job(Index, Option<Arc<JobVersion>>),
+    Alloc(AllocId, Option<Arc<AllocRecord>>),
+    Disk(DiskId, Option<Arc<DiskRecord>>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The newest assignment that led to a change in the records.
+    pub assignment: Index,
+    /// The boot that the records describe.
+    pub boot: String,
+    /// An assignment has arrived in that boot. Until then nothing starts.
+    pub is_confirmed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AllocRecord {
+    pub order: AllocOrder,
+    pub report: AllocReport,
+    pub tasks: BTreeMap<TaskName, TaskRecord>,
+    /// Set once, when it is known that the tasks are to end.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub cause: EndCause,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EndCause {
+    Asked,
+    /// The servers gave it up for lost.
+    Lost,
+    /// `stop_after_client_disconnect` ran out.
+    Disconnected,
+    Fenced,
+    TaskFailed,
+    LeaderEnded,
+    MainTasksEnded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskRecord {
+    pub life: Life,
+    /// Counts starts.
+    pub run: u64,
+    /// Restarts within the policy's present interval, and when that began.
+    pub attempts: u32,
+    pub interval_from: Timestamp,
+    /// The end of this run is no fault of the task: it costs no attempt and no delay.
+    pub is_excused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Life {
+    Idle {
+        until: Timestamp,
+    },
+    /// Written before the start, so there may be processes.
+    Launched,
+    Dead {
+        is_destroyed: bool,
+    },
+}
+
+impl Default for Life {
+    fn default() -> Self {
+        Self::Idle { until: Timestamp::default() }
+    }
+}
+
+/// It exists from before the first call until nothing of the disk is mounted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiskRecord {
+    pub order: DiskOrder,
+    /// The plugin's directory, under which all of this disk's paths lie.
+    pub mounts_dir: String,
+    /// `None` for a plugin that does not stage.
+    pub staging: Option<Mount>,
+    /// The stage left a mount in its directory, so a publish without one there would expose the node's own disk.
+    pub stage_mounts: bool,
+    pub targets: Vec<Target>,
+    pub backing: Option<Backing>,
+    pub doom: Option<Doom>,
+    /// The node unmounted by itself, and the disk is released. The plugin is still to clean up after its stage.
+    pub owes_unstage: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mount {
+    /// Stored once, so that the unmount uses the path of the mount.
+    pub dir: String,
+    /// Otherwise it may or may not be mounted.
+    pub is_sure: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Target {
+    pub alloc: AllocId,
+    pub claim: String,
+    pub mount: Mount,
+}
+
+/// A block device that holds this disk's file system alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backing {
+    pub device: (u32, u32),
+    /// The kernel's count, which tells this disk from a later one on the same device.
+    pub sequence: String,
+}
+
+/// Why the mounts must never be written again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Doom {
+    Fenced,
+    /// The guard killed the tasks. They start again on a new mount if the disk is still this node's.
+    Abandoned,
+}
+
+/// A record, and whether it has changed since it was last saved.
+#[derive(Debug)]
+pub(crate) struct Tracked<T> {
+    value: Arc<T>,
+    is_dirty: bool,
+}
+
+impl<T: Clone> Tracked<T> {
+    pub fn saved(value: Arc<T>) -> Self {
+        Self { value, is_dirty: false }
+    }
+
+    pub fn unsaved(value: T) -> Self {
+        Self { value: value.into(), is_dirty: true }
+    }
+
+    pub fn edit(&mut self) -> &mut T {
+        self.is_dirty = true;
+        Arc::make_mut(&mut self.value)
+    }
+
+    pub fn share(&self) -> Arc<T> {
+        self.value.clone()
+    }
+
+    pub fn take_change(&mut self) -> Option<Arc<T>> {
+        std::mem::take(&mut self.is_dirty).then(|| self.share())
+    }
+}
+
+impl<T> std::ops::Deref for Tracked<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
