@@ -1,0 +1,202 @@
+//! The tree of commands. Each command's own flags sit beside its code.
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::{alloc, drain, explain, job, job_status, logs, node, records, server, volume};
+
+const AGENT_COMMANDS: &str = "\
+Running a cluster:
+  agent         Run a server, a node or both
+  demo          Start a cluster and show data surviving a failure
+  plugin local  Run the built-in CSI plugin";
+
+/// Runs Nomad's job files, and never leaves a volume stuck.
+#[derive(Parser)]
+#[command(name = "pannier", bin_name = "pannier", version, args_override_self = true, after_help = AGENT_COMMANDS)]
+#[command(disable_version_flag = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub general: General,
+    /// Print the version
+    #[arg(short = 'v', long, action = clap::ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "General options")]
+pub struct General {
+    /// The agent's URL [default: $PANNIER_ADDR, $NOMAD_ADDR or http://127.0.0.1:4646]
+    #[arg(long, global = true, value_name = "URL")]
+    pub address: Option<String>,
+    /// A namespace, or * for all [default: $PANNIER_NAMESPACE, $NOMAD_NAMESPACE or default]
+    #[arg(long, global = true)]
+    pub namespace: Option<String>,
+    /// Refuse to act on a cluster of another region [default: $PANNIER_REGION or $NOMAD_REGION]
+    #[arg(long, global = true)]
+    pub region: Option<String>,
+    /// Show whole IDs and more detail
+    #[arg(long, global = true)]
+    pub verbose: bool,
+    /// Accepted for Nomad's scripts. Output has no colour.
+    #[arg(long, global = true, hide = true)]
+    no_color: bool,
+}
+
+/// One record, or the list of them.
+#[derive(Args, Default)]
+pub struct Show {
+    /// Print the API's JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print only the first section
+    #[arg(long)]
+    pub short: bool,
+    /// An ID or the start of one. Without it, all are listed
+    pub id: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Listing {
+    /// Print the API's JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Submit a job (short for `job run`)
+    Run(job::Run),
+    /// Stop a job (short for `job stop`)
+    Stop(job::Stop),
+    /// List the jobs, or show whatever has this ID
+    Status(job_status::Status),
+    /// Print a task's output (short for `alloc logs`)
+    Logs(logs::Logs),
+    /// Say what a job, allocation, volume or node waits for
+    Explain(explain::Explain),
+    /// Work with jobs
+    #[command(subcommand)]
+    Job(Job),
+    /// Work with allocations
+    #[command(subcommand)]
+    Alloc(Alloc),
+    /// Work with nodes
+    #[command(subcommand)]
+    Node(Node),
+    /// Work with CSI volumes
+    #[command(subcommand)]
+    Volume(Volume),
+    /// Look at CSI plugins
+    #[command(subcommand, after_help = "`plugin local` runs the built-in CSI plugin.")]
+    Plugin(Plugin),
+    /// Look at deployments
+    #[command(subcommand)]
+    Deployment(Deployment),
+    /// Look at evaluations
+    #[command(subcommand)]
+    Eval(Eval),
+    /// Work with the servers
+    #[command(subcommand)]
+    Server(server::Server),
+    /// Repair the group of servers
+    #[command(subcommand)]
+    Operator(Operator),
+    /// Tidy the cluster's records
+    #[command(subcommand)]
+    System(System),
+    /// Print the version
+    Version,
+}
+
+#[derive(Subcommand)]
+pub enum Job {
+    /// Submit a job, and follow it until it is deployed
+    Run(job::Run),
+    /// Stop jobs
+    Stop(job::Stop),
+    /// List the jobs, or show one
+    Status(job_status::Status),
+    /// Check a job file without submitting it
+    Validate(crate::files::JobFile),
+    /// Print a job as the cluster has it
+    Inspect(job::Inspect),
+    /// Have the scheduler look at a job again
+    Eval(job::Evaluate),
+}
+
+#[derive(Subcommand)]
+pub enum Alloc {
+    /// Show an allocation and its tasks
+    Status(Show),
+    /// Print a task's output
+    Logs(logs::Logs),
+    /// Stop an allocation and have it replaced
+    Stop(alloc::Stop),
+}
+
+#[derive(Subcommand)]
+pub enum Node {
+    /// List the nodes, or show one
+    Status(node::Status),
+    /// Move all work off a node, plugins last
+    Drain(drain::Drain),
+    /// Allow or forbid new work on a node
+    Eligibility(node::Eligibility),
+    /// Declare that a down node is off, so that its disks can move
+    Fence(node::Fence),
+    /// Remove a node's record. This is no fence
+    Purge(node::Purge),
+}
+
+#[derive(Subcommand)]
+pub enum Volume {
+    /// Have a plugin create a disk, and register it
+    Create(volume::File),
+    /// Register a disk that exists
+    Register(volume::File),
+    /// List the volumes, or show one with its holders and timeline
+    Status(volume::Status),
+    /// Forget a volume, and keep its disk
+    Deregister(volume::Deregister),
+    /// Destroy a volume's disk, and forget the volume
+    Delete(volume::Delete),
+    /// Check that a volume has left a node or is leaving it
+    Detach(volume::Detach),
+}
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// List the plugins, or show one
+    Status(volume::Status),
+}
+
+#[derive(Subcommand)]
+pub enum Deployment {
+    /// Show a deployment
+    Status(records::DeploymentStatus),
+    /// List the deployments
+    List(Listing),
+}
+
+#[derive(Subcommand)]
+pub enum Eval {
+    /// Show an evaluation
+    Status(records::EvalStatus),
+    /// List the evaluations
+    List(records::EvalList),
+}
+
+#[derive(Subcommand)]
+pub enum Operator {
+    /// Work with the Raft group
+    #[command(subcommand)]
+    Raft(server::Raft),
+}
+
+#[derive(Subcommand)]
+pub enum System {
+    /// Drop every record that is over. Recovery never needs this
+    Gc,
+}

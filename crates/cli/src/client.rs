@@ -1,0 +1,187 @@
+//! Requests to one agent.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use pannier_explain::Explanation;
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde_json::Value;
+
+use crate::args::General;
+use crate::error::{Error, Result};
+use crate::format::Fields;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a command that follows something outlasts an election or a restart.
+const OUTAGE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    namespace: Option<String>,
+    region: Option<String>,
+    pub verbose: bool,
+}
+
+fn setting(flag: &Option<String>, name: &str) -> Option<String> {
+    let from_env = ["PANNIER", "NOMAD"].into_iter().filter_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok());
+    flag.clone().into_iter().chain(from_env).find(|value| !value.is_empty())
+}
+
+fn parse_address(address: &str) -> Result<Url> {
+    let spelt = if address.contains("://") { address.into() } else { format!("http://{address}") };
+    let url = Url::parse(&spelt).map_err(|error| Error::input(format!("The agent's address is not a URL: {error}")))?;
+    match url.scheme() {
+        "http" => Ok(url),
+        other => Err(Error::input(format!("The agent's address must start with http://, not {other}://"))),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+impl Client {
+    pub fn new(general: &General) -> Result<Self> {
+        let base = parse_address(setting(&general.address, "ADDR").as_deref().unwrap_or("http://127.0.0.1:4646"))?;
+        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&base) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|error| Error::input(format!("Cannot make an HTTP client: {error}")))?;
+        let (namespace, region) = (setting(&general.namespace, "NAMESPACE"), setting(&general.region, "REGION"));
+        Ok(Self { http, base, namespace, region, verbose: general.verbose })
+    }
+
+    /// A client for the namespace of `record`, if it names one.
+    pub fn within(&self, record: &Value) -> Self {
+        let own = Some(record.text("Namespace")).filter(|name| !name.is_empty());
+        Self { namespace: own.or(self.namespace.clone()), ..self.clone() }
+    }
+
+    pub fn spans_namespaces(&self) -> bool {
+        self.namespace.as_deref() == Some("*")
+    }
+
+    /// A UUID as it is shown.
+    pub fn id(&self, record: &Value, key: &str) -> String {
+        record.str(key).chars().take(if self.verbose { usize::MAX } else { 8 }).collect()
+    }
+
+    /// Each part of `path` is escaped, so it can be any ID.
+    pub fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(path);
+        }
+        let scope = [("namespace", &self.namespace), ("region", &self.region)];
+        let scope: Vec<_> = scope.into_iter().filter(|(_, value)| value.is_some()).collect();
+        Request { client: self, builder: self.http.request(method, url).query(&scope) }
+    }
+
+    pub fn get(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::GET, path).adjust(|builder| builder.timeout(READ_TIMEOUT))
+    }
+
+    pub fn put(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::PUT, path)
+    }
+
+    pub fn delete(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::DELETE, path)
+    }
+
+    pub async fn explain(&self, subject: &str, id: &str) -> Result<Explanation> {
+        let reply = self.get(&["explain", subject, id]).json().await?;
+        serde_json::from_value(reply).map_err(|error| Error::Garbled(error.to_string()))
+    }
+
+    /// Reads a record once it is newer than `index`, or after a second, and moves `index` on.
+    pub async fn watch(&self, path: &[&str], index: &mut u64) -> Result<Value> {
+        let began = Instant::now();
+        loop {
+            let attempt = async {
+                let response = self.get(path).query("index", *index).query("wait", "1s").send().await?;
+                let header =
+                    response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
+                Ok::<_, Error>((header.unwrap_or(1), self.read(response).await?))
+            };
+            match attempt.await {
+                Ok((newer, record)) => {
+                    *index = newer;
+                    return Ok(record);
+                }
+                Err(error) if error.may_pass() && began.elapsed() < OUTAGE => {}
+                Err(error) => return Err(error),
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    async fn read(&self, response: Response) -> Result<Value> {
+        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        if body.is_empty() {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&body).map_err(|error| Error::Garbled(error.to_string()))
+    }
+
+    /// Names only the host and the innermost cause: the URL may hold a password.
+    pub fn unreachable(&self, error: &reqwest::Error) -> Error {
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |each| each.source());
+        let cause = causes.skip(1).last().map_or("the connection failed".into(), ToString::to_string);
+        Error::Unreachable { address: self.base.origin().ascii_serialization(), cause }
+    }
+}
+
+pub struct Request<'a> {
+    client: &'a Client,
+    builder: RequestBuilder,
+}
+
+impl Request<'_> {
+    pub fn adjust(self, change: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Self {
+        Self { builder: change(self.builder), ..self }
+    }
+
+    pub fn query(self, key: &str, value: impl ToString) -> Self {
+        self.adjust(|builder| builder.query(&[(key, value.to_string())]))
+    }
+
+    pub fn body(self, body: Value) -> Self {
+        self.adjust(|builder| builder.json(&body))
+    }
+
+    pub async fn send(self) -> Result<Response> {
+        let response = self.builder.send().await.map_err(|error| self.client.unreachable(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let message = response.text().await.ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        Err(Error::Refused { status, message: message.unwrap_or_else(|| format!("the agent answered {status}")) })
+    }
+
+    pub async fn json(self) -> Result<Value> {
+        let client = self.client;
+        client.read(self.send().await?).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_need_no_scheme_and_loopback_needs_no_proxy() {
+        for (address, loopback) in [("localhost:4646", true), ("http://[::1]:1", true), ("nomad.example:4646", false)] {
+            assert_eq!(is_loopback(&parse_address(address).unwrap()), loopback, "{address}");
+        }
+        assert!(parse_address("https://nomad.example").unwrap_err().to_string().contains("not https://"));
+        assert!(parse_address("http://").is_err());
+    }
+}

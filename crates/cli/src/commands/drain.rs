@@ -1,0 +1,109 @@
+//! `node drain`.
+
+use std::collections::BTreeMap;
+
+use clap::{ArgGroup, Args};
+use pannier_jobspec::parse_duration;
+use pannier_model::Span;
+use serde_json::json;
+
+use super::node::Target;
+use super::volume::key_and_value;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::follow::{Reasons, headline, progress};
+use crate::format::Fields;
+use crate::terminal::{confirm, say};
+
+const DEADLINE: Span = Span::hours(1);
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("change").required(true), group = ArgGroup::new("limit").conflicts_with("disable"))]
+pub struct Drain {
+    /// Start the drain, and wait until it is done
+    #[arg(long, group = "change")]
+    enable: bool,
+    /// Cancel the drain
+    #[arg(long, group = "change")]
+    disable: bool,
+    /// Wait for a drain that is under way
+    #[arg(long, group = "change")]
+    monitor: bool,
+    /// Stop whatever still runs after this long [default: 1h]
+    #[arg(long, group = "limit", value_parser = positive_span, value_name = "DURATION")]
+    deadline: Option<Span>,
+    /// Wait for ever
+    #[arg(long, group = "limit")]
+    no_deadline: bool,
+    /// Stop all work at once. Plugins still leave last
+    #[arg(long, group = "limit")]
+    force: bool,
+    /// Leave system jobs running
+    #[arg(long, conflicts_with = "disable")]
+    ignore_system: bool,
+    /// With -disable, keep new work off the node
+    #[arg(long)]
+    keep_ineligible: bool,
+    /// Return once the drain has started
+    #[arg(long)]
+    detach: bool,
+    /// Do not ask before changing a node that was named by a prefix
+    #[arg(long)]
+    yes: bool,
+    /// A note to keep with the drain
+    #[arg(short = 'm')]
+    message: Option<String>,
+    /// Metadata to keep with the drain
+    #[arg(long, value_parser = key_and_value, value_name = "KEY=VALUE")]
+    meta: Vec<(String, String)>,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn positive_span(text: &str) -> Result<Span, String> {
+    let span = parse_duration(text).map_err(|error| error.to_string())?;
+    if span > Span::ZERO { Ok(span) } else { Err("it must be more than zero; -force stops work at once".into()) }
+}
+
+impl Drain {
+    pub async fn run(self, client: &Client) -> Result {
+        let node = self.target.find(client).await?;
+        let id = node.str("ID");
+        if self.monitor {
+            return if node["Drain"] == true { monitor(client, id).await } else { say("No drain strategy set") };
+        }
+        if self.target.is_prefix_of(&node) && !self.yes {
+            let verb = if self.enable { "Drain" } else { "Stop draining" };
+            confirm(format_args!("{verb} node {id:?} ({})?", node.str("Name")))?;
+        }
+        let deadline = match (self.force, self.no_deadline) {
+            (true, _) => Span::secs(-1),
+            (_, true) => Span::ZERO,
+            _ => self.deadline.unwrap_or(DEADLINE),
+        };
+        let spec = self.enable.then(|| json!({"Deadline": deadline, "IgnoreSystemJobs": self.ignore_system}));
+        let meta: BTreeMap<_, _> =
+            self.meta.into_iter().chain(self.message.map(|text| ("message".into(), text))).collect();
+        let body = json!({"DrainSpec": spec, "MarkEligible": self.disable && !self.keep_ineligible, "Meta": meta});
+        client.put(&["node", id, "drain"]).body(body).send().await?;
+        say(format_args!("Node {id:?} drain strategy {}", if self.enable { "set" } else { "unset" }))?;
+        if self.enable && !self.detach { monitor(client, id).await } else { Ok(()) }
+    }
+}
+
+async fn monitor(client: &Client, id: &str) -> Result {
+    headline("Ctrl-C stops monitoring, and does not cancel the drain")?;
+    let (mut index, mut reasons) = (0, Reasons::default());
+    loop {
+        let node = client.watch(&["node", id], &mut index).await?;
+        if node["DrainStrategy"].is_object() {
+            reasons.update(client, "node", id).await?;
+        } else if node["LastDrain"]["Status"] == "complete" {
+            return headline(format_args!("Drain complete for node {id}"));
+        } else {
+            // A script may be about to destroy the machine.
+            progress(format_args!("The drain of node {id} was cancelled before it was complete"))?;
+            return Err(Error::Reported(1));
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Commands that submit, check and stop jobs.
+
+use clap::Args;
+use pannier_model::Job;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::files::JobFile;
+use crate::follow;
+use crate::format::Fields;
+use crate::lookup::Kind;
+use crate::terminal::{confirm, say, say_json, warn};
+
+#[derive(Args)]
+pub struct Run {
+    /// Return once the job is submitted
+    #[arg(long)]
+    detach: bool,
+    /// Print the job as JSON instead of submitting it
+    #[arg(long)]
+    pub output: bool,
+    /// Submit only if the job's modify index is this. 0 means that the job must be new
+    #[arg(long, value_name = "INDEX")]
+    check_index: Option<u64>,
+    /// Keep the counts that the job's groups have now
+    #[arg(long)]
+    preserve_counts: bool,
+    #[command(flatten)]
+    file: JobFile,
+}
+
+impl Run {
+    pub fn print(&self) -> Result {
+        say_json(&json!({"Job": self.file.parse()?}))
+    }
+
+    pub async fn run(self, client: &Client) -> Result {
+        let job = self.file.parse()?;
+        let client = &client.within(&job);
+        let body = json!({
+            "Job": job,
+            "EnforceIndex": self.check_index.is_some(),
+            "JobModifyIndex": self.check_index.unwrap_or_default(),
+            "PreserveCounts": self.preserve_counts,
+        });
+        let reply = client.put(&["jobs"]).body(body).json().await?;
+        print_warnings(&reply)?;
+        if self.detach {
+            return say(format_args!("Job registration successful\nEvaluation ID: {}", reply.str("EvalID")));
+        }
+        follow::evaluation(client, reply.str("EvalID")).await
+    }
+}
+
+fn print_warnings(reply: &Value) -> Result {
+    match reply.str("Warnings") {
+        "" => Ok(()),
+        warnings => say(format_args!("Job Warnings:\n{warnings}\n")),
+    }
+}
+
+pub async fn validate(client: &Client, file: &JobFile) -> Result {
+    let job = file.parse()?;
+    let problems = match client.within(&job).put(&["validate", "job"]).body(json!({"Job": job})).json().await {
+        Ok(reply) => {
+            print_warnings(&reply)?;
+            reply.text("Error")
+        }
+        Err(Error::Unreachable { address, .. }) => {
+            warn(format_args!("No agent answers at {address}, so drivers and unsupported settings were not checked."));
+            Job::from_wire(job).err().map(|errors| errors.to_string()).unwrap_or_default()
+        }
+        Err(error) => return Err(error),
+    };
+    if problems.is_empty() {
+        say("Job validation successful")
+    } else {
+        Err(Error::Input(format!("Job validation errors:\n{problems}")))
+    }
+}
+
+#[derive(Args)]
+pub struct Stop {
+    /// Also forget the job. Its volumes are released as safely as ever
+    #[arg(long)]
+    purge: bool,
+    /// Print the evaluation's ID and return
+    #[arg(long)]
+    detach: bool,
+    /// Do not ask before stopping a job that was named by a prefix
+    #[arg(long)]
+    yes: bool,
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<String>,
+}
+
+impl Stop {
+    pub async fn run(self, client: &Client) -> Result {
+        // All are looked up first, so that a misspelt name stops none.
+        let mut jobs = Vec::new();
+        for typed in &self.jobs {
+            let job = Kind::Job.find(client, typed).await?;
+            if job.str("ID") != typed && !self.yes {
+                confirm(format_args!("Stop job {:?}?", job.str("ID")))?;
+            }
+            if !jobs.contains(&job) {
+                jobs.push(job);
+            }
+        }
+        let mut evals = Vec::new();
+        for job in &jobs {
+            let reply = client.within(job).delete(&["job", job.str("ID")]).query("purge", self.purge).json().await?;
+            evals.push(reply.text("EvalID"));
+        }
+        for eval in &evals {
+            if self.detach { say(eval)? } else { follow::evaluation(client, eval).await? }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Print the job without the "Job" wrapper
+    #[arg(long)]
+    json: bool,
+    /// Print an earlier version
+    #[arg(long)]
+    version: Option<u64>,
+    job: String,
+}
+
+impl Inspect {
+    pub async fn run(self, client: &Client) -> Result {
+        let entry = Kind::Job.find(client, &self.job).await?;
+        let history = client.within(&entry).get(&["job", entry.str("ID"), "versions"]).json().await?;
+        let job =
+            history["Versions"].items().iter().find(|job| self.version.is_none_or(|wanted| job["Version"] == wanted));
+        let job = job.ok_or_else(|| Error::input(format!("Job {:?} has no such version", entry.str("ID"))))?;
+        if self.json { say_json(job) } else { say_json(&json!({"Job": job})) }
+    }
+}
+
+#[derive(Args)]
+pub struct Evaluate {
+    /// Replace failed allocations now, even if their attempts are spent
+    #[arg(long)]
+    force_reschedule: bool,
+    /// Print the evaluation's ID and return
+    #[arg(long)]
+    detach: bool,
+    job: String,
+}
+
+impl Evaluate {
+    pub async fn run(self, client: &Client) -> Result {
+        let entry = Kind::Job.find(client, &self.job).await?;
+        let body = json!({"EvalOptions": {"ForceReschedule": self.force_reschedule}});
+        let reply = client.within(&entry).put(&["job", entry.str("ID"), "evaluate"]).body(body).json().await?;
+        if self.detach {
+            return say(format_args!("Created eval ID: {:?}", client.id(&reply, "EvalID")));
+        }
+        follow::evaluation(client, reply.str("EvalID")).await
+    }
+}

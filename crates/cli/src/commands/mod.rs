@@ -1,0 +1,108 @@
+//! One module for each family of commands.
+
+pub mod alloc;
+pub mod drain;
+pub mod explain;
+pub mod job;
+pub mod job_status;
+pub mod logs;
+pub mod node;
+pub mod plugin;
+pub mod records;
+pub mod server;
+pub mod volume;
+
+use serde_json::Value;
+
+use crate::args::*;
+use crate::client::Client;
+use crate::error::Result;
+use crate::format::Fields;
+use crate::lookup::{Kind, find_among};
+use crate::terminal::{say, say_json};
+
+pub async fn run(cli: Cli) -> Result {
+    // These need no agent, so a bad address must not stop them.
+    match &cli.command {
+        Command::Version => return say(concat!("Pannier v", env!("CARGO_PKG_VERSION"))),
+        Command::Run(run) | Command::Job(Job::Run(run)) if run.output => return run.print(),
+        _ => {}
+    }
+    let client = &Client::new(&cli.general)?;
+    match cli.command {
+        Command::Version => Ok(()),
+        Command::Run(args) | Command::Job(Job::Run(args)) => args.run(client).await,
+        Command::Stop(args) | Command::Job(Job::Stop(args)) => args.run(client).await,
+        Command::Status(args) => any_status(client, args).await,
+        Command::Logs(args) | Command::Alloc(Alloc::Logs(args)) => args.run(client).await,
+        Command::Explain(args) => args.run(client).await,
+        Command::Job(Job::Status(args)) => args.run(client).await,
+        Command::Job(Job::Validate(file)) => job::validate(client, &file).await,
+        Command::Job(Job::Inspect(args)) => args.run(client).await,
+        Command::Job(Job::Eval(args)) => args.run(client).await,
+        Command::Alloc(Alloc::Status(show)) => alloc::status(client, &show).await,
+        Command::Alloc(Alloc::Stop(args)) => args.run(client).await,
+        Command::Node(Node::Status(args)) => args.run(client).await,
+        Command::Node(Node::Drain(args)) => args.run(client).await,
+        Command::Node(Node::Eligibility(args)) => args.run(client).await,
+        Command::Node(Node::Fence(args)) => args.run(client).await,
+        Command::Node(Node::Purge(args)) => args.run(client).await,
+        Command::Volume(Volume::Create(file)) => file.create(client).await,
+        Command::Volume(Volume::Register(file)) => file.register(client).await,
+        Command::Volume(Volume::Status(args)) => volume::status(client, &args.show).await,
+        Command::Volume(Volume::Deregister(args)) => args.run(client).await,
+        Command::Volume(Volume::Delete(args)) => args.run(client).await,
+        Command::Volume(Volume::Detach(args)) => args.run(client).await,
+        Command::Plugin(Plugin::Status(args)) => plugin::status(client, &args.show).await,
+        Command::Deployment(Deployment::Status(args)) => args.run(client).await,
+        Command::Deployment(Deployment::List(args)) => list(client, Kind::Deployment, args.json).await,
+        Command::Eval(Eval::Status(args)) => args.run(client).await,
+        Command::Eval(Eval::List(args)) => args.run(client).await,
+        Command::Server(command) => command.run(client).await,
+        Command::Operator(Operator::Raft(command)) => command.run(client).await,
+        Command::System(System::Gc) => client.put(&["system", "gc"]).send().await.map(drop),
+    }
+}
+
+async fn any_status(client: &Client, mut args: job_status::Status) -> Result {
+    let Some(typed) = &args.show.id else { return args.run(client).await };
+    let (kind, record) = find_among(client, &Kind::ALL, typed).await?;
+    args.show.id = Some(record.text("ID"));
+    let client = &client.within(&record);
+    match kind {
+        Kind::Job => args.run(client).await,
+        Kind::Volume => volume::status(client, &args.show).await,
+        Kind::Alloc => alloc::status(client, &args.show).await,
+        Kind::Node => node::status(client, &args.show).await,
+        Kind::Plugin => plugin::status(client, &args.show).await,
+        Kind::Deployment => records::deployment_status(client, &args.show).await,
+        Kind::Eval => records::eval_status(client, &args.show).await,
+    }
+}
+
+async fn list(client: &Client, kind: Kind, json: bool) -> Result {
+    print_list(client, kind, &kind.list(client, "").await?, json)
+}
+
+fn print_list(client: &Client, kind: Kind, records: &[Value], json: bool) -> Result {
+    match kind {
+        _ if json => say_json(&records),
+        _ if !records.is_empty() => say(kind.table(client, records)),
+        Kind::Job => say("No running jobs"),
+        Kind::Volume | Kind::Plugin => say(format_args!("No CSI {}s", kind.noun())),
+        _ => say(format_args!("No {}s found", kind.noun())),
+    }
+}
+
+/// Fetches the record that is to be described, with a client for its namespace. If the list or the JSON was asked for,
+/// it prints that instead.
+async fn record_to_show(client: &Client, kind: Kind, show: &Show) -> Result<Option<(Client, Value)>> {
+    let Some(typed) = &show.id else { return list(client, kind, show.json).await.map(|()| None) };
+    let entry = kind.find(client, typed).await?;
+    let client = client.within(&entry);
+    let record = match kind {
+        Kind::Volume | Kind::Plugin => client.get(&[kind.noun(), "csi", entry.str("ID")]).json().await?,
+        _ => client.get(&[kind.noun(), entry.str("ID")]).json().await?,
+    };
+    if show.json { say_json(&record).map(|()| None) } else { Ok(Some((client, record))) }
+}

@@ -1,0 +1,89 @@
+//! Following an evaluation and its deployment until they end.
+
+use std::fmt::Display;
+
+use crate::client::Client;
+use crate::commands::records;
+use crate::error::{Error, Result};
+use crate::format::{Fields, now};
+use crate::terminal::say;
+
+/// Nomad's exit status when something could not be placed.
+const UNPLACED: u8 = 2;
+
+pub fn headline(text: impl Display) -> Result {
+    say(format_args!("==> {}: {text}", now()))
+}
+
+pub fn progress(text: impl Display) -> Result {
+    say(format_args!("    {}: {text}", now()))
+}
+
+/// Prints the one-line reason each time the wait changes.
+#[derive(Default)]
+pub struct Reasons {
+    last: Option<(String, Option<String>)>,
+}
+
+impl Reasons {
+    pub async fn update(&mut self, client: &Client, subject: &str, id: &str) -> Result {
+        // It is only commentary: whatever is wrong shows in the request that is being followed.
+        let Ok(explanation) = client.explain(subject, id).await else { return Ok(()) };
+        let (Some(wait), Some(reason)) = (explanation.waits.first(), &explanation.reason) else { return Ok(()) };
+        // A failing call alternates between running and waiting to be tried again, and its count grows.
+        let key = match &wait.last_error {
+            Some(error) => (wait.who.clone(), error.split_once(": ").map(|(_, text)| text.to_owned())),
+            None => (format!("{} {}", wait.who, wait.what), None),
+        };
+        if self.last.replace(key.clone()) == Some(key) { Ok(()) } else { progress(reason) }
+    }
+}
+
+pub async fn evaluation(client: &Client, id: &str) -> Result {
+    let mut index = 0;
+    let mut eval = client.watch(&["evaluation", id], &mut index).await?;
+    let name = client.id(&eval, "ID");
+    headline(format_args!("Monitoring evaluation {name:?}"))?;
+    progress(format_args!("Evaluation triggered by job {:?}", eval.str("JobID")))?;
+    while matches!(eval.str("Status"), "pending" | "blocked") {
+        eval = client.watch(&["evaluation", id], &mut index).await?;
+    }
+    let client = &client.within(&eval);
+    let has_deployment = !eval.str("DeploymentID").is_empty();
+    if has_deployment {
+        progress(format_args!("Evaluation within deployment: {:?}", client.id(&eval, "DeploymentID")))?;
+    }
+    for alloc in client.watch(&["evaluation", id, "allocations"], &mut 0).await?.items() {
+        let (alloc, node, group) = (client.id(alloc, "ID"), client.id(alloc, "NodeID"), alloc.str("TaskGroup"));
+        progress(format_args!("Allocation {alloc:?} created: node {node:?}, group {group:?}"))?;
+    }
+    let is_placed = eval["FailedTGAllocs"].entries().next().is_none();
+    let but = if is_placed { "" } else { " but failed to place all allocations:" };
+    headline(format_args!("Evaluation {name:?} finished with status {:?}{but}", eval.str("Status")))?;
+    for line in records::failed_placements(client, &eval).lines() {
+        say(format_args!("    {line}"))?;
+    }
+    if has_deployment {
+        deployment(client, eval.str("DeploymentID")).await?;
+    } else if eval.str("TriggeredBy") != "job-deregister" {
+        Reasons::default().update(client, "job", eval.str("JobID")).await?;
+    }
+    if is_placed { Ok(()) } else { Err(Error::Reported(UNPLACED)) }
+}
+
+pub async fn deployment(client: &Client, id: &str) -> Result {
+    let (mut index, mut reasons) = (0, Reasons::default());
+    let mut deployment = client.watch(&["deployment", id], &mut index).await?;
+    let name = client.id(&deployment, "ID");
+    headline(format_args!("Monitoring deployment {name:?}"))?;
+    while deployment.str("Status") == "running" {
+        reasons.update(client, "job", deployment.str("JobID")).await?;
+        deployment = client.watch(&["deployment", id], &mut index).await?;
+    }
+    let status = deployment.str("Status");
+    if status == "failed" {
+        Reasons::default().update(client, "job", deployment.str("JobID")).await?;
+    }
+    headline(format_args!("Deployment {name:?} {status}\n\n{}", records::deployment(client, &deployment)))?;
+    if status == "successful" { Ok(()) } else { Err(Error::Reported(1)) }
+}

@@ -1,0 +1,127 @@
+//! From what a user typed to one record.
+
+use serde_json::Value;
+
+use crate::client::Client;
+use crate::commands::{alloc, job_status, node, plugin, records, volume};
+use crate::error::{Error, Result};
+use crate::format::Fields;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Job,
+    Volume,
+    Alloc,
+    Node,
+    Plugin,
+    Deployment,
+    Eval,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] =
+        [Self::Job, Self::Volume, Self::Alloc, Self::Node, Self::Plugin, Self::Deployment, Self::Eval];
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Job => "job",
+            Self::Volume => "volume",
+            Self::Alloc => "allocation",
+            Self::Node => "node",
+            Self::Plugin => "plugin",
+            Self::Deployment => "deployment",
+            Self::Eval => "evaluation",
+        }
+    }
+
+    pub fn table(self, client: &Client, records: &[Value]) -> String {
+        match self {
+            Self::Job => job_status::list(client, records),
+            Self::Volume => volume::list(records),
+            Self::Alloc => alloc::list(client, records),
+            Self::Node => node::list(client, records),
+            Self::Plugin => plugin::list(records),
+            Self::Deployment => records::deployments(client, records),
+            Self::Eval => records::evals(client, records),
+        }
+    }
+
+    /// The list entries whose ID starts with `prefix`.
+    pub async fn list(self, client: &Client, prefix: &str) -> Result<Vec<Value>> {
+        let mut request = client.get(&[&format!("{}s", self.noun())]).query("prefix", prefix);
+        if matches!(self, Self::Volume | Self::Plugin) {
+            request = request.query("type", "csi");
+        }
+        Ok(request.json().await?.items().to_vec())
+    }
+
+    fn is_exact(self, record: &Value, typed: &str) -> bool {
+        record.str("ID") == typed || (self == Self::Node && record.str("Name") == typed)
+    }
+
+    async fn matches(self, client: &Client, typed: &str) -> Result<Vec<Value>> {
+        if typed.is_empty() {
+            return Err(Error::input("An ID cannot be empty."));
+        }
+        if self != Self::Node {
+            return self.list(client, typed).await;
+        }
+        let mut nodes = self.list(client, "").await?;
+        nodes.retain(|node| node.str("ID").starts_with(typed) || self.is_exact(node, typed));
+        Ok(nodes)
+    }
+
+    /// The list entry of the one record that is meant.
+    pub async fn find(self, client: &Client, typed: &str) -> Result<Value> {
+        Ok(find_among(client, &[self], typed).await?.1)
+    }
+}
+
+/// An exact ID beats a prefix. A job and its volume often share a name, and then the earlier of `kinds` is taken.
+pub async fn find_among(client: &Client, kinds: &[Kind], typed: &str) -> Result<(Kind, Value)> {
+    let mut found = Vec::new();
+    for &kind in kinds {
+        found.extend(kind.matches(client, typed).await?.into_iter().map(|record| (kind, record)));
+    }
+    choose(kinds, typed, found).map_err(|found| {
+        let tables = kinds.iter().filter_map(|&kind| {
+            let records: Vec<_> = found.iter().filter(|each| each.0 == kind).map(|each| each.1.clone()).collect();
+            let title = if kinds.len() > 1 { format!("{}s:\n", kind.noun()) } else { String::new() };
+            (!records.is_empty()).then(|| format!("\n\n{title}{}", kind.table(client, &records)))
+        });
+        let noun = if let [only] = kinds { only.noun() } else { "record" };
+        Error::Input(match tables.collect::<String>() {
+            none if none.is_empty() => format!("No {noun}(s) with prefix or ID {typed:?} found"),
+            tables => format!("Prefix {typed:?} matched multiple {noun}s{tables}"),
+        })
+    })
+}
+
+type Found = (Kind, Value);
+
+fn choose(kinds: &[Kind], typed: &str, mut found: Vec<Found>) -> Result<Found, Vec<Found>> {
+    let is_exact = |(kind, record): &Found| kind.is_exact(record, typed);
+    if let Some(&first) = kinds.iter().find(|&&kind| found.iter().any(|each| each.0 == kind && is_exact(each))) {
+        found.retain(|each| each.0 == first && is_exact(each));
+    }
+    <[Found; 1]>::try_from(found).map(|[only]| only)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_exact_id_beats_a_prefix_but_not_its_twin_in_another_namespace() {
+        let record = |kind, id| (kind, json!({"ID": id}));
+        let (job, longer, volume) = (record(Kind::Job, "db"), record(Kind::Job, "db2"), record(Kind::Volume, "db"));
+        let chosen = |typed, found: &[&Found]| choose(&Kind::ALL, typed, found.iter().copied().cloned().collect()).ok();
+        assert_eq!(chosen("db", &[&longer, &volume, &job]), Some(job.clone()));
+        assert_eq!(chosen("db", &[&longer, &volume]), Some(volume));
+        assert_eq!(chosen("d", &[&longer]), Some(longer.clone()));
+        assert_eq!(chosen("d", &[&job, &longer]), None);
+        assert_eq!(chosen("db", &[&job, &job]), None);
+    }
+}
