@@ -1,0 +1,139 @@
+//! Which jobs this cluster takes.
+
+use pannier_drivers::{Driver, check_config};
+use pannier_model::*;
+use pannier_state::State;
+use serde_json::Value;
+
+use super::{ignored, restore_flags};
+use crate::wire::REDACTED;
+
+pub struct Verdict {
+    /// The job, or all that is wrong with it.
+    pub job: Result<Job, Vec<String>>,
+    pub warnings: Vec<String>,
+}
+
+/// A `namespace` from the request overrides the job's own.
+pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &State) -> Verdict {
+    if let (Some(namespace), Value::Object(fields)) = (namespace, &mut wire) {
+        fields.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
+        fields.insert("Namespace".into(), namespace.into());
+    }
+    let mut job = match Job::from_wire(wire) {
+        Ok(job) => job,
+        Err(errors) => {
+            return Verdict {
+                job: Err(errors.problems().iter().map(ToString::to_string).collect()),
+                warnings: Vec::new(),
+            };
+        }
+    };
+    let (mut errors, mut warnings) = (Vec::new(), ignored::settings(&job));
+    if !["", "global", region].contains(&&*job.region) {
+        errors.push(format!("the job is for region {:?}, and this cluster is region {region:?}", job.region));
+    }
+    job.region = region.into();
+    for (name, is_set) in [("periodic", job.periodic.is_some()), ("parameterized", job.parameterized.is_some())] {
+        errors.extend(is_set.then(|| format!("{name} jobs are not supported yet")));
+    }
+    let stored = state.job(&job.key()).map(|record| &record.current.spec);
+    for group in &mut job.task_groups {
+        for task in &group.tasks {
+            let placed = |text| format!("group {:?}, task {:?}: {text}", group.name, task.name);
+            if task.driver.parse::<Driver>().is_err() {
+                let known = Driver::ALL.map(Driver::name).join(", ");
+                errors.push(placed(format!("driver {:?} is not supported; the drivers are {known}", task.driver)));
+                continue;
+            }
+            let check = check_config(&task.driver, &task.config);
+            errors.extend(check.errors.into_iter().map(placed));
+            warnings.extend(check.warnings.into_iter().map(placed));
+        }
+        for (name, volume) in &mut group.volumes {
+            let stored = stored.and_then(|job| job.group(&group.name)?.volumes.get(name)?.mount_options.as_ref());
+            if volume.mount_options.as_mut().is_some_and(|options| !restore_flags(options, stored)) {
+                errors.push(format!(
+                    "group {:?}, volume {name:?}: mount_flags has {REDACTED} in place of the real flags",
+                    group.name
+                ));
+            }
+        }
+    }
+    Verdict { job: if errors.is_empty() { Ok(job) } else { Err(errors) }, warnings }
+}
+
+/// A list of errors or warnings as one text. Empty if there are none.
+pub fn bulleted(noun: &str, items: &[String]) -> String {
+    const SHOWN_MAX: usize = 100;
+    let heading = match items.len() {
+        0 => return String::new(),
+        1 => format!("1 {noun}:\n"),
+        count => format!("{count} {noun}s:\n"),
+    };
+    items.iter().take(SHOWN_MAX).fold(heading, |text, item| text + "\n* " + item)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::wire::merged;
+
+    fn judged(job: Value, group: Value, task: Value) -> Verdict {
+        let task = merged(json!({"Name": "t", "Driver": "exec", "Config": {"command": "true"}}), task);
+        let group = merged(json!({"Name": "g", "Tasks": [task]}), group);
+        judge(merged(json!({"ID": "j", "TaskGroups": [group]}), job), None, "eu", &State::default())
+    }
+
+    #[test]
+    fn a_plain_job_joins_this_region_without_a_warning() {
+        for region in [json!(null), json!("global"), json!("eu")] {
+            let verdict = judged(json!({"Region": region}), json!({}), json!({}));
+            assert_eq!((verdict.job.unwrap().region, verdict.warnings), ("eu".into(), vec![]));
+        }
+    }
+
+    #[test]
+    fn what_cannot_run_is_refused_by_name() {
+        for (job, task, words) in [
+            (json!({"Region": "us"}), json!({}), "region \"us\""),
+            (json!({"Type": "batch", "Periodic": {"Spec": "@daily"}}), json!({}), "periodic jobs"),
+            (json!({"Type": "batch", "ParameterizedJob": {}}), json!({}), "parameterized jobs"),
+            (json!({}), json!({"Driver": "qemu"}), "driver \"qemu\""),
+            (json!({}), json!({"Config": {}}), "task \"t\": config key \"command\""),
+        ] {
+            let errors = judged(job, json!({}), task).job.unwrap_err();
+            assert!(errors[0].contains(words), "{errors:?}");
+        }
+    }
+
+    #[test]
+    fn each_setting_that_has_no_effect_is_named() {
+        let check = json!({"Type": "tcp", "Interval": Span::secs(10), "Timeout": Span::secs(2)});
+        let group = json!({
+            "Update": {"Canary": 1, "AutoRevert": true, "AutoPromote": true},
+            "Networks": [{"Mode": "bridge", "DNS": {"Servers": ["192.0.2.1"]}, "DynamicPorts": [{"Label": "p", "HostNetwork": "lan"}]}],
+            "Services": [{"Name": "s", "PortLabel": "p", "Checks": [check], "Connect": {"SidecarService": {}}}],
+            "EphemeralDisk": {"Sticky": true, "Migrate": true},
+            "Scaling": {"Max": 3},
+        });
+        let task = json!({
+            "Config": {"command": "true", "colour": "red"},
+            "Templates": [{"EmbeddedTmpl": "x", "DestPath": "local/x"}],
+            "Artifacts": [{"GetterSource": "https://example.invalid/x"}],
+            "Vault": {"Policies": ["p"]},
+            "Identity": {"Env": true},
+            "DispatchPayload": {"File": "in"},
+            "Resources": {"Cores": 1, "Devices": [{"Name": "gpu"}]},
+        });
+        let verdict = judged(json!({"AllAtOnce": true}), group, task);
+        assert_eq!(verdict.job.err(), None);
+        let names = "all_at_once canary auto_revert auto_promote health_check mode dns host_network service check connect \
+                     sticky migrate scaling template artifact vault identity dispatch_payload cores device";
+        for name in names.split(' ').map(|name| format!("`{name}`")).chain(["\"colour\"".into()]) {
+            assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);
+        }
+    }
+}

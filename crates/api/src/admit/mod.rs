@@ -1,0 +1,18 @@
+//! From what a user submits to what the state may store.
+
+mod ignored;
+pub mod job;
+pub mod volume;
+
+use pannier_model::MountOptions;
+
+use crate::wire::REDACTED;
+
+/// A record that was read from the API and is sent back keeps its hidden flags. Returns false if there are none to keep.
+fn restore_flags(options: &mut MountOptions, stored: Option<&MountOptions>) -> bool {
+    if !options.mount_flags.iter().any(|flag| flag == REDACTED) {
+        return true;
+    }
+    let stored = stored.filter(|stored| options.mount_flags.len() == 1 && !stored.mount_flags.is_empty());
+    stored.map(|stored| options.mount_flags.clone_from(&stored.mount_flags)).is_some()
+}

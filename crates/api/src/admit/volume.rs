@@ -1,0 +1,229 @@
+//! Nomad's `CSIVolume`, with `Fencing` and `ReleaseAfterFrozen`, to a volume.
+
+use std::str::FromStr;
+
+use pannier_model::*;
+use pannier_server::CreateOptions;
+use pannier_state::State;
+use serde::Deserialize;
+
+use super::restore_flags;
+use crate::wire::REDACTED;
+
+const NAME_BYTES_MAX: usize = 512;
+
+/// Go sends null for whatever is unset.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Submitted {
+    #[serde(rename = "ID")]
+    id: Option<String>,
+    name: Option<String>,
+    namespace: Option<String>,
+    #[serde(rename = "PluginID")]
+    plugin_id: Option<String>,
+    #[serde(rename = "ExternalID")]
+    external_id: Option<String>,
+    #[serde(rename = "SnapshotID")]
+    snapshot_id: Option<String>,
+    #[serde(rename = "CloneID")]
+    clone_id: Option<String>,
+    requested_capabilities: Option<Vec<Modes>>,
+    requested_capacity_min: Option<i64>,
+    requested_capacity_max: Option<i64>,
+    requested_topologies: Option<Topologies>,
+    mount_options: Option<Mount>,
+    secrets: Option<Properties>,
+    parameters: Option<Properties>,
+    context: Option<Properties>,
+    fencing: Option<String>,
+    release_after_frozen: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Modes {
+    access_mode: String,
+    attachment_mode: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Mount {
+    #[serde(rename = "FSType")]
+    fs_type: Option<String>,
+    mount_flags: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Topologies {
+    required: Option<Vec<Topology>>,
+    preferred: Option<Vec<Topology>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Topology {
+    segments: Option<Properties>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Create,
+    Register,
+}
+
+fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn name(key: &str, text: Option<String>) -> Result<String, String> {
+    match given(text) {
+        None => Err(format!("{key} is required")),
+        Some(text)
+            if text.len() > NAME_BYTES_MAX || text.contains(char::is_control) || matches!(&*text, "." | "..") =>
+        {
+            Err(format!(
+                "{key} must be at most {NAME_BYTES_MAX} bytes, without control characters, and not \".\" or \"..\""
+            ))
+        }
+        Some(text) => Ok(text),
+    }
+}
+
+fn keyword<T: FromStr<Err = UnknownKeyword>>(key: &str, word: &str) -> Result<T, String> {
+    word.parse().map_err(|error| format!("{key}: {error}"))
+}
+
+fn segments(topologies: Option<Vec<Topology>>) -> Vec<Properties> {
+    topologies.into_iter().flatten().filter_map(|each| each.segments).filter(|each| !each.is_empty()).collect()
+}
+
+impl Submitted {
+    /// The volume's own namespace overrides the request's.
+    pub fn admit(
+        self,
+        purpose: Purpose,
+        namespace: &Namespace,
+        state: &State,
+    ) -> Result<(Volume, CreateOptions), String> {
+        let namespace = given(self.namespace).unwrap_or_else(|| namespace.to_string());
+        if namespace.len() > 128 || !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        {
+            return Err(format!("namespace {namespace:?} must be at most 128 letters, digits, dashes and underscores"));
+        }
+        let key = VolumeKey::new(namespace, name("id", self.id)?);
+        let stored = state.volume(&key);
+        let external_id = match (purpose, given(self.external_id), stored) {
+            (Purpose::Create, ..) => ExternalId::default(),
+            (_, Some(id), _) => name("external_id", Some(id))?.into(),
+            (_, None, Some(stored)) => stored.disk.external_id.clone(),
+            (_, None, None) => key.id.as_str().into(),
+        };
+        let disk = DiskId { plugin: name("plugin_id", self.plugin_id)?.into(), external_id };
+
+        let capability = |modes: Modes| {
+            let access = keyword("access_mode", &modes.access_mode)?;
+            Ok(Capability { access, attachment: keyword("attachment_mode", &modes.attachment_mode)? })
+        };
+        let capabilities = self.requested_capabilities.into_iter().flatten().map(capability);
+        let capabilities = capabilities.collect::<Result<Vec<_>, String>>()?;
+        if capabilities.is_empty() {
+            return Err("a `capability` block with access_mode and attachment_mode is required".into());
+        }
+        let [capacity_min, capacity_max] =
+            [self.requested_capacity_min, self.requested_capacity_max].map(Option::unwrap_or_default);
+        if capacity_min < 0 || capacity_max < 0 || (capacity_max > 0 && capacity_min > capacity_max) {
+            return Err("capacity_min cannot be negative, or more than capacity_max".into());
+        }
+
+        let mount = self.mount_options.unwrap_or_default();
+        let (fs_type, mount_flags) = (mount.fs_type.unwrap_or_default(), mount.mount_flags.unwrap_or_default());
+        let mut mount_options = MountOptions { fs_type, mount_flags };
+        if !restore_flags(&mut mount_options, stored.map(|stored| &stored.mount_options)) {
+            return Err(format!("mount_flags has {REDACTED} in place of the real flags"));
+        }
+        let mut secrets = self.secrets.unwrap_or_default();
+        for (name, value) in secrets.iter_mut().filter(|(_, value)| *value == REDACTED) {
+            let kept = stored.and_then(|stored| stored.secrets.0.get(name));
+            value.clone_from(kept.ok_or_else(|| format!("secret {name:?} has {REDACTED} in place of its value"))?);
+        }
+
+        let topologies = self.requested_topologies.unwrap_or_default();
+        let options = CreateOptions {
+            snapshot_id: given(self.snapshot_id),
+            clone_id: given(self.clone_id),
+            required_topologies: segments(topologies.required),
+            preferred_topologies: segments(topologies.preferred),
+        };
+        if options.snapshot_id.is_some() && options.clone_id.is_some() {
+            return Err("set only one of snapshot_id and clone_id".into());
+        }
+        // Where a disk that the plugin did not create can be reached is known only from its file.
+        let earlier = stored.and_then(|stored| stored.provided.clone()).unwrap_or_default();
+        let is_declared =
+            purpose == Purpose::Register && earlier.capacity == 0 && !options.required_topologies.is_empty();
+        let volume = Volume {
+            name: given(self.name).unwrap_or_else(|| key.id.to_string()),
+            key,
+            disk,
+            capabilities,
+            mount_options,
+            secrets: Secrets(secrets),
+            parameters: self.parameters.unwrap_or_default(),
+            context: self.context.unwrap_or_default(),
+            capacity_min,
+            capacity_max,
+            fencing: given(self.fencing).map(|word| keyword("fencing", &word)).transpose()?,
+            release_after_frozen: self.release_after_frozen.unwrap_or_default(),
+            provided: is_declared.then(|| Provided { topologies: options.required_topologies.clone(), ..earlier }),
+            ..Volume::default()
+        };
+        Ok((volume, options))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::wire::merged;
+
+    fn admitted(change: Value) -> Result<Volume, String> {
+        let modes = json!({"AccessMode": "single-node-writer", "AttachmentMode": "file-system"});
+        let wire =
+            merged(json!({"ID": "db", "PluginID": "disk", "RequestedCapabilities": [modes], "Secrets": null}), change);
+        let submitted: Submitted = serde_json::from_value(wire).unwrap();
+        submitted.admit(Purpose::Register, &Namespace::standard(), &State::default()).map(|(volume, _)| volume)
+    }
+
+    #[test]
+    fn a_registered_disk_keeps_its_fencing_and_topology() {
+        let topologies = json!({"Required": [{"Segments": {"zone": "a"}}]});
+        let volume = admitted(json!({"Fencing": "manual", "RequestedTopologies": topologies})).unwrap();
+        assert_eq!((volume.fencing, volume.disk.external_id.as_str()), (Some(Fencing::Manual), "db"));
+        assert!(!volume.is_reachable_from(&[("zone".into(), "b".into())].into()));
+    }
+
+    #[test]
+    fn a_bad_volume_is_refused_by_its_key() {
+        for (change, words) in [
+            (json!({"ID": ""}), "id is required"),
+            (json!({"ID": "a\nb"}), "control characters"),
+            (json!({"Namespace": "*"}), "namespace"),
+            (json!({"PluginID": null}), "plugin_id is required"),
+            (json!({"RequestedCapabilities": []}), "`capability`"),
+            (json!({"RequestedCapabilities": [{"AccessMode": "rw"}]}), "access_mode: \"rw\""),
+            (json!({"RequestedCapacityMin": 2, "RequestedCapacityMax": 1}), "capacity_min"),
+            (json!({"Fencing": "none"}), "fencing: \"none\""),
+            (json!({"Secrets": {"key": REDACTED}}), "secret \"key\""),
+            (json!({"MountOptions": {"MountFlags": [REDACTED]}}), "mount_flags"),
+            (json!({"SnapshotID": "a", "CloneID": "b"}), "only one"),
+        ] {
+            let error = admitted(change).unwrap_err();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}

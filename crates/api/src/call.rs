@@ -1,0 +1,170 @@
+//! What every handler needs of a request: its parameters, the state to read, and Nomad's blocking queries.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::Uri;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use pannier_jobspec::parse_duration;
+use pannier_model::{Index, Namespace, Span};
+use pannier_server::Server;
+use pannier_state::State;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::Agent;
+use crate::error::{Error, Result};
+
+const WAIT_DEFAULT: Span = Span::minutes(5);
+const WAIT_MAX: Span = Span::minutes(10);
+/// A waiting query rests this many times as long as it took, so that long lists cannot starve the leader.
+const REST_FACTOR: u32 = 10;
+
+pub struct Params(Vec<(String, String)>);
+
+impl Params {
+    pub fn of(uri: &Uri) -> Result<Self> {
+        Query::try_from_uri(uri).map(|Query(pairs)| Self(pairs)).map_err(Error::invalid)
+    }
+
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// An empty value counts as absent.
+    pub fn text<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.all(name).find(|value| !value.is_empty())
+    }
+
+    pub fn required<'a>(&'a self, name: &'a str) -> Result<&'a str> {
+        self.text(name).ok_or_else(|| Error::invalid(format_args!("the parameter {name:?} is required")))
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<u64>> {
+        let parse = |text: &str| {
+            text.parse().map_err(|_| Error::invalid(format_args!("{name} must be a whole number, not {text:?}")))
+        };
+        self.text(name).map(parse).transpose()
+    }
+
+    /// The name alone means true.
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        match self.all(name).next() {
+            Some("" | "true" | "True" | "TRUE" | "t" | "T" | "1") => Ok(true),
+            None | Some("false" | "False" | "FALSE" | "f" | "F" | "0") => Ok(false),
+            Some(other) => Err(Error::invalid(format_args!("{name} must be true or false, not {other:?}"))),
+        }
+    }
+}
+
+/// A request that has reached a server.
+pub struct Call {
+    pub server: Server,
+    pub params: Params,
+}
+
+impl FromRequestParts<Arc<Agent>> for Call {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self> {
+        let params = Params::of(&parts.uri)?;
+        if params.text("filter").is_some() {
+            return Err(Error::invalid("the parameter \"filter\" is not supported"));
+        }
+        let server = agent.server.clone().ok_or_else(|| Error::invalid("this agent is not a server"))?;
+        Ok(Self { server, params })
+    }
+}
+
+/// What a read shows of one state.
+pub struct View {
+    body: Value,
+    /// When it last changed. A list has no such record, and takes the state's index.
+    index: Option<Index>,
+}
+
+impl View {
+    pub fn at(index: impl Into<Option<Index>>, body: impl Into<Value>) -> Self {
+        Self { body: body.into(), index: index.into() }
+    }
+
+    pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
+        Self::at(None, Value::from_iter(entries))
+    }
+}
+
+impl Call {
+    pub fn prefix(&self) -> &str {
+        self.params.text("prefix").unwrap_or_default()
+    }
+
+    /// For a request about one job or volume.
+    pub fn namespace(&self) -> Result<Namespace> {
+        match self.params.text("namespace") {
+            Some("*") => Err(Error::invalid("the namespace \"*\" is only for lists; name one")),
+            named => Ok(named.map_or_else(Namespace::standard, Namespace::from)),
+        }
+    }
+
+    /// Whether a list includes the namespace.
+    pub fn covers(&self, namespace: &Namespace) -> bool {
+        let asked = self.params.text("namespace").unwrap_or("default");
+        asked == "*" || asked == namespace.as_str()
+    }
+
+    pub async fn state(&self) -> Result<State> {
+        if self.params.flag("stale")? { Ok(self.server.state()) } else { Ok(self.server.confirmed_state().await?) }
+    }
+
+    /// Answers a read. With `index` it waits until there is something newer, or `wait` is over.
+    pub async fn read(&self, look: impl Fn(&State) -> Result<View>) -> Result {
+        let known = self.params.number("index")?.unwrap_or(0);
+        let wait = self.params.text("wait").map(parse_duration).transpose();
+        let wait = wait.map_err(|error| Error::invalid(format_args!("wait is not a duration: {error}")))?;
+        let deadline =
+            Instant::now() + wait.filter(|wait| *wait > Span::ZERO).unwrap_or(WAIT_DEFAULT).min(WAIT_MAX).to_std();
+
+        let mut changes = self.server.watch();
+        let mut state = self.state().await?;
+        let mut view = look(&state)?;
+        let mut is_news = known == 0 || view.index.unwrap_or(state.index()) > known;
+        while !is_news && timeout_at(deadline, changes.changed()).await.is_ok_and(|changed| changed.is_ok()) {
+            let began = Instant::now();
+            state = changes.borrow_and_update().clone();
+            let earlier = std::mem::replace(&mut view, look(&state)?);
+            is_news =
+                view.index.is_some_and(|index| index > known) || (state.index() >= known && view.body != earlier.body);
+            if !is_news {
+                sleep(began.elapsed() * REST_FACTOR).await;
+            }
+        }
+        Ok(self.reply(view.index.unwrap_or(state.index()), view.body))
+    }
+
+    pub fn reply(&self, index: Index, body: Value) -> Response {
+        let headers = [
+            // A client that is told zero would not block on its next query.
+            ("x-nomad-index", index.max(1).to_string()),
+            ("x-nomad-knownleader", self.server.leader().is_some().to_string()),
+            ("x-nomad-lastcontact", "0".into()),
+        ];
+        (headers, Json(body)).into_response()
+    }
+}
+
+/// No body at all counts as an empty object.
+pub fn decode<T: DeserializeOwned>(body: &Bytes) -> Result<T> {
+    let body = if matches!(body.trim_ascii(), b"" | b"null") { &b"{}"[..] } else { body };
+    serde_json::from_slice(body)
+        .map_err(|error| Error::invalid(format_args!("the request's JSON is not valid: {error}")))
+}
+
+/// Text that is no UUID names nothing, which Nomad's clients expect to hear as 404.
+pub fn uuid<T: FromStr>(noun: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::not_found(format_args!("{noun} {text:?}")))
+}

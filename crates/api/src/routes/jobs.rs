@@ -1,0 +1,100 @@
+//! Reading jobs.
+
+use std::cmp::Reverse;
+
+use axum::extract::Path;
+use pannier_model::*;
+use pannier_state::{Refusal, State};
+use serde_json::{Value, json};
+
+use crate::call::{Call, View};
+use crate::error::Result;
+use crate::wire;
+
+pub fn find<'a>(state: &'a State, key: &JobKey) -> Result<&'a JobRecord> {
+    Ok(state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?)
+}
+
+/// By ID, so that an exact match comes first, which is where Nomad's command line looks for it.
+pub fn matching<'a>(call: &Call, state: &'a State, prefix: &str) -> Vec<&'a JobRecord> {
+    let is_listed =
+        |job: &&JobRecord| call.covers(&job.current.spec.namespace) && job.current.spec.id.starts_with(prefix);
+    let mut jobs: Vec<_> = state.jobs().filter(is_listed).collect();
+    jobs.sort_by_key(|job| &job.current.spec.id);
+    jobs
+}
+
+pub async fn list(call: Call) -> Result {
+    let entries = |state: &State| {
+        Ok(View::list(matching(&call, state, call.prefix()).into_iter().map(|job| wire::job::job_entry(state, job))))
+    };
+    call.read(entries).await
+}
+
+async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {
+    let key = JobKey::new(call.namespace()?, id);
+    call.read(|state| find(state, &key).map(|job| View::at(job.modify_index, show(state, job)))).await
+}
+
+pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+    read_job(call, id, |state, job| wire::job::job(state, &job.current)).await
+}
+
+pub async fn summary(call: Call, Path(id): Path<String>) -> Result {
+    read_job(call, id, wire::job::summary).await
+}
+
+pub async fn versions(call: Call, Path(id): Path<String>) -> Result {
+    read_job(call, id, |state, job| {
+        let versions = [&job.current].into_iter().chain(&job.earlier).map(|each| wire::job::job(state, each));
+        json!({"Versions": Value::from_iter(versions), "Diffs": null})
+    })
+    .await
+}
+
+/// These records outlive their job. `show` is given a test of a record's job by its create index: without `all`, those
+/// of a purged job of the same name fail it.
+async fn read_records(
+    call: Call,
+    id: String,
+    show: impl Fn(&State, &JobKey, &dyn Fn(Index) -> bool) -> Value,
+) -> Result {
+    let (key, all) = (JobKey::new(call.namespace()?, id), call.params.flag("all")?);
+    call.read(|state| {
+        let job = state.job(&key);
+        let is_own = |created| all || job.is_none_or(|job| job.current.create_index == created);
+        Ok(View::at(job.map(|job| job.modify_index), show(state, &key, &is_own)))
+    })
+    .await
+}
+
+pub async fn allocations(call: Call, Path(id): Path<String>) -> Result {
+    read_records(call, id, |state, key, is_own| {
+        wire::alloc::entries(state, state.allocs_of(key).filter(|alloc| is_own(alloc.job.create_index))).into()
+    })
+    .await
+}
+
+pub async fn evaluations(call: Call, Path(id): Path<String>) -> Result {
+    read_records(call, id, |state, key, _| {
+        let mut evals: Vec<_> = state.evals_of(key).collect();
+        evals.sort_by_key(|eval| Reverse(eval.create_index));
+        evals.into_iter().map(wire::job::eval).collect()
+    })
+    .await
+}
+
+pub async fn deployments(call: Call, Path(id): Path<String>) -> Result {
+    read_records(call, id, |state, key, is_own| {
+        let own: Vec<_> = state.deployments_of(key).filter(|each| is_own(each.job_create_index)).collect();
+        own.into_iter().rev().map(wire::job::deployment).collect()
+    })
+    .await
+}
+
+pub async fn latest_deployment(call: Call, Path(id): Path<String>) -> Result {
+    read_records(call, id, |state, key, is_own| {
+        state.deployments_of(key).filter(|each| is_own(each.job_create_index)).last().map(wire::job::deployment).into()
+    })
+    .await
+}

@@ -1,0 +1,101 @@
+//! Every route, grouped by who can answer it.
+
+mod agent;
+mod allocs;
+mod explain;
+mod jobs;
+mod logs;
+mod nodes;
+mod search;
+mod submit;
+mod volumes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::from_fn_with_state;
+use axum::routing::{MethodRouter, delete, get, put};
+
+use crate::Agent;
+use crate::error::Error;
+use crate::forward::{Answerer, deliver};
+
+/// Nomad takes PUT and POST alike.
+fn write<T: 'static>(handler: impl Handler<T, Arc<Agent>>) -> MethodRouter<Arc<Agent>> {
+    put(handler.clone()).post(handler)
+}
+
+pub fn router(agent: Arc<Agent>) -> Router {
+    let of_this_agent = Router::new()
+        .route("/v1/agent/self", get(agent::describe))
+        .route("/v1/agent/health", get(agent::health))
+        .route("/v1/agent/join", write(agent::join))
+        .route("/v1/regions", get(agent::regions))
+        .route("/v1/jobs/parse", write(submit::parse));
+    let of_any_server =
+        Router::new().route("/v1/agent/members", get(agent::members)).route("/v1/status/peers", get(agent::peers));
+    let of_the_leader = Router::new()
+        .route("/v1/status/leader", get(agent::leader))
+        .route("/v1/agent/force-leave", write(agent::force_leave))
+        .route("/v1/operator/raft/configuration", get(agent::raft_configuration))
+        .route("/v1/operator/raft/peer", delete(agent::remove_peer))
+        .route("/v1/system/gc", write(agent::collect))
+        .route("/v1/search", write(search::by_prefix))
+        .route("/v1/validate/job", write(submit::validate))
+        .route("/v1/jobs", write(submit::register).get(jobs::list))
+        .route("/v1/job/{id}", write(submit::update).get(jobs::detail).delete(submit::stop))
+        .route("/v1/job/{id}/allocations", get(jobs::allocations))
+        .route("/v1/job/{id}/deployment", get(jobs::latest_deployment))
+        .route("/v1/job/{id}/deployments", get(jobs::deployments))
+        .route("/v1/job/{id}/evaluate", write(submit::evaluate))
+        .route("/v1/job/{id}/evaluations", get(jobs::evaluations))
+        .route("/v1/job/{id}/summary", get(jobs::summary))
+        .route("/v1/job/{id}/versions", get(jobs::versions))
+        .route("/v1/allocations", get(allocs::list))
+        .route("/v1/allocation/{id}", get(allocs::detail))
+        .route("/v1/allocation/{id}/stop", write(allocs::stop))
+        .route("/v1/client/fs/logs/{id}", get(logs::stream))
+        .route("/v1/evaluations", get(allocs::evaluations))
+        .route("/v1/evaluation/{id}", get(allocs::evaluation))
+        .route("/v1/evaluation/{id}/allocations", get(allocs::of_evaluation))
+        .route("/v1/deployments", get(allocs::deployments))
+        .route("/v1/deployment/{id}", get(allocs::deployment))
+        .route("/v1/deployment/allocations/{id}", get(allocs::of_deployment))
+        .route("/v1/nodes", get(nodes::list))
+        .route("/v1/node/{id}", get(nodes::detail))
+        .route("/v1/node/{id}/allocations", get(nodes::allocations))
+        .route("/v1/node/{id}/drain", write(nodes::drain))
+        .route("/v1/node/{id}/eligibility", write(nodes::eligibility))
+        .route("/v1/node/{id}/fence", write(nodes::fence))
+        .route("/v1/node/{id}/purge", write(nodes::purge))
+        .route("/v1/plugins", get(volumes::plugins))
+        .route("/v1/plugin/csi/{id}", get(volumes::plugin))
+        .route("/v1/volumes", get(volumes::list))
+        .route("/v1/volume/csi/{id}", write(volumes::register).get(volumes::detail).delete(volumes::deregister))
+        .route("/v1/volume/csi/{id}/create", write(volumes::create))
+        .route("/v1/volume/csi/{id}/delete", delete(volumes::delete))
+        .route("/v1/volume/csi/{id}/detach", delete(volumes::detach))
+        .route("/v1/explain/job/{id}", get(explain::job))
+        .route("/v1/explain/allocation/{id}", get(explain::allocation))
+        .route("/v1/explain/volume/{id}", get(explain::volume))
+        .route("/v1/explain/node/{id}", get(explain::node));
+
+    let by = |answerer| from_fn_with_state((agent.clone(), answerer), deliver);
+    let unserved = |status| {
+        move |method: Method, uri: Uri| async move {
+            Error::Status(status, format!("Pannier does not serve {method} {}", uri.path()))
+        }
+    };
+    Router::new()
+        .merge(of_this_agent.route_layer(by(Answerer::ThisAgent)))
+        .merge(of_any_server.route_layer(by(Answerer::AnyServer)))
+        .merge(of_the_leader.route_layer(by(Answerer::Leader)))
+        .fallback(unserved(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(unserved(StatusCode::METHOD_NOT_ALLOWED))
+        // `deliver` has its own limit.
+        .layer(DefaultBodyLimit::disable())
+        .with_state(agent)
+}

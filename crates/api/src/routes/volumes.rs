@@ -1,0 +1,151 @@
+//! CSI volumes and plugins.
+
+use std::collections::BTreeMap;
+
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode};
+use pannier_explain::{Cause, Explainer};
+use pannier_model::*;
+use pannier_server::CreateOptions;
+use pannier_state::{Command, Refusal, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::admit::volume::{Purpose, Submitted};
+use crate::call::{Call, View, decode, uuid};
+use crate::error::{Error, Result};
+use crate::wire::csi;
+
+pub fn find<'a>(call: &Call, state: &'a State, id: &str) -> Result<&'a Volume> {
+    let key = VolumeKey::new(call.namespace()?, id);
+    Ok(state.volume(&key).ok_or(Refusal::UnknownVolume(key))?)
+}
+
+/// By ID, so that an exact match comes first, which is where Nomad's command line looks for it.
+pub fn matching<'a>(call: &Call, state: &'a State, prefix: &str) -> Vec<&'a Volume> {
+    let is_listed = |volume: &&Volume| call.covers(&volume.key.namespace) && volume.key.id.starts_with(prefix);
+    let mut volumes: Vec<_> = state.volumes().filter(is_listed).collect();
+    volumes.sort_by_key(|volume| &volume.key.id);
+    volumes
+}
+
+fn wants_csi(call: &Call) -> bool {
+    call.params.text("type").is_none_or(|kind| kind == "csi")
+}
+
+pub async fn list(call: Call) -> Result {
+    let node: Option<NodeId> = call.params.text("node_id").map(|id| uuid("node", id)).transpose()?;
+    call.read(|state| {
+        let is_listed = |volume: &&Volume| {
+            wants_csi(&call)
+                && call.params.text("plugin_id").is_none_or(|plugin| plugin == volume.disk.plugin.as_str())
+                && node.is_none_or(|node| state.users_of(volume).any(|(alloc, _)| alloc.node == node))
+        };
+        let mut health = BTreeMap::new();
+        Ok(View::list(matching(&call, state, call.prefix()).into_iter().filter(is_listed).map(|volume| {
+            let plugin = &volume.disk.plugin;
+            csi::volume_entry(
+                state,
+                volume,
+                health.entry(plugin).or_insert_with(|| csi::plugin_health(state, plugin)).clone(),
+            )
+        })))
+    })
+    .await
+}
+
+pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+    call.read(|state| Ok(View::at(None, csi::volume_detail(state, find(&call, state, &id)?)))).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Request {
+    volumes: Option<Vec<Submitted>>,
+    secrets: Option<Properties>,
+}
+
+/// All are checked before the first is stored.
+async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<(Volume, CreateOptions)>> {
+    let submitted = decode::<Request>(body)?.volumes.filter(|volumes| !volumes.is_empty());
+    let submitted = submitted.ok_or_else(|| Error::invalid("the request needs \"Volumes\""))?;
+    let (namespace, state) = (call.namespace()?, call.server.confirmed_state().await?);
+    let admitted = submitted.into_iter().map(|each| each.admit(purpose, &namespace, &state));
+    admitted.collect::<Result<_, _>>().map_err(|problem| Error::invalid(format_args!("invalid volume: {problem}")))
+}
+
+pub async fn register(call: Call, body: Bytes) -> Result {
+    let mut index = 0;
+    for (volume, _) in admit(&call, Purpose::Register, &body).await? {
+        index = call.server.register_volume(volume).await?;
+    }
+    Ok(call.reply(index, Value::Null))
+}
+
+pub async fn create(call: Call, body: Bytes) -> Result {
+    let mut created = Vec::new();
+    for (volume, options) in admit(&call, Purpose::Create, &body).await? {
+        created.push(call.server.create_volume(volume, options).await?);
+    }
+    let state = call.server.state();
+    let volumes = Value::from_iter(created.iter().map(|volume| csi::volume_detail(&state, volume)));
+    Ok(call.reply(state.index(), json!({"Volumes": volumes})))
+}
+
+pub async fn deregister(call: Call, Path(id): Path<String>) -> Result {
+    let command =
+        Command::DeregisterVolume { volume: VolumeKey::new(call.namespace()?, id), force: call.params.flag("force")? };
+    Ok(call.reply(call.server.submit(command).await?, Value::Null))
+}
+
+/// Secrets come in Nomad's header, or in the body, where they may hold commas.
+pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> Result {
+    let mut secrets = decode::<Request>(&body)?.secrets.unwrap_or_default();
+    let header =
+        headers.get("x-nomad-csi-secrets").map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
+    secrets.extend(
+        header.split(',').filter_map(|pair| pair.split_once('=')).map(|(key, value)| (key.into(), value.into())),
+    );
+    let index = call.server.delete_volume(VolumeKey::new(call.namespace()?, id), Secrets(secrets)).await?;
+    Ok(call.reply(index, Value::Null))
+}
+
+/// Changes nothing: a disk that nobody uses is already leaving, and one in use must not be taken away.
+pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
+    let (state, asked) = (call.server.confirmed_state().await?, call.params.required("node")?);
+    let volume = find(&call, &state, &id)?;
+    let explanation = Explainer::new(&state, pannier_host::now().wall).volume(volume);
+    let needs_operator = explanation.waits.iter().any(|wait| wait.cause == Cause::OperatorFence);
+    let stays = |attachment: &&Attachment| {
+        let NodeLabel { id: node, name } = &attachment.node;
+        let is_wanted = state.claims_on(&volume.disk).any(|(alloc, _)| alloc.node == *node && alloc.is_live());
+        (name == asked || node.to_string().starts_with(asked))
+            && attachment.is_on_node()
+            && (is_wanted || (needs_operator && state.is_node_lost(*node)))
+    };
+    let Some(attachment) = state.attachments_of(&volume.disk).iter().find(stays) else {
+        return Ok(call.reply(state.index(), Value::Null));
+    };
+    let mut sentences = vec![format!("volume {} stays on node {}.", volume.key, attachment.node), explanation.summary];
+    sentences.extend(explanation.waits.into_iter().take(1).map(|wait| wait.text));
+    sentences.extend((!needs_operator).then(|| "It is detached by itself once its allocation has stopped.".into()));
+    Err(Error::Status(StatusCode::CONFLICT, sentences.join(" ")))
+}
+
+pub async fn plugins(call: Call) -> Result {
+    call.read(|state| {
+        let listed = state.plugins().filter(|plugin| wants_csi(&call) && plugin.id.starts_with(call.prefix()));
+        Ok(View::list(listed.map(|plugin| csi::plugin_entry(state, plugin))))
+    })
+    .await
+}
+
+pub async fn plugin(call: Call, Path(id): Path<String>) -> Result {
+    let id = PluginId::from(id);
+    call.read(|state| {
+        let plugin = state.plugin(&id).ok_or_else(|| Error::not_found(format_args!("plugin {id:?}")))?;
+        Ok(View::at(None, csi::plugin_detail(state, plugin)))
+    })
+    .await
+}

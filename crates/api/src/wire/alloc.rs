@@ -1,0 +1,138 @@
+//! Allocations and their tasks.
+
+use std::cmp::Reverse;
+
+use pannier_explain::Explainer;
+use pannier_model::*;
+use pannier_state::State;
+use serde_json::{Value, json};
+
+use super::{job, merged, or_empty, time};
+
+/// Newest first.
+pub fn entries<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocation>) -> Vec<Value> {
+    let mut allocs: Vec<_> = allocs.into_iter().collect();
+    allocs.sort_by_key(|alloc| (Reverse(alloc.create_index), alloc.id));
+    allocs.dedup_by_key(|alloc| alloc.id);
+    allocs.into_iter().map(|alloc| entry(state, alloc)).collect()
+}
+
+fn entry(state: &State, alloc: &Allocation) -> Value {
+    let spec = &alloc.job.spec;
+    let health = alloc.health().map(|health| {
+        json!({"Healthy": health.healthy, "Timestamp": time(health.at), "Canary": false, "ModifyIndex": alloc.modify_index})
+    });
+    let reschedule = |each: &Reschedule| json!({"RescheduleTime": each.at, "PrevAllocID": each.alloc, "PrevNodeID": each.node, "Delay": each.delay});
+    let reschedules: Vec<_> = alloc.reschedules.iter().map(reschedule).collect();
+    let tasks = alloc.report.tasks.iter().map(|(name, task)| (name.to_string(), task_state(task)));
+    json!({
+        "ID": alloc.id,
+        "EvalID": alloc.eval,
+        "Name": alloc.name(),
+        "Namespace": spec.namespace,
+        "NodeID": alloc.node,
+        "NodeName": or_empty(state.node(alloc.node).map(|node| &node.facts.name)),
+        "JobID": spec.id,
+        "JobType": spec.job_type,
+        "JobVersion": alloc.job.version,
+        "TaskGroup": alloc.group,
+        "DesiredStatus": if alloc.stop.is_some() { "stop" } else { "run" },
+        "DesiredDescription": or_empty(alloc.stop.map(StopReason::description)),
+        "DesiredTransition": {"Migrate": alloc.evict.map(|_| true), "Reschedule": null},
+        "ClientStatus": alloc.client_status(),
+        "ClientDescription": description(state, alloc),
+        "TaskStates": Value::from_iter(tasks),
+        "DeploymentStatus": health,
+        "FollowupEvalID": "",
+        "NextAllocation": or_empty(alloc.next),
+        "RescheduleTracker": (!reschedules.is_empty()).then(|| json!({"Events": reschedules})),
+        "CreateIndex": alloc.create_index,
+        "ModifyIndex": alloc.modify_index,
+        "CreateTime": alloc.created_at,
+        "ModifyTime": alloc.modified_at,
+    })
+}
+
+/// A pending allocation says what it waits for, so that Nomad's own tools show it.
+fn description(state: &State, alloc: &Allocation) -> String {
+    match alloc.client_status() {
+        ClientStatus::Pending => {
+            let waits = Explainer::new(state, pannier_host::now().wall).alloc(alloc).waits;
+            let what = waits.first().map(|wait| wait.what.replace(char::is_control, " "));
+            what.map_or("No tasks have started".into(), |what| format!("Waiting for {what}"))
+        }
+        ClientStatus::Running => "Tasks are running".into(),
+        ClientStatus::Complete => "All tasks have completed".into(),
+        ClientStatus::Failed => "Failed tasks".into(),
+        ClientStatus::Lost => "Its node is down".into(),
+        ClientStatus::Unknown => "Its node is disconnected".into(),
+    }
+}
+
+pub fn detail(state: &State, alloc: &Allocation) -> Value {
+    let (group, need) = (alloc.task_group(), alloc.capacity());
+    let each_task = |show: fn(&Resources) -> Value| {
+        Value::from_iter(group.tasks.iter().map(|task| (task.name.to_string(), show(&task.resources))))
+    };
+    let address = or_empty(state.node(alloc.node).map(|node| &node.facts.address));
+    let port = |port: &PortBinding| json!({"Label": port.label, "Value": port.host, "To": port.to.unwrap_or(0), "HostIP": address});
+    let is_static = |binding: &&PortBinding| {
+        let networks = group.networks.iter().chain(group.tasks.iter().flat_map(|task| &task.resources.networks));
+        networks.flat_map(|network| &network.reserved_ports).any(|port| port.label == binding.label)
+    };
+    let (reserved, dynamic): (Vec<_>, Vec<_>) = alloc.ports.iter().partition(is_static);
+    let [reserved, dynamic] = [reserved, dynamic].map(|ports| Value::from_iter(ports.into_iter().map(port)));
+    let network = json!({"Mode": "host", "IP": address, "ReservedPorts": reserved, "DynamicPorts": dynamic});
+    let networks = Vec::from_iter((!alloc.ports.is_empty()).then_some(network));
+    let more = json!({
+        "Job": job::job(state, &alloc.job),
+        "DeploymentID": or_empty(alloc.deployment),
+        "PreviousAllocation": or_empty(alloc.previous),
+        "AllocModifyIndex": alloc.modify_index,
+        "Resources": {"CPU": need.cpu_mhz, "MemoryMB": need.memory_mb, "DiskMB": need.disk_mb, "Networks": networks},
+        "TaskResources": each_task(|each| {
+            json!({"CPU": each.cpu, "Cores": 0, "MemoryMB": each.memory_mb, "MemoryMaxMB": each.memory_max_mb, "DiskMB": 0})
+        }),
+        "AllocatedResources": {
+            "Tasks": each_task(|each| {
+                json!({"Cpu": {"CpuShares": each.cpu}, "Memory": {"MemoryMB": each.memory_mb, "MemoryMaxMB": each.memory_max_mb}})
+            }),
+            "Shared": {"DiskMB": need.disk_mb, "Networks": networks, "Ports": Value::from_iter(alloc.ports.iter().map(port))},
+        },
+        // How it was placed is not kept, but its own node was certainly looked at.
+        "Metrics": {"NodesEvaluated": 1},
+    });
+    merged(entry(state, alloc), more)
+}
+
+fn task_state(task: &TaskState) -> Value {
+    json!({
+        "State": task.phase,
+        "Failed": task.failed,
+        "Restarts": task.restarts,
+        "LastRestart": time(task.last_restart),
+        "StartedAt": time(task.started_at),
+        "FinishedAt": time(task.finished_at),
+        "Events": Value::from_iter(task.events.iter().map(task_event)),
+    })
+}
+
+fn task_event(event: &TaskEvent) -> Value {
+    let exit = event.exit.unwrap_or_default();
+    let details = event.exit.map_or(json!({}), |exit| {
+        json!({"exit_code": exit.code.to_string(), "signal": exit.signal.to_string(), "oom_killed": exit.out_of_memory.to_string()})
+    });
+    let shown = match event.exit {
+        Some(exit) if event.message.is_empty() => format!("Exit Code: {}", exit.code),
+        _ => event.message.clone(),
+    };
+    json!({
+        "Type": event.kind,
+        "Time": event.at,
+        "Message": event.message,
+        "DisplayMessage": shown,
+        "ExitCode": exit.code,
+        "Signal": exit.signal,
+        "Details": details,
+    })
+}

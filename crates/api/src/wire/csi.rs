@@ -1,0 +1,141 @@
+//! Volumes and plugins. Secrets and mount flags never leave through here.
+
+use std::collections::BTreeSet;
+
+use pannier_explain::{fencing_of, stage_of};
+use pannier_model::*;
+use pannier_state::{PluginInstance, State};
+use serde_json::{Value, json};
+
+use super::{REDACTED, alloc, merged, or_empty, redacted, time};
+
+/// What a volume repeats of its plugin.
+pub fn plugin_health(state: &State, id: &PluginId) -> Value {
+    let (plugin, counts) = (state.plugin(id), state.plugin_counts(id));
+    json!({
+        "Provider": or_empty(plugin.map(|plugin| &plugin.provider)),
+        "ControllerRequired": plugin.is_some_and(Plugin::attaches) || state.expects_controller(id),
+        "ControllersHealthy": counts.controllers_healthy,
+        "ControllersExpected": counts.controllers_expected,
+        "NodesHealthy": counts.nodes_healthy,
+        "NodesExpected": counts.nodes_expected,
+    })
+}
+
+fn users(state: &State, volume: &Volume, read_only: bool) -> BTreeSet<AllocId> {
+    state.users_of(volume).filter(|(_, claim)| claim.usage.read_only == read_only).map(|(alloc, _)| alloc.id).collect()
+}
+
+pub fn volume_entry(state: &State, volume: &Volume, health: Value) -> Value {
+    let used_as = state.users_of(volume).next().map(|(_, claim)| claim.usage.capability);
+    let topologies = volume.provided.iter().flat_map(|provided| &provided.topologies);
+    let has_controller = health["ControllerRequired"] == false || health["ControllersHealthy"] != 0;
+    let own = json!({
+        "ID": volume.key.id,
+        "Namespace": volume.key.namespace,
+        "Name": volume.name,
+        "ExternalID": volume.disk.external_id,
+        "PluginID": volume.disk.plugin,
+        "Topologies": Value::from_iter(topologies.map(|segments| json!({"Segments": segments}))),
+        "AccessMode": or_empty(used_as.map(|capability| capability.access)),
+        "AttachmentMode": or_empty(used_as.map(|capability| capability.attachment)),
+        "CurrentReaders": users(state, volume, true).len(),
+        "CurrentWriters": users(state, volume, false).len(),
+        "Schedulable": health["NodesHealthy"] != 0 && has_controller && !volume.deleting,
+        "ResourceExhausted": time(None),
+        "Fencing": or_empty(volume.fencing),
+        "EffectiveFencing": fencing_of(state, volume),
+        "CreateIndex": volume.create_index,
+        "ModifyIndex": volume.modify_index,
+    });
+    merged(health, own)
+}
+
+pub fn volume_detail(state: &State, volume: &Volume) -> Value {
+    let ids = |read_only| Value::from_iter(users(state, volume, read_only).iter().map(|id| (id.to_string(), ())));
+    let capability = |each: &Capability| json!({"AccessMode": each.access, "AttachmentMode": each.attachment});
+    let attachment = |each: &Attachment| {
+        let holders = state.holders_of(&volume.disk).filter(|(holder, _)| holder.node == each.node.id);
+        json!({
+            "NodeID": each.node.id,
+            "NodeName": each.node.name,
+            "ExternalNodeID": each.external_node,
+            "State": stage_of(each),
+            "Since": time(each.phase_since),
+            "Fencing": each.fencing,
+            "Holders": Value::from_iter(holders.map(|(holder, _)| json!({"ID": holder.id, "Name": holder.name()}))),
+        })
+    };
+    let more = json!({
+        "ProviderVersion": or_empty(state.plugin(&volume.disk.plugin).map(|plugin| &plugin.version)),
+        "MountOptions": (volume.mount_options != MountOptions::default()).then(|| redacted(&volume.mount_options)),
+        "Secrets": Value::from_iter(volume.secrets.0.keys().map(|key| (key.clone(), REDACTED))),
+        "Parameters": volume.parameters,
+        "Context": volume.full_context(),
+        "Capacity": volume.provided.as_ref().map_or(0, |provided| provided.capacity),
+        "RequestedCapacityMin": volume.capacity_min,
+        "RequestedCapacityMax": volume.capacity_max,
+        "RequestedCapabilities": Value::from_iter(volume.capabilities.iter().map(capability)),
+        "ReleaseAfterFrozen": volume.release_after_frozen,
+        "ReadAllocs": ids(true),
+        "WriteAllocs": ids(false),
+        "Allocations": alloc::entries(state, state.users_of(volume).map(|(alloc, _)| alloc)),
+        "Attachments": Value::from_iter(state.attachments_of(&volume.disk).iter().map(attachment)),
+    });
+    merged(volume_entry(state, volume, plugin_health(state, &volume.disk.plugin)), more)
+}
+
+pub fn plugin_entry(state: &State, plugin: &Plugin) -> Value {
+    let own = json!({"ID": plugin.id, "CreateIndex": plugin.create_index, "ModifyIndex": plugin.modify_index});
+    merged(plugin_health(state, &plugin.id), own)
+}
+
+pub fn plugin_detail(state: &State, plugin: &Plugin) -> Value {
+    let by_node = |show: fn(&PluginInstance) -> Option<Value>| {
+        Value::from_iter(
+            state.instances_of(&plugin.id).filter_map(|each| Some((each.alloc.node.to_string(), show(&each)?))),
+        )
+    };
+    let more = json!({
+        "Version": plugin.version,
+        "Controllers": by_node(controller_info),
+        "Nodes": by_node(node_info),
+        "Allocations": alloc::entries(state, state.instances_of(&plugin.id).map(|each| each.alloc)),
+    });
+    merged(plugin_entry(state, plugin), more)
+}
+
+fn info(instance: &PluginInstance, is_healthy: bool) -> Value {
+    json!({
+        "PluginID": instance.config.id,
+        "AllocID": instance.alloc.id,
+        "Healthy": is_healthy,
+        "HealthDescription": if is_healthy { "healthy" } else { "not answering" },
+        "UpdateTime": time(instance.alloc.modified_at),
+    })
+}
+
+pub fn controller_info(instance: &PluginInstance) -> Option<Value> {
+    let abilities = instance.healthy_controller();
+    let can = abilities.unwrap_or_default();
+    let own = json!({"ControllerInfo": {
+        "SupportsCreateDelete": can.creates,
+        "SupportsAttachDetach": can.attaches,
+        "SupportsReadOnlyAttach": can.attaches_read_only,
+        "SupportsListVolumes": can.lists,
+        "SupportsListVolumesAttachedNodes": can.lists_attachments,
+    }});
+    instance.is_controller().then(|| merged(info(instance, abilities.is_some()), own))
+}
+
+pub fn node_info(instance: &PluginInstance) -> Option<Value> {
+    let abilities = instance.healthy_node();
+    let can = abilities.cloned().unwrap_or_default();
+    let own = json!({"NodeInfo": {
+        "ID": can.external_id,
+        "MaxVolumes": i64::try_from(can.max_volumes).ok().filter(|limit| *limit > 0).unwrap_or(i64::MAX),
+        "RequiresNodeStageVolume": can.stages,
+        "AccessibleTopology": (!can.topology.is_empty()).then(|| json!({"Segments": can.topology})),
+    }});
+    instance.is_node().then(|| merged(info(instance, abilities.is_some()), own))
+}
