@@ -70,8 +70,10 @@ pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, re
             return Err(Error::NotLeader);
         }
         // A blocking query may have waited for minutes before its leader went.
-        let since = if began.elapsed() > ELECTION_PATIENCE { Instant::now() } else { began };
-        if Instant::now() >= *give_up_at.get_or_insert(since + ELECTION_PATIENCE) {
+        if began.elapsed() > ELECTION_PATIENCE && params.text("index").is_some() {
+            give_up_at = None;
+        }
+        if Instant::now() >= *give_up_at.get_or_insert(Instant::now() + ELECTION_PATIENCE) {
             let message = "No cluster leader: no quorum of servers can be reached, so nothing was changed";
             return Err(Error::Status(StatusCode::SERVICE_UNAVAILABLE, message.into()));
         }
@@ -135,10 +137,21 @@ async fn proxy(
     }
 }
 
+/// Without a quorum no other is elected, so the leader that an agent knows may be long gone.
+pub async fn is_reachable(leader: SocketAddr) -> bool {
+    dial(leader, Purpose::Http).await.is_ok()
+}
+
 async fn deposed(agent: &Agent, leader: SocketAddr) {
-    let mut last_seen = Instant::now();
+    let (mut last_seen, mut last_reached) = (Instant::now(), Instant::now());
     while last_seen.elapsed() < HANDOVER_GRACE {
         sleep(HANDOVER_GRACE / 5).await;
+        if last_reached.elapsed() >= ELECTION_PATIENCE {
+            if !is_reachable(leader).await {
+                return;
+            }
+            last_reached = Instant::now();
+        }
         if leader_of(agent) == Some(leader) {
             last_seen = Instant::now();
         }

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::forward::leader_of;
+use crate::forward::{is_reachable, leader_of};
 use crate::wire::{merged, or_empty};
 use crate::{Agent, AgentInfo};
 
-/// Nomad's tools print this, and some refuse to work with any other.
+/// What Nomad 1.6 reports, and its tools print.
 const RAFT_PROTOCOL: &str = "3";
 
 fn reply(body: Value) -> Response {
@@ -71,7 +71,11 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
 }
 
 pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
-    let is_healthy = leader_of(&agent).is_some();
+    let is_healthy = match (&agent.server, leader_of(&agent)) {
+        (Some(server), _) if server.is_leader() => server.confirmed_state().await.is_ok(),
+        (_, Some(leader)) => is_reachable(leader).await,
+        (_, None) => false,
+    };
     let verdict = json!({"ok": is_healthy, "message": if is_healthy { "ok" } else { "no leader" }});
     let roles = [("server", agent.server.is_some()), ("client", agent.info.node.is_some())];
     let body = roles.into_iter().filter(|(_, has_role)| *has_role).map(|(role, _)| (role, verdict.clone()));
@@ -87,7 +91,10 @@ pub async fn members(State(agent): State<Arc<Agent>>, call: Call) -> Response {
     let (info, mut members) = (&agent.info, call.server.members().await);
     members.sort_by(|one, other| one.member.name.cmp(&other.member.name));
     let show = |each: &MemberStatus| {
-        merged(member(info, &each.member, each.id.to_string(), each.is_alive), json!({"Leader": each.is_leader}))
+        merged(
+            member(info, &each.member, each.id.to_string(), each.is_alive),
+            json!({"Leader": each.is_leader && each.is_alive}),
+        )
     };
     let members = Value::from_iter(members.iter().map(show));
     let body =
@@ -122,7 +129,7 @@ pub async fn raft_configuration(State(agent): State<Arc<Agent>>, call: Call) -> 
             "ID": each.id.to_string(),
             "Node": format!("{}.{}", each.member.name, agent.info.region),
             "Address": each.member.rpc,
-            "Leader": each.is_leader,
+            "Leader": each.is_leader && each.is_alive,
             "Voter": each.is_voter,
             "RaftProtocol": RAFT_PROTOCOL,
         })

@@ -11,7 +11,8 @@ use crate::call::{Call, View};
 use crate::error::Result;
 
 async fn answer(call: &Call, explain: impl Fn(Explainer, &State) -> Result<Explanation>) -> Result {
-    call.read(|state| Ok(View::at(None, json!(explain(Explainer::new(state, pannier_host::now().wall), state)?)))).await
+    call.read(|state| Ok(View::at(None, json!(explain(Explainer::new(state, pannier_host::wall_clock()), state)?))))
+        .await
 }
 
 pub async fn job(call: Call, Path(id): Path<String>) -> Result {

@@ -86,7 +86,7 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
     let Some(DrainSpec { deadline, ignore_system_jobs }) = request.drain_spec else {
         return change(call, Command::CancelDrain { node, mark_eligible: request.mark_eligible }).await;
     };
-    let force_at = (deadline != Span::ZERO).then(|| pannier_host::now().wall + deadline.max(Span::secs(-1)));
+    let force_at = (deadline != Span::ZERO).then(|| pannier_host::wall_clock() + deadline.max(Span::secs(-1)));
     let drain = Drain { force_at, ignore_system_jobs, meta: request.meta.unwrap_or_default(), ..Drain::default() };
     change(call, Command::StartDrain { node, drain }).await
 }

@@ -115,7 +115,7 @@ pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body
 pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
     let (state, asked) = (call.server.confirmed_state().await?, call.params.required("node")?);
     let volume = find(&call, &state, &id)?;
-    let explanation = Explainer::new(&state, pannier_host::now().wall).volume(volume);
+    let explanation = Explainer::new(&state, pannier_host::wall_clock()).volume(volume);
     let needs_operator = explanation.waits.iter().any(|wait| wait.cause == Cause::OperatorFence);
     let stays = |attachment: &&Attachment| {
         let NodeLabel { id: node, name } = &attachment.node;

@@ -57,7 +57,7 @@ fn entry(state: &State, alloc: &Allocation) -> Value {
 fn description(state: &State, alloc: &Allocation) -> String {
     match alloc.client_status() {
         ClientStatus::Pending => {
-            let waits = Explainer::new(state, pannier_host::now().wall).alloc(alloc).waits;
+            let waits = Explainer::new(state, pannier_host::wall_clock()).alloc(alloc).waits;
             let what = waits.first().map(|wait| wait.what.replace(char::is_control, " "));
             what.map_or("No tasks have started".into(), |what| format!("Waiting for {what}"))
         }

@@ -1,0 +1,111 @@
+//! Agents in this process, and requests to them.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use pannier_api::{Agent, AgentInfo};
+use pannier_server::{Config, Server};
+use reqwest::{Method, Response};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::node::{self, NODE};
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Api {
+    pub address: SocketAddr,
+    http: reqwest::Client,
+}
+
+impl Api {
+    pub async fn start(server: Option<Server>, upstream: Option<SocketAddr>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let [name, region, datacenter, version] = ["agent", "eu", "dc1", "0.1.0"].map(String::from);
+        let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
+        tokio::spawn(pannier_api::serve(listener, Agent { info, server, upstream: watch::channel(upstream).1 }));
+        Self { address, http: reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: String) -> Response {
+        self.http.request(method, format!("http://{}/v1{path}", self.address)).body(body).send().await.unwrap()
+    }
+
+    /// The status and the text.
+    pub async fn call(&self, method: Method, path: &str, body: Value) -> (u16, String) {
+        let response = self.send(method, path, body.to_string()).await;
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
+    pub async fn json(&self, method: Method, path: &str, body: Value) -> Value {
+        let (status, text) = self.call(method, path, body).await;
+        assert_eq!(status, 200, "{path}: {text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.json(Method::GET, path, Value::Null).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Value {
+        self.json(Method::PUT, path, body).await
+    }
+
+    pub async fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        loop {
+            let (_, text) = self.call(Method::GET, path, Value::Null).await;
+            if let Some(value) = serde_json::from_str(&text).ok().filter(&holds) {
+                return value;
+            }
+            assert!(tokio::time::Instant::now() < deadline, "{path}: {text}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+pub struct Cluster {
+    pub server: Server,
+    pub api: Api,
+    pub dir: TempDir,
+}
+
+impl Cluster {
+    pub async fn configured(change: impl FnOnce(&mut Config)) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let mut config = Config::alone(dir.path().join("server"));
+        config.region = "eu".into();
+        // The stand-in node renews nothing.
+        config.node_lease = pannier_model::Span::minutes(5);
+        change(&mut config);
+        let server = Server::start(config).await.unwrap();
+        Self { api: Api::start(Some(server.clone()), None).await, server, dir }
+    }
+
+    pub async fn empty() -> Self {
+        let cluster = Self::configured(|_| ()).await;
+        cluster.api.until("/status/leader", Value::is_string).await;
+        cluster
+    }
+
+    /// With one node, on which the plugin `disk` is healthy.
+    pub async fn with_node() -> Self {
+        let cluster = Self::empty().await;
+        tokio::spawn(node::run(cluster.server.leader().unwrap(), cluster.api.address));
+        let mut plugin = job("plugin");
+        plugin["Job"]["Type"] = "system".into();
+        plugin["Job"]["TaskGroups"][0]["Tasks"][0]["CSIPluginConfig"] = json!({"ID": "disk", "Type": "monolith"});
+        cluster.api.put("/jobs", plugin).await;
+        cluster.api.until("/plugin/csi/disk", |plugin| plugin["NodesHealthy"] == 1).await;
+        cluster
+    }
+}
+
+pub fn job(id: &str) -> Value {
+    let task = json!({"Name": "main", "Driver": "exec", "Config": {"command": "true"}});
+    json!({"Job": {"ID": id, "TaskGroups": [{"Name": "group", "Tasks": [task]}]}})
+}

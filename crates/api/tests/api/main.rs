@@ -1,0 +1,7 @@
+//! The API over a real server on loopback: by plain HTTP, by Pannier's command line and by Nomad's.
+
+mod cluster;
+mod commands;
+mod forwarding;
+mod http;
+mod node;

@@ -1,0 +1,103 @@
+//! A stand-in for a node that speaks the real protocol. Whatever it is told to do succeeds at once.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use pannier_model::*;
+use pannier_protocol::*;
+
+pub const NODE: NodeId = NodeId::from_bits(0xabcd_ef01 << 96);
+pub const LOG: &str = "one\ntwo\n\u{1b}[1mthree\n";
+
+pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
+    let (mut outbox, mut inbox) = channel(dial(leader, Purpose::Node).await?);
+    let greeting: Greeting = inbox.receive().await?;
+    let facts = NodeFacts {
+        id: NODE,
+        name: "n1".into(),
+        datacenter: "dc1".into(),
+        pool: "default".into(),
+        address: "127.0.0.1".into(),
+        http_address: http.to_string(),
+        drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..DriverStatus::default() })].into(),
+        total: Capacity { cpu_mhz: 4000, memory_mb: 4000, disk_mb: 40_000 },
+        dynamic_ports: (20_000, 32_000),
+        ..NodeFacts::default()
+    };
+    outbox.send(&Hello { facts: facts.into(), cluster: greeting.cluster.unwrap() }).await?;
+    let (mut versions, mut told) = (Vec::new(), Vec::new());
+    loop {
+        match inbox.receive().await? {
+            // It plays dead once it is taken for dead.
+            ToNode::Assignment { assignment, .. } if assignment.lost => return Ok(()),
+            ToNode::Assignment { assignment, jobs } => {
+                versions.extend(jobs);
+                let news: Vec<_> = obey(&assignment, &versions).filter(|seen| !told.contains(seen)).collect();
+                told.extend(news.clone());
+                if !news.is_empty() {
+                    outbox.send(&ToServer::Observed(news)).await?;
+                }
+            }
+            ToNode::Ask { id, question } => {
+                outbox.send(&ToServer::Answer { id, answer: Ok(answer(*question)) }).await?
+            }
+            _ => {}
+        }
+    }
+}
+
+fn obey<'a>(assignment: &'a Assignment, versions: &'a [Arc<JobVersion>]) -> impl Iterator<Item = Observation> {
+    let reports = assignment.allocs.iter().filter_map(|order| {
+        let group = versions.iter().find(|version| version.index == order.job_index)?.spec.group(&order.group)?;
+        Some(Observation::Alloc(order.id, report(order, group)?.into()))
+    });
+    let calls = assignment.calls.iter().map(|call| Observation::CallEnded {
+        disk: call.disk.clone(),
+        call: call.id,
+        outcome: Ok(Properties::new()),
+    });
+    let releases = assignment.disks.iter().filter_map(|order| {
+        Some(Observation::Unstaged { disk: order.disk.clone(), attachment: order.attachment, release: order.release? })
+    });
+    reports.chain(calls).chain(releases)
+}
+
+fn report(order: &AllocOrder, group: &TaskGroup) -> Option<AllocReport> {
+    if order.stop.is_some() {
+        return Some(AllocReport { status: ClientStatus::Complete, released: true, ..AllocReport::default() });
+    }
+    let at = Timestamp::default() + Span::hours(1);
+    let task = |task: &Task| {
+        let controller = Some(ControllerAbilities { creates: true, attaches: true, ..ControllerAbilities::default() });
+        let plugin = PluginReport { controller, node: Some(NodeAbilities::default()), ..PluginReport::default() };
+        let events = vec![TaskEvent { kind: TaskEventKind::Started, at, message: "up\u{1b}[2J".into(), exit: None }];
+        let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
+        (task.name.clone(), TaskState { phase: TaskPhase::Running, events, plugin, ..TaskState::default() })
+    };
+    order.claims.iter().all(|claim| claim.state == ClaimState::Held).then(|| AllocReport {
+        status: ClientStatus::Running,
+        tasks: group.tasks.iter().map(task).collect(),
+        health: Some(Health { healthy: true, at, deployment: order.deployment }),
+        ..AllocReport::default()
+    })
+}
+
+fn answer(question: Question) -> Answer {
+    match question {
+        Question::Create { name, .. } => {
+            Answer::Created { external_id: format!("ext-{name}").into(), provided: Provided::default() }
+        }
+        Question::Validate(_) | Question::Delete { .. } => Answer::Done,
+        Question::ReadLog(query) => {
+            let start = match query.from {
+                LogStart::AfterStart(offset) | LogStart::At(LogPosition { offset, .. }) => offset as usize,
+                LogStart::BeforeEnd(count) => LOG.len().saturating_sub(count as usize),
+            };
+            // Small chunks, so that a reader has to ask again.
+            let end = (start + 5).min(LOG.len());
+            let next = LogPosition { file: 0, offset: end as u64 };
+            Answer::Log(LogChunk { file: "main.stdout.0".into(), data: LOG[start..end].into(), next, task_ended: true })
+        }
+    }
+}
