@@ -54,21 +54,22 @@ impl Keeper {
 fn keep(duties: &Receiver<(Duty, Arc<AtomicBool>)>) {
     let Ok(mut latest) = duties.recv() else { return };
     // An earlier guard may have frozen it.
-    let mut may_be_frozen = true;
+    let mut owes_thaw = true;
     loop {
         latest = duties.try_iter().last().unwrap_or(latest);
         let ((stance, disk), is_done) = &latest;
         let outcome = match stance {
-            Stance::Free | Stance::Flush if may_be_frozen => {
-                filesystem::thaw(&disk.dirs).map(|()| may_be_frozen = false)
-            }
+            Stance::Free | Stance::Flush if owes_thaw => filesystem::thaw(&disk.dirs).map(|()| owes_thaw = false),
             Stance::Free => Ok(()),
             Stance::Flush => filesystem::flush(&disk.dirs),
             Stance::Freeze => {
-                may_be_frozen = true;
+                owes_thaw = true;
                 seal(disk)
             }
-            Stance::Abandon => abandon(disk),
+            Stance::Abandon | Stance::Leave => {
+                owes_thaw = false;
+                if *stance == Stance::Abandon { abandon(disk) } else { Ok(()) }
+            }
         };
         is_done.fetch_or(outcome.is_ok(), Ordering::Relaxed);
         if let Err(error) = &outcome {
@@ -81,7 +82,7 @@ fn keep(duties: &Receiver<(Duty, Arc<AtomicBool>)>) {
             Ok(next) => latest = next,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
-                if may_be_frozen && let Err(error) = filesystem::thaw(&disk.dirs) {
+                if owes_thaw && let Err(error) = filesystem::thaw(&disk.dirs) {
                     tracing::warn!(%error, "the guard could not thaw a disk that it no longer guards");
                 }
                 return;

@@ -44,3 +44,8 @@ pub struct Receipt {
 pub fn socket_in(dir: &Path) -> PathBuf {
     dir.join("sock")
 }
+
+/// It exists from a guard's first orders until one exits with nothing left to guard.
+pub fn memory_in(dir: &Path) -> PathBuf {
+    dir.join("memory")
+}

@@ -15,7 +15,7 @@ use rustix::time::{
 };
 
 use crate::watch::{Memory, Watch};
-use crate::{Instruction, Receipt, socket_in};
+use crate::{Instruction, Receipt, memory_in, socket_in};
 
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -31,7 +31,7 @@ pub fn run(dir: &Path) -> io::Result<()> {
     let signals = block_signals();
     let _lock = DirLock::take(dir)?;
     harden();
-    let memory_file = dir.join("memory");
+    let memory_file = memory_in(dir);
     let memory = fs::read(&memory_file).ok().and_then(|bytes| serde_json::from_slice::<Memory>(&bytes).ok());
     let memory = memory.filter(|memory| boot().is_ok_and(|boot| boot == memory.instruction.boot));
     let timer = timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?;
@@ -110,9 +110,9 @@ impl Guard {
             if let Err(error) = stream.and_then(|stream| self.obey(&stream)) {
                 tracing::debug!(%error, "the guard lost its agent");
             }
-            let watch = self.lock();
-            if watch.memory.instruction.orders.disks.is_empty() && watch.memory.frozen.is_empty() {
-                std::process::exit(0);
+            if self.lock().is_idle() {
+                let removed = fs::remove_file(&*self.memory_file.lock().unwrap_or_else(PoisonError::into_inner));
+                std::process::exit(i32::from(removed.is_err()));
             }
         }
     }

@@ -47,6 +47,10 @@ impl Watch {
         self.memory.instruction = Instruction { orders, ..instruction };
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.memory.instruction.orders.disks.is_empty() && self.memory.frozen.is_empty()
+    }
+
     pub fn is_all_done(&self) -> bool {
         self.keepers.values().all(Keeper::is_done)
     }
@@ -55,7 +59,8 @@ impl Watch {
     pub fn enforce(&mut self, now: Uptime) -> Uptime {
         let Memory { instruction, frozen, abandoned } = &mut self.memory;
         let orders = &instruction.orders;
-        let is_held = self.is_exiting || !orders.has_lease(now);
+        // With no disk left to guard there is nothing that a thaw could harm.
+        let is_held = (self.is_exiting || !orders.has_lease(now)) && !orders.disks.is_empty();
         let tasks = || orders.disks.iter().flat_map(|disk| &disk.tasks);
         if is_held {
             for task in tasks().filter(|task| !task.is_freezing().unwrap_or(false)) {
@@ -73,7 +78,7 @@ impl Watch {
             if orders.stance(disk, now, self.is_exiting) == Stance::Abandon {
                 abandoned.insert(disk.attachment);
             }
-            let is_abandoned = abandoned.contains(&disk.attachment);
+            let is_abandoned = abandoned.contains(&disk.attachment) && !disk.is_doomed;
             let stance = if is_abandoned { Stance::Abandon } else { orders.stance(disk, now, self.is_exiting) };
             if !self.keepers.contains_key(&disk.attachment) {
                 let started =
@@ -84,7 +89,7 @@ impl Watch {
         }
 
         if !is_held {
-            let doomed = orders.disks.iter().filter(|disk| abandoned.contains(&disk.attachment));
+            let doomed = orders.disks.iter().filter(|disk| disk.is_doomed || abandoned.contains(&disk.attachment));
             let doomed: Vec<_> = doomed.flat_map(|disk| &disk.tasks).collect();
             frozen.retain(|task| doomed.contains(&task) || task.thaw().is_err());
         }
@@ -94,7 +99,7 @@ impl Watch {
             let error = reboot(RebootCommand::Restart).err();
             tracing::error!(?error, "a flush is late, and the guard could not reboot");
         }
-        let is_busy = !frozen.is_empty() || (is_held && !orders.disks.is_empty());
+        let is_busy = !frozen.is_empty() || is_held;
         let next = orders.next_change(now).unwrap_or(now + IDLE_INTERVAL);
         if is_busy { next.min(now + REFREEZE_INTERVAL) } else { next }
     }

@@ -52,6 +52,8 @@ pub struct GuardedDisk<T> {
     /// The disk's tasks, and its plugin while a call is in flight.
     pub tasks: Vec<T>,
     pub release_after_frozen: bool,
+    /// The agent is cutting it off. It must never thaw, even if that fails.
+    pub is_doomed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,8 @@ pub enum Stance {
     Freeze,
     /// Kill the tasks, shut the file system down and unmount it.
     Abandon,
+    /// Do nothing more, and never thaw.
+    Leave,
 }
 
 impl<T> GuardOrders<T> {
@@ -76,6 +80,7 @@ impl<T> GuardOrders<T> {
     /// A guard that `is_exiting` cannot act later. Without a lease the host may be going down, which would thaw all.
     pub fn stance(&self, disk: &GuardedDisk<T>, now: Uptime, is_exiting: bool) -> Stance {
         match self.lease {
+            _ if disk.is_doomed && !is_exiting => Stance::Leave,
             _ if is_exiting && self.has_lease(now) => Stance::Freeze,
             _ if is_exiting => Stance::Abandon,
             Some(lease) if now < lease.first_miss() => Stance::Free,
@@ -107,6 +112,7 @@ mod tests {
             dirs: Vec::new(),
             tasks: Vec::new(),
             release_after_frozen,
+            is_doomed: false,
         };
         let at = |seconds| Uptime(0) + Span::secs(seconds);
         let mut orders = GuardOrders::default();

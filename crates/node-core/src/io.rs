@@ -120,6 +120,7 @@ pub enum Effect {
         disk: DiskId,
         tasks: Vec<TaskKey>,
         dirs: Vec<String>,
+        is_guarded: bool,
     },
     ControllerCall {
         order: Box<CallOrder>,

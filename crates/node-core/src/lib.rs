@@ -133,7 +133,14 @@ impl NodeCore {
                     self.enforced = self.guard_orders.lease;
                 }
             }
-            Event::Task(task, news) => self.allocs.hear(now, &task, news),
+            Event::Task(task, news) => {
+                // A frozen task ends only if it is killed, which the guard may have done.
+                let was_frozen = !self.renewals.is_valid(now.up) && self.allocs.is_guarded(task.alloc, &self.disks);
+                if was_frozen && matches!(news, TaskNews::Exited { .. }) {
+                    self.allocs.excuse(&task);
+                }
+                self.allocs.hear(now, &task, news);
+            }
             Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, outcome)),
             Event::MountLost(disk) => self.disks.lose_mount(&disk),
             Event::CutOff(disk) => self.disks.finish_cut(&disk),
@@ -166,6 +173,11 @@ impl NodeCore {
         let plugins = self.allocs.plugins();
         self.calls.step(&mut turn, self.assignment.as_ref().map_or(&[], |assignment| &assignment.calls), &plugins);
         self.disks.step(&mut turn, &self.allocs, &plugins);
+        for effect in &turn.effects {
+            if let Effect::CutOff { tasks, .. } = effect {
+                tasks.iter().for_each(|task| self.allocs.excuse(task));
+            }
+        }
         let busy_plugins: BTreeSet<_> = self.calls.busy_plugins().chain(self.disks.busy_plugins()).cloned().collect();
         self.allocs.step(&mut turn, &self.disks, &busy_plugins);
         self.allocs.collect(&mut turn, self.settings.finished_kept);

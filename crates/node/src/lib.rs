@@ -1,0 +1,184 @@
+//! A node's agent: feeds events to `pannier_node_core`, and carries out its effects. It holds no policy.
+
+mod actor;
+mod config;
+mod csi;
+mod cut;
+mod facts;
+mod guard_link;
+mod journal;
+mod launch;
+mod link;
+mod logs;
+mod shell;
+mod tasks;
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pannier_drivers::{Drivers, mounts};
+use pannier_guard::Instruction;
+use pannier_host::{DirLock, new_id, now, uptime};
+use pannier_model::{NodeFacts, NodeId, RunId, Span};
+use pannier_node_core::{NodeCore, Records, Settings};
+use pannier_protocol::ToServer;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+
+use self::actor::Actor;
+pub use self::config::Config;
+use self::journal::Journal;
+use self::link::Link;
+use self::shell::{Shell, Status};
+
+const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(10);
+const PAUSE_PATIENCE: Duration = Duration::from_secs(3);
+/// The servers grant a minute, and this much of it is left once it has been delivered.
+const PAUSE_LEASE: Span = Span::secs(55);
+/// Beyond a drain's deadline: for tasks to stop, and their disks to be released.
+const RELEASE_PATIENCE: Span = Span::secs(60);
+
+pub struct Node {
+    shell: Arc<Shell>,
+    upstream: watch::Receiver<Option<SocketAddr>>,
+    failure: watch::Receiver<Option<String>>,
+    _lock: DirLock,
+}
+
+/// Opens the journal, and returns the node's ID with what it holds.
+fn recall(config: &Config) -> io::Result<(Journal, NodeId, Records)> {
+    let journal = Journal::open(&config.state_dir)?;
+    let id = match journal.get("node")? {
+        Some(id) => id,
+        None => {
+            let id = NodeId::from_bits(new_id());
+            journal.set("node", &id).map(|()| id)?
+        }
+    };
+    Ok((journal.clone(), id, journal.load()?))
+}
+
+impl Node {
+    /// Adopts what an earlier agent left running, without waiting for a server or a plugin.
+    pub async fn start(mut config: Config) -> io::Result<Self> {
+        let lock = DirLock::take(&config.state_dir)?;
+        let located =
+            |dir: &std::path::Path, error| io::Error::other(format!("cannot open {}: {error}", dir.display()));
+        // Tasks of any user pass through it, but none may list it.
+        let made = DirBuilder::new().recursive(true).mode(0o711).create(&config.alloc_dir);
+        config.alloc_dir =
+            made.and_then(|()| config.alloc_dir.canonicalize()).map_err(|error| located(&config.alloc_dir, error))?;
+        config.state_dir = config.state_dir.canonicalize()?;
+        let (journal, id, records) = recall(&config).map_err(|error| located(&config.state_dir, error))?;
+        let csi_dir = config.state_dir.join("csi");
+        if let Err(error) = fs::create_dir_all(&csi_dir).and_then(|()| mounts::make_shared(&csi_dir)) {
+            tracing::warn!(%error, "cannot share {} with plugins, so volumes may not mount", csi_dir.display());
+        }
+        config.drivers.state_dir = config.state_dir.join("tasks");
+        let drivers = Drivers::new(config.drivers.clone()).map_err(io::Error::other)?;
+
+        let boot = pannier_host::boot()?;
+        config.facts = NodeFacts { id, boot: boot.clone(), run: RunId::from_bits(new_id()), ..config.facts };
+        facts::measure(&mut config.facts, &config.alloc_dir);
+        let facts = watch::Sender::new(Arc::new(facts::with_drivers(&config.facts, &drivers).await));
+        let (home, reboots_when_late) = (drivers.helper_cgroup("guard"), config.reboots_when_flush_is_late);
+        let (max_kill_timeout, finished_kept) = (config.max_kill_timeout, config.finished_kept);
+        let settings = Settings { boot: boot.clone(), can_freeze: home.is_some(), max_kill_timeout, finished_kept };
+        let (guard, instructions) =
+            watch::channel(Instruction { boot, home, reboots_when_late, ..Instruction::default() });
+
+        let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (status, guard_follows, stopping) = Default::default();
+        let shell = Arc::new(Shell { config, drivers, facts, inputs, to_server, status, guard_follows, stopping });
+        let ((leader, upstream), (fail, failure)) = (watch::channel(None), watch::channel(None));
+        let link = Link::new(shell.clone(), journal.clone(), leader)?;
+        let (core, (stops, cgroups)) = (NodeCore::new(settings, records, now()), Default::default());
+        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups };
+        shell.spawn(async move { drop(fail.send(Some(actor.run(received).await.to_string()))) });
+        shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
+        shell.spawn(link.run(unsent));
+        shell.spawn(refresh_facts(shell.clone()));
+        Ok(Self { shell, upstream, failure, _lock: lock })
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.shell.config.facts.id
+    }
+
+    /// The leader's RPC address, as last known.
+    pub fn upstream(&self) -> watch::Receiver<Option<SocketAddr>> {
+        self.upstream.clone()
+    }
+
+    /// Returns if the node cannot go on, with the reason.
+    pub async fn failed(&self) -> String {
+        let reason = self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
+        reason.unwrap_or_else(|| "the node's main task ended".into())
+    }
+
+    /// Says `message` to the leader, and again on each new stream, until the node's status is as wanted.
+    async fn request(&self, message: ToServer, patience: Duration, is_met: impl Fn(&Status) -> bool) -> bool {
+        let (mut status, mut upstream) = (self.shell.status.subscribe(), self.upstream.clone());
+        let asking = async {
+            loop {
+                upstream.mark_unchanged();
+                self.shell.send(message.clone());
+                if upstream.changed().await.is_err() {
+                    std::future::pending::<()>().await;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = asking => false,
+            met = timeout(patience, status.wait_for(is_met)) => met.is_ok(),
+        }
+    }
+
+    /// Gets a long lease and sees the guard take it, so that the tasks run on while the agent is away.
+    pub async fn pause(&self) -> bool {
+        self.request(ToServer::Pausing, PAUSE_PATIENCE, |status| status.enforced_until > uptime() + PAUSE_LEASE).await
+    }
+
+    /// Has the node drained until the agent's next start, and waits until its disks are released.
+    pub async fn vacate(&self, deadline: Option<Span>, ignore_system_jobs: bool) -> bool {
+        let patience = deadline.map_or(Duration::MAX, |deadline| (deadline + RELEASE_PATIENCE).to_std());
+        let is_vacated = |status: &Status| {
+            if ignore_system_jobs { status.is_vacated_but_for_system_jobs } else { status.is_vacated }
+        };
+        // Without a lease no drain can be heard of, and the guard has the disks in hand.
+        let is_over = |status: &Status| is_vacated(status) || (status.seeks_leader && status.lease_until < uptime());
+        self.request(ToServer::Drain { deadline, ignore_system_jobs }, patience, is_over).await
+            && is_vacated(&self.shell.status.borrow())
+    }
+
+    /// Tasks and the guard run on.
+    pub fn stop(&self) {
+        self.shell.stopping.cancel();
+    }
+
+    /// Kills every task, and removes every mount and cgroup, for an agent that is not coming back.
+    pub async fn dismantle(&self) -> io::Result<()> {
+        self.stop();
+        let drivers = &self.shell.drivers;
+        for task in drivers.tasks().map_err(io::Error::other)? {
+            drivers.destroy(&task).await.map_err(io::Error::other)?;
+        }
+        guard_link::dismiss(&self.shell).await;
+        pannier_guard::filesystem::unmount(&[&self.shell.config.state_dir])?;
+        drivers.shut_down().await;
+        Ok(())
+    }
+}
+
+async fn refresh_facts(shell: Arc<Shell>) {
+    loop {
+        sleep(FINGERPRINT_INTERVAL).await;
+        let facts = Arc::new(facts::with_drivers(&shell.config.facts, &shell.drivers).await);
+        shell.facts.send_if_modified(|known| std::mem::replace(known, facts) != *known);
+    }
+}

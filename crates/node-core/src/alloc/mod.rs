@@ -152,6 +152,17 @@ impl Allocs {
         }
     }
 
+    /// The task's present run is about to end, or has ended, through no fault of its own.
+    pub fn excuse(&mut self, key: &TaskKey) {
+        if let Some(alloc) = self.allocs.get_mut(&key.alloc).filter(|alloc| alloc.life(&key.task) == Life::Launched) {
+            alloc.record.edit().tasks.entry(key.task.clone()).or_default().is_excused = true;
+        }
+    }
+
+    pub fn is_guarded(&self, alloc: AllocId, disks: &Disks) -> bool {
+        self.allocs.get(&alloc).is_some_and(|alloc| disks.is_guarded(&alloc.record.order))
+    }
+
     pub fn hear(&mut self, now: Now, key: &TaskKey, news: TaskNews) {
         if let Some(alloc) = self.allocs.get_mut(&key.alloc) {
             alloc.hear(now, &key.task, news);

@@ -147,7 +147,7 @@ impl Disks {
             if disk.record.doom.is_some() && disk.is_cut.is_none() {
                 disk.is_cut = Some(false);
                 let GuardedDisk { tasks, dirs, .. } = disk.to_guard(allocs);
-                turn.effects.push(Effect::CutOff { disk: id.clone(), tasks, dirs });
+                turn.effects.push(Effect::CutOff { disk: id.clone(), tasks, dirs, is_guarded: disk.is_guarded() });
             }
             disk.step(turn, allocs, plugins);
         }

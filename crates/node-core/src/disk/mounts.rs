@@ -84,6 +84,7 @@ impl Disk {
                 .collect(),
             tasks: tasks.chain(self.busy_plugin().cloned()).collect(),
             release_after_frozen: order.release_after_frozen,
+            is_doomed: self.record.doom.is_some(),
         }
     }
 

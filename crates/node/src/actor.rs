@@ -1,0 +1,180 @@
+//! The one owner of the core: hands it events, saves what it says, and only then starts its effects.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pannier_drivers::{Cgroup, mounts};
+use pannier_guard::Instruction;
+use pannier_host::now;
+use pannier_model::{CallError, CallErrorKind, PluginId};
+use pannier_node_core::*;
+use pannier_protocol::{Answer, Question, ToServer};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+
+use crate::journal::Journal;
+use crate::shell::{Input, Shell, Status, blocking, task_id};
+use crate::{csi, cut, logs, tasks};
+
+/// Makes a lost wake-up harmless, and notices soon that the machine was suspended.
+const IDLE_STEP: Duration = Duration::from_secs(2);
+const INPUTS_PER_STEP: usize = 1024;
+
+pub(crate) struct Actor {
+    pub shell: Arc<Shell>,
+    pub core: NodeCore,
+    pub journal: Journal,
+    pub guard: watch::Sender<Instruction>,
+    /// How to stop each task that was started or adopted.
+    pub stops: BTreeMap<TaskKey, watch::Sender<Option<Stop>>>,
+    pub cgroups: BTreeMap<TaskKey, Option<Cgroup>>,
+}
+
+impl Actor {
+    /// Returns only if the node cannot write down what it is about to do.
+    pub async fn run(mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> io::Error {
+        loop {
+            let began = now();
+            let Output { saves, effects, seeks_leader, wake_in } = self.core.step(began);
+            let journal = self.journal.clone();
+            if !saves.is_empty()
+                && let Err(error) = blocking(move || journal.save(&saves)).await
+            {
+                return error;
+            }
+            let status = Status {
+                lease_until: self.core.lease().map(|lease| lease.until()).unwrap_or_default(),
+                enforced_until: self.core.enforced_lease().map(|lease| lease.until()).unwrap_or_default(),
+                seeks_leader,
+                is_vacated: self.core.is_vacated(false),
+                is_vacated_but_for_system_jobs: self.core.is_vacated(true),
+            };
+            self.shell.status.send_if_modified(|known| std::mem::replace(known, status) != status);
+            if let Err(error) = effects.into_iter().try_for_each(|effect| self.perform(effect)) {
+                return error;
+            }
+
+            let idle = wake_in.map_or(IDLE_STEP, |wait| (began.up + wait - now().up).to_std().min(IDLE_STEP));
+            let mut received = Vec::new();
+            let _woken_by_timer = timeout(idle, inputs.recv_many(&mut received, INPUTS_PER_STEP)).await;
+            for input in received {
+                match input {
+                    Input::Event(event) => self.core.handle(now(), event),
+                    Input::Ask(id, question) => self.answer(id, *question),
+                }
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) -> io::Result<()> {
+        let (shell, latest_orders) = (self.shell.clone(), self.guard.borrow().orders.number);
+        let orders_if = |is_guarded: bool| is_guarded.then_some(latest_orders);
+        match effect {
+            Effect::Guard(orders) => self.order_guard(orders)?,
+            Effect::Renew { sent, terms } => shell.send(ToServer::Renew { sent, terms }),
+            Effect::Report(seen) => shell.send(ToServer::Observed(seen)),
+            Effect::Prepare(launch) => self.shell.spawn(tasks::prepare(shell, launch)),
+            Effect::Start(launch) => {
+                let (stop, orders) = (self.stop_channel(&launch.key), orders_if(launch.is_guarded));
+                self.shell.spawn(tasks::start(shell, launch, orders, stop));
+            }
+            Effect::Adopt { task, run, plugin } => {
+                let stop = self.stop_channel(&task);
+                self.shell.spawn(tasks::adopt(shell, task, run, plugin, stop));
+            }
+            Effect::Stop { task, how } => drop(self.stops.get(&task).map(|stop| stop.send_replace(Some(how)))),
+            Effect::Destroy { task, plugin } => {
+                self.stops.remove(&task);
+                self.cgroups.remove(&task);
+                self.shell.spawn(tasks::destroy(shell, task, plugin));
+            }
+            Effect::RemoveAllocDir(alloc) => self.shell.spawn(async move {
+                if let Err(error) = blocking(move || mounts::remove_tree(&shell.alloc_dir(alloc))).await {
+                    tracing::warn!(%alloc, %error, "cannot remove an allocation's directory");
+                }
+            }),
+            Effect::NodeCall(call) => self.shell.spawn(async move {
+                shell.guard_knows(call.is_guarded.then_some(latest_orders)).await;
+                let outcome = csi::node_call(&shell, &call).await;
+                shell.tell(Event::NodeCallEnded { disk: call.order.disk, outcome });
+            }),
+            Effect::CutOff { disk, tasks, dirs, is_guarded } => {
+                let (tasks, orders) = (self.cgroups_of(&tasks)?, orders_if(is_guarded));
+                self.shell.spawn(cut::cut_off(shell, disk, tasks, dirs, orders));
+            }
+            Effect::ControllerCall { order, plugin, may_be_read_only } => self.shell.spawn(async move {
+                let outcome = csi::controller_call(&shell, &plugin, &order, may_be_read_only).await;
+                shell.tell(Event::ControllerCallEnded { call: order.id, outcome });
+            }),
+        }
+        Ok(())
+    }
+
+    fn stop_channel(&mut self, task: &TaskKey) -> watch::Receiver<Option<Stop>> {
+        let (sender, receiver) = watch::channel(None);
+        self.stops.insert(task.clone(), sender);
+        receiver
+    }
+
+    /// A task that the guard could not be told of must not run, so a failure here stops the agent.
+    fn cgroups_of(&mut self, tasks: &[TaskKey]) -> io::Result<Vec<Cgroup>> {
+        let mut found = Vec::new();
+        for task in tasks {
+            if !self.cgroups.contains_key(task) {
+                self.cgroups.insert(task.clone(), self.shell.drivers.cgroup(&task_id(task)).map_err(io::Error::other)?);
+            }
+            found.extend(self.cgroups[task].clone());
+        }
+        Ok(found)
+    }
+
+    fn order_guard(&mut self, GuardOrders { number, lease, disks }: GuardOrders<TaskKey>) -> io::Result<()> {
+        let mut orders = GuardOrders { number, lease, disks: Vec::new() };
+        for GuardedDisk { attachment, dirs, tasks, release_after_frozen, is_doomed } in disks {
+            let dirs = dirs.iter().map(|dir| self.shell.csi_path(dir).to_string_lossy().into_owned()).collect();
+            orders.disks.push(GuardedDisk {
+                attachment,
+                dirs,
+                tasks: self.cgroups_of(&tasks)?,
+                release_after_frozen,
+                is_doomed,
+            });
+        }
+        self.guard.send_modify(|instruction| instruction.orders = orders);
+        Ok(())
+    }
+
+    fn answer(&self, id: u64, question: Question) {
+        let shell = self.shell.clone();
+        let controller = |plugin: &PluginId| {
+            self.core
+                .controller(plugin)
+                .ok_or_else(|| CallError::new(CallErrorKind::NotSent, "the controller is not healthy"))
+        };
+        match question {
+            Question::Create { name, volume, options } => {
+                let plugin = controller(&volume.disk.plugin);
+                self.reply(id, async move { csi::create(&shell, &plugin?, name, &volume, options).await });
+            }
+            Question::Validate(volume) => {
+                let plugin = controller(&volume.disk.plugin);
+                self.reply(id, async move { csi::validate(&shell, &plugin?, &volume).await });
+            }
+            Question::Delete { disk, secrets } => {
+                let plugin = controller(&disk.plugin);
+                self.reply(id, async move { csi::delete(&shell, &plugin?, &disk, &secrets).await });
+            }
+            Question::ReadLog(query) => {
+                let has_ended = self.core.has_task_ended(&TaskKey { alloc: query.alloc, task: query.task.clone() });
+                self.reply(id, async move { logs::read(&shell, query, has_ended).await.map(Answer::Log) });
+            }
+        }
+    }
+
+    fn reply(&self, id: u64, answer: impl Future<Output = Result<Answer, CallError>> + Send + 'static) {
+        let shell = self.shell.clone();
+        self.shell.spawn(async move { shell.send(ToServer::Answer { id, answer: answer.await }) });
+    }
+}

@@ -1,0 +1,82 @@
+//! Calls to the plugins on this node, and the translation between their types and the model's.
+
+mod controller;
+mod health;
+mod mounts;
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::time::Duration;
+
+use pannier_csi::{self as csi, Code, GrpcCode};
+use pannier_model::*;
+use pannier_node_core::PluginTask;
+
+pub(crate) use self::controller::{controller_call, create, delete, validate};
+pub(crate) use self::health::watch;
+pub(crate) use self::mounts::node_call;
+use crate::shell::Shell;
+
+pub(crate) const SOCKET_NAME: &str = "csi.sock";
+/// The staging path or target within its directory. Some plugins keep files beside it.
+pub(crate) const MOUNT_NAME: &str = "mount";
+/// A cloud may take five minutes.
+const LONG_CALL: Duration = Duration::from_secs(9 * 60);
+
+fn client(shell: &Shell, plugin: &PluginTask) -> csi::Client {
+    csi::Client::new(shell.csi_path(&plugin.socket_dir).join(SOCKET_NAME))
+}
+
+pub(crate) fn make_plugin_dirs(shell: &Shell, plugin: &PluginTask) -> io::Result<()> {
+    for dir in [&plugin.socket_dir, &plugin.mounts_dir()] {
+        DirBuilder::new().recursive(true).mode(0o700).create(shell.csi_path(dir))?;
+    }
+    // Not every plugin clears away the socket of its last run.
+    pannier_drivers::mounts::remove_tree(&shell.csi_path(&plugin.socket_dir).join(SOCKET_NAME))
+}
+
+/// Drivers disagree on codes, so only those that change what happens next are told apart.
+fn call_error(error: csi::CallError) -> CallError {
+    let kind = match error.code {
+        Code::NotSent => CallErrorKind::NotSent,
+        Code::NoAnswer | Code::Answered(GrpcCode::DeadlineExceeded | GrpcCode::Cancelled) => CallErrorKind::Unanswered,
+        Code::Answered(GrpcCode::Aborted | GrpcCode::Unavailable) => CallErrorKind::Busy,
+        Code::Answered(GrpcCode::NotFound) => CallErrorKind::NotFound,
+        Code::Answered(GrpcCode::Unimplemented) => CallErrorKind::Unimplemented,
+        Code::Answered(_) => CallErrorKind::Refused,
+    };
+    CallError::new(kind, bounded(error.to_string()))
+}
+
+/// A plugin's message goes into the replicated state.
+fn bounded(mut message: String) -> String {
+    const MESSAGE_BYTES_MAX: usize = 1024;
+    message.truncate(message.floor_char_boundary(MESSAGE_BYTES_MAX));
+    message
+}
+
+fn secrets(secrets: &Secrets) -> csi::Secrets {
+    csi::Secrets(secrets.0.clone())
+}
+
+fn capability(capability: Capability, options: &MountOptions) -> csi::Capability {
+    let access_mode = match capability.access {
+        // Every plugin knows this mode. How many share the disk on its node is Pannier's to enforce.
+        AccessMode::SingleNodeWriter | AccessMode::SingleNodeSingleWriter | AccessMode::SingleNodeMultiWriter => {
+            csi::AccessMode::SingleNodeWriter
+        }
+        AccessMode::SingleNodeReaderOnly => csi::AccessMode::SingleNodeReaderOnly,
+        AccessMode::MultiNodeReaderOnly => csi::AccessMode::MultiNodeReaderOnly,
+        AccessMode::MultiNodeSingleWriter => csi::AccessMode::MultiNodeSingleWriter,
+        AccessMode::MultiNodeMultiWriter => csi::AccessMode::MultiNodeMultiWriter,
+    };
+    let access_type = match capability.attachment {
+        AttachmentMode::BlockDevice => csi::AccessType::Block,
+        AttachmentMode::FileSystem => csi::AccessType::Mount {
+            fs_type: options.fs_type.clone(),
+            mount_flags: csi::MountFlags(options.mount_flags.clone()),
+        },
+    };
+    csi::Capability { access_mode, access_type }
+}

@@ -1,0 +1,165 @@
+//! Staging, publishing and their inverses. What the plugin says is checked against the kernel.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pannier_csi as csi;
+use pannier_drivers::mounts::{self, ExclusiveFs};
+use pannier_guard::filesystem;
+use pannier_model::{CallError, CallErrorKind, CallKind};
+use pannier_node_core::{Backing, Event, Mounted, NodeCall, PluginTask};
+use rustix::fs::OFlags;
+
+use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, secrets};
+use crate::shell::{Shell, blocking};
+
+/// After this the node unmounts by itself. A flush that is still running then keeps the device busy.
+const UNMOUNT_CALL: Duration = Duration::from_secs(30);
+
+fn refused(error: io::Error) -> CallError {
+    CallError::new(CallErrorKind::Refused, error.to_string())
+}
+
+pub(crate) async fn node_call(shell: &Shell, call: &NodeCall) -> Result<Mounted, CallError> {
+    let dir = Some(&call.dir).filter(|dir| !dir.is_empty()).map(|dir| shell.csi_path(dir));
+    match (call.kind, &call.plugin, dir) {
+        (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
+        (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
+    }
+}
+
+/// The staging path or target in a directory, as the plugin sees it.
+fn seen_by(shell: &Shell, plugin: &PluginTask, dir: &str) -> String {
+    let path = match dir.strip_prefix(&format!("{}/", plugin.mounts_dir())).filter(|_| !plugin.shares_root) {
+        Some(below) => Path::new(&plugin.config.stage_publish_base_dir).join(below),
+        None => shell.csi_path(dir),
+    };
+    path.join(MOUNT_NAME).to_string_lossy().into_owned()
+}
+
+async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf) -> Result<Mounted, CallError> {
+    let (order, is_stage) = (&call.order, call.kind == CallKind::Stage);
+    let staging = call.staging.as_ref().map(|(dir, _)| shell.csi_path(dir));
+    let must_be_staged =
+        staging.clone().filter(|_| !is_stage && call.staging.as_ref().is_some_and(|(_, mounts)| *mounts));
+    let made = dir.clone();
+    let is_staged = blocking(move || {
+        DirBuilder::new().recursive(true).mode(0o700).create(&made)?;
+        // Without a mount on it, it must not pass for a place to write.
+        if is_stage && !mounts::is_mount_point(&made.join(MOUNT_NAME))? {
+            DirBuilder::new().recursive(true).mode(0o500).create(made.join(MOUNT_NAME))?;
+        }
+        must_be_staged.map_or(Ok(true), |staging| Ok(!mounts::mounts_under(&staging)?.is_empty()))
+    });
+    if !is_staged.await.map_err(refused)? {
+        shell.tell(Event::MountLost(order.disk.clone()));
+        return Err(CallError::new(CallErrorKind::NotSent, "the staged mount is gone, so the disk is staged again"));
+    }
+
+    let (volume_id, path, secrets) =
+        (order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir), secrets(&order.secrets));
+    let capability = capability(order.usage.capability, &order.usage.mount_options);
+    let (publish_context, volume_context) =
+        (order.publish_context.clone().unwrap_or_default(), order.volume_context.clone());
+    let answer = if is_stage {
+        let request =
+            csi::NodeStage { volume_id, staging_path: path, capability, publish_context, volume_context, secrets };
+        client(shell, plugin).node_stage(&request, LONG_CALL).await
+    } else {
+        let (staging_path, readonly) =
+            (call.staging.as_ref().map(|(dir, _)| seen_by(shell, plugin, dir)), call.read_only);
+        let request = csi::NodePublish {
+            volume_id,
+            staging_path,
+            target_path: path,
+            capability,
+            readonly,
+            publish_context,
+            volume_context,
+            secrets,
+        };
+        client(shell, plugin).node_publish(&request, LONG_CALL).await
+    };
+    answer.map_err(call_error)?;
+
+    let found = blocking(move || {
+        let points = mounts::mounts_under(&dir)?;
+        if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
+            return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
+        }
+        let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
+        Ok(Mounted { is_mount: !points.is_empty(), backing: points.iter().find_map(|point| backing(point, &own_dirs)) })
+    });
+    found.await.map_err(refused)
+}
+
+async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result<(), CallError> {
+    if let Some(plugin) = &call.plugin {
+        let (client, volume_id, path) =
+            (client(shell, plugin), call.order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));
+        let answer = match call.kind {
+            CallKind::Unstage => {
+                client.node_unstage(&csi::NodeUnstage { volume_id, staging_path: path }, UNMOUNT_CALL).await
+            }
+            _ => client.node_unpublish(&csi::NodeUnpublish { volume_id, target_path: path }, UNMOUNT_CALL).await,
+        };
+        answer.map_err(call_error)?;
+    }
+    let (is_unstage, backing) = (call.kind == CallKind::Unstage, call.backing.clone());
+    // The plugin is still to clean up after its stage, for which it may need what it wrote there.
+    let keeps_files = is_unstage && call.plugin.is_none();
+    blocking(move || {
+        if let Some(dir) = &dir {
+            filesystem::unmount(&[dir])?;
+            // Removing a mount point also drops the copies of its mount that other namespaces took.
+            if keeps_files {
+                let _not_empty = fs::remove_dir(dir.join(MOUNT_NAME)).and_then(|()| fs::remove_dir(dir));
+            } else {
+                mounts::remove_tree(dir)?;
+            }
+            let _still_used = dir.parent().filter(|_| !is_unstage).map(fs::remove_dir);
+        }
+        match backing.filter(|backing| is_unstage && is_held(backing)) {
+            Some(_) => Err(io::Error::other(
+                "the file system is unmounted but still in use: by a flush, a lazy unmount or another mount",
+            )),
+            None => Ok(()),
+        }
+    })
+    .await
+    .map_err(refused)
+}
+
+fn in_sysfs((major, minor): (u32, u32)) -> PathBuf {
+    format!("/sys/dev/block/{major}:{minor}").into()
+}
+
+fn sequence(device: (u32, u32)) -> Option<String> {
+    // A partition has its disk's.
+    ["diskseq", "../diskseq"].into_iter().find_map(|name| fs::read_to_string(in_sysfs(device).join(name)).ok())
+}
+
+fn backing(point: &Path, own_dirs: &[PathBuf]) -> Option<Backing> {
+    ExclusiveFs::prove(point, own_dirs).ok()?;
+    let device = mounts::mount_at(point).ok()??.device;
+    Some(Backing { device, sequence: sequence(device)? })
+}
+
+/// A file system keeps an exclusive hold on its device until its last mount, seen or unseen, is gone.
+fn is_held(backing: &Backing) -> bool {
+    let (major, minor) = backing.device;
+    let is_same = || sequence(backing.device).as_ref() == Some(&backing.sequence);
+    let name =
+        fs::read_link(in_sysfs(backing.device)).ok().and_then(|link| Some(Path::new("/dev").join(link.file_name()?)));
+    let name =
+        name.filter(|name| fs::metadata(name).is_ok_and(|node| node.rdev() == rustix::fs::makedev(major, minor)));
+    let open = |name| {
+        OpenOptions::new().read(true).custom_flags((OFlags::EXCL | OFlags::NONBLOCK).bits().cast_signed()).open(name)
+    };
+    is_same()
+        && name.is_some_and(|name| open(name).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy))
+        && is_same()
+}

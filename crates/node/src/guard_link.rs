@@ -1,0 +1,133 @@
+//! Keeps a guard running while there is anything to guard, and passes it the orders.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pannier_csi::SocketPath;
+use pannier_guard::{Instruction, Receipt, memory_in, socket_in};
+use pannier_node_core::Event;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::shell::Shell;
+
+/// A guard that does not answer within this time is replaced.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The orders are repeated this often, to hear of what the guard has done by itself.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(3);
+
+pub(crate) async fn keep_guard(shell: Arc<Shell>, mut instructions: watch::Receiver<Instruction>) {
+    let dir = guard_dir(&shell);
+    if instructions.changed().await.is_err() {
+        return;
+    }
+    loop {
+        let orders = instructions.borrow_and_update().orders.clone();
+        if orders.disks.is_empty() && !memory_in(&dir).exists() {
+            announce(&shell, Receipt { number: orders.number, ..Receipt::default() });
+            if instructions.changed().await.is_err() {
+                return;
+            }
+            continue;
+        }
+        let error = match reach(&dir).await {
+            Ok(stream) => instruct(&shell, stream, &mut instructions).await,
+            Err(error) => error,
+        };
+        tracing::warn!(%error, "lost the guard, and will start another");
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// Has the guard thaw all and exit. Only for a node whose tasks are gone.
+pub(crate) async fn dismiss(shell: &Shell) {
+    let dir = guard_dir(shell);
+    let farewell = async {
+        let mut stream = UnixStream::connect(SocketPath::new(&socket_in(&dir))?.path()).await?;
+        stream.write_all(&[serde_json::to_vec(&Instruction::default())?, b"\n".to_vec()].concat()).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _none_runs = timeout(PATIENCE, farewell).await;
+    let gone = async {
+        while dir.exists() && pannier_host::DirLock::take(&dir).is_err() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let _still_busy = timeout(PATIENCE, gone).await;
+}
+
+fn guard_dir(shell: &Shell) -> PathBuf {
+    shell.config.state_dir.join("guard")
+}
+
+fn announce(shell: &Shell, Receipt { number, abandoned }: Receipt) {
+    shell.tell(Event::GuardFollows { number, abandoned });
+    shell.guard_follows.send_replace(number);
+}
+
+async fn reach(dir: &Path) -> io::Result<UnixStream> {
+    let connect = || async { UnixStream::connect(SocketPath::new(&socket_in(dir))?.path()).await };
+    if let Ok(stream) = connect().await {
+        return Ok(stream);
+    }
+    let mut command = std::process::Command::new("/proc/self/exe");
+    command
+        .arg0("pannier")
+        .arg(pannier_guard::COMMAND)
+        .arg(dir)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .current_dir("/");
+    let mut guard = tokio::process::Command::from(command).spawn()?;
+    let listening = async {
+        loop {
+            match (connect().await, guard.try_wait()?) {
+                (Ok(stream), _) => return Ok(stream),
+                (Err(_), Some(status)) => {
+                    sleep(Duration::from_millis(500)).await;
+                    return Err(io::Error::other(format!("the guard ended with {status}")));
+                }
+                (Err(_), None) => sleep(Duration::from_millis(2)).await,
+            }
+        }
+    };
+    let stream = timeout(PATIENCE, listening).await;
+    tokio::spawn(async move { guard.wait().await });
+    stream?
+}
+
+async fn instruct(shell: &Shell, stream: UnixStream, instructions: &mut watch::Receiver<Instruction>) -> io::Error {
+    let guard = stream.peer_cred().ok().and_then(|peer| Pid::from_raw(peer.pid()?));
+    let (read, mut write) = stream.into_split();
+    let mut lines = BufReader::new(read).lines();
+    let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the guard exited");
+    loop {
+        let instruction = instructions.borrow_and_update().clone();
+        let exchange = async {
+            write.write_all(&[serde_json::to_vec(&instruction)?, b"\n".to_vec()].concat()).await?;
+            Ok::<Receipt, io::Error>(serde_json::from_str(&lines.next_line().await?.ok_or_else(closed)?)?)
+        };
+        match timeout(PATIENCE, exchange).await {
+            Ok(Ok(receipt)) => announce(shell, receipt),
+            Ok(Err(error)) => return error,
+            Err(late) => {
+                // The socket is still open, so the ID is still the guard's.
+                let _already_gone = guard.map(|guard| kill_process(guard, Signal::KILL));
+                return late.into();
+            }
+        }
+        tokio::select! {
+            _ = lines.next_line() => return closed(),
+            Ok(()) = instructions.changed() => {}
+            () = sleep(REPEAT_INTERVAL) => {}
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The node's stream to the leader, and the search for one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pannier_model::ClusterId;
+use pannier_node_core::Event;
+use pannier_protocol::*;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::journal::Journal;
+use crate::shell::{Input, Shell, blocking};
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+/// An election is usually over within this time, so the servers are asked more often until then.
+const EAGER_SEARCH: Duration = Duration::from_secs(5);
+const EAGER_INTERVAL: Duration = Duration::from_millis(100);
+const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a new stream has before the core's opinion of it counts.
+const SETTLING: Duration = Duration::from_millis(500);
+
+struct Offer {
+    address: SocketAddr,
+    greeting: Greeting,
+    outbox: Outbox,
+    inbox: Inbox,
+}
+
+struct Stream {
+    inbox: Inbox,
+    outgoing: mpsc::UnboundedSender<ToServer>,
+    /// Apart from the reading, so that a stalled write holds up nothing.
+    _writer: AbortOnDropHandle<io::Result<()>>,
+}
+
+pub(crate) struct Link {
+    shell: Arc<Shell>,
+    journal: Journal,
+    upstream: watch::Sender<Option<SocketAddr>>,
+    cluster: Option<ClusterId>,
+    /// The servers that the cluster itself has named.
+    learnt: BTreeSet<SocketAddr>,
+    stream: Option<Stream>,
+    dials: JoinSet<(String, io::Result<Offer>)>,
+    dialling: BTreeSet<String>,
+    /// The last complaint about each server, so that none is logged twice in a row.
+    complaints: BTreeMap<String, String>,
+    searching_since: Option<Instant>,
+    next_dial: Instant,
+}
+
+impl Link {
+    pub fn new(shell: Arc<Shell>, journal: Journal, upstream: watch::Sender<Option<SocketAddr>>) -> io::Result<Self> {
+        let (cluster, learnt) = (journal.get("cluster")?, journal.get("servers")?.unwrap_or_default());
+        let (stream, dials, dialling, complaints, searching_since) = Default::default();
+        Ok(Self {
+            shell,
+            journal,
+            upstream,
+            cluster,
+            learnt,
+            stream,
+            dials,
+            dialling,
+            complaints,
+            searching_since,
+            next_dial: Instant::now(),
+        })
+    }
+
+    pub async fn run(mut self, mut to_server: mpsc::UnboundedReceiver<ToServer>) {
+        let (mut status, mut facts) = (self.shell.status.subscribe(), self.shell.facts.subscribe());
+        loop {
+            let is_searching = self.stream.is_none() || status.borrow_and_update().seeks_leader;
+            self.searching_since = is_searching.then(|| self.searching_since.unwrap_or_else(Instant::now));
+            let incoming = async {
+                match &mut self.stream {
+                    Some(stream) => stream.inbox.receive::<ToNode>().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                message = incoming => self.hear(message).await,
+                Some(message) = to_server.recv() => self.send(message),
+                Ok(()) = facts.changed() => self.send(ToServer::Facts(facts.borrow_and_update().clone())),
+                Ok(()) = status.changed() => {}
+                () = sleep_until(self.next_dial), if is_searching => self.dial_all(),
+                Some(Ok((name, offer))) = self.dials.join_next() => {
+                    self.dialling.remove(&name);
+                    let outcome = async { self.consider(offer?, is_searching).await }.await;
+                    outcome.unwrap_or_else(|error| self.complain(name, &error));
+                }
+            }
+        }
+    }
+
+    fn send(&self, message: ToServer) {
+        let _broken = self.stream.as_ref().map(|stream| stream.outgoing.send(message));
+    }
+
+    fn complain(&mut self, about: String, error: &dyn std::fmt::Display) {
+        if self.complaints.insert(about.clone(), error.to_string()) != Some(error.to_string()) {
+            tracing::warn!(server = about, %error, "cannot use a server");
+        }
+    }
+
+    fn dial_all(&mut self) {
+        let is_eager = self.searching_since.is_some_and(|since| since.elapsed() < EAGER_SEARCH);
+        self.next_dial = Instant::now() + if is_eager { EAGER_INTERVAL } else { SEARCH_INTERVAL };
+        let names = self.shell.config.servers.iter().cloned().chain(self.learnt.iter().map(SocketAddr::to_string));
+        for name in names.filter(|name| self.dialling.insert(name.clone())) {
+            self.dials.spawn(async move {
+                let offer = timeout(GREETING_TIMEOUT, greet(&name)).await.unwrap_or_else(|late| Err(late.into()));
+                (name, offer)
+            });
+        }
+    }
+
+    async fn consider(
+        &mut self,
+        Offer { address, greeting, mut outbox, inbox }: Offer,
+        is_searching: bool,
+    ) -> io::Result<()> {
+        let region = &self.shell.config.region;
+        if greeting.region != *region {
+            return Err(io::Error::other(format!(
+                "it is in region {:?}, and this node in {region:?}",
+                greeting.region
+            )));
+        }
+        let Some(cluster) = greeting.cluster else { return Ok(()) };
+        if let Some(own) = self.cluster.filter(|own| *own != cluster) {
+            let advice = "to move a node, stop its work and empty its data directory";
+            return Err(io::Error::other(format!(
+                "it is in another cluster ({cluster}) than this node ({own}); {advice}"
+            )));
+        }
+        if !greeting.is_leader {
+            self.learnt.extend(greeting.servers.into_iter().chain(greeting.leader));
+            return Ok(());
+        }
+        if !is_searching {
+            return Ok(());
+        }
+        if self.cluster.is_none() {
+            let journal = self.journal.clone();
+            blocking(move || journal.set("cluster", &cluster)).await?;
+            self.cluster = Some(cluster);
+        }
+        let hello = Hello { facts: self.shell.facts.borrow().clone(), cluster };
+        let (outgoing, mut queued) = mpsc::unbounded_channel::<ToServer>();
+        let writer = tokio::spawn(async move {
+            outbox.send(&hello).await?;
+            while let Some(message) = queued.recv().await {
+                outbox.send(&message).await?;
+            }
+            Ok(())
+        });
+        let stream = self.stream.insert(Stream { inbox, outgoing, _writer: AbortOnDropHandle::new(writer) });
+        stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
+        (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);
+        if self.upstream.send_replace(Some(address)) != Some(address) {
+            tracing::info!(leader = %address, "connected to the leader");
+        }
+        self.shell.tell(Event::Connected);
+        self.learn(greeting.servers).await;
+        Ok(())
+    }
+
+    async fn learn(&mut self, servers: Vec<SocketAddr>) {
+        self.learnt = servers.into_iter().collect();
+        let (journal, learnt) = (self.journal.clone(), self.learnt.clone());
+        let remember = move || {
+            if journal.get("servers")? == Some(learnt.clone()) { Ok(()) } else { journal.set("servers", &learnt) }
+        };
+        blocking(remember)
+            .await
+            .unwrap_or_else(|error| tracing::warn!(%error, "cannot write down the servers' addresses"));
+    }
+
+    async fn hear(&mut self, message: io::Result<ToNode>) {
+        match message {
+            Ok(ToNode::Assignment { assignment, jobs }) => self.shell.tell(Event::Assigned { assignment, jobs }),
+            Ok(ToNode::Renewed { sent, lease }) => self.shell.tell(Event::Renewed { sent, lease }),
+            Ok(ToNode::RenewNow) => self.shell.tell(Event::RenewNow),
+            Ok(ToNode::Servers(servers)) => self.learn(servers).await,
+            Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
+            Ok(ToNode::Refused(reason)) => self.complain("the leader".into(), &reason),
+            Err(error) => {
+                tracing::debug!(%error, "the stream to the leader ended");
+                self.stream = None;
+                self.shell.tell(Event::Disconnected);
+            }
+        }
+    }
+}
+
+/// A name with several addresses is reached at the first that answers, which then names the rest.
+async fn greet(name: &str) -> io::Result<Offer> {
+    let mut dials = JoinSet::new();
+    for address in resolve(name).await? {
+        dials.spawn(async move {
+            let (outbox, mut inbox) = channel(dial(address, Purpose::Node).await?);
+            Ok(Offer { address, greeting: inbox.receive().await?, outbox, inbox })
+        });
+    }
+    let mut offer = Err(io::Error::other("it has no address"));
+    while offer.is_err()
+        && let Some(next) = dials.join_next().await
+    {
+        offer = next?;
+    }
+    offer
+}

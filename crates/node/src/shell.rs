@@ -1,0 +1,87 @@
+//! What every effect has to work with.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pannier_drivers::{Drivers, TaskId};
+use pannier_host::uptime;
+use pannier_model::{AllocId, NodeFacts, Uptime};
+use pannier_node_core::{Event, TaskKey};
+use pannier_protocol::{Question, ToServer};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::Config;
+
+pub(crate) enum Input {
+    Event(Event),
+    Ask(u64, Box<Question>),
+}
+
+/// How the node stands, after each step.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Status {
+    pub lease_until: Uptime,
+    /// When the lease that the guard enforces ends.
+    pub enforced_until: Uptime,
+    pub seeks_leader: bool,
+    pub is_vacated: bool,
+    pub is_vacated_but_for_system_jobs: bool,
+}
+
+pub(crate) struct Shell {
+    pub config: Config,
+    pub drivers: Drivers,
+    pub facts: watch::Sender<Arc<NodeFacts>>,
+    pub inputs: mpsc::UnboundedSender<Input>,
+    /// What is sent while there is no stream is dropped. The core says it again on the next.
+    pub to_server: mpsc::UnboundedSender<ToServer>,
+    pub status: watch::Sender<Status>,
+    /// The number of the orders that the guard enforces.
+    pub guard_follows: watch::Sender<u64>,
+    pub stopping: CancellationToken,
+}
+
+impl Shell {
+    pub fn tell(&self, event: Event) {
+        let _stopped = self.inputs.send(Input::Event(event));
+    }
+
+    pub fn send(&self, message: ToServer) {
+        let _stopped = self.to_server.send(message);
+    }
+
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    pub fn has_lease(&self) -> bool {
+        uptime() < self.status.borrow().lease_until
+    }
+
+    /// Waits for the guard to follow these orders, if there are any to wait for.
+    pub async fn guard_knows(&self, orders: Option<u64>) {
+        let _sender_is_ours = self.guard_follows.subscribe().wait_for(|follows| Some(*follows) >= orders).await.is_ok();
+    }
+
+    /// Nomad's layout, which plugin jobs rely on.
+    pub fn csi_path(&self, relative: &str) -> PathBuf {
+        self.config.state_dir.join("csi").join(relative)
+    }
+
+    pub fn alloc_dir(&self, alloc: AllocId) -> PathBuf {
+        self.config.alloc_dir.join(alloc.to_string())
+    }
+}
+
+pub(crate) fn task_id(key: &TaskKey) -> TaskId {
+    TaskId::new(&key.alloc.to_string(), &key.task)
+}
+
+/// Runs what may wait for a disk.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
