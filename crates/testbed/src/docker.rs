@@ -1,0 +1,50 @@
+//! A host's own Docker daemon, so that its containers see its mounts and die with it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::{Host, TEST_ADDRESS, roles, until};
+
+/// Busybox, and the libraries that the programs in the shared directory need. `/bin/pannier` is the built binary.
+pub const IMAGE: &str = "testbed:1";
+
+pub(crate) fn start(host: &Host) {
+    let (dir, bin) = (&host.dir, host.root.join("shared/bin"));
+    let runtime = dir.join("runtime");
+    if !runtime.exists() {
+        let script = format!("#!/bin/sh\nexec {}/testbed {} runtime \"$@\"\n", bin.display(), roles::FLAG);
+        fs::write(&runtime, script)
+            .and_then(|()| fs::set_permissions(&runtime, Permissions::from_mode(0o755)))
+            .unwrap();
+    }
+    let config = json!({
+        "data-root": dir.join("docker"),
+        "storage-driver": "vfs",
+        "exec-opts": ["native.cgroupdriver=cgroupfs"],
+        "cgroup-parent": format!("/{}/docker", host.cgroup()),
+        "bridge": "none",
+        "iptables": false,
+        "ip-forward": false,
+        "insecure-registries": [format!("{TEST_ADDRESS}/32")],
+        "runtimes": {"bounded": {"path": runtime}},
+        "default-runtime": "bounded",
+        "log-level": "warn",
+    });
+    fs::write(dir.join("daemon.json"), config.to_string()).unwrap();
+    host.spawn(host.script("exec dockerd --config-file $PWD/daemon.json"), "docker.log");
+    until("Docker answers", || host.sh("docker version").result());
+    let import = format!(
+        "docker image inspect {IMAGE} && exit
+        mkdir -p image/bin image/tmp
+        cp /bin/busybox {bin}/pannier image/bin
+        for name in $(/bin/busybox --list); do [ -e image/bin/$name ] || ln -s busybox image/bin/$name; done
+        tools=$(command -v mkfs.ext4 || true)
+        cp --dereference --parents $tools $(ldd {bin}/* $tools | grep -o '\\s/[^ ]*' | sort -u) image
+        tar -C image -c . | docker import - {IMAGE}
+        rm -r image",
+        bin = bin.display()
+    );
+    host.sh(&import).success();
+}

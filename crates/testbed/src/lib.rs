@@ -1,0 +1,37 @@
+//! Runs real clusters for tests, and breaks them.
+//!
+//! [`scenario`] runs the calling test again inside namespaces that reach nothing else. There it gets a [`Cluster`] of
+//! [`Host`]s, and a [`Provider`] behind a real CSI plugin. Every scenario ends with an audit of the disks.
+
+mod audit;
+mod cgroups;
+mod cluster;
+mod docker;
+mod host;
+mod http;
+mod jobs;
+mod journal;
+mod loops;
+mod mounts;
+mod needs;
+mod plan;
+mod process;
+mod provider;
+mod roles;
+mod scenario;
+mod wait;
+
+pub use cluster::{Cluster, TEST_ADDRESS};
+pub use docker::IMAGE;
+pub use host::Host;
+pub use jobs::{Driver, PLUGIN, PluginJob, Volume, Writer};
+pub use journal::Entry;
+pub use loops::ScratchDisk;
+pub use needs::{nomad, postgres};
+pub use plan::{Cgroups, Plan, Storage};
+pub use process::{Outcome, Process};
+pub use provider::{Call, Fault, Provider, Rpc};
+pub use rustix::process::Signal;
+pub use scenario::scenario;
+pub use tonic::Code;
+pub use wait::{for_a_while, until, until_within};

@@ -1,0 +1,88 @@
+//! What a scenario's cluster is made of.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Storage {
+    /// A disk that one node has at a time. A detach cuts the node off.
+    Cloud,
+    /// A share that every node reaches, with no attach call.
+    Share,
+    /// A share whose attach and detach succeed, and change nothing.
+    Bookkeeping,
+    /// The built-in plugin, with ext4 images in a directory that all hosts see.
+    Local,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cgroups {
+    Native,
+    V1,
+    V2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// Named `s1`, `s2` and so on.
+    pub servers: usize,
+    /// Named `n1`, `n2` and so on.
+    pub nodes: usize,
+    pub storage: Storage,
+    /// Whether the storage's plugin runs on every node before the test begins.
+    pub runs_plugin: bool,
+    pub cgroups: Cgroups,
+    /// Whether each node has a Docker daemon, with [`crate::IMAGE`] in it.
+    pub docker: bool,
+    pub lease_seconds: u64,
+    /// More HCL for each agent's top level, `server` block and `client` block. `$ROOT` is the shared directory.
+    pub agent: &'static str,
+    pub server: &'static str,
+    pub client: &'static str,
+    /// Any of `postgres` and `nomad`.
+    pub needs: &'static [&'static str],
+}
+
+impl Plan {
+    /// One server and two nodes, with a short lease.
+    pub fn with(storage: Storage) -> Self {
+        Self {
+            servers: 1,
+            nodes: 2,
+            storage,
+            runs_plugin: true,
+            cgroups: Cgroups::Native,
+            docker: false,
+            lease_seconds: 3,
+            agent: "",
+            server: "",
+            client: "",
+            needs: &[],
+        }
+    }
+
+    /// For a test in which no lease should end, however busy the machine is.
+    pub fn patient(self) -> Self {
+        Self { lease_seconds: 30, ..self }
+    }
+
+    /// Long enough for a silent node to have been lost and fenced, if it was going to be.
+    pub fn failover_seconds(&self) -> u64 {
+        self.lease_seconds + 4
+    }
+
+    pub(crate) fn tools(&self) -> Vec<&'static str> {
+        let mut tools = vec!["root", "ip"];
+        tools.extend(match self.cgroups {
+            Cgroups::Native => None,
+            Cgroups::V1 => Some("cgroup v1"),
+            Cgroups::V2 => Some("cgroup v2"),
+        });
+        if self.storage == Storage::Local {
+            tools.extend(["loop", "mkfs.ext4", "e2fsck", "debugfs"]);
+        }
+        if self.docker {
+            tools.extend(["dockerd", "docker", "runc", "/bin/busybox"]);
+        }
+        [&tools, self.needs].concat()
+    }
+}

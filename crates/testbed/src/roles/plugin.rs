@@ -1,0 +1,203 @@
+//! A CSI plugin that does as the test's provider says. It mounts for real, and as carelessly as real plugins do.
+
+use std::path::Path;
+use std::{env, fs, io};
+
+use pannier_csi::SocketPath;
+use pannier_csi::proto::*;
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags, mount_bind, mount_remount, unmount};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
+use tonic::{Request, Response, Status};
+
+use crate::provider::{Ask, Verdict};
+use crate::{Rpc, Storage};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+struct Plugin {
+    provider: String,
+    storage: Storage,
+    host: String,
+}
+
+pub(super) fn run(provider: &str, storage: &str) -> io::Result<()> {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let plugin = Plugin { provider: provider.into(), storage: serde_json::from_value(storage.into())?, host };
+    let endpoint = env::var("CSI_ENDPOINT").map_err(io::Error::other)?;
+    let socket = Path::new(endpoint.trim_start_matches("unix://"));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        plugin.ask(Ask::new(Rpc::Start, "", &plugin.host), |_| Ok(())).await.map_err(io::Error::other)?;
+        let _absent = fs::remove_file(socket);
+        let listener = UnixListener::bind(SocketPath::new(socket)?.path())?;
+        tonic::transport::Server::builder()
+            .add_service(identity_server::IdentityServer::new(plugin.clone()))
+            .add_service(controller_server::ControllerServer::new(plugin.clone()))
+            .add_service(node_server::NodeServer::new(plugin))
+            .serve_with_incoming(UnixListenerStream::new(listener))
+            .await
+            .map_err(io::Error::other)
+    })
+}
+
+impl Plugin {
+    /// `work` is the node's part of the call. The provider sees the connection close if the caller hangs up.
+    async fn ask(&self, ask: Ask, work: impl FnOnce(&str) -> io::Result<()>) -> Result<String, Status> {
+        let mut stream = BufReader::new(UnixStream::connect(&self.provider).await?);
+        let verdict = match exchange(&mut stream, &Ask { via: self.host.clone(), ..ask }).await? {
+            Verdict::Work(source) => exchange(&mut stream, &work(&source).map_err(|error| error.to_string())).await?,
+            answer => answer,
+        };
+        match verdict {
+            Verdict::Work(value) | Verdict::Done(value) => Ok(value),
+            Verdict::Failed(code, message) => Err(Status::new(code.into(), message)),
+        }
+    }
+
+    async fn act(&self, ask: Ask, work: impl FnOnce(&str) -> io::Result<()>) -> Reply<Empty> {
+        self.ask(ask, work).await.map(|_| Response::new(Empty {}))
+    }
+}
+
+async fn exchange(stream: &mut BufReader<UnixStream>, message: &impl serde::Serialize) -> io::Result<Verdict> {
+    let mut line = serde_json::to_string(message)? + "\n";
+    stream.write_all(line.as_bytes()).await?;
+    line.clear();
+    stream.read_line(&mut line).await?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// The provider's name for a host differs from the node's name and ID, so that a mix-up shows.
+fn host_of(machine: &str) -> Result<&str, Status> {
+    machine.strip_prefix("machine-").ok_or_else(|| Status::not_found(format!("no machine {machine:?}")))
+}
+
+fn is_mount(path: &str) -> bool {
+    crate::mounts::of("self").iter().any(|mount| mount.point == path)
+}
+
+fn bind(source: &str, target: &str) -> io::Result<()> {
+    if is_mount(target) { Ok(()) } else { Ok(mount_bind(source, target)?) }
+}
+
+fn unbind(path: &str) -> io::Result<()> {
+    match unmount(path, UnmountFlags::empty()) {
+        Ok(()) | Err(Errno::INVAL | Errno::NOENT) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+#[tonic::async_trait]
+impl identity_server::Identity for Plugin {
+    async fn get_plugin_info(&self, _: Request<Empty>) -> Reply<GetPluginInfoResponse> {
+        // Pannier knows by the name which drivers really detach.
+        let name = if self.storage == Storage::Cloud { "csi.hetzner.cloud" } else { "share.testbed" };
+        Ok(Response::new(GetPluginInfoResponse { name: name.into(), vendor_version: "1".into() }))
+    }
+
+    async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService])))
+    }
+
+    async fn probe(&self, _: Request<Empty>) -> Reply<ProbeResponse> {
+        Ok(Response::new(ProbeResponse { ready: Some(Readiness { value: true }) }))
+    }
+}
+
+#[tonic::async_trait]
+impl controller_server::Controller for Plugin {
+    async fn controller_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        let attaches = (self.storage != Storage::Share).then_some(ControllerFeature::PublishUnpublishVolume);
+        Ok(Response::new(Capabilities::of(attaches.into_iter().chain([ControllerFeature::CreateDeleteVolume]))))
+    }
+
+    async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
+        let CreateVolumeRequest { name, secrets, .. } = request.into_inner();
+        let volume_id = format!("disk-{name}");
+        self.ask(Ask { secrets, ..Ask::new(Rpc::Create, &volume_id, "") }, |_| Ok(())).await?;
+        let volume = Volume { volume_id, capacity_bytes: 1 << 30, ..Volume::default() };
+        Ok(Response::new(CreateVolumeResponse { volume: Some(volume) }))
+    }
+
+    async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<Empty> {
+        let DeleteVolumeRequest { volume_id, secrets } = request.into_inner();
+        self.act(Ask { secrets, ..Ask::new(Rpc::Delete, &volume_id, "") }, |_| Ok(())).await
+    }
+
+    async fn controller_publish_volume(
+        &self,
+        request: Request<ControllerPublishVolumeRequest>,
+    ) -> Reply<ControllerPublishVolumeResponse> {
+        let ControllerPublishVolumeRequest { volume_id, node_id, secrets, .. } = request.into_inner();
+        let ask = Ask { secrets, ..Ask::new(Rpc::Attach, &volume_id, host_of(&node_id)?) };
+        let publish_context = [("device".into(), self.ask(ask, |_| Ok(())).await?)].into();
+        Ok(Response::new(ControllerPublishVolumeResponse { publish_context }))
+    }
+
+    async fn controller_unpublish_volume(&self, request: Request<ControllerUnpublishVolumeRequest>) -> Reply<Empty> {
+        let ControllerUnpublishVolumeRequest { volume_id, node_id, secrets } = request.into_inner();
+        self.act(Ask { secrets, ..Ask::new(Rpc::Detach, &volume_id, host_of(&node_id)?) }, |_| Ok(())).await
+    }
+
+    async fn validate_volume_capabilities(
+        &self,
+        request: Request<ValidateVolumeCapabilitiesRequest>,
+    ) -> Reply<ValidateVolumeCapabilitiesResponse> {
+        let ValidateVolumeCapabilitiesRequest { volume_context, volume_capabilities, parameters, .. } =
+            request.into_inner();
+        let confirmed = Some(Confirmed { volume_context, volume_capabilities, parameters });
+        Ok(Response::new(ValidateVolumeCapabilitiesResponse { confirmed, message: String::new() }))
+    }
+
+    async fn list_volumes(&self, _: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
+        Err(Status::unimplemented("this plugin does not list volumes"))
+    }
+}
+
+#[tonic::async_trait]
+impl node_server::Node for Plugin {
+    async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
+        Ok(Response::new(Capabilities::of([NodeFeature::StageUnstageVolume])))
+    }
+
+    async fn node_get_info(&self, _: Request<Empty>) -> Reply<NodeGetInfoResponse> {
+        Ok(Response::new(NodeGetInfoResponse { node_id: format!("machine-{}", self.host), ..Default::default() }))
+    }
+
+    async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<Empty> {
+        let NodeStageVolumeRequest { volume_id, staging_target_path: staging, mut publish_context, secrets, .. } =
+            request.into_inner();
+        let device = publish_context.remove("device").unwrap_or_default();
+        let ask = Ask { staging: staging.clone(), device, secrets, ..Ask::new(Rpc::Stage, &volume_id, &self.host) };
+        self.act(ask, |source| bind(source, &staging)).await
+    }
+
+    async fn node_unstage_volume(&self, request: Request<NodeUnstageVolumeRequest>) -> Reply<Empty> {
+        let NodeUnstageVolumeRequest { volume_id, staging_target_path: staging } = request.into_inner();
+        let ask = Ask { staging: staging.clone(), ..Ask::new(Rpc::Unstage, &volume_id, &self.host) };
+        self.act(ask, |_| unbind(&staging)).await
+    }
+
+    async fn node_publish_volume(&self, request: Request<NodePublishVolumeRequest>) -> Reply<Empty> {
+        let NodePublishVolumeRequest {
+            volume_id, staging_target_path: staging, target_path, readonly, secrets, ..
+        } = request.into_inner();
+        let ask = Ask { staging: staging.clone(), secrets, ..Ask::new(Rpc::Publish, &volume_id, &self.host) };
+        let flags = MountFlags::BIND | if readonly { MountFlags::RDONLY } else { MountFlags::empty() };
+        let work = |_: &str| {
+            fs::create_dir_all(&target_path)?;
+            bind(&staging, &target_path)?;
+            Ok(mount_remount(&target_path, flags, "")?)
+        };
+        self.act(ask, work).await
+    }
+
+    async fn node_unpublish_volume(&self, request: Request<NodeUnpublishVolumeRequest>) -> Reply<Empty> {
+        let NodeUnpublishVolumeRequest { volume_id, target_path } = request.into_inner();
+        let work = |_: &str| unbind(&target_path).inspect(|()| drop(fs::remove_dir(&target_path)));
+        self.act(Ask::new(Rpc::Unpublish, &volume_id, &self.host), work).await
+    }
+}

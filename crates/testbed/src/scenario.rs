@@ -1,0 +1,50 @@
+//! Runs a test again, apart from the machine.
+
+use std::io::{self, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::process::{Command, Stdio};
+use std::{env, thread};
+
+use crate::{Cluster, Plan, audit, needs, roles};
+
+/// How the names of a scenario's directory and cgroup begin.
+pub(crate) const PREFIX: &str = "pannier-test-";
+/// Set inside the namespaces, to the scenario's directory.
+pub(crate) const ROOT_VARIABLE: &str = "PANNIER_TESTBED_ROOT";
+
+/// Runs `test` on a cluster of the binary `pannier`, and then audits the disks. Call it once, from a `#[test]`.
+pub fn scenario(pannier: &str, plan: Plan, test: impl FnOnce(&Cluster)) {
+    match env::var_os(ROOT_VARIABLE) {
+        Some(root) => run_inside(&Cluster::new(root.into(), plan), test),
+        None if needs::has_all(&plan.tools()) => run_again(pannier).unwrap(),
+        None => {}
+    }
+}
+
+fn run_inside(cluster: &Cluster, test: impl FnOnce(&Cluster)) {
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        cluster.start();
+        test(cluster);
+        audit::run(cluster);
+    }));
+    if let Err(panic) = outcome {
+        audit::report(cluster);
+        resume_unwind(panic);
+    }
+}
+
+fn run_again(pannier: &str) -> io::Result<()> {
+    let name = thread::current().name().expect("the test's thread has its name").to_owned();
+    let (mut output, input) = io::pipe()?;
+    let mut command = Command::new(env::current_exe()?);
+    command.args([roles::FLAG, "keeper", pannier, &name]);
+    let mut keeper = command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn()?;
+    drop(command);
+    // The keeper cleans up as soon as this pipe closes, however this process ends.
+    let _lifeline = keeper.stdin.take();
+    let mut said = Vec::new();
+    output.read_to_end(&mut said)?;
+    let said = String::from_utf8_lossy(&said);
+    assert!(keeper.wait()?.success() && said.contains(" 1 passed"), "{said}");
+    Ok(())
+}
