@@ -1,0 +1,129 @@
+//! The agent's configuration, from its files and then its flags.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use pannier_jobspec::Source;
+use pannier_jobspec::agent::{AgentConfig, LogLevel};
+
+/// Runs a server, a node, or both.
+#[derive(clap::Parser)]
+#[command(name = "pannier agent", bin_name = "pannier agent")]
+pub struct Flags {
+    /// Be server and node on loopback, with the local plugin, and stop all tasks on exit
+    #[arg(long)]
+    dev: bool,
+    /// A configuration file, or a directory of .hcl and .json files; may be repeated
+    #[arg(long, value_name = "PATH")]
+    config: Vec<PathBuf>,
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS")]
+    bind: Option<String>,
+    /// The agent's name
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    #[arg(long)]
+    region: Option<String>,
+    /// The datacenter
+    #[arg(long)]
+    dc: Option<String>,
+    #[arg(long, value_parser = ["trace", "debug", "info", "warn", "error", "off"], ignore_case = true)]
+    log_level: Option<String>,
+    /// Be a server
+    #[arg(long)]
+    server: bool,
+    /// How many servers found the cluster
+    #[arg(long, value_name = "COUNT")]
+    bootstrap_expect: Option<u32>,
+    /// Another server to join; may be repeated
+    #[arg(long, alias = "join", value_name = "ADDRESS")]
+    retry_join: Vec<String>,
+    /// Be a node
+    #[arg(long)]
+    client: bool,
+    /// The node's servers, separated by commas
+    #[arg(long, value_delimiter = ',', value_name = "ADDRESSES")]
+    servers: Vec<String>,
+    #[arg(long, value_name = "CLASS")]
+    node_class: Option<String>,
+    #[arg(long, value_name = "POOL")]
+    node_pool: Option<String>,
+    /// Metadata for the node; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    meta: Vec<String>,
+    /// The interface whose address tasks use
+    #[arg(long, value_name = "NAME")]
+    network_interface: Option<String>,
+}
+
+fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| {
+        !file.is_dir() && !is_hidden(file) && file.extension().is_some_and(|kind| kind == "hcl" || kind == "json")
+    });
+    files.sort();
+    Ok(files)
+}
+
+impl Flags {
+    /// Prints the warnings.
+    pub fn load(self) -> anyhow::Result<AgentConfig> {
+        let mut sources = Vec::new();
+        for path in &self.config {
+            for file in files_in(path).with_context(|| format!("cannot list {}", path.display()))? {
+                let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+                sources.push(Source::from_bytes(file.display().to_string(), &bytes)?);
+            }
+        }
+        let parsed = if self.dev { AgentConfig::dev() } else { AgentConfig::default() }.load(&sources)?;
+        for warning in &parsed.warnings {
+            eprintln!("Warning: {}", warning.summary());
+        }
+        let mut config = parsed.value;
+        self.apply(&mut config)?;
+        config.validate()?;
+        Ok(config)
+    }
+
+    fn apply(self, config: &mut AgentConfig) -> anyhow::Result<()> {
+        fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
+            flag.into_iter().for_each(|value| *setting = value.into());
+        }
+        set(&mut config.data_dir, self.data_dir.map(std::path::absolute).transpose().context("bad -data-dir")?);
+        set(&mut config.bind_addr, self.bind);
+        set(&mut config.name, self.node);
+        set(&mut config.region, self.region);
+        set(&mut config.datacenter, self.dc);
+        let level = self.log_level.map(|level| match level.to_lowercase().as_str() {
+            "trace" => LogLevel::Trace,
+            "debug" => LogLevel::Debug,
+            "warn" => LogLevel::Warn,
+            "error" => LogLevel::Error,
+            "off" => LogLevel::Off,
+            _ => LogLevel::Info,
+        });
+        set(&mut config.log_level, level);
+        let (server, client) = (&mut config.server, &mut config.client);
+        server.enabled |= self.server;
+        set(&mut server.bootstrap_expect, self.bootstrap_expect);
+        client.server_join.retry_join.extend(self.retry_join.iter().filter(|_| !server.enabled).cloned());
+        server.server_join.retry_join.extend(self.retry_join);
+        client.enabled |= self.client;
+        client.servers.extend(self.servers);
+        set(&mut client.node_class, self.node_class);
+        set(&mut client.node_pool, self.node_pool);
+        set(&mut client.network_interface, self.network_interface);
+        for pair in self.meta {
+            let Some((key, value)) = pair.split_once('=') else { bail!("-meta takes KEY=VALUE, not {pair:?}") };
+            client.meta.insert(key.to_owned(), value.to_owned());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! `pannier agent`: a server, a node and the API in one process.
+
+mod addresses;
+mod flags;
+mod parts;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use pannier_api::AgentInfo;
+use pannier_host::DirLock;
+use pannier_jobspec::agent::{AgentConfig, LogLevel};
+use pannier_model::Span;
+use pannier_node::Node;
+use pannier_server::Server;
+use pannier_state::Command;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::level_filters::LevelFilter;
+
+pub use self::flags::Flags;
+use crate::signals::{Signals, Told};
+use crate::{local_plugin, logging};
+
+const ELECTION_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Agent {
+    config: AgentConfig,
+    pub server: Option<Server>,
+    node: Option<Node>,
+    pub info: AgentInfo,
+    _api: JoinSet<()>,
+}
+
+pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    let mut config = flags.load()?;
+    logging::to_stderr(level(config.log_level));
+    let mut signals = Signals::catch()?;
+    let scratch = (config.dev_mode && config.data_dir.is_none()).then(scratch_dir).transpose()?;
+    config.data_dir = config.data_dir.or(scratch.clone());
+
+    let outcome = async {
+        let agent = Agent::start(config).await?;
+        let told = tokio::select! {
+            told = told_to_stop(&mut signals) => told,
+            failure = agent.serve() => {
+                if agent.config.dev_mode {
+                    agent.dismantle().await?;
+                }
+                return Err(failure);
+            }
+        };
+        tracing::info!("stopping; another signal ends the agent at once");
+        tokio::select! {
+            stopped = agent.stop(told) => stopped,
+            _ = told_to_stop(&mut signals) => bail!("told again to stop"),
+        }
+    };
+    let outcome = outcome.await;
+    // It refuses a tree with a mount in it.
+    let removed = scratch.map_or(Ok(()), |dir| {
+        pannier_drivers::mounts::remove_tree(&dir).with_context(|| format!("cannot remove {}", dir.display()))
+    });
+    outcome.and(removed).map(|()| ExitCode::SUCCESS)
+}
+
+/// A directory that tasks of any user can pass through. It is not removed when dropped, since it will hold mounts.
+pub fn scratch_dir() -> anyhow::Result<std::path::PathBuf> {
+    use std::os::unix::fs::PermissionsExt;
+    let dir = tempfile::Builder::new().prefix("pannier").permissions(PermissionsExt::from_mode(0o711)).tempdir();
+    Ok(dir.context("cannot make a temporary directory")?.keep())
+}
+
+async fn told_to_stop(signals: &mut Signals) -> Told {
+    loop {
+        match signals.next().await {
+            Told::HangUp => {
+                tracing::warn!("the configuration is not reloaded on SIGHUP; restart the agent, which tasks outlive")
+            }
+            told => return told,
+        }
+    }
+}
+
+fn level(level: LogLevel) -> LevelFilter {
+    match level {
+        LogLevel::Trace => LevelFilter::TRACE,
+        LogLevel::Debug => LevelFilter::DEBUG,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Off => LevelFilter::OFF,
+    }
+}
+
+/// Whether the tasks are about to end with the agent: systemd is shutting down, or the agent is a container's init.
+async fn is_machine_stopping() -> bool {
+    if std::process::id() == 1 {
+        return true;
+    }
+    let mut ask = tokio::process::Command::new("systemctl");
+    let asked =
+        timeout(Duration::from_secs(2), async { ask.arg("is-system-running").kill_on_drop(true).output().await });
+    Path::new("/run/systemd/system").exists()
+        && matches!(asked.await, Ok(Ok(answer)) if answer.stdout.starts_with(b"stopping"))
+}
+
+impl Agent {
+    pub async fn start(config: AgentConfig) -> anyhow::Result<Self> {
+        // All that can be wrong with the set-up shows before anything is changed.
+        let mut http = parts::http_endpoint(&config)?;
+        let server_config = config.server.enabled.then(|| parts::server(&config, http.advertise)).transpose()?;
+        let own_server = server_config.as_ref().map(|server| server.advertise.rpc);
+        config.client.enabled.then(|| parts::node(&config, http.advertise, own_server)).transpose()?;
+        for dir in [parts::server_dir(&config), parts::state_dir(&config)].iter().filter(|dir| dir.exists()) {
+            DirLock::take(dir)?;
+        }
+        let listener =
+            TcpListener::bind(http.listen).await.with_context(|| format!("cannot listen on {}", http.listen))?;
+        if http.advertise.port() == 0 {
+            http.advertise.set_port(listener.local_addr()?.port());
+        }
+
+        let (mut server, mut node) = (None, None);
+        if config.server.enabled {
+            let files = getrlimit(Resource::Nofile);
+            setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+            server = Some(Server::start(parts::server(&config, http.advertise)?).await?);
+        }
+        if config.client.enabled {
+            let own_server = server.as_ref().map(|server| server.config().advertise.rpc);
+            node = Some(Node::start(parts::node(&config, http.advertise, own_server)?).await?);
+        }
+        let info = AgentInfo {
+            name: parts::name(&config),
+            region: config.region.clone(),
+            datacenter: config.datacenter.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            http: http.advertise,
+            node: node.as_ref().map(Node::id),
+        };
+        let upstream = node.as_ref().map_or_else(|| watch::channel(None).1, Node::upstream);
+        let mut api = JoinSet::new();
+        api.spawn(pannier_api::serve(
+            listener,
+            pannier_api::Agent { info: info.clone(), server: server.clone(), upstream },
+        ));
+        tracing::info!(
+            name = info.name,
+            server = server.is_some(),
+            client = node.is_some(),
+            "Pannier {} is serving http://{}",
+            info.version,
+            info.http
+        );
+        Ok(Self { config, server, node, info, _api: api })
+    }
+
+    /// Returns only if the agent cannot go on.
+    async fn serve(&self) -> anyhow::Error {
+        if let (true, Some(dir)) = (self.config.dev_mode, &self.config.data_dir)
+            && let Err(error) = async { self.submit(local_plugin::registration(&dir.join("volumes"))?).await }.await
+        {
+            return error.context("cannot start the local plugin");
+        }
+        let (server, node) = (self.server.as_ref().map(Server::failed), self.node.as_ref().map(Node::failed));
+        tokio::select! {
+            Some(reason) = async { Some(server?.await) } => anyhow::anyhow!("the server cannot go on: {reason}"),
+            Some(reason) = async { Some(node?.await) } => anyhow::anyhow!("the node cannot go on: {reason}"),
+        }
+    }
+
+    /// Waits for this agent's own server to lead.
+    async fn submit(&self, command: Command) -> anyhow::Result<()> {
+        let server = self.server.as_ref().context("the agent has no server")?;
+        let elected = async {
+            while !server.is_leader() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(ELECTION_PATIENCE, elected).await.context("the server did not become the leader")?;
+        Ok(server.submit(command).await.map(drop)?)
+    }
+
+    async fn stop(&self, told: Told) -> anyhow::Result<()> {
+        if self.config.dev_mode {
+            return self.dismantle().await;
+        }
+        let leaves =
+            if told == Told::Interrupt { self.config.leave_on_interrupt } else { self.config.leave_on_terminate };
+        if let Some(node) = &self.node {
+            let drain = self.config.client.drain_on_shutdown.filter(|_| leaves);
+            let is_clean = match drain {
+                _ if is_machine_stopping().await => node.vacate(Some(Span::ZERO), false).await,
+                Some(drain) => {
+                    let deadline = if drain.force {
+                        Some(Span::ZERO)
+                    } else {
+                        Some(drain.deadline).filter(|deadline| *deadline != Span::ZERO)
+                    };
+                    node.vacate(deadline, drain.ignore_system_jobs).await
+                        && (!drain.ignore_system_jobs || node.pause().await)
+                }
+                None => node.pause().await,
+            };
+            if !is_clean {
+                tracing::warn!(
+                    "the servers did not confirm the stop, so this node will be taken for lost when its lease ends"
+                );
+            }
+            node.stop();
+        }
+        if let Some(server) = &self.server {
+            if leaves && let Err(error) = server.leave().await {
+                tracing::warn!(%error, "could not leave the cluster");
+            }
+            server.stop().await;
+        }
+        Ok(())
+    }
+
+    /// Stops every task, and leaves nothing mounted or running.
+    pub async fn dismantle(&self) -> anyhow::Result<()> {
+        if let Some(node) = &self.node {
+            node.vacate(Some(Span::ZERO), false).await;
+            node.dismantle().await.context("cannot clean up the node")?;
+        }
+        if let Some(server) = &self.server {
+            server.stop().await;
+        }
+        Ok(())
+    }
+}

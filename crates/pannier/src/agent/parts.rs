@@ -1,0 +1,159 @@
+//! From the agent's configuration to its server's and its node's.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use pannier_jobspec::agent::{AgentConfig, SelfFence};
+use pannier_model::{Capacity, HostVolume, NodeFacts};
+use pannier_server::{Compaction, Member, Retention, Settings};
+
+use super::addresses::{Endpoint, interface_address};
+
+pub fn name(config: &AgentConfig) -> String {
+    config.name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+}
+
+pub fn http_endpoint(config: &AgentConfig) -> anyhow::Result<Endpoint> {
+    endpoint(config, &config.addresses.http, &config.advertise.http, config.ports.http)
+}
+
+fn endpoint(
+    config: &AgentConfig,
+    listen: &Option<String>,
+    advertise: &Option<String>,
+    port: u16,
+) -> anyhow::Result<Endpoint> {
+    Endpoint::new(listen.as_ref().unwrap_or(&config.bind_addr), advertise.as_deref(), port)
+}
+
+fn dir(config: &AgentConfig, own: &Option<PathBuf>, name: &str) -> PathBuf {
+    own.clone().unwrap_or_else(|| config.data_dir.as_deref().unwrap_or(Path::new("")).join(name))
+}
+
+pub fn server_dir(config: &AgentConfig) -> PathBuf {
+    dir(config, &config.server.data_dir, "server")
+}
+
+pub fn state_dir(config: &AgentConfig) -> PathBuf {
+    dir(config, &config.client.state_dir, "client")
+}
+
+pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_server::Config> {
+    let (server, join) = (&config.server, &config.server.server_join);
+    let rpc = endpoint(config, &config.addresses.rpc, &config.advertise.rpc, config.ports.rpc)?;
+    let serf = endpoint(config, &config.addresses.serf, &config.advertise.serf, config.ports.serf)?;
+    let mut listen = vec![rpc.listen, serf.listen];
+    listen.dedup();
+    let retention = Retention {
+        jobs: server.job_gc_threshold,
+        evals: server.eval_gc_threshold,
+        batch_evals: server.batch_eval_gc_threshold,
+        deployments: server.deployment_gc_threshold,
+        nodes: server.node_gc_threshold,
+        plugins: server.csi_plugin_gc_threshold,
+    };
+    Ok(pannier_server::Config {
+        dir: server_dir(config),
+        region: config.region.clone(),
+        advertise: Member {
+            name: name(config),
+            datacenter: config.datacenter.clone(),
+            rpc: rpc.advertise,
+            serf: serf.advertise,
+            http,
+        },
+        listen,
+        bootstrap_expect: server.bootstrap_expect,
+        join: plain_addresses(join.retry_join.iter().chain(&join.start_join))?,
+        join_patience: (join.retry_max > 0).then(|| join.retry_interval.times(join.retry_max.into())),
+        node_lease: server.lease(),
+        fence_command: server.fence_command.clone(),
+        leader: Settings { retention, collect_interval: server.job_gc_interval },
+        compaction: Compaction {
+            entries_between_snapshots: server.raft_snapshot_threshold,
+            entries_kept: server.raft_trailing_logs,
+        },
+    })
+}
+
+fn plain_addresses<'a>(written: impl Iterator<Item = &'a String>) -> anyhow::Result<Vec<String>> {
+    let addresses: Vec<_> = written.cloned().collect();
+    // The rest of such a line may hold credentials, so it is not quoted.
+    if addresses.iter().any(|address| address.contains("provider=")) {
+        bail!("cloud auto-join (`provider=…`) is not supported; list the servers' addresses or names");
+    }
+    Ok(addresses)
+}
+
+pub fn node(
+    config: &AgentConfig,
+    http: SocketAddr,
+    own_server: Option<SocketAddr>,
+) -> anyhow::Result<pannier_node::Config> {
+    let client = &config.client;
+    let mut servers = plain_addresses(
+        client.servers.iter().chain(&client.server_join.retry_join).chain(&client.server_join.start_join),
+    )?;
+    servers.extend(own_server.map(|address| address.to_string()));
+    if servers.is_empty() {
+        bail!("the client has no servers; set `servers` or `server_join` in its block");
+    }
+    if let Some((name, volume)) = client.host_volumes.iter().find(|(_, volume)| !volume.path.exists()) {
+        bail!("host_volume {name:?}: {} does not exist", volume.path.display());
+    }
+    let host_volume = |path: &Path, read_only| HostVolume { path: path.to_string_lossy().into_owned(), read_only };
+    let (reserved, measured) = (&client.reserved, 0);
+    let facts = NodeFacts {
+        name: name(config),
+        datacenter: config.datacenter.clone(),
+        class: client.node_class.clone(),
+        pool: client.node_pool.clone(),
+        address: interface_address(client.network_interface.as_deref())?.to_string(),
+        http_address: http.to_string(),
+        meta: client.meta.clone(),
+        host_volumes: client
+            .host_volumes
+            .iter()
+            .map(|(name, each)| (name.clone(), host_volume(&each.path, each.read_only)))
+            .collect(),
+        total: Capacity {
+            cpu_mhz: client.cpu_total_compute.unwrap_or(measured),
+            memory_mb: client.memory_total_mb.unwrap_or(measured),
+            disk_mb: client.disk_free_mb.or(client.disk_total_mb).unwrap_or(measured),
+        },
+        reserved: Capacity { cpu_mhz: reserved.cpu, memory_mb: reserved.memory, disk_mb: reserved.disk },
+        reserved_ports: reserved.reserved_ports.iter().cloned().flatten().collect(),
+        dynamic_ports: (client.min_dynamic_port, client.max_dynamic_port),
+        ..NodeFacts::default()
+    };
+    Ok(pannier_node::Config {
+        state_dir: state_dir(config),
+        alloc_dir: dir(config, &client.alloc_dir, "alloc"),
+        region: config.region.clone(),
+        servers,
+        facts,
+        drivers: drivers(config),
+        max_kill_timeout: client.max_kill_timeout,
+        finished_kept: client.gc_max_allocs as usize,
+        reboots_when_flush_is_late: client.self_fence == Some(SelfFence::Reboot),
+    })
+}
+
+fn drivers(config: &AgentConfig) -> pannier_drivers::Config {
+    let (client, plugins) = (&config.client, &config.plugins);
+    let mut drivers = pannier_drivers::Config::new(PathBuf::new());
+    drivers.cgroup_parent = client.cgroup_parent.clone().unwrap_or(drivers.cgroup_parent);
+    drivers.chroot_env = client.chroot_env.iter().map(|(host, task)| (host.into(), task.into())).collect();
+    drivers.exec_allow_caps.clone_from(&plugins.exec.allow_caps);
+    drivers.raw_exec_enabled = plugins.raw_exec.enabled;
+    let names = pannier_drivers::Driver::ALL.into_iter().map(|driver| driver.to_string());
+    drivers.denylist = names.filter(|name| !client.allows_driver(name)).collect();
+    drivers.docker = pannier_drivers::DockerConfig {
+        endpoint: plugins.docker.endpoint.clone().unwrap_or(drivers.docker.endpoint),
+        allow_privileged: plugins.docker.allow_privileged,
+        volumes_enabled: plugins.docker.volumes_enabled,
+        allow_caps: plugins.docker.allow_caps.clone(),
+    };
+    drivers
+}
