@@ -61,7 +61,7 @@ fn stop_jobs(cluster: &Cluster) {
         let path = format!("volume/csi/{id}?namespace={namespace}");
         cluster.await_route(&path, "the volume is free", |volume| {
             // An attach that may still land is remembered for minutes, and blocks nobody.
-            volume["Attachments"].as_array().unwrap().iter().all(|each| each["State"] == "remembered")
+            volume["Attachments"].as_array().unwrap().iter().all(|each| each["State"] == "detached")
         });
     }
 }

@@ -41,7 +41,8 @@ impl Host {
         Self { name: name.into(), address, dir, root: root.into(), plan, provider, life: Mutex::default() }
     }
 
-    pub(crate) fn cgroup(&self) -> String {
+    /// Its `cgroup_parent`.
+    pub fn cgroup(&self) -> String {
         format!("{}/{}", self.root.file_name().unwrap().display(), self.name)
     }
 

@@ -1,0 +1,58 @@
+//! Real clusters, broken in the ways that `docs/testing.md` lists. Each test also ends with the testbed's audit.
+
+mod agents;
+mod calls;
+mod claims;
+mod docker;
+mod drain;
+mod fencing;
+mod guard;
+mod lost_nodes;
+mod mounts;
+mod nomad;
+mod plugins;
+mod postgres;
+mod servers;
+
+use pannier_testbed::{Cluster, Plan};
+
+fn scenario(plan: Plan, test: impl FnOnce(&Cluster)) {
+    pannier_testbed::scenario(env!("CARGO_BIN_EXE_pannier"), plan, test);
+}
+
+/// The other one of two nodes.
+fn other(node: &str) -> &'static str {
+    if node == "n1" { "n2" } else { "n1" }
+}
+
+/// A job without volumes whose task sleeps.
+fn idle_job(name: &str, job_type: &str, group: &str) -> String {
+    format!(
+        r#"job "{name}" {{
+          datacenters = ["dc1"]
+          type = "{job_type}"
+          group "main" {{
+            {group}
+            task "sleep" {{
+              driver = "raw_exec"
+              config {{
+                command = "/bin/sleep"
+                args = ["600"]
+              }}
+            }}
+          }}
+        }}"#
+    )
+}
+
+/// The nodes of the job's running allocations, sorted.
+fn running_on(cluster: &Cluster, job: &str) -> Vec<String> {
+    let running = cluster.allocs(job).into_iter().filter(|alloc| alloc["ClientStatus"] == "running");
+    let mut nodes: Vec<_> = running.map(|alloc| alloc["NodeName"].as_str().unwrap().to_owned()).collect();
+    nodes.sort();
+    nodes
+}
+
+fn says(text: &serde_json::Value, words: &str) -> bool {
+    text.as_str().is_some_and(|text| text.contains(words))
+}
