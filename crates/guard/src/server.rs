@@ -29,7 +29,7 @@ struct Guard {
 /// Runs until it has nothing to guard and no agent, or is told to exit. Call it before any thread is started.
 pub fn run(dir: &Path) -> io::Result<()> {
     let signals = block_signals();
-    let _lock = DirLock::take(dir)?;
+    let _lock = DirLock::take(dir)?.sign();
     harden();
     let memory_file = memory_in(dir);
     let memory = fs::read(&memory_file).ok().and_then(|bytes| serde_json::from_slice::<Memory>(&bytes).ok());
@@ -128,7 +128,10 @@ impl Guard {
                 let mut watch = self.lock();
                 watch.follow(instruction);
                 self.enforce(&mut watch)?;
-                Receipt { number: watch.memory.instruction.orders.number, abandoned: watch.memory.abandoned.clone() }
+                Receipt {
+                    number: watch.memory.instruction.orders.number,
+                    abandoned: watch.memory.custody.abandoned.clone(),
+                }
             };
             // If this fails, a restarted guard would not know the orders, so they get no receipt.
             self.remember().inspect_err(|error| tracing::error!(%error, "the guard cannot write its memory"))?;

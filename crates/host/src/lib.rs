@@ -1,9 +1,10 @@
 //! What the deciding crates are handed from the machine: the time, chance, and files that survive a power cut.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use pannier_model::{Dice, Now, Span, Timestamp, Uptime};
 use rustix::rand::{GetRandomFlags, getrandom};
@@ -57,16 +58,30 @@ pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.sync_all()?;
     fs::rename(&draft, path)?;
-    path.parent().map_or(Ok(()), sync_dir)
+    path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
 }
 
-pub fn sync_dir(dir: &Path) -> io::Result<()> {
-    File::open(dir)?.sync_all()
+/// Repeats a write until the disk has room for it. `make_room` returns whether it freed any.
+pub fn despite_full_disk(mut write: impl FnMut() -> io::Result<()>, make_room: impl Fn() -> bool) -> io::Result<()> {
+    let mut has_complained = false;
+    loop {
+        match write() {
+            Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                if !std::mem::replace(&mut has_complained, true) {
+                    tracing::error!(%error, "the data directory's disk is full; free some room on it");
+                }
+                if !make_room() {
+                    std::thread::sleep(Duration::from_millis(250));
+                }
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Keeps a second agent out of a directory, until it is dropped or the process ends.
 #[derive(Debug)]
-pub struct DirLock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
+pub struct DirLock(File);
 
 impl DirLock {
     /// Creates the directory if need be, closed to other users since it will hold secrets.
@@ -77,10 +92,7 @@ impl DirLock {
         let mut options = OpenOptions::new();
         let mut file = options.read(true).write(true).create(true).open(dir.join("lock")).map_err(located)?;
         match file.try_lock() {
-            Ok(()) => {
-                file.set_len(0).and_then(|()| file.rewind()).and_then(|()| write!(file, "{}", std::process::id()))?;
-                Ok(Self(file))
-            }
+            Ok(()) => Ok(Self(file)),
             Err(TryLockError::WouldBlock) => {
                 let mut holder = String::new();
                 file.read_to_string(&mut holder).map_err(located)?;
@@ -91,6 +103,13 @@ impl DirLock {
             Err(TryLockError::Error(error)) => Err(located(error)),
         }
     }
+
+    /// Leaves the process's ID for whoever is kept out. Until then the directory is unchanged.
+    pub fn sign(self) -> Self {
+        let id = std::process::id().to_string();
+        let _only_a_courtesy = self.0.write_all_at(id.as_bytes(), 0).and_then(|()| self.0.set_len(id.len() as u64));
+        self
+    }
 }
 
 #[cfg(test)]
@@ -100,7 +119,7 @@ mod tests {
     #[test]
     fn a_directory_takes_one_agent_at_a_time() {
         let dir = tempfile::tempdir().unwrap();
-        let first = DirLock::take(dir.path()).unwrap();
+        let first = DirLock::take(dir.path()).unwrap().sign();
         let refusal = DirLock::take(dir.path()).unwrap_err().to_string();
         assert!(refusal.contains(&format!("in use by another agent (process {})", std::process::id())), "{refusal}");
         drop(first);

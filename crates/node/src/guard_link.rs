@@ -14,12 +14,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::shell::Shell;
 
 /// A guard that does not answer within this time is replaced.
 const PATIENCE: Duration = Duration::from_secs(3);
+const RESTART_INTERVAL: Duration = Duration::from_millis(500);
 /// The orders are repeated this often, to hear of what the guard has done by itself.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -37,12 +38,13 @@ pub(crate) async fn keep_guard(shell: Arc<Shell>, mut instructions: watch::Recei
             }
             continue;
         }
+        let began = Instant::now();
         let error = match reach(&dir).await {
             Ok(stream) => instruct(&shell, stream, &mut instructions).await,
             Err(error) => error,
         };
         tracing::warn!(%error, "lost the guard, and will start another");
-        sleep(Duration::from_millis(50)).await;
+        sleep_until(began + RESTART_INTERVAL).await;
     }
 }
 
@@ -91,10 +93,7 @@ async fn reach(dir: &Path) -> io::Result<UnixStream> {
         loop {
             match (connect().await, guard.try_wait()?) {
                 (Ok(stream), _) => return Ok(stream),
-                (Err(_), Some(status)) => {
-                    sleep(Duration::from_millis(500)).await;
-                    return Err(io::Error::other(format!("the guard ended with {status}")));
-                }
+                (Err(_), Some(status)) => return Err(io::Error::other(format!("the guard ended with {status}"))),
                 (Err(_), None) => sleep(Duration::from_millis(2)).await,
             }
         }

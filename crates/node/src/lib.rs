@@ -52,11 +52,11 @@ pub struct Node {
 /// Opens the journal, and returns the node's ID with what it holds.
 fn recall(config: &Config) -> io::Result<(Journal, NodeId, Records)> {
     let journal = Journal::open(&config.state_dir)?;
-    let id = match journal.get("node")? {
+    let id = match journal.0.get("node")? {
         Some(id) => id,
         None => {
             let id = NodeId::from_bits(new_id());
-            journal.set("node", &id).map(|()| id)?
+            journal.0.set("node", &id).map(|()| id)?
         }
     };
     Ok((journal.clone(), id, journal.load()?))
@@ -95,14 +95,14 @@ impl Node {
         let (status, guard_follows, stopping) = Default::default();
         let shell = Arc::new(Shell { config, drivers, facts, inputs, to_server, status, guard_follows, stopping });
         let ((leader, upstream), (fail, failure)) = (watch::channel(None), watch::channel(None));
-        let link = Link::new(shell.clone(), journal.clone(), leader)?;
+        let link = Link::new(shell.clone(), journal.0.clone(), leader)?;
         let (core, (stops, cgroups)) = (NodeCore::new(settings, records, now()), Default::default());
         let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups };
         shell.spawn(async move { drop(fail.send(Some(actor.run(received).await.to_string()))) });
         shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
         shell.spawn(link.run(unsent));
         shell.spawn(refresh_facts(shell.clone()));
-        Ok(Self { shell, upstream, failure, _lock: lock })
+        Ok(Self { shell, upstream, failure, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> NodeId {

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pannier_database::Database;
 use pannier_model::ClusterId;
 use pannier_node_core::Event;
 use pannier_protocol::*;
@@ -14,7 +15,6 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::journal::Journal;
 use crate::shell::{Input, Shell, blocking};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -41,7 +41,7 @@ struct Stream {
 
 pub(crate) struct Link {
     shell: Arc<Shell>,
-    journal: Journal,
+    database: Database,
     upstream: watch::Sender<Option<SocketAddr>>,
     cluster: Option<ClusterId>,
     /// The servers that the cluster itself has named.
@@ -56,12 +56,12 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(shell: Arc<Shell>, journal: Journal, upstream: watch::Sender<Option<SocketAddr>>) -> io::Result<Self> {
-        let (cluster, learnt) = (journal.get("cluster")?, journal.get("servers")?.unwrap_or_default());
+    pub fn new(shell: Arc<Shell>, database: Database, upstream: watch::Sender<Option<SocketAddr>>) -> io::Result<Self> {
+        let (cluster, learnt) = (database.get("cluster")?, database.get("servers")?.unwrap_or_default());
         let (stream, dials, dialling, complaints, searching_since) = Default::default();
         Ok(Self {
             shell,
-            journal,
+            database,
             upstream,
             cluster,
             learnt,
@@ -149,8 +149,8 @@ impl Link {
             return Ok(());
         }
         if self.cluster.is_none() {
-            let journal = self.journal.clone();
-            blocking(move || journal.set("cluster", &cluster)).await?;
+            let database = self.database.clone();
+            blocking(move || database.set("cluster", &cluster)).await?;
             self.cluster = Some(cluster);
         }
         let hello = Hello { facts: self.shell.facts.borrow().clone(), cluster };
@@ -175,9 +175,9 @@ impl Link {
 
     async fn learn(&mut self, servers: Vec<SocketAddr>) {
         self.learnt = servers.into_iter().collect();
-        let (journal, learnt) = (self.journal.clone(), self.learnt.clone());
+        let (database, learnt) = (self.database.clone(), self.learnt.clone());
         let remember = move || {
-            if journal.get("servers")? == Some(learnt.clone()) { Ok(()) } else { journal.set("servers", &learnt) }
+            if database.get("servers")? == Some(learnt.clone()) { Ok(()) } else { database.set("servers", &learnt) }
         };
         blocking(remember)
             .await

@@ -1,6 +1,6 @@
 //! Why a request to a server failed.
 
-use pannier_model::{CallError, NodeId, PluginId};
+use pannier_model::{CallError, CallErrorKind, NodeId, PluginId};
 use pannier_state::{Refusal, RefusalKind};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,6 +12,8 @@ pub enum Error {
     NoQuorum,
     #[error("the leader lost its quorum while the change was under way; it may still take effect")]
     OutcomeUnknown,
+    #[error("the leader's disk is full, so nothing was changed; free some room under its data directory")]
+    DiskFull,
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("plugin {0:?} has no healthy controller")]
@@ -43,9 +45,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::NotLeader => ErrorKind::NotLeader,
-            Self::NoQuorum | Self::OutcomeUnknown | Self::NoController(_) | Self::NodeUnreachable(_) => {
-                ErrorKind::Unavailable
-            }
+            Self::NoQuorum
+            | Self::DiskFull
+            | Self::OutcomeUnknown
+            | Self::NoController(_)
+            | Self::NodeUnreachable(_) => ErrorKind::Unavailable,
             Self::Refused(refusal) => match refusal.kind() {
                 RefusalKind::NotFound => ErrorKind::NotFound,
                 RefusalKind::Invalid => ErrorKind::Invalid,
@@ -54,7 +58,11 @@ impl Error {
             },
             Self::NotFound(_) => ErrorKind::NotFound,
             Self::Invalid(_) => ErrorKind::Invalid,
-            Self::Plugin { .. } | Self::Failed(_) => ErrorKind::Internal,
+            Self::Plugin { error, .. } => match error.kind {
+                CallErrorKind::NotSent | CallErrorKind::Unanswered | CallErrorKind::Busy => ErrorKind::Unavailable,
+                CallErrorKind::NotFound | CallErrorKind::Unimplemented | CallErrorKind::Refused => ErrorKind::Invalid,
+            },
+            Self::Failed(_) => ErrorKind::Internal,
         }
     }
 }

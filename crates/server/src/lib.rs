@@ -144,7 +144,16 @@ impl Server {
 
     /// Returns the command's index once it is on a quorum's disks, with the plans and grants that follow from it.
     pub async fn submit(&self, command: Command) -> Result<Index, Error> {
-        self.term().await?.request(Request::Apply(command)).await
+        // What room is left goes to stopping, draining and fencing.
+        let adds_work =
+            matches!(command, Command::RegisterJob { .. } | Command::Evaluate { .. } | Command::PutVolume(_));
+        let term = if adds_work { self.term_with_room().await? } else { self.term().await? };
+        term.submit(command).await
+    }
+
+    async fn term_with_room(&self) -> Result<Arc<Term>, Error> {
+        let term = self.term().await?;
+        if self.0.store.has_room() { Ok(term) } else { Err(Error::DiskFull) }
     }
 
     /// Drops every record that is over, however young.

@@ -21,7 +21,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 impl Server {
     /// Registers a disk that exists. If a controller is healthy, it is asked whether the disk can be used like this.
     pub async fn register_volume(&self, volume: Volume) -> Result<Index, Error> {
-        let term = self.term().await?;
+        let term = self.term_with_room().await?;
         let command = Command::PutVolume(volume.clone().into());
         self.confirmed_state().await?.apply(Timestamp::default(), &command)?;
         let action = format!("validate volume {}", volume.key);
@@ -35,7 +35,7 @@ impl Server {
 
     /// Has the plugin make a disk, and registers it. For a volume that exists, only the user's settings change.
     pub async fn create_volume(&self, mut volume: Volume, options: CreateOptions) -> Result<Volume, Error> {
-        let (term, state) = (self.term().await?, self.confirmed_state().await?);
+        let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
         let (key, plugin) = (volume.key.clone(), volume.disk.plugin.clone());
         let abilities = state.plugin(&plugin).ok_or_else(|| Refusal::UnknownPlugin(plugin.clone()))?.controller;
         let existing = state.volume(&key).cloned();

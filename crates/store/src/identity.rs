@@ -3,15 +3,16 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pannier_database::Database;
 use pannier_model::ClusterId;
 
 use crate::ServerId;
-use crate::database::{Database, blocking};
+use crate::log::blocking;
 
 pub(crate) struct Identity {
     pub server: ServerId,
     cluster: Mutex<Option<ClusterId>>,
-    database: Database,
+    pub database: Database,
 }
 
 impl Identity {

@@ -2,9 +2,9 @@
 //!
 //! A single server is a group of one, so there is one path.
 
-mod database;
 mod format;
 mod identity;
+mod log;
 mod machine;
 mod network;
 #[cfg(test)]
@@ -26,10 +26,10 @@ use pannier_state::{Batch, State};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use self::database::{Database, blocking};
 pub use self::format::{FORMAT, Member, ServerId, Tenure};
 use self::format::{Proposal, Types};
 use self::identity::Identity;
+use self::log::blocking;
 use self::machine::Machine;
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
@@ -100,10 +100,10 @@ impl Store {
             |error: &dyn std::fmt::Display| io::Error::other(format!("cannot open {}: {error}", dir.display()));
         let path = dir.to_owned();
         let parts = blocking(move || {
-            let database = Database::open(&path)?;
-            Ok((Arc::new(Identity::load(database.clone())?), Machine::open(&path)?, database))
+            let (log, machine) = log::open(&path)?;
+            Ok((Arc::new(Identity::load(log.0.clone())?), machine, log))
         });
-        let (identity, machine, database) = parts.await.map_err(|error| located(&error))?;
+        let (identity, machine, log) = parts.await.map_err(|error| located(&error))?;
         let config = openraft::Config {
             heartbeat_interval: 150,
             election_timeout_min: 600,
@@ -120,8 +120,7 @@ impl Store {
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let (state, network) = (machine.watch(), network::Network(identity.clone()));
-        let raft =
-            Raft::new(identity.server, config, network, database, machine).await.map_err(|error| located(&error))?;
+        let raft = Raft::new(identity.server, config, network, log, machine).await.map_err(|error| located(&error))?;
 
         let mut metrics = raft.server_metrics();
         let (publisher, group) = watch::channel(Group::of(&metrics.borrow_watched()));
@@ -136,7 +135,7 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, identity, state, group, _lock: lock })
+        Ok(Self { raft, identity, state, group, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> ServerId {
@@ -145,6 +144,11 @@ impl Store {
 
     pub fn cluster(&self) -> Option<ClusterId> {
         self.identity.cluster()
+    }
+
+    /// Whether the disk has more room than is kept for recovery.
+    pub fn has_room(&self) -> bool {
+        self.identity.database.has_room()
     }
 
     /// What has been applied here, which may be behind the leader.

@@ -9,12 +9,13 @@ use futures::{Stream, TryStreamExt};
 use openraft::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot};
+use pannier_host::{despite_full_disk, write_durably};
 use pannier_protocol::{decode, encode};
 use pannier_state::State;
 use tokio::sync::watch;
 
-use crate::database::blocking;
 use crate::format::{Applied, Checkpoint, Proposal, Tenure, Types};
+use crate::log::blocking;
 
 pub(crate) struct Machine {
     meta: SnapshotMetaOf<Types>,
@@ -31,19 +32,28 @@ struct SnapshotFile {
 
 impl SnapshotFile {
     fn read(&self) -> io::Result<Option<SnapshotOf<Types, Bytes>>> {
-        let located = |error| io::Error::other(format!("{}: {error}", self.path.display()));
-        match fs::read(&self.path) {
-            Ok(bytes) => decode::<Checkpoint>(&bytes).and_then(Checkpoint::into_raft).map(Some).map_err(located),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(located(error)),
-        }
+        let stored = match fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            stored => stored?,
+        };
+        let is_whole = |(bytes, sum): &(&[u8], &[u8; 4])| crc32fast::hash(bytes).to_le_bytes() == **sum;
+        let (bytes, _) =
+            stored.split_last_chunk().filter(is_whole).ok_or(io::Error::other("its snapshot is damaged"))?;
+        decode::<Checkpoint>(bytes)?.into_raft().map(Some)
     }
 
     /// One that was slow to build must not replace a newer one from the leader.
     fn write(&self, meta: &SnapshotMetaOf<Types>, state: Bytes) -> io::Result<()> {
         let mut covers = self.covers.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         if meta.last_log_id >= *covers {
-            pannier_host::write_durably(&self.path, &encode(&Checkpoint::of(meta, state))?)?;
+            let mut bytes = encode(&Checkpoint::of(meta, state))?;
+            bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+            // The part that fitted must not keep the room from the log.
+            let write = || {
+                write_durably(&self.path, &bytes)
+                    .inspect_err(|_| drop(fs::remove_file(self.path.with_extension("new"))))
+            };
+            despite_full_disk(write, || false)?;
             *covers = meta.last_log_id;
         }
         Ok(())
@@ -63,6 +73,10 @@ impl Machine {
         };
         let file = SnapshotFile { covers: Arc::new(meta.last_log_id.into()), ..file };
         Ok(Self { meta, state: watch::Sender::new(state), file })
+    }
+
+    pub fn last_applied(&self) -> Option<LogIdOf<Types>> {
+        self.meta.last_log_id
     }
 
     pub fn watch(&self) -> watch::Receiver<State> {

@@ -3,14 +3,15 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
 
 use super::*;
+use crate::log::Log;
 
 struct Fresh;
 
-impl StoreBuilder<Types, Database, Machine, TempDir> for Fresh {
-    async fn build(&self) -> Result<(TempDir, Database, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, Log, Machine, TempDir> for Fresh {
+    async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
         let dir = TempDir::new().unwrap();
-        let (database, machine) = (Database::open(dir.path()).unwrap(), Machine::open(dir.path()).unwrap());
-        Ok((dir, database, machine))
+        let (log, machine) = log::open(dir.path()).unwrap();
+        Ok((dir, log, machine))
     }
 }
 
@@ -19,12 +20,57 @@ async fn the_log_and_the_machine_pass_the_raft_library_s_suite() {
     Suite::test_all(Fresh).await.unwrap();
 }
 
-#[test]
-fn a_later_format_is_refused_and_left_alone() {
+async fn lead(store: &Store) -> Tenure {
+    let tenure = store.watch_group().clone().wait_for(|group| group.tenure.is_some()).await.unwrap().tenure.unwrap();
+    store.confirm(tenure).await.unwrap();
+    tenure
+}
+
+fn nothing_after(after: u64) -> Batch {
+    Batch { after, at: Default::default(), commands: vec![pannier_state::Command::Collect(Vec::new())] }
+}
+
+async fn founded(dir: &Path, entries_between_snapshots: u64) -> (Store, Tenure) {
+    let store = Store::open(dir, Compaction { entries_between_snapshots, entries_kept: 0 }).await.unwrap();
+    store.found([(store.id(), Member::default())].into()).await.unwrap();
+    let tenure = lead(&store).await;
+    (store, tenure)
+}
+
+#[tokio::test]
+async fn a_batch_is_void_in_another_tenure_and_on_another_state() {
     let dir = TempDir::new().unwrap();
-    Database::open(dir.path()).unwrap().set("format", &(FORMAT + 1)).unwrap();
-    for _ in 0..2 {
-        let refusal = Database::open(dir.path()).err().unwrap().to_string();
-        assert_eq!(refusal, format!("its format is {}, and this release reads {FORMAT}", FORMAT + 1));
+    let (store, tenure) = founded(dir.path(), 100).await;
+    let earlier = Tenure { term: tenure.term - 1, ..tenure };
+    assert!(store.commit(earlier, nothing_after(0)).await.unwrap_err().to_string().contains("an earlier leader"));
+    assert!(matches!(store.confirm(earlier).await, Err(Error::NotLeader)));
+    assert!(store.commit(tenure, nothing_after(5)).await.unwrap_err().to_string().contains("decided from state 5"));
+    assert_eq!(store.watch_state().borrow().index(), 0);
+    store.commit(tenure, nothing_after(0)).await.unwrap();
+    assert_eq!(store.watch_state().borrow().index(), 1);
+}
+
+#[tokio::test]
+async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
+    let dir = TempDir::new().unwrap();
+    let (store, tenure) = founded(dir.path(), 4).await;
+    for index in 0..20 {
+        store.commit(tenure, nothing_after(index)).await.unwrap();
     }
+    store.raft.wait(None).metrics(|metrics| metrics.purged.is_some(), "the log is compacted").await.unwrap();
+    store.close().await;
+    drop(store);
+
+    let (path, compaction) =
+        (dir.path().join("snapshot"), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
+    let refusal = async || Store::open(dir.path(), compaction).await.err().unwrap().to_string();
+    let whole = std::fs::read(&path).unwrap();
+    std::fs::write(&path, [&whole[..9], &[!whole[9]], &whole[10..]].concat()).unwrap();
+    assert_eq!(refusal().await, format!("cannot open {}: its snapshot is damaged", dir.path().display()));
+    std::fs::remove_file(&path).unwrap();
+    assert!(refusal().await.ends_with("its snapshot is missing, or older than its log"));
+    std::fs::write(&path, whole).unwrap();
+    let store = Store::open(dir.path(), compaction).await.unwrap();
+    lead(&store).await;
+    assert_eq!(store.watch_state().borrow().index(), 20);
 }
