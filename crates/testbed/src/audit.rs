@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::Signal;
@@ -22,7 +23,7 @@ pub(crate) fn run(cluster: &Cluster) {
             left.extend(host.mounts());
             left.extend(host.writers().iter().map(|pid| format!("writer {pid} on {}", host.name)));
         }
-        let scratch = fs::metadata(cluster.root.join("disks")).map(|it| std::os::unix::fs::MetadataExt::dev(&it)).ok();
+        let scratch = fs::metadata(cluster.root.join("disks")).map(|it| it.dev()).ok();
         let devices = loops::under(&cluster.root).into_iter().filter(|each| Some(each.device) != scratch);
         left.extend(devices.map(|each| each.path.display().to_string()));
         if left.is_empty() { Ok(()) } else { Err(format!("Left: {left:#?}")) }
@@ -89,28 +90,29 @@ fn read_log(path: &Path) -> Vec<Entry> {
 }
 
 fn check_writes(cluster: &Cluster) {
-    let mut on_disk = BTreeSet::new();
-    for path in files_under(&cluster.root.join("disks")) {
-        let log = read_log(&path);
-        assert_eq!(journal::overlap(&log), None, "{} had two writers", path.display());
-        on_disk.extend(log);
-    }
+    let mut taken = Vec::new();
     for path in files_under(&cluster.root.join("shared/witness")) {
         let log = journal::parse(&fs::read_to_string(&path).unwrap());
         // Two mounts of one image do not see each other's writes, so only the witness has both in order.
         if cluster.plan.storage == Storage::Local {
             assert_eq!(journal::overlap(&log), None, "{} had two writers", path.display());
         }
-        let lost = log.iter().find(|entry| !on_disk.contains(entry));
-        assert_eq!(lost, None, "a write of {} is not on the disk", path.display());
+        taken.extend(log);
     }
+    let mut on_disk = BTreeSet::new();
+    for path in files_under(&cluster.root.join("disks")) {
+        let log = read_log(&path);
+        assert_eq!(journal::overlap(&log), None, "{} had two writers", path.display());
+        on_disk.extend(log);
+    }
+    assert_eq!(taken.iter().find(|entry| !on_disk.contains(entry)), None, "a write is not on its disk");
 }
 
 pub(crate) fn report(cluster: &Cluster) {
     for host in cluster.hosts() {
         let of_tasks = fs::read_dir(host.dir.join("data/alloc")).into_iter().flatten().flatten();
         let of_tasks = of_tasks.flat_map(|alloc| files_under(&alloc.path().join("alloc/logs")));
-        let own = ["agent.log", "data/client/guard/log", "docker.log"].map(|name| host.dir.join(name));
+        let own = ["agent.log", "docker.log"].map(|name| host.dir.join(name));
         for path in own.into_iter().chain(of_tasks.filter(|path| path.to_string_lossy().contains("stderr"))) {
             let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned();
             let (lines, shown) = (

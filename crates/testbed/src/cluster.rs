@@ -27,10 +27,11 @@ pub struct Cluster {
     files: AtomicUsize,
 }
 
-/// Servers are `s1`, `s2` and so on, and nodes `n1`, `n2`.
+/// Servers are `s1`, `s2` and so on, and nodes `n1`, `n2`. A host named `b1` is both.
 fn address_of(name: &str) -> Ipv4Addr {
     let number: u8 = name[1..].parse().expect("a host's name is a letter and a number");
-    Ipv4Addr::new(10, 77, 0, number + if name.starts_with('s') { 10 } else { 20 })
+    let kind = ["s", "n", "b"].iter().position(|letter| name.starts_with(letter)).expect("the letter is known");
+    Ipv4Addr::new(10, 77, 0, 10 * (kind as u8 + 1) + number)
 }
 
 impl Cluster {
@@ -63,23 +64,26 @@ impl Cluster {
         }
     }
 
-    /// Configures a server or a node, by its name, and leaves it off.
+    /// Configures a server, a node or both, by its name, and leaves it off.
     pub fn add(&self, name: &str) -> Arc<Host> {
         let (Plan { servers, lease_seconds, agent, server, client, .. }, address) = (self.plan, address_of(name));
         let host = Arc::new(Host::new(name, address, &self.root, self.plan, self.provider.clone()));
         let peers: Vec<_> = (1..=servers).map(|number| address_of(&format!("s{number}")).to_string()).collect();
-        let role = if name.starts_with('s') {
-            format!(
+        let (mut role, servers) = (String::new(), servers.max(1));
+        if !name.starts_with('n') {
+            role += &format!(
                 r#"server {{
                   enabled = true
                   bootstrap_expect = {servers}
                   node_lease = "{lease_seconds}s"
                   retry_join = {peers:?}
                   {server}
-                }}"#
-            )
-        } else {
-            format!(
+                }}
+                "#
+            );
+        }
+        if !name.starts_with('s') {
+            role += &format!(
                 r#"client {{
                   enabled = true
                   servers = {peers:?}
@@ -106,8 +110,8 @@ impl Cluster {
                   }}
                 }}"#,
                 host.cgroup()
-            )
-        };
+            );
+        }
         let top = format!("name = \"{name}\"\ndata_dir = \"$ROOT/{name}/data\"\nbind_addr = \"{address}\"");
         let config = format!("{top}\nlog_level = \"debug\"\n{agent}\n{role}\n");
         fs::write(host.dir.join("agent.hcl"), self.expand(config)).unwrap();
@@ -135,7 +139,7 @@ impl Cluster {
 
     /// The first server that is up.
     pub(crate) fn server(&self) -> Option<Arc<Host>> {
-        self.hosts().into_iter().find(|host| host.name.starts_with('s') && host.is_up())
+        self.hosts().into_iter().find(|host| !host.name.starts_with('n') && host.is_up())
     }
 
     /// Reads a route under `/v1/`.

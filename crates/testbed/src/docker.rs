@@ -33,6 +33,8 @@ pub(crate) fn start(host: &Host) {
         "log-level": "warn",
     });
     fs::write(dir.join("daemon.json"), config.to_string()).unwrap();
+    // `runc` makes the mount that holds a container's root private, so that must not be the one with the volumes.
+    host.sh("mkdir -p docker; mount --bind docker docker").success();
     host.spawn(host.script("exec dockerd --config-file $PWD/daemon.json"), "docker.log");
     until("Docker answers", || host.sh("docker version").result());
     let import = format!(

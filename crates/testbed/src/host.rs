@@ -78,7 +78,7 @@ impl Host {
     /// Starts the machine, its Docker daemon if it has one, and its agent.
     pub fn power_on(&self) {
         self.boot();
-        if self.plan.docker && self.name.starts_with('n') {
+        if self.plan.docker && !self.name.starts_with('s') {
             docker::start(self);
         }
         self.start_agent();

@@ -40,6 +40,8 @@ pub struct Plan {
     pub client: &'static str,
     /// Any of `postgres` and `nomad`.
     pub needs: &'static [&'static str],
+    /// For tests of the audit itself: words of the fault that it has to find.
+    pub audit_finds: Option<&'static str>,
 }
 
 impl Plan {
@@ -57,6 +59,7 @@ impl Plan {
             server: "",
             client: "",
             needs: &[],
+            audit_finds: None,
         }
     }
 

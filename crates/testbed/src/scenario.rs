@@ -25,7 +25,9 @@ fn run_inside(cluster: &Cluster, test: impl FnOnce(&Cluster)) {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         cluster.start();
         test(cluster);
-        audit::run(cluster);
+        let Some(words) = cluster.plan.audit_finds else { return audit::run(cluster) };
+        let fault = catch_unwind(AssertUnwindSafe(|| audit::run(cluster))).expect_err("the audit found no fault");
+        assert!(fault.downcast_ref::<String>().is_some_and(|fault| fault.contains(words)), "it found another fault");
     }));
     if let Err(panic) = outcome {
         audit::report(cluster);

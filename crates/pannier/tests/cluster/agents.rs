@@ -43,6 +43,32 @@ fn a_clean_restart_of_a_lone_server_is_neither_a_pause_nor_a_move() {
 }
 
 #[test]
+fn an_agent_that_is_server_and_node_survives_a_restart_a_kill_and_a_reboot() {
+    scenario(Plan { servers: 0, nodes: 0, ..Plan::with(Storage::Local) }, |cluster| {
+        let host = cluster.add("b1");
+        host.power_on();
+        cluster.await_node("b1", "ready");
+        cluster.run(PluginJob::new(Storage::Local));
+        cluster.await_plugin(1, 1);
+        let first = cluster.deploy(Writer::new("db"), "");
+
+        host.kill_agent();
+        cluster.await_silence("db");
+        host.start_agent();
+        cluster.assert_undisturbed("db", &first);
+
+        host.stop_agent();
+        std::thread::sleep(Duration::from_secs(cluster.plan.failover_seconds()));
+        cluster.assert_undisturbed("db", &first);
+        host.start_agent();
+        cluster.await_node("b1", "ready");
+
+        host.reboot();
+        assert_eq!(cluster.await_write("db", |entry| entry.run != first.run).alloc, first.alloc);
+    });
+}
+
+#[test]
 fn a_restarted_agent_adopts_its_tasks_without_a_server_or_a_plugin() {
     scenario(Plan { nodes: 1, storage: Storage::Cloud, ..plan().patient() }, |cluster| {
         let first = cluster.deploy(Writer { group: "restart {\ndelay = \"100ms\"\n}", ..Writer::new("db") }, "");

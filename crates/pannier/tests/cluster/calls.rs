@@ -133,3 +133,20 @@ fn the_next_controller_takes_over_from_a_dead_one() {
         until("the first attach has ended", || cluster.provider.calls().iter().all(|call| call.outcome.is_some()));
     });
 }
+
+#[test]
+fn an_agent_that_is_killed_in_a_controller_call_makes_it_again() {
+    scenario(Plan { nodes: 1, ..plan() }, |cluster| {
+        cluster.provider.spoil_next(1, Rpc::Attach, "", Fault::Hang);
+        cluster.create(Volume::new("db"));
+        cluster.run(Writer::new("db"));
+        cluster.provider.await_in_flight(Rpc::Attach);
+        let host = cluster.host("n1");
+        host.kill_agent();
+        cluster.provider.lift();
+        until("the attach has landed", || !cluster.provider.attached().is_empty());
+        host.start_agent();
+        cluster.await_write("db", |_| true);
+        assert_eq!([Rpc::Attach, Rpc::Detach].map(|rpc| cluster.provider.count(rpc)), [2, 0]);
+    });
+}

@@ -121,3 +121,20 @@ fn an_agent_drains_on_shutdown_and_takes_work_again_when_it_returns() {
         assert_eq!(cluster.node("n1")["SchedulingEligibility"], "eligible");
     });
 }
+
+#[test]
+fn a_machine_that_shuts_down_releases_its_disks() {
+    scenario(plan(), |cluster| {
+        let first = deploy_on_n1(cluster, Writer::new("db"));
+        let host = cluster.host("n1");
+        // What systemd shows while it shuts the machine down.
+        let systemd = "mkdir -p /run/systemd/system; cd ../shared/bin
+            printf '#!/bin/sh\\necho stopping\\n' > systemctl; chmod +x systemctl";
+        host.sh(systemd).success();
+        host.stop_agent();
+        assert_eq!((host.writers(), host.mounts()), (vec![], vec![]));
+        host.power_off();
+        cluster.await_move("db", &first);
+        assert_eq!(cluster.fences("db"), [""; 0]);
+    });
+}

@@ -214,3 +214,60 @@ fn a_node_that_flushes_in_time_does_not_reboot() {
         cluster.assert_undisturbed("db", &first);
     });
 }
+
+#[test]
+fn a_plugin_is_frozen_in_the_middle_of_a_mount() {
+    scenario(plan(), |cluster| {
+        cluster.provider.spoil_next(1, Rpc::Stage, "", Fault::Hang);
+        cluster.create(Volume::new("db"));
+        cluster.run(Writer::new("db"));
+        let old = cluster.host(&cluster.provider.await_in_flight(Rpc::Stage).host);
+        old.cut_link();
+        let first = cluster.await_write("db", |_| true);
+        cluster.provider.lift();
+        for_a_while(2, "the late mount is not made", || old.mounts().is_empty());
+
+        old.restore_link();
+        cluster.await_plugin(2, 2);
+        until("the old node has cleaned up", || {
+            old.mounts().is_empty() && cluster.explain(&format!("node {}", old.name))["Reason"].is_null()
+        });
+        cluster.assert_undisturbed("db", &first);
+    });
+}
+
+#[test]
+fn an_agent_that_starts_without_a_lease_thaws_nothing() {
+    scenario(Plan::with(Storage::Local), |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        let old = cluster.host(&first.host);
+        old.cut_link();
+        let second = cluster.await_move("db", &first);
+        old.kill_agent();
+        old.signal_guard(Signal::KILL);
+        old.start_agent();
+        for_a_while(3, "the old task is frozen, and still there", || old.writers().len() == 1);
+        old.restore_link();
+        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        cluster.assert_undisturbed("db", &second);
+    });
+}
+
+#[test]
+fn a_frozen_node_that_reboots_mounts_nothing_stale() {
+    scenario(Plan::with(Storage::Local), |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        let old = cluster.host(&first.host);
+        old.cut_link();
+        let second = cluster.await_move("db", &first);
+        old.reboot();
+        until("it is back with its plugin", || {
+            assert_eq!((old.writers(), old.mounts()), (vec![], vec![]));
+            cluster.get("plugin/csi/store")["NodesHealthy"] == 2
+        });
+        cluster.assert_undisturbed("db", &second);
+
+        cluster.host(&second.host).power_off();
+        cluster.await_move("db", &second);
+    });
+}

@@ -1,6 +1,7 @@
 //! Real clusters, broken in the ways that `docs/testing.md` lists. Each test also ends with the testbed's audit.
 
 mod agents;
+mod audit;
 mod calls;
 mod claims;
 mod docker;

@@ -138,16 +138,16 @@ fn clean_up_never_deletes_across_a_mount() {
         let host = cluster.host("n1");
         let dir_of = |entry: &Entry| host.dir.join("data/alloc").join(&entry.alloc);
         let (disk, leftover) = (cluster.root.join("disks/disk-db/data"), dir_of(&first).join("alloc/data/leftover"));
+        cluster.stop("db");
+        cluster.await_free("db");
         fs::write(disk.join("precious"), "kept").unwrap();
         host.sh(&format!("mkdir {1}; mount --bind {0} {1}", disk.display(), leftover.display())).success();
 
         // Oldest first, so once the second is gone the first has had its turn.
-        cluster.stop("db");
-        cluster.await_alloc(&first.alloc, "complete");
+        cluster.create(Volume::new("spare"));
         let mut later = Vec::new();
         for version in 1..=3 {
-            cluster.run(Writer { version, volume: "spare", ..Writer::new("spare") });
-            cluster.create(Volume::new("spare"));
+            cluster.run(Writer { version, ..Writer::new("spare") });
             later.push(cluster.await_write("spare", |entry| entry.version == version));
         }
         until("old allocations are removed", || !dir_of(&later[0]).exists());
