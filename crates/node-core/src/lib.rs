@@ -2,6 +2,7 @@
 
 mod alloc;
 mod calls;
+mod custody;
 mod disk;
 mod environment;
 mod guard;
@@ -16,6 +17,7 @@ use pannier_model::*;
 
 use self::alloc::Allocs;
 use self::calls::Calls;
+pub use self::custody::{Custody, Duties};
 use self::disk::Disks;
 pub use self::environment::{Environment, Placed, TaskDirs};
 pub use self::guard::{GuardOrders, GuardedDisk, HeldLease, Stance};
