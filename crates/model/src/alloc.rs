@@ -190,6 +190,8 @@ impl StopReason {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AllocReport {
+    /// Grows with each change, so that a late report cannot undo a newer one.
+    pub revision: u64,
     /// Terminal only once every process is gone.
     pub status: ClientStatus,
     pub tasks: BTreeMap<TaskName, TaskState>,

@@ -49,7 +49,7 @@ pub struct GuardedDisk<T> {
     pub attachment: AttachmentId,
     /// Every mount of the disk lies under one of these.
     pub dirs: Vec<String>,
-    /// The disk's tasks, and its plugin while a call is in flight.
+    /// The disk's tasks, and its plugin while a call may be in flight.
     pub tasks: Vec<T>,
     pub release_after_frozen: bool,
     /// The agent is cutting it off. It must never thaw, even if that fails.

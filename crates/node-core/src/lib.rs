@@ -176,8 +176,10 @@ impl NodeCore {
         self.calls.step(&mut turn, self.assignment.as_ref().map_or(&[], |assignment| &assignment.calls), &plugins);
         self.disks.step(&mut turn, &self.allocs, &plugins);
         for effect in &turn.effects {
-            if let Effect::CutOff { tasks, .. } = effect {
-                tasks.iter().for_each(|task| self.allocs.excuse(task));
+            match effect {
+                Effect::CutOff { tasks, .. } => tasks.iter().for_each(|task| self.allocs.excuse(task)),
+                Effect::Stop { task, .. } => self.allocs.excuse(task),
+                _ => {}
             }
         }
         let busy_plugins: BTreeSet<_> = self.calls.busy_plugins().chain(self.disks.busy_plugins()).cloned().collect();

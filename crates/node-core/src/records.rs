@@ -6,6 +6,8 @@ use std::sync::Arc;
 use pannier_model::*;
 use serde::{Deserialize, Serialize};
 
+use crate::TaskKey;
+
 #[derive(Clone, Debug, Default)]
 pub struct Records {
     pub progress: Progress,
@@ -108,6 +110,9 @@ pub struct DiskRecord {
     pub targets: Vec<Target>,
     pub backing: Option<Backing>,
     pub doom: Option<Doom>,
+    /// The run of a plugin that was asked to mount, and may yet do so. Until it has answered, undone that or ended,
+    /// no unmount by the node itself is final.
+    pub mounting: Option<(TaskKey, u64)>,
     /// The node unmounted by itself, and the disk is released. The plugin is still to clean up after its stage.
     pub owes_unstage: bool,
 }

@@ -75,7 +75,9 @@ impl Alloc {
 
     fn edit(&mut self) -> &mut AllocRecord {
         self.is_reported = false;
-        self.record.edit()
+        let record = self.record.edit();
+        record.report.revision += 1;
+        record
     }
 
     /// The first cause stands, unless a fence follows it.
@@ -191,6 +193,12 @@ impl Allocs {
 
     pub fn may_have_processes(&self, alloc: AllocId) -> bool {
         self.allocs.get(&alloc).is_some_and(|alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched))
+    }
+
+    /// The number of the task's present run, if it may have processes.
+    pub fn run_of(&self, key: &TaskKey) -> Option<u64> {
+        let task = self.allocs.get(&key.alloc)?.record.tasks.get(&key.task)?;
+        (task.life == Life::Launched).then_some(task.run)
     }
 
     /// The tasks that run or may yet run.

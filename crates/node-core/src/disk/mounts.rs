@@ -6,10 +6,12 @@ use crate::alloc::Allocs;
 use crate::guard::GuardedDisk;
 use crate::plugins::Plugins;
 use crate::records::{DiskRecord, Mount, Target, Tracked};
-use crate::{Effect, Mounted, NodeCall, PluginTask, TaskKey, Turn};
+use crate::{Effect, Mounted, NodeCall, PluginTask, Stop, TaskKey, Turn};
 
 /// How long an unmount waits for a plugin that is starting, before the node does it.
 const PLUGIN_PATIENCE: Span = Span::secs(10);
+/// How long an unmount waits for a plugin that may still be mounting, before the plugin is restarted.
+const MOUNTING_PATIENCE: Span = Span::secs(30);
 const FAILURES_BEFORE_OWN_UNMOUNT: u32 = 3;
 /// A call that takes longer is reported as a wait.
 const SLOW_CALL: Span = Span::secs(1);
@@ -23,6 +25,7 @@ pub(super) struct Disk {
     flight: Option<Flight>,
     failure: Option<(Failure, Uptime)>,
     plugin_missed_since: Option<Uptime>,
+    hindered_since: Option<Uptime>,
 }
 
 #[derive(Debug)]
@@ -31,11 +34,21 @@ struct Flight {
     dir: String,
     plugin: Option<TaskKey>,
     since: Now,
+    /// An earlier mount call may still be going on, whatever error this call returns.
+    follows_unanswered: bool,
 }
 
 impl Disk {
     pub fn new(record: Tracked<DiskRecord>) -> Self {
-        Self { record, is_cut: None, is_gone: false, flight: None, failure: None, plugin_missed_since: None }
+        Self {
+            record,
+            is_cut: None,
+            is_gone: false,
+            flight: None,
+            failure: None,
+            plugin_missed_since: None,
+            hindered_since: None,
+        }
     }
 
     /// A record for a disk that can be staged now.
@@ -73,7 +86,7 @@ impl Disk {
     }
 
     pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
-        let DiskRecord { order, staging, targets, .. } = &*self.record;
+        let DiskRecord { order, staging, targets, mounting, .. } = &*self.record;
         let tasks = targets.iter().flat_map(|target| allocs.undead_tasks(target.alloc));
         GuardedDisk {
             attachment: order.attachment,
@@ -82,7 +95,7 @@ impl Disk {
                 .chain(targets.iter().map(|target| &target.mount))
                 .map(|mount| mount.dir.clone())
                 .collect(),
-            tasks: tasks.chain(self.busy_plugin().cloned()).collect(),
+            tasks: tasks.chain(self.busy_plugin().or(mounting.as_ref().map(|(plugin, _)| plugin)).cloned()).collect(),
             release_after_frozen: order.release_after_frozen,
             is_doomed: self.record.doom.is_some(),
         }
@@ -103,6 +116,13 @@ impl Disk {
     }
 
     pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
+        let has_ended = |(plugin, run): &(TaskKey, u64)| allocs.run_of(plugin) != Some(*run);
+        if self.is_idle() && self.record.mounting.as_ref().is_some_and(has_ended) {
+            self.record.edit().mounting = None;
+        }
+        if self.record.mounting.is_none() {
+            self.hindered_since = None;
+        }
         let is_backing_off =
             self.failure.as_ref().is_some_and(|(_, retry_at)| !turn.alarm.has_waited(*retry_at - turn.now.up));
         // Even an unmount writes, so a frozen disk is left alone until the lease returns or the disk is cut off.
@@ -158,8 +178,15 @@ impl Disk {
         else {
             return;
         };
+        // Another run of the plugin would know nothing of a call that the earlier one is still working on.
+        let Some(mounting) = allocs.run_of(&plugin.key).map(|run| (plugin.key.clone(), run)) else { return };
+        if record.mounting.as_ref().is_some_and(|earlier| *earlier != mounting) {
+            return;
+        }
         if let Some(staging) = record.staging.as_ref().filter(|staging| !staging.is_sure) {
-            return self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), false);
+            self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), false);
+            self.record.edit().mounting = Some(mounting);
+            return;
         }
         let dir = target_of(alloc, claim).map(|target| target.mount.dir.clone()).unwrap_or_else(|| {
             let dir = format!("{}/per-alloc/{alloc}/{}", record.mounts_dir, claim.name);
@@ -168,6 +195,7 @@ impl Disk {
             dir
         });
         self.call(turn, CallKind::Publish, Some(plugin), dir, claim.usage.read_only);
+        self.record.edit().mounting = Some(mounting);
     }
 
     /// Through the plugin if it is there and works, and otherwise without it.
@@ -189,16 +217,33 @@ impl Disk {
             let has_failed_often = failure.count >= FAILURES_BEFORE_OWN_UNMOUNT && failure.count % 2 == 1;
             failure.call == kind && (has_failed_often || failure.error.kind == CallErrorKind::Unanswered)
         });
+        let plugin = match self.record.mounting.clone() {
+            None => plugin.filter(|_| !has_given_up),
+            Some((mounting, _)) => {
+                let since = *self.hindered_since.get_or_insert(turn.now.up);
+                if turn.alarm.has_waited(since + MOUNTING_PATIENCE - turn.now.up) {
+                    self.hindered_since = None;
+                    return turn.effects.push(Effect::Stop { task: mounting, how: Stop::Kill });
+                }
+                let Some(plugin) = plugin.filter(|plugin| plugin.key == mounting) else { return };
+                Some(plugin)
+            }
+        };
         // From here on the mount cannot be relied on, even if the disk is wanted again after all.
         let record = self.record.edit();
         let mounts = record.staging.iter_mut().chain(record.targets.iter_mut().map(|target| &mut target.mount));
         mounts.filter(|mount| mount.dir == dir).for_each(|mount| mount.is_sure = false);
-        self.call(turn, kind, plugin.filter(|_| !has_given_up), dir, false);
+        self.call(turn, kind, plugin, dir, false);
     }
 
     fn call(&mut self, turn: &mut Turn, kind: CallKind, plugin: Option<&PluginTask>, dir: String, read_only: bool) {
-        self.flight =
-            Some(Flight { kind, dir: dir.clone(), plugin: plugin.map(|plugin| plugin.key.clone()), since: turn.now });
+        self.flight = Some(Flight {
+            kind,
+            dir: dir.clone(),
+            plugin: plugin.map(|plugin| plugin.key.clone()),
+            since: turn.now,
+            follows_unanswered: self.record.mounting.is_some(),
+        });
         let record = &self.record;
         turn.effects.push(Effect::NodeCall(Box::new(NodeCall {
             kind,
@@ -214,7 +259,14 @@ impl Disk {
 
     /// Returns what the disk's timeline should show.
     pub fn end_call(&mut self, now: Now, outcome: Result<Mounted, CallError>) -> Option<Observation> {
-        let Flight { kind, dir, plugin, since } = self.flight.take()?;
+        let Flight { kind, dir, plugin, since, follows_unanswered } = self.flight.take()?;
+        let is_settled = match &outcome {
+            Ok(_) => plugin.is_some(),
+            Err(error) => !follows_unanswered && !matches!(error.kind, CallErrorKind::Unanswered | CallErrorKind::Busy),
+        };
+        if is_settled && self.record.mounting.is_some() {
+            self.record.edit().mounting = None;
+        }
         let earlier = self.failure.take().filter(|(failure, _)| failure.call == kind);
         let error = outcome.as_ref().err().map(CallError::to_string);
         let is_news = !self.record.owes_unstage && (!dir.is_empty() || error.is_some());

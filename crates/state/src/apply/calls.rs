@@ -33,7 +33,7 @@ impl Writer<'_> {
             self.end_detach(&mut attachment, call, error)
         };
         if stays {
-            disk.attachments.insert(at.min(disk.attachments.len()), attachment);
+            disk.attachments.insert(at, attachment);
         }
         self.put_disk(disk);
     }
@@ -59,15 +59,15 @@ impl Writer<'_> {
     }
 }
 
-fn end_attach(attachment: &mut Attachment, others: &mut Vec<Attachment>, outcome: &Result<Properties, CallError>) {
+/// An unanswered attach to another node stays remembered even if this one succeeds: it can still land once the disk
+/// is detached again, and many providers let it land at once.
+fn end_attach(attachment: &mut Attachment, others: &mut [Attachment], outcome: &Result<Properties, CallError>) {
     match outcome {
         Ok(context) => {
             attachment.attach_sent = true;
             if attachment.is_on_node() {
                 (attachment.publish_context, attachment.exposed) = (Some(context.clone()), true);
             }
-            // The provider has given the disk to this node alone, so a late attach to another can only fail.
-            others.retain(|other| other.blocks() || !other.usage.excludes(&attachment.usage, false));
         }
         Err(error) if error.kind == CallErrorKind::NotSent => {}
         Err(error) => {

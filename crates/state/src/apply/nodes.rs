@@ -43,6 +43,12 @@ impl Writer<'_> {
 
     /// Some providers drop attachments at a reboot, and device names change.
     fn attach_again(&mut self, node: NodeId) {
+        // An attach that is still to be reported may have been done before the reboot.
+        let attaching = |each: &Attachment| each.call.is_some_and(|call| call.kind == CallKind::Attach);
+        for disk in self.disks_on(node).iter().filter(|disk| disk.attachment_on(node).is_some_and(attaching)) {
+            let outdated = CallError::new(CallErrorKind::Unanswered, "the node rebooted during the call");
+            self.end_call(&disk.id, &Err(outdated));
+        }
         for mut disk in self.disks_on(node) {
             for attachment in disk.attachments.iter_mut().filter(|each| each.node.id == node && each.needs_calls) {
                 attachment.publish_context = None;

@@ -48,7 +48,8 @@ impl Writer<'_> {
 
     fn report(&mut self, node: &NodeLabel, id: AllocId, report: &Arc<AllocReport>) {
         let is_news = |alloc: &Allocation| {
-            let goes_back = alloc.report.status.is_terminal() && !report.status.is_terminal();
+            let goes_back = report.revision < alloc.report.revision
+                || (alloc.report.status.is_terminal() && !report.status.is_terminal());
             alloc.node == node.id && !alloc.is_finished() && !goes_back && alloc.report != *report
         };
         let Some(mut alloc) = self.state.alloc(id).filter(|alloc| is_news(alloc)).cloned() else { return };
