@@ -47,8 +47,11 @@ pub(crate) fn reconcile<'a>(
     let mut allowance = rollout.allowance(draft, group, allocs);
 
     // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
-    let (replacements, others): (Vec<_>, Vec<_>) =
+    let (mut replacements, others): (Vec<_>, Vec<_>) =
         needs.into_iter().partition(|(_, need)| matches!(need, Need::Replace(_)));
+    // For the same reason, those that do not serve go before those that do.
+    replacements
+        .sort_by_key(|(_, need)| matches!(need, Need::Replace(old) if old.health().is_some_and(|it| it.healthy)));
     for (slot, need) in others.into_iter().chain(replacements) {
         let request = Request { group, slot, deployment, previous: None, replaces: false };
         match need {

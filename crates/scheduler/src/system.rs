@@ -58,13 +58,18 @@ pub(crate) fn reconcile<'a>(
     }
 }
 
+/// It ran the present version, and nobody has asked for it to be stopped or replaced.
+fn has_ended_by_itself(job: &JobVersion, alloc: &Allocation) -> bool {
+    let is_left_alone = alloc.stop.is_none() && alloc.evict.is_none();
+    is_left_alone && alloc.report.status.is_terminal() && alloc.job_index == job.index
+}
+
 fn is_done(job: &JobVersion, alloc: &Allocation) -> bool {
-    let has_run = alloc.stop.is_none() && alloc.report.status.is_terminal() && alloc.job_index == job.index;
-    job.spec.job_type.runs_to_completion() && has_run
+    job.spec.job_type.runs_to_completion() && has_ended_by_itself(job, alloc)
 }
 
 fn is_vacated(draft: &mut Draft, job: &JobVersion, last: &Allocation) -> bool {
-    let has_failed = last.report.status == ClientStatus::Failed && last.stop.is_none() && last.job_index == job.index;
+    let has_failed = last.report.status == ClientStatus::Failed && has_ended_by_itself(job, last);
     !last.is_live() && !is_done(job, last) && (!has_failed || draft.alarm.has_reached(last.ended_at() + SYSTEM_RETRY))
 }
 

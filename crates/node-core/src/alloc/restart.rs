@@ -6,7 +6,7 @@ use crate::records::TaskRecord;
 
 /// Counts one more attempt. Returns the delay before it, or why there is none.
 pub(super) fn next_attempt(policy: &RestartPolicy, task: &mut TaskRecord, now: Timestamp) -> Result<Span, String> {
-    if task.attempts == 0 || now - task.interval_from > policy.interval {
+    if task.attempts == 0 || now - task.interval_from >= policy.interval {
         (task.attempts, task.interval_from) = (0, now);
     }
     task.attempts = task.attempts.saturating_add(1);
