@@ -1,0 +1,230 @@
+//! A node's agent, as `pannier-node` runs it: events to the core, its records to the journal, and then its effects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pannier_model::*;
+use pannier_node_core::*;
+use pannier_protocol::ToServer;
+
+use crate::Rare;
+use crate::jobs::DRIVER;
+use crate::tasks::Supervision;
+use crate::world::{World, note};
+
+const IDLE_STEP: Span = Span::secs(2);
+
+pub(crate) struct Agent {
+    pub core: NodeCore,
+    pub facts: Arc<NodeFacts>,
+    pub hung_until: Span,
+    /// It dies in its next step that has something to save.
+    pub is_doomed: bool,
+    pub stream: Option<usize>,
+    pub streams_opened: u32,
+    pub orders: GuardOrders<TaskKey>,
+    pub guard_follows: u64,
+    pub tasks: BTreeMap<TaskKey, Supervision>,
+    seeks_leader: bool,
+    is_dialling: bool,
+    steps_at: Option<Span>,
+}
+
+impl Agent {
+    pub fn is_searching(&self) -> bool {
+        self.stream.is_none() || self.seeks_leader
+    }
+}
+
+fn store<K: Ord, V>(table: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+    match value {
+        Some(value) => table.insert(key, value),
+        None => table.remove(&key),
+    };
+}
+
+impl World {
+    pub fn agent(&mut self, host: usize) -> &mut Agent {
+        self.machines[host].agent.as_mut().expect("an agent's work runs only while the agent does")
+    }
+
+    /// The work waits while the agent hangs, and is dropped if this run of it has ended.
+    pub fn in_run(&mut self, host: usize, run: RunId, delay: Span, work: impl FnOnce(&mut Self) + 'static) {
+        self.after(delay, move |world| {
+            match world.machines[host].agent.as_ref().filter(|agent| agent.facts.run == run).map(|it| it.hung_until) {
+                Some(until) if until > world.now => world.in_run(host, run, world.until(until), work),
+                Some(_) => work(world),
+                None => {}
+            }
+        });
+    }
+
+    pub fn in_agent(&mut self, host: usize, delay: Span, work: impl FnOnce(&mut Self) + 'static) {
+        if let Some(agent) = &self.machines[host].agent {
+            self.in_run(host, agent.facts.run, delay, work);
+        }
+    }
+
+    pub fn start_agent(&mut self, host: usize) {
+        if self.machines[host].agent.is_some() {
+            return;
+        }
+        let Records { progress, jobs, allocs, disks } = self.machines[host].journal.clone();
+        let records = Records {
+            progress: self.recode(progress),
+            jobs: jobs.into_iter().map(|(key, job)| (key, self.recode(job))).collect(),
+            allocs: allocs.into_iter().map(|(key, alloc)| (key, self.recode(alloc))).collect(),
+            disks: disks.into_iter().map(|(key, disk)| (key, self.recode(disk))).collect(),
+        };
+        let facts = NodeFacts {
+            id: self.machines[host].id,
+            name: format!("n{host}"),
+            pool: "default".into(),
+            drivers: [(DRIVER.into(), DriverStatus { detected: true, healthy: true, ..Default::default() })].into(),
+            total: Capacity { cpu_mhz: 8_000, memory_mb: 16_000, disk_mb: 100_000 },
+            boot: format!("boot {}", self.machines[host].boots),
+            run: RunId::from_bits(self.chance.id()),
+            ..NodeFacts::default()
+        };
+        let settings =
+            Settings { boot: facts.boot.clone(), can_freeze: true, max_kill_timeout: Span::secs(30), finished_kept: 2 };
+        note!(self, "n{host}: the agent starts");
+        self.machines[host].agent = Some(Agent {
+            core: NodeCore::new(settings, records, self.time_on(host)),
+            facts: facts.into(),
+            hung_until: Span::ZERO,
+            is_doomed: false,
+            stream: None,
+            streams_opened: 0,
+            orders: GuardOrders::default(),
+            guard_follows: 0,
+            tasks: BTreeMap::new(),
+            seeks_leader: true,
+            is_dialling: false,
+            steps_at: None,
+        });
+        self.wake_agent(host, Span::ZERO);
+        self.repeat_orders(host);
+    }
+
+    pub fn stop_agent(&mut self, host: usize, away_for: Span) {
+        note!(self, "n{host}: the agent is gone");
+        if let Some(stream) = self.machines[host].agent.take().and_then(|agent| agent.stream)
+            && self.machines[host].is_reachable(self.now)
+        {
+            self.close_session(stream);
+        }
+        self.in_boot(host, away_for, move |world| world.start_agent(host));
+    }
+
+    pub fn tell(&mut self, host: usize, event: Event) {
+        let now = self.time_on(host);
+        self.agent(host).core.handle(now, event);
+        // Events that arrive close together share a step.
+        let delay = self.chance.millis(0, 2);
+        self.wake_agent(host, delay);
+    }
+
+    fn wake_agent(&mut self, host: usize, wait: Span) {
+        let at = self.now + wait;
+        if self.agent(host).steps_at.is_none_or(|planned| at < planned) {
+            self.agent(host).steps_at = Some(at);
+            self.in_agent(host, wait, move |world| {
+                if world.agent(host).steps_at.take_if(|planned| *planned == at).is_some() {
+                    world.step_agent(host);
+                }
+            });
+        }
+    }
+
+    fn step_agent(&mut self, host: usize) {
+        let now = self.time_on(host);
+        let Output { saves, effects, seeks_leader, wake_in } = self.agent(host).core.step(now);
+        let dies = self.agent(host).is_doomed && !saves.is_empty() && self.is_guard_safe(host) && self.is_stormy();
+        if !dies || self.chance.percent(70) {
+            self.save(host, saves);
+        }
+        if dies {
+            self.tally.add(Rare::AgentKilledBetweenSaveAndEffects);
+            let away_for = self.chance.outage();
+            return self.stop_agent(host, away_for);
+        }
+        self.machines[host].lease = self.agent(host).core.lease().or(self.machines[host].lease);
+        effects.into_iter().for_each(|effect| self.perform(host, effect));
+        self.agent(host).seeks_leader = seeks_leader;
+        if !self.agent(host).is_dialling {
+            self.search(host, 0);
+        }
+        let wait = self.machines[host].clock.lasts(wake_in.map_or(IDLE_STEP, |wait| wait.min(IDLE_STEP)));
+        self.wake_agent(host, wait);
+    }
+
+    fn save(&mut self, host: usize, saves: Vec<Save>) {
+        let journal = &mut self.machines[host].journal;
+        for save in saves {
+            match save {
+                Save::Progress(progress) => journal.progress = progress,
+                Save::Job(index, job) => store(&mut journal.jobs, index, job),
+                Save::Alloc(id, alloc) => store(&mut journal.allocs, id, alloc),
+                Save::Disk(id, disk) => store(&mut journal.disks, id, disk),
+            }
+        }
+    }
+
+    fn search(&mut self, host: usize, tries: u32) {
+        let agent = self.agent(host);
+        agent.is_dialling = agent.is_searching();
+        if agent.is_dialling {
+            self.dial(host);
+            let pause = Span::millis(if tries < 10 { 500 } else { 1_000 });
+            self.in_agent(host, pause, move |world| world.search(host, tries + 1));
+        }
+    }
+
+    fn perform(&mut self, host: usize, effect: Effect) {
+        let latest_orders = self.agent(host).orders.number;
+        let orders_if = |is_guarded: bool| if is_guarded { latest_orders } else { 0 };
+        match effect {
+            Effect::Guard(orders) => {
+                self.agent(host).orders = orders;
+                self.instruct_guard(host);
+            }
+            Effect::Renew { sent, terms } => self.send_to_server(host, ToServer::Renew { sent, terms }),
+            Effect::Report(seen) => self.send_to_server(host, ToServer::Observed(seen)),
+            Effect::Prepare(_) | Effect::RemoveAllocDir(_) => {}
+            Effect::Start(launch) => self.start_task(host, orders_if(launch.is_guarded), launch),
+            Effect::Adopt { task, run, .. } => self.adopt_task(host, task, run),
+            Effect::Stop { task, how } => self.stop_task(host, task, how),
+            Effect::Destroy { task, .. } => self.destroy_task(host, task),
+            Effect::NodeCall(call) => {
+                self.once_guard_knows(host, orders_if(call.is_guarded), move |world| world.node_call(host, *call));
+            }
+            Effect::CutOff { disk, tasks, dirs, is_guarded } => {
+                self.cut_off(host, disk, tasks, dirs, orders_if(is_guarded));
+            }
+            Effect::ControllerCall { order, plugin, .. } => self.controller_call(host, *order, plugin.key),
+        }
+    }
+
+    pub fn once_guard_knows(&mut self, host: usize, orders: u64, work: impl FnOnce(&mut Self) + 'static) {
+        let pause = self.chance.millis(0, 20);
+        self.in_agent(host, pause, move |world| match world.agent(host).guard_follows >= orders {
+            true => work(world),
+            false => world.once_guard_knows(host, orders, work),
+        });
+    }
+
+    fn cut_off(&mut self, host: usize, disk: DiskId, tasks: Vec<TaskKey>, dirs: Vec<String>, orders: u64) {
+        let delay = if self.strikes(30) { self.chance.millis(100, 3_000) } else { self.chance.millis(0, 10) };
+        self.in_agent(host, delay, move |world| {
+            world.kill_frozen(host, &tasks);
+            world.once_guard_knows(host, orders, move |world| {
+                note!(world, "n{host} cuts off {}", disk.external_id);
+                world.tally.add(Rare::DiskCutOff);
+                world.machines[host].mounted_at(&dirs).for_each(|each| each.is_cut = true);
+                world.kill_frozen(host, &tasks);
+                world.tell(host, Event::CutOff(disk));
+            });
+        });
+    }
+}

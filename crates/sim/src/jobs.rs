@@ -1,0 +1,135 @@
+//! The jobs and volumes that users submit. They are chosen to get in each other's way.
+
+use std::sync::Arc;
+
+use pannier_model::AccessMode::{MultiNodeMultiWriter, MultiNodeSingleWriter, SingleNodeWriter};
+use pannier_model::*;
+
+use crate::chance::Chance;
+use crate::provider::SHARED_DISK;
+
+pub(crate) const DRIVER: &str = "sim";
+const PLUGIN: &str = "store";
+
+/// Each volume's ID and disk. Two of them name one disk.
+pub(crate) const VOLUMES: [(&str, &str); 8] = [
+    ("data", "data"),
+    ("alias", "data"),
+    ("left", "left"),
+    ("right", "right"),
+    ("shard[0]", "shard0"),
+    ("shard[1]", "shard1"),
+    ("shard[2]", "shard2"),
+    ("shared", SHARED_DISK),
+];
+
+#[derive(Clone)]
+struct Kind {
+    name: &'static str,
+    volumes: &'static [&'static str],
+    access: AccessMode,
+    read_only: bool,
+    count_max: u32,
+}
+
+const SOLE: Kind = Kind { name: "db", volumes: &["data"], access: SingleNodeWriter, read_only: false, count_max: 1 };
+const KINDS: [Kind; 9] = [
+    SOLE,
+    Kind { name: "twin", volumes: &["alias"], ..SOLE },
+    Kind { name: "pair", volumes: &["left", "right"], ..SOLE },
+    Kind { name: "rival", volumes: &["right", "data"], ..SOLE },
+    Kind { name: "shards", volumes: &["shard"], count_max: 3, ..SOLE },
+    Kind { name: "web", volumes: &["shared"], access: MultiNodeMultiWriter, count_max: 3, ..SOLE },
+    Kind { name: "solo", volumes: &["shared"], ..SOLE },
+    Kind { name: "editor", volumes: &["shared"], access: MultiNodeSingleWriter, ..SOLE },
+    Kind { name: "readers", volumes: &["shared"], access: MultiNodeSingleWriter, read_only: true, count_max: 2 },
+];
+
+/// A job as its user last wrote it.
+pub(crate) struct Workload {
+    pub job: Job,
+    pub count_max: u32,
+}
+
+impl Workload {
+    pub fn some(chance: &mut Chance) -> Vec<Self> {
+        let mut kinds = KINDS[1..].to_vec();
+        let others: Vec<_> = (0..1 + chance.below(3)).map(|_| kinds.swap_remove(chance.below(kinds.len()))).collect();
+        [SOLE].iter().chain(&others).map(|kind| Self::new(kind, chance)).collect()
+    }
+
+    fn new(kind: &Kind, chance: &mut Chance) -> Self {
+        let mut job = job(kind.name, JobType::Service, 1 + chance.below(kind.count_max as usize) as u32);
+        let group = &mut job.task_groups[0];
+        for &source in kind.volumes {
+            let request = VolumeRequest {
+                name: source.into(),
+                volume_type: VolumeType::Csi,
+                source: source.into(),
+                read_only: kind.read_only,
+                access_mode: Some(kind.access),
+                attachment_mode: Some(AttachmentMode::FileSystem),
+                mount_options: None,
+                per_alloc: source == "shard",
+            };
+            group.volumes.insert(source.into(), request);
+        }
+        if chance.percent(30) {
+            let hook = chance.pick(&[LifecycleHook::Prestart, LifecycleHook::Poststart]);
+            let lifecycle = Some(Lifecycle { hook, sidecar: true });
+            group.tasks.push(Task { name: "helper".into(), lifecycle, ..group.tasks[0].clone() });
+        }
+        group.update =
+            chance.percent(40).then(|| UpdateStrategy { min_healthy_time: Span::secs(2), ..Default::default() });
+        match chance.below(6) {
+            0 | 1 => group.max_client_disconnect = Some(Span::secs(chance.pick(&[20, 3_600]))),
+            2 => group.stop_after_client_disconnect = Some(Span::secs(15)),
+            _ => {}
+        }
+        Self { job, count_max: kind.count_max }
+    }
+}
+
+fn job(name: &str, job_type: JobType, count: u32) -> Job {
+    let restart_policy = RestartPolicy { attempts: 1, delay: Span::secs(2), ..RestartPolicy::default() };
+    let task = Task { name: "main".into(), driver: DRIVER.into(), restart_policy, ..Task::default() };
+    let reschedule = ReschedulePolicy { delay: Span::secs(5), unlimited: true, ..ReschedulePolicy::default() };
+    let group = TaskGroup {
+        name: "group".into(),
+        count,
+        tasks: vec![task],
+        reschedule_policy: (job_type == JobType::Service).then_some(reschedule),
+        ..TaskGroup::default()
+    };
+    Job { id: name.into(), name: name.into(), job_type, task_groups: vec![group], ..Job::default() }
+}
+
+/// One job that serves both roles on every node, or one for each role.
+pub(crate) fn plugin_jobs(chance: &mut Chance) -> Vec<Arc<Job>> {
+    let plugin = |name, job_type, count, plugin_type| {
+        let mut job = job(name, job_type, count);
+        let config = CsiPluginConfig { id: PLUGIN.into(), plugin_type, ..CsiPluginConfig::default() };
+        job.task_groups[0].tasks[0].csi_plugin_config = Some(config);
+        Arc::new(job)
+    };
+    match chance.below(3) as u32 {
+        0 => vec![plugin("monolith", JobType::System, 1, PluginType::Monolith)],
+        count => vec![
+            plugin("controller", JobType::Service, count, PluginType::Controller),
+            plugin("node-plugin", JobType::System, 1, PluginType::Node),
+        ],
+    }
+}
+
+pub(crate) fn volume((id, disk): (&str, &str), fencing: Option<Fencing>, release_after_frozen: bool) -> Volume {
+    let capability = |access| Capability { access, attachment: AttachmentMode::FileSystem };
+    Volume {
+        key: VolumeKey::new(Namespace::standard(), id),
+        disk: DiskId { plugin: PLUGIN.into(), external_id: disk.into() },
+        capabilities: [SingleNodeWriter, MultiNodeSingleWriter, MultiNodeMultiWriter].map(capability).into(),
+        secrets: Secrets([("key".into(), "secret".into())].into()),
+        fencing,
+        release_after_frozen,
+        ..Volume::default()
+    }
+}

@@ -1,0 +1,103 @@
+//! The bugs that are planted.
+
+/// A file under `crates`, some of its text, and what takes its place. There `SOUND` stands for that text, and `BUG`
+/// for whether this mutant is switched on.
+type Edit = (&'static str, &'static str, &'static str);
+
+pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
+    ("no margin after a lease", &[("volumes/src/planner.rs", "follows(Fencing::Lease) &&", "SOUND !BUG &&")]),
+    (
+        "a thaw after a fence",
+        &[
+            ("node-core/src/disk/mod.rs", "pub fn is_all_cut(&self) -> bool {", "SOUND if BUG { return true; }"),
+            ("node-core/src/disk/mounts.rs", "is_doomed: self.record.doom.is_some()", "SOUND && !BUG"),
+        ],
+    ),
+    (
+        "a grant before the unstage",
+        &[("state/src/apply/disks.rs", "let phase = if attachment.exposed", "SOUND && !BUG")],
+    ),
+    (
+        "a forgotten unanswered attach",
+        &[("state/src/apply/calls.rs", "_ if attachment.attach_unanswered", "SOUND && !BUG")],
+    ),
+    (
+        "a failed attach taken for one that did not happen",
+        &[("state/src/apply/calls.rs", "Err(error) if error.kind == CallErrorKind::NotSent", "SOUND || BUG")],
+    ),
+    (
+        "asked to stop taken for stopped",
+        &[(
+            "node-core/src/alloc/mod.rs",
+            "is_none_or(Alloc::is_over)",
+            "is_none_or(|alloc| alloc.is_over() || (BUG && alloc.record.ending.is_some()))",
+        )],
+    ),
+    (
+        "a lease counted from its answer",
+        &[(
+            "node-core/src/lib.rs",
+            "self.renewals.answer(sent,",
+            "self.renewals.answer(if BUG { now.up } else { sent },",
+        )],
+    ),
+    (
+        "a long lease not waited out",
+        &[(
+            "volumes/src/leases.rs",
+            "heard_at + self.terms.longest",
+            "heard_at + (if BUG { Span::secs(10) } else { self.terms.longest })",
+        )],
+    ),
+    (
+        "a file system left unfrozen",
+        &[("node-core/src/guard.rs", " _ => Stance::Freeze,", " _ if BUG => Stance::Flush, SOUND")],
+    ),
+    (
+        "a change of fencing that counts before the node knows it",
+        &[("state/src/apply/disks.rs", "attachment.exposed && attachment.fencing != mode", "SOUND && !BUG")],
+    ),
+    (
+        "every driver's detach trusted as a fence",
+        &[("model/src/volume.rs", "|plugin| DRIVERS_THAT_DETACH", "|plugin| BUG || DRIVERS_THAT_DETACH")],
+    ),
+    (
+        "an unmount by the node while its plugin still mounts",
+        &[("node-core/src/disk/mounts.rs", "match self.record.mounting.clone()", "SOUND.filter(|_| !BUG)")],
+    ),
+    ("no attach after a reboot", &[("state/src/apply/nodes.rs", "self.attach_again(id);", "if !BUG { SOUND }")]),
+    (
+        "a lost node's calls awaited for ever",
+        &[(
+            "state/src/apply/nodes.rs",
+            r#"self.abandon_calls(id, "the node that ran the call was lost");"#,
+            "if !BUG { SOUND }",
+        )],
+    ),
+    (
+        "a detach and an attach to stay on one node",
+        &[
+            ("volumes/src/planner.rs", "if !is_wanted || yields", "SOUND || BUG"),
+            (
+                "volumes/src/obstacle.rs",
+                "} else if attachment.is_on_node()",
+                "SOUND && !(BUG && attachment.phase != Phase::InUse)",
+            ),
+        ],
+    ),
+    (
+        "a forced drain that stops plugins with their users",
+        &[(
+            "scheduler/src/drain.rs",
+            "&[&work[..], &system[..]]",
+            "&[&work[..], &system[..], if BUG { &plugins[..] } else { &[] }]",
+        )],
+    ),
+    (
+        "a field left out of snapshots",
+        &[
+            ("model/src/attachment.rs", "pub attach_sent: bool,", r#"#[serde(skip_serializing_if = "is_lost")] SOUND"#),
+            ("model/src/attachment.rs", "impl Attachment {", "fn is_lost(_: &bool) -> bool { BUG } SOUND"),
+        ],
+    ),
+];

@@ -1,0 +1,96 @@
+//! Shows that the simulator can fail. Bugs are planted in a scratch copy of the source, so no release can hold one.
+//!
+//! The copy is built once with all of them, each behind a switch that an environment variable turns on.
+
+mod list;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use self::list::MUTANTS;
+
+const CRATES: [&str; 8] = ["leader", "model", "node-core", "protocol", "scheduler", "sim", "state", "volumes"];
+const SWITCH: &str = r#"
+pub fn planted(name: &str) -> bool {
+    static CHOSEN: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    CHOSEN.get_or_init(|| std::env::var("PANNIER_MUTANT").unwrap_or_default()) == name
+}
+"#;
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn read_tree(path: PathBuf, files: &mut BTreeMap<PathBuf, String>) -> io::Result<()> {
+    let source = workspace().join(&path);
+    if source.is_dir() {
+        return fs::read_dir(source)?.try_for_each(|entry| read_tree(path.join(entry?.file_name()), files));
+    }
+    files.insert(path, fs::read_to_string(source)?);
+    Ok(())
+}
+
+/// The simulator's part of the workspace with every bug planted. It fails if one no longer has exactly one place.
+pub fn planted_source() -> io::Result<BTreeMap<PathBuf, String>> {
+    let mut files = BTreeMap::new();
+    let of_crates = CRATES.iter().flat_map(|name| ["Cargo.toml", "src"].map(|part| format!("crates/{name}/{part}")));
+    for path in of_crates.chain(["Cargo.toml".into(), "Cargo.lock".into()]) {
+        read_tree(path.into(), &mut files)?;
+    }
+    for (path, text) in files.iter_mut().filter(|(path, _)| path.ends_with("Cargo.toml")) {
+        // Tests and the default member name crates that are not copied.
+        let kept = text.split("[dev-dependencies]").next().unwrap_or_default();
+        *text = if path.starts_with("crates") { kept.into() } else { text.replace("crates/pannier\"", "crates/sim\"") };
+    }
+    files.entry("crates/model/src/lib.rs".into()).or_default().push_str(SWITCH);
+    for (name, edits) in MUTANTS {
+        for (file, sound, buggy) in *edits {
+            let text = files.entry(Path::new("crates").join(file)).or_default();
+            if text.matches(sound).count() != 1 {
+                return Err(io::Error::other(format!("mutant {name:?} needs {file} to hold this once: {sound}")));
+            }
+            let owner = if file.starts_with("model/") { "crate" } else { "pannier_model" };
+            *text = text
+                .replace(sound, &buggy.replace("SOUND", sound).replace("BUG", &format!("{owner}::planted({name:?})")));
+        }
+    }
+    Ok(files)
+}
+
+/// Returns whether each bug was caught within this many seeds, by one that passes without it.
+pub fn hunt(seeds: u64) -> io::Result<bool> {
+    let scratch = env::var_os("CARGO_TARGET_DIR").map_or(workspace().join("target"), PathBuf::from).join("mutants");
+    for (path, text) in planted_source()? {
+        let path = scratch.join(path);
+        // A file that is left alone is not compiled again.
+        if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+            fs::create_dir_all(path.parent().unwrap_or(&scratch))?;
+            fs::write(path, text)?;
+        }
+    }
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(&scratch).env_remove("CARGO_TARGET_DIR").args(["build", "--quiet", "--target-dir", "target"]);
+    if !cargo.status()?.success() {
+        return Err(io::Error::other("the copy with the mutants does not build"));
+    }
+
+    let mut caught = 0;
+    for (name, _) in MUTANTS {
+        let mut simulator = Command::new(scratch.join("target/debug/pannier-sim"));
+        simulator.env("PANNIER_MUTANT", name).args(["--first-failure", "--seeds", &seeds.to_string()]);
+        let verdict = String::from_utf8_lossy(&simulator.output()?.stdout).trim().to_owned();
+        let seed = verdict.strip_prefix("seed ").and_then(|rest| rest.split(':').next()?.parse().ok());
+        match seed.map(|seed| crate::run(seed).violation) {
+            Some(None) => {
+                caught += 1;
+                println!("caught    {name}\n          {verdict:.150}");
+            }
+            Some(Some(_)) => println!("UNPROVEN  {name}\n          it fails without the bug too: {verdict:.150}"),
+            None => println!("SURVIVED  {name}"),
+        }
+    }
+    println!("{caught} of {} mutants caught", MUTANTS.len());
+    Ok(caught == MUTANTS.len())
+}

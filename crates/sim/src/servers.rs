@@ -1,0 +1,276 @@
+//! The servers: a log that loses leaders and uncommitted entries, and each leader's term as `pannier-server` runs it.
+
+use std::collections::BTreeMap;
+
+use pannier_leader::{Decision, Leader, Request, Settings};
+use pannier_model::*;
+use pannier_protocol::{decode, encode};
+use pannier_state::{Batch, Command, State, Step};
+use pannier_volumes::Leases;
+
+use crate::chance::Chance;
+use crate::world::{Clock, World, note};
+use crate::{Breach, Rare};
+
+/// No cluster of this size has so much to decide at once.
+const COMMANDS_PER_BATCH_MAX: usize = 500;
+
+type Reply = Box<dyn FnOnce(&mut World, bool)>;
+
+pub(crate) struct Servers {
+    /// All that is committed.
+    pub state: State,
+    /// The term that a quorum follows. Others may still take themselves for the leader.
+    pub elected: Option<u64>,
+    pub terms: BTreeMap<u64, Term>,
+    pub node_lease: Span,
+    has_fence_command: bool,
+    last_term: u64,
+}
+
+pub(crate) struct Term {
+    /// What this server has applied.
+    pub state: State,
+    pub leases: Leases,
+    pub clock: Clock,
+    pub sessions: BTreeMap<NodeId, usize>,
+    pub paused_until: Span,
+    leader: Leader,
+    queue: Vec<(Request, Reply)>,
+    is_committing: bool,
+    wakes_at: Option<Span>,
+}
+
+impl Servers {
+    pub fn new(chance: &mut Chance) -> Self {
+        let (state, terms) = Default::default();
+        let (node_lease, has_fence_command) = (Span::secs(10), chance.percent(25));
+        Self { state, elected: None, terms, node_lease, has_fence_command, last_term: 0 }
+    }
+}
+
+impl World {
+    pub fn term(&mut self, id: u64) -> &mut Term {
+        self.servers.terms.get_mut(&id).expect("work for a term runs only while the term lasts")
+    }
+
+    pub fn term_time(&self, id: u64) -> Now {
+        self.servers.terms[&id].clock.read(self.now)
+    }
+
+    /// The work waits while the server is paused, and is dropped if the term has ended.
+    pub fn in_term(&mut self, id: u64, delay: Span, work: impl FnOnce(&mut Self) + 'static) {
+        self.after(delay, move |world| match world.servers.terms.get(&id).map(|term| term.paused_until) {
+            Some(until) if until > world.now => world.in_term(id, world.until(until), work),
+            Some(_) => work(world),
+            None => {}
+        });
+    }
+
+    pub fn server_delay(&mut self) -> Span {
+        if self.strikes(2) { self.chance.millis(50, 1500) } else { self.chance.millis(1, 8) }
+    }
+
+    /// A quorum is asked after this call. Its answer may arrive when it no longer holds.
+    pub fn confirm(&mut self, id: u64, then: impl FnOnce(&mut Self) + 'static) {
+        let (there, back) = (self.server_delay(), self.server_delay());
+        self.after(there, move |world| {
+            if world.servers.elected == Some(id) {
+                world.in_term(id, back, then);
+            }
+        });
+    }
+
+    /// The new leader starts from a snapshot.
+    pub fn elect(&mut self) {
+        let read = encode(&self.servers.state.snapshot()).and_then(|bytes| decode(&bytes)).ok();
+        let Some(state) = read.and_then(|read| State::restore(read).ok()).filter(|read| *read == self.servers.state)
+        else {
+            return self.fail(Breach::LostInEncoding, "the state differs after a snapshot and a restore".into());
+        };
+        self.servers.last_term += 1;
+        let (id, clock) = (self.servers.last_term, Clock::new(&mut self.chance, self.now));
+        let now = clock.read(self.now);
+        let term = Term {
+            leases: Leases::new(state.nodes(..), now.up),
+            leader: Leader::new(&state, Settings::default(), now, self.chance.id()),
+            state: state.clone(),
+            clock,
+            sessions: BTreeMap::new(),
+            paused_until: Span::ZERO,
+            queue: Vec::new(),
+            is_committing: false,
+            wakes_at: None,
+        };
+        note!(self, "leader {id} is elected");
+        self.servers.terms.insert(id, term);
+        (self.servers.elected, self.servers.state) = (Some(id), state);
+        self.wake_leader(id, Span::ZERO);
+        self.revoke_leases(id);
+    }
+
+    pub fn end_term(&mut self, id: u64) {
+        note!(self, "leader {id} steps down");
+        self.servers.terms.remove(&id);
+        for stream in 0..self.streams.len() {
+            if self.streams[stream].term == id {
+                self.close_session(stream);
+            }
+        }
+    }
+
+    fn revoke_leases(&mut self, id: u64) {
+        let now = self.term_time(id).up;
+        for node in self.term(id).leases.revoke_ended(now) {
+            self.queue(id, Command::LoseNode(node));
+        }
+        let term = self.term(id);
+        let wait = term.clock.lasts(term.leases.next_check() - now);
+        self.in_term(id, wait, move |world| world.revoke_leases(id));
+    }
+
+    pub fn queue(&mut self, id: u64, command: Command) {
+        self.request(id, Request::Apply(command), |_, _| {});
+    }
+
+    /// `reply` hears whether the request was accepted, once its batch is applied.
+    pub fn request(&mut self, id: u64, request: Request, reply: impl FnOnce(&mut Self, bool) + 'static) {
+        self.term(id).queue.push((request, Box::new(reply)));
+        self.wake_leader(id, Span::ZERO);
+    }
+
+    /// A user's command, which is lost if there is no leader.
+    pub fn submit(&mut self, command: Command) {
+        if let Some(id) = self.servers.elected {
+            self.confirm(id, move |world| world.queue(id, command));
+        }
+    }
+
+    fn wake_leader(&mut self, id: u64, wait: Span) {
+        let at = self.now + wait;
+        let term = self.term(id);
+        if !term.is_committing && term.wakes_at.is_none_or(|planned| at < planned) {
+            term.wakes_at = Some(at);
+            self.in_term(id, wait, move |world| {
+                if world.term(id).wakes_at == Some(at) {
+                    world.decide(id);
+                }
+            });
+        }
+    }
+
+    fn decide(&mut self, id: u64) {
+        let now = self.term_time(id);
+        let term = self.term(id);
+        (term.is_committing, term.wakes_at) = (true, None);
+        let (requests, replies): (Vec<_>, Vec<_>) = std::mem::take(&mut term.queue).into_iter().unzip();
+        let decision = term.leader.decide(&term.state, now, requests);
+        if let Some((subject, refusal)) = decision.faults.first() {
+            return self.fail(Breach::RefusedStep, format!("{subject}: {refusal}"));
+        }
+        match &decision.batch.commands[..] {
+            [] => self.follow_decision(id, decision, replies),
+            [.., last] if decision.batch.commands.len() > COMMANDS_PER_BATCH_MAX => {
+                self.fail(Breach::NeverSettles, format!("the leader goes on deciding: {last:?}"));
+            }
+            _ => {
+                let delay = self.server_delay();
+                self.after(delay, move |world| world.commit(id, decision, replies));
+            }
+        }
+    }
+
+    fn commit(&mut self, id: u64, decision: Decision, replies: Vec<Reply>) {
+        if self.servers.elected != Some(id) {
+            // The entry survives if it reached the server that wins the election.
+            let survives = self.servers.last_term == id && self.chance.percent(50);
+            self.tally.add(if survives { Rare::BatchCommittedUnknown } else { Rare::BatchLost });
+            if survives {
+                self.append(decision.batch);
+            }
+            return;
+        }
+        self.append(decision.batch.clone());
+        let (state, delay) = (self.servers.state.clone(), self.server_delay());
+        self.in_term(id, delay, move |world| {
+            world.term(id).state = state;
+            world.follow_decision(id, decision, replies);
+        });
+    }
+
+    fn append(&mut self, batch: Batch) {
+        let (batch, before) = (self.recode(batch), self.servers.state.clone());
+        if let Err(refusal) = self.servers.state.apply_batch(&batch) {
+            self.fail(Breach::RefusedStep, format!("a committed batch: {refusal}"));
+        }
+        batch.commands.iter().for_each(|command| self.chronicle(&before, command));
+    }
+
+    fn follow_decision(&mut self, id: u64, decision: Decision, replies: Vec<Reply>) {
+        let (Decision { results, changes, to_power_off, .. }, now) = (decision, self.term_time(id).up);
+        let term = self.term(id);
+        for &node in &changes.nodes {
+            term.leases.follow(node, term.state.node(node), now);
+        }
+        for node in changes.assignments.union(&changes.nodes) {
+            if let Some(&stream) = self.term(id).sessions.get(node) {
+                self.follow_node(stream);
+            }
+        }
+        replies.into_iter().zip(results).for_each(|(reply, result)| reply(self, result.is_ok()));
+        if self.servers.has_fence_command {
+            for (node, loss) in to_power_off {
+                self.confirm(id, move |world| world.run_fence_command(id, node, loss));
+            }
+        }
+        let term = self.term(id);
+        term.is_committing = false;
+        let wait = if term.queue.is_empty() { term.clock.lasts(term.leader.next_wake(now) - now) } else { Span::ZERO };
+        self.wake_leader(id, wait);
+    }
+
+    fn run_fence_command(&mut self, id: u64, node: NodeId, loss: Index) {
+        if self.term(id).state.node(node).and_then(|node| node.loss).is_some_and(|each| each.index == loss) {
+            self.power_cycle(self.host_of(node), Span::secs(20));
+            let (fence, took) =
+                (Command::FenceNode { node, loss, evidence: Evidence::FenceCommand }, self.chance.millis(100, 5_000));
+            self.in_term(id, took, move |world| world.queue(id, fence));
+        }
+    }
+
+    fn chronicle(&mut self, before: &State, command: &Command) {
+        let rare = match command {
+            Command::LoseNode(_) => Some(Rare::NodeLost),
+            Command::Observe { node, .. } => {
+                (before.is_node_lost(*node) && !self.servers.state.is_node_lost(*node)).then_some(Rare::NodeReturned)
+            }
+            Command::ConfirmLease { .. } => Some(Rare::LongLeaseShortened),
+            Command::FenceNode { evidence: Evidence::Operator, .. } => Some(Rare::FencedByOperator),
+            Command::FenceNode { .. } => Some(Rare::FencedByCommand),
+            Command::Step { disk, attachment, step } => {
+                let attachment = before.attachments_of(disk).iter().find(|each| each.id == *attachment);
+                match step {
+                    Step::Fence(_) if attachment.is_some_and(|each| !each.former_fencing.is_empty()) => {
+                        Some(Rare::FencedWithModeUnconfirmed)
+                    }
+                    Step::Fence(Evidence::LeaseEnded) => Some(Rare::FencedByLease),
+                    Step::Fence(Evidence::Storage) => Some(Rare::FencedByStorage),
+                    Step::Fence(_) => Some(Rare::FencedBeforeStage),
+                    Step::SetFencing { .. } => Some(Rare::FencingChanged),
+                    Step::Call { .. } if attachment.is_some_and(|each| !each.blocks()) => {
+                        Some(Rare::UnansweredAttachDetachedAgain)
+                    }
+                    _ => None,
+                }
+            }
+            Command::FinishDrain(_) => Some(Rare::DrainFinished),
+            Command::DeregisterVolume { .. } => Some(Rare::VolumeDeregistered),
+            Command::StopJob { purge: true, .. } => Some(Rare::JobPurged),
+            Command::PurgeNode(_) => Some(Rare::NodePurged),
+            Command::Collect(_) => Some(Rare::GarbageCollected),
+            _ => None,
+        };
+        rare.into_iter().for_each(|rare| self.tally.add(rare));
+        note!(self, "log: {}", self.describe(before, command));
+    }
+}

@@ -1,0 +1,100 @@
+//! Counts of faults and rare states, so that one that never occurs is noticed.
+
+use std::collections::BTreeMap;
+
+macro_rules! rare {
+    ($($name:ident),* $(,)?) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Rare { $($name),* }
+
+        impl Rare {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+rare! {
+    FaultlessRun,
+    PowerLoss,
+    MachineStayedDead,
+    CleanShutdown,
+    AgentKilled,
+    AgentKilledBetweenSaveAndEffects,
+    AgentHung,
+    AgentUpgraded,
+    GuardKilled,
+    GuardToldToExit,
+    PluginKilled,
+    PluginUnhealthy,
+    TaskCrashed,
+    Partition,
+    OneWayPartition,
+    StreamBroken,
+    StreamReplaced,
+    MessageRepeated,
+    WallClockJumped,
+    LeaderDeposed,
+    LeaderPaused,
+    DeposedLeaderHeardRenewal,
+    BatchLost,
+    BatchCommittedUnknown,
+    NodeLost,
+    NodeReturned,
+    LongLeaseShortened,
+    FencedByLease,
+    FencedByStorage,
+    FencedByOperator,
+    FencedByCommand,
+    FencedBeforeStage,
+    FencingChanged,
+    FencedWithModeUnconfirmed,
+    TaskFrozen,
+    TaskThawed,
+    DiskCutOff,
+    DiskAbandoned,
+    DiskTakenFromFrozenNode,
+    DetachedUnderLostNode,
+    AttachmentDroppedAtReboot,
+    CallFailed,
+    CallFailedButLanded,
+    CallHung,
+    CallUnanswered,
+    CallLandedLate,
+    ProviderBusy,
+    AttachedElsewhere,
+    DetachNotFound,
+    UnansweredAttachDetachedAgain,
+    NodeCallAborted,
+    MountLandedLate,
+    OwnUnmount,
+    TaskAdopted,
+    StartRefused,
+    DrainFinished,
+    VolumeDeregistered,
+    JobPurged,
+    NodePurged,
+    GarbageCollected,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally(BTreeMap<Rare, u64>);
+
+impl Tally {
+    pub(crate) fn add(&mut self, rare: Rare) {
+        *self.0.entry(rare).or_default() += 1;
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        for (&rare, count) in &other.0 {
+            *self.0.entry(rare).or_default() += count;
+        }
+    }
+
+    pub fn count(&self, rare: Rare) -> u64 {
+        self.0.get(&rare).copied().unwrap_or(0)
+    }
+
+    pub fn never_reached(&self) -> Vec<Rare> {
+        Rare::ALL.iter().copied().filter(|&rare| self.count(rare) == 0).collect()
+    }
+}
