@@ -32,6 +32,6 @@ pub use plan::{Cgroups, Plan, Storage};
 pub use process::{Outcome, Process};
 pub use provider::{Call, Fault, Provider, Rpc};
 pub use rustix::process::Signal;
-pub use scenario::scenario;
+pub use scenario::{report, scenario};
 pub use tonic::Code;
 pub use wait::{for_a_while, until, until_within};

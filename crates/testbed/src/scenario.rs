@@ -12,6 +12,13 @@ pub(crate) const PREFIX: &str = "pannier-test-";
 /// Set inside the namespaces, to the scenario's directory.
 pub(crate) const ROOT_VARIABLE: &str = "PANNIER_TESTBED_ROOT";
 
+const REPORT: &str = "REPORT: ";
+
+/// Prints a line that is shown even if the scenario passes.
+pub fn report(finding: impl std::fmt::Display) {
+    println!("{REPORT}{finding}");
+}
+
 /// Runs `test` on a cluster of the binary `pannier`, and then audits the disks. Call it once, from a `#[test]`.
 pub fn scenario(pannier: &str, plan: Plan, test: impl FnOnce(&Cluster)) {
     match env::var_os(ROOT_VARIABLE) {
@@ -48,5 +55,6 @@ fn run_again(pannier: &str) -> io::Result<()> {
     output.read_to_end(&mut said)?;
     let said = String::from_utf8_lossy(&said);
     assert!(keeper.wait()?.success() && said.contains(" 1 passed"), "{said}");
+    said.lines().filter_map(|line| line.split_once(REPORT)).for_each(|(_, finding)| println!("{finding}"));
     Ok(())
 }

@@ -1,22 +1,30 @@
 //! The project's chores. `cargo xtask test` installs what the tests need, runs them, and names what they skipped.
 
+mod fuzz;
 mod tools;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, thread};
 
-const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]";
+const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]
+       cargo xtask sim [--seeds N] [--seed S] [--mutants]
+       cargo xtask chaos [--faults N] [--seed S]
+       cargo xtask fuzz [--minutes N]";
 /// Cluster tests mostly wait for leases to end.
 const THREADS_PER_CORE: usize = 5;
 const THREADS_MAX: usize = 24;
 
 fn main() -> io::Result<ExitCode> {
     let arguments: Vec<_> = env::args().skip(1).collect();
-    match arguments.split_first() {
-        Some((chore, rest)) if chore == "test" => test(rest),
+    let (chore, rest) = arguments.split_first().map_or(("", &[][..]), |(chore, rest)| (chore.as_str(), rest));
+    match chore {
+        "test" => test(cargo(), rest),
+        "sim" => cargo().args(["run", "--release", "-p", "pannier-sim", "--"]).args(rest).status().map(exit_code),
+        "chaos" if let Some([faults, seed]) = numbers(rest, [("--faults", 5), ("--seed", 1)]) => chaos(faults, seed),
+        "fuzz" if let Some([minutes]) = numbers(rest, [("--minutes", 10)]) => fuzz::run(minutes),
         _ => {
             eprintln!("{USAGE}");
             Ok(ExitCode::from(2))
@@ -24,16 +32,47 @@ fn main() -> io::Result<ExitCode> {
     }
 }
 
-fn test(arguments: &[String]) -> io::Result<ExitCode> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
+/// The values of these options, or their defaults. `None` if anything else is given, or a zero.
+fn numbers<const N: usize>(arguments: &[String], options: [(&str, u64); N]) -> Option<[u64; N]> {
+    let mut values = options.map(|(_, default)| default);
+    for pair in arguments.chunks(2) {
+        let [name, value] = pair else { return None };
+        values[options.iter().position(|(option, _)| option == name)?] =
+            value.parse().ok().filter(|value| *value > 0)?;
+    }
+    Some(values)
+}
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new(".")).to_owned()
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(workspace());
+    cargo
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
+    let mut cargo = cargo();
+    let settings = [("CHAOS_FAULTS", faults), ("CHAOS_SEED", seed), ("TESTBED_PATIENCE_SECONDS", 300 + faults * 60)];
+    // A run that was asked for by name must not pass by skipping.
+    cargo.envs(settings.map(|(name, value)| (name, value.to_string()))).env("CI", "true");
+    test(cargo, &["-p", "pannier", "--test", "cluster", "chaos::"].map(String::from))
+}
+
+fn test(mut cargo: Command, arguments: &[String]) -> io::Result<ExitCode> {
     tools::install_packages();
-    let nomad = tools::nomad(&workspace.join("target"));
+    let nomad = tools::nomad(&workspace().join("target"));
 
     let mut parts = arguments.splitn(2, |argument| argument == "--");
     let (for_cargo, for_tests) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let picks_package = for_cargo.iter().any(|each| each.starts_with("-p") || each.starts_with("--package"));
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(&workspace).args(["test", "--no-fail-fast"]).args((!picks_package).then_some("--workspace"));
+    cargo.args(["test", "--no-fail-fast"]).args((!picks_package).then_some("--workspace"));
     // A test that is skipped passes, and what it printed would be hidden.
     cargo.args(for_cargo).args(["--", "--nocapture"]).args(for_tests).envs(nomad.map(|path| ("NOMAD", path)));
     if env::var_os("RUST_TEST_THREADS").is_none() {
@@ -52,14 +91,14 @@ fn test(arguments: &[String]) -> io::Result<ExitCode> {
             None => writeln!(io::stdout(), "{line}")?,
         }
     }
-    let has_passed = running.wait()?.success();
+    let status = running.wait()?;
     if skipped.is_empty() {
         println!("Nothing was skipped.");
     }
     for (tool, tests) in skipped {
         println!("SKIPPED: {tests} {} {tool}", if tests == 1 { "test that needs" } else { "tests that need" });
     }
-    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(status))
 }
 
 fn missing_tool(line: &str) -> Option<&str> {

@@ -45,6 +45,13 @@ impl Alloc {
                 self.activity.remove(name);
                 self.set_life(name, Life::Dead { is_destroyed: true });
             }
+            // A power cut may have taken the driver's own record with it.
+            TaskNews::NotStarted
+                if self.record.report.tasks.get(name).is_some_and(|it| it.phase == TaskPhase::Running) =>
+            {
+                let (exit, why) = (Exit { code: -1, ..Exit::default() }, "No trace of the task is left on the node");
+                self.exit(now.wall, task, exit, now.wall, Some(why.into()));
+            }
             TaskNews::NotStarted => {
                 self.end_run(name);
                 // A pause keeps a start that is held again and again from spinning.

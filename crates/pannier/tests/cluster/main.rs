@@ -3,6 +3,7 @@
 mod agents;
 mod audit;
 mod calls;
+mod chaos;
 mod claims;
 mod docker;
 mod drain;
@@ -14,6 +15,7 @@ mod nomad;
 mod plugins;
 mod postgres;
 mod servers;
+mod store;
 
 use pannier_testbed::{Cluster, Plan};
 

@@ -6,11 +6,11 @@ use pannier_testbed::*;
 
 use crate::{other, running_on, scenario};
 
-fn plan() -> Plan {
+pub fn plan() -> Plan {
     Plan { needs: &["postgres"], ..Plan::with(Storage::Local) }
 }
 
-fn job(version: u32) -> String {
+pub fn job(version: u32) -> String {
     let bin = postgres().unwrap().display().to_string();
     format!(
         r#"job "db" {{
@@ -47,14 +47,16 @@ fn job(version: u32) -> String {
     )
 }
 
-fn sql(host: &Host, statement: &str) -> Result<String, String> {
-    let mut psql = Command::new(postgres().unwrap().join("psql"));
+pub fn sql(host: &Host, statement: &str) -> Result<String, String> {
+    // A frozen server neither answers nor hangs up.
+    let mut psql = Command::new("/usr/bin/timeout");
+    psql.arg("10").arg(postgres().unwrap().join("psql"));
     psql.env_clear().env("PGCONNECT_TIMEOUT", "3").args(["-XAt", "-U", "postgres", "-h", &host.address.to_string()]);
     Outcome::of(psql.args(["-c", statement])).result().map(|answer| answer.trim().into())
 }
 
 /// Waits until this version of the job answers, and returns its host.
-fn serving(cluster: &Cluster, version: u32) -> std::sync::Arc<Host> {
+pub fn serving(cluster: &Cluster, version: u32) -> std::sync::Arc<Host> {
     until_within(90, "PostgreSQL answers", || {
         let host = cluster.host(running_on(cluster, "db").first().ok_or("it does not run")?);
         let name = sql(&host, "show cluster_name")?;
@@ -62,7 +64,7 @@ fn serving(cluster: &Cluster, version: u32) -> std::sync::Arc<Host> {
     })
 }
 
-fn start(cluster: &Cluster) -> std::sync::Arc<Host> {
+pub fn start(cluster: &Cluster) -> std::sync::Arc<Host> {
     cluster.create(Volume::new("db"));
     cluster.run(job(1));
     let host = serving(cluster, 1);

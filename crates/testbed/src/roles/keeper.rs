@@ -31,7 +31,9 @@ pub(super) fn run(pannier: &str, test: &str) -> io::Result<()> {
     let outcome = start(root, pannier, test).and_then(|inside| {
         let lifeline = thread::spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
         let began = Instant::now();
-        let is_over = || lifeline.is_finished() || is_told_to_stop() || began.elapsed() > TEST_PATIENCE;
+        let patience = std::env::var("TESTBED_PATIENCE_SECONDS").ok().and_then(|seconds| seconds.parse().ok());
+        let patience = patience.map_or(TEST_PATIENCE, Duration::from_secs);
+        let is_over = || lifeline.is_finished() || is_told_to_stop() || began.elapsed() > patience;
         while !inside.is_ending() && !is_over() {
             thread::sleep(INTERVAL);
         }
