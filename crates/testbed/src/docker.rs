@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::{Host, TEST_ADDRESS, roles, until};
+use crate::{Host, Storage, TEST_ADDRESS, roles, until};
 
-/// Busybox, and the libraries that the programs in the shared directory need. `/bin/pannier` is the built binary.
+/// Busybox, and the libraries that the programs in the shared directory need, with the built-in plugin if it is used.
 pub const IMAGE: &str = "testbed:1";
 
 pub(crate) fn start(host: &Host) {
@@ -37,10 +37,12 @@ pub(crate) fn start(host: &Host) {
     host.sh("mkdir -p docker; mount --bind docker docker").success();
     host.spawn(host.script("exec dockerd --config-file $PWD/daemon.json"), "docker.log");
     until("Docker answers", || host.sh("docker version").result());
+    // It is most of the image, and only the built-in plugin needs it.
+    let pannier = if host.plan.storage == Storage::Local { "../shared/bin/pannier" } else { "" };
     let import = format!(
         "docker image inspect {IMAGE} && exit
         mkdir -p image/bin image/tmp
-        cp /bin/busybox {bin}/pannier image/bin
+        cp /bin/busybox {pannier} image/bin
         for name in $(/bin/busybox --list); do [ -e image/bin/$name ] || ln -s busybox image/bin/$name; done
         tools=$(command -v mkfs.ext4 || true)
         cp --dereference --parents $tools $(ldd {bin}/* $tools | grep -o '\\s/[^ ]*' | sort -u) image

@@ -11,10 +11,12 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::process::{Outcome, Process, clean};
-use crate::wait::{lock, until};
+use crate::wait::{lock, until, until_within};
 use crate::{Plan, Provider, cgroups, docker, http, loops, mounts, roles};
 
 pub(crate) const BRIDGE: &str = "switch";
+/// Importing an image takes most of a minute on a machine that is busy with other tests.
+const SCRIPT_SECONDS: u64 = 150;
 
 pub struct Host {
     pub name: String,
@@ -161,7 +163,7 @@ impl Host {
         let mut command = self.script(script);
         command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         let process = self.init().beside(command);
-        let code = until(&format!("`{script}` has ended"), || process.status()).code();
+        let code = until_within(SCRIPT_SECONDS, &format!("`{script}` has ended"), || process.status()).code();
         let read = |file: &mut File| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();

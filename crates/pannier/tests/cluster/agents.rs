@@ -157,7 +157,7 @@ fn a_garbled_or_oversized_message_closes_only_its_connection() {
                 assert_closed_after(server.address, 4647, &[b"PANNIER\x01", &[purpose][..], message].concat());
             }
         }
-        assert_eq!(server.log().matches("sent a bad message").count(), 7);
+        until("each is in the log", || server.log().matches("sent a bad message").count() == 7);
 
         let mut answer = String::new();
         bystander

@@ -40,11 +40,11 @@ fn a_move_goes_on_when_the_leader_dies_in_each_of_its_calls() {
         cluster.leader();
         first.power_on();
         until("it is back", || first.get("agent/health"));
-        cluster.provider.lift();
         cluster.provider.spoil(Rpc::Attach, "", Fault::Hang);
+        cluster.provider.lift_from(Rpc::Detach);
 
         // This one ends while there is no leader to tell.
-        until("the attach has begun", || cluster.provider.count(Rpc::Attach) == 2);
+        cluster.provider.await_in_flight(Rpc::Attach);
         cluster.leader().kill_agent();
         cluster.provider.lift();
         cluster.await_write("db", |entry| entry.host == "n2");

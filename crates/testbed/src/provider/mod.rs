@@ -141,6 +141,10 @@ impl Provider {
         self.books().rules.clear();
     }
 
+    pub fn lift_from(&self, rpc: Rpc) {
+        self.books().rules.retain(|rule| rule.rpc != rpc);
+    }
+
     /// From here on, an attach or detach is refused while another for the same host is under way.
     pub fn lock_hosts(&self) {
         self.books().locks_hosts = true;
