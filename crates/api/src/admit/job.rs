@@ -1,6 +1,6 @@
 //! Which jobs this cluster takes.
 
-use pannier_drivers::{Driver, check_config};
+use pannier_drivers::{Driver, Signal, check_config};
 use pannier_model::*;
 use pannier_state::State;
 use serde_json::Value;
@@ -37,6 +37,7 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
     for (name, is_set) in [("periodic", job.periodic.is_some()), ("parameterized", job.parameterized.is_some())] {
         errors.extend(is_set.then(|| format!("{name} jobs are not supported yet")));
     }
+    warnings.extend(unlisted_modes(&job, state));
     let stored = state.job(&job.key()).map(|record| &record.current.spec);
     for group in &mut job.task_groups {
         for task in &group.tasks {
@@ -45,6 +46,9 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
                 let known = Driver::ALL.map(Driver::name).join(", ");
                 errors.push(placed(format!("driver {:?} is not supported; the drivers are {known}", task.driver)));
                 continue;
+            }
+            if !task.kill_signal.is_empty() && task.kill_signal.parse::<Signal>().is_err() {
+                errors.push(placed(format!("kill_signal {:?} is not a signal", task.kill_signal)));
             }
             let check = check_config(&task.driver, &task.config);
             errors.extend(check.errors.into_iter().map(placed));
@@ -61,6 +65,21 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         }
     }
     Verdict { job: if errors.is_empty() { Ok(job) } else { Err(errors) }, warnings }
+}
+
+/// Real jobs ask for modes that their volume's file does not list. The plugin has the last word on those.
+fn unlisted_modes<'a>(job: &'a Job, state: &'a State) -> impl Iterator<Item = String> {
+    let requests = job.task_groups.iter().flat_map(|group| group.volumes.values().map(move |request| (group, request)));
+    requests.filter(|(_, request)| request.volume_type == VolumeType::Csi).filter_map(|(group, request)| {
+        let volume = state.volume(&VolumeKey::new(job.namespace.clone(), request.source_for(0)))?;
+        let asked @ Capability { access, attachment } = Usage::of(request, volume).capability;
+        (!volume.capabilities.contains(&asked)).then(|| {
+            format!(
+                "group {:?}, volume {:?}: volume {} does not list \"{access}\" with \"{attachment}\"; the job's mode applies",
+                group.name, request.name, volume.key
+            )
+        })
+    })
 }
 
 /// A list of errors or warnings as one text. Empty if there are none.
@@ -102,6 +121,7 @@ mod tests {
             (json!({"Type": "batch", "Periodic": {"Spec": "@daily"}}), json!({}), "periodic jobs"),
             (json!({"Type": "batch", "ParameterizedJob": {}}), json!({}), "parameterized jobs"),
             (json!({}), json!({"Driver": "qemu"}), "driver \"qemu\""),
+            (json!({}), json!({"KillSignal": "SIGNOPE"}), "kill_signal \"SIGNOPE\""),
             (json!({}), json!({"Config": {}}), "task \"t\": config key \"command\""),
         ] {
             let errors = judged(job, json!({}), task).job.unwrap_err();

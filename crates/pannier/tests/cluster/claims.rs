@@ -9,6 +9,16 @@ fn plan() -> Plan {
 }
 
 #[test]
+fn a_mode_that_the_volume_does_not_list_is_warned_about_and_runs() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Share).patient() }, |cluster| {
+        cluster.create(Volume { access: "multi-node-multi-writer", ..Volume::new("db") });
+        let run = cluster.cli(&format!("job run -detach {}", cluster.file(Writer::new("db"))));
+        assert!(format!("{}{}", run.stdout, run.stderr).contains("does not list \"single-node-writer\""), "{run:?}");
+        cluster.await_write("db", |_| true);
+    });
+}
+
+#[test]
 fn an_update_on_one_node_keeps_the_attachment_and_the_stage() {
     scenario(plan(), |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");

@@ -18,10 +18,6 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
         if volume.deleting {
             return Err(format!("CSI volume {} is being deleted", key.id));
         }
-        if !volume.capabilities.contains(&usage.capability) {
-            let Capability { access, attachment } = usage.capability;
-            return Err(format!("CSI volume {} has no capability for {access} as {attachment}", key.id));
-        }
         if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && each.usage.excludes(&usage, true)) {
             return Err(format!("volumes {:?} and {:?} are one disk, which allows one user", twin.name, asked.name));
         }
