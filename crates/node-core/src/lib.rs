@@ -259,6 +259,12 @@ impl NodeCore {
         })
     }
 
+    /// Whether a call to a plugin is in flight, or the servers have yet to hear of its end.
+    pub fn is_calling(&self) -> bool {
+        let is_ordered = self.assignment.as_ref().is_some_and(|assignment| !assignment.calls.is_empty());
+        is_ordered || self.disks.busy_plugins().next().is_some()
+    }
+
     pub fn controller(&self, plugin: &PluginId) -> Option<PluginTask> {
         self.allocs.plugins().controller(plugin).map(|(task, _)| task.clone())
     }

@@ -48,6 +48,7 @@ impl Actor {
                 lease_until: self.core.lease().map(|lease| lease.until()).unwrap_or_default(),
                 enforced_until: self.core.enforced_lease().map(|lease| lease.until()).unwrap_or_default(),
                 seeks_leader,
+                is_calling: self.core.is_calling(),
                 is_vacated: self.core.is_vacated(false),
                 is_vacated_but_for_system_jobs: self.core.is_vacated(true),
             };

@@ -36,6 +36,7 @@ use self::link::Link;
 use self::shell::{Shell, Status};
 
 const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(10);
+const CALL_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE_PATIENCE: Duration = Duration::from_secs(3);
 /// The servers grant a minute, and this much of it is left once it has been delivered.
 const PAUSE_LEASE: Span = Span::secs(55);
@@ -141,6 +142,9 @@ impl Node {
 
     /// Gets a long lease and sees the guard take it, so that the tasks run on while the agent is away.
     pub async fn pause(&self) -> bool {
+        // The next agent could not tell how a call had ended, and would repeat it while it may still run.
+        let _still_calling =
+            timeout(CALL_PATIENCE, self.shell.status.subscribe().wait_for(|status| !status.is_calling)).await.is_err();
         self.request(ToServer::Pausing, PAUSE_PATIENCE, |status| status.enforced_until > uptime() + PAUSE_LEASE).await
     }
 

@@ -26,6 +26,7 @@ pub(crate) struct Status {
     /// When the lease that the guard enforces ends.
     pub enforced_until: Uptime,
     pub seeks_leader: bool,
+    pub is_calling: bool,
     pub is_vacated: bool,
     pub is_vacated_but_for_system_jobs: bool,
 }
