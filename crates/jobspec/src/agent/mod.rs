@@ -238,11 +238,6 @@ impl ClientConfig {
             && !self.listed(["driver.denylist", "driver.blacklist"]).contains(&name)
     }
 
-    /// Whether the `fingerprint.denylist` option lets a fingerprint be taken.
-    pub fn allows_fingerprint(&self, name: &str) -> bool {
-        !self.listed(["fingerprint.denylist", "fingerprint.blacklist"]).contains(&name)
-    }
-
     fn listed(&self, spellings: [&str; 2]) -> Vec<&str> {
         let lists = spellings.into_iter().filter_map(|key| self.options.get(key));
         lists.flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect()
