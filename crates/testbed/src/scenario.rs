@@ -45,7 +45,8 @@ fn run_inside(cluster: &Cluster, test: impl FnOnce(&Cluster)) {
 fn run_again(pannier: &str) -> io::Result<()> {
     let name = thread::current().name().expect("the test's thread has its name").to_owned();
     let (mut output, input) = io::pipe()?;
-    let mut command = Command::new(env::current_exe()?);
+    // Not by its path, which a build may have replaced since this process began.
+    let mut command = Command::new("/proc/self/exe");
     command.args([roles::FLAG, "keeper", pannier, &name]);
     let mut keeper = command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn()?;
     drop(command);
