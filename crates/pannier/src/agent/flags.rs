@@ -17,6 +17,7 @@ pub struct Flags {
     /// A configuration file, or a directory of .hcl and .json files; may be repeated
     #[arg(long, value_name = "PATH")]
     config: Vec<PathBuf>,
+    /// Where the agent keeps its state
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// The address to listen on
@@ -25,12 +26,14 @@ pub struct Flags {
     /// The agent's name
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// The region, which must be the same throughout a cluster
     #[arg(long)]
     region: Option<String>,
     /// The datacenter
     #[arg(long)]
     dc: Option<String>,
-    #[arg(long, value_parser = ["trace", "debug", "info", "warn", "error", "off"], ignore_case = true)]
+    /// How much to log
+    #[arg(long, value_name = "LEVEL", value_parser = ["trace", "debug", "info", "warn", "error", "off"], ignore_case = true)]
     log_level: Option<String>,
     /// Be a server
     #[arg(long)]
@@ -47,8 +50,10 @@ pub struct Flags {
     /// The node's servers, separated by commas
     #[arg(long, value_delimiter = ',', value_name = "ADDRESSES")]
     servers: Vec<String>,
+    /// A class for constraints to name
     #[arg(long, value_name = "CLASS")]
     node_class: Option<String>,
+    /// The pool whose jobs the node runs
     #[arg(long, value_name = "POOL")]
     node_pool: Option<String>,
     /// Metadata for the node; may be repeated

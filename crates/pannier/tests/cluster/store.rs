@@ -198,7 +198,8 @@ fn opens_whole(fixture: &[u8]) {
             events(&cluster.await_route(&path, "the node has reported", |alloc| events(alloc).len() > before.len()));
         assert!(after.starts_with(&before), "{after:#?}");
         // The plugin and the disk of that cluster are gone.
-        [node, server].iter().for_each(|host| drop(host.power_off()));
+        node.power_off();
+        server.power_off();
     });
 }
 
