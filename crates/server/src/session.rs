@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,8 +20,7 @@ use crate::term::{LONG_LEASE, Term};
 use crate::{Server, lock};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than the longest lease, within which a node renews five times.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(360);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Asker = oneshot::Sender<Result<Answer, CallError>>;
 
@@ -30,8 +29,8 @@ pub(crate) struct Session {
     outbox: mpsc::UnboundedSender<ToNode>,
     pub assignment_changed: Notify,
     pub closed: CancellationToken,
-    heard_at: AtomicI64,
     offered_terms: AtomicU64,
+    /// Sent with every renewal.
     followed_terms: watch::Sender<Index>,
     last_question: AtomicU64,
     askers: Mutex<BTreeMap<u64, Asker>>,
@@ -45,6 +44,13 @@ impl Session {
     /// Returns whether these terms are news to the node.
     pub fn offer_terms(&self, terms: Index) -> bool {
         self.offered_terms.swap(terms, Ordering::Relaxed) != terms
+    }
+
+    /// A machine that lost power leaves its stream open, so the agent at the other end is asked.
+    async fn is_alive(&self) -> bool {
+        let mut renewals = self.followed_terms.subscribe();
+        self.send(ToNode::RenewNow);
+        matches!(timeout(PROBE_TIMEOUT, self.closed.run_until_cancelled(renewals.changed())).await, Ok(Some(Ok(()))))
     }
 
     pub async fn follows_terms(&self, terms: Index) {
@@ -120,8 +126,7 @@ impl Server {
             return Err(format!("the node is in cluster {cluster}, and this server is not"));
         }
         if let Some(earlier) = term.session(facts.id) {
-            let silence = uptime() - Uptime(earlier.heard_at.load(Ordering::Relaxed));
-            if earlier.run != facts.run && silence < self.0.config.node_lease.times(3).over(10) {
+            if earlier.run != facts.run && earlier.is_alive().await {
                 return Err("another agent is renewing the lease of this node ID; was a data directory copied?".into());
             }
             earlier.closed.cancel();
@@ -138,7 +143,6 @@ impl Server {
             outbox,
             assignment_changed: Notify::new(),
             closed: term.ended.child_token(),
-            heard_at: uptime().0.into(),
             offered_terms: self.state().node(facts.id).map_or(0, |node| node.lease.index).into(),
             followed_terms: watch::Sender::new(0),
             last_question: AtomicU64::new(0),
@@ -157,8 +161,9 @@ impl Server {
     }
 
     async fn hear(&self, term: &Term, session: &Arc<Session>, node: NodeId, mut inbox: Inbox) -> io::Result<()> {
+        let silence_limit = self.0.config.node_lease.max(LONG_LEASE).times(2).to_std();
         loop {
-            let command = match timeout(SILENCE_TIMEOUT, inbox.receive()).await?? {
+            let command = match timeout(silence_limit, inbox.receive()).await?? {
                 ToServer::Renew { sent, terms } => {
                     renew(term, session, node, sent, terms);
                     lock(&term.leases).is_shortened_by(node, terms).then_some(Command::ConfirmLease { node, terms })
@@ -215,10 +220,8 @@ impl Server {
 
 /// The lease counts from now, but is granted only once a quorum has confirmed this leader.
 fn renew(term: &Term, session: &Arc<Session>, node: NodeId, sent: Uptime, terms: Index) {
-    let now = uptime();
-    session.heard_at.store(now.0, Ordering::Relaxed);
     session.followed_terms.send_replace(terms);
-    let lease = lock(&term.leases).renew(node, now);
+    let lease = lock(&term.leases).renew(node, uptime());
     let (confirmed, session) = (term.confirm(), session.clone());
     tokio::spawn(async move {
         if confirmed.await.is_ok() {

@@ -108,6 +108,22 @@ fn an_acknowledged_write_survives_a_killed_server() {
 }
 
 #[test]
+fn a_copy_of_a_living_node_is_refused() {
+    scenario(Plan { nodes: 1, ..plan().patient() }, |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        let copy = cluster.add("n2");
+        copy.boot();
+        copy.sh("mkdir -p data/client; cp ../n1/data/client/format ../n1/data/client/node.redb data/client").success();
+        copy.start_agent();
+        until("the copy is told why", || copy.log().contains("was a data directory copied?"));
+        assert_eq!(cluster.list("nodes").iter().map(|node| &node["Name"]).collect::<Vec<_>>(), ["n1"]);
+        cluster.assert_undisturbed("db", &first);
+        assert!(copy.writers().is_empty());
+        copy.power_off();
+    });
+}
+
+#[test]
 fn a_data_directory_takes_one_agent() {
     scenario(Plan { nodes: 1, ..plan().patient() }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
