@@ -90,6 +90,10 @@ impl<'a> Draft<'a> {
     pub fn check_presence(&mut self, alloc: &Allocation) -> Presence {
         let node = self.state.node(alloc.node).filter(|node| !node.purged);
         if node.is_some_and(Node::is_ready) {
+            if self.waits_in_vain(alloc) {
+                self.stop(alloc, StopReason::Reconnected);
+                return Presence::Lost;
+            }
             return if alloc.disconnected_at.is_some() { Presence::Back } else { Presence::Here };
         }
         let may_run_on = node.is_some() && alloc.report.status == ClientStatus::Running;
@@ -107,6 +111,18 @@ impl<'a> Draft<'a> {
                 Presence::Lost
             }
         }
+    }
+
+    /// It was placed while its disk's holder was cut off, and that one is back to stay. As a waiter it would only keep
+    /// others from being placed beside the holder, or in its stead. Those of one slot settle it among themselves.
+    fn waits_in_vain(&self, alloc: &Allocation) -> bool {
+        let seat = |each: &Allocation| (each.job_key(), each.group.clone(), each.slot);
+        alloc.claims.iter().filter(|claim| claim.state == ClaimState::Waiting).any(|claim| {
+            self.state.holders_of(&claim.disk).any(|(holder, held)| {
+                let keeps = self.stays(holder) && self.state.is_node_ready(holder.node);
+                keeps && held.usage.excludes(&claim.usage, holder.node == alloc.node) && seat(holder) != seat(alloc)
+            })
+        })
     }
 
     pub fn reconnect(&mut self, alloc: &Allocation) {

@@ -71,14 +71,14 @@ pub fn hunt(seeds: u64) -> io::Result<bool> {
         }
     }
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(&scratch).env_remove("CARGO_TARGET_DIR").args(["build", "--quiet", "--target-dir", "target"]);
+    cargo.current_dir(&scratch).env("CARGO_TARGET_DIR", "target").args(["build", "--quiet", "--release"]);
     if !cargo.status()?.success() {
         return Err(io::Error::other("the copy with the mutants does not build"));
     }
 
     let mut caught = 0;
     for (name, _) in MUTANTS {
-        let mut simulator = Command::new(scratch.join("target/debug/pannier-sim"));
+        let mut simulator = Command::new(scratch.join("target/release/pannier-sim"));
         simulator.env("PANNIER_MUTANT", name).args(["--first-failure", "--seeds", &seeds.to_string()]);
         let verdict = String::from_utf8_lossy(&simulator.output()?.stdout).trim().to_owned();
         let seed = verdict.strip_prefix("seed ").and_then(|rest| rest.split(':').next()?.parse().ok());

@@ -88,6 +88,8 @@ impl Writer<'_> {
                 self.changes.jobs.insert(alloc.job_key());
                 self.changes.disks.extend(alloc.claims.iter().map(|claim| claim.disk.clone()));
             }
+            let waiters = self.state.attachments_on(id).flat_map(|(disk, _)| self.state.waiters_for(disk));
+            self.changes.jobs.extend(waiters.map(|(waiter, _)| waiter.job_key()));
             self.changes.jobs.extend(self.state.system_jobs().cloned());
             self.changes.disks.extend(self.state.attachments_on(id).map(|(disk, _)| disk.clone()));
             self.changes.room = true;

@@ -1,0 +1,126 @@
+//! A leader, its state and a clock. The tests play the nodes.
+
+use pannier_leader::{Leader, Request, Settings};
+use pannier_model::*;
+use pannier_state::{Command, State};
+
+pub struct Cluster {
+    pub state: State,
+    pub now: Now,
+    leader: Leader,
+    dice: Dice,
+}
+
+pub fn node(number: u128) -> NodeId {
+    NodeId::from_bits(number)
+}
+
+pub fn key(job: &str) -> JobKey {
+    JobKey::new(Namespace::standard(), job)
+}
+
+/// Each allocation takes 100 MHz and 300 MB. `edit` changes its one group.
+pub fn job(name: &str, job_type: JobType, count: u32, edit: impl FnOnce(&mut TaskGroup)) -> Job {
+    let task = Task { name: "main".into(), driver: "exec".into(), ..Task::default() };
+    let reschedule_policy = (!job_type.runs_on_every_node()).then(|| ReschedulePolicy::default_for(job_type));
+    let mut group = TaskGroup { name: "g".into(), count, tasks: vec![task], reschedule_policy, ..TaskGroup::default() };
+    edit(&mut group);
+    Job { id: name.into(), job_type, task_groups: vec![group], ..Job::default() }
+}
+
+/// A version that needs new tasks.
+pub fn revised(job: &Job) -> Job {
+    let mut job = job.clone();
+    job.task_groups[0].tasks[0].env.entry("REVISION".into()).or_default().push('+');
+    job
+}
+
+impl Cluster {
+    /// Node N has 1,000 MB, and is in rack `rN`.
+    pub fn new(nodes: u128) -> Self {
+        let (state, now) = (State::default(), Now::default() + Span::hours(1));
+        let mut cluster =
+            Self { leader: Leader::new(&state, Settings::default(), now, 1), state, now, dice: Dice::new(2) };
+        (1..=nodes).for_each(|number| cluster.add_node(number));
+        cluster
+    }
+
+    pub fn decide(&mut self, requests: Vec<Request>) {
+        let decision = self.leader.decide(&self.state, self.now, requests);
+        assert_eq!(decision.faults, []);
+        assert!(decision.results.iter().all(Result::is_ok), "{:?}", decision.results);
+        assert!(self.leader.next_wake(self.now.up) > self.now.up, "the leader does not settle");
+        self.state.apply_batch(&decision.batch).unwrap();
+    }
+
+    pub fn apply(&mut self, command: Command) {
+        self.decide(vec![Request::Apply(command)]);
+    }
+
+    pub fn pass(&mut self, span: Span) {
+        self.now = self.now + span;
+        self.decide(Vec::new());
+    }
+
+    pub fn add_node(&mut self, number: u128) {
+        let facts = NodeFacts {
+            id: node(number),
+            datacenter: "dc1".into(),
+            pool: "default".into(),
+            meta: [("rack".into(), format!("r{number}"))].into(),
+            drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..Default::default() })].into(),
+            total: Capacity { cpu_mhz: 4_000, memory_mb: 1_000, disk_mb: 40_000 },
+            dynamic_ports: (20_000, 20_001),
+            ..NodeFacts::default()
+        };
+        self.apply(Command::RegisterNode { facts: facts.into(), lease: Span::secs(10) });
+    }
+
+    pub fn submit(&mut self, job: &Job) {
+        let eval = EvalId::from_bits(self.dice.id());
+        self.apply(Command::RegisterJob { spec: job.clone().into(), eval, check_index: None });
+    }
+
+    pub fn stop(&mut self, job: &str) {
+        let eval = EvalId::from_bits(self.dice.id());
+        self.apply(Command::StopJob { job: key(job), purge: false, eval });
+    }
+
+    /// By slot, then by node.
+    pub fn live(&self, job: &str) -> Vec<Allocation> {
+        let mut live: Vec<_> = self.state.allocs_of(&key(job)).filter(|alloc| alloc.is_live()).cloned().collect();
+        live.sort_by_key(|alloc| (alloc.slot, alloc.node));
+        live
+    }
+
+    pub fn nodes_of(&self, job: &str) -> Vec<u128> {
+        let mut nodes: Vec<_> = self.live(job).iter().map(|alloc| alloc.node.bits()).collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    pub fn unplaced(&self, job: &str) -> Option<Unplaced> {
+        Some(self.state.blocked_eval(&key(job))?.unplaced["g"].clone())
+    }
+
+    pub fn report(&mut self, alloc: &Allocation, report: AllocReport) {
+        self.apply(Command::Observe { node: alloc.node, seen: vec![Observation::Alloc(alloc.id, report.into())] });
+    }
+
+    pub fn judge(&mut self, alloc: &Allocation, healthy: bool) {
+        let health = Some(Health { healthy, at: self.now.wall, deployment: alloc.deployment });
+        self.report(alloc, AllocReport { status: ClientStatus::Running, health, ..AllocReport::default() });
+    }
+
+    pub fn end(&mut self, alloc: &Allocation, status: ClientStatus) {
+        let tasks = [("main".into(), TaskState { finished_at: Some(self.now.wall), ..TaskState::default() })].into();
+        self.report(alloc, AllocReport { status, tasks, released: true, ..AllocReport::default() });
+    }
+
+    /// Submits a job, and has all of its allocations turn healthy.
+    pub fn run(&mut self, job: &Job) -> Vec<Allocation> {
+        self.submit(job);
+        self.live(&job.id).iter().for_each(|alloc| self.judge(alloc, true));
+        self.live(&job.id)
+    }
+}

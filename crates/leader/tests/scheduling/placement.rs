@@ -1,0 +1,94 @@
+use pannier_model::JobType::{Service, System};
+use pannier_model::*;
+
+use crate::cluster::*;
+
+fn constraint(l_target: &str, operand: &str, r_target: &str) -> Constraint {
+    Constraint { l_target: l_target.into(), operand: operand.into(), r_target: r_target.into() }
+}
+
+fn with_port(value: u16) -> impl FnOnce(&mut TaskGroup) {
+    let mut network = NetworkResource::default();
+    let ports = if value == 0 { &mut network.dynamic_ports } else { &mut network.reserved_ports };
+    ports.push(Port { label: "http".into(), value, ..Port::default() });
+    move |group| group.networks.push(network)
+}
+
+#[test]
+fn what_does_not_fit_is_placed_as_soon_as_there_is_room() {
+    let mut cluster = Cluster::new(1);
+    cluster.submit(&job("first", Service, 2, |_| {}));
+    cluster.submit(&job("second", Service, 5, |_| {}));
+    let unplaced = cluster.unplaced("second").unwrap();
+    assert_eq!((unplaced.count, unplaced.exhausted), (4, [("memory".into(), 1)].into()));
+
+    cluster.stop("first");
+    assert_eq!(cluster.nodes_of("second"), [1, 1, 1]);
+    cluster.add_node(2);
+    assert_eq!((cluster.nodes_of("second"), cluster.unplaced("second")), (vec![1, 1, 1, 2, 2], None));
+}
+
+#[test]
+fn a_static_port_is_given_once_on_each_node_and_passes_to_a_replacement() {
+    let (mut cluster, web) = (Cluster::new(2), job("web", Service, 3, with_port(80)));
+    let before = cluster.run(&web);
+    assert_eq!(cluster.nodes_of("web"), [1, 2]);
+    assert!(cluster.unplaced("web").unwrap().exhausted.contains_key("network: reserved port collision http=80"));
+
+    cluster.submit(&revised(&web));
+    assert_eq!(cluster.nodes_of("web"), [1, 2]);
+    assert!(before.iter().all(|old| cluster.state.alloc(old.id).unwrap().stop == Some(StopReason::Updated)));
+}
+
+#[test]
+fn dynamic_ports_are_distinct_and_run_out() {
+    let mut cluster = Cluster::new(1);
+    let mut ports: Vec<_> =
+        cluster.run(&job("web", Service, 3, with_port(0))).iter().map(|it| it.ports[0].host).collect();
+    ports.sort_unstable();
+    assert_eq!((ports, cluster.unplaced("web").unwrap().count), (vec![20_000, 20_001], 1));
+}
+
+#[test]
+fn constraints_filter_nodes_and_say_so() {
+    let mut cluster = Cluster::new(3);
+    let in_rack =
+        |rack| job("web", Service, 2, |group| group.constraints = vec![constraint("${meta.rack}", "=", rack)]);
+    cluster.submit(&in_rack("r9"));
+    assert_eq!(cluster.unplaced("web").unwrap().filtered, [("${meta.rack} = r9".into(), 3)].into());
+    cluster.submit(&in_rack("r2"));
+    assert_eq!(cluster.nodes_of("web"), [2, 2]);
+    cluster.submit(&in_rack("r3"));
+    assert_eq!(cluster.nodes_of("web"), [3, 3]);
+}
+
+#[test]
+fn distinct_constraints_keep_allocations_apart() {
+    let mut cluster = Cluster::new(3);
+    cluster
+        .submit(&job("hosts", Service, 4, |group| group.constraints = vec![constraint("", "distinct_hosts", "true")]));
+    assert_eq!(cluster.nodes_of("hosts"), [1, 2, 3]);
+    let per_datacenter = constraint("${node.datacenter}", "distinct_property", "2");
+    cluster.submit(&job("sites", Service, 3, |group| group.constraints = vec![per_datacenter]));
+    assert_eq!(cluster.live("sites").len(), 2);
+}
+
+#[test]
+fn an_affinity_wins_over_packing() {
+    let mut cluster = Cluster::new(4);
+    cluster.submit(&job("filler", Service, 1, |group| group.constraints = vec![constraint("${meta.rack}", "=", "r1")]));
+    let affinity =
+        Affinity { l_target: "${meta.rack}".into(), operand: "=".into(), r_target: "r4".into(), weight: 100 };
+    cluster.submit(&job("web", Service, 1, |group| group.affinities = vec![affinity]));
+    assert_eq!(cluster.nodes_of("web"), [4]);
+}
+
+#[test]
+fn a_system_job_follows_the_nodes_that_suit_it() {
+    let mut cluster = Cluster::new(2);
+    cluster.submit(&job("logs", System, 1, |group| group.constraints = vec![constraint("${meta.rack}", "!=", "r2")]));
+    cluster.add_node(3);
+    assert_eq!(cluster.nodes_of("logs"), [1, 3]);
+    cluster.apply(pannier_state::Command::LoseNode(node(1)));
+    assert_eq!(cluster.nodes_of("logs"), [3]);
+}

@@ -1,0 +1,154 @@
+use pannier_model::JobType::{Service, System};
+use pannier_model::*;
+use pannier_state::Command;
+
+use crate::cluster::*;
+
+fn disk(name: &str) -> DiskId {
+    DiskId { plugin: "disk".into(), external_id: name.into() }
+}
+
+/// Node N's plugin is in zone `zN`.
+fn cluster(nodes: u128, max_volumes: u64) -> Cluster {
+    let mut cluster = Cluster::new(nodes);
+    let config = CsiPluginConfig { id: "disk".into(), plugin_type: PluginType::Monolith, ..Default::default() };
+    let plugins = job("plugin", System, 1, |group| {
+        (group.tasks[0].csi_plugin_config, group.tasks[0].resources.memory_mb) = (Some(config), 10);
+    });
+    for alloc in cluster.run(&plugins) {
+        let topology = [("Zone".into(), format!("z{}", alloc.node.bits())), ("host".into(), "any".into())].into();
+        let plugin = Some(PluginReport {
+            controller: Some(ControllerAbilities { attaches: true, ..Default::default() }),
+            node: Some(NodeAbilities { max_volumes, topology, ..Default::default() }),
+            ..PluginReport::default()
+        });
+        let tasks = [("main".into(), TaskState { plugin, ..TaskState::default() })].into();
+        cluster.report(&alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
+    }
+    cluster
+}
+
+fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
+    let topologies = zone.map(|zone| [("zone".into(), zone.into())].into()).into_iter().collect();
+    cluster.apply(Command::PutVolume(Box::new(Volume {
+        key: VolumeKey::new(Namespace::standard(), name),
+        disk: disk(name),
+        capabilities: vec![Capability::default()],
+        provided: Some(Provided { topologies, ..Provided::default() }),
+        ..Volume::default()
+    })));
+}
+
+fn user_of(name: &str, count: u32, sources: &[&str]) -> Job {
+    let request = |&source: &&str| {
+        let (name, volume_type, per_alloc) = (source.to_owned(), VolumeType::Csi, count > 1);
+        (name.clone(), VolumeRequest { name, volume_type, source: source.into(), per_alloc, ..Default::default() })
+    };
+    job(name, Service, count, |group| group.volumes = sources.iter().map(request).collect())
+}
+
+fn end_call(cluster: &mut Cluster, name: &str, outcome: Result<Properties, CallError>) -> CallKind {
+    let call = cluster.state.disk(&disk(name)).unwrap().call().expect("a call is in flight");
+    let seen = vec![Observation::CallEnded { disk: disk(name), call: call.id, outcome }];
+    cluster.apply(Command::Observe { node: call.runner, seen });
+    call.kind
+}
+
+#[test]
+fn each_slot_gets_its_own_volume_and_a_missing_one_holds_up_no_other() {
+    let mut cluster = cluster(2, 0);
+    add_volume(&mut cluster, "data[0]", None);
+    add_volume(&mut cluster, "data[2]", None);
+    cluster.submit(&user_of("db", 3, &["data"]));
+    let held = |cluster: &Cluster| -> Vec<_> {
+        cluster.live("db").iter().filter(|it| it.holds_a_disk()).map(|it| it.claims[0].volume.id.to_string()).collect()
+    };
+    assert_eq!(held(&cluster), ["data[0]", "data[2]"]);
+    assert!(cluster.unplaced("db").unwrap().filtered.contains_key("missing CSI Volume data[1]"));
+    add_volume(&mut cluster, "data[1]", None);
+    assert_eq!(held(&cluster), ["data[0]", "data[1]", "data[2]"]);
+}
+
+#[test]
+fn every_volume_has_to_be_reachable_from_the_node() {
+    let mut cluster = cluster(3, 0);
+    for (name, zone) in [("anywhere", None), ("in-3", Some("z3")), ("in-1", Some("z1")), ("in-2", Some("z2"))] {
+        add_volume(&mut cluster, name, zone);
+    }
+    cluster.submit(&user_of("db", 1, &["anywhere", "in-3"]));
+    cluster.submit(&user_of("torn", 1, &["in-1", "in-2"]));
+    assert_eq!((cluster.nodes_of("db"), cluster.nodes_of("torn")), (vec![3], vec![]));
+}
+
+#[test]
+fn a_disk_that_is_still_detaching_counts_against_the_limit() {
+    let mut cluster = cluster(1, 1);
+    add_volume(&mut cluster, "a", None);
+    add_volume(&mut cluster, "b", None);
+    let first = cluster.run(&user_of("first", 1, &["a"])).remove(0);
+    cluster.submit(&user_of("second", 1, &["b"]));
+    cluster.stop("first");
+    cluster.end(&first, ClientStatus::Complete);
+    assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Attach);
+    assert!(cluster.unplaced("second").unwrap().exhausted.contains_key("attachments of CSI plugin disk"));
+    assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Detach);
+    assert_eq!(cluster.nodes_of("second"), [1]);
+}
+
+#[test]
+fn an_unanswered_attach_is_detached_again_even_after_one_elsewhere_has_succeeded() {
+    let mut cluster = cluster(2, 0);
+    add_volume(&mut cluster, "a", None);
+    let first = cluster.run(&user_of("db", 1, &["a"])).remove(0);
+    cluster.apply(Command::SetEligible { node: first.node, eligible: false });
+    cluster.apply(Command::Evict { allocs: vec![first.id], why: Eviction::Operator });
+    cluster.end(&first, ClientStatus::Complete);
+    end_call(&mut cluster, "a", Err(CallError::new(CallErrorKind::Unanswered, "timed out")));
+    assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Detach);
+    assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Attach);
+
+    cluster.pass(Attachment::LATE_LANDING);
+    let remembered = cluster.state.disk(&disk("a")).unwrap().attachment_on(first.node).unwrap();
+    assert_eq!(remembered.call.unwrap().kind, CallKind::Detach);
+}
+
+#[test]
+fn an_attach_that_began_before_a_reboot_does_not_count_after_it() {
+    let mut cluster = cluster(2, 0);
+    add_volume(&mut cluster, "a", Some("z2"));
+    cluster.submit(&user_of("db", 1, &["a"]));
+    let before = cluster.state.disk(&disk("a")).unwrap().call().unwrap();
+    let facts = NodeFacts { boot: "another".into(), ..(*cluster.state.node(node(2)).unwrap().facts).clone() };
+    cluster.apply(Command::RegisterNode { facts: facts.into(), lease: Span::secs(10) });
+    let late = Observation::CallEnded { disk: disk("a"), call: before.id, outcome: Ok(Properties::new()) };
+    cluster.apply(Command::Observe { node: before.runner, seen: vec![late] });
+    cluster.pass(Span::millis(100));
+    assert_eq!(cluster.state.attachments_of(&disk("a"))[0].publish_context, None);
+    assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Attach);
+}
+
+#[test]
+fn a_waiter_gives_up_its_place_when_the_holder_comes_back() {
+    let mut cluster = cluster(2, 0);
+    add_volume(&mut cluster, "a", None);
+    let mut db = user_of("db", 1, &["a"]);
+    db.task_groups[0].max_client_disconnect = Some(Span::hours(1));
+    let holder = cluster.run(&db).remove(0);
+    end_call(&mut cluster, "a", Ok(Properties::new()));
+    // Only where it is can the holder run, so no stand-in competes for the disk.
+    db.task_groups[0].constraints = vec![Constraint {
+        l_target: "${node.unique.id}".into(),
+        operand: "=".into(),
+        r_target: holder.node.to_string(),
+    }];
+    cluster.submit(&db);
+    cluster.submit(&user_of("twin", 1, &["a"]));
+    cluster.apply(Command::LoseNode(holder.node));
+    assert!(cluster.live("twin")[0].awaits_grant());
+
+    let seen = vec![Observation::Returned { assignment: cluster.state.index() }];
+    cluster.apply(Command::Observe { node: holder.node, seen });
+    assert!(cluster.live("twin").is_empty());
+    cluster.submit(&revised(&db));
+    assert_eq!(cluster.live("db")[0].previous, Some(holder.id));
+}

@@ -1,0 +1,5 @@
+//! What a node decides about its tasks and mounts. The tests play the servers and the drivers.
+
+mod mounts;
+mod rig;
+mod tasks;

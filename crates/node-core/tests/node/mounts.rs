@@ -1,0 +1,56 @@
+use pannier_model::*;
+use pannier_node_core::{Event, Mounted, TaskNews};
+
+use crate::rig::*;
+
+fn disk() -> DiskId {
+    DiskId { plugin: "disk".into(), external_id: "a".into() }
+}
+
+fn answer(rig: &mut Rig, error: Option<CallErrorKind>) -> Vec<String> {
+    let outcome = error.map_or(Ok(Mounted::default()), |kind| Err(CallError::new(kind, "no")));
+    rig.tell(Event::NodeCallEnded { disk: disk(), outcome })
+}
+
+/// A node whose stage has failed in this way, and whose disk is then released.
+fn released_after(error: CallErrorKind) -> Rig {
+    let mut rig = Rig::new();
+    let csi_plugin_config = Some(CsiPluginConfig { id: "disk".into(), ..CsiPluginConfig::default() });
+    let group = |task| TaskGroup { tasks: vec![task], ..TaskGroup::default() };
+    rig.add(JobType::System, group(Task { csi_plugin_config, ..task("plugin") }), Vec::new());
+    let node = Some(NodeAbilities { stages: true, ..NodeAbilities::default() });
+    rig.hear("plugin", TaskNews::Plugin(Ok(PluginReport { node, ..PluginReport::default() })));
+    rig.assignment.disks =
+        vec![DiskOrder { disk: disk(), publish_context: Some(Properties::new()), ..Default::default() }];
+    let claim = Claim { disk: disk(), state: ClaimState::Held, ..Claim::default() };
+    assert_eq!(rig.add(JobType::Service, group(task("db")), vec![claim]), ["stage"]);
+    answer(&mut rig, Some(error));
+    rig.assignment.disks[0].release = Some(1);
+    rig.stop();
+    rig
+}
+
+#[test]
+fn the_node_unmounts_by_itself_when_its_plugin_keeps_failing_to() {
+    let mut rig = released_after(CallErrorKind::Refused);
+    for _ in 0..3 {
+        assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
+        answer(&mut rig, Some(CallErrorKind::Refused));
+    }
+    assert_eq!(rig.pass(Span::secs(5)), ["own unstage"]);
+    answer(&mut rig, None);
+    assert!(rig.has_reported_unstage);
+}
+
+#[test]
+fn a_plugin_that_may_still_be_mounting_is_killed_before_the_node_unmounts_by_itself() {
+    let mut rig = released_after(CallErrorKind::Unanswered);
+    for _ in 0..6 {
+        assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
+        answer(&mut rig, Some(CallErrorKind::Busy));
+    }
+    assert_eq!(rig.pass(Span::secs(5)), ["kill plugin"]);
+    assert!(!rig.has_reported_unstage);
+    assert_eq!(rig.exit("plugin", 137), ["start plugin"]);
+    assert_eq!(rig.pass(Span::secs(10)), ["own unstage"]);
+}

@@ -1,0 +1,103 @@
+//! A core with a clock, whose tasks start at once and end when a test says so.
+
+use std::sync::Arc;
+
+use pannier_model::*;
+use pannier_node_core::*;
+use pannier_volumes::Lease;
+
+pub struct Rig {
+    core: NodeCore,
+    now: Now,
+    pub assignment: Assignment,
+    jobs: Vec<Arc<JobVersion>>,
+    /// About the allocation that was added last.
+    pub report: Arc<AllocReport>,
+    pub has_reported_unstage: bool,
+}
+
+pub fn task(name: &str) -> Task {
+    Task { name: name.into(), ..Task::default() }
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let now = Now::default() + Span::hours(1);
+        let settings =
+            Settings { boot: "1".into(), can_freeze: true, max_kill_timeout: Span::secs(30), finished_kept: 9 };
+        let mut core = NodeCore::new(settings, Records::default(), now);
+        core.handle(now, Event::Connected);
+        let (assignment, jobs, report) = Default::default();
+        Self { core, now, assignment, jobs, report, has_reported_unstage: false }
+    }
+
+    pub fn add(&mut self, job_type: JobType, group: TaskGroup, claims: Vec<Claim>) -> Vec<String> {
+        let index = self.jobs.len() as u64 + 1;
+        let spec = Job { job_type, task_groups: vec![group], ..Job::default() }.into();
+        self.jobs.push(JobVersion { spec, index, ..JobVersion::default() }.into());
+        let id = AllocId::from_bits(index.into());
+        self.assignment.allocs.push(AllocOrder { id, job_index: index, claims, ..AllocOrder::default() });
+        self.assign()
+    }
+
+    pub fn assign(&mut self) -> Vec<String> {
+        self.assignment.number += 1;
+        self.tell(Event::Assigned { assignment: self.assignment.clone(), jobs: self.jobs.clone() })
+    }
+
+    /// Asks the allocation that was added last to stop.
+    pub fn stop(&mut self) -> Vec<String> {
+        self.assignment.allocs.last_mut().unwrap().stop = Some(StopReason::NotNeeded);
+        self.assign()
+    }
+
+    pub fn hear(&mut self, task: &str, news: TaskNews) -> Vec<String> {
+        let job = self.jobs.iter().find(|job| job.spec.task_groups[0].task(task).is_some()).unwrap();
+        self.tell(Event::Task(TaskKey { alloc: AllocId::from_bits(job.index.into()), task: task.into() }, news))
+    }
+
+    pub fn exit(&mut self, task: &str, code: i32) -> Vec<String> {
+        self.hear(task, TaskNews::Exited { exit: Exit { code, ..Exit::default() }, at: self.now.wall, lost: None })
+    }
+
+    pub fn pass(&mut self, span: Span) -> Vec<String> {
+        self.now = self.now + span;
+        self.tell(Event::RenewNow)
+    }
+
+    /// Returns the starts, stops and node calls that follow.
+    pub fn tell(&mut self, event: Event) -> Vec<String> {
+        let (mut events, mut done) = (vec![event], Vec::new());
+        let lease = Some(Lease { length: Span::hours(100), terms: 0, after: 0 });
+        events.push(Event::Renewed { sent: self.now.up, lease });
+        loop {
+            events.drain(..).for_each(|event| self.core.handle(self.now, event));
+            let output = self.core.step(self.now);
+            for effect in output.effects {
+                match effect {
+                    Effect::Start(launch) => {
+                        done.push(format!("start {}", launch.key.task));
+                        events.push(Event::Task(launch.key, TaskNews::Running { since: self.now.wall }));
+                    }
+                    Effect::Stop { task, how: Stop::Kill } => done.push(format!("kill {}", task.task)),
+                    Effect::Stop { task, .. } => done.push(format!("stop {}", task.task)),
+                    Effect::NodeCall(call) if call.plugin.is_some() => done.push(call.kind.to_string()),
+                    Effect::NodeCall(call) => done.push(format!("own {}", call.kind)),
+                    Effect::Report(seen) => seen.into_iter().for_each(|each| self.observe(each)),
+                    _ => {}
+                }
+            }
+            if events.is_empty() && output.wake_in != Some(Span(1)) {
+                return done;
+            }
+        }
+    }
+
+    fn observe(&mut self, seen: Observation) {
+        match seen {
+            Observation::Alloc(id, report) if id.bits() == self.jobs.len() as u128 => self.report = report,
+            Observation::Unstaged { .. } => self.has_reported_unstage = true,
+            _ => {}
+        }
+    }
+}

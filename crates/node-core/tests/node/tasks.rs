@@ -1,0 +1,121 @@
+use pannier_model::JobType::{Batch, Service};
+use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
+use pannier_model::*;
+
+use crate::rig::*;
+
+const NOTHING: [&str; 0] = [];
+
+fn hooked(name: &str, hook: LifecycleHook, sidecar: bool) -> Task {
+    Task { lifecycle: Some(Lifecycle { hook, sidecar }), ..task(name) }
+}
+
+fn restarting(name: &str, attempts: u32, mode: RestartMode) -> Task {
+    let (interval, delay) = (Span::minutes(5), Span::secs(10));
+    Task { restart_policy: RestartPolicy { attempts, interval, delay, mode, render_templates: false }, ..task(name) }
+}
+
+fn rig(job_type: JobType, tasks: Vec<Task>, started: &[&str]) -> Rig {
+    let mut rig = Rig::new();
+    assert_eq!(rig.add(job_type, TaskGroup { tasks, ..TaskGroup::default() }, Vec::new()), started);
+    rig
+}
+
+#[test]
+fn hooks_run_around_the_main_task() {
+    let tasks = vec![
+        hooked("cleanup", Poststop, false),
+        hooked("warm", Poststart, false),
+        task("main"),
+        hooked("init", Prestart, false),
+        hooked("proxy", Prestart, true),
+    ];
+    let mut rig = rig(Service, tasks, &["start init", "start proxy"]);
+    assert_eq!(rig.exit("init", 0), ["start main", "start warm"]);
+    assert_eq!(rig.exit("warm", 0), NOTHING);
+    assert_eq!(rig.stop(), ["stop main"]);
+    assert_eq!(rig.exit("main", 0), ["stop proxy"]);
+    assert_eq!(rig.exit("proxy", 0), ["start cleanup"]);
+    assert!(!rig.report.status.is_terminal());
+    rig.exit("cleanup", 0);
+    assert_eq!((rig.report.status, rig.report.released), (ClientStatus::Complete, true));
+}
+
+#[test]
+fn a_failed_prestart_task_fails_the_allocation_before_the_main_task_runs() {
+    let init = Task { lifecycle: Some(Lifecycle::default()), ..restarting("init", 0, RestartMode::Fail) };
+    let mut rig = rig(Service, vec![task("main"), init], &["start init"]);
+    assert_eq!(rig.exit("init", 1), NOTHING);
+    assert_eq!(rig.report.status, ClientStatus::Failed);
+}
+
+#[test]
+fn sidecars_stop_when_batch_work_is_done() {
+    let mut rig = rig(Batch, vec![task("main"), hooked("logs", Poststart, true)], &["start main", "start logs"]);
+    assert_eq!(rig.exit("main", 0), ["stop logs"]);
+    rig.exit("logs", 143);
+    assert_eq!(rig.report.status, ClientStatus::Complete);
+}
+
+#[test]
+fn the_leader_task_stops_first_and_its_end_stops_the_rest() {
+    let tasks = || vec![task("other"), Task { leader: true, ..task("leader") }];
+    let mut asked = rig(Service, tasks(), &["start other", "start leader"]);
+    assert_eq!(asked.stop(), ["stop leader"]);
+    assert_eq!(asked.exit("leader", 0), ["stop other"]);
+
+    let mut done = rig(Batch, tasks(), &["start other", "start leader"]);
+    assert_eq!(done.exit("leader", 0), ["stop other"]);
+}
+
+#[test]
+fn a_task_restarts_after_its_delay_until_its_attempts_are_spent() {
+    let tasks = vec![restarting("main", 2, RestartMode::Fail), task("other")];
+    let mut rig = rig(Service, tasks, &["start main", "start other"]);
+    // A service that exits with success has failed all the same.
+    for code in [0, 1] {
+        assert_eq!(rig.exit("main", code), NOTHING);
+        assert_eq!(rig.pass(Span::secs(9)), NOTHING);
+        assert_eq!(rig.pass(Span::secs(1)), ["start main"]);
+    }
+    assert_eq!(rig.exit("main", 1), ["stop other"]);
+    rig.exit("other", 0);
+    assert_eq!((rig.report.status, rig.report.tasks["main"].restarts), (ClientStatus::Failed, 2));
+}
+
+#[test]
+fn in_delay_mode_a_task_waits_for_the_next_interval() {
+    let mut rig = rig(Service, vec![restarting("main", 1, RestartMode::Delay)], &["start main"]);
+    rig.exit("main", 1);
+    assert_eq!(rig.pass(Span::secs(10)), ["start main"]);
+    rig.exit("main", 1);
+    assert_eq!(rig.pass(Span::secs(289)), NOTHING);
+    assert_eq!(rig.pass(Span::secs(1)), ["start main"]);
+
+    // The new interval has its own attempts.
+    rig.exit("main", 1);
+    assert_eq!(rig.pass(Span::secs(10)), ["start main"]);
+}
+
+#[test]
+fn the_shutdown_delays_of_group_and_task_add_up() {
+    let tasks = vec![task("quick"), Task { shutdown_delay: Span::secs(3), ..task("slow") }];
+    let mut rig = Rig::new();
+    rig.add(Service, TaskGroup { tasks, shutdown_delay: Some(Span::secs(5)), ..TaskGroup::default() }, Vec::new());
+    assert_eq!(rig.stop(), NOTHING);
+    assert_eq!(rig.pass(Span::secs(4)), NOTHING);
+    assert_eq!(rig.pass(Span::secs(1)), ["stop quick"]);
+    assert_eq!(rig.pass(Span::secs(3)), ["stop slow"]);
+}
+
+#[test]
+fn a_restart_puts_off_the_verdict_on_health() {
+    let mut rig = rig(Service, vec![restarting("main", 1, RestartMode::Fail)], &["start main"]);
+    rig.pass(Span::secs(9));
+    rig.exit("main", 1);
+    rig.pass(Span::secs(10));
+    rig.pass(Span::secs(9));
+    assert_eq!(rig.report.health, None);
+    rig.pass(Span::secs(1));
+    assert!(rig.report.health.as_ref().unwrap().healthy);
+}
