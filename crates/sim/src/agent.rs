@@ -199,7 +199,7 @@ impl World {
             Effect::NodeCall(call) => {
                 self.once_guard_knows(host, orders_if(call.is_guarded), move |world| world.node_call(host, *call));
             }
-            Effect::CutOff { disk, tasks, dirs, is_guarded } => {
+            Effect::CutOff { disk, tasks, dirs, is_guarded, .. } => {
                 self.cut_off(host, disk, tasks, dirs, orders_if(is_guarded));
             }
             Effect::ControllerCall { order, plugin, .. } => self.controller_call(host, *order, plugin.key),

@@ -87,6 +87,8 @@ pub(crate) struct Provider {
     pub attached: BTreeSet<(ExternalId, usize)>,
     /// Calls that are still to land.
     pub pending: BTreeMap<CallId, (CallKind, ExternalId, usize)>,
+    /// Attaches that were turned down. The caller cannot know that they did nothing.
+    pub refused: BTreeSet<(ExternalId, usize)>,
     /// What was taken down since the users last acted.
     pub undone: Vec<(CallKind, ExternalId, usize, Capability)>,
     usual_millis: i64,
@@ -94,9 +96,9 @@ pub(crate) struct Provider {
 
 impl Provider {
     pub fn new(chance: &mut Chance) -> Self {
-        let (attached, pending, undone) = Default::default();
+        let (attached, pending, refused, undone) = Default::default();
         let (flakiness, usual_millis) = (chance.pick(&[0, 5, 15, 40]), chance.pick(&[20, 20, 3_000]));
-        Self { habits: chance.pick(&DRIVERS), flakiness, attached, pending, undone, usual_millis }
+        Self { habits: chance.pick(&DRIVERS), flakiness, attached, pending, refused, undone, usual_millis }
     }
 
     pub fn report(&self, host: usize, role: PluginType) -> PluginReport {
@@ -145,10 +147,12 @@ impl World {
         let is_busy = self.provider.pending.values().any(|(_, other, on)| *on == host && *other != disk);
         if let Some(kind) = self.provider.habits.when_busy.filter(|_| is_busy) {
             self.tally.add(Rare::ProviderBusy);
+            self.provider.refused.extend((order.kind == CallKind::Attach).then_some((disk, host)));
             return answer(self, Span::millis(20), error(kind, "the machine is locked"));
         }
         // The provider keeps a detach from overtaking a later call about the same disk and machine.
         self.provider.pending.retain(|_, earlier| *earlier != (CallKind::Detach, disk.clone(), host));
+        self.provider.refused.remove(&(disk.clone(), host));
         self.provider.pending.insert(call, (order.kind, disk, host));
         let (fate, takes) = self.draw_fate(self.provider.usual_millis, 120_000);
         if let Fate::TimesOut(patience) = fate {

@@ -115,7 +115,8 @@ impl World {
             self.waste(format!("{kind} {disk} overlaps another call"));
         }
         let changes = self.provider.is_attached(disk, host) == (kind == CallKind::Detach);
-        self.check_need(kind, disk, host, order.usage.capability, changes);
+        let is_in_doubt = self.provider.refused.contains(&(disk.clone(), host));
+        self.check_need(kind, disk, host, order.usage.capability, changes || is_in_doubt);
     }
 
     fn check_need(&mut self, kind: CallKind, disk: &ExternalId, host: usize, capability: Capability, changes: bool) {
