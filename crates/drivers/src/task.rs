@@ -102,6 +102,11 @@ impl Task {
         self.0.record.started_at
     }
 
+    /// False for a container that a daemon with another view of the cgroups has started, or that ended at once.
+    pub fn is_in_its_cgroup(&self) -> bool {
+        matches!(self.0.control, Control::Process(_)) || self.0.started.seen_in_cgroup
+    }
+
     /// A container's address on its own network.
     pub fn address(&self) -> Option<IpAddr> {
         self.0.started.address

@@ -2,87 +2,122 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use pannier_drivers::Cgroup;
+use pannier_model::Uptime;
 use pannier_node_core::{GuardedDisk, Stance};
 
-use crate::filesystem;
+use crate::{backing, filesystem};
 
 /// How often a disk is flushed while renewals are missed, and a step that failed is tried again.
 const REPEAT_INTERVAL: Duration = Duration::from_millis(250);
 const FREEZE_PATIENCE: Duration = Duration::from_millis(200);
 
-type Duty = (Stance, GuardedDisk<Cgroup>);
+#[derive(Clone, PartialEq)]
+struct Duty {
+    /// Counts the changes of stance.
+    turn: u64,
+    stance: Stance,
+    disk: GuardedDisk<Cgroup>,
+}
+
+/// Each is the latest turn of which it is true.
+#[derive(Default)]
+struct Turns {
+    assigned: AtomicU64,
+    in_force: AtomicU64,
+    /// The thread has undone its freeze, or given it up for good.
+    let_go: AtomicU64,
+}
 
 /// Dropping it thaws the disk and ends the thread.
 pub(crate) struct Keeper {
-    duties: Sender<(Duty, Arc<AtomicBool>)>,
+    pub started_at: Uptime,
+    pub last_frozen_at: Uptime,
+    duties: Sender<Duty>,
     duty: Option<Duty>,
-    is_done: Arc<AtomicBool>,
+    freezing_turn: u64,
+    turns: Arc<Turns>,
 }
 
 impl Keeper {
-    pub fn start() -> io::Result<Self> {
-        let (duties, received) = channel();
-        std::thread::Builder::new().stack_size(256 << 10).spawn(move || keep(&received))?;
-        Ok(Self { duties, duty: None, is_done: Arc::default() })
+    pub fn start(now: Uptime) -> io::Result<Self> {
+        let ((duties, received), turns) = (channel(), Arc::<Turns>::default());
+        let shared = turns.clone();
+        std::thread::Builder::new().stack_size(256 << 10).spawn(move || keep(&received, &shared))?;
+        Ok(Self { started_at: now, last_frozen_at: now, duties, duty: None, freezing_turn: 0, turns })
     }
 
-    pub fn assign(&mut self, duty: Duty) {
+    pub fn assign(&mut self, stance: Stance, disk: &GuardedDisk<Cgroup>, now: Uptime) {
+        let turn = self.duty.as_ref().map_or(1, |duty| duty.turn + u64::from(duty.stance != stance));
+        if stance == Stance::Freeze {
+            (self.freezing_turn, self.last_frozen_at) = (turn, now);
+        }
+        let duty = Duty { turn, stance, disk: disk.clone() };
         if self.duty.as_ref() != Some(&duty) {
-            // A disk that is sealed stays so when only its list of tasks changes.
-            let is_same =
-                self.duty.as_ref().is_some_and(|(stance, disk)| (*stance, &disk.dirs) == (duty.0, &duty.1.dirs));
-            if !is_same {
-                self.is_done = Arc::default();
-            }
+            self.turns.assigned.store(turn, Ordering::SeqCst);
             self.duty = Some(duty.clone());
-            let _thread_ended = self.duties.send((duty, self.is_done.clone()));
+            let _thread_ended = self.duties.send(duty);
         }
     }
 
     /// Whether the latest stance is fully in force.
     pub fn is_done(&self) -> bool {
-        self.is_done.load(Ordering::Relaxed)
+        self.turns.in_force.load(Ordering::SeqCst) == self.turns.assigned.load(Ordering::SeqCst)
+    }
+
+    pub fn is_freezing(&self) -> bool {
+        self.duty.as_ref().is_some_and(|duty| duty.stance == Stance::Freeze)
+    }
+
+    /// Whether a freeze that is no longer wanted may still hold, or be on its way.
+    pub fn lags(&self) -> bool {
+        !self.is_freezing() && self.turns.let_go.load(Ordering::SeqCst) <= self.freezing_turn
     }
 }
 
-fn keep(duties: &Receiver<(Duty, Arc<AtomicBool>)>) {
+fn keep(duties: &Receiver<Duty>, turns: &Turns) {
     let Ok(mut latest) = duties.recv() else { return };
     // An earlier guard may have frozen it.
     let mut owes_thaw = true;
     loop {
         latest = duties.try_iter().last().unwrap_or(latest);
-        let ((stance, disk), is_done) = &latest;
-        let outcome = match stance {
-            Stance::Free | Stance::Flush if owes_thaw => filesystem::thaw(&disk.dirs).map(|()| owes_thaw = false),
-            Stance::Free => Ok(()),
+        let Duty { turn, stance, disk } = &latest;
+        let thaw = || filesystem::thaw(&disk.dirs, disk.backing.as_ref());
+        let mut outcome = Ok(());
+        match stance {
+            Stance::Free | Stance::Flush if owes_thaw => outcome = thaw().map(|()| owes_thaw = false),
+            Stance::Free | Stance::Flush => {}
+            Stance::Freeze => owes_thaw = true,
+            Stance::Abandon | Stance::Leave => owes_thaw = false,
+        }
+        if !owes_thaw {
+            turns.let_go.store(*turn, Ordering::SeqCst);
+        }
+        let outcome = outcome.and_then(|()| match stance {
+            Stance::Free | Stance::Leave => Ok(()),
             Stance::Flush => filesystem::flush(&disk.dirs),
-            Stance::Freeze => {
-                owes_thaw = true;
-                seal(disk)
+            Stance::Freeze => seal(disk, || turns.assigned.load(Ordering::SeqCst) == *turn),
+            Stance::Abandon => abandon(disk),
+        });
+        match &outcome {
+            Ok(()) => turns.in_force.store(*turn, Ordering::SeqCst),
+            Err(error) => {
+                tracing::warn!(attachment = %disk.attachment, %error, "the guard could not put {stance:?} into force");
             }
-            Stance::Abandon | Stance::Leave => {
-                owes_thaw = false;
-                if *stance == Stance::Abandon { abandon(disk) } else { Ok(()) }
-            }
-        };
-        is_done.fetch_or(outcome.is_ok(), Ordering::Relaxed);
-        if let Err(error) = &outcome {
-            tracing::warn!(attachment = %disk.attachment, %error, "the guard could not put {stance:?} into force");
         }
         // A plugin's mount that was already in the kernel can appear after the freeze.
         let repeats = outcome.is_err() || matches!(stance, Stance::Flush | Stance::Freeze);
-        let pause = if outcome.is_ok() { REPEAT_INTERVAL } else { REPEAT_INTERVAL * 4 };
+        let pause = if outcome.is_ok() { REPEAT_INTERVAL } else { REPEAT_INTERVAL * 2 };
         match if repeats { duties.recv_timeout(pause) } else { duties.recv().map_err(Into::into) } {
             Ok(next) => latest = next,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
-                if owes_thaw && let Err(error) = filesystem::thaw(&disk.dirs) {
+                if owes_thaw && let Err(error) = thaw() {
                     tracing::warn!(%error, "the guard could not thaw a disk that it no longer guards");
                 }
                 return;
@@ -91,16 +126,22 @@ fn keep(duties: &Receiver<(Duty, Arc<AtomicBool>)>) {
     }
 }
 
-fn wait_until(mut is_so: impl FnMut() -> bool, patience: Duration) {
+pub(crate) fn wait_until(mut is_so: impl FnMut() -> bool, patience: Duration) {
     let deadline = Instant::now() + patience;
     while !is_so() && Instant::now() < deadline {
-        sleep(Duration::from_millis(5));
+        sleep(Duration::from_millis(1));
     }
 }
 
-fn seal(disk: &GuardedDisk<Cgroup>) -> io::Result<()> {
+fn seal(disk: &GuardedDisk<Cgroup>, is_still_wanted: impl Fn() -> bool) -> io::Result<()> {
     wait_until(|| disk.tasks.iter().all(|task| task.is_frozen().unwrap_or(true)), FREEZE_PATIENCE);
-    filesystem::flush(&disk.dirs).and(filesystem::freeze(&disk.dirs))
+    let flushed = filesystem::flush(&disk.dirs);
+    flushed.and(if is_still_wanted() { filesystem::freeze(&disk.dirs) } else { Ok(()) })?;
+    // The last unmount leaves the mount table first, and writes afterwards.
+    if filesystem::mount_points(&disk.dirs)?.is_empty() && disk.backing.as_ref().is_some_and(backing::is_held) {
+        return Err(io::Error::other("the file system is unmounted, but still holds its device"));
+    }
+    Ok(())
 }
 
 fn abandon(disk: &GuardedDisk<Cgroup>) -> io::Result<()> {

@@ -6,7 +6,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::mounts::{self, ExclusiveFs};
+use pannier_drivers::mounts::{self, ExclusiveFs, NotExclusive};
+use pannier_node_core::Backing;
 
 /// Deepest first.
 pub fn mount_points(dirs: &[impl AsRef<Path>]) -> io::Result<Vec<PathBuf>> {
@@ -18,9 +19,13 @@ fn for_exclusive(dirs: &[impl AsRef<Path>], act: fn(&ExclusiveFs) -> io::Result<
     let (mut outcome, mut devices) = (Ok(()), Vec::new());
     for point in mount_points(dirs)? {
         let device = mounts::mount_at(&point)?.map(|mount| mount.device);
-        if let Some(exclusive) = ExclusiveFs::prove(&point, dirs).ok().filter(|_| !devices.contains(&device)) {
-            devices.push(device);
-            outcome = outcome.and(act(&exclusive));
+        match ExclusiveFs::prove(&point, dirs) {
+            Ok(exclusive) if !devices.contains(&device) => {
+                devices.push(device);
+                outcome = outcome.and(act(&exclusive));
+            }
+            Err(NotExclusive::Unreadable(error)) => outcome = outcome.and(Err(error)),
+            _ => {}
         }
     }
     outcome
@@ -35,7 +40,13 @@ pub fn freeze(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
     for_exclusive(dirs, ExclusiveFs::freeze)
 }
 
-pub fn thaw(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
+pub fn thaw(dirs: &[impl AsRef<Path>], backing: Option<&Backing>) -> io::Result<()> {
+    for point in mount_points(dirs)? {
+        let device = mounts::mount_at(&point)?.map(|mount| mount.device);
+        if let Some(backing) = backing.filter(|backing| device == Some(backing.device)) {
+            return ExclusiveFs::thaw_known(&point, backing.device);
+        }
+    }
     for_exclusive(dirs, ExclusiveFs::thaw)
 }
 

@@ -3,8 +3,10 @@
 //!
 //! The thread that freezes tasks waits for nothing but its timer. Files, the socket and each disk have their own.
 
+pub mod backing;
 mod disk;
 pub mod filesystem;
+mod scribe;
 mod server;
 mod watch;
 
@@ -33,12 +35,16 @@ pub struct Instruction {
     pub reboots_when_late: bool,
 }
 
-/// The answer to each instruction, once it is in force.
+/// The answer to each instruction. It comes promptly whatever the storage does, so silence means a guard that hangs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Receipt {
     pub number: u64,
     pub abandoned: BTreeSet<AttachmentId>,
+    /// A restarted guard would not know these orders yet, so nothing may rely on them.
+    pub is_unsaved: bool,
+    /// Disks that are no longer to be frozen, but still may be.
+    pub lagging: BTreeSet<AttachmentId>,
 }
 
 pub fn socket_in(dir: &Path) -> PathBuf {

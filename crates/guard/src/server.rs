@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use pannier_host::{DirLock, boot, uptime};
@@ -14,16 +14,20 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
 
+use crate::disk::wait_until;
+use crate::scribe::Scribe;
 use crate::watch::{Memory, Watch};
 use crate::{Instruction, Receipt, memory_in, socket_in};
 
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a receipt waits for the disks, and then for the memory. The agent asks again for what is missing.
+const RECEIPT_PATIENCE: Duration = Duration::from_millis(50);
 
 struct Guard {
     watch: Mutex<Watch>,
     /// On the clock that runs during suspend, so it rings the moment the machine resumes.
     timer: OwnedFd,
-    memory_file: Mutex<PathBuf>,
+    scribe: Arc<Scribe>,
 }
 
 /// Runs until it has nothing to guard and no agent, or is told to exit. Call it before any thread is started.
@@ -31,14 +35,14 @@ pub fn run(dir: &Path) -> io::Result<()> {
     let signals = block_signals();
     let _lock = DirLock::take(dir)?.sign();
     harden();
-    let memory_file = memory_in(dir);
-    let memory = fs::read(&memory_file).ok().and_then(|bytes| serde_json::from_slice::<Memory>(&bytes).ok());
+    let written = fs::read(memory_in(dir)).unwrap_or_default();
+    let memory = serde_json::from_slice::<Memory>(&written).ok();
     let memory = memory.filter(|memory| boot().is_ok_and(|boot| boot == memory.instruction.boot));
     let timer = timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?;
     let guard = Arc::new(Guard {
         watch: Watch::resume(memory.unwrap_or_default()).into(),
         timer,
-        memory_file: memory_file.into(),
+        scribe: Scribe::start(memory_in(dir), written)?,
     });
     guard.enforce(&mut guard.lock())?;
 
@@ -97,12 +101,9 @@ impl Guard {
         Ok(())
     }
 
-    /// Not synced: it is of no use after a reboot.
-    fn remember(&self) -> io::Result<()> {
-        let path = self.memory_file.lock().unwrap_or_else(PoisonError::into_inner);
-        let (memory, draft) = (self.lock().memory.clone(), path.with_extension("new"));
-        fs::write(&draft, serde_json::to_vec(&memory)?)?;
-        fs::rename(draft, &*path)
+    fn remember(&self, patience: Duration) -> bool {
+        let memory = serde_json::to_vec(&self.lock().memory);
+        memory.is_ok_and(|memory| self.scribe.keep(memory, patience))
     }
 
     fn serve(&self, listener: &UnixListener) {
@@ -111,8 +112,7 @@ impl Guard {
                 tracing::debug!(%error, "the guard lost its agent");
             }
             if self.lock().is_idle() {
-                let removed = fs::remove_file(&*self.memory_file.lock().unwrap_or_else(PoisonError::into_inner));
-                std::process::exit(i32::from(removed.is_err()));
+                std::process::exit(i32::from(!self.scribe.keep(Vec::new(), EXIT_PATIENCE)));
             }
         }
     }
@@ -124,17 +124,17 @@ impl Guard {
             if let Some(home) = instruction.home.as_ref().filter(|_| !std::mem::replace(&mut has_moved, true)) {
                 home.enter().unwrap_or_else(|error| tracing::warn!(%error, "the guard shares the agent's cgroup"));
             }
-            let receipt = {
-                let mut watch = self.lock();
-                watch.follow(instruction);
-                self.enforce(&mut watch)?;
-                Receipt {
-                    number: watch.memory.instruction.orders.number,
-                    abandoned: watch.memory.custody.abandoned.clone(),
-                }
-            };
-            // If this fails, a restarted guard would not know the orders, so they get no receipt.
-            self.remember().inspect_err(|error| tracing::error!(%error, "the guard cannot write its memory"))?;
+            let number = instruction.orders.number;
+            let mut watch = self.lock();
+            watch.follow(instruction);
+            self.enforce(&mut watch)?;
+            drop(watch);
+            wait_until(|| self.lock().lagging().is_empty(), RECEIPT_PATIENCE);
+            let mut watch = self.lock();
+            self.enforce(&mut watch)?;
+            let (abandoned, lagging) = (watch.memory.custody.abandoned.clone(), watch.lagging());
+            drop(watch);
+            let receipt = Receipt { number, abandoned, lagging, is_unsaved: !self.remember(RECEIPT_PATIENCE) };
             stream.write_all(&[serde_json::to_vec(&receipt)?, b"\n".to_vec()].concat())?;
         }
         Ok(())
@@ -148,10 +148,8 @@ impl Guard {
         watch.is_exiting = true;
         watch.enforce(uptime());
         drop(watch);
-        let (remembered, deadline) = (self.remember(), Instant::now() + EXIT_PATIENCE);
-        while !self.lock().is_all_done() && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(10));
-        }
-        std::process::exit(i32::from(remembered.and(self.remember()).is_err()));
+        self.remember(Duration::ZERO);
+        wait_until(|| self.lock().is_all_done(), EXIT_PATIENCE);
+        std::process::exit(i32::from(!self.remember(EXIT_PATIENCE)));
     }
 }

@@ -1,6 +1,6 @@
 //! Puts the stances into force.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_drivers::Cgroup;
 use pannier_model::{AttachmentId, Span, Uptime};
@@ -13,6 +13,8 @@ use crate::disk::Keeper;
 
 /// How often a freeze is renewed, which catches a cgroup that was made or thawed meanwhile.
 const REFREEZE_INTERVAL: Span = Span::millis(100);
+/// How long tasks wait for their file system to thaw. One of them may be the plugin that other disks need.
+const THAW_PATIENCE: Span = Span::secs(2);
 const IDLE_INTERVAL: Span = Span::hours(1);
 
 /// What a restarted guard carries on from.
@@ -52,6 +54,10 @@ impl Watch {
         self.keepers.values().all(Keeper::is_done)
     }
 
+    pub fn lagging(&self) -> BTreeSet<AttachmentId> {
+        self.keepers.iter().filter(|(_, keeper)| keeper.lags()).map(|(id, _)| *id).collect()
+    }
+
     /// Never blocks on storage. Returns when it is next to be called.
     pub fn enforce(&mut self, now: Uptime) -> Uptime {
         let Memory { instruction, custody } = &mut self.memory;
@@ -67,17 +73,22 @@ impl Watch {
         self.keepers.retain(|id, _| orders.disks.iter().any(|disk| disk.attachment == *id));
         for (stance, disk) in stances {
             if !self.keepers.contains_key(&disk.attachment) {
-                let started =
-                    Keeper::start().inspect_err(|error| tracing::error!(%error, "the guard has no thread for a disk"));
+                let started = Keeper::start(now)
+                    .inspect_err(|error| tracing::error!(%error, "the guard has no thread for a disk"));
                 self.keepers.extend(started.ok().map(|keeper| (disk.attachment, keeper)));
             }
-            self.keepers.get_mut(&disk.attachment).into_iter().for_each(|keeper| keeper.assign((stance, disk.clone())));
+            self.keepers.get_mut(&disk.attachment).into_iter().for_each(|keeper| keeper.assign(stance, disk, now));
         }
 
-        thaw.iter().filter(|task| task.thaw().is_ok()).for_each(|task| custody.thawed(task));
-        let is_unsealed = |(id, keeper): (&AttachmentId, &Keeper)| !keeper.is_done() && !custody.abandoned.contains(id);
-        if instruction.reboots_when_late && orders.is_flush_late(now) && self.keepers.iter().any(is_unsealed) {
-            // Nothing is logged first: the log may be on the storage that hangs.
+        // The file system thaws first, or a plugin could unmount it frozen.
+        let is_behind = |keeper: &Keeper| keeper.lags() && now < keeper.last_frozen_at + THAW_PATIENCE;
+        let behind = || orders.disks.iter().filter(|disk| self.keepers.get(&disk.attachment).is_some_and(is_behind));
+        let free = thaw.iter().filter(|task| !behind().any(|disk| disk.tasks.contains(task)));
+        free.filter(|task| task.thaw().is_ok()).for_each(|task| custody.thawed(task));
+
+        let is_late =
+            |keeper: &Keeper| keeper.is_freezing() && !keeper.is_done() && orders.is_flush_late(keeper.started_at, now);
+        if instruction.reboots_when_late && self.keepers.values().any(is_late) {
             let error = reboot(RebootCommand::Restart).err();
             tracing::error!(?error, "a flush is late, and the guard could not reboot");
         }

@@ -4,6 +4,8 @@ use pannier_model::*;
 use pannier_volumes::FENCE_MARGIN;
 use serde::{Deserialize, Serialize};
 
+use crate::Backing;
+
 /// How long a disk stays frozen before one that asks for it is given up.
 const ABANDON_AFTER: Span = Span::minutes(1);
 
@@ -51,6 +53,9 @@ pub struct GuardedDisk<T> {
     pub dirs: Vec<String>,
     /// The disk's tasks, and its plugin while a call may be in flight.
     pub tasks: Vec<T>,
+    /// Known once it has been mounted.
+    #[serde(default)]
+    pub backing: Option<Backing>,
     pub release_after_frozen: bool,
     /// The agent is cutting it off. It must never thaw, even if that fails.
     pub is_doomed: bool,
@@ -90,9 +95,10 @@ impl<T> GuardOrders<T> {
         }
     }
 
-    /// Whether a disk that is not yet flushed and frozen may miss the margin.
-    pub fn is_flush_late(&self, now: Uptime) -> bool {
-        self.lease.is_some_and(|lease| now >= lease.until() + FENCE_MARGIN.over(2))
+    /// Whether a disk that is not yet flushed and frozen may miss the margin. A restarted guard cannot know what the
+    /// last one achieved, so it has as long again to find out.
+    pub fn is_flush_late(&self, guarded_since: Uptime, now: Uptime) -> bool {
+        self.lease.is_some_and(|lease| now >= lease.until().max(guarded_since) + FENCE_MARGIN.over(2))
     }
 
     /// When a stance next changes while the lease lasts.
@@ -111,6 +117,7 @@ mod tests {
             attachment: AttachmentId::MIN,
             dirs: Vec::new(),
             tasks: Vec::new(),
+            backing: None,
             release_after_frozen,
             is_doomed: false,
         };

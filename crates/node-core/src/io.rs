@@ -118,6 +118,7 @@ pub enum Effect {
     /// Kills the tasks without letting them run, and shuts the file system down.
     CutOff {
         disk: DiskId,
+        attachment: AttachmentId,
         tasks: Vec<TaskKey>,
         dirs: Vec<String>,
         is_guarded: bool,

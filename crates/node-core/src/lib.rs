@@ -27,6 +27,7 @@ pub use self::records::{AllocRecord, Backing, DiskRecord, Progress, Records, Sav
 
 /// What an agent that has just started assumes of its lease, for `stop_after_client_disconnect` alone.
 const STARTING_GRACE: Span = Span::secs(10);
+const SIGKILL: i32 = 9;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -138,7 +139,9 @@ impl NodeCore {
             Event::Task(task, news) => {
                 // A frozen task ends only if it is killed, which the guard may have done.
                 let was_frozen = !self.renewals.is_valid(now.up) && self.allocs.is_guarded(task.alloc, &self.disks);
-                if was_frozen && matches!(news, TaskNews::Exited { .. }) {
+                let was_killed =
+                    matches!(&news, TaskNews::Exited { exit, lost, .. } if exit.signal == SIGKILL || lost.is_some());
+                if was_frozen && was_killed {
                     self.allocs.excuse(&task);
                 }
                 self.allocs.hear(now, &task, news);

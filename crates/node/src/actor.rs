@@ -8,15 +8,15 @@ use std::time::Duration;
 use pannier_drivers::{Cgroup, mounts};
 use pannier_guard::Instruction;
 use pannier_host::now;
-use pannier_model::{CallError, CallErrorKind, PluginId};
 use pannier_node_core::*;
-use pannier_protocol::{Answer, Question, ToServer};
+use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use crate::journal::Journal;
+use crate::questions::Questions;
 use crate::shell::{Input, Shell, Status, blocking, task_id};
-use crate::{csi, cut, logs, tasks};
+use crate::{csi, cut, tasks};
 
 /// Makes a lost wake-up harmless, and notices soon that the machine was suspended.
 const IDLE_STEP: Duration = Duration::from_secs(2);
@@ -30,6 +30,7 @@ pub(crate) struct Actor {
     /// How to stop each task that was started or adopted.
     pub stops: BTreeMap<TaskKey, watch::Sender<Option<Stop>>>,
     pub cgroups: BTreeMap<TaskKey, Option<Cgroup>>,
+    pub questions: Questions,
 }
 
 impl Actor {
@@ -63,7 +64,7 @@ impl Actor {
             for input in received {
                 match input {
                     Input::Event(event) => self.core.handle(now(), event),
-                    Input::Ask(id, question) => self.answer(id, *question),
+                    Input::Ask(id, question) => self.questions.answer(&self.shell, &self.core, id, *question),
                 }
             }
         }
@@ -97,13 +98,12 @@ impl Actor {
                 }
             }),
             Effect::NodeCall(call) => self.shell.spawn(async move {
-                shell.guard_knows(call.is_guarded.then_some(latest_orders)).await;
-                let outcome = csi::node_call(&shell, &call).await;
+                let outcome = csi::node_call(&shell, &call, latest_orders).await;
                 shell.tell(Event::NodeCallEnded { disk: call.order.disk, outcome });
             }),
-            Effect::CutOff { disk, tasks, dirs, is_guarded } => {
+            Effect::CutOff { disk, attachment, tasks, dirs, is_guarded } => {
                 let (tasks, orders) = (self.cgroups_of(&tasks)?, orders_if(is_guarded));
-                self.shell.spawn(cut::cut_off(shell, disk, tasks, dirs, orders));
+                self.shell.spawn(cut::cut_off(shell, disk, attachment, tasks, dirs, orders));
             }
             Effect::ControllerCall { order, plugin, may_be_read_only } => self.shell.spawn(async move {
                 let outcome = csi::controller_call(&shell, &plugin, &order, may_be_read_only).await;
@@ -133,49 +133,18 @@ impl Actor {
 
     fn order_guard(&mut self, GuardOrders { number, lease, disks }: GuardOrders<TaskKey>) -> io::Result<()> {
         let mut orders = GuardOrders { number, lease, disks: Vec::new() };
-        for GuardedDisk { attachment, dirs, tasks, release_after_frozen, is_doomed } in disks {
+        for GuardedDisk { attachment, dirs, tasks, backing, release_after_frozen, is_doomed } in disks {
             let dirs = dirs.iter().map(|dir| self.shell.csi_path(dir).to_string_lossy().into_owned()).collect();
             orders.disks.push(GuardedDisk {
                 attachment,
                 dirs,
                 tasks: self.cgroups_of(&tasks)?,
+                backing,
                 release_after_frozen,
                 is_doomed,
             });
         }
         self.guard.send_modify(|instruction| instruction.orders = orders);
         Ok(())
-    }
-
-    fn answer(&self, id: u64, question: Question) {
-        let shell = self.shell.clone();
-        let controller = |plugin: &PluginId| {
-            self.core
-                .controller(plugin)
-                .ok_or_else(|| CallError::new(CallErrorKind::NotSent, "the controller is not healthy"))
-        };
-        match question {
-            Question::Create { name, volume, options } => {
-                let plugin = controller(&volume.disk.plugin);
-                self.reply(id, async move { csi::create(&shell, &plugin?, name, &volume, options).await });
-            }
-            Question::Validate(volume) => {
-                let plugin = controller(&volume.disk.plugin);
-                self.reply(id, async move { csi::validate(&shell, &plugin?, &volume).await });
-            }
-            Question::Delete { disk, secrets } => {
-                let plugin = controller(&disk.plugin);
-                self.reply(id, async move { csi::delete(&shell, &plugin?, &disk, &secrets).await });
-            }
-            Question::ReadLog(query) => {
-                let has_ended = self.core.has_task_ended(&TaskKey { alloc: query.alloc, task: query.task.clone() });
-                self.reply(id, async move { logs::read(&shell, query, has_ended).await.map(Answer::Log) });
-            }
-        }
-    }
-
-    fn reply(&self, id: u64, answer: impl Future<Output = Result<Answer, CallError>> + Send + 'static) {
-        let shell = self.shell.clone();
-        self.shell.spawn(async move { shell.send(ToServer::Answer { id, answer: answer.await }) });
     }
 }

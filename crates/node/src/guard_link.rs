@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const RESTART_INTERVAL: Duration = Duration::from_millis(500);
 /// The orders are repeated this often, to hear of what the guard has done by itself.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(3);
+const PENDING_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) async fn keep_guard(shell: Arc<Shell>, mut instructions: watch::Receiver<Instruction>) {
     let dir = guard_dir(&shell);
@@ -70,9 +71,11 @@ fn guard_dir(shell: &Shell) -> PathBuf {
     shell.config.state_dir.join("guard")
 }
 
-fn announce(shell: &Shell, Receipt { number, abandoned }: Receipt) {
-    shell.tell(Event::GuardFollows { number, abandoned });
-    shell.guard_follows.send_replace(number);
+fn announce(shell: &Shell, receipt: Receipt) {
+    if !receipt.is_unsaved {
+        shell.tell(Event::GuardFollows { number: receipt.number, abandoned: receipt.abandoned.clone() });
+        shell.receipt.send_replace(receipt);
+    }
 }
 
 async fn reach(dir: &Path) -> io::Result<UnixStream> {
@@ -114,19 +117,21 @@ async fn instruct(shell: &Shell, stream: UnixStream, instructions: &mut watch::R
             write.write_all(&[serde_json::to_vec(&instruction)?, b"\n".to_vec()].concat()).await?;
             Ok::<Receipt, io::Error>(serde_json::from_str(&lines.next_line().await?.ok_or_else(closed)?)?)
         };
-        match timeout(PATIENCE, exchange).await {
-            Ok(Ok(receipt)) => announce(shell, receipt),
+        let receipt = match timeout(PATIENCE, exchange).await {
+            Ok(Ok(receipt)) => receipt,
             Ok(Err(error)) => return error,
             Err(late) => {
                 // The socket is still open, so the ID is still the guard's.
                 let _already_gone = guard.map(|guard| kill_process(guard, Signal::KILL));
                 return late.into();
             }
-        }
+        };
+        let is_pending = receipt.is_unsaved || !receipt.lagging.is_empty();
+        announce(shell, receipt);
         tokio::select! {
             _ = lines.next_line() => return closed(),
             Ok(()) = instructions.changed() => {}
-            () = sleep(REPEAT_INTERVAL) => {}
+            () = sleep(if is_pending { PENDING_INTERVAL } else { REPEAT_INTERVAL }) => {}
         }
     }
 }

@@ -10,6 +10,7 @@ mod journal;
 mod launch;
 mod link;
 mod logs;
+mod questions;
 mod shell;
 mod tasks;
 
@@ -46,7 +47,6 @@ const RELEASE_PATIENCE: Span = Span::secs(60);
 pub struct Node {
     shell: Arc<Shell>,
     upstream: watch::Receiver<Option<SocketAddr>>,
-    failure: watch::Receiver<Option<String>>,
     _lock: DirLock,
 }
 
@@ -93,17 +93,19 @@ impl Node {
             watch::channel(Instruction { boot, home, reboots_when_late, ..Instruction::default() });
 
         let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (status, guard_follows, stopping) = Default::default();
-        let shell = Arc::new(Shell { config, drivers, facts, inputs, to_server, status, guard_follows, stopping });
-        let ((leader, upstream), (fail, failure)) = (watch::channel(None), watch::channel(None));
+        let (status, receipt, cutting, failure, stopping) = Default::default();
+        let shell =
+            Arc::new(Shell { config, drivers, facts, inputs, to_server, status, receipt, cutting, failure, stopping });
+        let (leader, upstream) = watch::channel(None);
         let link = Link::new(shell.clone(), journal.0.clone(), leader)?;
-        let (core, (stops, cgroups)) = (NodeCore::new(settings, records, now()), Default::default());
-        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups };
-        shell.spawn(async move { drop(fail.send(Some(actor.run(received).await.to_string()))) });
+        let (core, (stops, cgroups, questions)) = (NodeCore::new(settings, records, now()), Default::default());
+        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions };
+        let failing = shell.clone();
+        shell.spawn(async move { failing.fail(actor.run(received).await.to_string()) });
         shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
         shell.spawn(link.run(unsent));
         shell.spawn(refresh_facts(shell.clone()));
-        Ok(Self { shell, upstream, failure, _lock: lock.sign() })
+        Ok(Self { shell, upstream, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> NodeId {
@@ -117,7 +119,8 @@ impl Node {
 
     /// Returns if the node cannot go on, with the reason.
     pub async fn failed(&self) -> String {
-        let reason = self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
+        let mut failure = self.shell.failure.subscribe();
+        let reason = failure.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
         reason.unwrap_or_else(|| "the node's main task ended".into())
     }
 

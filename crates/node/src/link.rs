@@ -192,6 +192,11 @@ impl Link {
             Ok(ToNode::Servers(servers)) => self.learn(servers).await,
             Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
             Ok(ToNode::Refused(reason)) => self.complain("the leader".into(), &reason),
+            // If it went on dialling, it could reach the next leader first, and mount the other's disks.
+            Ok(ToNode::Duplicate) => self.shell.fail(format!(
+                "another agent is renewing the lease of this node ID; was a data directory copied? If so, empty {}",
+                self.shell.config.state_dir.display()
+            )),
             Err(error) => {
                 tracing::debug!(%error, "the stream to the leader ended");
                 self.stream = None;
@@ -204,7 +209,7 @@ impl Link {
 /// A name with several addresses is reached at the first that answers, which then names the rest.
 async fn greet(name: &str) -> io::Result<Offer> {
     let mut dials = JoinSet::new();
-    for address in resolve(name).await? {
+    for address in resolve(name, DEFAULT_RPC_PORT).await? {
         dials.spawn(async move {
             let (outbox, mut inbox) = channel(dial(address, Purpose::Node).await?);
             Ok(Offer { address, greeting: inbox.receive().await?, outbox, inbox })

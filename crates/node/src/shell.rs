@@ -1,12 +1,14 @@
 //! What every effect has to work with.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pannier_drivers::{Drivers, TaskId};
+use pannier_guard::Receipt;
 use pannier_host::uptime;
-use pannier_model::{AllocId, NodeFacts, Uptime};
+use pannier_model::{AllocId, AttachmentId, DiskId, NodeFacts, Uptime};
 use pannier_node_core::{Event, TaskKey};
 use pannier_protocol::{Question, ToServer};
 use tokio::sync::{mpsc, watch};
@@ -39,8 +41,12 @@ pub(crate) struct Shell {
     /// What is sent while there is no stream is dropped. The core says it again on the next.
     pub to_server: mpsc::UnboundedSender<ToServer>,
     pub status: watch::Sender<Status>,
-    /// The number of the orders that the guard enforces.
-    pub guard_follows: watch::Sender<u64>,
+    /// The guard's latest that can be relied on.
+    pub receipt: watch::Sender<Receipt>,
+    /// Fenced disks whose file systems could still write if they were unmounted.
+    pub cutting: watch::Sender<BTreeSet<DiskId>>,
+    /// Why the node cannot go on.
+    pub failure: watch::Sender<Option<String>>,
     pub stopping: CancellationToken,
 }
 
@@ -63,7 +69,16 @@ impl Shell {
 
     /// Waits for the guard to follow these orders, if there are any to wait for.
     pub async fn guard_knows(&self, orders: Option<u64>) {
-        let _sender_is_ours = self.guard_follows.subscribe().wait_for(|follows| Some(*follows) >= orders).await.is_ok();
+        let _sender_is_ours = self.receipt.subscribe().wait_for(|it| Some(it.number) >= orders).await.is_ok();
+    }
+
+    /// Waits until a freeze that the guard's orders have ended is undone, or will not be repeated.
+    pub async fn guard_lets_go(&self, attachment: AttachmentId) {
+        let _sender_is_ours = self.receipt.subscribe().wait_for(|it| !it.lagging.contains(&attachment)).await.is_ok();
+    }
+
+    pub fn fail(&self, reason: String) {
+        self.failure.send_replace(Some(reason));
     }
 
     /// Nomad's layout, which plugin jobs rely on.

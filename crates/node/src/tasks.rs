@@ -4,11 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use pannier_drivers::{Adopted, DriverError, ErrorKind, Task, mounts};
+use pannier_drivers::{Adopted, DriverError, ErrorKind, Signal, Task, mounts};
 use pannier_model::{DiskId, Exit, Span, Timestamp};
 use pannier_node_core::{Event, Launch, PluginTask, Stop, TaskKey, TaskNews};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::shell::{Shell, blocking, task_id};
 use crate::{csi, launch};
@@ -50,10 +50,22 @@ pub(crate) async fn prepare(shell: Arc<Shell>, launch: Launch) {
 
 pub(crate) async fn start(shell: Arc<Shell>, launch: Launch, guard_orders: Option<u64>, mut stops: Stops) {
     let news = match begin(&shell, &launch, guard_orders, &mut stops).await {
+        Ok(task) if launch.is_guarded && is_killed_as_unguarded(&task).await => {
+            let message = "the container is not in its cgroup, so it could not be frozen if the node lost its lease; \
+                           the agent and Docker must see the same cgroups";
+            TaskNews::Failed { message: message.into(), may_retry: false }
+        }
         Ok(task) => supervise(&shell, &launch.key, task, launch.plugin.as_ref(), &mut stops).await,
         Err(news) => news,
     };
     shell.tell(Event::Task(launch.key, news));
+}
+
+/// A container that has ended at once is not in its cgroup either, and Docker takes a moment to say so.
+async fn is_killed_as_unguarded(task: &Task) -> bool {
+    !task.is_in_its_cgroup()
+        && timeout(Duration::from_secs(1), task.wait()).await.is_err()
+        && task.kill().await.signal == Some(Signal::KILL.number())
 }
 
 async fn begin(

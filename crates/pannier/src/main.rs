@@ -26,7 +26,7 @@ fn main() -> ExitCode {
             with_flags(&args[2..], |flags| run(Builder::new_current_thread(), local_plugin::run(flags)))
         }
         (Some(pannier_guard::COMMAND), Some(dir)) => {
-            logging::to_stderr(LevelFilter::INFO);
+            logging::to_stderr_without_waiting(LevelFilter::INFO);
             pannier_guard::run(Path::new(dir)).context("the guard cannot run").map(|()| ExitCode::SUCCESS)
         }
         (Some(demo::MACHINE_COMMAND), _) => demo::be_machine(&args[2..]),

@@ -8,7 +8,7 @@ mod encoding;
 mod node;
 mod preamble;
 
-pub use address::{DEFAULT_RPC_PORT, resolve};
+pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
 pub use encoding::{decode, encode};
 pub use node::*;

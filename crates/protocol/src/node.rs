@@ -69,6 +69,8 @@ pub enum ToNode {
     },
     /// The server closes the stream after this.
     Refused(String),
+    /// Another agent is renewing the lease of this node ID.
+    Duplicate,
 }
 
 /// Work that a user waits for. It is not repeated if the stream breaks.

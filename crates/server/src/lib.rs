@@ -2,6 +2,7 @@
 //! holds no policy.
 
 mod config;
+mod deletion;
 mod error;
 mod fence_command;
 mod listener;

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
 use pannier_host::uptime;
 use pannier_model::{ClusterId, Index};
-use pannier_protocol::{Purpose, channel, dial, resolve};
+use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, channel, dial, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ const ACQUAINTANCES_MAX: usize = 64;
 #[derive(Default)]
 pub(crate) struct Acquaintances {
     addresses: Mutex<BTreeSet<SocketAddr>>,
+    is_founding: AtomicBool,
     /// Raft takes one change of members at a time.
     changing: tokio::sync::Mutex<()>,
 }
@@ -37,6 +39,13 @@ impl Acquaintances {
         let mut known = lock(&self.addresses);
         let room = ACQUAINTANCES_MAX.saturating_sub(known.len());
         known.extend(addresses.into_iter().take(room));
+    }
+
+    /// Either a newcomer is noticed here, or it is told that the cluster has been founded.
+    fn begin_founding(&self, asked: &BTreeSet<SocketAddr>) -> bool {
+        let known = lock(&self.addresses);
+        self.is_founding.store(known.is_subset(asked), Ordering::SeqCst);
+        known.is_subset(asked)
     }
 }
 
@@ -84,7 +93,8 @@ async fn run_errand<T: DeserializeOwned>(address: SocketAddr, errand: Errand, pa
 impl Server {
     async fn card(&self) -> Card {
         let config = &self.0.config;
-        let is_initialized = self.0.store.is_initialized().await.unwrap_or(true);
+        let is_initialized = self.0.acquaintances.is_founding.load(Ordering::SeqCst)
+            || self.0.store.is_initialized().await.unwrap_or(true);
         let mut knows = lock(&self.0.acquaintances.addresses).clone();
         knows.extend(self.peers());
         Card {
@@ -119,6 +129,7 @@ impl Server {
         if let Err(refusal) = self.check_fellow(card) {
             return outbox.send(&Err::<(), _>(refusal)).await;
         }
+        self.0.store.locate(card.id, card.member.rpc);
         let changed = match errand {
             Errand::Probe(card) => {
                 self.0.acquaintances.meet([card.member.rpc]);
@@ -131,7 +142,9 @@ impl Server {
     }
 
     async fn probe(&self, address: SocketAddr) -> Result<Card, String> {
-        run_errand(address, Errand::Probe(self.card().await), PROBE_TIMEOUT).await
+        let card: Card = run_errand(address, Errand::Probe(self.card().await), PROBE_TIMEOUT).await?;
+        self.0.store.locate(card.id, card.member.rpc);
+        Ok(card)
     }
 
     /// Runs from the start until a leader has this server as a voter, at its present address.
@@ -152,15 +165,17 @@ impl Server {
 
     async fn search(&self) -> Result<(), String> {
         let own = self.card().await;
-        if !own.is_initialized && own.bootstrap_expect == 1 {
+        // One that has others to ask may have been wiped, and they may be its cluster.
+        if !own.is_initialized && own.bootstrap_expect == 1 && self.0.config.join.is_empty() {
             return self.0.store.found([(own.id, own.member)].into()).await.map_err(|error| error.to_string());
         }
         if self.is_leader() {
             return self.admit(own).await.map_err(|error| error.to_string());
         }
         let (mut addresses, mut trouble) = (own.knows.clone(), Vec::new());
+        addresses.insert(own.member.rpc);
         for written in &self.0.config.join {
-            resolve(written)
+            resolve(written, DEFAULT_SERF_PORT)
                 .await
                 .map(|found| addresses.extend(found))
                 .unwrap_or_else(|error| trouble.push(error.to_string()));
@@ -190,9 +205,12 @@ impl Server {
                 && cards.len() >= expected
                 && named.is_subset(&addresses)
                 && cards.keys().next() == Some(&own.id)
+                && self.0.acquaintances.begin_founding(&addresses)
             {
                 let members = cards.into_values().map(|card| (card.id, card.member)).collect();
-                self.0.store.found(members).await.map_err(|error| error.to_string())?;
+                let founded = self.0.store.found(members).await;
+                self.0.acquaintances.is_founding.store(false, Ordering::SeqCst);
+                founded.map_err(|error| error.to_string())?;
             }
         }
         Err(trouble.join("; "))
@@ -214,6 +232,18 @@ impl Server {
             self.0.store.remove(id).await?;
         }
         Ok(self.0.store.admit(card.id, card.member).await?)
+    }
+
+    /// A change of voters has two steps, and the leader or the request may not have lasted for the second.
+    pub(crate) async fn finish_member_changes(self) {
+        let mut group = self.0.store.watch_group().clone();
+        while group.wait_for(|group| group.is_changing).await.is_ok() {
+            sleep(SEARCH_INTERVAL).await;
+            let _turn = self.0.acquaintances.changing.lock().await;
+            if let Err(error) = self.0.store.finish_change().await {
+                tracing::warn!(%error, "cannot finish a change of the servers that vote");
+            }
+        }
     }
 
     async fn remove(&self, id: ServerId) -> Result<(), Error> {
@@ -248,11 +278,12 @@ impl Server {
     pub async fn join(&self, addresses: &[String]) -> Result<usize, Error> {
         let (mut met, mut trouble) = (0, Vec::new());
         for written in addresses {
-            let found = resolve(written).await.inspect_err(|error| trouble.push(error.to_string()));
+            let found = resolve(written, DEFAULT_SERF_PORT).await.inspect_err(|error| trouble.push(error.to_string()));
             for address in found.unwrap_or_default() {
                 match self.probe(address).await {
                     Ok(card) => {
                         self.0.acquaintances.meet([card.member.rpc]);
+                        self.readmit(card).await;
                         met += 1;
                     }
                     Err(error) => trouble.push(error),
@@ -260,6 +291,18 @@ impl Server {
             }
         }
         if met == 0 { Err(Error::Invalid(format!("joined no server: {}", trouble.join("; ")))) } else { Ok(met) }
+    }
+
+    /// A server that was removed while it ran has stopped searching. It may be either of the two.
+    async fn readmit(&self, other: Card) {
+        let own = self.card().await;
+        for (leader, card) in [(own.leader, other.clone()), (other.leader, own)] {
+            if let Some(leader) = leader.filter(|_| card.is_initialized)
+                && let Err(error) = run_errand::<()>(leader, Errand::Admit(card), CHANGE_TIMEOUT).await
+            {
+                tracing::warn!(error, "a server was not let in again");
+            }
+        }
     }
 
     /// Removes the server that has this name, ID or RPC address. Only the leader can.

@@ -13,7 +13,7 @@ use pannier_protocol::*;
 use pannier_state::Command;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::term::{LONG_LEASE, Term};
@@ -46,8 +46,17 @@ impl Session {
         self.offered_terms.swap(terms, Ordering::Relaxed) != terms
     }
 
-    /// A machine that lost power leaves its stream open, so the agent at the other end is asked.
+    /// A machine that lost power leaves its stream open, so the agent at the other end is asked. It is asked twice,
+    /// since the first answer may be a renewal that was already on its way.
     async fn is_alive(&self) -> bool {
+        if !self.renews().await {
+            return false;
+        }
+        sleep(PROBE_TIMEOUT / 4).await;
+        self.renews().await
+    }
+
+    async fn renews(&self) -> bool {
         let mut renewals = self.followed_terms.subscribe();
         self.send(ToNode::RenewNow);
         matches!(timeout(PROBE_TIMEOUT, self.closed.run_until_cancelled(renewals.changed())).await, Ok(Some(Ok(()))))
@@ -92,12 +101,18 @@ impl Server {
         let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
 
         let hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
+        if let Some(earlier) = term.session(hello.facts.id).filter(|earlier| earlier.run != hello.facts.run)
+            && earlier.is_alive().await
+        {
+            tracing::warn!(node = %NodeLabel::from(&*hello.facts), "refused a second agent with this node ID");
+            return refuse(outbox, inbox, ToNode::Duplicate).await;
+        }
         let (sender, outgoing) = mpsc::unbounded_channel();
         let session = match self.open_session(&term, &hello, sender).await {
             Ok(session) => session,
             Err(reason) => {
                 tracing::warn!(node = %NodeLabel::from(&*hello.facts), reason, "refused a node");
-                return outbox.send(&ToNode::Refused(reason)).await;
+                return refuse(outbox, inbox, ToNode::Refused(reason)).await;
             }
         };
         inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
@@ -126,9 +141,6 @@ impl Server {
             return Err(format!("the node is in cluster {cluster}, and this server is not"));
         }
         if let Some(earlier) = term.session(facts.id) {
-            if earlier.run != facts.run && earlier.is_alive().await {
-                return Err("another agent is renewing the lease of this node ID; was a data directory copied?".into());
-            }
             earlier.closed.cancel();
         }
         let lease = self.lease_length(term);
@@ -216,6 +228,13 @@ impl Server {
             outbox.send(&message).await?;
         }
     }
+}
+
+/// Closing a stream with unread messages resets it, and the refusal could be lost.
+async fn refuse(mut outbox: Outbox, mut inbox: Inbox, refusal: ToNode) -> io::Result<()> {
+    outbox.send(&refusal).await?;
+    let _still_open = timeout(PROBE_TIMEOUT / 4, async { while inbox.receive::<ToServer>().await.is_ok() {} }).await;
+    Ok(())
 }
 
 /// The lease counts from now, but is granted only once a quorum has confirmed this leader.

@@ -1,6 +1,7 @@
 //! One spell as the leader. Everything in it ends when the leadership does, or a batch fails to commit.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,19 +10,21 @@ use pannier_host::{now, random_seed, uptime};
 use pannier_leader::{Decision, Leader, Request};
 use pannier_model::*;
 use pannier_protocol::ToNode;
-use pannier_state::{Command, State, Step};
+use pannier_state::{Batch, Command, State, Step};
 use pannier_store::Tenure;
 use pannier_volumes::Leases;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::deletion::Deletions;
 use crate::session::Session;
 use crate::{Error, Server, lock};
 
 /// What an agent or a lone server leaves its nodes with when it stops.
 pub(crate) const LONG_LEASE: Span = Span::minutes(1);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUESTS_QUEUED: usize = 4096;
 const REQUESTS_PER_BATCH: usize = 1024;
@@ -33,6 +36,7 @@ pub(crate) struct Term {
     confirmations: mpsc::UnboundedSender<Reply<()>>,
     pub leases: Mutex<Leases>,
     pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
+    pub deletions: Deletions,
     /// The server is about to stop, so a node that registers gets the long lease.
     pub is_pausing: AtomicBool,
     pub ended: CancellationToken,
@@ -67,6 +71,13 @@ impl Term {
 
     pub async fn submit(&self, command: Command) -> Result<Index, Error> {
         self.request(Request::Apply(command)).await
+    }
+
+    /// Gives up only when the term ends, so the command cannot take effect later in it.
+    pub async fn submit_patiently(&self, command: Command) -> Result<Index, Error> {
+        self.confirm().await?;
+        let outcome = self.ended.run_until_cancelled(self.queue(Request::Apply(command)).await?).await;
+        outcome.and_then(Result::ok).unwrap_or(Err(Error::OutcomeUnknown))
     }
 
     /// Commits a long lease for each connected node, and sees it delivered.
@@ -126,18 +137,41 @@ impl Server {
         let (requests, queued) = mpsc::channel(REQUESTS_QUEUED);
         let (confirmations, unconfirmed) = mpsc::unbounded_channel();
         let leases = Mutex::new(Leases::new(state.nodes(..), uptime()));
-        let (sessions, is_pausing, ended) = Default::default();
-        let term = Arc::new(Term { requests, confirmations, leases, sessions, is_pausing, ended });
+        let (sessions, deletions, is_pausing, ended) = Default::default();
+        let term = Arc::new(Term { requests, confirmations, leases, sessions, deletions, is_pausing, ended });
         let _ends_with_this_call = term.ended.clone().drop_guard();
         term.spawn(self.clone().confirm_in_batches(tenure, unconfirmed));
         term.spawn(term.clone().revoke_leases());
         for volume in state.volumes().filter(|volume| volume.deleting) {
-            term.spawn(self.clone().resume_delete(term.clone(), volume.clone()));
+            self.resume_deletion(&term, volume);
         }
+        term.spawn(self.clone().finish_member_changes());
         self.0.term.send_replace(Some(term.clone()));
         tracing::info!(term = tenure.term, "became the leader");
         let Err(error) = self.decide_in_batches(tenure, &term, queued).await;
         error
+    }
+
+    /// A commit outlasts the loss of the quorum, and the term must not: it would take its own isolation for the nodes'.
+    async fn commit(&self, tenure: Tenure, term: &Term, batch: Batch) -> Result<(), Error> {
+        let mut commit = pin!(self.0.store.commit(tenure, batch));
+        let quorum_lost = async {
+            loop {
+                sleep(SLOW_COMMIT).await;
+                if let Err(error) = term.confirm().await {
+                    return error;
+                }
+            }
+        };
+        let error = tokio::select! {
+            outcome = &mut commit => return Ok(outcome?),
+            error = quorum_lost => error,
+        };
+        term.ended.cancel();
+        self.0.term.send_replace(None);
+        // The next term has to start from a state that this batch can no longer change.
+        commit.await?;
+        Err(error)
     }
 
     async fn confirm_in_batches(self, tenure: Tenure, mut unconfirmed: mpsc::UnboundedReceiver<Reply<()>>) {
@@ -173,7 +207,7 @@ impl Server {
             }
             let news: Vec<_> = batch.commands.iter().filter_map(news_of).collect();
             if !batch.commands.is_empty() {
-                self.0.store.commit(tenure, batch).await?;
+                self.commit(tenure, term, batch).await?;
             }
 
             let state = self.state();

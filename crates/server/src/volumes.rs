@@ -1,22 +1,19 @@
-//! Creating, registering and deleting volumes, each of which asks a controller before it changes the state.
+//! Creating and registering volumes, each of which asks a controller before it changes the state.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_model::*;
 use pannier_protocol::{Answer, CreateOptions, Question};
 use pannier_state::{Command, Refusal};
 use pannier_volumes::controller_for;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::term::Term;
 use crate::{Error, Server};
 
 /// A cloud may take five minutes.
-const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 const CALL_ATTEMPTS: u32 = 8;
-/// How long a delete waits for a volume that is already being released.
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Server {
     /// Registers a disk that exists. If a controller is healthy, it is asked whether the disk can be used like this.
@@ -65,73 +62,8 @@ impl Server {
         .await
     }
 
-    /// Destroys the disk and deregisters the volume. `secrets` are added to the volume's own.
-    pub async fn delete_volume(&self, key: VolumeKey, secrets: Secrets) -> Result<Index, Error> {
-        let (term, state) = (self.term().await?, self.confirmed_state().await?);
-        let mut volume = state.volume(&key).cloned().ok_or_else(|| Refusal::UnknownVolume(key.clone()))?;
-        volume.secrets.0.extend(secrets.0);
-        if controller_for(&state, &volume.disk.plugin, None, None).is_none() {
-            return Err(Error::NoController(volume.disk.plugin));
-        }
-        let deadline = Instant::now() + RELEASE_TIMEOUT;
-        let mut changes = self.watch();
-        let mark = Command::MarkDeleting { volume: key, deleting: true };
-        loop {
-            let mut state = changes.borrow_and_update().clone();
-            let is_wanted = state.claims_on(&volume.disk).any(|(alloc, _)| alloc.is_live());
-            let is_leaving = matches!(
-                state.apply(Timestamp::default(), &mark),
-                Err(Refusal::VolumeInUse { .. } | Refusal::VolumeAttached { .. })
-            );
-            if is_wanted || !is_leaving || tokio::time::timeout_at(deadline, changes.changed()).await.is_err() {
-                break;
-            }
-        }
-        self.despite_hang_up(|server| async move {
-            term.submit(mark).await?;
-            let outcome = server.destroy(&term, &volume).await;
-            if outcome.is_err() && server.is_deleting(&volume) {
-                term.spawn(server.resume_delete(term.clone(), volume));
-            }
-            outcome
-        })
-        .await
-    }
-
-    fn is_deleting(&self, volume: &Volume) -> bool {
-        self.state().volume(&volume.key).is_some_and(|now| now.deleting && now.create_index == volume.create_index)
-    }
-
-    /// Unless the plugin refuses, the volume stays closed to claims: a delete that was not answered may still land.
-    async fn destroy(&self, term: &Term, volume: &Volume) -> Result<Index, Error> {
-        let question = Question::Delete { disk: volume.disk.clone(), secrets: volume.secrets.clone() };
-        match self.call(term, &volume.disk.plugin, &format!("delete volume {}", volume.key), question).await {
-            Ok(_) => {}
-            Err(Error::Plugin { error, .. }) if error.kind == CallErrorKind::NotFound => {}
-            Err(failure) => {
-                if matches!(&failure, Error::Plugin { error, .. } if !is_worth_repeating(error)) {
-                    term.submit(Command::MarkDeleting { volume: volume.key.clone(), deleting: false }).await?;
-                }
-                return Err(failure);
-            }
-        }
-        match self.is_deleting(volume) {
-            true => term.submit(Command::DeregisterVolume { volume: volume.key.clone(), force: false }).await,
-            false => Ok(self.state().index()),
-        }
-    }
-
-    pub(crate) async fn resume_delete(self, term: Arc<Term>, volume: Volume) {
-        while self.is_deleting(&volume)
-            && let Err(error) = self.destroy(&term, &volume).await
-        {
-            tracing::info!(%error, "volume {} is not deleted yet", volume.key);
-            sleep(retry_delay(u32::MAX).to_std()).await;
-        }
-    }
-
     /// Work between a plugin and the state must not stop halfway because the user stopped waiting.
-    async fn despite_hang_up<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T, Error>
+    pub(crate) async fn despite_hang_up<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
@@ -139,6 +71,18 @@ impl Server {
     }
 
     async fn call(&self, term: &Term, plugin: &PluginId, action: &str, question: Question) -> Result<Answer, Error> {
+        self.call_and_note(term, plugin, action, question, |_| {}).await
+    }
+
+    /// `note` sees the error of each attempt.
+    pub(crate) async fn call_and_note(
+        &self,
+        term: &Term,
+        plugin: &PluginId,
+        action: &str,
+        question: Question,
+        mut note: impl FnMut(&CallError),
+    ) -> Result<Answer, Error> {
         let (mut failures, mut unreachable) = (0, None);
         loop {
             let controller = controller_for(&self.state(), plugin, None, unreachable);
@@ -147,6 +91,7 @@ impl Server {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
+            note(&error);
             failures += 1;
             if failures == CALL_ATTEMPTS || !is_worth_repeating(&error) || term.ended.is_cancelled() {
                 return Err(Error::Plugin { plugin: plugin.clone(), action: action.into(), error });
@@ -157,7 +102,7 @@ impl Server {
     }
 }
 
-fn is_worth_repeating(error: &CallError) -> bool {
+pub(crate) fn is_worth_repeating(error: &CallError) -> bool {
     matches!(error.kind, CallErrorKind::NotSent | CallErrorKind::Unanswered | CallErrorKind::Busy)
 }
 

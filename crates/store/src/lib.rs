@@ -12,6 +12,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,6 +63,8 @@ fn failed(error: impl ToString) -> Error {
 pub struct Group {
     pub members: BTreeMap<ServerId, Member>,
     pub voters: BTreeSet<ServerId>,
+    /// Both the old voters and the new have to agree.
+    pub is_changing: bool,
     pub leader: Option<ServerId>,
     /// Set while this server leads.
     pub tenure: Option<Tenure>,
@@ -72,6 +75,7 @@ impl Group {
         Self {
             members: metrics.membership_config.nodes().map(|(&id, member)| (id, member.clone())).collect(),
             voters: metrics.membership_config.voter_ids().collect(),
+            is_changing: metrics.membership_config.membership().get_joint_config().len() > 1,
             // A server that restarts remembers that it led, but does not.
             leader: metrics
                 .current_leader
@@ -88,6 +92,7 @@ impl Group {
 pub struct Store {
     raft: Raft<Types, Machine>,
     identity: Arc<Identity>,
+    sightings: network::Sightings,
     state: watch::Receiver<State>,
     group: watch::Receiver<Group>,
     _lock: DirLock,
@@ -119,7 +124,8 @@ impl Store {
             ..openraft::Config::default()
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
-        let (state, network) = (machine.watch(), network::Network(identity.clone()));
+        let (state, sightings) = (machine.watch(), network::Sightings::default());
+        let network = network::Network { identity: identity.clone(), sightings: sightings.clone() };
         let raft = Raft::new(identity.server, config, network, log, machine).await.map_err(|error| located(&error))?;
 
         let mut metrics = raft.server_metrics();
@@ -135,7 +141,7 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, identity, state, group, _lock: lock.sign() })
+        Ok(Self { raft, identity, sightings, state, group, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> ServerId {
@@ -218,6 +224,20 @@ impl Store {
         let change = if is_voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes };
         let changed = timeout(ADMIT_TIMEOUT, self.raft.change_membership(change([id].into()), false)).await;
         changed.map_err(|_| Error::NoQuorum)?.map(drop).map_err(failed)
+    }
+
+    pub async fn finish_change(&self) -> Result<(), Error> {
+        if self.group.borrow().is_changing {
+            self.raft.change_membership(ChangeMembers::AddVoterIds([].into()), false).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Notes where a server was seen. If most have moved, there is no leader to record their new addresses.
+    pub fn locate(&self, id: ServerId, address: SocketAddr) {
+        if self.group.borrow().members.contains_key(&id) {
+            self.sightings.note(id, address);
+        }
     }
 
     /// If this server leads, has the voter that it heard from last take over.

@@ -1,8 +1,9 @@
 //! Raft's messages between servers.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use pannier_model::ClusterId;
 use pannier_protocol::{Inbox, Outbox, Purpose, channel, dial};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::Store;
@@ -22,6 +24,7 @@ use crate::format::{Checkpoint, Entry, Member, Position, ServerId, Types, Vote};
 use crate::identity::Identity;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 /// A follower hears from its leader far more often, so a peer that is silent for this long is gone.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -55,21 +58,43 @@ enum Response {
     },
 }
 
-pub(crate) struct Network(pub Arc<Identity>);
+type Link = (Outbox, Inbox);
+
+/// Where each server last answered from.
+#[derive(Clone, Default)]
+pub(crate) struct Sightings(Arc<Mutex<BTreeMap<ServerId, SocketAddr>>>);
+
+impl Sightings {
+    pub fn note(&self, id: ServerId, address: SocketAddr) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(id, address);
+    }
+
+    fn of(&self, id: ServerId) -> Option<SocketAddr> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).copied()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub identity: Arc<Identity>,
+    pub sightings: Sightings,
+}
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, id: ServerId, member: &Member) -> Peer {
-        Peer { identity: self.0.clone(), id, address: member.rpc, link: None }
+        Peer { network: self.clone(), id, address: member.rpc, link: None, dials: JoinSet::new() }
     }
 }
 
 pub(crate) struct Peer {
-    identity: Arc<Identity>,
+    network: Network,
     id: ServerId,
     address: SocketAddr,
-    link: Option<(Outbox, Inbox)>,
+    link: Option<Link>,
+    /// They outlive the call that began them, since a heartbeat is cancelled sooner than a distant peer connects.
+    dials: JoinSet<io::Result<Link>>,
 }
 
 fn unreachable(error: &io::Error) -> Unreachable<Types> {
@@ -80,13 +105,32 @@ fn out_of_turn() -> Unreachable<Types> {
     unreachable(&io::Error::other("the peer answered another question"))
 }
 
+async fn introduce(address: SocketAddr, introduction: Introduction) -> io::Result<Link> {
+    let (mut outbox, mut inbox) = channel(dial(address, Purpose::Raft).await?);
+    outbox.send(&introduction).await?;
+    inbox.receive::<Result<(), String>>().await?.map_err(io::Error::other)?;
+    Ok((outbox, inbox))
+}
+
 impl Peer {
-    async fn connect(&self) -> io::Result<(Outbox, Inbox)> {
-        let cluster = self.identity.cluster().ok_or_else(|| io::Error::other("this server is in no cluster"))?;
-        let (mut outbox, mut inbox) = channel(dial(self.address, Purpose::Raft).await?);
-        outbox.send(&Introduction { cluster, to: self.id }).await?;
-        inbox.receive::<Result<(), String>>().await?.map_err(io::Error::other)?;
-        Ok((outbox, inbox))
+    async fn connect(&mut self) -> io::Result<Link> {
+        if self.dials.is_empty() {
+            let cluster = self.network.identity.cluster();
+            let (cluster, to) = (cluster.ok_or_else(|| io::Error::other("this server is in no cluster"))?, self.id);
+            for address in self.network.sightings.of(to).into_iter().chain([self.address]).collect::<BTreeSet<_>>() {
+                self.dials.spawn(async move {
+                    timeout(DIAL_TIMEOUT, introduce(address, Introduction { cluster, to })).await?
+                });
+            }
+        }
+        let mut link = Err(io::Error::other("it was not dialled"));
+        while link.is_err()
+            && let Some(dialled) = self.dials.join_next().await
+        {
+            link = dialled?;
+        }
+        self.dials = JoinSet::new();
+        link
     }
 
     /// The link is put back only after its answer, so a cancelled call cannot leave one for the next.

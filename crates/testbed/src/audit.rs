@@ -23,8 +23,9 @@ pub(crate) fn run(cluster: &Cluster) {
             left.extend(host.mounts());
             left.extend(host.writers().iter().map(|pid| format!("writer {pid} on {}", host.name)));
         }
-        let scratch = fs::metadata(cluster.root.join("disks")).map(|it| it.dev()).ok();
-        let devices = loops::under(&cluster.root).into_iter().filter(|each| Some(each.device) != scratch);
+        let dirs = fs::read_dir(&cluster.root).unwrap().flatten();
+        let scratch: Vec<_> = dirs.filter_map(|dir| Some(dir.metadata().ok()?.dev())).collect();
+        let devices = loops::under(&cluster.root).into_iter().filter(|each| !scratch.contains(&each.device));
         left.extend(devices.map(|each| each.path.display().to_string()));
         if left.is_empty() { Ok(()) } else { Err(format!("Left: {left:#?}")) }
     });

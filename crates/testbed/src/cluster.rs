@@ -134,7 +134,13 @@ impl Cluster {
 
     /// Puts the disks on a block device. Call it before any node is on.
     pub fn scratch_disk(&self) -> ScratchDisk {
-        ScratchDisk::mount(&self.root, &self.root.join("disks"))
+        self.scratch_disk_at("disks")
+    }
+
+    /// The same for any directory in the root.
+    pub fn scratch_disk_at(&self, name: &str) -> ScratchDisk {
+        fs::create_dir_all(self.root.join(name)).unwrap();
+        ScratchDisk::mount(&self.root, &self.root.join(name))
     }
 
     /// The first server that is up.

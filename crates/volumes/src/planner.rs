@@ -85,7 +85,10 @@ impl Planner<'_> {
         let (mode, release_after_frozen) =
             (volume.fencing_for(attachment.usage.capability.access, plugin), volume.release_after_frozen);
         let is_current = (mode, release_after_frozen) == (attachment.fencing, attachment.release_after_frozen);
-        (!is_current).then_some(Step::SetFencing { mode, release_after_frozen })
+        // A detach fences only what an attach has put there, and this disk was mounted before its plugin had one.
+        let may_write = attachment.exposed && !attachment.usage.read_only;
+        let is_early = mode == Fencing::Storage && may_write && !attachment.owes_detach();
+        (!is_current && !is_early).then_some(Step::SetFencing { mode, release_after_frozen })
     }
 
     fn fence(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {

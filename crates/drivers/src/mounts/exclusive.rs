@@ -50,6 +50,12 @@ impl ExclusiveFs {
         Ok(Self { device: judge(&table, &point, &own_dirs)?, point, own_dirs })
     }
 
+    /// Thaws the file system at `point` if it is on `device`, which was proved exclusive earlier. Whoever has mounted
+    /// it since must not keep it frozen.
+    pub fn thaw_known(point: &Path, device: (u32, u32)) -> io::Result<()> {
+        control(point, device, FITHAW, 0, Some(libc::EINVAL))
+    }
+
     /// Flushes, then blocks every write. It waits for as long as the storage does. Freezing twice is harmless.
     ///
     /// Thaw or shut down before unmounting: a frozen file system keeps its device even when it has no mount.
@@ -97,20 +103,30 @@ impl ExclusiveFs {
             })
     }
 
-    fn ioctl(&self, request: libc::Ioctl, mut argument: u32, already_done: Option<i32>) -> io::Result<()> {
-        let device = judge(&table()?, &self.point, &self.own_dirs).map_err(io::Error::other)?;
-        let root = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(&self.point)?;
-        // After an unmount, the same path leads to the file system underneath.
-        if device != self.device || root.metadata()?.dev() != rustix::fs::makedev(device.0, device.1) {
-            return Err(io::Error::other("another file system is mounted there now"));
-        }
-        // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
-        if unsafe { libc::ioctl(root.as_raw_fd(), request, &raw mut argument) } == 0 {
-            return Ok(());
-        }
-        let error = io::Error::last_os_error();
-        if error.raw_os_error() == already_done { Ok(()) } else { Err(error) }
+    fn ioctl(&self, request: libc::Ioctl, argument: u32, already_done: Option<i32>) -> io::Result<()> {
+        judge(&table()?, &self.point, &self.own_dirs).map_err(io::Error::other)?;
+        control(&self.point, self.device, request, argument, already_done)
     }
+}
+
+fn control(
+    point: &Path,
+    device: (u32, u32),
+    request: libc::Ioctl,
+    mut argument: u32,
+    already_done: Option<i32>,
+) -> io::Result<()> {
+    let root = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(point)?;
+    // After an unmount, the same path leads to the file system underneath.
+    if root.metadata()?.dev() != rustix::fs::makedev(device.0, device.1) {
+        return Err(io::Error::other("another file system is mounted there now"));
+    }
+    // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
+    if unsafe { libc::ioctl(root.as_raw_fd(), request, &raw mut argument) } == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    if error.raw_os_error() == already_done { Ok(()) } else { Err(error) }
 }
 
 fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32, u32), NotExclusive> {
@@ -118,12 +134,21 @@ fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32
     if device.0 == 0 {
         return Err(NotExclusive::NoBlockDevice);
     }
+    // A directory that is bound to a second path shows each of its mounts there too.
+    let place = |path: &Path| {
+        let above = table.iter().filter(|mount| mount.device != device && path.starts_with(&mount.point));
+        let holder = above.max_by_key(|mount| &mount.point)?;
+        Some((holder.device, holder.root.join(path.strip_prefix(&holder.point).ok()?)))
+    };
+    let is_twin = |point: &Path, dir: &Path| {
+        place(point).zip(place(dir)).is_some_and(|(point, dir)| point.0 == dir.0 && point.1.starts_with(dir.1))
+    };
     for mount in table.iter().filter(|mount| mount.device == device) {
         if mount.point == Path::new("/") {
             return Err(NotExclusive::RootFileSystem);
         } else if mount.root != Path::new("/") {
             return Err(NotExclusive::Subdirectory(mount.point.clone()));
-        } else if !own_dirs.iter().any(|dir| mount.point.starts_with(dir)) {
+        } else if !own_dirs.iter().any(|dir| mount.point.starts_with(dir) || is_twin(&mount.point, dir)) {
             return Err(NotExclusive::MountedElsewhere(mount.point.clone()));
         }
     }

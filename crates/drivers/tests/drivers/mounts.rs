@@ -96,3 +96,14 @@ fn a_shutdown_without_a_freeze_flushes_nothing() {
     ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own")]).unwrap().shut_down().unwrap();
     assert_eq!(sh(here, "umount own/target own/stage; grep -c 'unflushed words' img || true"), "0");
 }
+
+#[test]
+fn a_directory_that_is_bound_to_a_second_path_does_not_spoil_the_proof() {
+    let Some(scratch) = with_disk() else { return };
+    let here = scratch.path();
+    sh(here, "umount own/target own/stage; mount --bind own own; mount --make-shared own; mount --bind own else");
+    sh(here, "mount -o loop img own/stage");
+    assert!(is_mount_point(&here.join("else/stage")).unwrap());
+    assert!(ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own/stage")]).is_ok());
+    assert!(ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own/target")]).is_err());
+}

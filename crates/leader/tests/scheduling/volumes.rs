@@ -16,16 +16,20 @@ fn cluster(nodes: u128, max_volumes: u64) -> Cluster {
         (group.tasks[0].csi_plugin_config, group.tasks[0].resources.memory_mb) = (Some(config), 10);
     });
     for alloc in cluster.run(&plugins) {
-        let topology = [("Zone".into(), format!("z{}", alloc.node.bits())), ("host".into(), "any".into())].into();
-        let plugin = Some(PluginReport {
-            controller: Some(ControllerAbilities { attaches: true, ..Default::default() }),
-            node: Some(NodeAbilities { max_volumes, topology, ..Default::default() }),
-            ..PluginReport::default()
-        });
-        let tasks = [("main".into(), TaskState { plugin, ..TaskState::default() })].into();
-        cluster.report(&alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
+        report_plugin(&mut cluster, &alloc, max_volumes, true);
     }
     cluster
+}
+
+fn report_plugin(cluster: &mut Cluster, alloc: &Allocation, max_volumes: u64, attaches: bool) {
+    let topology = [("Zone".into(), format!("z{}", alloc.node.bits())), ("host".into(), "any".into())].into();
+    let plugin = Some(PluginReport {
+        controller: Some(ControllerAbilities { attaches, ..Default::default() }),
+        node: Some(NodeAbilities { max_volumes, topology, ..Default::default() }),
+        ..PluginReport::default()
+    });
+    let tasks = [("main".into(), TaskState { plugin, ..TaskState::default() })].into();
+    cluster.report(alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
 }
 
 fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
@@ -104,6 +108,7 @@ fn an_unanswered_attach_is_detached_again_even_after_one_elsewhere_has_succeeded
     cluster.apply(Command::Evict { allocs: vec![first.id], why: Eviction::Operator });
     cluster.end(&first, ClientStatus::Complete);
     end_call(&mut cluster, "a", Err(CallError::new(CallErrorKind::Unanswered, "timed out")));
+    cluster.pass(Span::millis(100));
     assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Detach);
     assert_eq!(end_call(&mut cluster, "a", Ok(Properties::new())), CallKind::Attach);
 
@@ -149,6 +154,23 @@ fn a_waiter_gives_up_its_place_when_the_holder_comes_back() {
     let seen = vec![Observation::Returned { assignment: cluster.state.index() }];
     cluster.apply(Command::Observe { node: holder.node, seen });
     assert!(cluster.live("twin").is_empty());
+    cluster.live("plugin").iter().for_each(|alloc| report_plugin(&mut cluster, alloc, 0, true));
     cluster.submit(&revised(&db));
     assert_eq!(cluster.live("db")[0].previous, Some(holder.id));
+}
+
+#[test]
+fn a_disk_that_was_never_attached_is_not_left_to_a_detach_to_fence() {
+    let mut cluster = cluster(2, 0);
+    let plugins = cluster.live("plugin");
+    plugins.iter().for_each(|alloc| report_plugin(&mut cluster, alloc, 0, false));
+    add_volume(&mut cluster, "a", None);
+    let volume = cluster.state.volumes().next().unwrap().clone();
+    cluster.apply(Command::PutVolume(Box::new(Volume { fencing: Some(Fencing::Storage), ..volume })));
+    let first = cluster.run(&user_of("db", 1, &["a"])).remove(0);
+
+    cluster.apply(Command::LoseNode(first.node));
+    report_plugin(&mut cluster, plugins.iter().find(|alloc| alloc.node != first.node).unwrap(), 0, true);
+    cluster.pass(Span::secs(3));
+    assert!(cluster.live("db")[0].holds_a_disk());
 }

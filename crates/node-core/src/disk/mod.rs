@@ -146,8 +146,14 @@ impl Disks {
         for (id, disk) in &mut self.disks {
             if disk.record.doom.is_some() && disk.is_cut.is_none() {
                 disk.is_cut = Some(false);
-                let GuardedDisk { tasks, dirs, .. } = disk.to_guard(allocs);
-                turn.effects.push(Effect::CutOff { disk: id.clone(), tasks, dirs, is_guarded: disk.is_guarded() });
+                let GuardedDisk { attachment, tasks, dirs, .. } = disk.to_guard(allocs);
+                turn.effects.push(Effect::CutOff {
+                    disk: id.clone(),
+                    attachment,
+                    tasks,
+                    dirs,
+                    is_guarded: disk.is_guarded(),
+                });
             }
             disk.step(turn, allocs, plugins);
         }

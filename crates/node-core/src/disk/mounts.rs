@@ -96,6 +96,7 @@ impl Disk {
                 .map(|mount| mount.dir.clone())
                 .collect(),
             tasks: tasks.chain(self.busy_plugin().or(mounting.as_ref().map(|(plugin, _)| plugin)).cloned()).collect(),
+            backing: self.record.backing.clone(),
             release_after_frozen: order.release_after_frozen,
             is_doomed: self.record.doom.is_some(),
         }

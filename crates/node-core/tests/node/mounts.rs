@@ -12,18 +12,28 @@ fn answer(rig: &mut Rig, error: Option<CallErrorKind>) -> Vec<String> {
     rig.tell(Event::NodeCallEnded { disk: disk(), outcome })
 }
 
-/// A node whose stage has failed in this way, and whose disk is then released.
-fn released_after(error: CallErrorKind) -> Rig {
+/// A node that is staging a `lease` disk for this task.
+fn staging_for(user: Task) -> Rig {
     let mut rig = Rig::new();
     let csi_plugin_config = Some(CsiPluginConfig { id: "disk".into(), ..CsiPluginConfig::default() });
     let group = |task| TaskGroup { tasks: vec![task], ..TaskGroup::default() };
     rig.add(JobType::System, group(Task { csi_plugin_config, ..task("plugin") }), Vec::new());
     let node = Some(NodeAbilities { stages: true, ..NodeAbilities::default() });
     rig.hear("plugin", TaskNews::Plugin(Ok(PluginReport { node, ..PluginReport::default() })));
-    rig.assignment.disks =
-        vec![DiskOrder { disk: disk(), publish_context: Some(Properties::new()), ..Default::default() }];
+    rig.assignment.disks = vec![DiskOrder {
+        disk: disk(),
+        publish_context: Some(Properties::new()),
+        fencing: Fencing::Lease,
+        ..Default::default()
+    }];
     let claim = Claim { disk: disk(), state: ClaimState::Held, ..Claim::default() };
-    assert_eq!(rig.add(JobType::Service, group(task("db")), vec![claim]), ["stage"]);
+    assert_eq!(rig.add(JobType::Service, group(user), vec![claim]), ["stage"]);
+    rig
+}
+
+/// A node whose stage has failed in this way, and whose disk is then released.
+fn released_after(error: CallErrorKind) -> Rig {
+    let mut rig = staging_for(task("db"));
     answer(&mut rig, Some(error));
     rig.assignment.disks[0].release = Some(1);
     rig.stop();
@@ -53,4 +63,18 @@ fn a_plugin_that_may_still_be_mounting_is_killed_before_the_node_unmounts_by_its
     assert!(!rig.has_reported_unstage);
     assert_eq!(rig.exit("plugin", 137), ["start plugin"]);
     assert_eq!(rig.pass(Span::secs(10)), ["own unstage"]);
+}
+
+#[test]
+fn without_a_lease_only_a_killed_task_is_excused() {
+    for (exit, phase) in [((1, 0), TaskPhase::Dead), ((137, 9), TaskPhase::Pending)] {
+        let restart_policy = RestartPolicy { attempts: 0, ..RestartPolicy::default() };
+        let mut rig = staging_for(Task { restart_policy, ..task("db") });
+        answer(&mut rig, None);
+        assert_eq!(answer(&mut rig, None), ["start db"]);
+        rig.lose_lease();
+        let exit = Exit { code: exit.0, signal: exit.1, ..Exit::default() };
+        rig.hear("db", TaskNews::Exited { exit, at: Timestamp::default(), lost: None });
+        assert_eq!(rig.report.tasks[&TaskName::from("db")].phase, phase);
+    }
 }

@@ -6,6 +6,8 @@ use pannier_model::*;
 use pannier_node_core::*;
 use pannier_volumes::Lease;
 
+const LEASE: Span = Span::hours(100);
+
 pub struct Rig {
     core: NodeCore,
     now: Now,
@@ -14,6 +16,7 @@ pub struct Rig {
     /// About the allocation that was added last.
     pub report: Arc<AllocReport>,
     pub has_reported_unstage: bool,
+    is_renewed: bool,
 }
 
 pub fn task(name: &str) -> Task {
@@ -28,7 +31,7 @@ impl Rig {
         let mut core = NodeCore::new(settings, Records::default(), now);
         core.handle(now, Event::Connected);
         let (assignment, jobs, report) = Default::default();
-        Self { core, now, assignment, jobs, report, has_reported_unstage: false }
+        Self { core, now, assignment, jobs, report, has_reported_unstage: false, is_renewed: true }
     }
 
     pub fn add(&mut self, job_type: JobType, group: TaskGroup, claims: Vec<Claim>) -> Vec<String> {
@@ -65,11 +68,16 @@ impl Rig {
         self.tell(Event::RenewNow)
     }
 
+    pub fn lose_lease(&mut self) {
+        self.is_renewed = false;
+        self.pass(LEASE);
+    }
+
     /// Returns the starts, stops and node calls that follow.
     pub fn tell(&mut self, event: Event) -> Vec<String> {
         let (mut events, mut done) = (vec![event], Vec::new());
-        let lease = Some(Lease { length: Span::hours(100), terms: 0, after: 0 });
-        events.push(Event::Renewed { sent: self.now.up, lease });
+        let lease = Some(Lease { length: LEASE, terms: 0, after: 0 });
+        events.extend(self.is_renewed.then_some(Event::Renewed { sent: self.now.up, lease }));
         loop {
             events.drain(..).for_each(|event| self.core.handle(self.now, event));
             let output = self.core.step(self.now);

@@ -1,29 +1,49 @@
 //! Staging, publishing and their inverses. What the plugin says is checked against the kernel.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pannier_csi as csi;
-use pannier_drivers::mounts::{self, ExclusiveFs};
-use pannier_guard::filesystem;
+use pannier_drivers::mounts;
+use pannier_guard::{backing, filesystem};
 use pannier_model::{CallError, CallErrorKind, CallKind};
-use pannier_node_core::{Backing, Event, Mounted, NodeCall, PluginTask};
-use rustix::fs::OFlags;
+use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
+use tokio::time::timeout;
 
 use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, secrets};
 use crate::shell::{Shell, blocking};
 
 /// After this the node unmounts by itself. A flush that is still running then keeps the device busy.
 const UNMOUNT_CALL: Duration = Duration::from_secs(30);
+const THAW_PATIENCE: Duration = Duration::from_secs(1);
 
 fn refused(error: io::Error) -> CallError {
     CallError::new(CallErrorKind::Refused, error.to_string())
 }
 
-pub(crate) async fn node_call(shell: &Shell, call: &NodeCall) -> Result<Mounted, CallError> {
+/// What the core decided a moment ago may not be safe yet, or any more.
+async fn hindrance(shell: &Shell, call: &NodeCall, guard_orders: u64) -> Option<&'static str> {
+    if shell.cutting.borrow().contains(&call.order.disk) {
+        return Some("the stale file system is not shut down yet");
+    }
+    if !call.is_guarded {
+        return None;
+    }
+    shell.guard_knows(Some(guard_orders)).await;
+    // A file system that is unmounted while frozen keeps its device until the next boot.
+    if timeout(THAW_PATIENCE, shell.guard_lets_go(call.order.attachment)).await.is_err() {
+        return Some("the file system is not thawed yet");
+    }
+    (!shell.has_lease()).then_some("the node has no lease")
+}
+
+pub(crate) async fn node_call(shell: &Shell, call: &NodeCall, guard_orders: u64) -> Result<Mounted, CallError> {
+    if let Some(why) = hindrance(shell, call, guard_orders).await {
+        return Err(CallError::new(CallErrorKind::NotSent, why));
+    }
     let dir = Some(&call.dir).filter(|dir| !dir.is_empty()).map(|dir| shell.csi_path(dir));
     match (call.kind, &call.plugin, dir) {
         (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
@@ -91,7 +111,10 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
             return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
         }
         let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
-        Ok(Mounted { is_mount: !points.is_empty(), backing: points.iter().find_map(|point| backing(point, &own_dirs)) })
+        Ok(Mounted {
+            is_mount: !points.is_empty(),
+            backing: points.iter().find_map(|point| backing::of(point, &own_dirs)),
+        })
     });
     found.await.map_err(refused)
 }
@@ -122,7 +145,7 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
             }
             let _still_used = dir.parent().filter(|_| !is_unstage).map(fs::remove_dir);
         }
-        match backing.filter(|backing| is_unstage && is_held(backing)) {
+        match backing.filter(|backing| is_unstage && backing::is_held(backing)) {
             Some(_) => Err(io::Error::other(
                 "the file system is unmounted but still in use: by a flush, a lazy unmount or another mount",
             )),
@@ -131,35 +154,4 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
     })
     .await
     .map_err(refused)
-}
-
-fn in_sysfs((major, minor): (u32, u32)) -> PathBuf {
-    format!("/sys/dev/block/{major}:{minor}").into()
-}
-
-fn sequence(device: (u32, u32)) -> Option<String> {
-    // A partition has its disk's.
-    ["diskseq", "../diskseq"].into_iter().find_map(|name| fs::read_to_string(in_sysfs(device).join(name)).ok())
-}
-
-fn backing(point: &Path, own_dirs: &[PathBuf]) -> Option<Backing> {
-    ExclusiveFs::prove(point, own_dirs).ok()?;
-    let device = mounts::mount_at(point).ok()??.device;
-    Some(Backing { device, sequence: sequence(device)? })
-}
-
-/// A file system keeps an exclusive hold on its device until its last mount, seen or unseen, is gone.
-fn is_held(backing: &Backing) -> bool {
-    let (major, minor) = backing.device;
-    let is_same = || sequence(backing.device).as_ref() == Some(&backing.sequence);
-    let name =
-        fs::read_link(in_sysfs(backing.device)).ok().and_then(|link| Some(Path::new("/dev").join(link.file_name()?)));
-    let name =
-        name.filter(|name| fs::metadata(name).is_ok_and(|node| node.rdev() == rustix::fs::makedev(major, minor)));
-    let open = |name| {
-        OpenOptions::new().read(true).custom_flags((OFlags::EXCL | OFlags::NONBLOCK).bits().cast_signed()).open(name)
-    };
-    is_same()
-        && name.is_some_and(|name| open(name).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy))
-        && is_same()
 }

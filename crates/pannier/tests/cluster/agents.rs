@@ -115,7 +115,8 @@ fn a_copy_of_a_living_node_is_refused() {
         copy.boot();
         copy.sh("mkdir -p data/client; cp ../n1/data/client/format ../n1/data/client/node.redb data/client").success();
         copy.start_agent();
-        until("the copy is told why", || copy.log().contains("was a data directory copied?"));
+        assert!(!copy.agent().wait().success());
+        assert!(copy.log().contains("was a data directory copied?"));
         assert_eq!(cluster.list("nodes").iter().map(|node| &node["Name"]).collect::<Vec<_>>(), ["n1"]);
         cluster.assert_undisturbed("db", &first);
         assert!(copy.writers().is_empty());

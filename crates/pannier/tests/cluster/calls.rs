@@ -150,3 +150,61 @@ fn an_agent_that_is_killed_in_a_controller_call_makes_it_again() {
         assert_eq!([Rpc::Attach, Rpc::Detach].map(|rpc| cluster.provider.count(rpc)), [2, 0]);
     });
 }
+
+#[test]
+fn a_refused_delete_reopens_the_volume_unless_an_earlier_one_may_still_land() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Cloud).patient() }, |cluster| {
+        cluster.create(Volume::new("db"));
+        let register_again = || cluster.cli(&format!("volume create {}", cluster.file(Volume::new("db"))));
+        cluster.provider.spoil_next(1, Rpc::Delete, "", Fault::Fail(Code::Internal));
+        cluster.cli("volume delete db").refused(&["out of order"]);
+        register_again().success();
+
+        cluster.provider.spoil_next(1, Rpc::Delete, "", Fault::Fail(Code::DeadlineExceeded));
+        cluster.provider.spoil(Rpc::Delete, "", Fault::Fail(Code::Internal));
+        cluster.cli("volume delete db").refused(&["out of order"]);
+        register_again().refused(&["delet"]);
+        cluster.provider.lift();
+        until("the volume is gone", || cluster.list("volumes?type=csi").is_empty());
+        assert!(!cluster.provider.has_disk("disk-db"));
+    });
+}
+
+#[test]
+fn a_new_leader_joins_a_delete_that_is_in_flight() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Cloud).patient() }, |cluster| {
+        cluster.create(Volume::new("db"));
+        cluster.provider.spoil(Rpc::Delete, "", Fault::Hang);
+        let server = cluster.host("s1");
+        server.spawn(server.script(&format!("pannier volume delete -address {} db", server.url())), "delete.log");
+        cluster.provider.await_in_flight(Rpc::Delete);
+        server.kill_agent();
+        server.start_agent();
+        cluster.leader();
+        for_a_while(4, "no second call is made", || cluster.provider.count(Rpc::Delete) == 1);
+        cluster.provider.lift();
+        until("the volume is gone", || cluster.list("volumes?type=csi").is_empty());
+    });
+}
+
+#[test]
+fn secrets_reach_the_plugin_and_no_log_or_reply() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Cloud).patient() }, |cluster| {
+        cluster.provider.spoil_next(1, Rpc::Stage, "", Fault::Fail(Code::Internal));
+        let extra = "secrets {\nkey = \"sesame\"\n}\nmount_options {\nmount_flags = [\"password=sesame\"]\n}";
+        cluster.deploy(Writer::new("db"), extra);
+        assert!(
+            cluster
+                .provider
+                .calls()
+                .iter()
+                .filter(|call| call.rpc != Rpc::Start)
+                .all(|call| call.secrets["key"] == "sesame")
+        );
+        let replies =
+            ["volume/csi/db", "volumes?type=csi", "explain/volume/db"].map(|path| cluster.get(path).to_string());
+        for text in cluster.hosts().iter().map(|host| host.log()).chain(replies) {
+            assert!(!text.contains("sesame"), "{text}");
+        }
+    });
+}

@@ -67,6 +67,20 @@ fn an_outage_of_the_server_is_a_pause() {
 }
 
 #[test]
+fn a_file_system_thaws_although_someone_has_mounted_it_meanwhile() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Local) }, |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        let (server, host) = (cluster.host("s1"), cluster.host("n1"));
+        server.power_off();
+        cluster.await_silence("db");
+        host.sh(&format!("mkdir look; mount --bind {} look", host.mounts()[0])).success();
+        server.power_on();
+        cluster.assert_undisturbed("db", &first);
+        host.sh("umount look").success();
+    });
+}
+
+#[test]
 fn a_file_system_that_a_volume_only_shares_is_never_frozen() {
     scenario(Plan { nodes: 0, ..plan() }, |cluster| {
         let disk = cluster.scratch_disk();
@@ -212,6 +226,41 @@ fn a_node_that_flushes_in_time_does_not_reboot() {
         for_a_while(cluster.plan.failover_seconds(), "the host stays up", || host.has_power());
         cluster.host("s1").power_on();
         cluster.assert_undisturbed("db", &first);
+    });
+}
+
+#[test]
+fn a_node_that_froze_in_time_does_not_reboot_when_its_guard_restarts_or_it_is_fenced() {
+    with_self_fence(|cluster, host, _, first| {
+        host.cut_link();
+        until("the disk is fenced", || !cluster.fences("db").is_empty());
+        let killed = host.signal_guard(Signal::KILL);
+        until("another guard runs", || host.guard().is_some_and(|guard| guard != killed));
+        for_a_while(2, "the host stays up", || host.has_power());
+        host.restore_link();
+        cluster.await_write("db", |entry| entry.run != first.run);
+    });
+}
+
+#[test]
+fn tasks_freeze_although_the_guard_cannot_write_its_memory() {
+    scenario(Plan { nodes: 0, lease_seconds: 6, ..plan() }, |cluster| {
+        let (disk, old) = (cluster.scratch_disk_at("slow"), cluster.add("n1"));
+        old.boot();
+        old.sh("mkdir -p data/client; ln -s ../../../slow data/client/guard").success();
+        old.start_agent();
+        cluster.run(PluginJob::new(Storage::Share));
+        cluster.await_plugin(1, 1);
+        let first = cluster.deploy(Writer::new("db"), "");
+        cluster.add("n2").power_on();
+        cluster.await_plugin(2, 2);
+
+        disk.hang();
+        for_a_while(6, "the agent keeps its guard", || !old.log().contains("lost the guard"));
+        old.cut_link();
+        let second = cluster.await_move("db", &first);
+        for_a_while(1, "the old task stays frozen", || cluster.writes("db").last().unwrap().run == second.run);
+        disk.recover();
     });
 }
 

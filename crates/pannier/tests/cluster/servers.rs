@@ -1,4 +1,4 @@
-//! Three servers.
+//! Several servers.
 
 use std::fs;
 use std::sync::Arc;
@@ -117,6 +117,84 @@ fn without_a_quorum_writes_fail_and_say_so() {
 
         others[0].restore_link();
         until("writes work again", || submit(cluster, &leader, "after").result());
+    });
+}
+
+#[test]
+fn five_servers_carry_on_without_two() {
+    scenario(Plan { servers: 5, ..plan() }, |cluster| {
+        let (leader, others) = (cluster.leader(), followers(cluster));
+        submit(cluster, &others[0], "before").success();
+        leader.power_off();
+        others[0].power_off();
+        until("writes work", || submit(cluster, &others[1], "after").result());
+        assert_eq!(cluster.list("jobs").len(), 2);
+    });
+}
+
+#[test]
+fn a_leader_that_loses_its_quorum_in_a_commit_blames_no_node() {
+    scenario(Plan { nodes: 1, lease_seconds: 6, storage: Storage::Share, ..plan() }, |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        cluster.deploy(Writer::new("crasher"), "");
+        let (node, others) = (cluster.host("n1"), followers(cluster));
+        others.iter().for_each(|host| host.signal_agent(Signal::STOP));
+        // The report of this is the commit that hangs.
+        cluster.crash("crasher");
+        cluster.await_silence("crasher");
+        node.cut_link();
+        cluster.await_silence("db");
+        cluster.assert_silent("db", 2);
+        node.restore_link();
+        others.iter().for_each(|host| host.signal_agent(Signal::CONT));
+        cluster.assert_undisturbed("db", &first);
+        assert_eq!(cluster.allocs("db").len(), 1);
+    });
+}
+
+#[test]
+fn servers_that_have_all_moved_find_each_other() {
+    scenario(plan(), |cluster| {
+        submit(cluster, &cluster.leader(), "before").success();
+        cluster.hosts().iter().for_each(|host| host.kill_agent());
+        for host in cluster.hosts() {
+            host.reconfigure("log_level", "ports {\nrpc = 5647\n}\nlog_level");
+            host.start_agent();
+        }
+        let have_moved = |peers: &serde_json::Value| peers.to_string().matches(":5647").count() == 3;
+        cluster.await_route("status/peers", "every new address is on record", have_moved);
+        assert_eq!(cluster.list("jobs").len(), 1);
+    });
+}
+
+#[test]
+fn a_wiped_founder_rejoins_instead_of_founding_again() {
+    scenario(Plan { servers: 1, ..plan() }, |cluster| {
+        let (founder, others) = (cluster.host("s1"), ["s2", "s3"].map(|name| cluster.add(name)));
+        submit(cluster, &founder, "web").success();
+        others.iter().for_each(|host| host.power_on());
+        cluster.await_voters(3);
+        until("the others have the state", || others.iter().all(|host| own_jobs(host) == Some(1)));
+        founder.stop_agent();
+        fs::remove_dir_all(founder.dir.join("data")).unwrap();
+        founder.reconfigure("retry_join = [", &format!("retry_join = [\"{}\", ", others[0].address));
+        founder.start_agent();
+        until("it has the state again", || own_jobs(&founder) == Some(1));
+    });
+}
+
+#[test]
+fn a_server_that_was_removed_while_it_ran_can_be_joined_again() {
+    scenario(plan(), |cluster| {
+        let (leader, removed) = (cluster.leader(), followers(cluster).remove(0));
+        removed.cut_link();
+        leader.cli(&format!("server force-leave {}", removed.name)).success();
+        submit(cluster, &leader, "web").success();
+        removed.restore_link();
+        until("it has the state", || {
+            leader.cli(&format!("server join {}", removed.address)).result().is_ok() && own_jobs(&removed) == Some(1)
+        });
+        cluster.await_voters(3);
     });
 }
 

@@ -164,7 +164,8 @@ fn the_present_format_has_a_fixture() {
             assert_eq!(fs::read_to_string(format).unwrap().trim(), FIXTURES.len().to_string());
         }
         if let Ok(fixture) = env::var("FIXTURE") {
-            let of_node = ["format", "node.redb", "tasks"].map(|file| format!("{}/data/client/{file}", node.name)).join(" ");
+            let of_node =
+                ["format", "node.redb", "tasks"].map(|file| format!("{}/data/client/{file}", node.name)).join(" ");
             server
                 .sh(&format!(
                     "cd ..; tar czf {fixture} expected.json s1/data/server/[fs]* s1/data/server/raft.redb {of_node}"
