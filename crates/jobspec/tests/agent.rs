@@ -98,3 +98,30 @@ fn only_the_dev_preset_runs_without_a_file() {
     assert!(report("").contains("neither a server nor a client"));
     assert!(report("client { enabled = true }").contains("`data_dir` is not set"));
 }
+
+#[test]
+fn networks_cores_and_scheduler_defaults_are_read() {
+    use pannier_jobspec::agent::{Algorithm, Preemption};
+    let text = r#"
+        client {
+          reservable_cores = "0-2,8"
+          reserved { cores = "1" }
+          host_network "lan" { cidr = "192.0.2.0/25", reserved_ports = "22" }
+          host_network "vpn" { interface = "wg0" }
+        }
+        server {
+          default_scheduler_config {
+            scheduler_algorithm = "spread"
+            preemption_config { batch_scheduler_enabled = true }
+          }
+        }"#;
+    let parsed = AgentConfig::default().load(&[Source::new("a.hcl", text)]).unwrap();
+    let (client, scheduler) = (parsed.value.client, parsed.value.server.default_scheduler_config);
+    assert_eq!(parsed.warnings, []);
+    assert_eq!((client.reservable_cores, client.reserved.cores), (Some([0, 1, 2, 8].into()), [1].into()));
+    let lan = client.host_networks["lan"].cidr.unwrap();
+    assert!(lan.contains([192, 0, 2, 127].into()) && !lan.contains([192, 0, 2, 128].into()));
+    assert_eq!(client.host_networks["vpn"].interface.as_deref(), Some("wg0"));
+    assert_eq!(scheduler.scheduler_algorithm, Algorithm::Spread);
+    assert_eq!(scheduler.preemption_config, Preemption { batch: true, ..Preemption::default() });
+}

@@ -11,10 +11,7 @@ pub fn settings(job: &Job) -> Vec<String> {
         let found = findings.iter().filter(|(is_set, ..)| *is_set);
         warnings.extend(found.map(|(_, name, instead)| format!("{place}: `{name}` has no effect yet; {instead}")));
     };
-    let of_job = [
-        (job.all_at_once, "all_at_once", "whatever fits is placed"),
-        (job.multiregion.is_some(), "multiregion", "the job runs in this region alone"),
-    ];
+    let of_job = [(job.multiregion.is_some(), "multiregion", "the job runs in this region alone")];
     report(&format!("job {:?}", job.id), &of_job);
     for group in &job.task_groups {
         let place = format!("group {:?}", group.name);
@@ -28,21 +25,14 @@ pub fn settings(job: &Job) -> Vec<String> {
 }
 
 fn of_group(group: &TaskGroup) -> Vec<Finding> {
-    let update = |has: fn(&UpdateStrategy) -> bool| group.update.as_ref().is_some_and(has);
     let mut services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
     let has_checks = services.any(|service| !service.checks.is_empty());
     let judges =
         [group.update.as_ref().map(|each| each.health_check), group.migrate.as_ref().map(|each| each.health_check)];
     let judged_by = |check| judges.contains(&Some(check));
     vec![
-        (update(|update| update.canary > 0), "canary", "allocations are replaced without canaries"),
-        (update(|update| update.auto_revert), "auto_revert", "a failed deployment is not rolled back"),
-        (update(|update| update.auto_promote), "auto_promote", "there are no canaries to promote"),
         (has_checks && judged_by(HealthCheck::Checks), "health_check", "\"checks\" counts running tasks as healthy"),
-        (judged_by(HealthCheck::Manual), "health_check", "\"manual\" counts running tasks as healthy"),
-        (group.ephemeral_disk.sticky, "sticky", "a replacement prefers the same node, but its ephemeral_disk is empty"),
-        (group.ephemeral_disk.migrate, "migrate", "the data in ephemeral_disk is not copied to a replacement"),
-        (group.scaling.is_some(), "scaling", "the count stays as written"),
+        (group.ephemeral_disk.migrate, "migrate", "the data in ephemeral_disk is not copied to another node"),
     ]
 }
 
@@ -52,8 +42,6 @@ fn of_task(task: &Task) -> Vec<Finding> {
         (!task.artifacts.is_empty(), "artifact", "nothing is downloaded"),
         (task.vault.is_some(), "vault", "the task gets no token"),
         (task.identity.is_some(), "identity", "the task gets no token"),
-        (task.dispatch_payload.is_some(), "dispatch_payload", "no payload is written"),
-        (task.resources.cores > 0, "cores", "no cores are reserved"),
         (!task.resources.devices.is_empty(), "device", "no device is reserved or given to the task"),
         (!task.scaling_policies.is_empty(), "scaling", "the resources stay as written"),
     ]
@@ -68,7 +56,6 @@ fn of_services(services: &[Service]) -> Vec<Finding> {
 }
 
 fn of_networks(networks: &[NetworkResource]) -> Vec<Finding> {
-    let mut ports = networks.iter().flat_map(NetworkResource::ports);
     vec![
         (
             networks.iter().any(|each| !["", "host"].contains(&&*each.mode)),
@@ -76,10 +63,5 @@ fn of_networks(networks: &[NetworkResource]) -> Vec<Finding> {
             "the network is as in \"host\" mode",
         ),
         (networks.iter().any(|network| network.dns.is_some()), "dns", "tasks keep the driver's resolver"),
-        (
-            ports.any(|port| !["", "default"].contains(&&*port.host_network)),
-            "host_network",
-            "ports use the node's address",
-        ),
     ]
 }

@@ -34,9 +34,6 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         errors.push(format!("the job is for region {:?}, and this cluster is region {region:?}", job.region));
     }
     job.region = region.into();
-    for (name, is_set) in [("periodic", job.periodic.is_some()), ("parameterized", job.parameterized.is_some())] {
-        errors.extend(is_set.then(|| format!("{name} jobs are not supported yet")));
-    }
     warnings.extend(unlisted_modes(&job, state));
     let stored = state.job(&job.key()).map(|record| &record.current.spec);
     for group in &mut job.task_groups {
@@ -118,8 +115,6 @@ mod tests {
     fn what_cannot_run_is_refused_by_name() {
         for (job, task, words) in [
             (json!({"Region": "us"}), json!({}), "region \"us\""),
-            (json!({"Type": "batch", "Periodic": {"Spec": "@daily"}}), json!({}), "periodic jobs"),
-            (json!({"Type": "batch", "ParameterizedJob": {}}), json!({}), "parameterized jobs"),
             (json!({}), json!({"Driver": "qemu"}), "driver \"qemu\""),
             (json!({}), json!({"KillSignal": "SIGNOPE"}), "kill_signal \"SIGNOPE\""),
             (json!({}), json!({"Config": {}}), "task \"t\": config key \"command\""),
@@ -150,8 +145,8 @@ mod tests {
         });
         let verdict = judged(json!({"AllAtOnce": true}), group, task);
         assert_eq!(verdict.job.err(), None);
-        let names = "all_at_once canary auto_revert auto_promote health_check mode dns host_network service check connect \
-                     sticky migrate scaling template artifact vault identity dispatch_payload cores device";
+        let names = "health_check mode dns service check connect migrate template artifact vault identity device";
+        assert_eq!(verdict.warnings.len(), names.split(' ').count() + 1, "{:#?}", verdict.warnings);
         for name in names.split(' ').map(|name| format!("`{name}`")).chain(["\"colour\"".into()]) {
             assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);
         }

@@ -34,6 +34,7 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              git_timeout hg_timeout http_max_size http_read_timeout s3_timeout set_environment_variables"
         }
         "client.drain_on_shutdown" => "deadline force ignore_system_jobs",
+        "client.host_network" => "cidr interface reserved_ports",
         "client.host_volume" => "path read_only",
         "client.reserved" => "cores cpu disk memory reserved_ports",
         "client.server_join" | "server.server_join" => "retry_interval retry_join retry_max start_join",

@@ -3,7 +3,8 @@
 mod keys;
 mod read;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -73,6 +74,30 @@ pub struct ServerConfig {
     pub csi_volume_claim_gc_threshold: Span,
     pub raft_snapshot_threshold: u64,
     pub raft_trailing_logs: u64,
+    pub default_scheduler_config: SchedulerDefaults,
+}
+
+/// How a new cluster schedules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SchedulerDefaults {
+    pub scheduler_algorithm: Algorithm,
+    pub memory_oversubscription_enabled: bool,
+    pub preemption_config: Preemption,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    Binpack,
+    Spread,
+}
+
+/// Which types of job may evict others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preemption {
+    pub system: bool,
+    pub sysbatch: bool,
+    pub service: bool,
+    pub batch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,6 +130,9 @@ pub struct ClientConfig {
     /// From a path on the host to a path in the task. Empty stands for the driver's default.
     pub chroot_env: BTreeMap<String, String>,
     pub host_volumes: BTreeMap<String, HostVolume>,
+    pub host_networks: BTreeMap<String, HostNetwork>,
+    /// The cores that tasks may reserve. `None` stands for all that the agent may use.
+    pub reservable_cores: Option<BTreeSet<u16>>,
     pub reserved: Reserved,
     pub min_dynamic_port: u16,
     pub max_dynamic_port: u16,
@@ -120,12 +148,38 @@ pub struct HostVolume {
     pub read_only: bool,
 }
 
-/// What the node keeps from jobs: MHz, MiB and ports.
+/// The node's addresses that are in `cidr` and on `interface`. At least one of the two is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostNetwork {
+    pub cidr: Option<Cidr>,
+    pub interface: Option<String>,
+    pub reserved_ports: Vec<RangeInclusive<u16>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cidr {
+    pub address: IpAddr,
+    pub prefix: u32,
+}
+
+impl Cidr {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        let shared_bits = match (self.address, address) {
+            (IpAddr::V4(ours), IpAddr::V4(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            (IpAddr::V6(ours), IpAddr::V6(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            _ => return false,
+        };
+        shared_bits >= self.prefix
+    }
+}
+
+/// What the node keeps from jobs: MHz, MiB, cores and ports.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reserved {
     pub cpu: u64,
     pub memory: u64,
     pub disk: u64,
+    pub cores: BTreeSet<u16>,
     pub reserved_ports: Vec<RangeInclusive<u16>>,
 }
 
@@ -286,6 +340,17 @@ impl Default for ServerConfig {
             csi_volume_claim_gc_threshold: Span::minutes(5),
             raft_snapshot_threshold: 8192,
             raft_trailing_logs: 10240,
+            default_scheduler_config: SchedulerDefaults::default(),
+        }
+    }
+}
+
+impl Default for SchedulerDefaults {
+    fn default() -> Self {
+        Self {
+            scheduler_algorithm: Algorithm::Binpack,
+            memory_oversubscription_enabled: false,
+            preemption_config: Preemption { system: true, ..Preemption::default() },
         }
     }
 }
@@ -316,6 +381,8 @@ impl Default for ClientConfig {
             disk_free_mb: None,
             chroot_env: BTreeMap::new(),
             host_volumes: BTreeMap::new(),
+            host_networks: BTreeMap::new(),
+            reservable_cores: None,
             reserved: Reserved::default(),
             min_dynamic_port: 20000,
             max_dynamic_port: 32000,

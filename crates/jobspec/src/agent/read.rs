@@ -2,14 +2,16 @@
 //!
 //! Nomad cannot tell an empty string, a zero or `false` from an absent key, so most of those override nothing.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use pannier_model::Span;
 
 use super::{
-    AgentConfig, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostVolume, LogLevel, Plugins, RawExecPlugin,
-    SelfFence, ServerConfig, ServerJoin, keys,
+    AgentConfig, Algorithm, Cidr, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostNetwork, HostVolume, LogLevel,
+    Plugins, Preemption, RawExecPlugin, SchedulerDefaults, SelfFence, ServerConfig, ServerJoin, keys,
 };
 use crate::diagnostic::{Fault, Findings};
 use crate::literal::{self, Item};
@@ -158,6 +160,38 @@ impl Reader {
             "csi_volume_claim_gc_threshold" => server.csi_volume_claim_gc_threshold = item.duration()?,
             "raft_snapshot_threshold" => set(&mut server.raft_snapshot_threshold, item.count()?),
             "raft_trailing_logs" => server.raft_trailing_logs = item.count()?,
+            "default_scheduler_config" => {
+                // As in Nomad, the block replaces the defaults whole, so it turns off what it does not turn on.
+                let scheduler = &mut server.default_scheduler_config;
+                *scheduler = SchedulerDefaults { preemption_config: Preemption::default(), ..Default::default() };
+                self.block(item, |this, item| this.scheduler(scheduler, item))?;
+            }
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn scheduler(&mut self, scheduler: &mut SchedulerDefaults, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "scheduler_algorithm" => {
+                scheduler.scheduler_algorithm = match item.text()?.as_str() {
+                    "" | "binpack" => Algorithm::Binpack,
+                    "spread" => Algorithm::Spread,
+                    _ => return Err(item.invalid("expected \"binpack\" or \"spread\"")),
+                }
+            }
+            "memory_oversubscription_enabled" => scheduler.memory_oversubscription_enabled = item.flag()?,
+            "preemption_config" => self.block(item, |this, item| {
+                let preemption = &mut scheduler.preemption_config;
+                match item.name().as_str() {
+                    "system_scheduler_enabled" => preemption.system = item.flag()?,
+                    "sysbatch_scheduler_enabled" => preemption.sysbatch = item.flag()?,
+                    "service_scheduler_enabled" => preemption.service = item.flag()?,
+                    "batch_scheduler_enabled" => preemption.batch = item.flag()?,
+                    _ => this.ignore(item)?,
+                }
+                Ok(())
+            })?,
             _ => self.ignore(item)?,
         }
         Ok(())
@@ -199,11 +233,17 @@ impl Reader {
                 client.host_volumes.insert(named.key.clone(), this.host_volume(named)?);
                 Ok(())
             })?,
+            "host_network" => self.block(item, |this, named| {
+                client.host_networks.insert(named.key.clone(), this.host_network(named)?);
+                Ok(())
+            })?,
+            "reservable_cores" => set_some(&mut client.reservable_cores, cores(item)?),
             "reserved" => self.block(item, |this, item| {
                 match item.name().as_str() {
                     "cpu" => set(&mut client.reserved.cpu, item.count()?),
                     "memory" => set(&mut client.reserved.memory, item.count()?),
                     "disk" => set(&mut client.reserved.disk, item.count()?),
+                    "cores" => set(&mut client.reserved.cores, cores(item)?),
                     "reserved_ports" => set(&mut client.reserved.reserved_ports, port_ranges(item)?),
                     _ => this.ignore(item)?,
                 }
@@ -264,6 +304,25 @@ impl Reader {
             return Err(Fault::new(named.at.clone(), format!("host volume `{}` has no `path`", named.key)));
         }
         Ok(volume)
+    }
+
+    fn host_network(&mut self, named: &Item) -> Result<HostNetwork, Fault> {
+        let mut network = HostNetwork::default();
+        let unnamed =
+            |_| Fault::new(named.at.clone(), "a host network needs a name").hint("host_network \"name\" { ... }");
+        for item in named.items().map_err(unnamed)? {
+            match item.name().as_str() {
+                "cidr" => network.cidr = cidr(item)?,
+                "interface" => set_some(&mut network.interface, item.text()?),
+                "reserved_ports" => network.reserved_ports = port_ranges(item)?,
+                _ => self.ignore(item)?,
+            }
+        }
+        if network.cidr.is_none() && network.interface.is_none() {
+            let message = format!("host network `{}` has neither `cidr` nor `interface`", named.key);
+            return Err(Fault::new(named.at.clone(), message));
+        }
+        Ok(network)
     }
 
     /// A plugin's `config` replaces the earlier one whole, unless it is empty.
@@ -364,13 +423,36 @@ fn port(item: &Item) -> Result<u16, Fault> {
     item.count().map_err(|_| item.invalid("expected a port, from 1 to 65535"))
 }
 
-fn port_ranges(item: &Item) -> Result<Vec<RangeInclusive<u16>>, Fault> {
+fn ranges(text: &str) -> Option<Vec<RangeInclusive<u16>>> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
     };
-    let ranges: Option<_> = item.text()?.split(',').filter(|part| !part.trim().is_empty()).map(range).collect();
-    ranges.ok_or_else(|| item.invalid("expected ports and ranges, such as \"22,80,8500-8600\""))
+    text.split(',').filter(|part| !part.trim().is_empty()).map(range).collect()
+}
+
+fn port_ranges(item: &Item) -> Result<Vec<RangeInclusive<u16>>, Fault> {
+    ranges(&item.text()?).ok_or_else(|| item.invalid("expected ports and ranges, such as \"22,80,8500-8600\""))
+}
+
+fn cores(item: &Item) -> Result<BTreeSet<u16>, Fault> {
+    /// The most that Linux can be built for.
+    const CORES_MAX: usize = 8192;
+    let ranges = ranges(&item.text()?).filter(|all| all.iter().map(ExactSizeIterator::len).sum::<usize>() <= CORES_MAX);
+    let ranges = ranges.ok_or_else(|| item.invalid("expected the numbers of cores, such as \"0-3,8\""))?;
+    Ok(ranges.into_iter().flatten().collect())
+}
+
+fn cidr(item: &Item) -> Result<Option<Cidr>, Fault> {
+    let parse = |text: &str| {
+        let (address, prefix) = text.split_once('/')?;
+        let (address, prefix): (IpAddr, _) = (address.parse().ok()?, prefix.parse().ok()?);
+        (prefix <= if address.is_ipv4() { 32 } else { 128 }).then_some(Cidr { address, prefix })
+    };
+    match item.text()?.as_str() {
+        "" => Ok(None),
+        text => parse(text).map(Some).ok_or_else(|| item.invalid("expected a network, such as \"10.0.0.0/8\"")),
+    }
 }
 
 fn log_level(item: &Item) -> Result<Option<LogLevel>, Fault> {

@@ -54,7 +54,7 @@ impl Decoder<'_, '_> {
         let label = schema.label();
         instance.check_labels(label.iter().count())?;
         self.evaluator.budget.spend(schema.fields.len() * STEP).at(&instance.block.ident)?;
-        let mut object: Object = schema.fields.iter().map(|field| (field.json.to_owned(), field.kind.zero())).collect();
+        let mut object = schema.zero();
         object.extend(label.map(|key| (key.to_owned(), instance.labels[0].as_str().into())));
         let mut complete = true;
         for structure in instance.body.iter() {
@@ -62,7 +62,7 @@ impl Decoder<'_, '_> {
                 Structure::Attribute(attribute) => self.attribute(attribute, instance.name, schema, &mut object),
                 Structure::Block(block) => self.expand(block, &mut |this, inner| {
                     let field = find(schema, inner.name, &block.ident, instance.name)?;
-                    this.block(inner, field, &mut object[field.json])
+                    this.block(inner, field, object.entry(field.json).or_insert(Json::Null))
                 }),
             };
             if self.evaluator.budget.is_spent() || self.findings.is_full() {
@@ -92,7 +92,9 @@ impl Decoder<'_, '_> {
         let converted = match field.kind {
             Kind::Plain(_) | Kind::Optional(_) | Kind::Map(_) if value.is_null() => return Ok(()),
             Kind::Plain(scalar) | Kind::Optional(scalar) => convert(&value, scalar),
-            Kind::Map(_) if !object[field.json].is_null() => return Err(twice(&attribute.key, key)),
+            Kind::Map(_) if object.get(field.json).is_some_and(|map| !map.is_null()) => {
+                return Err(twice(&attribute.key, key));
+            }
             Kind::Map(scalar) => value.fields().and_then(|fields| {
                 let entry = |(key, value): (&String, _)| {
                     Ok((key.clone(), convert(value, scalar).map_err(|error| format!("`{key}`: {error}"))?))
@@ -104,7 +106,7 @@ impl Decoder<'_, '_> {
                 return Err(fault.hint(format!("write `{key} {{ ... }}`, without `=`")));
             }
         };
-        object[field.json] = converted.map_err(|hint| invalid(attribute, hint))?;
+        object.insert(field.json.to_owned(), converted.map_err(|hint| invalid(attribute, hint))?);
         Ok(())
     }
 

@@ -42,7 +42,7 @@ pub(super) fn job(job: &mut Json, budget: &Budget) -> Outcome {
     default(job, "Name", label);
     // A task outside any group gets a group of its own, ahead of the others.
     let own_group = |task: Json| {
-        let mut group: Json = schema::GROUP.fields.iter().map(|field| (field.json, field.kind.zero())).collect();
+        let mut group = Json::from(schema::GROUP.zero());
         remove(&mut group, "vault");
         group["Name"] = task["Name"].clone();
         group["Tasks"] = json!([task]);

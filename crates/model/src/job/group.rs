@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, Constraint, EphemeralDisk, MigrateStrategy, NetworkResource, ReschedulePolicy, RestartPolicy,
+    Affinity, Constraint, Disconnect, EphemeralDisk, MigrateStrategy, NetworkResource, ReschedulePolicy, RestartPolicy,
     ScalingPolicy, Service, Spread, Task, UpdateStrategy, VolumeRequest,
 };
 use crate::{GroupName, Span};
@@ -32,8 +32,11 @@ pub struct TaskGroup {
     pub services: Vec<Service>,
     pub volumes: BTreeMap<String, VolumeRequest>,
     pub shutdown_delay: Option<Span>,
+    /// Also `disconnect.stop_on_client_after`.
     pub stop_after_client_disconnect: Option<Span>,
+    /// Also `disconnect.lost_after`.
     pub max_client_disconnect: Option<Span>,
+    pub disconnect: Option<Disconnect>,
 }
 
 impl Default for TaskGroup {
@@ -59,6 +62,7 @@ impl Default for TaskGroup {
             shutdown_delay: None,
             stop_after_client_disconnect: None,
             max_client_disconnect: None,
+            disconnect: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod errors;
 mod group;
 mod keyword;
+mod periodic;
 mod placement;
 mod policy;
 mod resources;
@@ -22,6 +23,7 @@ pub use self::errors::{JobErrors, JobProblem};
 pub use self::group::*;
 pub use self::keyword::UnknownKeyword;
 pub(crate) use self::keyword::keywords;
+pub use self::periodic::PeriodicConfig;
 pub use self::placement::*;
 pub use self::policy::*;
 pub use self::resources::*;
@@ -112,30 +114,6 @@ impl Job {
 
     pub fn group(&self, name: &str) -> Option<&TaskGroup> {
         self.task_groups.iter().find(|group| group.name.as_str() == name)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct PeriodicConfig {
-    pub enabled: bool,
-    pub spec: String,
-    pub specs: Vec<String>,
-    pub spec_type: String,
-    pub prohibit_overlap: bool,
-    pub time_zone: String,
-}
-
-impl Default for PeriodicConfig {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            spec: String::new(),
-            specs: Vec::new(),
-            spec_type: "cron".into(),
-            prohibit_overlap: false,
-            time_zone: "UTC".into(),
-        }
     }
 }
 

@@ -14,6 +14,13 @@ keywords! {
     DelayFunction { Constant = "constant", Exponential = "exponential", Fibonacci = "fibonacci" }
     /// What makes an allocation healthy.
     HealthCheck { Checks = "checks", TaskStates = "task_states", Manual = "manual" }
+    /// Which allocation stays when a node returns after its own was replaced.
+    Reconcile {
+        BestScore = "best_score",
+        KeepOriginal = "keep_original",
+        KeepReplacement = "keep_replacement",
+        LongestRunning = "longest_running",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,5 +153,19 @@ pub struct ScalingPolicy {
 impl Default for ScalingPolicy {
     fn default() -> Self {
         Self { policy_type: "horizontal".into(), min: 0, max: 0, enabled: true, policy: BTreeMap::new() }
+    }
+}
+
+/// What happens to an allocation whose node is silent. The block's two durations are fields of the group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Disconnect {
+    pub replace: bool,
+    pub reconcile: Reconcile,
+}
+
+impl Default for Disconnect {
+    fn default() -> Self {
+        Self { replace: true, reconcile: Reconcile::BestScore }
     }
 }

@@ -179,3 +179,36 @@ fn mount_flags_stay_out_of_logs() {
     let options = MountOptions { fs_type: "cifs".into(), mount_flags: vec!["password=hunter2".into()] };
     assert_eq!(format!("{options:?}"), r#"MountOptions { fs_type: "cifs", mount_flags: [1 redacted] }"#);
 }
+
+#[test]
+fn a_schedule_must_fire_in_a_known_zone() {
+    let periodic = |config: Value| {
+        let mut wire = wire();
+        (wire["Type"], wire["Periodic"]) = ("batch".into(), config);
+        wire
+    };
+    accepted(periodic(json!({"Specs": ["@daily", "0 0 29 2 *"], "TimeZone": "Australia/Lord_Howe"})));
+    for (config, words) in [
+        (json!({"Spec": "0 0 30 2 *"}), "never fires"),
+        (json!({"Spec": "30 2 14 3 * 2027", "TimeZone": "America/New_York"}), "never fires"),
+        (json!({"Spec": "61 * * * *"}), "is not valid"),
+        (json!({"Spec": "@often"}), "five to seven fields"),
+        (json!({"Spec": "@daily", "TimeZone": "Mars/Olympus"}), "is not a zone"),
+    ] {
+        let problems = refused(periodic(config));
+        assert!(problems.len() == 1 && problems[0].contains(words), "{problems:?}");
+    }
+}
+
+#[test]
+fn disconnect_fills_the_older_fields() {
+    let mut wire = wire();
+    wire["TaskGroups"][0]["Disconnect"] =
+        json!({"LostAfter": Span::hours(1), "StopOnClientAfter": 0, "Reconcile": "keep_original"});
+    let group = accepted(wire.clone()).task_groups.remove(0);
+    assert_eq!((group.max_client_disconnect, group.stop_after_client_disconnect), (Some(Span::hours(1)), None));
+    assert_eq!(group.disconnect, Some(Disconnect { replace: true, reconcile: Reconcile::KeepOriginal }));
+
+    wire["TaskGroups"][0]["MaxClientDisconnect"] = json!(Span::hours(2));
+    assert!(refused(wire)[0].contains("only one of disconnect.lost_after and max_client_disconnect"));
+}

@@ -4,7 +4,7 @@ use super::Kind::{Free, Keyed, Many, Map, One, Optional, Plain};
 use super::Scalar::{Count, Duration, Flag, Int, Percent, Text, Texts, Weight};
 use super::service::{NETWORK, SERVICE};
 use super::task::{TASK, VAULT};
-use super::{Schema, finish, key, label, unset};
+use super::{Schema, finish, key, label, newer, unset};
 
 pub(in crate::job) static JOB: Schema = Schema {
     finish: finish::job,
@@ -112,8 +112,17 @@ pub(in crate::job) static GROUP: Schema = Schema {
         key("scaling", "Scaling", One(&GROUP_SCALING)),
         key("consul", "Consul", One(&CONSUL)),
         key("vault", "vault", One(&VAULT)),
+        newer("disconnect", "Disconnect", One(&DISCONNECT)),
+        newer("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Optional(Flag)),
     ],
 };
+
+static DISCONNECT: Schema = Schema::new(&[
+    key("lost_after", "LostAfter", Optional(Duration)),
+    key("replace", "Replace", Optional(Flag)),
+    key("reconcile", "Reconcile", Optional(Text)),
+    key("stop_on_client_after", "StopOnClientAfter", Optional(Duration)),
+]);
 
 static UPDATE: Schema = Schema::new(&[
     key("stagger", "Stagger", Optional(Duration)),

@@ -14,15 +14,8 @@ use super::finish;
 use crate::eval::Budget;
 
 /// Blocks and the keys that later versions of Nomad added to them.
-pub(super) const NEWER: &[(&str, &str)] = &[
-    ("job", "ui"),
-    ("group", "disconnect"),
-    ("network", "cni"),
-    ("task", "action"),
-    ("task", "consul"),
-    ("task", "secret"),
-    ("vault", "role"),
-];
+pub(super) const NEWER: &[(&str, &str)] =
+    &[("job", "ui"), ("network", "cni"), ("task", "action"), ("task", "consul"), ("task", "secret"), ("vault", "role")];
 
 pub(super) struct Schema {
     pub fields: &'static [Field],
@@ -34,6 +27,8 @@ pub(super) struct Field {
     pub hcl: &'static str,
     pub json: &'static str,
     pub kind: Kind,
+    /// Later than Nomad 1.6, so it is left out of the JSON unless a file sets it.
+    pub is_newer: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +66,12 @@ impl Schema {
         Self { fields, finish: finish::nothing }
     }
 
+    /// The JSON of an empty block.
+    pub fn zero(&self) -> serde_json::Map<String, Json> {
+        let fields = self.fields.iter().filter(|field| !field.is_newer);
+        fields.map(|field| (field.json.to_owned(), field.kind.zero())).collect()
+    }
+
     /// The field that takes the block's label.
     pub fn label(&self) -> Option<&'static str> {
         self.fields.iter().find(|field| matches!(field.kind, Kind::Label)).map(|field| field.json)
@@ -90,7 +91,11 @@ impl Kind {
 }
 
 const fn key(hcl: &'static str, json: &'static str, kind: Kind) -> Field {
-    Field { hcl, json, kind }
+    Field { hcl, json, kind, is_newer: false }
+}
+
+const fn newer(hcl: &'static str, json: &'static str, kind: Kind) -> Field {
+    Field { hcl, json, kind, is_newer: true }
 }
 
 const fn label(json: &'static str) -> Field {

@@ -10,10 +10,12 @@ mod task;
 use std::collections::BTreeSet;
 
 use super::errors::{Report, require};
+use super::periodic::Schedule;
 use super::{Job, JobType, PeriodicConfig, TaskGroup};
-use crate::Span;
+use crate::{Span, Timestamp};
 
 const COUNT_MAX: u32 = 100_000;
+const CRONS_MAX: usize = 100;
 const GROUPS_MAX: usize = 1_000;
 const TASKS_PER_GROUP_MAX: usize = 256;
 const JOB_ID_BYTES_MAX: usize = 512;
@@ -62,9 +64,17 @@ fn periodic(config: &PeriodicConfig, job_type: JobType, report: &mut Report) {
     require!(report, job_type.runs_to_completion(), "only batch and sysbatch jobs can be periodic");
     require!(report, config.spec_type == "cron", "the only kind of schedule is \"cron\", not {:?}", config.spec_type);
     require!(report, config.spec.is_empty() != config.specs.is_empty(), "set exactly one of cron and crons");
-    for spec in config.specs.iter().chain([&config.spec].into_iter().filter(|spec| !spec.is_empty())) {
-        let is_shaped = spec.starts_with('@') || (5..=7).contains(&spec.split_whitespace().count());
-        require!(report, is_shaped, "cron {spec:?} needs five to seven fields, or a name such as \"@daily\"");
+    require!(report, config.specs.len() <= CRONS_MAX, "crons can have at most {CRONS_MAX} expressions");
+    let zone = config.zone();
+    require!(report, zone.is_some(), "time_zone {:?} is not a zone such as \"Europe/Berlin\"", config.time_zone);
+    for spec in config.expressions().take(CRONS_MAX) {
+        match (Schedule::parse(spec), &zone) {
+            (Err(error), _) => report.add(format_args!("cron {spec:?} {error}")),
+            (Ok(schedule), Some(zone)) => {
+                require!(report, schedule.next_after(Timestamp(0), zone).is_some(), "cron {spec:?} never fires")
+            }
+            (Ok(_), None) => {}
+        }
     }
 }
 
@@ -92,7 +102,7 @@ fn group(group: &TaskGroup, job_type: JobType, report: &mut Report) {
         require!(
             report,
             group.max_client_disconnect.is_none(),
-            "set only one of stop_after_client_disconnect and max_client_disconnect"
+            "set only one of stop_after_client_disconnect and max_client_disconnect (in disconnect, stop_on_client_after and lost_after)"
         );
     }
     require!(report, group.ephemeral_disk.size_mb >= 10, "the size of ephemeral_disk must be at least 10 MB");

@@ -68,12 +68,37 @@ fn resolve_group(group: &mut Object, job: &Inherited, report: &mut Report) {
         let has_type = volume.as_object().is_none_or(|volume| get(volume, "Type").is_some());
         require!(report.named("volume", name), has_type, "type is required: \"csi\" or \"host\"");
     }
+    resolve_disconnect(group, report);
     resolve_services(group, report);
     let restart = policy(group, "RestartPolicy");
     for task in children(group, "Tasks") {
         inherit(task, "RestartPolicy", restart.as_ref());
         let mut report = report.named("task", text(task, "Name"));
         resolve_task(task, &mut report);
+    }
+}
+
+/// Folds the spellings of Nomad's several versions into one.
+fn resolve_disconnect(group: &mut Object, report: &mut Report) {
+    let block = policy(group, "Disconnect").unwrap_or_default();
+    for (newer, older, names) in [
+        ("LostAfter", "MaxClientDisconnect", "disconnect.lost_after and max_client_disconnect"),
+        (
+            "StopOnClientAfter",
+            "StopAfterClientDisconnect",
+            "disconnect.stop_on_client_after and stop_after_client_disconnect",
+        ),
+    ] {
+        if let Some(span) = get(&block, newer).filter(|span| **span != 0) {
+            require!(report, get(group, older).is_none_or(|own| own == span || *own == 0), "set only one of {names}");
+            set(group, older, span.clone());
+        }
+    }
+    if get(group, "PreventRescheduleOnLost").is_some_and(|prevent| *prevent == true) {
+        set_default(group, "Disconnect", json!({}));
+        if let Some(block) = child(group, "Disconnect") {
+            set_default(block, "Replace", false.into());
+        }
     }
 }
 
