@@ -1,6 +1,6 @@
 //! What to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
@@ -69,6 +69,8 @@ pub struct TaskSpec {
     /// `NAME` or `UID`, with an optional `:GROUP`.
     pub user: Option<String>,
     pub resources: Resources,
+    /// The processors that it is kept to. Empty means all.
+    pub cores: BTreeSet<u16>,
     /// Holds `alloc/`, which the group's tasks share, and each task's directory.
     pub alloc_dir: PathBuf,
     /// Holds `local/`, `secrets/` and `tmp/`.
@@ -95,6 +97,7 @@ impl TaskSpec {
             env: BTreeMap::new(),
             user: None,
             resources: Resources::default(),
+            cores: BTreeSet::new(),
             alloc_dir: alloc_dir.into(),
             task_dir: alloc_dir.join(name),
             mounts: Vec::new(),

@@ -20,6 +20,8 @@ impl Explainer<'_> {
             };
             facts.push(format!("It {verb} {}, which is volume {}.", disk_name(&claim.disk), claim.volume));
         }
+        facts.extend(alloc.preempted_by.map(|id| format!("Allocation {} took its room.", id.short())));
+        facts.extend(alloc.is_canary.then(|| "It is a canary.".into()));
         facts.extend(alloc.previous.map(|id| format!("It replaces allocation {}.", id.short())));
         facts.extend(alloc.next.map(|id| format!("Allocation {} replaces it.", id.short())));
         Explanation::new(Subject::Allocation, alloc.id, summary, self.alloc_waits(alloc), facts, self.now)
@@ -88,7 +90,10 @@ impl Explainer<'_> {
         let limit = alloc.task_group().max_client_disconnect.unwrap_or_default();
         let left = (since + limit - self.now).max(Span::ZERO).rounded();
         let what = format!("its {}, which is down", self.node_name(alloc.node));
-        let ends_when = format!("the node returns, or max_client_disconnect runs out in {left}");
+        let ends_when = match alloc.is_irreplaceable() {
+            true => format!("the node returns, or `pannier alloc stop {}` has it replaced", alloc.id.short()),
+            false => format!("the node returns, or max_client_disconnect runs out in {left}"),
+        };
         Waiting::new(Cause::NodeDown, since, what, ends_when)
     }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use pannier_model::*;
+use pannier_scheduler::next_launch;
 
 use crate::{Cause, Explainer, Explanation, Subject, Waiting, counted};
 
@@ -16,7 +17,10 @@ impl Explainer<'_> {
             spec.key(),
             counted(running, "allocation")
         );
-        let facts = self.state.own_allocs(job).flat_map(|alloc| self.holdings(alloc)).collect();
+        let mut facts: Vec<_> = self.state.own_allocs(job).flat_map(|alloc| self.holdings(alloc)).collect();
+        facts.extend(
+            next_launch(job).map(|at| format!("Its next launch is in {}.", (at - self.now).max(Span::ZERO).rounded())),
+        );
         Explanation::new(Subject::Job, &spec.id, summary, self.job_waits(job), facts, self.now)
     }
 
@@ -42,12 +46,33 @@ impl Explainer<'_> {
 
     fn deployment_wait(&self, job: &JobRecord, deployment: &Deployment) -> Option<Waiting> {
         let groups = || deployment.groups.values();
+        let id = deployment.id.short();
+        let for_operator = |why: &str, command: &str| {
+            let ends_when = format!("`pannier deployment {command} {id}` is run, or a changed job is submitted");
+            Waiting::new(Cause::Deployment, deployment.modified_at, format!("an operator, since {why}"), ends_when)
+        };
+        let serves = |id: &&AllocId| self.state.alloc(**id).is_some_and(|canary| self.state.is_serving(canary));
+        let (canaries, wanted) = groups().filter(|group| group.awaits_promotion()).fold((0, 0), |sum, group| {
+            (sum.0 + group.canaries.iter().filter(serves).count(), sum.1 + group.desired_canaries as usize)
+        });
+        let is_manual =
+            |group: &TaskGroup| group.update.as_ref().is_some_and(|it| it.health_check == HealthCheck::Manual);
         let wait = match deployment.status {
+            DeploymentStatus::Paused => for_operator("it is paused", "resume"),
+            DeploymentStatus::Running if wanted > 0 && canaries >= wanted => {
+                for_operator("its canaries are healthy", "promote")
+            }
             DeploymentStatus::Running => {
                 let (healthy, desired) =
                     groups().fold((0, 0), |sum, each| (sum.0 + each.healthy, sum.1 + each.desired));
-                let what = format!("its allocations to be healthy ({healthy} of {desired} are)");
-                let mut ends_when = "each has run for min_healthy_time".to_owned();
+                let what = match wanted {
+                    0 => format!("its allocations to be healthy ({healthy} of {desired} are)"),
+                    _ => format!("its canaries to be healthy ({canaries} of {wanted} are)"),
+                };
+                let mut ends_when = match job.current.spec.task_groups.iter().any(is_manual) {
+                    true => "each is marked healthy through the API".to_owned(),
+                    false => "each has run for min_healthy_time".to_owned(),
+                };
                 if let Some(deadline) =
                     groups().filter(|each| each.healthy < each.desired).filter_map(|each| each.progress_by).min()
                 {
@@ -66,7 +91,7 @@ impl Explainer<'_> {
             }
             _ => return None,
         };
-        Some(wait.by(format!("deployment {}", deployment.id.short())))
+        Some(wait.by(format!("deployment {id}")))
     }
 }
 

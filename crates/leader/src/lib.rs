@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
 pub use pannier_scheduler::Retention;
-use pannier_scheduler::{DrainStep, drain_step, garbage, schedule};
+use pannier_scheduler::{DrainStep, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
 use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner};
 
@@ -23,11 +23,17 @@ const BATCH_WEIGHT: usize = 2000;
 pub struct Settings {
     pub retention: Retention,
     pub collect_interval: Span,
+    /// For a cluster in which it has never been set.
+    pub scheduler: SchedulerConfig,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { retention: Retention::default(), collect_interval: Span::minutes(5) }
+        Self {
+            retention: Retention::default(),
+            collect_interval: Span::minutes(5),
+            scheduler: SchedulerConfig::default(),
+        }
     }
 }
 
@@ -101,6 +107,9 @@ impl Leader {
         let (results, changes, to_power_off, faults) = Default::default();
         let decision = Decision { batch, results, changes, to_power_off, faults };
         let mut round = Round { state: state.clone(), now, weight: 0, decision };
+        if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
+            let _never_refused = self.apply(&mut round, Command::ConfigureScheduler(self.settings.scheduler));
+        }
         for request in requests {
             let result = match request {
                 Request::Apply(command) => self.apply(&mut round, command),
@@ -136,7 +145,8 @@ impl Leader {
             Item::Job(job) => {
                 let plan = schedule(state, job, alarm, &mut self.dice);
                 round.weight += plan.place.len() + plan.stop.len() + plan.update.len();
-                (!plan.is_empty()).then(|| Command::Plan(plan.into()))
+                let command = (!plan.is_empty()).then(|| Command::Plan(plan.into()));
+                command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }
             Item::Disk(disk) => self.look_at_disk(disk, round, alarm),
             Item::Drain(node) => match drain_step(state, *node, alarm)? {

@@ -1,14 +1,15 @@
 //! One group of a job on one node, and what the node says about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
 use crate::{
-    AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, Index, JobKey, JobVersion,
-    NodeId, PluginReport, Reschedule, Task, TaskGroup, TaskName, Timestamp,
+    AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, HealthCheck, Index, JobKey,
+    JobVersion, NodeFacts, NodeId, PluginReport, Reschedule, Task, TaskGroup, TaskName, Timestamp,
 };
 
 keywords! {
@@ -30,6 +31,7 @@ keywords! {
         Started = "Started",
         Terminated = "Terminated",
         Restarting = "Restarting",
+        RestartSignaled = "Restart Signaled",
         NotRestarting = "Not Restarting",
         Killing = "Killing",
         Killed = "Killed",
@@ -56,8 +58,11 @@ pub struct Allocation {
     pub job: Arc<JobVersion>,
     pub job_index: Index,
     pub group: GroupName,
-    /// Its place among the group's `count`. No two that are meant to run share one.
+    /// Its place among the group's `count`. No two that are meant to run share one, but for a canary and the
+    /// allocation that it is to replace.
     pub slot: u32,
+    /// Until its promotion.
+    pub is_canary: bool,
     pub node: NodeId,
     pub eval: EvalId,
     pub deployment: Option<DeploymentId>,
@@ -65,6 +70,16 @@ pub struct Allocation {
     pub next: Option<AllocId>,
     pub ports: Vec<PortBinding>,
     pub claims: Vec<Claim>,
+    pub cores: TaskCores,
+    /// What those cores are worth on its node.
+    pub cores_mhz: u64,
+    /// Whether its tasks may go up to their `memory_max`.
+    pub oversubscribes_memory: bool,
+    /// Those that were stopped to make room for it.
+    pub preempted: Vec<AllocId>,
+    pub preempted_by: Option<AllocId>,
+    /// An operator's word on its health, which overrides its node's.
+    pub verdict: Option<Health>,
     /// The failures that led to this allocation, oldest first.
     pub reschedules: Vec<Reschedule>,
     /// Why it was asked to stop. Asked to stop is not stopped: see `report`.
@@ -120,6 +135,11 @@ impl Allocation {
         self.report.status.is_terminal() && self.report.released
     }
 
+    /// Whether it keeps its slot for as long as its node is away, unless an operator stops it.
+    pub fn is_irreplaceable(&self) -> bool {
+        self.evict.is_none() && self.task_group().disconnect.as_ref().is_some_and(|disconnect| !disconnect.replace)
+    }
+
     pub fn holds_a_disk(&self) -> bool {
         self.claims.iter().any(|claim| claim.state == ClaimState::Held)
     }
@@ -129,7 +149,7 @@ impl Allocation {
     }
 
     pub fn capacity(&self) -> Capacity {
-        Capacity::needed_by(self.task_group())
+        Capacity::needed_by(self.task_group()).plus(Capacity { cpu_mhz: self.cores_mhz, ..Capacity::default() })
     }
 
     pub fn plugin_tasks(&self) -> impl Iterator<Item = (&Task, &CsiPluginConfig)> {
@@ -138,7 +158,10 @@ impl Allocation {
 
     /// The verdict on its health within its present deployment.
     pub fn health(&self) -> Option<&Health> {
-        self.report.health.as_ref().filter(|health| health.deployment == self.deployment)
+        let update = self.task_group().update.as_ref().filter(|_| self.deployment.is_some());
+        let is_manual = update.is_some_and(|update| update.health_check == HealthCheck::Manual);
+        let mut verdicts = self.verdict.iter().chain(self.report.health.iter().filter(|_| !is_manual));
+        verdicts.find(|health| health.deployment == self.deployment)
     }
 
     /// When its last task ended, or else when it last changed.
@@ -147,12 +170,30 @@ impl Allocation {
     }
 }
 
+pub type TaskCores = BTreeMap<TaskName, BTreeSet<u16>>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortBinding {
     pub label: String,
     pub host: u16,
     /// The port inside the task, if it is mapped.
     pub to: Option<u16>,
+    /// Set if it is not the node's usual address.
+    #[serde(default)]
+    pub ip: Option<IpAddr>,
+}
+
+/// A port on one of a node's addresses.
+pub type HostPort = (Option<IpAddr>, u16);
+
+impl PortBinding {
+    pub fn on_host(&self) -> HostPort {
+        (self.ip, self.host)
+    }
+
+    pub fn ip_on(&self, node: &NodeFacts) -> String {
+        self.ip.map_or_else(|| node.address.clone(), |ip| ip.to_string())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,6 +211,7 @@ pub enum StopReason {
     NodeLost,
     Fenced,
     Reconnected,
+    Preempted,
 }
 
 impl StopReason {
@@ -182,6 +224,7 @@ impl StopReason {
             Self::NodeLost => "alloc is lost since its node is down",
             Self::Fenced => "alloc was fenced from its volume",
             Self::Reconnected => "alloc not needed due to disconnected client reconnect",
+            Self::Preempted => "alloc was preempted by work of a higher priority",
         }
     }
 }

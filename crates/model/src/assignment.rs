@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, ExternalNodeId,
-    Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, Usage, VolumeKey,
+    Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, TaskCores, TaskName, Usage,
+    VolumeKey,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -38,6 +39,10 @@ pub struct AllocOrder {
     pub previous: Option<AllocId>,
     pub ports: Vec<PortBinding>,
     pub claims: Vec<Claim>,
+    pub cores: TaskCores,
+    pub oversubscribes_memory: bool,
+    /// It starts once these have stopped.
+    pub preempted: Vec<AllocId>,
     pub stop: Option<StopReason>,
 }
 
@@ -71,6 +76,15 @@ pub struct CallOrder {
     pub usage: Usage,
     pub secrets: Secrets,
     pub volume_context: Properties,
+}
+
+/// Which of an allocation's tasks to restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Restart {
+    Task(TaskName),
+    Running,
+    /// Also those that have run to their end.
+    All,
 }
 
 /// Something that a node saw. Hearing it twice, or late, does no harm.

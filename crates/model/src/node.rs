@@ -1,6 +1,7 @@
 //! Machines that run work.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,10 @@ pub struct NodeFacts {
     pub meta: BTreeMap<String, String>,
     pub drivers: BTreeMap<String, DriverStatus>,
     pub host_volumes: BTreeMap<String, HostVolume>,
+    pub host_networks: BTreeMap<String, HostNetwork>,
+    /// Those that tasks can reserve.
+    pub cores: BTreeSet<u16>,
+    pub core_mhz: u64,
     pub total: Capacity,
     pub reserved: Capacity,
     pub reserved_ports: BTreeSet<u16>,
@@ -69,6 +74,12 @@ pub struct DriverStatus {
 pub struct HostVolume {
     pub path: String,
     pub read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostNetwork {
+    pub address: IpAddr,
+    pub reserved_ports: BTreeSet<u16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
-use crate::{DeploymentId, EvalId, GroupName, Index, Job, JobKey, JobType, Span, Timestamp};
+use crate::{AllocId, DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Span, Timestamp};
 
 /// One submission of a job. Its allocations share it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,18 +19,78 @@ pub struct JobVersion {
     pub index: Index,
     /// The index of the first version. It tells a job from a purged one of the same name.
     pub create_index: Index,
+    /// Set in a job that a periodic or parameterized one has launched.
+    #[serde(default)]
+    pub origin: Option<Arc<Origin>>,
+}
+
+impl JobVersion {
+    /// Whether it runs nothing itself, and only launches other jobs.
+    pub fn is_parent(&self) -> bool {
+        self.spec.periodic.is_some() || self.spec.parameterized.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub parent: JobId,
+    /// `None` in a periodic launch.
+    pub dispatch: Option<Dispatch>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dispatch {
+    pub meta: BTreeMap<String, String>,
+    pub payload: Vec<u8>,
+    /// If it is not empty, a second dispatch with it launches nothing.
+    pub idempotency_token: String,
+}
+
+impl Dispatch {
+    pub const PAYLOAD_BYTES_MAX: usize = 16 << 10;
+}
+
+/// A change of a group's count, or an autoscaler's note that it made none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScalingEvent {
+    pub at: Timestamp,
+    pub count: Option<u32>,
+    pub previous_count: u32,
+    pub message: String,
+    pub is_error: bool,
+    pub meta: BTreeMap<String, serde_json::Value>,
+    pub eval: Option<EvalId>,
+    pub index: Index,
 }
 
 /// A job and its recent past.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobRecord {
     pub current: Arc<JobVersion>,
     /// Newest first.
     pub earlier: Vec<Arc<JobVersion>>,
     /// Versions whose deployment succeeded.
     pub stable: BTreeSet<u64>,
+    /// A periodic job's launches up to this moment have been made or skipped.
+    pub launched_until: Timestamp,
+    /// The latest few, oldest first.
+    pub scalings: BTreeMap<GroupName, Vec<ScalingEvent>>,
     /// Also moves when the job's allocations, evaluations or deployments do.
     pub modify_index: Index,
+}
+
+impl JobRecord {
+    /// Newest first.
+    pub fn versions(&self) -> impl Iterator<Item = &Arc<JobVersion>> {
+        [&self.current].into_iter().chain(&self.earlier)
+    }
+
+    pub fn latest_stable(&self) -> Option<&Arc<JobVersion>> {
+        self.versions().find(|each| self.stable.contains(&each.version))
+    }
 }
 
 keywords! {
@@ -47,8 +107,22 @@ keywords! {
         Deployment = "deployment-watcher",
         RollingUpdate = "rolling-update",
         QueuedAllocs = "queued-allocs",
+        Periodic = "periodic-job",
+        Preemption = "preemption",
     }
-    DeploymentStatus { Running = "running", Successful = "successful", Failed = "failed", Cancelled = "cancelled" }
+    DeploymentStatus {
+        Running = "running",
+        Paused = "paused",
+        Successful = "successful",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl DeploymentStatus {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::Paused)
+    }
 }
 
 /// A record of one look at a job. Nothing depends on it: the scheduler works from the job and its allocations.
@@ -113,9 +187,29 @@ pub struct Deployment {
     pub modified_at: Timestamp,
 }
 
+impl Deployment {
+    /// What it says of itself while it runs.
+    pub fn running_description(&self) -> &'static str {
+        match self.groups.values().any(GroupRollout::awaits_promotion) {
+            false => "Deployment is running",
+            true if self.promotes_itself() => "Deployment is running pending automatic promotion",
+            true => "Deployment is running but requires manual promotion",
+        }
+    }
+
+    pub fn promotes_itself(&self) -> bool {
+        self.groups.values().all(|group| group.desired_canaries == 0 || group.auto_promote)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GroupRollout {
+    pub desired_canaries: u32,
+    pub canaries: Vec<AllocId>,
+    pub promoted: bool,
+    pub auto_promote: bool,
+    pub auto_revert: bool,
     pub desired: u32,
     pub placed: u32,
     pub healthy: u32,
@@ -123,4 +217,10 @@ pub struct GroupRollout {
     pub progress_deadline: Span,
     /// The deployment fails unless another allocation turns healthy by then.
     pub progress_by: Option<Timestamp>,
+}
+
+impl GroupRollout {
+    pub fn awaits_promotion(&self) -> bool {
+        self.desired_canaries > 0 && !self.promoted
+    }
 }

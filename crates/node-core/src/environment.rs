@@ -28,6 +28,12 @@ pub struct Placed<'a> {
     pub order: &'a AllocOrder,
 }
 
+impl Placed<'_> {
+    pub fn cpu_mhz(&self, node: &NodeFacts) -> u64 {
+        u64::from(self.task.resources.cpu) + u64::from(self.task.resources.cores).saturating_mul(node.core_mhz)
+    }
+}
+
 impl<'a> Environment<'a> {
     /// `extra` variables give way to the task's own.
     pub fn new(
@@ -39,13 +45,13 @@ impl<'a> Environment<'a> {
     ) -> Self {
         let Placed { job, group, task, order } = placed;
         let mut this = Self { node, region, variables: extra };
-        let memory_max = Some(task.resources.memory_max_mb).filter(|max| *max > 0);
+        let memory_max = Some(task.resources.memory_max_mb).filter(|max| *max > 0 && order.oversubscribes_memory);
         let standard = [
             ("ALLOC_DIR", dirs.alloc),
             ("TASK_DIR", dirs.local),
             ("SECRETS_DIR", dirs.secrets),
             ("MEMORY_LIMIT", task.resources.memory_mb.to_string()),
-            ("CPU_LIMIT", task.resources.cpu.to_string()),
+            ("CPU_LIMIT", placed.cpu_mhz(node).to_string()),
             ("ALLOC_ID", order.id.to_string()),
             ("SHORT_ALLOC_ID", order.id.short()),
             ("ALLOC_NAME", format!("{}.{}[{}]", job.id, group.name, order.slot)),
@@ -60,6 +66,9 @@ impl<'a> Environment<'a> {
         ];
         for (name, value) in standard.into_iter().chain(memory_max.map(|max| ("MEMORY_MAX_LIMIT", max.to_string()))) {
             this.set(name, value);
+        }
+        if let Some(cores) = order.cores.get(&task.name) {
+            this.set("CPU_CORES", cores.iter().map(u16::to_string).collect::<Vec<_>>().join(","));
         }
         for port in &order.ports {
             this.set_port(port);
@@ -83,8 +92,8 @@ impl<'a> Environment<'a> {
         self.variables.insert(format!("NOMAD_{plain}"), value);
     }
 
-    fn set_port(&mut self, PortBinding { label, host, to }: &PortBinding) {
-        let ip = self.node.address.clone();
+    fn set_port(&mut self, port @ PortBinding { label, host, to, .. }: &PortBinding) {
+        let ip = port.ip_on(self.node);
         let address = ip.parse::<IpAddr>().map_or(format!("{ip}:{host}"), |ip| SocketAddr::new(ip, *host).to_string());
         let inside = to.unwrap_or(*host).to_string();
         for (prefix, value) in [
@@ -140,7 +149,7 @@ mod tests {
         let node = NodeFacts { name: "n1".into(), address: "::1".into(), ..NodeFacts::default() };
         let env = [("WHERE", "${node.unique.name}:${NOMAD_PORT_my_db}"), ("RAW", "${HOME}")];
         let task = Task { env: env.map(|(name, value)| (name.into(), value.into())).into(), ..Task::default() };
-        let ports = vec![PortBinding { label: "my-db".into(), host: 20001, to: Some(5432) }];
+        let ports = vec![PortBinding { label: "my-db".into(), host: 20001, to: Some(5432), ip: None }];
         let placed = Placed {
             job: &Job::default(),
             group: &TaskGroup::default(),

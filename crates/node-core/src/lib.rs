@@ -242,6 +242,12 @@ impl NodeCore {
         saves
     }
 
+    /// Takes effect in the next step.
+    pub fn restart(&mut self, now: Now, alloc: AllocId, which: &Restart) -> Result<(), String> {
+        let is_frozen = !self.renewals.is_valid(now.up) && self.allocs.is_guarded(alloc, &self.disks);
+        self.allocs.restart(alloc, which, is_frozen)
+    }
+
     pub fn lease(&self) -> Option<HeldLease> {
         self.renewals.held
     }

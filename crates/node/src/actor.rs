@@ -64,7 +64,7 @@ impl Actor {
             for input in received {
                 match input {
                     Input::Event(event) => self.core.handle(now(), event),
-                    Input::Ask(id, question) => self.questions.answer(&self.shell, &self.core, id, *question),
+                    Input::Ask(id, question) => self.questions.answer(&self.shell, &mut self.core, id, *question),
                 }
             }
         }

@@ -35,6 +35,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
     ] {
         *setting = if *setting == 0 { measured } else { *setting };
     }
+    facts.core_mhz = total.cpu_mhz / cores;
     let system = rustix::system::uname();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -46,6 +47,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
         ("cpu.frequency", mhz.to_string()),
         ("cpu.modelname", field(&cpus, "model name", ':').unwrap_or_default().to_owned()),
         ("cpu.numcores", cores.to_string()),
+        ("cpu.reservablecores", facts.cores.len().to_string()),
         ("cpu.totalcompute", total.cpu_mhz.to_string()),
         ("kernel.arch", system.machine().to_string_lossy().into_owned()),
         ("kernel.name", "linux".to_owned()),

@@ -46,18 +46,21 @@ fn build(shell: &Shell, launch: &Launch, with_volumes: bool) -> Result<TaskSpec,
         };
         ("CSI_ENDPOINT".to_owned(), format!("unix://{}", text(&dir.join(SOCKET_NAME))))
     });
+    let parent = launch.job.origin.as_ref().map(|origin| ("NOMAD_JOB_PARENT_ID".to_owned(), origin.parent.to_string()));
     let placed = Placed { job, group, task, order };
-    let environment = Environment::new(placed, &node, &shell.config.region, dirs, endpoint.into_iter().collect());
+    let environment =
+        Environment::new(placed, &node, &shell.config.region, dirs, endpoint.into_iter().chain(parent).collect());
 
     spec.run = launch.run;
     spec.config = task.config.iter().map(|(key, value)| (key.clone(), environment.expand_value(value))).collect();
     spec.user = Some(environment.expand(&task.user)).filter(|user| !user.is_empty());
     let resources = &task.resources;
     spec.resources = Resources {
-        cpu_mhz: resources.cpu.into(),
+        cpu_mhz: placed.cpu_mhz(&node),
         memory_mb: resources.memory_mb.into(),
-        memory_max_mb: resources.memory_max_mb.into(),
+        memory_max_mb: if order.oversubscribes_memory { resources.memory_max_mb.into() } else { 0 },
     };
+    spec.cores = order.cores.get(&task.name).cloned().unwrap_or_default();
     let logs = &task.log_config;
     spec.logs = Logs {
         disabled: logs.disabled,
@@ -68,7 +71,12 @@ fn build(shell: &Shell, launch: &Launch, with_volumes: bool) -> Result<TaskSpec,
     spec.ports = order
         .ports
         .iter()
-        .map(|port| Port { label: port.label.clone(), host_ip, host_port: port.host, to: port.to })
+        .map(|port| Port {
+            label: port.label.clone(),
+            host_ip: port.ip.unwrap_or(host_ip),
+            host_port: port.host,
+            to: port.to,
+        })
         .collect();
     spec.labels.insert("com.hashicorp.nomad.alloc_id".into(), order.id.to_string());
     spec.mounts.extend(

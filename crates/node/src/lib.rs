@@ -5,6 +5,7 @@ mod config;
 mod csi;
 mod cut;
 mod facts;
+mod furnish;
 mod guard_link;
 mod journal;
 mod launch;

@@ -1,4 +1,4 @@
-//! Work that a user waits for: creating, validating and deleting volumes, and reading logs.
+//! Work that a user waits for: creating, validating and deleting volumes, reading logs, and restarts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ enum Subject {
 pub(crate) struct Questions(BTreeMap<Subject, watch::Receiver<Option<Outcome>>>);
 
 impl Questions {
-    pub fn answer(&mut self, shell: &Arc<Shell>, core: &NodeCore, id: u64, question: Question) {
+    pub fn answer(&mut self, shell: &Arc<Shell>, core: &mut NodeCore, id: u64, question: Question) {
         let own = shell.clone();
         match question {
             Question::Create { name, volume, options } => {
@@ -39,6 +39,13 @@ impl Questions {
             Question::Delete { disk, secrets } => {
                 let (subject, plugin) = (Subject::Deleting(disk.clone()), controller(shell, core, &disk.plugin));
                 self.join(shell, id, subject, async move { csi::delete(&own, &plugin?, &disk, &secrets).await });
+            }
+            Question::Restart { alloc, which } => {
+                let answer = core.restart(pannier_host::now(), alloc, &which).map(|()| Answer::Done);
+                shell.send(ToServer::Answer {
+                    id,
+                    answer: answer.map_err(|why| CallError::new(CallErrorKind::Refused, why)),
+                });
             }
             Question::ReadLog(query) => {
                 let has_ended = core.has_task_ended(&TaskKey { alloc: query.alloc, task: query.task.clone() });

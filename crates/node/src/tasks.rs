@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::shell::{Shell, blocking, task_id};
-use crate::{csi, launch};
+use crate::{csi, furnish, launch};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -124,6 +124,7 @@ fn last_check(shell: &Shell, launch: &Launch) -> io::Result<Check> {
     if let Some(plugin) = &launch.plugin {
         csi::make_plugin_dirs(shell, plugin)?;
     }
+    furnish::furnish(shell, launch)?;
     // The cgroup exists before the lease is looked at, so the guard's freeze cannot miss it.
     let cgroup = shell.drivers.cgroup(&task_id(&launch.key)).map_err(io::Error::other)?;
     if launch.is_guarded && !shell.has_lease() {

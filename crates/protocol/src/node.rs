@@ -80,6 +80,7 @@ pub enum Question {
     Validate(Volume),
     Delete { disk: DiskId, secrets: Secrets },
     ReadLog(LogQuery),
+    Restart { alloc: AllocId, which: Restart },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -59,7 +59,7 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     for each in state.deployments(..).filter(|each| is_old(each.modified_at, keep.deployments)) {
         // Without its failed deployment, a bad version would go on to replace the rest.
         let is_present = state.job(&each.job).is_some_and(|job| job.current.index == each.job_index);
-        if each.status != DeploymentStatus::Running && !is_present {
+        if !each.status.is_active() && !is_present {
             garbage.push(Garbage::Deployment(each.id));
         }
     }

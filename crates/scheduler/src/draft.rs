@@ -19,7 +19,7 @@ pub(crate) struct Draft<'a> {
     stopped: BTreeSet<AllocId>,
     used: BTreeMap<NodeId, Capacity>,
     /// Whether a port is taken, where the plan changes that.
-    ports: BTreeMap<(NodeId, u16), bool>,
+    ports: BTreeMap<(NodeId, HostPort), bool>,
     claims: BTreeMap<DiskId, Vec<(NodeId, Usage)>>,
 }
 
@@ -69,17 +69,18 @@ impl<'a> Draft<'a> {
             StopReason::Migrated => Trigger::NodeDrain,
             StopReason::Rescheduled => Trigger::AllocFailure,
             StopReason::Updated | StopReason::NotNeeded => Trigger::RollingUpdate,
+            StopReason::Preempted => Trigger::QueuedAllocs,
         });
         self.plan.stop.push((alloc.id, reason));
         if alloc.is_live() {
             self.used.insert(alloc.node, self.used_on(alloc.node).minus(alloc.capacity()));
-            self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.host), false)));
+            self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.on_host()), false)));
         }
     }
 
     pub fn place(&mut self, alloc: Allocation, need: Capacity) {
         self.used.insert(alloc.node, self.used_on(alloc.node).plus(need));
-        self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.host), true)));
+        self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.on_host()), true)));
         for claim in &alloc.claims {
             self.claims.entry(claim.disk.clone()).or_default().push((alloc.node, claim.usage.clone()));
         }
@@ -98,19 +99,18 @@ impl<'a> Draft<'a> {
         }
         let may_run_on = node.is_some() && alloc.report.status == ClientStatus::Running;
         let since = alloc.disconnected_at.unwrap_or(self.alarm.now());
-        match alloc.task_group().max_client_disconnect {
-            Some(limit) if may_run_on && !self.alarm.has_reached(since + limit) => {
-                if alloc.disconnected_at.is_none() {
-                    self.because(Trigger::NodeUpdate);
-                    self.plan.disconnected.push((alloc.id, Some(since)));
-                }
-                Presence::Away
-            }
-            _ => {
-                self.stop(alloc, StopReason::NodeLost);
-                Presence::Lost
-            }
+        let mut has_time = |limit| !self.alarm.has_reached(since + limit);
+        if !(may_run_on
+            && (alloc.is_irreplaceable() || alloc.task_group().max_client_disconnect.is_some_and(&mut has_time)))
+        {
+            self.stop(alloc, StopReason::NodeLost);
+            return Presence::Lost;
         }
+        if alloc.disconnected_at.is_none() {
+            self.because(Trigger::NodeUpdate);
+            self.plan.disconnected.push((alloc.id, Some(since)));
+        }
+        Presence::Away
     }
 
     /// It was placed while its disk's holder was cut off, and that one is back to stay. As a waiter it would only keep
@@ -138,8 +138,16 @@ impl<'a> Draft<'a> {
         self.used.get(&node).copied().unwrap_or_else(|| self.state.used_on(node))
     }
 
-    pub fn is_port_taken(&self, node: NodeId, port: u16) -> bool {
+    pub fn is_port_taken(&self, node: NodeId, port: HostPort) -> bool {
         self.ports.get(&(node, port)).copied().unwrap_or_else(|| self.state.is_port_taken(node, port))
+    }
+
+    /// The cores of the node's allocations, apart from those that are `leaving`.
+    pub fn cores_taken(&self, node: NodeId, leaving: &[&Allocation]) -> BTreeSet<u16> {
+        let stays = |alloc: &&Allocation| self.stays(alloc) && leaving.iter().all(|each| each.id != alloc.id);
+        let planned = self.plan.place.iter().filter(|alloc| alloc.node == node);
+        let allocs = self.state.unfinished_on(node).filter(stays).chain(planned);
+        allocs.flat_map(|alloc| alloc.cores.values().flatten().copied()).collect()
     }
 
     pub fn planned_claims(&self, disk: &DiskId) -> &[(NodeId, Usage)] {

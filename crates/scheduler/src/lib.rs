@@ -3,11 +3,14 @@
 //! Every function is level-triggered. It works from what is, not from what happened, so calling it again does no harm
 //! and a missed event only costs time.
 
+mod canaries;
 mod collect;
 mod draft;
 mod drain;
 mod evals;
+mod periodic;
 mod place;
+mod preview;
 mod rollout;
 mod slots;
 mod system;
@@ -19,12 +22,14 @@ use pannier_state::{Plan, State};
 pub use self::collect::{Retention, garbage};
 use self::draft::Draft;
 pub use self::drain::{DrainStep, drain_step};
+pub use self::periodic::{due_launch, next_launch, periodic_child};
+pub use self::preview::{GroupPreview, Preview, preview};
 pub use self::system::SYSTEM_RETRY;
 
 /// The next changes that bring a job closer to its specification. Empty when there are none for now.
 pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> Plan {
     let record = state.job(key);
-    let job = record.map(|record| &*record.current).filter(|job| !job.stopped);
+    let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
     let mut draft = Draft::new(state, key, alarm, dice);
     let is_wanted = |alloc: &Allocation| {
         job.is_some_and(|job| job.create_index == alloc.job.create_index && job.spec.group(&alloc.group).is_some())

@@ -14,7 +14,7 @@ impl Rollout {
         for deployment in draft.state.deployments_of(&draft.plan.job) {
             if job.is_some_and(|job| job.index == deployment.job_index) {
                 present = Some(deployment.clone());
-            } else if deployment.status == DeploymentStatus::Running {
+            } else if deployment.status.is_active() {
                 let description = match job {
                     Some(_) => "Cancelled due to newer version of job",
                     None => "Cancelled because job is stopped",
@@ -26,8 +26,8 @@ impl Rollout {
         Self(present)
     }
 
-    /// Starts the deployment if there is none, and makes the group part of it.
-    pub fn include(&mut self, draft: &mut Draft, job: &JobVersion, group: &TaskGroup) {
+    /// Starts the deployment if there is none, and makes the group part of it. Only one that `replaces` has canaries.
+    pub fn include(&mut self, draft: &mut Draft, job: &JobVersion, group: &TaskGroup, replaces: bool) {
         let Some(update) = strategy(group).filter(|_| job.spec.job_type == JobType::Service) else { return };
         let deployment = self.0.get_or_insert_with(|| Deployment {
             id: DeploymentId::from_bits(draft.dice.id()),
@@ -35,20 +35,41 @@ impl Rollout {
             job_version: job.version,
             job_index: job.index,
             job_create_index: job.create_index,
-            description: "Deployment is running".into(),
             ..Deployment::default()
         });
-        if deployment.status == DeploymentStatus::Running {
-            let (desired, progress_deadline) = (group.count, update.progress_deadline);
-            let blank = GroupRollout { desired, progress_deadline, ..GroupRollout::default() };
-            deployment.groups.entry(group.name.clone()).or_insert(blank);
+        if deployment.status.is_active() {
+            deployment.groups.entry(group.name.clone()).or_insert(GroupRollout {
+                desired: group.count,
+                desired_canaries: if replaces { update.canary.min(group.count) } else { 0 },
+                auto_promote: update.auto_promote,
+                auto_revert: update.auto_revert,
+                progress_deadline: update.progress_deadline,
+                ..GroupRollout::default()
+            });
         }
     }
 
     /// The deployment that the group's new allocations join.
     pub fn id_for(&self, group: &TaskGroup) -> Option<DeploymentId> {
-        let running = self.0.as_ref().filter(|deployment| deployment.status == DeploymentStatus::Running)?;
-        running.groups.contains_key(&group.name).then_some(running.id)
+        let active = self.0.as_ref().filter(|deployment| deployment.status.is_active())?;
+        active.groups.contains_key(&group.name).then_some(active.id)
+    }
+
+    fn unpromoted(&self, group: &TaskGroup) -> Option<&GroupRollout> {
+        self.0.as_ref()?.groups.get(&group.name).filter(|group| group.awaits_promotion())
+    }
+
+    /// Whether only canaries may run the present version. That lasts if the deployment fails before its promotion.
+    pub fn holds_back(&self, group: &TaskGroup) -> bool {
+        self.unpromoted(group).is_some()
+    }
+
+    pub fn canaries_for(&self, group: &TaskGroup) -> u32 {
+        self.id_for(group).and(self.unpromoted(group)).map_or(0, |group| group.desired_canaries)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.0.as_ref().is_some_and(|deployment| deployment.status == DeploymentStatus::Paused)
     }
 
     /// How many running allocations may be replaced now.
@@ -62,45 +83,75 @@ impl Rollout {
                 _ => {}
             }
         }
-        if deployment.status == DeploymentStatus::Failed { 0 } else { allowance }
+        let is_halted = matches!(deployment.status, DeploymentStatus::Failed | DeploymentStatus::Paused);
+        if is_halted || self.holds_back(group) { 0 } else { allowance }
     }
 
-    /// Counts, and decides whether the deployment has succeeded or failed. Returns its ID if it was running.
+    /// Counts, and decides whether the deployment has succeeded, failed or is promoted. Returns its ID if it was active.
     pub fn close(self, draft: &mut Draft, allocs: &[&Allocation]) -> Option<DeploymentId> {
-        let mut deployment = self.0.filter(|deployment| deployment.status == DeploymentStatus::Running)?;
-        let id = deployment.id;
-        let (mut is_done, mut failure) = (true, None);
+        let mut deployment = self.0.filter(|deployment| deployment.status.is_active())?;
+        let (id, mut standings) = (deployment.id, Vec::new());
         for (name, group) in &mut deployment.groups {
-            let members: Vec<_> =
-                allocs.iter().filter(|each| each.group == *name && each.deployment == Some(id)).collect();
-            let count = |wanted| members.iter().filter(|alloc| verdict(alloc) == Some(wanted)).count() as u32;
-            let (placed, healthy, unhealthy) = (members.len() as u32, count(true), count(false));
-            let has_deadline = group.progress_deadline > Span::ZERO;
-            if has_deadline && (healthy > group.healthy || (placed > 0 && group.progress_by.is_none())) {
-                group.progress_by = Some(draft.alarm.now() + group.progress_deadline);
-            }
-            (group.placed, group.healthy, group.unhealthy) = (placed, healthy, unhealthy);
-
-            let serving = members.iter().filter(|alloc| draft.stays(alloc) && verdict(alloc) == Some(true)).count();
-            if serving < group.desired as usize {
-                is_done = false;
-                if group.progress_by.is_some_and(|deadline| draft.alarm.has_reached(deadline)) {
-                    failure = Some("Failed due to progress deadline");
-                } else if unhealthy > 0 && !has_deadline {
-                    failure = Some("Failed due to unhealthy allocations");
-                }
-            }
+            let members = allocs.iter().copied().filter(|each| each.group == *name && each.deployment == Some(id));
+            standings.push(take_stock(draft, group, &members.collect::<Vec<_>>()));
         }
-        if let Some(failure) = failure {
-            (deployment.status, deployment.description) = (DeploymentStatus::Failed, failure.into());
-        } else if is_done {
-            deployment.status = DeploymentStatus::Successful;
-            deployment.description = "Deployment completed successfully".into();
+        if deployment.status == DeploymentStatus::Running {
+            let (status, description) = match standings.into_iter().min() {
+                Some(Standing::Failed(why)) => (DeploymentStatus::Failed, why),
+                Some(Standing::Done) | None => (DeploymentStatus::Successful, "Deployment completed successfully"),
+                Some(standing) => {
+                    let is_due = standing > Standing::CanariesStarting && deployment.promotes_itself();
+                    let has_canaries = deployment.groups.values().any(GroupRollout::awaits_promotion);
+                    draft.plan.promote = (is_due && has_canaries).then_some(id);
+                    (DeploymentStatus::Running, deployment.running_description())
+                }
+            };
+            (deployment.status, deployment.description) = (status, description.into());
         }
         if draft.state.deployment(id) != Some(&deployment) {
             draft.plan.deployments.push(deployment);
         }
         Some(id)
+    }
+}
+
+/// How far one group has come. A deployment is as far as its least.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Failed(&'static str),
+    CanariesStarting,
+    CanariesHealthy,
+    Rolling,
+    Done,
+}
+
+fn take_stock(draft: &mut Draft, group: &mut GroupRollout, members: &[&Allocation]) -> Standing {
+    let count = |wanted| members.iter().filter(|alloc| verdict(alloc) == Some(wanted)).count() as u32;
+    let (placed, healthy, unhealthy) = (members.len() as u32, count(true), count(false));
+    let has_deadline = group.progress_deadline > Span::ZERO;
+    if has_deadline && (healthy > group.healthy || (placed > 0 && group.progress_by.is_none())) {
+        group.progress_by = Some(draft.alarm.now() + group.progress_deadline);
+    }
+    (group.placed, group.healthy, group.unhealthy) = (placed, healthy, unhealthy);
+
+    let serving = members.iter().filter(|alloc| draft.stays(alloc) && verdict(alloc) == Some(true));
+    let standing = if group.awaits_promotion() {
+        group.canaries = members.iter().filter(|alloc| alloc.is_canary).map(|alloc| alloc.id).collect();
+        let canaries = serving.filter(|alloc| alloc.is_canary && draft.state.is_serving(alloc));
+        if canaries.count() >= group.desired_canaries as usize {
+            group.progress_by = None;
+            return Standing::CanariesHealthy;
+        }
+        Standing::CanariesStarting
+    } else if serving.count() >= group.desired as usize {
+        return Standing::Done;
+    } else {
+        Standing::Rolling
+    };
+    match group.progress_by {
+        Some(deadline) if draft.alarm.has_reached(deadline) => Standing::Failed("Failed due to progress deadline"),
+        _ if unhealthy > 0 && !has_deadline => Standing::Failed("Failed due to unhealthy allocations"),
+        _ => standing,
     }
 }
 

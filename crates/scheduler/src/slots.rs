@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use pannier_model::*;
 
+use crate::canaries;
 use crate::draft::{Draft, Presence};
 use crate::place::{Placer, Request};
 use crate::rollout::Rollout;
 use crate::update::needs_new_tasks;
 
 /// What a slot needs.
-enum Need<'a> {
+pub(crate) enum Need<'a> {
     Nothing,
     Fill(Option<&'a Allocation>),
     Reschedule(&'a Allocation),
@@ -26,45 +27,50 @@ pub(crate) fn reconcile<'a>(
     group: &'a TaskGroup,
     allocs: &[&'a Allocation],
 ) {
-    let mut slots: BTreeMap<u32, Vec<&Allocation>> = BTreeMap::new();
+    let (mut slots, mut canaries) = (BTreeMap::<u32, Vec<&Allocation>>::new(), Vec::new());
     for &alloc in allocs {
-        if alloc.slot < group.count {
+        if alloc.is_canary && rollout.canaries_for(group) > 0 && alloc.deployment == rollout.id_for(group) {
+            canaries.push(alloc);
+        } else if !alloc.is_canary && alloc.slot < group.count {
             slots.entry(alloc.slot).or_default().push(alloc);
         } else if alloc.is_live() {
             draft.stop(alloc, StopReason::NotNeeded);
         }
     }
-    let needs: Vec<_> = (0..group.count)
-        .map(|slot| (slot, need_of(draft, placer, job, group, slots.get(&slot).map_or(&[], Vec::as_slice))))
-        .filter(|(_, need)| !matches!(need, Need::Nothing))
-        .collect();
-    let is_update = needs.iter().any(|(_, need)| matches!(need, Need::UpdateInPlace(_) | Need::Replace(_)));
-    let is_new_version = !allocs.iter().any(|alloc| alloc.job_index == job.index);
-    if !needs.is_empty() && (is_update || is_new_version) {
-        rollout.include(draft, job, group);
-    }
-    let deployment = rollout.id_for(group);
-    let mut allowance = rollout.allowance(draft, group, allocs);
-
-    // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
+    let is_held_back = rollout.holds_back(group);
+    let need =
+        |slot| (slot, need_of(draft, placer, job, group, slots.get(&slot).map_or(&[], Vec::as_slice), is_held_back));
+    let needs: Vec<_> = (0..group.count).map(need).filter(|(_, need)| !matches!(need, Need::Nothing)).collect();
     let (mut replacements, others): (Vec<_>, Vec<_>) =
         needs.into_iter().partition(|(_, need)| matches!(need, Need::Replace(_)));
+    let is_update = !replacements.is_empty() || others.iter().any(|(_, need)| matches!(need, Need::UpdateInPlace(_)));
+    let is_new_version = !allocs.iter().any(|alloc| alloc.job_index == job.index);
+    if is_update || (is_new_version && !others.is_empty()) {
+        rollout.include(draft, job, group, !replacements.is_empty());
+    }
+    let request = Request { deployment: rollout.id_for(group), ..Request::new(group) };
+    if !rollout.is_paused() {
+        let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count);
+        canaries::reconcile(draft, placer, job, request, rollout.canaries_for(group), &canaries, free_slots);
+    }
+    let (is_held_back, mut allowance) = (rollout.holds_back(group), rollout.allowance(draft, group, allocs));
+
+    // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
     // For the same reason, those that do not serve go before those that do.
     replacements
         .sort_by_key(|(_, need)| matches!(need, Need::Replace(old) if old.health().is_some_and(|it| it.healthy)));
     for (slot, need) in others.into_iter().chain(replacements) {
-        let request = Request { group, slot, deployment, previous: None, replaces: false };
+        let request = Request { slot, ..request };
         match need {
-            Need::UpdateInPlace(alloc) => draft.plan.update.push((alloc.id, deployment)),
+            Need::UpdateInPlace(alloc) => draft.plan.update.push((alloc.id, request.deployment)),
             _ if draft.is_full() => {}
-            Need::Fill(previous) => {
-                placer.place(draft, Request { previous, ..request });
-                allowance = allowance.saturating_sub(1);
+            Need::Fill(None) if is_held_back || rollout.is_paused() => {}
+            Need::Fill(Some(old)) | Need::Reschedule(old) if is_held_back && old.job_index != job.index => {
+                let request = Request { slot, ..Request::new(old.task_group()) };
+                placer.as_of(&old.job, |placer| fill(draft, placer, request, &need));
             }
-            Need::Reschedule(failed) => {
-                if placer.place(draft, Request { previous: Some(failed), ..request }) {
-                    draft.stop(failed, StopReason::Rescheduled);
-                }
+            Need::Fill(_) | Need::Reschedule(_) => {
+                fill(draft, placer, request, &need);
                 allowance = allowance.saturating_sub(1);
             }
             // The old allocation runs on unless its replacement fits.
@@ -77,14 +83,26 @@ pub(crate) fn reconcile<'a>(
     }
 }
 
-fn need_of<'a>(
+pub(crate) fn fill<'a>(draft: &mut Draft, placer: &mut Placer<'a>, request: Request<'a>, need: &Need<'a>) {
+    match *need {
+        Need::Fill(previous) => _ = placer.place(draft, Request { previous, ..request }),
+        Need::Reschedule(failed) if placer.place(draft, Request { previous: Some(failed), ..request }) => {
+            draft.stop(failed, StopReason::Rescheduled);
+        }
+        _ => {}
+    }
+}
+
+/// A slot that `is_held_back` stays on the version that it has until the canaries are promoted.
+pub(crate) fn need_of<'a>(
     draft: &mut Draft,
     placer: &mut Placer<'a>,
     job: &JobVersion,
     group: &'a TaskGroup,
     slot: &[&'a Allocation],
+    is_held_back: bool,
 ) -> Need<'a> {
-    match occupant(draft, slot) {
+    match occupant(draft, group, slot) {
         Some(alloc) if alloc.evict.is_some() => {
             draft.stop(alloc, StopReason::Migrated);
             Need::Fill(Some(alloc))
@@ -94,22 +112,32 @@ fn need_of<'a>(
             Need::Replace(alloc)
         }
         Some(alloc) => Need::UpdateInPlace(alloc),
+        None if slot.iter().any(|alloc| draft.stays(alloc) && alloc.is_irreplaceable()) => Need::Nothing,
         None => {
             let last = slot
                 .iter()
                 .copied()
                 .max_by_key(|alloc| (alloc.next.is_none(), alloc.stop.is_none(), alloc.create_index));
-            last.map_or(Need::Fill(None), |last| need_after(draft, job, last))
+            last.map_or(Need::Fill(None), |last| need_after(draft, if is_held_back { &last.job } else { job }, last))
         }
     }
 }
 
-/// The allocation that runs in the slot. One that is back from a disconnection wins over a stand-in of no newer version.
-fn occupant<'a>(draft: &mut Draft, slot: &[&'a Allocation]) -> Option<&'a Allocation> {
+/// The allocation that runs in the slot. If one is back from a disconnection and has a stand-in, the newer version wins,
+/// and then the group's `reconcile` decides.
+fn occupant<'a>(draft: &mut Draft, group: &TaskGroup, slot: &[&'a Allocation]) -> Option<&'a Allocation> {
     let live = slot.iter().filter(|alloc| alloc.is_live()).map(|&alloc| (alloc, draft.check_presence(alloc)));
     let mut present: Vec<_> =
         live.filter(|(_, presence)| matches!(presence, Presence::Here | Presence::Back)).collect();
-    present.sort_by_key(|(alloc, _)| (alloc.job_index, std::cmp::Reverse(alloc.create_index)));
+    let merit = |alloc: &Allocation| match group.disconnect.as_ref().map(|disconnect| disconnect.reconcile) {
+        // One that still waits for the other's disk has nothing to keep.
+        Some(Reconcile::KeepReplacement) if !alloc.awaits_grant() => alloc.created_at.0,
+        Some(Reconcile::LongestRunning) => {
+            alloc.report.tasks.values().filter_map(|task| task.started_at).max().map_or(i64::MIN, |at| -at.0)
+        }
+        _ => 0,
+    };
+    present.sort_by_key(|(alloc, _)| (alloc.job_index, merit(alloc), std::cmp::Reverse(alloc.create_index)));
     let (kept, presence) = present.pop()?;
     if presence == Presence::Back {
         draft.reconnect(kept);

@@ -25,7 +25,7 @@ pub(crate) fn reconcile<'a>(
             *known = alloc;
         }
     }
-    let request = Request { group, slot: 0, deployment: None, previous: None, replaces: false };
+    let request = Request::new(group);
     let mut allowance = allowance(draft, job, allocs);
     for &alloc in latest.values().filter(|alloc| alloc.is_live()) {
         match draft.check_presence(alloc) {

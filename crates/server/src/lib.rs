@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use pannier_host::new_id;
 use pannier_leader::Request;
 pub use pannier_leader::{Retention, Settings};
-use pannier_model::{CallErrorKind, ClusterId, Index, NodeId};
+use pannier_model::{AllocId, CallErrorKind, ClusterId, Index, NodeId, Restart};
 use pannier_protocol::{Answer, Question};
 pub use pannier_protocol::{CreateOptions, LogChunk, LogPosition, LogQuery, LogStart, LogStream};
 use pannier_state::{Command, State};
@@ -37,7 +37,7 @@ use self::term::Term;
 
 /// How long a request waits for a leader that was just elected to catch up.
 const TERM_START_TIMEOUT: Duration = Duration::from_secs(3);
-const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+const NODE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
@@ -146,8 +146,10 @@ impl Server {
     /// Returns the command's index once it is on a quorum's disks, with the plans and grants that follow from it.
     pub async fn submit(&self, command: Command) -> Result<Index, Error> {
         // What room is left goes to stopping, draining and fencing.
-        let adds_work =
-            matches!(command, Command::RegisterJob { .. } | Command::Evaluate { .. } | Command::PutVolume(_));
+        let adds_work = matches!(
+            command,
+            Command::RegisterJob { .. } | Command::Launch { .. } | Command::Evaluate { .. } | Command::PutVolume(_)
+        );
         let term = if adds_work { self.term_with_room().await? } else { self.term().await? };
         term.submit(command).await
     }
@@ -163,7 +165,7 @@ impl Server {
     }
 
     pub async fn read_log(&self, node: NodeId, query: LogQuery) -> Result<LogChunk, Error> {
-        match self.term().await?.ask(node, Question::ReadLog(query), LOG_TIMEOUT).await {
+        match self.term().await?.ask(node, Question::ReadLog(query), NODE_TIMEOUT).await {
             Ok(Answer::Log(chunk)) => Ok(chunk),
             Ok(_) => Err(Error::Failed("the node answered another question".into())),
             Err(error) => Err(match error.kind {
@@ -171,6 +173,15 @@ impl Server {
                 CallErrorKind::NotFound => Error::NotFound(error.message),
                 _ => Error::Failed(error.message),
             }),
+        }
+    }
+
+    /// Returns once the node has taken the request.
+    pub async fn restart(&self, node: NodeId, alloc: AllocId, which: Restart) -> Result<(), Error> {
+        match self.term().await?.ask(node, Question::Restart { alloc, which }, NODE_TIMEOUT).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.kind == CallErrorKind::Refused => Err(Error::Invalid(error.message)),
+            Err(_) => Err(Error::NodeUnreachable(node)),
         }
     }
 

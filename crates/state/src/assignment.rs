@@ -30,6 +30,9 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
         previous: alloc.previous,
         ports: alloc.ports.clone(),
         claims: alloc.claims.clone(),
+        cores: alloc.cores.clone(),
+        oversubscribes_memory: alloc.oversubscribes_memory,
+        preempted: alloc.preempted.clone(),
         stop: alloc.stop,
     }
 }

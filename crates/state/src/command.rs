@@ -37,6 +37,32 @@ pub enum Command {
         allocs: Vec<AllocId>,
         why: Eviction,
     },
+    /// Registers a child of a periodic or parameterized job. It is refused if the child exists.
+    Launch {
+        parent: JobKey,
+        child: JobId,
+        occasion: Occasion,
+        eval: EvalId,
+    },
+    /// Lets a periodic job's launch that is due go by.
+    SkipLaunch(JobKey),
+    SetStable {
+        job: JobKey,
+        version: u64,
+        stable: bool,
+    },
+    /// Its time and index are set by the state.
+    NoteScaling {
+        job: JobKey,
+        group: GroupName,
+        event: ScalingEvent,
+    },
+    Steer {
+        deployment: DeploymentId,
+        steering: Steering,
+        eval: EvalId,
+    },
+    ConfigureScheduler(SchedulerConfig),
     Plan(Box<Plan>),
 
     /// Registers a volume, or replaces the user's part of one.
@@ -105,6 +131,28 @@ pub enum Command {
     Collect(Vec<Garbage>),
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Occasion {
+    /// The launch that was due at this moment.
+    Schedule(Timestamp),
+    Forced,
+    Dispatch(Dispatch),
+}
+
+/// What an operator does to a deployment that is running or paused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Steering {
+    /// These groups, or with `None` all.
+    Promote(Option<Vec<GroupName>>),
+    Fail,
+    Pause,
+    Resume,
+    Judge {
+        healthy: Vec<AllocId>,
+        unhealthy: Vec<AllocId>,
+    },
+}
+
 /// What the scheduler wants for one job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -115,8 +163,10 @@ pub struct Plan {
     pub update: Vec<(AllocId, Option<DeploymentId>)>,
     /// Allocations whose node has gone away, or come back.
     pub disconnected: Vec<(AllocId, Option<Timestamp>)>,
+    /// One with a `job_index` runs the version of the allocation that it replaces, and any other the present one.
     pub place: Vec<Allocation>,
     pub deployments: Vec<Deployment>,
+    pub promote: Option<DeploymentId>,
     pub evals: Vec<Evaluation>,
 }
 
@@ -126,7 +176,7 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.touches_allocs() && self.deployments.is_empty() && self.evals.is_empty()
+        !self.touches_allocs() && self.deployments.is_empty() && self.promote.is_none() && self.evals.is_empty()
     }
 }
 

@@ -13,12 +13,29 @@ impl State {
         self.index
     }
 
+    pub fn scheduler_config(&self) -> SchedulerConfig {
+        self.scheduler_config.unwrap_or_default().0
+    }
+
+    /// When it was last set, if ever.
+    pub fn scheduler_config_index(&self) -> Option<Index> {
+        self.scheduler_config.map(|(_, index)| index)
+    }
+
     pub fn job(&self, key: &JobKey) -> Option<&JobRecord> {
         self.jobs.get(key).map(Arc::as_ref)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
         self.jobs.values().map(Arc::as_ref)
+    }
+
+    /// The jobs that it has launched. Their IDs begin with its own and a slash.
+    pub fn children_of(&self, parent: &JobKey) -> impl Iterator<Item = &JobRecord> + use<'_> {
+        let [first, beyond] =
+            ['/', '0'].map(|next| JobKey::new(parent.namespace.clone(), format!("{}{next}", parent.id)));
+        let (id, below) = (parent.id.clone(), self.jobs.range(first..beyond).map(|(_, job)| job.as_ref()));
+        below.filter(move |job| job.current.origin.as_ref().is_some_and(|origin| origin.parent == id))
     }
 
     /// Jobs that run on every node and are not stopped.
@@ -58,8 +75,18 @@ impl State {
         self.used.get(&node).copied().unwrap_or_default()
     }
 
-    pub fn is_port_taken(&self, node: NodeId, port: u16) -> bool {
+    pub fn is_port_taken(&self, node: NodeId, port: HostPort) -> bool {
         self.ports.contains(node, port)
+    }
+
+    pub fn cores_taken(&self, node: NodeId) -> impl Iterator<Item = u16> {
+        let live = self.unfinished_on(node).filter(|alloc| alloc.is_live());
+        live.flat_map(|alloc| alloc.cores.values().flatten().copied())
+    }
+
+    /// Healthy, and neither stopping nor out of reach.
+    pub fn is_serving(&self, alloc: &Allocation) -> bool {
+        alloc.is_live() && self.is_node_ready(alloc.node) && alloc.health().is_some_and(|health| health.healthy)
     }
 
     pub fn eval(&self, id: EvalId) -> Option<&Evaluation> {

@@ -8,6 +8,10 @@ pub enum Refusal {
     UnknownJob(JobKey),
     #[error("allocation {0} not found")]
     UnknownAlloc(AllocId),
+    #[error("job {0} has no version {1}")]
+    UnknownVersion(JobKey, u64),
+    #[error("deployment {0} not found")]
+    UnknownDeployment(DeploymentId),
     #[error("node {0} not found")]
     UnknownNode(NodeId),
     #[error("volume {0} not found")]
@@ -22,6 +26,15 @@ pub enum Refusal {
     JobChanged { expected: Index, found: Option<Index> },
     #[error("job {job} is a {was} job, and its type cannot change; purge it first")]
     JobTypeChanged { job: JobKey, was: JobType },
+    #[error("job {job} cannot {change} {kind}; purge it first")]
+    JobKindChanged { job: JobKey, change: &'static str, kind: &'static str },
+    #[error("cannot launch job {job}: {why}")]
+    BadLaunch { job: JobKey, why: String },
+    /// For a dispatch, this is the one that had the same token.
+    #[error("job {0} was launched already")]
+    Launched(JobKey),
+    #[error("deployment {}: {why}", deployment.short())]
+    BadSteering { deployment: DeploymentId, why: String },
     #[error("volume {volume} is disk {disk}, which cannot change; deregister it first")]
     DiskChanged { volume: VolumeKey, disk: DiskId },
     #[error("volume {volume} is in use by allocation {} ({name})", alloc.short())]
@@ -57,9 +70,17 @@ impl Refusal {
     pub fn kind(&self) -> RefusalKind {
         use Refusal::*;
         match self {
-            UnknownJob(_) | UnknownAlloc(_) | UnknownNode(_) | UnknownVolume(_) => RefusalKind::NotFound,
-            UnknownPlugin(_) | JobTypeChanged { .. } | DiskChanged { .. } | NodeDraining(_) => RefusalKind::Invalid,
+            UnknownJob(_) | UnknownAlloc(_) | UnknownNode(_) | UnknownVolume(_) | UnknownVersion(..)
+            | UnknownDeployment(_) => RefusalKind::NotFound,
+            UnknownPlugin(_)
+            | JobTypeChanged { .. }
+            | JobKindChanged { .. }
+            | BadLaunch { .. }
+            | BadSteering { .. }
+            | DiskChanged { .. }
+            | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
+            | Launched(_)
             | VolumeInUse { .. }
             | VolumeAttached { .. }
             | DiskShared { .. }

@@ -12,6 +12,7 @@ use crate::State;
 #[serde(default)]
 pub struct Snapshot {
     index: Index,
+    scheduler_config: Option<(SchedulerConfig, Index)>,
     /// Each once, however many jobs and allocations share it.
     versions: Vec<Arc<JobVersion>>,
     jobs: Vec<StoredJob>,
@@ -29,6 +30,10 @@ struct StoredJob {
     current: Index,
     earlier: Vec<Index>,
     stable: BTreeSet<u64>,
+    #[serde(default)]
+    launched_until: Timestamp,
+    #[serde(default)]
+    scalings: BTreeMap<GroupName, Vec<ScalingEvent>>,
     modify_index: Index,
 }
 
@@ -45,10 +50,13 @@ impl State {
             current: job.current.index,
             earlier: job.earlier.iter().map(|version| version.index).collect(),
             stable: job.stable.clone(),
+            launched_until: job.launched_until,
+            scalings: job.scalings.clone(),
             modify_index: job.modify_index,
         };
         Snapshot {
             index: self.index,
+            scheduler_config: self.scheduler_config,
             versions: versions.into_values().cloned().collect(),
             jobs: self.jobs().map(stored).collect(),
             allocs: self.allocs.values().cloned().collect(),
@@ -64,10 +72,10 @@ impl State {
     pub fn restore(snapshot: Snapshot) -> Result<Self, BrokenSnapshot> {
         let versions: BTreeMap<_, _> = snapshot.versions.into_iter().map(|version| (version.index, version)).collect();
         let version = |index: Index| versions.get(&index).cloned().ok_or(BrokenSnapshot(index));
-        let mut state = Self { index: snapshot.index, ..Self::default() };
-        for StoredJob { current, earlier, stable, modify_index } in snapshot.jobs {
+        let mut state = Self { index: snapshot.index, scheduler_config: snapshot.scheduler_config, ..Self::default() };
+        for StoredJob { current, earlier, stable, launched_until, scalings, modify_index } in snapshot.jobs {
             let earlier = earlier.into_iter().map(version).collect::<Result<_, _>>()?;
-            let job = JobRecord { current: version(current)?, earlier, stable, modify_index };
+            let job = JobRecord { current: version(current)?, earlier, stable, launched_until, scalings, modify_index };
             state.set_job(&job.current.spec.key(), Some(job.into()));
         }
         for mut alloc in snapshot.allocs {

@@ -26,7 +26,10 @@ impl State {
     pub fn job_status(&self, job: &JobRecord) -> JobStatus {
         if job.current.stopped {
             JobStatus::Dead
-        } else if job.current.spec.job_type == JobType::System || self.own_allocs(job).any(Allocation::is_live) {
+        } else if job.current.is_parent()
+            || job.current.spec.job_type == JobType::System
+            || self.own_allocs(job).any(Allocation::is_live)
+        {
             JobStatus::Running
         } else if self.open_evals_of(&job.current.spec.key()).next().is_some()
             || self.own_allocs(job).any(|alloc| alloc.reschedule_at().is_some())

@@ -11,6 +11,8 @@ use crate::index::Links;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub(crate) index: Index,
+    /// With the index at which it was set.
+    pub(crate) scheduler_config: Option<(SchedulerConfig, Index)>,
     pub(crate) jobs: OrdMap<JobKey, Arc<JobRecord>>,
     pub(crate) allocs: OrdMap<AllocId, Arc<Allocation>>,
     pub(crate) evals: OrdMap<EvalId, Arc<Evaluation>>,
@@ -28,7 +30,7 @@ pub struct State {
     /// Live allocations that run the plugin, oldest first.
     pub(crate) plugin_allocs: Links<PluginId, (Index, AllocId)>,
     pub(crate) plugin_allocs_by_node: Links<NodeId, AllocId>,
-    pub(crate) ports: Links<NodeId, u16>,
+    pub(crate) ports: Links<NodeId, HostPort>,
     pub(crate) used: OrdMap<NodeId, Capacity>,
     pub(crate) evals_by_job: Links<JobKey, EvalId>,
     pub(crate) open_evals: Links<JobKey, EvalId>,
@@ -105,7 +107,8 @@ impl State {
             alloc.plugin_tasks().map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
         });
         self.plugin_allocs_by_node.relink(old, new, |alloc| alloc.plugin_tasks().next().map(|_| (alloc.node, id)));
-        self.ports.relink(old, new, |alloc| alloc.ports.iter().map(|port| (alloc.node, port.host)).collect::<Vec<_>>());
+        self.ports
+            .relink(old, new, |alloc| alloc.ports.iter().map(|port| (alloc.node, port.on_host())).collect::<Vec<_>>());
         let [freed, taken] = [old, new].map(|alloc| alloc.map(Allocation::capacity).unwrap_or_default());
         if let Some(node) = old.or(new).map(|alloc| alloc.node).filter(|_| freed != taken) {
             let used = self.used_on(node).minus(freed).plus(taken);

@@ -85,6 +85,7 @@ fn report(order: &AllocOrder, group: &TaskGroup) -> Option<AllocReport> {
 
 fn answer(question: Question) -> Answer {
     match question {
+        Question::Restart { .. } => Ok(Answer::Done),
         Question::Create { name, .. } => {
             Answer::Created { external_id: format!("ext-{name}").into(), provided: Provided::default() }
         }

@@ -45,6 +45,7 @@ pub(super) fn describe(
             .then(|| NetworkingConfig { endpoints_config: Some([(network, endpoint)].into()) }),
         host_config: Some(HostConfig {
             cgroup_parent,
+            cpuset_cpus: spec.cores.iter().map(u16::to_string).reduce(|list, core| format!("{list},{core}")),
             cpu_shares: resources.cpu_shares().try_into().ok(),
             memory: resources.limit_bytes(),
             memory_swap: resources.limit_bytes(),

@@ -29,6 +29,8 @@ pub(crate) struct ProcessPlan {
     pub user: Option<User>,
     pub task_dir: PathBuf,
     pub isolation: Option<Isolation>,
+    #[serde(default)]
+    pub cores: Vec<u16>,
 }
 
 #[derive(Serialize, Deserialize)]

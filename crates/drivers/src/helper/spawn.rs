@@ -12,7 +12,7 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{CpuSet, UnshareFlags, sched_setaffinity};
 
 use super::{ProcessPlan, root, sys};
 use crate::error::{Context, DriverError, Result};
@@ -53,6 +53,15 @@ fn set_up(plan: &ProcessPlan, out: PipeWriter, err: PipeWriter) -> Result<PathBu
     plan.cgroup.iter().try_for_each(|cgroup| cgroup.enter_alone()).doing("joining the task's cgroup")?;
     // The agent may be exempt from the out-of-memory killer. Its tasks are not.
     let _ = fs::write("/proc/self/oom_score_adj", "0");
+    if !plan.cores.is_empty() {
+        let mut cores = CpuSet::new();
+        plan.cores
+            .iter()
+            .map(|core| usize::from(*core))
+            .filter(|core| *core < CpuSet::MAX_CPU)
+            .for_each(|core| cores.set(core));
+        sched_setaffinity(None, &cores).doing("keeping the task to its cores")?;
+    }
     rustix::process::setsid().doing("starting a session")?;
     rustix::process::umask(0o022.into());
     rustix::stdio::dup2_stdout(out).and(rustix::stdio::dup2_stderr(err)).doing("capturing output")?;

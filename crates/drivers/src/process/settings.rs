@@ -63,7 +63,8 @@ impl Settings {
         }
         let (dir, cgroup) = (place.dir.clone(), place.cgroup.clone());
         let Self { command, args, .. } = self;
-        Ok(ProcessPlan { dir, cgroup, logs, command, args, env, user, task_dir: spec.task_dir, isolation })
+        let (task_dir, cores) = (spec.task_dir, spec.cores.into_iter().collect());
+        Ok(ProcessPlan { dir, cgroup, logs, command, args, env, user, task_dir, isolation, cores })
     }
 }
 

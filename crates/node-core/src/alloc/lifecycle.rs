@@ -111,7 +111,8 @@ impl Alloc {
         let of = |wanted| group.tasks.iter().filter(move |each| hook(each) == wanted);
         let is_done = |each: &Task| if is_sidecar(each) { self.has_started(each) } else { self.is_dead(&each.name) };
         match hook(task) {
-            Some(Prestart) => true,
+            // When all are restarted, the others stop first.
+            Some(Prestart) => !self.activity.values().any(|activity| activity.is_restart_asked),
             None => of(Some(Prestart)).all(is_done),
             Some(Poststart) => of(None).all(|each| self.has_started(each)),
             Some(Poststop) => group.tasks.iter().all(|each| hook(each) == Some(Poststop) || self.is_dead(&each.name)),
@@ -161,6 +162,9 @@ impl Alloc {
             (_, Some(_)) => (gently, TaskEventKind::Killing, "Asked to stop"),
             (_, None) if is_silent => {
                 (gently, TaskEventKind::PluginUnhealthy, "The plugin did not answer within its health_timeout")
+            }
+            (_, None) if self.activity[&task.name].is_restart_asked && !is_frozen => {
+                (gently, TaskEventKind::RestartSignaled, "A user asked for a restart")
             }
             (_, None) => return,
         };

@@ -42,7 +42,7 @@ struct Surroundings<'a> {
     disks: &'a Disks,
     plugins: &'a Plugins,
     busy_plugins: &'a BTreeSet<TaskKey>,
-    /// One that is still stopping, and that this one replaces or needs a port of.
+    /// One that is still stopping, and that this one replaces, has pushed out or needs a port of.
     predecessor: Option<AllocId>,
 }
 
@@ -161,6 +161,14 @@ impl Allocs {
         }
     }
 
+    pub fn restart(&mut self, id: AllocId, which: &Restart, is_frozen: bool) -> Result<(), String> {
+        let alloc = self.allocs.get_mut(&id).ok_or("the allocation is not on this node")?;
+        if is_frozen {
+            return Err("the allocation is frozen, since its node has no lease".into());
+        }
+        alloc.ask_restart(which)
+    }
+
     pub fn is_guarded(&self, alloc: AllocId, disks: &Disks) -> bool {
         self.allocs.get(&alloc).is_some_and(|alloc| disks.is_guarded(&alloc.record.order))
     }
@@ -235,8 +243,10 @@ impl Allocs {
         for alloc in self.allocs.values_mut().filter(|alloc| !alloc.is_settled()) {
             let order = &alloc.record.order;
             let precedes = |other: &&AllocOrder| {
-                let shares_port = other.ports.iter().any(|port| order.ports.iter().any(|ours| ours.host == port.host));
-                other.id != order.id && (order.previous == Some(other.id) || shares_port)
+                let shares_port =
+                    other.ports.iter().any(|port| order.ports.iter().any(|ours| ours.on_host() == port.on_host()));
+                other.id != order.id
+                    && (order.previous == Some(other.id) || order.preempted.contains(&other.id) || shares_port)
             };
             let predecessor = stopping.iter().map(|other| &other.order).find(precedes).map(|other| other.id);
             alloc.step(turn, &Surroundings { disks, plugins: &plugins, busy_plugins, predecessor });

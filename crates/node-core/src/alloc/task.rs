@@ -11,6 +11,7 @@ use crate::{Stop, TaskNews};
 pub(super) struct Activity {
     pub is_running: bool,
     pub stop: Option<Stop>,
+    pub is_restart_asked: bool,
     /// When a plugin that has never answered is started again.
     pub answer_by: Option<Uptime>,
 }
@@ -32,6 +33,35 @@ impl Alloc {
         self.set_life(task, Life::Dead { is_destroyed: false });
         let state = self.state(task);
         (state.phase, state.failed, state.finished_at) = (TaskPhase::Dead, failed, Some(at));
+    }
+
+    /// A restart that a user asks for spends no attempt and has no delay.
+    pub(super) fn ask_restart(&mut self, which: &Restart) -> Result<(), String> {
+        let job = self.job.clone();
+        let tasks = job.spec.group(&self.record.order.group).map_or(&[][..], |group| &group.tasks);
+        if self.record.ending.is_some() {
+            return Err("the allocation is stopping or has ended".into());
+        }
+        let running = self.activity.iter_mut().filter(|(_, activity)| activity.is_running);
+        let mut chosen = running.filter(|(name, _)| !matches!(which, Restart::Task(task) if task != *name)).peekable();
+        if let (Restart::Task(task), None) = (which, chosen.peek()) {
+            let is_known = tasks.iter().any(|each| each.name == *task);
+            return Err(if is_known {
+                format!("task {task:?} is not running")
+            } else {
+                format!("the allocation has no task {task:?}")
+            });
+        }
+        chosen.for_each(|(_, activity)| activity.is_restart_asked = true);
+        for task in tasks.iter().filter(|_| *which == Restart::All) {
+            if self.life(&task.name) == (Life::Dead { is_destroyed: true }) {
+                self.set_life(&task.name, Life::default());
+                let state = self.state(&task.name);
+                (state.phase, state.finished_at, state.restarts) =
+                    (TaskPhase::Pending, None, state.restarts.saturating_add(1));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn hear(&mut self, now: Now, name: &TaskName, news: TaskNews) {

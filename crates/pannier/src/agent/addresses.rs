@@ -1,9 +1,12 @@
 //! Where an agent listens, and what it tells others.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, anyhow, bail};
+use pannier_jobspec::agent;
+use pannier_model::HostNetwork;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
@@ -52,4 +55,23 @@ pub fn interface_address(name: Option<&str>) -> anyhow::Result<IpAddr> {
         (None, Some(name)) => bail!("network_interface {name:?} does not exist, or has no address"),
         (None, None) => Ok(Ipv4Addr::LOCALHOST.into()),
     }
+}
+
+/// Many machines share one file, so a network that this one is not on is left out.
+pub fn host_networks(written: &BTreeMap<String, agent::HostNetwork>) -> anyhow::Result<BTreeMap<String, HostNetwork>> {
+    let interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
+    let mut found = BTreeMap::new();
+    for (name, agent::HostNetwork { cidr, interface, reserved_ports }) in written {
+        let matching = interfaces.iter().filter(|each| {
+            cidr.is_none_or(|cidr| cidr.contains(each.ip())) && interface.as_ref().is_none_or(|name| *name == each.name)
+        });
+        match matching.min_by_key(|each| (each.is_link_local(), each.ip().is_ipv6())) {
+            Some(best) => {
+                let reserved_ports = reserved_ports.iter().cloned().flatten().collect();
+                found.insert(name.clone(), HostNetwork { address: best.ip(), reserved_ports });
+            }
+            None => tracing::warn!("host_network {name:?} matches no address of this node"),
+        }
+    }
+    Ok(found)
 }

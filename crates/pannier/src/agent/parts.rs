@@ -1,14 +1,16 @@
 //! From the agent's configuration to its server's and its node's.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use pannier_jobspec::agent::{AgentConfig, SelfFence};
-use pannier_model::{Capacity, HostVolume, NodeFacts};
+use pannier_jobspec::agent::{AgentConfig, Algorithm, SchedulerDefaults, SelfFence};
+use pannier_model::{Capacity, HostVolume, NodeFacts, Preemption, SchedulerAlgorithm, SchedulerConfig};
 use pannier_server::{Compaction, Member, Retention, Settings};
+use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::addresses::{Endpoint, interface_address};
+use super::addresses::{Endpoint, host_networks, interface_address};
 
 pub fn name(config: &AgentConfig) -> String {
     config.name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
@@ -69,12 +71,39 @@ pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_
         join_patience: (join.retry_max > 0).then(|| join.retry_interval.times(join.retry_max.into())),
         node_lease: server.lease(),
         fence_command: server.fence_command.clone(),
-        leader: Settings { retention, collect_interval: server.job_gc_interval },
+        leader: Settings {
+            retention,
+            collect_interval: server.job_gc_interval,
+            scheduler: scheduler(server.default_scheduler_config),
+        },
         compaction: Compaction {
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
         },
     })
+}
+
+fn scheduler(written: SchedulerDefaults) -> SchedulerConfig {
+    let preempts = written.preemption_config;
+    SchedulerConfig {
+        algorithm: match written.scheduler_algorithm {
+            Algorithm::Binpack => SchedulerAlgorithm::Binpack,
+            Algorithm::Spread => SchedulerAlgorithm::Spread,
+        },
+        oversubscribes_memory: written.memory_oversubscription_enabled,
+        preemption: Preemption {
+            system: preempts.system,
+            sysbatch: preempts.sysbatch,
+            batch: preempts.batch,
+            service: preempts.service,
+        },
+    }
+}
+
+/// The processors that this agent may run on.
+fn own_cores() -> anyhow::Result<BTreeSet<u16>> {
+    let allowed = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).filter_map(|core| core.try_into().ok()).collect())
 }
 
 fn plain_addresses<'a>(written: impl Iterator<Item = &'a String>) -> anyhow::Result<Vec<String>> {
@@ -117,6 +146,8 @@ pub fn node(
             .iter()
             .map(|(name, each)| (name.clone(), host_volume(&each.path, each.read_only)))
             .collect(),
+        host_networks: host_networks(&client.host_networks)?,
+        cores: &client.reservable_cores.clone().map_or_else(own_cores, Ok)? - &reserved.cores,
         total: Capacity {
             cpu_mhz: client.cpu_total_compute.unwrap_or(measured),
             memory_mb: client.memory_total_mb.unwrap_or(measured),

@@ -3,6 +3,7 @@
 mod compare;
 mod disks;
 mod ports;
+mod room;
 mod score;
 mod suit;
 
@@ -26,9 +27,14 @@ pub(crate) struct Request<'a> {
     pub previous: Option<&'a Allocation>,
     /// `previous` still runs, and is stopped if this is placed.
     pub replaces: bool,
+    pub is_canary: bool,
 }
 
 impl<'a> Request<'a> {
+    pub fn new(group: &'a TaskGroup) -> Self {
+        Self { group, slot: 0, deployment: None, previous: None, replaces: false, is_canary: false }
+    }
+
     fn replaced(&self) -> Option<&'a Allocation> {
         self.previous.filter(|_| self.replaces)
     }
@@ -43,8 +49,13 @@ enum Misfit {
 struct Fit<'a> {
     node: &'a Node,
     ports: Vec<PortBinding>,
+    cores: TaskCores,
+    cores_mhz: u64,
+    need: Capacity,
     /// What would be reserved on the node.
     load: Capacity,
+    /// They have to stop to make room.
+    victims: Vec<&'a Allocation>,
 }
 
 /// Places the allocations of one job.
@@ -69,6 +80,13 @@ impl<'a> Placer<'a> {
         }
         let (objections, comparer) = Default::default();
         Self { state, job, siblings, candidates: None, objections, comparer, cursor: None }
+    }
+
+    /// Places as an earlier version of the job would.
+    pub fn as_of(&mut self, job: &'a JobVersion, work: impl FnOnce(&mut Self)) {
+        let mut earlier = Self { siblings: std::mem::take(&mut self.siblings), ..Self::new(self.state, job, &[]) };
+        work(&mut earlier);
+        self.siblings = earlier.siblings;
     }
 
     fn candidates(&mut self) -> &[&'a Node] {
@@ -104,7 +122,9 @@ impl<'a> Placer<'a> {
         let claims = disks::claims(self.state, &self.job.spec, &request);
         let fit = match &claims {
             Ok(claims) => {
-                self.preferred(draft, &request, claims).or_else(|| self.best(draft, &request, claims, &mut why))
+                let fit =
+                    self.preferred(draft, &request, claims).or_else(|| self.best(draft, &request, claims, &mut why));
+                fit.or_else(|| self.least_harmful(draft, &request, claims))
             }
             Err(problem) => {
                 for node in self.candidates() {
@@ -127,7 +147,11 @@ impl<'a> Placer<'a> {
     pub fn place_on(&mut self, draft: &mut Draft, request: Request<'a>, node: NodeId) -> bool {
         let Some(node) = self.state.node(node) else { return false };
         let claims = disks::claims(self.state, &self.job.spec, &request).map_err(Misfit::Filtered);
-        match claims.and_then(|claims| Ok((self.fit(draft, &request, &claims, node)?, claims))) {
+        let fit = |claims: Vec<Claim>| match self.fit(draft, &request, &claims, node) {
+            Ok(fit) => Ok((fit, claims)),
+            Err(misfit) => Ok((self.fit_by_force(draft, &request, &claims, node).ok_or(misfit)?, claims)),
+        };
+        match claims.and_then(fit) {
             Ok((fit, claims)) => {
                 self.commit(draft, &request, fit, claims);
                 true
@@ -146,7 +170,8 @@ impl<'a> Placer<'a> {
         let state = self.state;
         let tied = claims.iter().filter(|claim| claim.usage.excludes(&claim.usage, false));
         let attached = tied.flat_map(|claim| state.attachments_of(&claim.disk)).filter(|each| each.is_on_node());
-        let stays_put = request.group.ephemeral_disk.sticky || (request.replaces && !claims.is_empty());
+        let EphemeralDisk { sticky, migrate, .. } = request.group.ephemeral_disk;
+        let stays_put = sticky || migrate || (request.replaces && !claims.is_empty());
         let previous = request.previous.filter(|_| stays_put).map(|previous| previous.node);
         let failed_on =
             request.previous.filter(|each| each.report.status == ClientStatus::Failed).map(|each| each.node);
@@ -192,6 +217,24 @@ impl<'a> Placer<'a> {
         best.map(|(_, fit)| fit)
     }
 
+    /// The node where the least important work, and the least of it, has to go.
+    fn least_harmful(&mut self, draft: &mut Draft, request: &Request<'a>, claims: &[Claim]) -> Option<Fit<'a>> {
+        self.state.scheduler_config().preemption.allows(self.job.spec.job_type).then_some(())?;
+        let nodes = self.candidates().to_vec();
+        let fits = nodes.into_iter().filter_map(|node| self.fit_by_force(draft, request, claims, node));
+        let harm = |fit: &Fit| (fit.victims.iter().map(|victim| victim.job.spec.priority).max(), fit.victims.len());
+        fits.take(SAMPLE_WITH_PREFERENCES).min_by_key(harm)
+    }
+
+    /// Everything but room.
+    fn admit(&mut self, draft: &Draft, request: &Request<'a>, claims: &[Claim], node: &Node) -> Result<(), Misfit> {
+        if let Some(objection) = self.objection(request.group, node) {
+            return Err(Misfit::Filtered(objection.clone()));
+        }
+        self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
+        disks::check(draft, request, claims, node.id())
+    }
+
     fn fit(
         &mut self,
         draft: &mut Draft,
@@ -199,19 +242,21 @@ impl<'a> Placer<'a> {
         claims: &[Claim],
         node: &'a Node,
     ) -> Result<Fit<'a>, Misfit> {
-        if let Some(objection) = self.objection(request.group, node) {
-            return Err(Misfit::Filtered(objection.clone()));
-        }
-        self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
-        disks::check(draft, request, claims, node.id())?;
+        self.admit(draft, request, claims, node)?;
+        room::find(draft, request.group, node, request.replaced().filter(|old| old.node == node.id()).as_slice())
+    }
+
+    fn fit_by_force(
+        &mut self,
+        draft: &mut Draft,
+        request: &Request<'a>,
+        claims: &[Claim],
+        node: &'a Node,
+    ) -> Option<Fit<'a>> {
+        self.state.scheduler_config().preemption.allows(self.job.spec.job_type).then_some(())?;
+        self.admit(draft, request, claims, node).ok()?;
         let replaced = request.replaced().filter(|old| old.node == node.id());
-        let freed = replaced.map(Allocation::capacity).unwrap_or_default();
-        let load = draft.used_on(node.id()).minus(freed).plus(Capacity::needed_by(request.group));
-        if let Some(dimension) = load.exceeds(node.facts.usable()) {
-            return Err(Misfit::Exhausted(dimension.into()));
-        }
-        let ports = ports::assign(draft, request.group, &node.facts, replaced).map_err(Misfit::Exhausted)?;
-        Ok(Fit { node, ports, load })
+        room::make(draft, &self.job.spec, request.group, node, self.state.unfinished_on(node.id()), replaced)
     }
 
     /// How many of the job's allocations would share the node with this one: those of `group`, or all.
@@ -273,10 +318,20 @@ impl<'a> Placer<'a> {
         if let Some(old) = request.replaced() {
             draft.stop(old, StopReason::Updated);
         }
+        if request.previous.is_some_and(|previous| previous.stop == Some(StopReason::Preempted)) {
+            draft.because(Trigger::Preemption);
+        }
+        fit.victims.iter().for_each(|victim| draft.stop(victim, StopReason::Preempted));
         let alloc = Allocation {
             id: AllocId::from_bits(draft.dice.id()),
             group: request.group.name.clone(),
+            job_index: self.job.index,
             slot: request.slot,
+            is_canary: request.is_canary,
+            cores: fit.cores,
+            cores_mhz: fit.cores_mhz,
+            oversubscribes_memory: self.state.scheduler_config().oversubscribes_memory,
+            preempted: fit.victims.iter().map(|victim| victim.id).collect(),
             node: fit.node.id(),
             deployment: request.deployment,
             previous: request.previous.map(|previous| previous.id),
@@ -286,7 +341,7 @@ impl<'a> Placer<'a> {
             ..Allocation::default()
         };
         self.siblings.entry(alloc.node).or_default().push((&request.group.name, None));
-        draft.place(alloc, Capacity::needed_by(request.group));
+        draft.place(alloc, fit.need);
     }
 }
 

@@ -1,37 +1,67 @@
 //! Choosing an allocation's ports.
 
+use std::net::IpAddr;
+
 use pannier_model::*;
 
+use super::{Misfit, compare};
 use crate::draft::Draft;
 
-/// `replaced` is an allocation on this node whose static ports are about to be free.
+/// The static ports of those that are `leaving` this node are about to be free.
 pub(super) fn assign(
     draft: &mut Draft,
     group: &TaskGroup,
     node: &NodeFacts,
-    replaced: Option<&Allocation>,
-) -> Result<Vec<PortBinding>, String> {
+    leaving: &[&Allocation],
+) -> Result<Vec<PortBinding>, Misfit> {
     let networks = || group.networks.iter().chain(group.tasks.iter().flat_map(|task| &task.resources.networks));
-    let is_taken = |draft: &Draft, port| node.reserved_ports.contains(&port) || draft.is_port_taken(node.id, port);
     let mut bindings = Vec::new();
     for port in networks().flat_map(|network| &network.reserved_ports) {
-        let is_handed_over = replaced.is_some_and(|old| old.ports.iter().any(|each| each.host == port.value));
-        if is_taken(draft, port.value) && !is_handed_over {
-            return Err(format!("network: reserved port collision {}={}", port.label, port.value));
+        let address = Address::of(port, node)?;
+        let is_handed_over =
+            leaving.iter().flat_map(|old| &old.ports).any(|each| each.on_host() == (address.ip, port.value));
+        if !(is_handed_over || address.is_free(draft, port.value)) {
+            return Err(Misfit::Exhausted(format!("network: reserved port collision {}={}", port.label, port.value)));
         }
-        bindings.push(bind(port, port.value));
+        bindings.push(address.bind(port, port.value));
     }
     let (first, last) = node.dynamic_ports;
     for port in networks().flat_map(|network| &network.dynamic_ports) {
+        let address = Address::of(port, node)?;
         let start = first + draft.dice.below(u64::from(last.saturating_sub(first)) + 1) as u16;
-        let is_free = |host: &u16| !is_taken(draft, *host) && bindings.iter().all(|each| each.host != *host);
-        let host = (start..=last).chain(first..start).find(is_free).ok_or("network: dynamic port selection failed")?;
-        bindings.push(bind(port, host));
+        let is_free = |host: &u16| address.is_free(draft, *host) && bindings.iter().all(|each| each.host != *host);
+        let host = (start..=last).chain(first..start).find(is_free);
+        let host = host.ok_or_else(|| Misfit::Exhausted("network: dynamic port selection failed".into()))?;
+        bindings.push(address.bind(port, host));
     }
     Ok(bindings)
 }
 
-fn bind(port: &Port, host: u16) -> PortBinding {
-    let to = if port.to < 0 { Some(host) } else { u16::try_from(port.to).ok().filter(|to| *to != 0) };
-    PortBinding { label: port.label.clone(), host, to }
+struct Address<'a> {
+    node: &'a NodeFacts,
+    network: Option<&'a HostNetwork>,
+    ip: Option<IpAddr>,
+}
+
+impl<'a> Address<'a> {
+    fn of(port: &Port, node: &'a NodeFacts) -> Result<Self, Misfit> {
+        let name = compare::resolve(&port.host_network, node).unwrap_or_else(|| port.host_network.clone());
+        let network = node.host_networks.get(&name);
+        if network.is_none() && !["", "default"].contains(&&*name) {
+            return Err(Misfit::Filtered(format!("missing host network {name:?} for port {:?}", port.label)));
+        }
+        let ip = network.map(|network| network.address).filter(|ip| node.address.parse() != Ok(*ip));
+        Ok(Self { node, network, ip })
+    }
+
+    fn is_free(&self, draft: &Draft, port: u16) -> bool {
+        let is_reserved = self.node.reserved_ports.contains(&port)
+            || self.network.is_some_and(|it| it.reserved_ports.contains(&port));
+        !is_reserved && !draft.is_port_taken(self.node.id, (self.ip, port))
+    }
+
+    fn bind(&self, port: &Port, host: u16) -> PortBinding {
+        let to = if port.to < 0 { Some(host) } else { u16::try_from(port.to).ok().filter(|to| *to != 0) };
+        PortBinding { label: port.label.clone(), host, to, ip: self.ip }
+    }
 }

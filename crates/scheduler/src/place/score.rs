@@ -26,7 +26,10 @@ impl Placer<'_> {
             failed.node == node.id() || failed.reschedules.iter().any(|each| each.node == node.id())
         });
         let scores = [
-            Some(packing(fit.load, node.facts.usable())),
+            Some(match self.state.scheduler_config().algorithm {
+                SchedulerAlgorithm::Binpack => packing(fit.load, node.facts.usable()),
+                SchedulerAlgorithm::Spread => 1.0 - packing(fit.load, node.facts.usable()),
+            }),
             (neighbours > 0).then(|| -((neighbours + 1) as f64) / f64::from(group.count.max(1))),
             failed_here.then_some(-1.0),
             self.affinity(group, node),

@@ -9,6 +9,7 @@ use crate::Refusal;
 use crate::plugins::declared_by;
 
 const EARLIER_VERSIONS_KEPT: usize = 5;
+const SCALINGS_KEPT: usize = 20;
 
 impl Writer<'_> {
     pub fn register_job(&mut self, spec: &Arc<Job>, eval: EvalId, check_index: Option<Index>) -> Result<(), Refusal> {
@@ -21,8 +22,18 @@ impl Writer<'_> {
         if let Some(was) = current.as_ref().map(|current| current.spec.job_type).filter(|was| *was != spec.job_type) {
             return Err(Refusal::JobTypeChanged { job: key, was });
         }
+        let kinds = |job: &Job| [("periodic", job.periodic.is_some()), ("parameterized", job.parameterized.is_some())];
+        for ((kind, was), (_, is)) in current.iter().flat_map(|current| kinds(&current.spec)).zip(kinds(spec)) {
+            if was != is {
+                return Err(Refusal::JobKindChanged {
+                    job: key,
+                    change: if is { "become" } else { "stop being" },
+                    kind,
+                });
+            }
+        }
         if current.is_none_or(|current| current.stopped || current.spec != *spec) {
-            self.add_version(spec.clone(), false);
+            self.add_version(spec.clone(), false, None);
         }
         for (_, config) in declared_by(spec) {
             let (id, index) = (config.id.clone(), self.index);
@@ -36,7 +47,7 @@ impl Writer<'_> {
     pub fn stop_job(&mut self, key: &JobKey, purge: bool, eval: EvalId) -> Result<(), Refusal> {
         let current = self.state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?.current.clone();
         if !current.stopped {
-            self.add_version(current.spec.clone(), true);
+            self.add_version(current.spec.clone(), true, None);
         }
         self.evaluate(key, Trigger::JobDeregister, eval)?;
         if purge {
@@ -45,20 +56,52 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn add_version(&mut self, spec: Arc<Job>, stopped: bool) {
+    /// Only a job's first version is given its `origin`. Later ones keep that.
+    pub fn add_version(&mut self, spec: Arc<Job>, stopped: bool, origin: Option<Arc<Origin>>) {
         let key = spec.key();
         self.changes.plugins |= declared_by(&spec).next().is_some();
+        self.changes.jobs.insert(key.clone());
         let (index, submitted_at) = (self.index, self.at);
-        let mut version = JobVersion { spec, version: 0, stopped, submitted_at, index, create_index: index };
-        let (mut earlier, mut stable) = Default::default();
-        if let Some(job) = self.state.job(&key) {
-            (version.version, version.create_index) = (job.current.version + 1, job.current.create_index);
-            let kept = [&job.current].into_iter().chain(&job.earlier).take(EARLIER_VERSIONS_KEPT);
-            earlier = kept.cloned().collect::<Vec<_>>();
-            stable = earlier.iter().map(|each| each.version).filter(|each| job.stable.contains(each)).collect();
+        let mut version = JobVersion { spec, version: 0, stopped, submitted_at, index, create_index: index, origin };
+        let mut job = JobRecord::default();
+        if let Some(old) = self.state.job(&key) {
+            (version.version, version.create_index) = (old.current.version + 1, old.current.create_index);
+            version.origin.clone_from(&old.current.origin);
+            job = JobRecord { earlier: old.versions().take(EARLIER_VERSIONS_KEPT).cloned().collect(), ..old.clone() };
+            // However many bad versions follow it, the last good one can be gone back to.
+            if let Some(stable) =
+                old.latest_stable().filter(|stable| job.earlier.iter().all(|it| it.index != stable.index))
+            {
+                job.earlier[EARLIER_VERSIONS_KEPT - 1] = stable.clone();
+            }
+            job.stable.retain(|stable| job.earlier.iter().any(|each| each.version == *stable));
         }
-        let job = JobRecord { current: version.into(), earlier, stable, modify_index: index };
-        self.state.set_job(&key, Some(job.into()));
+        self.state.set_job(&key, Some(JobRecord { current: version.into(), modify_index: index, ..job }.into()));
+    }
+
+    /// For what changes without a new version.
+    pub fn edit_job(&mut self, key: &JobKey) -> Result<&mut JobRecord, Refusal> {
+        let job = Arc::make_mut(self.state.jobs.get_mut(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?);
+        job.modify_index = self.index;
+        Ok(job)
+    }
+
+    pub fn set_stable(&mut self, key: &JobKey, version: u64, stable: bool) -> Result<(), Refusal> {
+        let job = self.edit_job(key)?;
+        if job.versions().all(|each| each.version != version) {
+            return Err(Refusal::UnknownVersion(key.clone(), version));
+        }
+        job.stable.retain(|each| *each != version);
+        job.stable.extend(stable.then_some(version));
+        Ok(())
+    }
+
+    pub fn note_scaling(&mut self, key: &JobKey, group: &GroupName, event: &ScalingEvent) -> Result<(), Refusal> {
+        let event = ScalingEvent { at: self.at, index: self.index, ..event.clone() };
+        let JobRecord { scalings, current, .. } = self.edit_job(key)?;
+        push_bounded(scalings.entry(group.clone()).or_default(), event, SCALINGS_KEPT);
+        scalings.retain(|group, _| current.spec.group(group).is_some());
+        Ok(())
     }
 
     pub fn evaluate(&mut self, key: &JobKey, trigger: Trigger, id: EvalId) -> Result<(), Refusal> {

@@ -2,9 +2,11 @@
 
 mod calls;
 mod collect;
+mod deployments;
 mod disks;
 mod exclusion;
 mod jobs;
+mod launches;
 mod nodes;
 mod observe;
 mod plan;
@@ -59,6 +61,15 @@ impl Writer<'_> {
             Command::StopJob { job, purge, eval } => self.stop_job(job, *purge, *eval),
             Command::Evaluate { job, trigger, eval } => self.evaluate(job, *trigger, *eval),
             Command::Evict { allocs, why } => self.evict(allocs, *why),
+            Command::Launch { parent, child, occasion, eval } => self.launch(parent, child, occasion, *eval),
+            Command::SkipLaunch(job) => self.pass_launches(job, self.at),
+            Command::SetStable { job, version, stable } => self.set_stable(job, *version, *stable),
+            Command::NoteScaling { job, group, event } => self.note_scaling(job, group, event),
+            Command::Steer { deployment, steering, eval } => self.steer(*deployment, steering, *eval),
+            Command::ConfigureScheduler(config) => {
+                (self.state.scheduler_config, self.changes.room) = (Some((*config, self.index)), true);
+                Ok(())
+            }
             Command::Plan(plan) => self.plan(plan),
             Command::PutVolume(volume) => self.put_volume(volume),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(volume, *force),

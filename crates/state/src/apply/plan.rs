@@ -34,8 +34,9 @@ impl Writer<'_> {
             self.check_slots(plan, &job)?;
         }
         for deployment in &plan.deployments {
-            self.put_deployment(deployment.clone());
+            self.put_deployment(deployment.clone())?;
         }
+        plan.promote.map_or(Ok(()), |deployment| self.promote(deployment))?;
         for eval in &plan.evals {
             self.put_eval(eval.clone());
         }
@@ -44,6 +45,8 @@ impl Writer<'_> {
 
     fn place(&mut self, alloc: &Allocation, job: &Arc<JobVersion>) -> Result<(), Refusal> {
         let node = self.state.node(alloc.node).ok_or(Refusal::UnknownNode(alloc.node))?;
+        let earlier = alloc.previous.and_then(|id| self.state.alloc(id)).map(|previous| &previous.job);
+        let job = earlier.filter(|earlier| earlier.index == alloc.job_index).unwrap_or(job);
         let (job_index, create_index, created_at) = (job.index, self.index, self.at);
         let alloc = Allocation { job: job.clone(), job_index, create_index, created_at, ..alloc.clone() };
         require(self.state.alloc(alloc.id).is_none(), "an allocation ID used twice")?;
@@ -51,7 +54,17 @@ impl Writer<'_> {
         require(alloc.claims.iter().all(|claim| claim.state == ClaimState::Waiting), "a claim held without a grant")?;
         let load = self.state.used_on(alloc.node).plus(alloc.capacity());
         require(load.exceeds(node.facts.usable()).is_none(), "a placement beyond the node's capacity")?;
-        require(!alloc.ports.iter().any(|port| self.state.is_port_taken(alloc.node, port.host)), "a port given twice")?;
+        let is_taken = |port: &PortBinding| self.state.is_port_taken(alloc.node, port.on_host());
+        require(!alloc.ports.iter().any(is_taken), "a port given twice")?;
+        let mut cores = alloc.cores.values().flatten();
+        require(
+            !cores.any(|core| self.state.cores_taken(alloc.node).any(|taken| taken == *core)),
+            "a core given twice",
+        )?;
+        for &victim in &alloc.preempted {
+            let victim = self.alloc(victim)?;
+            self.put_alloc(Allocation { preempted_by: Some(alloc.id), ..victim });
+        }
         if let Some(previous) = alloc.previous.and_then(|id| self.alloc(id).ok()) {
             self.put_alloc(Allocation { next: Some(alloc.id), ..previous });
         }
@@ -65,20 +78,8 @@ impl Writer<'_> {
         let per_node = job.spec.job_type.runs_on_every_node();
         let mut running =
             self.state.allocs_of(&plan.job).filter(|each| each.is_live() && each.disconnected_at.is_none());
-        let is_unique = running.all(|each| taken.insert((&each.group, each.slot, per_node.then_some(each.node))));
+        let is_unique =
+            running.all(|each| taken.insert((&each.group, each.slot, each.is_canary, per_node.then_some(each.node))));
         require(is_unique, "two allocations in one slot")
-    }
-
-    fn put_deployment(&mut self, mut deployment: Deployment) {
-        deployment.create_index = self.state.deployment(deployment.id).map_or(self.index, |old| old.create_index);
-        (deployment.modify_index, deployment.modified_at) = (self.index, self.at);
-        self.touch_job(&deployment.job);
-        self.changes.jobs.insert(deployment.job.clone());
-        if deployment.status == DeploymentStatus::Successful
-            && let Some(job) = self.state.jobs.get_mut(&deployment.job)
-        {
-            Arc::make_mut(job).stable.insert(deployment.job_version);
-        }
-        self.state.set_deployment(deployment.id, Some(deployment.into()));
     }
 }

@@ -51,10 +51,22 @@ impl Writer<'_> {
 
         let scheduling = |alloc: &Allocation| {
             let health = alloc.health().map(|health| health.healthy);
-            (alloc.stop, alloc.evict, alloc.client_status(), alloc.is_finished(), alloc.job_index, health)
+            (
+                alloc.stop,
+                alloc.evict,
+                alloc.client_status(),
+                alloc.is_finished(),
+                alloc.job_index,
+                health,
+                alloc.is_canary,
+            )
         };
         let is_rescheduled = old.map(scheduling) != Some(scheduling(&new));
         if is_rescheduled {
+            // A parent's list of children shows their status.
+            if let Some(origin) = &new.job.origin {
+                self.touch_job(&JobKey::new(job.namespace.clone(), origin.parent.clone()));
+            }
             self.changes.jobs.insert(job);
         }
         if old.is_none_or(|old| alloc_order(old) != alloc_order(&new) || old.is_finished() != new.is_finished()) {

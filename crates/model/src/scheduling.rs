@@ -1,0 +1,47 @@
+//! What an operator sets for the whole cluster's scheduling.
+
+use serde::{Deserialize, Serialize};
+
+use crate::JobType;
+use crate::job::keywords;
+
+keywords! {
+    /// Whether fuller or emptier nodes are preferred.
+    SchedulerAlgorithm { Binpack = "binpack", Spread = "spread" }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SchedulerConfig {
+    pub algorithm: SchedulerAlgorithm,
+    /// Without it, `memory_max` has no effect.
+    pub oversubscribes_memory: bool,
+    pub preemption: Preemption,
+}
+
+/// Which types of job may push out work of a lower priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preemption {
+    pub system: bool,
+    pub sysbatch: bool,
+    pub batch: bool,
+    pub service: bool,
+}
+
+impl Default for Preemption {
+    fn default() -> Self {
+        Self { system: true, sysbatch: false, batch: false, service: false }
+    }
+}
+
+impl Preemption {
+    pub fn allows(self, job_type: JobType) -> bool {
+        match job_type {
+            JobType::System => self.system,
+            JobType::Sysbatch => self.sysbatch,
+            JobType::Batch => self.batch,
+            JobType::Service => self.service,
+        }
+    }
+}
