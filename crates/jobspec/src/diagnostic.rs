@@ -2,15 +2,13 @@
 //!
 //! A message names keys and types but never a value, which may be a secret. The quoted line goes through `redact`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::{Source, redact};
-
-/// More than this many errors are seldom independent.
-const MAX_ERRORS: usize = 20;
 
 /// What a file said, and what in it will have no effect.
 #[derive(Clone, Debug)]
@@ -160,7 +158,8 @@ impl Fault {
     }
 
     pub fn locate(self, source: &Source, severity: Severity, secrecy: Secrecy) -> Diagnostic {
-        let place = Some(Place::new(source, &self.at, secrecy));
+        let (source, at) = source.as_written(self.at);
+        let place = Some(Place::new(source, &at, secrecy));
         Diagnostic { severity, message: self.message, hint: self.hint, place }
     }
 
@@ -174,10 +173,34 @@ impl Fault {
 pub(crate) struct Findings {
     errors: Vec<Fault>,
     warnings: Vec<Fault>,
+    /// Messages that would only repeat an earlier error.
+    echoes: BTreeSet<String>,
+    has_echoed: bool,
 }
 
 impl Findings {
+    /// More errors than this are seldom independent.
+    pub const MAX_ERRORS: usize = 100;
+
+    /// Leaves out errors with this message from now on.
+    pub fn expect_echo(&mut self, message: String) {
+        self.echoes.insert(message);
+    }
+
+    /// Whether an error was left out, so that `places` does not show all the damage.
+    pub fn has_echoed(&self) -> bool {
+        self.has_echoed
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = &Range<usize>> {
+        self.errors.iter().map(|fault| &fault.at)
+    }
+
     pub fn error(&mut self, fault: Fault) {
+        if !self.errors.is_empty() && self.echoes.contains(&fault.message) {
+            self.has_echoed = true;
+            return;
+        }
         // A dynamic block repeats its mistakes.
         if !self.is_full() && !self.errors.contains(&fault) {
             self.errors.push(fault);
@@ -191,7 +214,7 @@ impl Findings {
     }
 
     pub fn is_full(&self) -> bool {
-        self.errors.len() >= MAX_ERRORS
+        self.errors.len() >= Self::MAX_ERRORS
     }
 
     pub fn note<T>(&mut self, result: Result<T, Fault>) -> Option<T> {
@@ -199,7 +222,8 @@ impl Findings {
     }
 
     /// The warnings, or the errors if there are any.
-    pub fn finish(self, source: &Source) -> Result<Vec<Diagnostic>, Diagnostics> {
+    pub fn finish(mut self, source: &Source) -> Result<Vec<Diagnostic>, Diagnostics> {
+        self.errors.sort_by_key(|fault| fault.at.start);
         let locate = |faults: Vec<Fault>, severity| {
             faults.into_iter().map(|fault| fault.locate(source, severity, Secrecy::ByName)).collect()
         };

@@ -5,6 +5,7 @@
 pub mod agent;
 mod diagnostic;
 mod eval;
+mod fmt;
 mod job;
 mod literal;
 mod redact;
@@ -13,8 +14,9 @@ mod units;
 mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Parsed, Place, Severity};
-pub use eval::{Host, ReadFile};
-pub use job::{JobInputs, parse_job};
+pub use eval::{DirEntry, Host, ListDir, ReadFile};
+pub use fmt::format;
+pub use job::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, parse_job, parse_job_with};
 pub use source::Source;
 pub use units::{UnitError, parse_capacity, parse_duration};
 pub use volume::parse_volume;

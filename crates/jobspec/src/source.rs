@@ -1,20 +1,31 @@
 //! The text of one file, with the marks of the editor that saved it removed.
 
-use crate::diagnostic::{Diagnostics, Fault};
+use std::ops::Range;
 
-const MAX_BYTES: usize = 4 << 20;
+use crate::diagnostic::{Diagnostics, Fault};
 
 /// A file's name and text. It has no `Debug`, since the text may hold secrets.
 #[derive(Clone)]
 pub struct Source {
     name: String,
     text: String,
+    origin: Option<Box<Origin>>,
+}
+
+/// The file that a text was made from.
+#[derive(Clone)]
+struct Origin {
+    source: Source,
+    /// Ascending offsets in the text, each with what it stands for in the file.
+    marks: Vec<(usize, Range<usize>)>,
 }
 
 impl Source {
+    pub(crate) const MAX_BYTES: usize = 4 << 20;
+
     /// Drops a byte order mark and turns CRLF into LF, so that a file means the same whichever system saved it.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), origin: None }
     }
 
     /// Decodes UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
@@ -46,13 +57,24 @@ impl Source {
         &self.text
     }
 
+    pub(crate) fn rewritten(&self, text: String, marks: Vec<(usize, Range<usize>)>) -> Self {
+        Self { name: self.name.clone(), text, origin: Some(Box::new(Origin { source: self.clone(), marks })) }
+    }
+
+    /// The file that the user wrote, and where `at` is in it.
+    pub(crate) fn as_written(&self, at: Range<usize>) -> (&Self, Range<usize>) {
+        let Some(Origin { source, marks }) = self.origin.as_deref() else { return (self, at) };
+        let passed = &marks[..marks.partition_point(|(offset, _)| *offset <= at.start)];
+        (source, passed.last().map_or(0..0, |(_, from)| from.clone()))
+    }
+
     pub(crate) fn is_json(&self) -> bool {
         self.text.trim_start().starts_with('{')
     }
 
     pub(crate) fn check_size(&self) -> Result<(), Fault> {
-        if self.text.len() > MAX_BYTES {
-            return Err(Fault::new(0..0, format!("this file is larger than {} MiB", MAX_BYTES >> 20)));
+        if self.text.len() > Self::MAX_BYTES {
+            return Err(Fault::new(0..0, format!("this file is larger than {} MiB", Self::MAX_BYTES >> 20)));
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ fn json_is_taken_with_or_without_its_wrapper() {
     let job = parse(DATABASE).unwrap();
     assert_eq!(parse(&job.to_string()).unwrap(), job);
     assert_eq!(parse(&json!({ "Job": job }).to_string()).unwrap(), job);
-    assert!(error("{\"job\": {\"a\": {}}}").contains("not a job"));
+    assert!(error("{\"jobs\": []}").contains("not a job"));
     assert!(error("{\n\"ID\": }").contains("test.hcl:2:7"));
 }
 
@@ -124,7 +124,6 @@ fn mistakes_are_named() {
         (task("kill_timeout = \"1d\""), "expected a duration"),
         (task("resources = {}"), "is a block"),
         (task("resources {}\nresources {}"), "given twice"),
-        (task("action \"a\" {}"), "newer"),
         (task("meta {\n \"a.b\" = 1\n}"), "assign a map"),
         (with_expression("uper(\"a\")"), "did you mean `upper`?"),
         (with_expression("var.absent"), "`absent` is not defined"),

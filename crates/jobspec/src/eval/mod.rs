@@ -28,6 +28,15 @@ const MAX_DEPTH: usize = 160;
 /// Reads the file at a path as a job file spells it. In Nomad a relative path starts at the working directory.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
 
+/// Lists a directory, for `fileset()`.
+pub type ListDir<'a> = &'a dyn Fn(&str) -> io::Result<Vec<DirEntry>>;
+
+/// A regular file or a directory, with links followed.
+pub struct DirEntry {
+    pub name: String,
+    pub is_dir: bool,
+}
+
 /// What a job file may learn of the machine that parses it. The default, nothing, suits a server.
 #[derive(Clone, Copy, Default)]
 pub struct Host<'a> {
@@ -40,12 +49,20 @@ pub struct Host<'a> {
 pub(crate) struct Evaluator<'a> {
     text: &'a str,
     host: Host<'a>,
+    pub list_dir: Option<ListDir<'a>>,
+    /// What `~` stands for in a path.
+    pub home_dir: Option<&'a str>,
     pub budget: &'a Budget,
     /// Innermost last.
     bindings: Vec<(String, Value)>,
     /// Whether an unbound name, such as `attr.cpu.arch`, is left for the node to fill in.
     pub keeps_unbound: bool,
     depth: usize,
+}
+
+/// The message for a missing key of `var`, `local` or another map.
+pub(crate) fn undefined(name: &str) -> String {
+    format!("`{name}` is not defined here")
 }
 
 /// Places the message of a conversion or a function.
@@ -62,7 +79,16 @@ impl<T> Locate<T> for Result<T, String> {
 impl<'a> Evaluator<'a> {
     /// `text` is what the expressions were parsed from.
     pub fn new(text: &'a str, host: Host<'a>, budget: &'a Budget) -> Self {
-        Self { text, host, budget, bindings: Vec::new(), keeps_unbound: false, depth: 0 }
+        Self {
+            text,
+            host,
+            list_dir: None,
+            home_dir: None,
+            budget,
+            bindings: Vec::new(),
+            keeps_unbound: false,
+            depth: 0,
+        }
     }
 
     pub fn bind(&mut self, name: &str, value: Value) {

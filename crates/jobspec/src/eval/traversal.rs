@@ -70,8 +70,7 @@ impl Evaluator<'_> {
         }
         // Looking for a near match is slow, and `try()` can ask for it in a loop.
         self.budget.spend(fields.len().min(200) * STEP).at(step)?;
-        Err(Fault::new(at(step), format!("`{name}` is not defined here"))
-            .suggest(name, fields.keys().map(String::as_str)))
+        Err(Fault::new(at(step), super::undefined(name)).suggest(name, fields.keys().map(String::as_str)))
     }
 
     fn splat(&mut self, value: &Value, each: &[Step], step: &Step) -> Result<Value, Fault> {

@@ -1,12 +1,15 @@
 //! Walks a job's blocks by the schema, expanding `dynamic` blocks on the way.
 
+use std::mem;
+
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
 use hcl_edit::{Decorated, Ident};
 use serde_json::{Map, Value as Json, json};
 
-use super::check_labels;
+use super::outline::Outline;
 use super::schema::{self, Field, Kind, Scalar, Schema};
+use super::{Decoded, check_labels};
 use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value};
@@ -15,10 +18,12 @@ use crate::parse_duration;
 type Object = Map<String, Json>;
 
 /// The job's JSON, which is incomplete if `findings` gains errors.
-pub(super) fn job(block: &Block, evaluator: &mut Evaluator, findings: &mut Findings) -> Json {
-    let mut decoder = Decoder { evaluator, findings };
-    let job = decoder.object(&Instance::written(block), &schema::JOB);
-    decoder.findings.note(job).unwrap_or_default()
+pub(super) fn job(block: &Block, evaluator: &mut Evaluator, findings: &mut Findings) -> Option<Decoded> {
+    let mut decoder = Decoder { evaluator, findings, outline: Vec::new() };
+    let mut job = Json::Null;
+    let result = decoder.block(&Instance::written(block), &schema::TOP, &mut job);
+    decoder.findings.note(result)?;
+    Some(Decoded { job, outline: decoder.outline.pop()? })
 }
 
 /// A block as written, or as one turn of a `dynamic` block makes it.
@@ -47,10 +52,20 @@ impl<'a> Instance<'a> {
 struct Decoder<'a, 'e> {
     evaluator: &'a mut Evaluator<'e>,
     findings: &'a mut Findings,
+    /// What has been read of the innermost block.
+    outline: Vec<Outline>,
 }
 
 impl Decoder<'_, '_> {
-    fn object(&mut self, instance: &Instance, schema: &Schema) -> Result<Json, Fault> {
+    fn outlined(&mut self, instance: &Instance, field: &'static Field, schema: &'static Schema) -> Result<Json, Fault> {
+        let outer = mem::take(&mut self.outline);
+        let object = self.object(instance, schema);
+        let inner = mem::replace(&mut self.outline, outer);
+        let (head, whole) = (at(&instance.block.ident), at(instance.block));
+        object.inspect(|object| self.outline.push(Outline::block(field, head, whole, object, inner)))
+    }
+
+    fn object(&mut self, instance: &Instance, schema: &'static Schema) -> Result<Json, Fault> {
         let label = schema.label();
         instance.check_labels(label.iter().count())?;
         self.evaluator.budget.spend(schema.fields.len() * STEP).at(&instance.block.ident)?;
@@ -61,16 +76,11 @@ impl Decoder<'_, '_> {
             let result = match structure {
                 Structure::Attribute(attribute) => self.attribute(attribute, instance.name, schema, &mut object),
                 Structure::Block(block) => self.expand(block, &mut |this, inner| {
-                    let field = find(schema, inner.name, &block.ident, instance.name)?;
+                    let field = schema.find(inner.name, at(&block.ident), instance.name)?;
                     this.block(inner, field, object.entry(field.json).or_insert(Json::Null))
                 }),
             };
-            if self.evaluator.budget.is_spent() || self.findings.is_full() {
-                // Passed up, so that nothing more is tried.
-                result?;
-            } else {
-                complete &= self.findings.note(result).is_some();
-            }
+            complete &= self.note(result)?.is_some();
         }
         let mut object = Json::Object(object);
         if complete {
@@ -83,11 +93,12 @@ impl Decoder<'_, '_> {
         &mut self,
         attribute: &Attribute,
         parent: &str,
-        schema: &Schema,
+        schema: &'static Schema,
         object: &mut Object,
     ) -> Result<(), Fault> {
         let key = attribute.key.as_str();
-        let field = find(schema, key, &attribute.key, parent)?;
+        let field = schema.find(key, at(&attribute.key), parent)?;
+        self.outline.push(Outline::key(field, at(&attribute.key)));
         let value = self.evaluator.eval_in_full(&attribute.value)?;
         let converted = match field.kind {
             Kind::Plain(_) | Kind::Optional(_) | Kind::Map(_) if value.is_null() => return Ok(()),
@@ -110,16 +121,16 @@ impl Decoder<'_, '_> {
         Ok(())
     }
 
-    fn block(&mut self, instance: &Instance, field: &Field, slot: &mut Json) -> Result<(), Fault> {
+    fn block(&mut self, instance: &Instance, field: &'static Field, slot: &mut Json) -> Result<(), Fault> {
         let name = instance.name;
         match field.kind {
             Kind::One(_) | Kind::Map(_) | Kind::Free if !slot.is_null() => {
                 return Err(twice(&instance.block.ident, name));
             }
-            Kind::One(schema) => *slot = self.object(instance, schema)?,
-            Kind::Many(schema) => push(slot, self.object(instance, schema)?),
+            Kind::One(schema) => *slot = self.outlined(instance, field, schema)?,
+            Kind::Many(schema) => push(slot, self.outlined(instance, field, schema)?),
             Kind::Keyed(schema) => {
-                let object = self.object(instance, schema)?;
+                let object = self.outlined(instance, field, schema)?;
                 slot[&instance.labels[0]] = object;
             }
             Kind::Map(scalar) => {
@@ -142,11 +153,32 @@ impl Decoder<'_, '_> {
             let fault = Fault::new(at(&inner.ident), format!("`{}` holds no blocks", instance.name));
             return Err(fault.hint(format!("to compute its keys, assign a map: `{} = {{ for ... }}`", instance.name)));
         }
-        let entry = |attribute: &Attribute| {
-            let value = self.evaluator.eval_in_full(&attribute.value)?;
-            Ok((self.key(&attribute.key)?, convert(&value, scalar).map_err(|hint| invalid(attribute, hint))?))
-        };
-        instance.body.attributes().map(entry).collect()
+        let entry =
+            |attribute: &Attribute, value: Value| convert(&value, scalar).map_err(|hint| invalid(attribute, hint));
+        self.attributes(instance.body, entry).map(Json::Object)
+    }
+
+    /// The attributes of a body with any keys. An error in one does not hide the next.
+    fn attributes(
+        &mut self,
+        body: &Body,
+        to_json: impl Fn(&Attribute, Value) -> Result<Json, Fault>,
+    ) -> Result<Object, Fault> {
+        let mut object = Object::new();
+        for attribute in body.attributes() {
+            let key = self.key(&attribute.key)?;
+            let json = self.evaluator.eval_in_full(&attribute.value).and_then(|value| to_json(attribute, value));
+            object.extend(self.note(json)?.map(|json| (key, json)));
+        }
+        Ok(object)
+    }
+
+    /// Records an error and goes on, unless nothing more should be tried.
+    fn note<T>(&mut self, result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+        if self.evaluator.budget.is_spent() || self.findings.is_full() {
+            return result.map(Some);
+        }
+        Ok(self.findings.note(result))
     }
 
     fn key(&self, key: &Decorated<Ident>) -> Result<String, Fault> {
@@ -155,11 +187,9 @@ impl Decoder<'_, '_> {
 
     /// A body without a schema, such as a driver's. Blocks and literal maps become lists of maps, as drivers expect.
     fn free(&mut self, body: &Body) -> Result<Object, Fault> {
-        let mut object = Object::new();
-        for attribute in body.attributes() {
-            let json = self.evaluator.eval_in_full(&attribute.value)?.to_json();
-            object.insert(self.key(&attribute.key)?, if attribute.value.is_object() { json!([json]) } else { json });
-        }
+        let mut object = self.attributes(body, |attribute, value| {
+            Ok(if attribute.value.is_object() { json!([value.to_json()]) } else { value.to_json() })
+        })?;
         let mut blocks = Object::new();
         for block in body.blocks() {
             self.expand(block, &mut |this, inner| {
@@ -244,18 +274,6 @@ impl<'a> Dynamic<'a> {
     }
 }
 
-fn find<'a>(schema: &'a Schema, name: &str, key: &Decorated<Ident>, parent: &str) -> Result<&'a Field, Fault> {
-    let written = || schema.fields.iter().filter(|field| !field.hcl.is_empty());
-    written().find(|field| field.hcl == name).ok_or_else(|| {
-        let fault = Fault::new(at(key), format!("unknown key `{name}` in `{parent}`"));
-        if schema::NEWER.contains(&(parent, name)) {
-            return fault.hint("it is newer than the job specification that Pannier reads, which is Nomad 1.6's");
-        }
-        let keys = || written().map(|field| field.hcl);
-        fault.hint(format!("`{parent}` takes: {}", keys().collect::<Vec<_>>().join(", "))).suggest(name, keys())
-    })
-}
-
 fn twice(key: &Decorated<Ident>, name: &str) -> Fault {
     Fault::new(at(key), format!("`{name}` is given twice")).hint("merge the two")
 }
@@ -264,14 +282,14 @@ fn invalid(attribute: &Attribute, hint: String) -> Fault {
     Fault::new(at(&attribute.value), format!("invalid value for `{}`", attribute.key.as_str())).hint(hint)
 }
 
-fn push(list: &mut Json, entry: Json) {
+pub(super) fn push(list: &mut Json, entry: Json) {
     match list {
         Json::Array(entries) => entries.push(entry),
         _ => *list = Json::Array(vec![entry]),
     }
 }
 
-fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
+pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
     Ok(match (scalar, value) {
         (Scalar::Text, _) => Json::from(&*value.text()?),
         (Scalar::Texts, _) => {

@@ -7,12 +7,12 @@ use hcl_edit::structure::Body;
 use hcl_edit::visit::{Visit, visit_traversal};
 
 use super::only_attributes;
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
-use crate::eval::{Evaluator, Locate, STEP, Value};
+use crate::eval::{Evaluator, Locate, STEP, Value, undefined};
 
-/// The value of `local`.
-pub(super) fn resolve(body: &Body, evaluator: &mut Evaluator) -> Result<Value, Fault> {
+/// The value of `local`, without those that fail.
+pub(super) fn resolve(body: &Body, evaluator: &mut Evaluator, findings: &mut Findings) -> Result<Value, Fault> {
     let mut waiting = BTreeMap::new();
     for block in body.get_blocks("locals") {
         for attribute in only_attributes(block)? {
@@ -20,7 +20,7 @@ pub(super) fn resolve(body: &Body, evaluator: &mut Evaluator) -> Result<Value, F
             let mut needs = Needs::default();
             needs.visit_expr(&attribute.value);
             if waiting.insert(name, (attribute, needs.0)).is_some() {
-                return Err(Fault::new(at(&attribute.key), format!("the local `{name}` is defined twice")));
+                findings.error(Fault::new(at(&attribute.key), format!("the local `{name}` is defined twice")));
             }
         }
     }
@@ -37,7 +37,14 @@ pub(super) fn resolve(body: &Body, evaluator: &mut Evaluator) -> Result<Value, F
         evaluator.budget.spend((searched + done.len()) * STEP).at(&first.key)?;
         evaluator.bind("local", known);
         for local in ready {
-            done.insert(local.key.as_str().to_owned(), evaluator.eval(&local.value)?);
+            match evaluator.eval(&local.value) {
+                Ok(value) => drop(done.insert(local.key.as_str().to_owned(), value)),
+                Err(fault) if evaluator.budget.is_spent() => return Err(fault),
+                Err(fault) => {
+                    findings.error(fault);
+                    findings.expect_echo(undefined(local.key.as_str()));
+                }
+            }
             waiting.remove(local.key.as_str());
         }
         evaluator.unbind();

@@ -2,22 +2,34 @@
 
 mod decode;
 mod finish;
+mod hcl1;
+mod hcl_json;
 mod locals;
+mod outline;
 mod schema;
 mod variables;
 
-use hcl_edit::structure::{Block, Body, Structure};
+use std::ops::Range;
+
+use hcl_edit::structure::{Attribute, Block, Body, Structure};
+use outline::Outline;
+use pannier_model::Job;
 use serde_json::Value as Json;
 
 use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::{self, at};
-use crate::eval::{Budget, Evaluator, Host};
-use crate::{Diagnostics, Source};
+use crate::eval::{Budget, Evaluator, Host, ListDir};
+use crate::{Diagnostic, Diagnostics, Source};
+
+/// What `job init` writes.
+pub const EXAMPLE_JOB: &str = include_str!("examples/long.nomad.hcl");
+/// What `job init -short` writes.
+pub const EXAMPLE_JOB_SHORT: &str = include_str!("examples/short.nomad.hcl");
 
 /// What a job file is evaluated with. Of the three sources of variables, each overrides those above it.
 #[derive(Clone, Copy, Default)]
 pub struct JobInputs<'a> {
-    /// The environment. Only `NOMAD_VAR_name` and `PANNIER_VAR_name` are read.
+    /// The environment. Only `NOMAD_VAR_name`, `PANNIER_VAR_name` and, for `~` in paths, `HOME` are read.
     pub env: &'a [(String, String)],
     /// From `-var-file`, in HCL or JSON.
     pub var_files: &'a [Source],
@@ -28,70 +40,154 @@ pub struct JobInputs<'a> {
     pub host: Host<'a>,
 }
 
+/// How to read a job file, beyond the values in it.
+#[derive(Clone, Copy, Default)]
+pub struct JobOptions<'a> {
+    /// `-hcl1`: the older language, which has no variables or functions.
+    pub hcl1: bool,
+    /// Also checks the rules of `Job::from_wire`, and shows each broken one at its line.
+    pub validate: bool,
+    /// For `fileset()`.
+    pub list_dir: Option<ListDir<'a>>,
+}
+
 /// Reads a job file to the JSON that `nomad job run -output` prints under `"Job"`.
 ///
-/// A file that starts with `{` is taken to be that JSON already, with or without the wrapper. No defaults are applied
-/// and nothing is validated beyond the file's shape: `Job::from_wire` does both.
+/// The file is HCL2 in either of its syntaxes, or that JSON already, with or without the wrapper. No defaults are
+/// applied and nothing is validated beyond the file's shape: `Job::from_wire` does both.
 pub fn parse_job(source: &Source, inputs: &JobInputs) -> Result<Json, Diagnostics> {
+    parse_job_with(source, inputs, JobOptions::default())
+}
+
+pub fn parse_job_with(source: &Source, inputs: &JobInputs, options: JobOptions) -> Result<Json, Diagnostics> {
     let located = |fault: Fault| fault.within(source);
-    if source.is_json() {
-        return json_job(source).map_err(located);
+    if options.hcl1 {
+        if !inputs.vars.is_empty() || !inputs.var_files.is_empty() {
+            return Err(Diagnostic::unplaced("HCL1 has no variables", Some("leave out -hcl1".to_owned())).into());
+        }
+        return older(source, options);
     }
-    let body = syntax::parse_body(source).map_err(located)?;
-    let job = job_block(&body).map_err(located)?;
+    if !source.is_json() {
+        return native(source, inputs, options).map_err(|errors| suggest_hcl1(errors, source));
+    }
+    match api_job(source).map_err(located)? {
+        None => native(&hcl_json::to_native(source).map_err(located)?, inputs, options),
+        Some(job) => match options.validate.then(|| Job::from_wire(job.clone())) {
+            Some(Err(errors)) => {
+                let problems = errors.problems().iter().take(Findings::MAX_ERRORS);
+                Err(Diagnostics(problems.map(|each| Diagnostic::unplaced(each.to_string(), None)).collect()))
+            }
+            _ => Ok(job),
+        },
+    }
+}
+
+struct Decoded {
+    job: Json,
+    outline: Outline,
+}
+
+fn older(source: &Source, options: JobOptions) -> Result<Json, Diagnostics> {
+    let mut findings = Findings::default();
+    let decoded = hcl1::job(source, &mut findings);
+    conclude(findings.note(decoded), findings, source, options)
+}
+
+fn native(source: &Source, inputs: &JobInputs, options: JobOptions) -> Result<Json, Diagnostics> {
+    let body = syntax::parse_body(source).map_err(|fault| fault.within(source))?;
+    let mut findings = Findings::default();
+    let job = job_block(&body, &mut findings);
     let budget = Budget::default();
     let mut evaluator = Evaluator::new(source.text(), inputs.host, &budget);
-    let variables = variables::resolve(source, &body, inputs, &mut evaluator)?;
+    evaluator.list_dir = options.list_dir;
+    evaluator.home_dir = inputs.env.iter().find(|(key, _)| key == "HOME").map(|(_, dir)| dir.as_str());
+    let variables = variables::resolve(&body, inputs, &mut evaluator, &mut findings)?;
     evaluator.bind("var", variables);
     evaluator.keeps_unbound = true;
-    let locals = locals::resolve(&body, &mut evaluator).map_err(located)?;
-    evaluator.bind("local", locals);
-    let mut findings = Findings::default();
-    let job = decode::job(job, &mut evaluator, &mut findings);
-    findings.finish(source).map(|_| job)
+    let locals = locals::resolve(&body, &mut evaluator, &mut findings);
+    let decoded = findings.note(locals).zip(job).and_then(|(locals, job)| {
+        evaluator.bind("local", locals);
+        decode::job(job, &mut evaluator, &mut findings)
+    });
+    conclude(decoded, findings, source, options)
+}
+
+/// `decoded` is missing only if `findings` has an error.
+fn conclude(
+    decoded: Option<Decoded>,
+    mut findings: Findings,
+    source: &Source,
+    options: JobOptions,
+) -> Result<Json, Diagnostics> {
+    if let Some(Decoded { job, outline }) = decoded.as_ref().filter(|_| options.validate && !findings.has_echoed())
+        && let Err(errors) = Job::from_wire(job.clone())
+    {
+        outline.report(errors.problems(), &mut findings);
+    }
+    findings.finish(source).map(|_| decoded.map(|decoded| decoded.job).unwrap_or_default())
+}
+
+/// The file is not read as HCL1 unasked, since that would turn a misspelt function into plain text.
+fn suggest_hcl1(mut errors: Diagnostics, source: &Source) -> Diagnostics {
+    if syntax::parse_body(source).is_err() && older(source, JobOptions::default()).is_ok() {
+        for error in &mut errors.0 {
+            let first = error.hint.take().map(|hint| hint + "; or, ").unwrap_or_default();
+            error.hint = Some(first + "since the file is valid in the older HCL1, pass -hcl1");
+        }
+    }
+    errors
 }
 
 /// Checks the top level of a file, and finds its one job.
-fn job_block(body: &Body) -> Result<&Block, Fault> {
+fn job_block<'a>(body: &'a Body, findings: &mut Findings) -> Option<&'a Block> {
+    const CONTENTS: &str = "a job file holds one `job` block, and any `variable` and `locals` blocks";
     let mut job = None;
     for structure in body.iter() {
-        let block = match structure {
-            Structure::Block(block) => block,
-            Structure::Attribute(attribute) => {
-                return Err(Fault::new(
-                    at(&attribute.key),
-                    format!("`{}` is outside any block", attribute.key.as_str()),
-                )
-                .hint("a job file holds one `job` block, and any `variable` and `locals` blocks"));
+        let result = match structure {
+            _ if findings.is_full() => break,
+            Structure::Attribute(Attribute { key, .. }) => {
+                Err(Fault::new(at(key), format!("`{}` is outside any block", key.as_str())).hint(CONTENTS))
             }
+            Structure::Block(block) => match block.ident.as_str() {
+                "job" if job.is_some() => Err(second_job(at(&block.ident))),
+                "job" => {
+                    job = Some(block);
+                    Ok(())
+                }
+                name @ "variable" => check_labels(block, name, block.labels.len(), 1),
+                name @ ("locals" | "variables") => check_labels(block, name, block.labels.len(), 0),
+                other => Err(Fault::new(at(&block.ident), format!("unknown top-level block `{other}`"))
+                    .hint(CONTENTS)
+                    .suggest(other, ["job", "variable", "variables", "locals"])),
+            },
         };
-        match block.ident.as_str() {
-            "job" | "variable" => check_labels(block, block.ident.as_str(), block.labels.len(), 1)?,
-            "locals" | "variables" => check_labels(block, block.ident.as_str(), block.labels.len(), 0)?,
-            other => {
-                return Err(Fault::new(at(&block.ident), format!("unknown top-level block `{other}`"))
-                    .hint("a job file holds one `job` block, and any `variable` and `locals` blocks")
-                    .suggest(other, ["job", "variable", "variables", "locals"]));
-            }
-        }
-        if block.has_ident("job") && job.replace(block).is_some() {
-            return Err(Fault::new(at(&block.ident), "a file holds only one job").hint("move this one to its own file"));
-        }
+        findings.note(result);
     }
-    job.ok_or_else(|| Fault::new(0..0, "this file has no `job` block").hint("a job starts with `job \"name\" {`"))
+    if job.is_none() && findings.places().next().is_none() {
+        findings.error(no_job());
+    }
+    job
+}
+
+fn no_job() -> Fault {
+    Fault::new(0..0, "this file has no `job` block").hint("a job starts with `job \"name\" {`")
+}
+
+fn second_job(at: Range<usize>) -> Fault {
+    Fault::new(at, "a file holds only one job").hint("move this one to its own file")
 }
 
 fn check_labels(block: &Block, name: &str, found: usize, wanted: usize) -> Result<(), Fault> {
-    let (takes, example) = match wanted {
-        _ if found == wanted => return Ok(()),
-        0 => ("no label", ""),
-        _ => ("one label", " \"name\""),
-    };
-    Err(Fault::new(at(&block.ident), format!("`{name}` takes {takes}")).hint(format!("write `{name}{example} {{`")))
+    if found == wanted { Ok(()) } else { Err(wrong_labels(at(&block.ident), name, wanted)) }
+}
+
+fn wrong_labels(at: Range<usize>, name: &str, wanted: usize) -> Fault {
+    let (takes, example) = if wanted == 0 { ("no label", "") } else { ("one label", " \"name\"") };
+    Fault::new(at, format!("`{name}` takes {takes}")).hint(format!("write `{name}{example} {{`"))
 }
 
 /// The keys of a block that holds no blocks.
-fn only_attributes(block: &Block) -> Result<impl Iterator<Item = &hcl_edit::structure::Attribute>, Fault> {
+fn only_attributes(block: &Block) -> Result<impl Iterator<Item = &Attribute>, Fault> {
     match block.body.blocks().next() {
         Some(inner) => Err(Fault::new(at(&inner.ident), format!("`{}` holds no blocks", block.ident.as_str()))
             .hint(format!("assign a map instead: `{} = {{ ... }}`", inner.ident.as_str()))),
@@ -109,7 +205,8 @@ fn parse_json(source: &Source) -> Result<Json, Fault> {
     })
 }
 
-fn json_job(source: &Source) -> Result<Json, Fault> {
+/// The job, if the file is the API's JSON, or `None` if it is HCL's.
+fn api_job(source: &Source) -> Result<Option<Json>, Fault> {
     let field = |json: &Json, name: &str| {
         json.as_object()?
             .iter()
@@ -117,10 +214,19 @@ fn json_job(source: &Source) -> Result<Json, Fault> {
             .map(|(_, v)| v.clone())
     };
     let json = parse_json(source)?;
+    let has_job_block = json.get("job").is_some();
     let job = field(&json, "Job").unwrap_or(json);
+    // In HCL's syntax these would be the job's label, and so hold its body.
+    let is_body = |value: Json| value.is_object() || value[0].is_object();
+    if has_job_block
+        && ["ID", "Name"].iter().all(|name| field(&job, name).is_none_or(is_body))
+        && field(&job, "TaskGroups").is_none()
+    {
+        return Ok(None);
+    }
     if ["ID", "Name", "TaskGroups"].iter().all(|name| field(&job, name).is_none()) {
         return Err(Fault::new(0..0, "this JSON is not a job")
             .hint("expected what `job run -output` prints: {\"Job\": {\"ID\": ..., \"TaskGroups\": [...]}}"));
     }
-    Ok(job)
+    Ok(Some(job))
 }

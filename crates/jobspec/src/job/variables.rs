@@ -8,7 +8,7 @@ use hcl_edit::structure::{Block, Body, Structure};
 use super::{JobInputs, only_attributes, parse_json};
 use crate::diagnostic::{Fault, Findings, Secrecy, did_you_mean};
 use crate::eval::syntax::{self, at};
-use crate::eval::{Budget, Evaluator, Host, Locate, Type, Value};
+use crate::eval::{Budget, Evaluator, Host, Locate, Type, Value, undefined};
 use crate::{Diagnostic, Diagnostics, Severity, Source};
 
 struct Variable<'a> {
@@ -16,18 +16,20 @@ struct Variable<'a> {
     wanted: Option<Type>,
     value: Option<Value>,
     validations: Vec<&'a Block>,
+    /// Its declaration has an error, which has been reported.
+    is_broken: bool,
 }
 
 type Variables<'a> = BTreeMap<&'a str, Variable<'a>>;
 
-/// The value of `var`.
+/// The value of `var`. Errors in the job file go to `findings`, and those in the values given for it are returned.
 pub(super) fn resolve(
-    source: &Source,
     body: &Body,
     inputs: &JobInputs,
     evaluator: &mut Evaluator,
+    findings: &mut Findings,
 ) -> Result<Value, Diagnostics> {
-    let mut variables = declare(body, evaluator).map_err(|fault| fault.within(source))?;
+    let mut variables = declare(body, evaluator, findings);
     let budget = evaluator.budget;
     for prefix in ["NOMAD_VAR_", "PANNIER_VAR_"] {
         for (key, text) in inputs.env {
@@ -52,24 +54,30 @@ pub(super) fn resolve(
             }
         }
     }
-    let mut findings = Findings::default();
-    let values: Vec<_> = (variables.iter())
-        .filter_map(|(name, variable)| Some((name.to_string(), findings.note(variable.finish(name, evaluator))?)))
-        .collect();
-    findings.finish(source).map(|_| Value::object(values))
+    let mut values = Vec::new();
+    for (name, variable) in &variables {
+        let is_readable = !variable.is_broken && !budget.is_spent();
+        match is_readable.then(|| findings.note(variable.finish(name, evaluator))).flatten() {
+            Some(value) => values.push((name.to_string(), value)),
+            None => findings.expect_echo(undefined(name)),
+        }
+    }
+    Ok(Value::object(values))
 }
 
-fn declare<'a>(body: &'a Body, evaluator: &mut Evaluator) -> Result<Variables<'a>, Fault> {
+fn declare<'a>(body: &'a Body, evaluator: &mut Evaluator, findings: &mut Findings) -> Variables<'a> {
     let mut declared = Vec::new();
     for block in body.blocks() {
         match (block.ident.as_str(), block.labels.as_slice()) {
-            ("variable", [label]) => declared.push((label.as_str(), Variable::declare(block, at(label), evaluator)?)),
+            _ if evaluator.budget.is_spent() => break,
+            ("variable", [label]) => {
+                let variable = findings.note(Variable::declare(block, at(label), evaluator));
+                declared.push((label.as_str(), variable.unwrap_or_else(|| Variable::plain(at(label), None))));
+            }
             ("variables", _) => {
-                for attribute in only_attributes(block)? {
-                    let value = evaluator.eval(&attribute.value)?;
-                    let (at, wanted) = (at(&attribute.key), Type::of(&value));
-                    let variable = Variable { at, wanted, value: Some(value), validations: Vec::new() };
-                    declared.push((attribute.key.as_str(), variable));
+                for attribute in findings.note(only_attributes(block)).into_iter().flatten() {
+                    let value = findings.note(evaluator.eval(&attribute.value));
+                    declared.push((attribute.key.as_str(), Variable::plain(at(&attribute.key), value)));
                 }
             }
             _ => {}
@@ -79,10 +87,10 @@ fn declare<'a>(body: &'a Body, evaluator: &mut Evaluator) -> Result<Variables<'a
     for (name, variable) in declared {
         let at = variable.at.clone();
         if variables.insert(name, variable).is_some() {
-            return Err(Fault::new(at, format!("the variable `{name}` is declared twice")));
+            findings.error(Fault::new(at, format!("the variable `{name}` is declared twice")));
         }
     }
-    Ok(variables)
+    variables
 }
 
 fn undeclared(variables: &Variables, name: &str, at: Range<usize>) -> Fault {
@@ -126,6 +134,16 @@ fn assign_file(variables: &mut Variables, file: &Source, inputs: &JobInputs, bud
 }
 
 impl<'a> Variable<'a> {
+    fn plain(at: Range<usize>, value: Option<Value>) -> Self {
+        Self {
+            at,
+            wanted: value.as_ref().and_then(Type::of),
+            is_broken: value.is_none(),
+            value,
+            validations: Vec::new(),
+        }
+    }
+
     fn declare(block: &'a Block, label: Range<usize>, evaluator: &mut Evaluator) -> Result<Self, Fault> {
         const KEYS: [&str; 4] = ["type", "default", "description", "validation"];
         for structure in block.body.iter() {
@@ -134,14 +152,16 @@ impl<'a> Variable<'a> {
                 Structure::Block(block) => (&block.ident, &KEYS[3..]),
             };
             if !known.contains(&key.as_str()) {
-                return Err(Fault::new(at(key), format!("unexpected `{}` in `variable`", key.as_str())).hint(
-                    "a variable takes `type = ...`, `default = ...`, `description = ...` and `validation { ... }`",
-                ));
+                return Err(Fault::new(at(key), format!("unexpected `{}` in `variable`", key.as_str()))
+                    .hint(
+                        "a variable takes `type = ...`, `default = ...`, `description = ...` and `validation { ... }`",
+                    )
+                    .suggest(key.as_str(), KEYS.into_iter().filter(|known| *known != key.as_str())));
             }
         }
         let wanted = block.body.get_attribute("type").map(|attribute| Type::parse(&attribute.value)).transpose()?;
         let validations = block.body.get_blocks("validation").collect();
-        let mut variable = Self { at: label, wanted, value: None, validations };
+        let mut variable = Self { at: label, wanted, value: None, validations, is_broken: false };
         if let Some(default) = block.body.get_attribute("default") {
             let value = evaluator.eval_in_full(&default.value)?;
             variable.wanted = variable.wanted.or_else(|| Type::of(&value));

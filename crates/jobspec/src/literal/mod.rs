@@ -112,7 +112,7 @@ pub(crate) fn present(items: &[Item]) -> impl Iterator<Item = &Item> {
     items.iter().filter(|item| !matches!(item.value.data, Data::Null))
 }
 
-fn parse_flag(text: &str) -> Option<bool> {
+pub(crate) fn parse_flag(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
         "true" | "t" | "1" => Some(true),
         "false" | "f" | "0" => Some(false),

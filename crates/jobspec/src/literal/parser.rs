@@ -181,15 +181,18 @@ impl<'a> Parser<'a> {
             'n' => '\n',
             'r' => '\r',
             't' => '\t',
+            'a' => '\u{7}',
+            'v' => '\u{b}',
+            first @ '0'..='3' => char::from_u32(first.to_digit(8)? << 6 | self.code(2, 8)?)?,
             'b' => '\u{8}',
             'f' => '\u{c}',
             c @ ('"' | '\\' | '/') => c,
-            'x' => char::from_u32(self.hex(2)?)?,
-            'U' => char::from_u32(self.hex(8)?)?,
-            'u' => match self.hex(4)? {
+            'x' => char::from_u32(self.code(2, 16)?)?,
+            'U' => char::from_u32(self.code(8, 16)?)?,
+            'u' => match self.code(4, 16)? {
                 high @ 0xd800..0xdc00 if self.rest().starts_with("\\u") => {
                     self.offset += 2;
-                    char::decode_utf16([high as u16, self.hex(4)? as u16]).next()?.ok()?
+                    char::decode_utf16([high as u16, self.code(4, 16)? as u16]).next()?.ok()?
                 }
                 code => char::from_u32(code)?,
             },
@@ -197,8 +200,8 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn hex(&mut self, digits: usize) -> Option<u32> {
-        let code = u32::from_str_radix(self.rest().get(..digits)?, 16).ok()?;
+    fn code(&mut self, digits: usize, radix: u32) -> Option<u32> {
+        let code = u32::from_str_radix(self.rest().get(..digits)?, radix).ok()?;
         self.offset += digits;
         Some(code)
     }
@@ -215,10 +218,9 @@ impl<'a> Parser<'a> {
                 // `<<-` removes the indentation of the closing line, if every line has it.
                 let indent = &line[..line.len() - line.trim_start().len()];
                 let flush = marker.starts_with('-') && lines.iter().all(|line: &&str| line.starts_with(indent));
-                return Ok(lines
-                    .iter()
-                    .flat_map(|line| [&line[if flush { indent.len() } else { 0 }..], "\n"])
-                    .collect());
+                let text = lines.iter().flat_map(|line| [&line[if flush { indent.len() } else { 0 }..], "\n"]);
+                // After a plain `<<`, it is part of the text.
+                return Ok(text.chain((!marker.starts_with('-')).then_some(indent)).collect());
             }
             lines.push(line);
         }

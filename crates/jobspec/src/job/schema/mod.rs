@@ -7,15 +7,17 @@ mod job;
 mod service;
 mod task;
 
+use std::ops::Range;
+
 pub(super) use job::{GROUP, JOB};
 use serde_json::Value as Json;
 
 use super::finish;
+use crate::diagnostic::Fault;
 use crate::eval::Budget;
 
-/// Blocks and the keys that later versions of Nomad added to them.
-pub(super) const NEWER: &[(&str, &str)] =
-    &[("job", "ui"), ("network", "cni"), ("task", "action"), ("task", "consul"), ("task", "secret"), ("vault", "role")];
+/// The one block of a file.
+pub(super) static TOP: Field = key("job", "Job", Kind::One(&JOB));
 
 pub(super) struct Schema {
     pub fields: &'static [Field],
@@ -64,6 +66,17 @@ pub(super) enum Scalar {
 impl Schema {
     const fn new(fields: &'static [Field]) -> Self {
         Self { fields, finish: finish::nothing }
+    }
+
+    /// The field for a key of the block `parent`.
+    pub fn find(&'static self, name: &str, at: Range<usize>, parent: &str) -> Result<&'static Field, Fault> {
+        let written = || self.fields.iter().filter(|field| !field.hcl.is_empty());
+        written().find(|field| field.hcl == name).ok_or_else(|| {
+            let keys = || written().map(|field| field.hcl);
+            Fault::new(at, format!("unknown key `{name}` in `{parent}`"))
+                .hint(format!("`{parent}` takes: {}", keys().collect::<Vec<_>>().join(", ")))
+                .suggest(name, keys())
+        })
     }
 
     /// The JSON of an empty block.
