@@ -108,7 +108,7 @@ pub(crate) fn need_of<'a>(
             Need::Fill(Some(alloc))
         }
         Some(alloc) if alloc.job_index == job.index => Need::Nothing,
-        Some(alloc) if needs_new_tasks(alloc, &job.spec, group) || !placer.still_suits(group, alloc.node) => {
+        Some(alloc) if needs_new_tasks(alloc, &job.spec, group) || !placer.may_stay(draft, group, alloc) => {
             Need::Replace(alloc)
         }
         Some(alloc) => Need::UpdateInPlace(alloc),

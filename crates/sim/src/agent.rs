@@ -82,6 +82,13 @@ impl World {
             pool: "default".into(),
             drivers: [(DRIVER.into(), DriverStatus { detected: true, healthy: true, ..Default::default() })].into(),
             total: Capacity { cpu_mhz: 8_000, memory_mb: 16_000, disk_mb: 100_000 },
+            cores: [0, 1].into(),
+            core_mhz: 4_000,
+            host_networks: [(
+                "lan".into(),
+                HostNetwork { address: [10, 0, 0, host as u8].into(), reserved_ports: [].into() },
+            )]
+            .into(),
             boot: format!("boot {}", self.machines[host].boots),
             run: RunId::from_bits(self.chance.id()),
             ..NodeFacts::default()

@@ -9,6 +9,8 @@ use crate::chance::Chance;
 use crate::provider::SHARED_DISK;
 
 pub(crate) const DRIVER: &str = "sim";
+pub(crate) const LAUNCHER: &str = "launcher";
+pub(crate) const HOG: &str = "hog";
 const PLUGIN: &str = "store";
 
 /// Each volume's ID and disk. Two of them name one disk.
@@ -80,7 +82,14 @@ impl Workload {
             group.tasks.push(Task { name: "helper".into(), lifecycle, ..group.tasks[0].clone() });
         }
         group.update =
-            chance.percent(40).then(|| UpdateStrategy { min_healthy_time: Span::secs(2), ..Default::default() });
+            chance.percent(50).then(|| UpdateStrategy { min_healthy_time: Span::secs(2), ..Default::default() });
+        if let Some(update) = &mut group.update {
+            let may_double = kind.volumes == ["shared"] && kind.count_max > 1;
+            update.canary = if may_double { chance.below(3) as u32 } else { 0 };
+            (update.auto_promote, update.auto_revert) = (chance.percent(40), chance.percent(50));
+        }
+        let reconcile = chance.pick(&[Reconcile::BestScore, Reconcile::KeepReplacement, Reconcile::LongestRunning]);
+        group.disconnect = chance.percent(30).then(|| Disconnect { replace: chance.percent(70), reconcile });
         match chance.below(6) {
             0 | 1 => group.max_client_disconnect = Some(Span::secs(chance.pick(&[20, 3_600]))),
             2 => group.stop_after_client_disconnect = Some(Span::secs(15)),
@@ -88,6 +97,33 @@ impl Workload {
         }
         Self { job, count_max: kind.count_max }
     }
+}
+
+/// Batch work on a disk that a service may want too. It is periodic, or else parameterized.
+pub(crate) fn launcher(chance: &mut Chance) -> Job {
+    let mut job = Workload::new(&Kind { name: LAUNCHER, volumes: &["left"], ..SOLE }, chance).job;
+    let group = &mut job.task_groups[0];
+    (job.job_type, group.update, group.disconnect) = (JobType::Batch, None, None);
+    if chance.percent(50) {
+        job.periodic = Some(PeriodicConfig {
+            spec: "*/20 * * * * * *".into(),
+            prohibit_overlap: chance.percent(70),
+            ..Default::default()
+        });
+    } else {
+        job.parameterized = Some(ParameterizedConfig::default());
+    }
+    job
+}
+
+/// It leaves each node room for three more allocations, and pushes out the rest.
+pub(crate) fn hog() -> Job {
+    let mut job = Job { priority: 80, ..job(HOG, JobType::System, 1) };
+    let group = &mut job.task_groups[0];
+    group.tasks[0].resources = Resources { cpu: 0, cores: 1, memory_mb: 15_100, ..Resources::default() };
+    let port = Port { label: "port".into(), value: 80, host_network: "lan".into(), ..Port::default() };
+    group.networks = vec![NetworkResource { reserved_ports: vec![port], ..NetworkResource::default() }];
+    job
 }
 
 fn job(name: &str, job_type: JobType, count: u32) -> Job {

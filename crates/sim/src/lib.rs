@@ -12,6 +12,7 @@ mod jobs;
 mod machine;
 mod mounts;
 pub mod mutants;
+mod operators;
 mod provider;
 mod rest;
 mod safety;
@@ -41,6 +42,7 @@ pub enum Breach {
     WastedCall,
     RefusedStep,
     NeverSettles,
+    LaunchedTwice,
     LostInEncoding,
 }
 

@@ -36,6 +36,7 @@ impl World {
 
     fn look(&mut self, mut still_since: Span, index: Index) {
         self.do_what_only_operators_can();
+        self.tend_jobs();
         let waited = Span(self.now.0 - CALM_AT.0);
         let (stuck, left_over) = (self.stuck(), self.left_over());
         let has_moved = self.servers.state.index() != index;
@@ -100,8 +101,10 @@ impl World {
 
     fn stuck(&self) -> Option<String> {
         let state = &self.servers.state;
-        let jobs = self.workloads.iter().filter_map(|workload| state.job(&workload.job.key()));
-        for job in jobs.map(|job| &job.current).filter(|job| !job.stopped) {
+        let services = self.workloads.iter().filter_map(|workload| state.job(&workload.job.key()));
+        let unfinished =
+            state.jobs().filter(|job| job.current.origin.is_some() && state.job_status(job) != JobStatus::Dead);
+        for job in services.chain(unfinished).map(|job| &job.current).filter(|job| !job.stopped) {
             let (name, group) = (&job.spec.id, &job.spec.task_groups[0]);
             for slot in 0..group.count {
                 let is_shut_out = |request: &VolumeRequest| {

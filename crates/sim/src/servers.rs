@@ -1,11 +1,11 @@
 //! The servers: a log that loses leaders and uncommitted entries, and each leader's term as `pannier-server` runs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_leader::{Decision, Leader, Request, Settings};
 use pannier_model::*;
 use pannier_protocol::{decode, encode};
-use pannier_state::{Batch, Command, State, Step};
+use pannier_state::{Batch, Command, Occasion, State, Steering, Step};
 use pannier_volumes::Leases;
 
 use crate::chance::Chance;
@@ -26,6 +26,7 @@ pub(crate) struct Servers {
     pub node_lease: Span,
     has_fence_command: bool,
     last_term: u64,
+    launched: BTreeSet<Timestamp>,
 }
 
 pub(crate) struct Term {
@@ -43,9 +44,9 @@ pub(crate) struct Term {
 
 impl Servers {
     pub fn new(chance: &mut Chance) -> Self {
-        let (state, terms) = Default::default();
+        let (state, terms, launched) = Default::default();
         let (node_lease, has_fence_command) = (Span::secs(10), chance.percent(25));
-        Self { state, elected: None, terms, node_lease, has_fence_command, last_term: 0 }
+        Self { state, elected: None, terms, node_lease, has_fence_command, last_term: 0, launched }
     }
 }
 
@@ -262,6 +263,32 @@ impl World {
                     }
                     _ => None,
                 }
+            }
+            Command::Launch { occasion: Occasion::Schedule(due), child, .. } => {
+                if !self.servers.launched.insert(*due) {
+                    self.fail(Breach::LaunchedTwice, child.to_string());
+                }
+                Some(Rare::LaunchedOnSchedule)
+            }
+            Command::Launch { occasion: Occasion::Dispatch(_), .. } => Some(Rare::Dispatched),
+            Command::SkipLaunch(_) => Some(Rare::LaunchSkipped),
+            Command::Steer { steering, deployment, .. } => match steering {
+                Steering::Promote(_) => Some(Rare::CanariesPromoted),
+                Steering::Pause => Some(Rare::DeploymentPaused),
+                _ => {
+                    let has_reverted = |it: &Deployment| it.description.contains("- rolling back");
+                    self.servers
+                        .state
+                        .deployment(*deployment)
+                        .is_some_and(has_reverted)
+                        .then_some(Rare::RevertedAutomatically)
+                }
+            },
+            Command::Plan(plan) if plan.place.iter().any(|alloc| !alloc.preempted.is_empty()) => Some(Rare::Preempted),
+            Command::Plan(plan) => {
+                let is_earlier =
+                    |alloc: &Allocation| before.job(&plan.job).is_some_and(|job| alloc.job_index < job.current.index);
+                plan.place.iter().any(is_earlier).then_some(Rare::PlacedAsEarlierVersion)
             }
             Command::FinishDrain(_) => Some(Rare::DrainFinished),
             Command::DeregisterVolume { .. } => Some(Rare::VolumeDeregistered),

@@ -74,6 +74,15 @@ rare! {
     JobPurged,
     NodePurged,
     GarbageCollected,
+    CanariesPromoted,
+    PlacedAsEarlierVersion,
+    DeploymentPaused,
+    RevertedAutomatically,
+    Preempted,
+    LaunchedOnSchedule,
+    LaunchSkipped,
+    Dispatched,
+    RestartedByUser,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -74,10 +74,22 @@ impl World {
             answers_from: self.now + self.chance.millis(10, 900),
         };
         self.check_start(host, &key, &process);
+        if job.spec.job_type.runs_to_completion() && key.task.as_str() == "main" {
+            let takes = self.chance.millis(100, 30_000);
+            self.finish_work(host, key.clone(), process.pid, takes);
+        }
         if self.machines[host].processes.insert(key.clone(), process).is_some() {
             self.fail(Breach::TwoWriters, format!("n{host} started {key:?} while it ran"));
         }
         self.supervise(host, key);
+    }
+
+    fn finish_work(&mut self, host: usize, task: TaskKey, pid: u128, takes: Span) {
+        self.in_boot(host, takes, move |world| match world.machines[host].runs(&task, pid) {
+            true if world.machines[host].frozen.contains(&task) => world.finish_work(host, task, pid, Span::secs(5)),
+            true => world.end_process(host, &task, Exit::default()),
+            false => {}
+        });
     }
 
     pub fn adopt_task(&mut self, host: usize, task: TaskKey, run: u64) {

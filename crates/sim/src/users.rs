@@ -23,7 +23,7 @@ impl World {
         }
     }
 
-    fn register(&mut self, spec: Arc<Job>) {
+    pub fn register(&mut self, spec: Arc<Job>) {
         let eval = EvalId::from_bits(self.chance.id());
         self.submit(Command::RegisterJob { spec, eval, check_index: None });
     }
@@ -53,7 +53,8 @@ impl World {
         let (job, node) = (self.workloads[at].job.key(), self.machines[host].id);
         let in_use = VOLUMES.into_iter().filter(|(_, disk)| state.disks().any(|each| *each.id.external_id == **disk));
         let names = self.chance.any(in_use).unwrap_or(VOLUMES[0]);
-        match self.chance.below(20) {
+        match self.chance.below(28) {
+            20.. => self.manage(&job, host),
             0..6 => {
                 let workload = &mut self.workloads[at];
                 let group = &mut workload.job.task_groups[0];
@@ -118,7 +119,7 @@ impl World {
 }
 
 /// Most revisions need new tasks. The rest can be taken on in place.
-fn revised(job: &Job, now: Span) -> Arc<Job> {
+pub(crate) fn revised(job: &Job, now: Span) -> Arc<Job> {
     let mut job = job.clone();
     job.task_groups[0].tasks[0].env.insert("REVISION".into(), (now.0 / Span::secs(15).0).to_string());
     job.into()

@@ -13,14 +13,6 @@ fn five_hundred_seeds_keep_every_promise_and_reach_every_rare_state() {
     assert_eq!(tally.never_reached(), []);
 }
 
-/// In each, a job stops while its attach is being refused, and the detach that follows is not a wasted one.
-#[test]
-fn seeds_that_once_failed() {
-    for seed in [5871, 9889] {
-        assert_eq!(run(seed).violation, None, "seed {seed}");
-    }
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..3 {

@@ -2,7 +2,7 @@
 
 use pannier_leader::{Leader, Request, Settings};
 use pannier_model::*;
-use pannier_state::{Command, State};
+use pannier_state::{Command, Refusal, State};
 
 pub struct Cluster {
     pub state: State,
@@ -36,7 +36,7 @@ pub fn revised(job: &Job) -> Job {
 }
 
 impl Cluster {
-    /// Node N has 1,000 MB, and is in rack `rN`.
+    /// Node N has 1,000 MB and three cores, and is in rack `rN`. The odd ones are on the host network `lan`.
     pub fn new(nodes: u128) -> Self {
         let (state, now) = (State::default(), Now::default() + Span::hours(1));
         let mut cluster =
@@ -57,12 +57,27 @@ impl Cluster {
         self.decide(vec![Request::Apply(command)]);
     }
 
+    pub fn try_apply(&mut self, command: Command) -> Result<(), Refusal> {
+        self.state.clone().apply(self.now.wall, &command).map(|_| self.apply(command))
+    }
+
+    pub fn new_eval(&mut self) -> EvalId {
+        EvalId::from_bits(self.dice.id())
+    }
+
+    /// The new leader knows only the state.
+    pub fn change_leader(&mut self) {
+        self.state = State::restore(self.state.snapshot()).unwrap();
+        self.leader = Leader::new(&self.state, Settings::default(), self.now, self.dice.id());
+    }
+
     pub fn pass(&mut self, span: Span) {
         self.now = self.now + span;
         self.decide(Vec::new());
     }
 
     pub fn add_node(&mut self, number: u128) {
+        let lan = HostNetwork { address: [10, 0, 0, number as u8].into(), reserved_ports: [22].into() };
         let facts = NodeFacts {
             id: node(number),
             datacenter: "dc1".into(),
@@ -70,6 +85,9 @@ impl Cluster {
             meta: [("rack".into(), format!("r{number}"))].into(),
             drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..Default::default() })].into(),
             total: Capacity { cpu_mhz: 4_000, memory_mb: 1_000, disk_mb: 40_000 },
+            cores: [0, 1, 2].into(),
+            core_mhz: 1_000,
+            host_networks: [("lan".into(), lan)].into_iter().filter(|_| number % 2 == 1).collect(),
             dynamic_ports: (20_000, 20_001),
             ..NodeFacts::default()
         };

@@ -136,3 +136,27 @@ fn collection_does_not_make_finished_batch_work_run_again() {
     cluster.submit(&report);
     assert_eq!(cluster.live("report").iter().map(|alloc| alloc.slot).collect::<Vec<_>>(), [1]);
 }
+
+#[test]
+fn the_disconnect_block_says_who_runs_while_a_node_is_away_and_after() {
+    use Reconcile::*;
+    for (replace, reconcile, while_away, keeps_original) in
+        [(true, KeepOriginal, 2, true), (true, KeepReplacement, 2, false), (false, KeepReplacement, 1, true)]
+    {
+        let mut cluster = Cluster::new(2);
+        let web = job("web", Service, 1, |group| {
+            (group.max_client_disconnect, group.disconnect) =
+                (Some(Span::hours(1)), Some(Disconnect { replace, reconcile }));
+        });
+        let original = cluster.run(&web).remove(0);
+        cluster.pass(Span::secs(1));
+        cluster.apply(Command::LoseNode(original.node));
+        assert_eq!(cluster.live("web").len(), while_away);
+        let seen = vec![Observation::Returned { assignment: cluster.state.index() }];
+        cluster.apply(Command::Observe { node: original.node, seen });
+        assert_eq!(
+            cluster.live("web").iter().map(|alloc| alloc.id == original.id).collect::<Vec<_>>(),
+            [keeps_original]
+        );
+    }
+}

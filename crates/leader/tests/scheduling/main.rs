@@ -1,7 +1,11 @@
 //! What the leader decides in the ordinary course of things. The simulator judges disks under faults.
 
+mod canaries;
 mod cluster;
+mod launches;
 mod lifetime;
 mod placement;
+mod preemption;
+mod properties;
 mod updates;
 mod volumes;

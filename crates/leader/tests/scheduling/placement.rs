@@ -92,3 +92,49 @@ fn a_system_job_follows_the_nodes_that_suit_it() {
     cluster.apply(pannier_state::Command::LoseNode(node(1)));
     assert_eq!(cluster.nodes_of("logs"), [3]);
 }
+
+#[test]
+fn cores_are_given_once_and_count_as_processor_time() {
+    let mut cluster = Cluster::new(1);
+    let with_cores = |name, cores| {
+        job(name, JobType::Service, 1, |group| {
+            group.tasks[0].resources = Resources { cpu: 0, cores, memory_mb: 10, ..Default::default() }
+        })
+    };
+    cluster.run(&with_cores("two", 2));
+    assert_eq!(cluster.run(&with_cores("one", 1))[0].cores["main"], [2].into());
+    cluster.submit(&with_cores("late", 2));
+    assert_eq!(cluster.unplaced("late").unwrap().exhausted, [("cores".into(), 1)].into());
+    assert_eq!(cluster.state.used_on(node(1)).cpu_mhz, 3_000);
+    cluster.stop("two");
+    assert_eq!(cluster.live("late")[0].cores["main"], [0, 1].into());
+}
+
+#[test]
+fn a_port_is_given_once_on_each_host_network() {
+    let mut cluster = Cluster::new(2);
+    let on = |name, count, host_network: &str, value| {
+        let port = Port { label: "p".into(), value, host_network: host_network.into(), ..Port::default() };
+        job(name, JobType::Service, count, |group| {
+            group.networks = vec![NetworkResource { reserved_ports: vec![port], ..Default::default() }]
+        })
+    };
+    assert_eq!(cluster.run(&on("usual", 2, "default", 80)).len(), 2);
+    let placed = cluster.run(&on("private", 2, "lan", 80));
+    assert_eq!(placed.iter().map(|alloc| alloc.ports[0].ip).collect::<Vec<_>>(), [Some([10, 0, 0, 1].into())]);
+    let why = cluster.unplaced("private").unwrap();
+    assert_eq!(why.filtered, [("missing host network \"lan\" for port \"p\"".into(), 1)].into());
+    assert_eq!(why.exhausted, [("network: reserved port collision p=80".into(), 1)].into());
+    assert_eq!(cluster.run(&on("reserved", 1, "lan", 22)).len(), 0);
+}
+
+#[test]
+fn the_algorithm_packs_or_spreads() {
+    for (algorithm, nodes) in [(SchedulerAlgorithm::Binpack, 1), (SchedulerAlgorithm::Spread, 2)] {
+        let mut cluster = Cluster::new(2);
+        cluster.apply(pannier_state::Command::ConfigureScheduler(SchedulerConfig { algorithm, ..Default::default() }));
+        let mut used = ["a", "b"].map(|name| cluster.run(&job(name, JobType::Service, 1, |_| {}))[0].node).to_vec();
+        used.dedup();
+        assert_eq!(used.len(), nodes, "{algorithm}");
+    }
+}

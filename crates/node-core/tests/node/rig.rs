@@ -68,6 +68,11 @@ impl Rig {
         self.tell(Event::RenewNow)
     }
 
+    pub fn restart(&mut self, which: &Restart) -> Result<Vec<String>, String> {
+        self.core.restart(self.now, AllocId::from_bits(self.jobs.len() as u128), which)?;
+        Ok(self.pass(Span::ZERO))
+    }
+
     pub fn lose_lease(&mut self) {
         self.is_renewed = false;
         self.pass(LEASE);

@@ -1,6 +1,7 @@
 use pannier_model::JobType::{Batch, Service};
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
 use pannier_model::*;
+use pannier_node_core::TaskNews;
 
 use crate::rig::*;
 
@@ -118,4 +119,20 @@ fn a_restart_puts_off_the_verdict_on_health() {
     assert_eq!(rig.report.health, None);
     rig.pass(Span::secs(1));
     assert!(rig.report.health.as_ref().unwrap().healthy);
+}
+
+#[test]
+fn a_users_restart_spends_no_attempt_and_can_run_the_prestart_tasks_again() {
+    let restart_policy = RestartPolicy { attempts: 0, ..RestartPolicy::default() };
+    let init = Task { lifecycle: Some(Lifecycle { hook: LifecycleHook::Prestart, sidecar: false }), ..task("init") };
+    let (mut rig, tasks) = (Rig::new(), vec![init, Task { restart_policy, ..task("main") }]);
+    rig.add(JobType::Service, TaskGroup { tasks, ..TaskGroup::default() }, Vec::new());
+    rig.exit("init", 0);
+    rig.hear("init", TaskNews::Destroyed);
+    assert_eq!(rig.restart(&Restart::Task("init".into())), Err("task \"init\" is not running".into()));
+    assert_eq!(rig.restart(&Restart::Running).unwrap(), ["stop main"]);
+    assert_eq!(rig.exit("main", 130), ["start main"]);
+    assert_eq!(rig.restart(&Restart::All).unwrap(), ["stop main"]);
+    assert_eq!(rig.exit("main", 130), ["start init"]);
+    assert_eq!(rig.exit("init", 0), ["start main"]);
 }

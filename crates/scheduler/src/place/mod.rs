@@ -106,6 +106,14 @@ impl<'a> Placer<'a> {
         node.is_some_and(|node| self.objection(group, node).is_none())
     }
 
+    /// Whether it breaks no rule of `group` where it is, also by its neighbours.
+    pub fn may_stay(&mut self, draft: &Draft, group: &'a TaskGroup, alloc: &'a Allocation) -> bool {
+        let request = Request { previous: Some(alloc), replaces: true, ..Request::new(group) };
+        let is_apart =
+            self.state.node(alloc.node).is_some_and(|node| self.check_distinct(draft, &request, node).is_ok());
+        is_apart && self.still_suits(group, alloc.node)
+    }
+
     pub fn suitable_nodes(&mut self, group: &'a TaskGroup) -> Vec<NodeId> {
         let candidates = self.candidates().to_vec();
         candidates.into_iter().filter(|node| self.objection(group, node).is_none()).map(Node::id).collect()
