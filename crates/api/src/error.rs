@@ -23,6 +23,10 @@ impl Error {
         Self::Status(StatusCode::BAD_REQUEST, message.to_string())
     }
 
+    pub fn conflict(message: impl Display) -> Self {
+        Self::Status(StatusCode::CONFLICT, message.to_string())
+    }
+
     pub fn not_found(what: impl Display) -> Self {
         Self::Status(StatusCode::NOT_FOUND, format!("{what} not found"))
     }

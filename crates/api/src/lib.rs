@@ -2,6 +2,7 @@
 
 mod admit;
 mod call;
+mod diff;
 mod error;
 mod forward;
 mod paths;

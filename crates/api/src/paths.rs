@@ -6,18 +6,18 @@ const JOB_ACTIONS: &[&str] = &[
     "allocations",
     "deployment",
     "deployments",
+    "dispatch",
     "evaluate",
     "evaluations",
-    "summary",
-    "versions",
-    // Not served. Taken for a part of the ID, a plan would register the job.
-    "dispatch",
-    "force",
+    "periodic/force",
     "plan",
     "revert",
     "scale",
-    "services",
     "stable",
+    "summary",
+    "versions",
+    // Not served, and no part of an ID either.
+    "services",
     "submission",
 ];
 
@@ -37,7 +37,7 @@ fn escaped(method: &Method, path: &str) -> Option<String> {
     ];
     let (prefix, rest, actions) =
         families.into_iter().find_map(|(prefix, actions)| Some((prefix, path.strip_prefix(prefix)?, actions)))?;
-    let id = rest.rsplit_once('/').filter(|(_, last)| actions.contains(last)).map_or(rest, |(id, _)| id);
+    let id = actions.iter().find_map(|action| rest.strip_suffix(action)?.strip_suffix('/')).unwrap_or(rest);
     id.contains('/').then(|| format!("{prefix}{}{}", id.replace('/', "%2F"), &rest[id.len()..]))
 }
 
@@ -61,6 +61,8 @@ mod tests {
             (Method::PUT, "/v1/job/a/plan", None),
             (Method::GET, "/v1/volume/csi/a/delete", Some("/v1/volume/csi/a%2Fdelete")),
             (Method::DELETE, "/v1/volume/csi/a/b[0]/delete", Some("/v1/volume/csi/a%2Fb[0]/delete")),
+            (Method::PUT, "/v1/job/a/dispatch-1/periodic/force", Some("/v1/job/a%2Fdispatch-1/periodic/force")),
+            (Method::GET, "/v1/job/a/rescale", Some("/v1/job/a%2Frescale")),
             (Method::GET, "/v1/node/a/b", None),
         ] {
             assert_eq!(escaped(&method, path).as_deref(), expected, "{path}");

@@ -2,7 +2,11 @@
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{alloc, drain, explain, job, job_status, logs, node, records, server, volume};
+use crate::commands::{
+    alloc, author, drain, explain, history, job, job_status, launch, logs, node, plan, records, restart, scale,
+    scheduler, server, steer, volume,
+};
+use crate::files::JobFile;
 
 const AGENT_COMMANDS: &str = "\
 Running a cluster:
@@ -68,6 +72,16 @@ pub struct Listing {
 pub enum Command {
     /// Submit a job (short for `job run`)
     Run(job::Run),
+    /// Show what submitting a job would do (short for `job plan`)
+    Plan(plan::Plan),
+    /// Check a job file (short for `job validate`)
+    Validate(JobFile),
+    /// Print a job as the cluster has it (short for `job inspect`)
+    Inspect(job::Inspect),
+    /// Write an example job file (short for `job init`)
+    Init(author::Init),
+    /// Rewrite HCL files in the standard layout
+    Fmt(author::Fmt),
     /// Stop a job (short for `job stop`)
     Stop(job::Stop),
     /// List the jobs, or show whatever has this ID
@@ -91,7 +105,7 @@ pub enum Command {
     /// Look at CSI plugins
     #[command(subcommand, after_help = "`plugin local` runs the built-in CSI plugin.")]
     Plugin(Plugin),
-    /// Look at deployments
+    /// Work with deployments
     #[command(subcommand)]
     Deployment(Deployment),
     /// Look at evaluations
@@ -100,7 +114,7 @@ pub enum Command {
     /// Work with the servers
     #[command(subcommand)]
     Server(server::Server),
-    /// Repair the group of servers
+    /// Configure the scheduler, and repair the group of servers
     #[command(subcommand)]
     Operator(Operator),
     /// Tidy the cluster's records
@@ -119,11 +133,36 @@ pub enum Job {
     /// List the jobs, or show one
     Status(job_status::Status),
     /// Check a job file without submitting it
-    Validate(crate::files::JobFile),
+    Validate(JobFile),
     /// Print a job as the cluster has it
     Inspect(job::Inspect),
     /// Have the scheduler look at a job again
     Eval(job::Evaluate),
+    /// Show what submitting a job would do. Exits with 1 if allocations would come or go, and 255 on an error
+    Plan(plan::Plan),
+    /// Write an example job file
+    Init(author::Init),
+    /// List a job's versions
+    History(history::History),
+    /// Go back to an earlier version
+    Revert(history::Revert),
+    /// List a job's deployments
+    Deployments(history::Deployments),
+    /// List a job's allocations
+    Allocs(history::Records),
+    /// Change a group's count
+    Scale(scale::Scale),
+    /// List the latest changes of a job's counts
+    ScalingEvents { job: String },
+    /// Restart or replace a job's allocations, a batch at a time
+    Restart(restart::JobRestart),
+    /// Launch a parameterized job
+    Dispatch(launch::Dispatch),
+    /// Work with periodic jobs
+    #[command(subcommand)]
+    Periodic(launch::Periodic),
+    /// Promote the canaries of a job's latest deployment
+    Promote(steer::Promote),
 }
 
 #[derive(Subcommand)]
@@ -134,6 +173,8 @@ pub enum Alloc {
     Logs(logs::Logs),
     /// Stop an allocation and have it replaced
     Stop(alloc::Stop),
+    /// Restart an allocation's tasks in place
+    Restart(restart::AllocRestart),
 }
 
 #[derive(Subcommand)]
@@ -178,6 +219,14 @@ pub enum Deployment {
     Status(records::DeploymentStatus),
     /// List the deployments
     List(Listing),
+    /// Let healthy canaries take over, and update the rest
+    Promote(steer::Promote),
+    /// End a deployment as failed, and revert the job if it asks for that
+    Fail(steer::Steer),
+    /// Place nothing more until it is resumed
+    Pause { deployment: String },
+    /// Continue a paused deployment
+    Resume(steer::Steer),
 }
 
 #[derive(Subcommand)]
@@ -193,6 +242,9 @@ pub enum Operator {
     /// Work with the Raft group
     #[command(subcommand)]
     Raft(server::Raft),
+    /// Show or change the scheduler's configuration
+    #[command(subcommand)]
+    Scheduler(scheduler::Scheduler),
 }
 
 #[derive(Subcommand)]

@@ -63,6 +63,10 @@ impl Client {
         Self { namespace: own.or(self.namespace.clone()), ..self.clone() }
     }
 
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     pub fn spans_namespaces(&self) -> bool {
         self.namespace.as_deref() == Some("*")
     }

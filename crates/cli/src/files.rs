@@ -1,11 +1,11 @@
 //! Job and volume files on this machine.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{Host, JobInputs, Source, parse_job};
+use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, Source, parse_job_with};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -24,6 +24,9 @@ pub struct JobFile {
     /// The file is the API's JSON, not HCL
     #[arg(long)]
     json: bool,
+    /// The file is in the older HCL1
+    #[arg(long, conflicts_with = "json")]
+    hcl1: bool,
     /// With =false, a value for a variable that the job does not declare is no error
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
     #[arg(default_value_t = true, default_missing_value = "true")]
@@ -40,17 +43,64 @@ fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn read_source(path: &Path) -> Result<Source> {
+/// With the name to call it by. `-` is standard input.
+pub fn read_bytes(path: &Path) -> Result<(String, Vec<u8>)> {
     let (name, bytes) = match path.to_str() {
         Some("-") => ("<stdin>".into(), read_bounded(io::stdin())),
         _ => (path.display().to_string(), File::open(path).and_then(read_bounded)),
     };
     let bytes = bytes.map_err(|error| Error::input(format!("Error: cannot read {name}: {error}")))?;
+    Ok((name, bytes))
+}
+
+pub fn read_source(path: &Path) -> Result<Source> {
+    let (name, bytes) = read_bytes(path)?;
     Ok(Source::from_bytes(name, &bytes)?)
 }
 
+fn list_dir(path: &str) -> io::Result<Vec<DirEntry>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let kind = fs::metadata(entry.path()).ok().filter(|kind| kind.is_dir() || kind.is_file());
+        entries.extend(
+            kind.map(|kind| DirEntry { name: entry.file_name().to_string_lossy().into(), is_dir: kind.is_dir() }),
+        );
+    }
+    Ok(entries)
+}
+
+/// One word for a POSIX shell.
+fn quoted(word: String) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "-_=./:,@+".contains(c)) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 impl JobFile {
+    /// What names the same job to another command.
+    pub fn as_arguments(&self, namespace: Option<&str>) -> String {
+        let switches = [("-json", self.json), ("-hcl1", self.hcl1), ("-hcl2-strict=false", !self.hcl2_strict)];
+        let mut words: Vec<_> = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into()).collect();
+        words.extend(self.var.iter().map(|var| format!("-var={var}")));
+        words.extend(self.var_file.iter().map(|file| format!("-var-file={}", file.display())));
+        words.extend(namespace.map(|name| format!("-namespace={name}")));
+        words.push(self.file.display().to_string());
+        words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Takes any job that has the right shape.
     pub fn parse(&self) -> Result<Value> {
+        self.read(false)
+    }
+
+    /// Also shows each broken rule at its line, which the agent cannot.
+    pub fn parse_checked(&self) -> Result<Value> {
+        self.read(true)
+    }
+
+    fn read(&self, validate: bool) -> Result<Value> {
         let source = read_source(&self.file)?;
         if self.json && !source.text().trim_start().starts_with('{') {
             return Err(Error::input(format!("Error: -json was given, but {} is not a JSON object", source.name())));
@@ -64,6 +114,6 @@ impl JobFile {
         let host = Host { read_file: Some(&read_file), working_dir: working_dir.as_deref().and_then(Path::to_str) };
         let inputs =
             JobInputs { env: &env, var_files: &var_files, vars: &self.var, allow_undeclared: !self.hcl2_strict, host };
-        Ok(parse_job(&source, &inputs)?)
+        Ok(parse_job_with(&source, &inputs, JobOptions { hcl1: self.hcl1, validate, list_dir: Some(&list_dir) })?)
     }
 }

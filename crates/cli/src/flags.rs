@@ -37,9 +37,9 @@ pub fn rewrite_flags(command: &Command, args: impl IntoIterator<Item = OsString>
         let is_switch = known.is_some_and(|each| matches!(each.get_action(), ArgAction::SetTrue));
         let takes_next = known.is_some_and(|each| each.get_action().takes_values() && !each.is_require_equals_set());
         let mut spelt = OsString::from(format!("{dashes}{flag}"));
-        match value {
-            Some("false" | "False" | "FALSE" | "f" | "F" | "0") if is_switch => continue,
-            Some("true" | "True" | "TRUE" | "t" | "T" | "1") if is_switch => spelt = format!("{dashes}{name}").into(),
+        match value.map(switch) {
+            Some(Ok(false)) if is_switch => continue,
+            Some(Ok(true)) if is_switch => spelt = format!("{dashes}{name}").into(),
             None if takes_next => spelt.extend(args.next().into_iter().flat_map(|value| ["=".into(), value])),
             _ => {}
         }
@@ -60,6 +60,15 @@ pub fn parse_args<T: Parser>(args: impl IntoIterator<Item = OsString>) -> Result
         terminal::warn(text.trim_end());
         ExitCode::FAILURE
     })
+}
+
+/// The value of a flag that is set with `=true` or `=false`.
+pub fn switch(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "true" | "True" | "TRUE" | "t" | "T" | "1" => Ok(true),
+        "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
+        _ => Err("expected true or false"),
+    }
 }
 
 fn single_dashes(text: &str) -> String {

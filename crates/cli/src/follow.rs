@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+use clap::Args;
+use serde_json::Value;
+
 use crate::client::Client;
 use crate::commands::records;
 use crate::error::{Error, Result};
@@ -39,6 +42,24 @@ impl Reasons {
     }
 }
 
+#[derive(Args)]
+pub struct Detach {
+    /// Print the evaluation's ID and return
+    #[arg(long)]
+    pub detach: bool,
+}
+
+impl Detach {
+    /// Follows the reply's evaluation, if it has one.
+    pub async fn or_follow(&self, client: &Client, reply: &Value) -> Result {
+        match reply.str("EvalID") {
+            "" => Ok(()),
+            eval if self.detach => say(format_args!("Evaluation ID: {eval}")),
+            eval => evaluation(client, eval).await,
+        }
+    }
+}
+
 pub async fn evaluation(client: &Client, id: &str) -> Result {
     let mut index = 0;
     let mut eval = client.watch(&["evaluation", id], &mut index).await?;
@@ -71,13 +92,37 @@ pub async fn evaluation(client: &Client, id: &str) -> Result {
     if is_placed { Ok(()) } else { Err(Error::Reported(UNPLACED)) }
 }
 
+/// A failed deployment's rollback is followed too, and does not make it a success.
 pub async fn deployment(client: &Client, id: &str) -> Result {
-    let (mut index, mut reasons) = (0, Reasons::default());
+    let ended = until_over(client, id).await?;
+    if ended.str("Status") == "successful" {
+        return Ok(());
+    }
+    if ended.str("StatusDescription").contains(" - rolling back") {
+        let all = client.watch(&["job", ended.str("JobID"), "deployments"], &mut 0).await?;
+        let is_next = |each: &&Value| each.int("JobVersion") - 1 == ended.int("JobVersion");
+        if let Some(rollback) = all.items().iter().find(is_next) {
+            say("")?;
+            until_over(client, rollback.str("ID")).await?;
+        }
+    }
+    Err(Error::Reported(1))
+}
+
+async fn until_over(client: &Client, id: &str) -> Result<Value> {
+    let (mut index, mut reasons, mut said) = (0, Reasons::default(), None);
     let mut deployment = client.watch(&["deployment", id], &mut index).await?;
     let name = client.id(&deployment, "ID");
     headline(format_args!("Monitoring deployment {name:?}"))?;
-    while deployment.str("Status") == "running" {
-        reasons.update(client, "job", deployment.str("JobID")).await?;
+    while matches!(deployment.str("Status"), "running" | "paused") {
+        let awaited = awaited_command(&deployment);
+        if let Some((state, command)) = awaited.filter(|_| awaited != said) {
+            progress(format_args!("Deployment {name:?} {state}: run `pannier deployment {command} {name}`"))?;
+        }
+        said = awaited;
+        if awaited.is_none() {
+            reasons.update(client, "job", deployment.str("JobID")).await?;
+        }
         deployment = client.watch(&["deployment", id], &mut index).await?;
     }
     let status = deployment.str("Status");
@@ -85,5 +130,19 @@ pub async fn deployment(client: &Client, id: &str) -> Result {
         Reasons::default().update(client, "job", deployment.str("JobID")).await?;
     }
     headline(format_args!("Deployment {name:?} {status}\n\n{}", records::deployment(client, &deployment)))?;
-    if status == "successful" { Ok(()) } else { Err(Error::Reported(1)) }
+    Ok(deployment)
+}
+
+/// If only an operator can move the deployment on: why, and with which command.
+fn awaited_command(deployment: &Value) -> Option<(&'static str, &'static str)> {
+    let groups =
+        || deployment["TaskGroups"].entries().map(|(_, group)| group).filter(|it| it.int("DesiredCanaries") > 0);
+    let unpromoted = || groups().filter(|group| group["Promoted"] != true);
+    let is_ready = unpromoted().next().is_some()
+        && unpromoted().all(|group| group.int("HealthyAllocs") >= group.int("DesiredCanaries"));
+    if deployment["Status"] == "paused" {
+        return Some(("is paused", "resume"));
+    }
+    (is_ready && groups().any(|group| group["AutoPromote"] != true))
+        .then_some(("has healthy canaries, and awaits promotion", "promote"))
 }

@@ -92,6 +92,13 @@ pub fn time(value: &Value) -> String {
     moment.filter(|moment| *moment > Timestamp::UNIX_EPOCH).map_or("N/A".into(), local)
 }
 
+/// A moment in RFC 3339 and how far off it is, if it is set.
+pub fn upcoming(value: &Value) -> Option<String> {
+    let moment = value.as_str()?.parse::<Timestamp>().ok().filter(|moment| *moment > Timestamp::UNIX_EPOCH)?;
+    let left = Span::secs((moment.as_second() - Timestamp::now().as_second()).max(0));
+    Some(format!("{} ({left} from now)", local(moment)))
+}
+
 pub fn ago(nanos: i64) -> String {
     let seconds = (Timestamp::now().as_second() - nanos / Span::secs(1).0).max(0);
     match (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60) {

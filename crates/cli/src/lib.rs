@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod diff;
 mod error;
 mod files;
 mod flags;
@@ -16,17 +17,25 @@ use std::process::ExitCode;
 
 pub use flags::{parse_args, rewrite_flags};
 
+use self::args::{Command, Job};
 use self::error::Error;
 
 /// Runs one command. `args` starts with the program's name.
 pub async fn run(args: Vec<OsString>) -> ExitCode {
+    let words: Vec<_> = args.iter().skip(1).map(|arg| arg.to_str().unwrap_or_default()).collect();
+    let mut is_plan = matches!(words[..], ["plan", ..] | ["job", "plan", ..]);
     let cli = match parse_args::<args::Cli>(args) {
         Ok(cli) => cli,
+        Err(code) if is_plan && code == ExitCode::FAILURE => return commands::plan::FAILED.into(),
         Err(code) => return code,
     };
+    is_plan |= matches!(cli.command, Command::Plan(_) | Command::Job(Job::Plan(_)));
     let Err(error) = commands::run(cli).await else { return ExitCode::SUCCESS };
     if !matches!(error, Error::Closed | Error::Reported(_)) {
         terminal::warn(&error);
+        if is_plan {
+            return commands::plan::FAILED.into();
+        }
     }
     error.exit_code().into()
 }

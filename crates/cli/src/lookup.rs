@@ -77,6 +77,25 @@ impl Kind {
     }
 }
 
+/// A job's whole ID, and a client for its namespace.
+pub async fn find_job(client: &Client, typed: &str) -> Result<(Client, String)> {
+    let job = Kind::Job.find(client, typed).await?;
+    Ok((client.within(&job), job.text("ID")))
+}
+
+/// The same among the jobs whose entry has `flag` set, since a parent's prefix also matches all its children.
+pub async fn find_parent(client: &Client, typed: &str, flag: &str, adjective: &str) -> Result<(Client, String)> {
+    let jobs = Kind::Job.matches(client, typed).await?.into_iter();
+    let found = jobs.filter(|job| job[flag] == true || job["ID"] == typed).map(|job| (Kind::Job, job));
+    let (_, job) = choose(&[Kind::Job], typed, found.collect()).map_err(|found| {
+        Error::Input(match &Vec::from_iter(found.into_iter().map(|(_, job)| job))[..] {
+            [] => format!("No {adjective} job(s) with prefix or ID {typed:?} found"),
+            jobs => format!("Prefix {typed:?} matched multiple jobs\n\n{}", Kind::Job.table(client, jobs)),
+        })
+    })?;
+    Ok((client.within(&job), job.text("ID")))
+}
+
 /// An exact ID beats a prefix. A job and its volume often share a name, and then the earlier of `kinds` is taken.
 pub async fn find_among(client: &Client, kinds: &[Kind], typed: &str) -> Result<(Kind, Value)> {
     let mut found = Vec::new();

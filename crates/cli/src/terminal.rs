@@ -41,22 +41,31 @@ pub fn section(title: &str, body: impl Display) -> Result {
     say(format_args!("\n{title}\n{body}"))
 }
 
-pub fn say_json(value: &impl Serialize) -> Result {
+pub fn pretty(value: &impl Serialize) -> Result<String> {
     let mut text = Vec::new();
     let indent = serde_json::ser::PrettyFormatter::with_indent(b"    ");
     let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, indent));
     written.map_err(|error| Error::Garbled(error.to_string()))?;
-    say(String::from_utf8_lossy(&text))
+    Ok(String::from_utf8_lossy(&text).into())
+}
+
+pub fn say_json(value: &impl Serialize) -> Result {
+    say(pretty(value)?)
+}
+
+/// The answer is empty if none can be read.
+pub fn ask(question: impl Display) -> Result<String> {
+    write_raw(io::stdout(), harmless(&format!("{question} ")).as_bytes())?;
+    let mut answer = String::new();
+    Ok(io::stdin().read_line(&mut answer).map(|_| answer.trim().to_owned()).unwrap_or_default())
 }
 
 /// Only an exact `y` or `yes` agrees.
 pub fn confirm(question: impl Display) -> Result {
-    write_raw(io::stdout(), harmless(&format!("{question} [y/N] ")).as_bytes())?;
-    let mut answer = String::new();
-    if io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim(), "y" | "yes") {
-        return Ok(());
+    match ask(format_args!("{question} [y/N]"))?.as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::input("Not confirmed, so nothing was changed. -yes skips the question.")),
     }
-    Err(Error::input("Not confirmed, so nothing was changed. -yes skips the question."))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ fn find_eval<'a>(state: &'a State, id: &str) -> Result<&'a Evaluation> {
     state.eval(uuid("evaluation", id)?).ok_or_else(|| Error::not_found(format_args!("evaluation {id}")))
 }
 
-fn find_deployment<'a>(state: &'a State, id: &str) -> Result<&'a Deployment> {
+pub fn find_deployment<'a>(state: &'a State, id: &str) -> Result<&'a Deployment> {
     state.deployment(uuid("deployment", id)?).ok_or_else(|| Error::not_found(format_args!("deployment {id}")))
 }
 

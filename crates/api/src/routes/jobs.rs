@@ -5,14 +5,22 @@ use std::cmp::Reverse;
 use axum::extract::Path;
 use pannier_model::*;
 use pannier_state::{Refusal, State};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::call::{Call, View};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::wire;
 
 pub fn find<'a>(state: &'a State, key: &JobKey) -> Result<&'a JobRecord> {
     Ok(state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?)
+}
+
+/// A body need not repeat the ID in the path, but it may not contradict it.
+pub fn check_id(in_path: &str, in_body: Option<&str>) -> Result<()> {
+    match in_body.filter(|id| !id.is_empty() && *id != in_path) {
+        Some(other) => Err(Error::invalid(format_args!("the path names job {in_path:?}, and the body job {other:?}"))),
+        None => Ok(()),
+    }
 }
 
 /// By ID, so that an exact match comes first, which is where Nomad's command line looks for it.
@@ -31,7 +39,7 @@ pub async fn list(call: Call) -> Result {
     call.read(entries).await
 }
 
-async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {
+pub async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {
     let key = JobKey::new(call.namespace()?, id);
     call.read(|state| find(state, &key).map(|job| View::at(job.modify_index, show(state, job)))).await
 }
@@ -41,13 +49,11 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
 }
 
 pub async fn summary(call: Call, Path(id): Path<String>) -> Result {
-    read_job(call, id, wire::job::summary).await
-}
-
-pub async fn versions(call: Call, Path(id): Path<String>) -> Result {
-    read_job(call, id, |state, job| {
-        let versions = [&job.current].into_iter().chain(&job.earlier).map(|each| wire::job::job(state, each));
-        json!({"Versions": Value::from_iter(versions), "Diffs": null})
+    let key = JobKey::new(call.namespace()?, id);
+    call.read(|state| {
+        let job = find(state, &key)?;
+        let index = state.children_of(&key).map(|child| child.modify_index).fold(job.modify_index, Index::max);
+        Ok(View::at(index, wire::job::summary(state, job)))
     })
     .await
 }

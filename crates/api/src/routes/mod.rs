@@ -3,10 +3,17 @@
 mod agent;
 mod allocs;
 mod explain;
+mod history;
 mod jobs;
+mod launches;
 mod logs;
 mod nodes;
+mod plan;
+mod restart;
+mod scale;
+mod scheduler;
 mod search;
+mod steer;
 mod submit;
 mod volumes;
 
@@ -42,6 +49,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/agent/force-leave", write(agent::force_leave))
         .route("/v1/operator/raft/configuration", get(agent::raft_configuration))
         .route("/v1/operator/raft/peer", delete(agent::remove_peer))
+        .route("/v1/operator/scheduler/configuration", write(scheduler::configure).get(scheduler::configuration))
         .route("/v1/system/gc", write(agent::collect))
         .route("/v1/search", write(search::by_prefix))
         .route("/v1/validate/job", write(submit::validate))
@@ -53,10 +61,17 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/job/{id}/evaluate", write(submit::evaluate))
         .route("/v1/job/{id}/evaluations", get(jobs::evaluations))
         .route("/v1/job/{id}/summary", get(jobs::summary))
-        .route("/v1/job/{id}/versions", get(jobs::versions))
+        .route("/v1/job/{id}/versions", get(history::versions))
+        .route("/v1/job/{id}/revert", write(history::revert))
+        .route("/v1/job/{id}/stable", write(history::set_stable))
+        .route("/v1/job/{id}/plan", write(plan::plan))
+        .route("/v1/job/{id}/scale", write(scale::scale).get(scale::status))
+        .route("/v1/job/{id}/dispatch", write(launches::dispatch))
+        .route("/v1/job/{id}/periodic/force", write(launches::force))
         .route("/v1/allocations", get(allocs::list))
         .route("/v1/allocation/{id}", get(allocs::detail))
         .route("/v1/allocation/{id}/stop", write(allocs::stop))
+        .route("/v1/client/allocation/{id}/restart", write(restart::restart))
         .route("/v1/client/fs/logs/{id}", get(logs::stream))
         .route("/v1/evaluations", get(allocs::evaluations))
         .route("/v1/evaluation/{id}", get(allocs::evaluation))
@@ -64,6 +79,11 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/deployments", get(allocs::deployments))
         .route("/v1/deployment/{id}", get(allocs::deployment))
         .route("/v1/deployment/allocations/{id}", get(allocs::of_deployment))
+        .route("/v1/deployment/allocation-health/{id}", write(steer::judge))
+        .route("/v1/deployment/fail/{id}", write(steer::fail))
+        .route("/v1/deployment/pause/{id}", write(steer::pause))
+        .route("/v1/deployment/promote/{id}", write(steer::promote))
+        .route("/v1/deployment/unblock/{id}", write(steer::unblock))
         .route("/v1/nodes", get(nodes::list))
         .route("/v1/node/{id}", get(nodes::detail))
         .route("/v1/node/{id}/allocations", get(nodes::allocations))

@@ -9,19 +9,21 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use pannier_jobspec::{JobInputs, Source, parse_job};
 use pannier_model::*;
+use pannier_scheduler::next_launch;
 use pannier_server::new_id;
 use pannier_state::Command;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::jobs::find;
+use super::jobs::{check_id, find};
 use crate::Agent;
 use crate::admit::job::{Verdict, bulleted, judge};
 use crate::call::{Call, decode};
 use crate::error::{Error, Result};
+use crate::wire::{or_empty, time};
 
 /// A large job takes long enough to hold up renewals on the same thread.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let failed = |_| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, "the job could not be read".into());
     tokio::task::spawn_blocking(work).await.map_err(failed)?
 }
@@ -49,16 +51,33 @@ pub async fn parse(body: Bytes) -> Result {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Submission {
+pub struct Submission {
     #[serde(alias = "job")]
     job: Value,
     namespace: Option<String>,
     enforce_index: bool,
     job_modify_index: Index,
     preserve_counts: bool,
+    /// For a plan.
+    pub diff: bool,
 }
 
-async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
+fn weigh(job: Value, namespace: Option<&str>, agent: &Agent, state: &pannier_state::State) -> Verdict {
+    let mut verdict = judge(job, namespace, &agent.info.region, state);
+    let groups = verdict.job.iter().flat_map(|job| &job.task_groups);
+    for group in groups.filter(|_| !state.scheduler_config().oversubscribes_memory) {
+        verdict.warnings.extend(group.tasks.iter().filter(|task| task.resources.memory_max_mb > 0).map(|task| {
+            format!(
+                "group {:?}, task {:?}: `memory_max` has no effect while memory oversubscription is off; \
+                 `pannier operator scheduler set-config -memory-oversubscription=true` turns it on",
+                group.name, task.name
+            )
+        }));
+    }
+    verdict
+}
+
+pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
     let (state, namespace) = (call.server.confirmed_state().await?, call.params.text("namespace").map(String::from));
     off_thread(move || {
         let mut submission: Submission = decode(&body)?;
@@ -66,7 +85,7 @@ async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submiss
             return Err(Error::invalid("the request needs a \"Job\""));
         }
         let namespace = namespace.or(submission.namespace.take()).filter(|name| !name.is_empty());
-        let verdict = judge(submission.job.take(), namespace.as_deref(), &agent.info.region, &state);
+        let verdict = weigh(submission.job.take(), namespace.as_deref(), &agent, &state);
         Ok((submission, verdict))
     })
     .await
@@ -92,12 +111,16 @@ pub async fn update(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<
     store(agent, call, Some(id), body).await
 }
 
+/// The job of a verdict, if it has no errors and is the one that the path names.
+pub fn admitted(job: Result<Job, Vec<String>>, in_path: Option<&str>) -> Result<Job> {
+    let job = job.map_err(|errors| Error::invalid(format_args!("the job has {}", bulleted("error", &errors))))?;
+    check_id(in_path.unwrap_or(&job.id), Some(&job.id))?;
+    Ok(job)
+}
+
 async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Result {
     let (submission, Verdict { job, warnings }) = examine(agent, &call, body).await?;
-    let mut job = job.map_err(|errors| Error::invalid(format_args!("the job has {}", bulleted("error", &errors))))?;
-    if let Some(id) = id.filter(|id| id != job.id.as_str()) {
-        return Err(Error::invalid(format_args!("the path names job {id:?}, and the body job {:?}", job.id)));
-    }
+    let mut job = admitted(job, id.as_deref())?;
     if let Some(stored) = call.server.state().job(&job.key()).filter(|_| submission.preserve_counts) {
         for group in &mut job.task_groups {
             group.count = stored.current.spec.group(&group.name).map_or(group.count, |stored| stored.count);
@@ -105,18 +128,39 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
         // Some rules, such as one writer for a disk, depend on the count.
         job = Job::from_wire(json!(job)).map_err(Error::invalid)?;
     }
-    let (key, eval) = (job.key(), EvalId::from_bits(new_id()));
-    let check_index = submission.enforce_index.then_some(submission.job_modify_index);
-    let index = call.server.submit(Command::RegisterJob { spec: job.into(), eval, check_index }).await?;
+    let key = job.key();
+    let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))
 }
 
-fn evaluated(call: &Call, key: &JobKey, eval: EvalId, index: Index, warnings: &[String]) -> Response {
-    let job_index = call.server.state().job(key).map_or(index, |job| job.current.index);
+/// Nomad's clients expect no evaluation of a job that only launches others.
+async fn commit(call: &Call, job: Job, check_index: Option<Index>) -> Result<(Option<EvalId>, Index)> {
+    let (runs, eval) = (job.periodic.is_none() && job.parameterized.is_none(), EvalId::from_bits(new_id()));
+    let index = call.server.submit(Command::RegisterJob { spec: job.into(), eval, check_index }).await?;
+    Ok((runs.then_some(eval), index))
+}
+
+/// Replaces the version at index `present` with a job made from a stored one. It is admitted like any other, so that a
+/// new count cannot ask for two writers. Also returns the warnings.
+pub async fn resubmit(
+    agent: Arc<Agent>,
+    call: &Call,
+    job: Job,
+    present: Index,
+) -> Result<(Option<EvalId>, Index, Vec<String>)> {
+    let state = call.server.state();
+    let verdict = off_thread(move || Ok(weigh(json!(job), None, &agent, &state))).await?;
+    let (eval, index) = commit(call, admitted(verdict.job, None)?, Some(present)).await?;
+    Ok((eval, index, verdict.warnings))
+}
+
+pub fn evaluated(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> Response {
+    let state = call.server.state();
     let body = json!({
-        "EvalID": eval,
-        "EvalCreateIndex": index,
-        "JobModifyIndex": job_index,
+        "EvalID": or_empty(eval),
+        "EvalCreateIndex": eval.map_or(0, |_| index),
+        "JobModifyIndex": state.job(key).map_or(index, |job| job.current.index),
+        "NextPeriodicLaunch": state.job(key).and_then(next_launch).map(time),
         "Index": index,
         "Warnings": bulleted("warning", warnings),
     });
@@ -125,20 +169,26 @@ fn evaluated(call: &Call, key: &JobKey, eval: EvalId, index: Index, warnings: &[
 
 pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let is_parent = call.server.state().job(&job).is_some_and(|job| job.current.is_parent());
     let index =
         call.server.submit(Command::StopJob { job: job.clone(), purge: call.params.flag("purge")?, eval }).await?;
-    Ok(evaluated(&call, &job, eval, index, &[]))
+    Ok(evaluated(&call, &job, (!is_parent).then_some(eval), index, &[]))
 }
 
 pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let state = call.server.confirmed_state().await?;
+    if find(&state, &job)?.current.is_parent() {
+        return Err(Error::invalid(format_args!(
+            "job {job} only launches other jobs, so there is nothing to evaluate"
+        )));
+    }
     if decode::<Value>(&body)?["EvalOptions"]["ForceReschedule"] == true {
-        let state = call.server.confirmed_state().await?;
         let failed =
             state.own_allocs(find(&state, &job)?).filter(|alloc| alloc.client_status() == ClientStatus::Failed);
         let allocs = failed.filter(|alloc| alloc.next.is_none()).map(|alloc| alloc.id).collect();
         call.server.submit(Command::Evict { allocs, why: Eviction::Operator }).await?;
     }
     let index = call.server.submit(Command::Evaluate { job: job.clone(), trigger: Trigger::JobRegister, eval }).await?;
-    Ok(evaluated(&call, &job, eval, index, &[]))
+    Ok(evaluated(&call, &job, Some(eval), index, &[]))
 }

@@ -1,6 +1,7 @@
 //! Allocations and their tasks.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use pannier_explain::Explainer;
 use pannier_model::*;
@@ -19,9 +20,20 @@ pub fn entries<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocatio
 
 fn entry(state: &State, alloc: &Allocation) -> Value {
     let spec = &alloc.job.spec;
-    let health = alloc.health().map(|health| {
-        json!({"Healthy": health.healthy, "Timestamp": time(health.at), "Canary": false, "ModifyIndex": alloc.modify_index})
+    let health = alloc.health();
+    let health = (health.is_some() || alloc.is_canary).then(|| {
+        json!({
+            "Healthy": health.map(|health| health.healthy),
+            "Timestamp": time(health.map(|health| health.at)),
+            "Canary": alloc.is_canary,
+            "ModifyIndex": alloc.modify_index,
+        })
     });
+    let desired = match alloc.stop {
+        None => "run",
+        Some(StopReason::Preempted) => "evict",
+        Some(_) => "stop",
+    };
     let reschedule = |each: &Reschedule| json!({"RescheduleTime": each.at, "PrevAllocID": each.alloc, "PrevNodeID": each.node, "Delay": each.delay});
     let reschedules: Vec<_> = alloc.reschedules.iter().map(reschedule).collect();
     let tasks = alloc.report.tasks.iter().map(|(name, task)| (name.to_string(), task_state(task)));
@@ -36,7 +48,7 @@ fn entry(state: &State, alloc: &Allocation) -> Value {
         "JobType": spec.job_type,
         "JobVersion": alloc.job.version,
         "TaskGroup": alloc.group,
-        "DesiredStatus": if alloc.stop.is_some() { "stop" } else { "run" },
+        "DesiredStatus": desired,
         "DesiredDescription": or_empty(alloc.stop.map(StopReason::description)),
         "DesiredTransition": {"Migrate": alloc.evict.map(|_| true), "Reschedule": null},
         "ClientStatus": alloc.client_status(),
@@ -45,6 +57,8 @@ fn entry(state: &State, alloc: &Allocation) -> Value {
         "DeploymentStatus": health,
         "FollowupEvalID": "",
         "NextAllocation": or_empty(alloc.next),
+        "PreemptedAllocations": (!alloc.preempted.is_empty()).then_some(&alloc.preempted),
+        "PreemptedByAllocation": or_empty(alloc.preempted_by),
         "RescheduleTracker": (!reschedules.is_empty()).then(|| json!({"Events": reschedules})),
         "CreateIndex": alloc.create_index,
         "ModifyIndex": alloc.modify_index,
@@ -71,11 +85,21 @@ fn description(state: &State, alloc: &Allocation) -> String {
 
 pub fn detail(state: &State, alloc: &Allocation) -> Value {
     let (group, need) = (alloc.task_group(), alloc.capacity());
-    let each_task = |show: fn(&Resources) -> Value| {
-        Value::from_iter(group.tasks.iter().map(|task| (task.name.to_string(), show(&task.resources))))
+    let facts = state.node(alloc.node).map(|node| &node.facts);
+    let each_task = |show: fn(u64, Option<&BTreeSet<u16>>, u32, u32) -> Value| {
+        Value::from_iter(group.tasks.iter().map(|Task { name, resources, .. }| {
+            let cores = alloc.cores.get(name);
+            let mhz =
+                cores.zip(facts).map_or(resources.cpu.into(), |(cores, facts)| cores.len() as u64 * facts.core_mhz);
+            let memory_max = if alloc.oversubscribes_memory { resources.memory_max_mb } else { 0 };
+            (name.to_string(), show(mhz, cores, resources.memory_mb, memory_max))
+        }))
     };
-    let address = or_empty(state.node(alloc.node).map(|node| &node.facts.address));
-    let port = |port: &PortBinding| json!({"Label": port.label, "Value": port.host, "To": port.to.unwrap_or(0), "HostIP": address});
+    let address = or_empty(facts.map(|facts| &facts.address));
+    let port = |port: &PortBinding| {
+        let ip = or_empty(facts.map(|facts| port.ip_on(facts)));
+        json!({"Label": port.label, "Value": port.host, "To": port.to.unwrap_or(0), "HostIP": ip})
+    };
     let is_static = |binding: &&PortBinding| {
         let networks = group.networks.iter().chain(group.tasks.iter().flat_map(|task| &task.resources.networks));
         networks.flat_map(|network| &network.reserved_ports).any(|port| port.label == binding.label)
@@ -90,12 +114,12 @@ pub fn detail(state: &State, alloc: &Allocation) -> Value {
         "PreviousAllocation": or_empty(alloc.previous),
         "AllocModifyIndex": alloc.modify_index,
         "Resources": {"CPU": need.cpu_mhz, "MemoryMB": need.memory_mb, "DiskMB": need.disk_mb, "Networks": networks},
-        "TaskResources": each_task(|each| {
-            json!({"CPU": each.cpu, "Cores": 0, "MemoryMB": each.memory_mb, "MemoryMaxMB": each.memory_max_mb, "DiskMB": 0})
+        "TaskResources": each_task(|mhz, cores, memory, memory_max| {
+            json!({"CPU": mhz, "Cores": cores.map_or(0, BTreeSet::len), "MemoryMB": memory, "MemoryMaxMB": memory_max, "DiskMB": 0})
         }),
         "AllocatedResources": {
-            "Tasks": each_task(|each| {
-                json!({"Cpu": {"CpuShares": each.cpu}, "Memory": {"MemoryMB": each.memory_mb, "MemoryMaxMB": each.memory_max_mb}})
+            "Tasks": each_task(|mhz, cores, memory, memory_max| {
+                json!({"Cpu": {"CpuShares": mhz, "ReservedCores": cores}, "Memory": {"MemoryMB": memory, "MemoryMaxMB": memory_max}})
             }),
             "Shared": {"DiskMB": need.disk_mb, "Networks": networks, "Ports": Value::from_iter(alloc.ports.iter().map(port))},
         },

@@ -1,6 +1,11 @@
 //! Jobs, evaluations and deployments.
 
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use pannier_model::*;
+use pannier_scheduler::next_launch;
 use pannier_state::State;
 use serde_json::{Value, json};
 
@@ -15,11 +20,14 @@ pub fn job(state: &State, version: &JobVersion) -> Value {
     }
     let record = state.job(&spec.key()).filter(|record| record.current.create_index == version.create_index);
     let current = record.filter(|record| record.current.index == version.index);
+    let dispatch = version.origin.as_ref().and_then(|origin| origin.dispatch.as_ref());
     let owned = json!({
         "Stop": version.stopped,
-        "ParentID": "",
-        "Dispatched": false,
-        "Payload": null,
+        "ParentID": parent_id(version),
+        "Dispatched": dispatch.is_some(),
+        "DispatchIdempotencyToken": or_empty(dispatch.map(|dispatch| &dispatch.idempotency_token)),
+        "Payload": dispatch.filter(|it| !it.payload.is_empty()).map(|it| BASE64_STANDARD.encode(&it.payload)),
+        "NextPeriodicLaunch": current.and_then(next_launch).map(time),
         "Status": record.map_or(JobStatus::Dead, |record| state.job_status(record)),
         "StatusDescription": "",
         "Stable": record.is_some_and(|record| record.stable.contains(&version.version)),
@@ -32,11 +40,15 @@ pub fn job(state: &State, version: &JobVersion) -> Value {
     merged(json!(spec), owned)
 }
 
+fn parent_id(version: &JobVersion) -> String {
+    or_empty(version.origin.as_ref().map(|origin| &origin.parent))
+}
+
 pub fn job_entry(state: &State, record: &JobRecord) -> Value {
     let (version, spec) = (&record.current, &record.current.spec);
     json!({
         "ID": spec.id,
-        "ParentID": "",
+        "ParentID": parent_id(version),
         "Name": spec.name,
         "Namespace": spec.namespace,
         "Datacenters": spec.datacenters,
@@ -70,20 +82,19 @@ pub fn summary(state: &State, record: &JobRecord) -> Value {
         });
         (name.to_string(), counts)
     });
+    let children: Vec<_> = state.children_of(&record.current.spec.key()).map(|child| state.job_status(child)).collect();
+    let count = |status| children.iter().filter(|each| **each == status).count();
     json!({
         "JobID": record.current.spec.id,
         "Namespace": record.current.spec.namespace,
         "Summary": Value::from_iter(groups),
-        "Children": {"Pending": 0, "Running": 0, "Dead": 0},
+        "Children": {"Pending": count(JobStatus::Pending), "Running": count(JobStatus::Running), "Dead": count(JobStatus::Dead)},
         "CreateIndex": record.current.create_index,
         "ModifyIndex": record.modify_index,
     })
 }
 
 pub fn eval(eval: &Evaluation) -> Value {
-    let each_group = |show: fn(&Unplaced) -> Value| {
-        Value::from_iter(eval.unplaced.iter().map(|(group, why)| (group.to_string(), show(why))))
-    };
     json!({
         "ID": eval.id,
         "Namespace": eval.job.namespace,
@@ -99,13 +110,17 @@ pub fn eval(eval: &Evaluation) -> Value {
         "NextEval": "",
         "PreviousEval": "",
         "BlockedEval": or_empty(eval.blocked),
-        "FailedTGAllocs": (!eval.unplaced.is_empty()).then(|| each_group(metrics)),
-        "QueuedAllocations": each_group(|why| why.count.into()),
+        "FailedTGAllocs": failures(&eval.unplaced),
+        "QueuedAllocations": Value::from_iter(eval.unplaced.iter().map(|(group, why)| (group.to_string(), why.count))),
         "CreateIndex": eval.create_index,
         "ModifyIndex": eval.modify_index,
         "CreateTime": eval.created_at,
         "ModifyTime": eval.modified_at,
     })
+}
+
+pub fn failures(unplaced: &BTreeMap<GroupName, Unplaced>) -> Option<Value> {
+    (!unplaced.is_empty()).then(|| unplaced.iter().map(|(group, why)| (group.to_string(), metrics(why))).collect())
 }
 
 fn metrics(why: &Unplaced) -> Value {
@@ -129,10 +144,11 @@ pub fn deployment(deployment: &Deployment) -> Value {
             "UnhealthyAllocs": group.unhealthy,
             "ProgressDeadline": group.progress_deadline,
             "RequireProgressBy": time(group.progress_by),
-            "AutoRevert": false,
-            "Promoted": false,
-            "DesiredCanaries": 0,
-            "PlacedCanaries": null,
+            "AutoRevert": group.auto_revert,
+            "AutoPromote": group.auto_promote,
+            "Promoted": group.promoted,
+            "DesiredCanaries": group.desired_canaries,
+            "PlacedCanaries": (!group.canaries.is_empty()).then_some(&group.canaries),
         });
         (name.to_string(), progress)
     });

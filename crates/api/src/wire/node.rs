@@ -32,7 +32,12 @@ pub fn entry(state: &State, node: &Node) -> Value {
         (name.clone(), info)
     });
     let resources = |each: &Capacity| json!({"Cpu": {"CpuShares": each.cpu_mhz}, "Memory": {"MemoryMB": each.memory_mb}, "Disk": {"DiskMB": each.disk_mb}});
-    let ports = json!({"MinDynamicPort": facts.dynamic_ports.0, "MaxDynamicPort": facts.dynamic_ports.1});
+    let core_count = attributes.get("cpu.numcores").and_then(|text| text.parse().ok()).unwrap_or(facts.cores.len());
+    let more = json!({
+        "Cpu": {"CpuShares": total.cpu_mhz, "TotalCpuCores": core_count, "ReservableCpuCores": facts.cores},
+        "MinDynamicPort": facts.dynamic_ports.0,
+        "MaxDynamicPort": facts.dynamic_ports.1,
+    });
     json!({
         "ID": facts.id,
         "Name": facts.name,
@@ -48,7 +53,7 @@ pub fn entry(state: &State, node: &Node) -> Value {
         "Status": status(state, node),
         "StatusDescription": "",
         "Drivers": Value::from_iter(drivers),
-        "NodeResources": merged(resources(total), ports),
+        "NodeResources": merged(resources(total), more),
         "ReservedResources": resources(reserved),
         "CreateIndex": node.create_index,
         "ModifyIndex": node.modify_index,
@@ -62,6 +67,11 @@ pub fn detail(state: &State, node: &Node) -> Value {
         .host_volumes
         .iter()
         .map(|(name, volume)| (name.clone(), json!({"Name": name, "Path": volume.path, "ReadOnly": volume.read_only})));
+    let networks = facts.host_networks.iter().map(|(name, network)| {
+        let cidr = format!("{}/{}", network.address, if network.address.is_ipv4() { 32 } else { 128 });
+        let ports = network.reserved_ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",");
+        (name.clone(), json!({"Name": name, "CIDR": cidr, "Interface": "", "ReservedPorts": ports}))
+    });
     let event = |event: &NodeEvent| json!({"Message": event.message, "Subsystem": event.subsystem, "Timestamp": time(event.at), "CreateIndex": event.index});
     let plugins = |show: fn(&PluginInstance) -> Option<Value>| {
         Value::from_iter(
@@ -79,6 +89,7 @@ pub fn detail(state: &State, node: &Node) -> Value {
         "StatusUpdatedAt": node.status_at.0 / Span::secs(1).0,
         "Events": Value::from_iter(node.events.iter().map(event)),
         "HostVolumes": Value::from_iter(volumes),
+        "HostNetworks": Value::from_iter(networks),
         "CSIControllerPlugins": plugins(csi::controller_info),
         "CSINodePlugins": plugins(csi::node_info),
     });

@@ -38,7 +38,7 @@ async fn bad_requests_get_a_fitting_status_and_change_nothing() {
     let before = server.state().index();
     for (method, path, body, status, words) in [
         (Method::GET, "/nothing", Value::Null, 404, "does not serve"),
-        (Method::PUT, "/job/a/plan", job("a"), 404, "does not serve"),
+        (Method::PUT, "/job/a/submission", job("a"), 404, "does not serve"),
         (Method::DELETE, "/jobs", Value::Null, 405, "DELETE /v1/jobs"),
         (Method::GET, "/job/none", Value::Null, 404, "not found"),
         (Method::GET, "/allocation/zz", Value::Null, 404, "not found"),

@@ -85,11 +85,10 @@ fn report(order: &AllocOrder, group: &TaskGroup) -> Option<AllocReport> {
 
 fn answer(question: Question) -> Answer {
     match question {
-        Question::Restart { .. } => Ok(Answer::Done),
         Question::Create { name, .. } => {
             Answer::Created { external_id: format!("ext-{name}").into(), provided: Provided::default() }
         }
-        Question::Validate(_) | Question::Delete { .. } => Answer::Done,
+        Question::Validate(_) | Question::Delete { .. } | Question::Restart { .. } => Answer::Done,
         Question::ReadLog(query) => {
             let start = match query.from {
                 LogStart::AfterStart(offset) | LogStart::At(LogPosition { offset, .. }) => offset as usize,

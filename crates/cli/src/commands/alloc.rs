@@ -64,6 +64,12 @@ pub async fn status(client: &Client, show: &Show) -> Result {
         let health = health.map_or("unset", |healthy| if healthy { "healthy" } else { "unhealthy" });
         basics.extend([("Deployment ID", client.id(alloc, "DeploymentID")), ("Deployment Health", health.into())]);
     }
+    if alloc["DeploymentStatus"]["Canary"] == true {
+        basics.push(("Canary", "true".into()));
+    }
+    if !alloc.str("PreemptedByAllocation").is_empty() {
+        basics.push(("Preempted By", client.id(alloc, "PreemptedByAllocation")));
+    }
     if !alloc.str("NextAllocation").is_empty() {
         basics.push(("Replacement Alloc ID", client.id(alloc, "NextAllocation")));
     }
@@ -84,8 +90,8 @@ pub async fn status(client: &Client, show: &Show) -> Result {
 }
 
 fn print_task(alloc: &Value, task: &Value) -> Result {
-    let (name, resources) = (task.str("Name"), &task["Resources"]);
-    let state = &alloc["TaskStates"][name];
+    let name = task.str("Name");
+    let (state, resources) = (&alloc["TaskStates"][name], &alloc["TaskResources"][name]);
     let hook = task["Lifecycle"]["Hook"].as_str().map(|hook| format!(" ({hook})")).unwrap_or_default();
     say(format_args!("\nTask {name:?}{hook} is {:?}", state["State"].as_str().unwrap_or("pending")))?;
     let disk = megabytes(alloc["Resources"].int("DiskMB"));

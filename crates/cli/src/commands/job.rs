@@ -1,14 +1,13 @@
 //! Commands that submit, check and stop jobs.
 
 use clap::Args;
-use pannier_model::Job;
 use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::JobFile;
 use crate::follow;
-use crate::format::Fields;
+use crate::format::{Fields, upcoming};
 use crate::lookup::Kind;
 use crate::terminal::{confirm, say, say_json, warn};
 
@@ -36,7 +35,7 @@ impl Run {
     }
 
     pub async fn run(self, client: &Client) -> Result {
-        let job = self.file.parse()?;
+        let job = self.file.parse_checked()?;
         let client = &client.within(&job);
         let body = json!({
             "Job": job,
@@ -46,6 +45,11 @@ impl Run {
         });
         let reply = client.put(&["jobs"]).body(body).json().await?;
         print_warnings(&reply)?;
+        if reply.str("EvalID").is_empty() {
+            let launch =
+                upcoming(&reply["NextPeriodicLaunch"]).map(|when| format!("\nApproximate next launch time: {when}"));
+            return say(format_args!("Job registration successful{}", launch.unwrap_or_default()));
+        }
         if self.detach {
             return say(format_args!("Job registration successful\nEvaluation ID: {}", reply.str("EvalID")));
         }
@@ -53,7 +57,7 @@ impl Run {
     }
 }
 
-fn print_warnings(reply: &Value) -> Result {
+pub fn print_warnings(reply: &Value) -> Result {
     match reply.str("Warnings") {
         "" => Ok(()),
         warnings => say(format_args!("Job Warnings:\n{warnings}\n")),
@@ -61,7 +65,7 @@ fn print_warnings(reply: &Value) -> Result {
 }
 
 pub async fn validate(client: &Client, file: &JobFile) -> Result {
-    let job = file.parse()?;
+    let job = file.parse_checked()?;
     let problems = match client.within(&job).put(&["validate", "job"]).body(json!({"Job": job})).json().await {
         Ok(reply) => {
             print_warnings(&reply)?;
@@ -69,7 +73,7 @@ pub async fn validate(client: &Client, file: &JobFile) -> Result {
         }
         Err(Error::Unreachable { address, .. }) => {
             warn(format_args!("No agent answers at {address}, so drivers and unsupported settings were not checked."));
-            Job::from_wire(job).err().map(|errors| errors.to_string()).unwrap_or_default()
+            String::new()
         }
         Err(error) => return Err(error),
     };
@@ -113,7 +117,8 @@ impl Stop {
             let reply = client.within(job).delete(&["job", job.str("ID")]).query("purge", self.purge).json().await?;
             evals.push(reply.text("EvalID"));
         }
-        for eval in &evals {
+        // A job that only launches others has none.
+        for eval in evals.iter().filter(|eval| !eval.is_empty()) {
             if self.detach { say(eval)? } else { follow::evaluation(client, eval).await? }
         }
         Ok(())

@@ -7,7 +7,7 @@ use super::{alloc, record_to_show, records};
 use crate::args::Show;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, pairs, row, table, time};
+use crate::format::{Fields, pairs, row, table, time, upcoming};
 use crate::lookup::Kind;
 use crate::terminal::{say, section};
 
@@ -28,29 +28,67 @@ fn status_of(job: &Value) -> String {
 }
 
 pub fn list(client: &Client, jobs: &[Value]) -> String {
-    let keys = if client.spans_namespaces() { "ID|Namespace|Type|Priority" } else { "ID|Type|Priority" };
-    let rows = jobs.iter().map(|job| [row(job, keys), vec![status_of(job), time(&job["SubmitTime"])]].concat());
-    table(&format!("{keys}|Status|Submit Date"), rows)
+    let keys = if client.spans_namespaces() { "ID|Namespace" } else { "ID" };
+    let line = |job: &Value| {
+        let kinds = [("Periodic", "/periodic"), ("ParameterizedJob", "/parameterized")];
+        let kind =
+            kinds.iter().filter(|(key, _)| job[key] == true).fold(job.text("Type"), |kind, (_, word)| kind + word);
+        [row(job, keys), vec![kind, job.text("Priority"), status_of(job), time(&job["SubmitTime"])]].concat()
+    };
+    table(&format!("{keys}|Type|Priority|Status|Submit Date"), jobs.iter().map(line))
+}
+
+fn words(list: &Value, separator: &str) -> String {
+    list.items().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
+}
+
+async fn print_children(client: &Client, job: &Value, summary: &Value) -> Result {
+    let rules = &job["ParameterizedJob"];
+    let (counts, list, none) = if rules.is_object() {
+        let facts = [
+            ("Payload", rules.text("Payload")),
+            ("Required Metadata", words(&rules["MetaRequired"], ", ")),
+            ("Optional Metadata", words(&rules["MetaOptional"], ", ")),
+        ];
+        section("Parameterized Job", pairs(facts))?;
+        ("Parameterized Job Summary", "Dispatched Jobs", "No dispatched instances of parameterized job found")
+    } else {
+        ("Children Job Summary", "Previously Launched Jobs", "No instances of periodic job found")
+    };
+    section(counts, table("Pending|Running|Dead", [row(&summary["Children"], "Pending|Running|Dead")]))?;
+    let mut children = Kind::Job.list(client, &format!("{}/", job.str("ID"))).await?;
+    children.retain(|child| child["ParentID"] == job["ID"]);
+    if children.is_empty() {
+        return say(format_args!("\n{none}"));
+    }
+    section(list, table("ID|Status", children.iter().map(|child| row(child, "ID|Status"))))
 }
 
 impl Status {
     pub async fn run(self, client: &Client) -> Result {
         let Some((client, job)) = &record_to_show(client, Kind::Job, &self.show).await? else { return Ok(()) };
         let id = job.str("ID");
-        let datacenters: Vec<_> = job["Datacenters"].items().iter().filter_map(Value::as_str).collect();
-        let basics = [
+        let (is_periodic, is_parameterized) = (job["Periodic"].is_object(), job["ParameterizedJob"].is_object());
+        let mut basics = vec![
             ("ID", job.text("ID")),
             ("Name", job.text("Name")),
             ("Submit Date", time(&job["SubmitTime"])),
             ("Type", job.text("Type")),
             ("Priority", job.text("Priority")),
-            ("Datacenters", datacenters.join(",")),
+            ("Datacenters", words(&job["Datacenters"], ",")),
             ("Namespace", job.text("Namespace")),
             ("Node Pool", job.text("NodePool")),
             ("Status", status_of(job)),
-            ("Periodic", job["Periodic"].is_object().to_string()),
-            ("Parameterized", job["ParameterizedJob"].is_object().to_string()),
+            ("Periodic", is_periodic.to_string()),
+            ("Parameterized", is_parameterized.to_string()),
         ];
+        if !job.str("DispatchIdempotencyToken").is_empty() {
+            basics.push(("Idempotency Token", job.text("DispatchIdempotencyToken")));
+        }
+        if is_periodic && !is_parameterized {
+            let none = if job["Stop"] == true { "none (job stopped)" } else { "none" };
+            basics.push(("Next Periodic Launch", upcoming(&job["NextPeriodicLaunch"]).unwrap_or(none.into())));
+        }
         let reason = client.explain("job", id).await?.reason;
         say(pairs(basics.into_iter().chain(reason.map(|reason| ("Reason", reason)))))?;
         if self.show.short {
@@ -58,6 +96,9 @@ impl Status {
         }
 
         let summary = client.get(&["job", id, "summary"]).json().await?;
+        if is_periodic || is_parameterized {
+            return print_children(client, job, &summary).await;
+        }
         let counts = "Queued|Starting|Running|Failed|Complete|Lost|Unknown";
         let groups =
             summary["Summary"].entries().map(|(name, group)| [vec![name.clone()], row(group, counts)].concat());

@@ -1,15 +1,23 @@
 //! One module for each family of commands.
 
 pub mod alloc;
+pub mod author;
 pub mod drain;
 pub mod explain;
+pub mod history;
 pub mod job;
 pub mod job_status;
+pub mod launch;
 pub mod logs;
 pub mod node;
+pub mod plan;
 pub mod plugin;
 pub mod records;
+pub mod restart;
+pub mod scale;
+pub mod scheduler;
 pub mod server;
+pub mod steer;
 pub mod volume;
 
 use serde_json::Value;
@@ -26,20 +34,34 @@ pub async fn run(cli: Cli) -> Result {
     match &cli.command {
         Command::Version => return say(concat!("Pannier v", env!("CARGO_PKG_VERSION"))),
         Command::Run(run) | Command::Job(Job::Run(run)) if run.output => return run.print(),
+        Command::Init(args) | Command::Job(Job::Init(args)) => return args.run(),
+        Command::Fmt(args) => return args.run(),
         _ => {}
     }
     let client = &Client::new(&cli.general)?;
     match cli.command {
-        Command::Version => Ok(()),
+        Command::Version | Command::Init(_) | Command::Job(Job::Init(_)) | Command::Fmt(_) => Ok(()),
         Command::Run(args) | Command::Job(Job::Run(args)) => args.run(client).await,
         Command::Stop(args) | Command::Job(Job::Stop(args)) => args.run(client).await,
         Command::Status(args) => any_status(client, args).await,
         Command::Logs(args) | Command::Alloc(Alloc::Logs(args)) => args.run(client).await,
         Command::Explain(args) => args.run(client).await,
         Command::Job(Job::Status(args)) => args.run(client).await,
-        Command::Job(Job::Validate(file)) => job::validate(client, &file).await,
-        Command::Job(Job::Inspect(args)) => args.run(client).await,
+        Command::Validate(file) | Command::Job(Job::Validate(file)) => job::validate(client, &file).await,
+        Command::Inspect(args) | Command::Job(Job::Inspect(args)) => args.run(client).await,
         Command::Job(Job::Eval(args)) => args.run(client).await,
+        Command::Plan(args) | Command::Job(Job::Plan(args)) => args.run(client).await,
+        Command::Job(Job::History(args)) => args.run(client).await,
+        Command::Job(Job::Revert(args)) => args.run(client).await,
+        Command::Job(Job::Deployments(args)) => args.run(client).await,
+        Command::Job(Job::Scale(args)) => args.run(client).await,
+        Command::Job(Job::Restart(args)) => args.run(client).await,
+        Command::Job(Job::Dispatch(args)) => args.run(client).await,
+        Command::Job(Job::Periodic(args)) => args.run(client).await,
+        Command::Job(Job::Allocs(args)) => args.allocations(client).await,
+        Command::Job(Job::ScalingEvents { job }) => scale::events(client, &job).await,
+        Command::Job(Job::Promote(args)) => args.job(client).await,
+        Command::Alloc(Alloc::Restart(args)) => args.run(client).await,
         Command::Alloc(Alloc::Status(show)) => alloc::status(client, &show).await,
         Command::Alloc(Alloc::Stop(args)) => args.run(client).await,
         Command::Node(Node::Status(args)) => args.run(client).await,
@@ -56,10 +78,15 @@ pub async fn run(cli: Cli) -> Result {
         Command::Plugin(Plugin::Status(args)) => plugin::status(client, &args.show).await,
         Command::Deployment(Deployment::Status(args)) => args.run(client).await,
         Command::Deployment(Deployment::List(args)) => list(client, Kind::Deployment, args.json).await,
+        Command::Deployment(Deployment::Promote(args)) => args.deployment(client).await,
+        Command::Deployment(Deployment::Fail(args)) => args.fail(client).await,
+        Command::Deployment(Deployment::Pause { deployment }) => steer::pause(client, &deployment).await,
+        Command::Deployment(Deployment::Resume(args)) => args.resume(client).await,
         Command::Eval(Eval::Status(args)) => args.run(client).await,
         Command::Eval(Eval::List(args)) => args.run(client).await,
         Command::Server(command) => command.run(client).await,
         Command::Operator(Operator::Raft(command)) => command.run(client).await,
+        Command::Operator(Operator::Scheduler(command)) => command.run(client).await,
         Command::System(System::Gc) => client.put(&["system", "gc"]).send().await.map(drop),
     }
 }

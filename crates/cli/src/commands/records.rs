@@ -51,14 +51,30 @@ pub fn deployment(client: &Client, record: &Value) -> String {
         ("Status", record.text("Status")),
         ("Description", record.text("StatusDescription")),
     ]);
+    let groups = || record["TaskGroups"].entries();
+    let reverts = groups().any(|(_, group)| group["AutoRevert"] == true);
+    let has_canaries = groups().any(|(_, group)| group.int("DesiredCanaries") > 0);
+    let columns = [
+        ("Auto Revert", "AutoRevert", reverts),
+        ("Promoted", "Promoted", has_canaries),
+        ("Desired", "DesiredTotal", true),
+        ("Canaries", "DesiredCanaries", has_canaries),
+        ("Placed", "PlacedAllocs", true),
+        ("Healthy", "HealthyAllocs", true),
+        ("Unhealthy", "UnhealthyAllocs", true),
+        ("Progress Deadline", "RequireProgressBy", groups().any(|(_, group)| group.int("ProgressDeadline") != 0)),
+    ];
+    let shown = || columns.iter().filter(|(.., is_shown)| *is_shown);
     let line = |(name, group): (&String, &Value)| {
-        let counts = row(group, "DesiredTotal|PlacedAllocs|HealthyAllocs|UnhealthyAllocs");
-        [vec![name.clone()], counts, vec![time(&group["RequireProgressBy"])]].concat()
+        let cells = shown().map(|&(_, key, _)| match key {
+            "Promoted" if group.int("DesiredCanaries") == 0 => "N/A".into(),
+            "RequireProgressBy" => time(&group[key]),
+            _ => group.text(key),
+        });
+        [name.clone()].into_iter().chain(cells).collect()
     };
-    let groups = table(
-        "Task Group|Desired|Placed|Healthy|Unhealthy|Progress Deadline",
-        record["TaskGroups"].entries().map(line),
-    );
+    let header = shown().fold("Task Group".to_owned(), |header, (title, ..)| header + "|" + title);
+    let groups = table(&header, groups().map(line));
     format!("{basics}\n\nDeployed\n{groups}")
 }
 

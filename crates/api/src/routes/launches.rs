@@ -1,0 +1,92 @@
+//! Launching the children of parameterized and periodic jobs.
+
+use std::collections::BTreeMap;
+
+use axum::body::Bytes;
+use axum::extract::Path;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use pannier_host::wall_clock;
+use pannier_model::*;
+use pannier_scheduler::periodic_child;
+use pannier_server::new_id;
+use pannier_state::{Command, Occasion, Refusal};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::jobs::{check_id, find};
+use crate::call::{Call, decode};
+use crate::error::{Error, Result};
+use crate::wire::or_empty;
+
+const SECOND: Span = Span::secs(1);
+const PREFIX_BYTES_MAX: usize = 128;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct DispatchRequest {
+    #[serde(rename = "JobID")]
+    job: Option<String>,
+    payload: Option<String>,
+    meta: Option<BTreeMap<String, String>>,
+    id_prefix_template: Option<String>,
+}
+
+fn dispatched_id(parent: &JobId, prefix: &str) -> Result<JobId> {
+    if prefix.len() > PREFIX_BYTES_MAX || prefix.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/') {
+        return Err(Error::invalid(format_args!(
+            "the ID prefix must have at most {PREFIX_BYTES_MAX} bytes, and no spaces, slashes or control characters"
+        )));
+    }
+    let dash = if prefix.is_empty() { "" } else { "-" };
+    Ok(format!("{parent}/dispatch-{prefix}{dash}{}-{:08x}", wall_clock().0 / SECOND.0, new_id() >> 96).into())
+}
+
+pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+    let request: DispatchRequest = decode(&body)?;
+    check_id(&id, request.job.as_deref())?;
+    let payload = BASE64_STANDARD.decode(request.payload.unwrap_or_default());
+    let dispatch = Dispatch {
+        payload: payload.map_err(|error| Error::invalid(format_args!("Payload is not base64: {error}")))?,
+        meta: request.meta.unwrap_or_default(),
+        idempotency_token: call.params.text("idempotency_token").unwrap_or_default().into(),
+    };
+    let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let child = dispatched_id(&parent.id, &request.id_prefix_template.unwrap_or_default())?;
+    // A child that is periodic runs nothing itself.
+    let runs = find(&call.server.confirmed_state().await?, &parent)?.current.spec.periodic.is_none();
+    let launch = Command::Launch { parent, child: child.clone(), occasion: Occasion::Dispatch(dispatch), eval };
+    let (child, index, eval) = match call.server.submit(launch).await {
+        Ok(index) => (child, index, runs.then_some(eval)),
+        Err(pannier_server::Error::Refused(Refusal::Launched(earlier))) if earlier.id != child => {
+            let index = find(&call.server.confirmed_state().await?, &earlier)?.current.create_index;
+            (earlier.id, index, None)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let body = json!({
+        "DispatchedJobID": child,
+        "JobCreateIndex": index,
+        "EvalID": or_empty(eval),
+        "EvalCreateIndex": eval.map_or(0, |_| index),
+        "Index": index,
+    });
+    Ok(call.reply(index, body))
+}
+
+pub async fn force(call: Call, Path(id): Path<String>) -> Result {
+    let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let launch = || {
+        let child = periodic_child(&parent.id, wall_clock());
+        call.server.submit(Command::Launch { parent: parent.clone(), child, occasion: Occasion::Forced, eval })
+    };
+    let index = match launch().await {
+        // Children are named after their second, and this one is taken.
+        Err(pannier_server::Error::Refused(Refusal::Launched(_))) => {
+            tokio::time::sleep(SECOND.to_std()).await;
+            launch().await?
+        }
+        outcome => outcome?,
+    };
+    Ok(call.reply(index, json!({"EvalID": eval, "EvalCreateIndex": index, "Index": index})))
+}

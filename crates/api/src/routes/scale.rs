@@ -1,0 +1,139 @@
+//! The counts of a job's groups, as autoscalers read and set them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{self, Path};
+use pannier_model::*;
+use pannier_state::{Command, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::jobs::{check_id, find, read_job};
+use super::submit::{evaluated, resubmit};
+use crate::Agent;
+use crate::call::{Call, decode};
+use crate::error::{Error, Result};
+
+/// Events are kept in the state, twenty to a group.
+const REQUEST_BYTES_MAX: usize = 64 << 10;
+
+pub async fn status(call: Call, Path(id): Path<String>) -> Result {
+    read_job(call, id, |state, job| {
+        let groups = job.current.spec.task_groups.iter();
+        json!({
+            "JobID": job.current.spec.id,
+            "Namespace": job.current.spec.namespace,
+            "JobCreateIndex": job.current.create_index,
+            "JobModifyIndex": job.modify_index,
+            "JobStopped": job.current.stopped,
+            "TaskGroups": Value::from_iter(groups.map(|group| (group.name.to_string(), group_status(state, job, group)))),
+        })
+    })
+    .await
+}
+
+fn group_status(state: &State, job: &JobRecord, group: &TaskGroup) -> Value {
+    let placed = || state.own_allocs(job).filter(|it| it.group == group.name && it.is_live() && !it.is_canary);
+    let judged = |healthy| placed().filter(|alloc| alloc.health().is_some_and(|it| it.healthy == healthy)).count();
+    let event = |event: &ScalingEvent| {
+        json!({
+            "Time": event.at,
+            "Count": event.count,
+            "PreviousCount": event.previous_count,
+            "Message": event.message,
+            "Error": event.is_error,
+            "Meta": event.meta,
+            "EvalID": event.eval,
+            "CreateIndex": event.index,
+        })
+    };
+    json!({
+        "Desired": group.count,
+        "Placed": placed().count(),
+        "Running": placed().filter(|alloc| alloc.client_status() == ClientStatus::Running).count(),
+        "Healthy": judged(true),
+        "Unhealthy": judged(false),
+        "Events": job.scalings.get(&group.name).map(|events| Value::from_iter(events.iter().rev().map(event))),
+    })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct ScalingRequest {
+    /// Without it, the request only leaves a note.
+    count: Option<i64>,
+    target: Option<BTreeMap<String, String>>,
+    message: String,
+    error: bool,
+    meta: Option<BTreeMap<String, Value>>,
+}
+
+pub async fn scale(agent: extract::State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+    if body.len() > REQUEST_BYTES_MAX {
+        return Err(Error::invalid(format_args!("a request to scale is at most {} KiB", REQUEST_BYTES_MAX >> 10)));
+    }
+    let request: ScalingRequest = decode(&body)?;
+    let target = request.target.unwrap_or_default();
+    check_id(&id, target.get("Job").map(String::as_str))?;
+    let name = target.get("Group").ok_or_else(|| Error::invalid("the request needs a \"Group\" in its \"Target\""))?;
+    if request.error && request.count.is_some() {
+        return Err(Error::invalid("a request that reports an error cannot have a count"));
+    }
+    let (key, state) = (JobKey::new(call.namespace()?, id), call.server.confirmed_state().await?);
+    let job = find(&state, &key)?;
+    if job.current.spec.job_type == JobType::System {
+        return Err(Error::invalid(format_args!("job {key} is a system job, which runs once on each node")));
+    }
+    let group = job.current.spec.group(name);
+    let group = group.ok_or_else(|| Error::invalid(format_args!("job {key} has no group {name:?}")))?;
+    let count = request.count.map(|count| allowed_count(&state, job, group, count)).transpose()?;
+
+    let (mut eval, mut warnings) = (None, Vec::new());
+    if let Some(count) = count {
+        let mut spec = Job::clone(&job.current.spec);
+        spec.task_groups.iter_mut().filter(|each| each.name == group.name).for_each(|each| each.count = count);
+        (eval, _, warnings) = resubmit(agent.0, &call, spec, job.current.index).await?;
+    }
+    let event = ScalingEvent {
+        count,
+        previous_count: group.count,
+        message: request.message,
+        is_error: request.error,
+        meta: request.meta.unwrap_or_default(),
+        eval,
+        ..ScalingEvent::default()
+    };
+    let index =
+        match call.server.submit(Command::NoteScaling { job: key.clone(), group: group.name.clone(), event }).await {
+            Ok(index) => index,
+            // The count has changed, so the request has not failed.
+            Err(error) if count.is_some() => {
+                warnings.push(format!("the group was scaled, but no event was recorded: {error}"));
+                call.server.state().index()
+            }
+            Err(error) => return Err(error.into()),
+        };
+    Ok(evaluated(&call, &key, eval, index, &warnings))
+}
+
+fn allowed_count(state: &State, job: &JobRecord, group: &TaskGroup, count: i64) -> Result<u32> {
+    let refuse = |why: String| Error::invalid(format_args!("cannot scale group {:?} to {count}: {why}", group.name));
+    if job.current.stopped {
+        return Err(refuse("the job is stopped; run it first".into()));
+    }
+    if let Some(ScalingPolicy { min, max, .. }) =
+        group.scaling.as_ref().filter(|it| !(it.min..=it.max).contains(&count))
+    {
+        return Err(refuse(format!("its scaling block allows {min} to {max}")));
+    }
+    let is_active = |each: &Deployment| each.status.is_active() && each.job_create_index == job.current.create_index;
+    if state.deployments_of(&job.current.spec.key()).any(is_active) {
+        // Nomad's autoscaler looks for these words.
+        return Err(Error::invalid("job scaling blocked due to active deployment"));
+    }
+    count
+        .try_into()
+        .map_err(|_| refuse(if count < 0 { "a count cannot be negative" } else { "that is too many" }.into()))
+}

@@ -1,0 +1,136 @@
+//! `job init` and `fmt`, which write files and need no agent.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args};
+use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, Source};
+
+use crate::error::{Error, Result};
+use crate::files::read_bytes;
+use crate::flags::switch;
+use crate::terminal::{say, warn, write_raw};
+
+fn cannot(verb: &str, path: &Path, error: io::Error) -> Error {
+    Error::input(format!("Error: cannot {verb} {}: {error}", path.display()))
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// Leave out the comments and the optional blocks
+    #[arg(long)]
+    short: bool,
+    #[arg(default_value = "example.nomad.hcl")]
+    file: PathBuf,
+}
+
+impl Init {
+    pub fn run(&self) -> Result {
+        let text = if self.short { EXAMPLE_JOB_SHORT } else { EXAMPLE_JOB };
+        match File::create_new(&self.file).and_then(|mut file| file.write_all(text.as_bytes())) {
+            Ok(()) => say(format_args!("Example job file written to {}", self.file.display())),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(Error::input(format!("Job '{}' already exists", self.file.display())))
+            }
+            Err(error) => Err(cannot("write", &self.file, error)),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Fmt {
+    /// Change nothing, and exit with 1 if a file is not formatted
+    #[arg(long)]
+    check: bool,
+    /// With =false, do not name the files that are not formatted
+    #[arg(long, default_value_t = true, value_parser = switch)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    list: bool,
+    /// With =false, leave the files as they are. With -list=false too, print the result
+    #[arg(long, default_value_t = true, value_parser = switch)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    write: bool,
+    /// Also look in subdirectories
+    #[arg(long)]
+    recursive: bool,
+    /// .nomad and .hcl files, directories of them, or - for standard input
+    #[arg(default_value = ".", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+fn is_hcl(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "nomad" || extension == "hcl")
+}
+
+impl Fmt {
+    /// One bad file does not keep the others from being formatted.
+    pub fn run(&self) -> Result {
+        let (mut left, mut has_failed) = (Vec::from_iter(self.paths.iter().rev().cloned()), false);
+        while let Some(path) = left.pop() {
+            let outcome = match path.is_dir() {
+                true => {
+                    self.entries(&path).map(|found| left.extend(found)).map_err(|error| cannot("read", &path, error))
+                }
+                false => self.format(&path),
+            };
+            match &outcome {
+                Ok(()) | Err(Error::Reported(_)) => {}
+                Err(Error::Closed) => return outcome,
+                Err(error) => warn(error),
+            }
+            has_failed |= outcome.is_err();
+        }
+        if has_failed { Err(Error::Reported(1)) } else { Ok(()) }
+    }
+
+    /// Last first. Links to directories are not followed, since they can form a loop.
+    fn entries(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            let path = if directory == Path::new(".") { entry.file_name().into() } else { entry.path() };
+            if (self.recursive && entry.file_type()?.is_dir()) || (is_hcl(&path) && path.is_file()) {
+                found.push(path);
+            }
+        }
+        found.sort_by(|one: &PathBuf, other| other.cmp(one));
+        Ok(found)
+    }
+
+    fn format(&self, path: &Path) -> Result {
+        let is_stdin = path == Path::new("-");
+        if !is_stdin && !is_hcl(path) && path.exists() {
+            return Err(Error::input(format!("Error: {} is not a .nomad or .hcl file", path.display())));
+        }
+        let (name, bytes) = read_bytes(path)?;
+        let mut text = pannier_jobspec::format(&Source::from_bytes(name, &bytes)?)?;
+        // A file keeps the line ends of the system that it is edited on.
+        if bytes.split_inclusive(|byte| *byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r\n")) {
+            text = text.replace('\n', "\r\n");
+        }
+        let (differs, writes) = (text.as_bytes() != bytes, self.write && !self.check);
+        if is_stdin || !(self.list || writes) {
+            write_raw(io::stdout(), text.as_bytes())?;
+        } else if differs {
+            if writes {
+                replace(path, &text).map_err(|error| cannot("write", path, error))?;
+            }
+            if self.list {
+                say(path.display())?;
+            }
+        }
+        if differs && self.check { Err(Error::Reported(1)) } else { Ok(()) }
+    }
+}
+
+/// By renaming, so that a full disk cannot leave half of the user's file.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    let permissions = File::options().write(true).open(&path)?.metadata()?.permissions();
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().set_permissions(permissions)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}

@@ -1,0 +1,269 @@
+//! `alloc restart` and `job restart`.
+
+use std::io::{self, IsTerminal};
+
+use clap::{Args, ValueEnum};
+use futures::future::{join_all, try_join_all};
+use pannier_jobspec::parse_duration;
+use pannier_model::Span;
+use serde_json::{Value, json};
+
+use super::records::failed_placements;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::follow::{Reasons, headline, progress};
+use crate::format::Fields;
+use crate::lookup::{Kind, find_job};
+use crate::terminal::{ask, say, warn};
+
+async fn restart(client: &Client, alloc: &str, task: &str, all_tasks: bool) -> Result {
+    let body = json!({"TaskName": task, "AllTasks": all_tasks});
+    client.put(&["client", "allocation", alloc, "restart"]).body(body).send().await.map(drop)
+}
+
+#[derive(Args)]
+pub struct AllocRestart {
+    /// Also restart tasks that have run to their end, in their lifecycle's order
+    #[arg(long, conflicts_with_all = ["task", "task_flag"])]
+    all_tasks: bool,
+    /// Restart only this task
+    #[arg(long = "task", value_name = "TASK")]
+    task_flag: Option<String>,
+    allocation: String,
+    task: Option<String>,
+}
+
+impl AllocRestart {
+    pub async fn run(self, client: &Client) -> Result {
+        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
+        restart(client, alloc.str("ID"), &self.task_flag.or(self.task).unwrap_or_default(), self.all_tasks).await
+    }
+}
+
+#[derive(Clone, Copy)]
+enum BatchSize {
+    Count(usize),
+    Percent(usize),
+}
+
+fn batch_size(text: &str) -> Result<BatchSize, &'static str> {
+    match text.strip_suffix('%').unwrap_or(text).parse() {
+        Ok(0) | Err(_) => Err("expected a whole number or a percentage, above zero"),
+        Ok(number) if text.ends_with('%') => Ok(BatchSize::Percent(number)),
+        Ok(number) => Ok(BatchSize::Count(number)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum BatchWait {
+    Ask,
+    For(Span),
+}
+
+fn batch_wait(text: &str) -> Result<BatchWait, String> {
+    if text.eq_ignore_ascii_case("ask") {
+        return Ok(BatchWait::Ask);
+    }
+    parse_duration(text).map(BatchWait::For).map_err(|error| error.to_string())
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum OnError {
+    Ask,
+    Fail,
+}
+
+#[derive(Args)]
+pub struct JobRestart {
+    /// Also restart tasks that have run to their end, in their lifecycle's order
+    #[arg(long, conflicts_with = "task")]
+    all_tasks: bool,
+    /// How many allocations to restart at once
+    #[arg(long, value_name = "N|N%", default_value = "1", value_parser = batch_size)]
+    batch_size: BatchSize,
+    /// The pause between batches
+    #[arg(long, value_name = "DURATION|ask", default_value = "0s", value_parser = batch_wait)]
+    batch_wait: BatchWait,
+    /// Only this group. It can be repeated
+    #[arg(long)]
+    group: Vec<String>,
+    /// Only this task. It can be repeated
+    #[arg(long)]
+    task: Vec<String>,
+    /// What to do after a batch that failed. Without a terminal, ask means fail
+    #[arg(long, value_enum, default_value = "ask")]
+    on_error: OnError,
+    /// Stop the allocations and have them replaced, instead of restarting them in place
+    #[arg(long, conflicts_with = "task")]
+    reschedule: bool,
+    /// Accepted for Nomad's scripts, with a warning.
+    #[arg(long, hide = true)]
+    no_shutdown_delay: bool,
+    /// Answer every question with yes
+    #[arg(long)]
+    yes: bool,
+    job: String,
+}
+
+fn allocations(count: usize) -> String {
+    format!("{count} allocation{}", if count == 1 { "" } else { "s" })
+}
+
+impl JobRestart {
+    pub async fn run(mut self, client: &Client) -> Result {
+        if self.batch_wait == BatchWait::Ask && !self.yes && !io::stdin().is_terminal() {
+            return Err(Error::input("Error: -batch-wait=ask needs a terminal"));
+        }
+        if self.no_shutdown_delay && self.reschedule {
+            warn("-no-shutdown-delay has no effect: each allocation waits out its shutdown_delay.");
+        }
+        self.task.sort();
+        self.task.dedup();
+        let (client, id) = &find_job(client, &self.job).await?;
+        let allocs = self.chosen(client, id).await?;
+        if allocs.is_empty() {
+            return say("No allocations to restart");
+        }
+        let size = match self.batch_size {
+            BatchSize::Count(count) => count,
+            BatchSize::Percent(share) => allocs.len().saturating_mul(share).div_ceil(100),
+        };
+        headline(format_args!("Restarting {}", allocations(allocs.len())))?;
+        let (mut errors, mut batches) = (Vec::new(), allocs.chunks(size).peekable());
+        while let Some(batch) = batches.next() {
+            let latest = client.watch(&["job", id, "deployment"], &mut 0).await?;
+            if matches!(latest.str("Status"), "running" | "paused") {
+                errors.push(format!(
+                    "Deployment {:?} is {}; wait for it to end",
+                    client.id(&latest, "ID"),
+                    latest["Status"]
+                ));
+                break;
+            }
+            if size > 1 {
+                headline(format_args!("Restarting a batch of {}", allocations(batch.len())))?;
+            }
+            let earlier = errors.len();
+            for (alloc, outcome) in batch.iter().zip(join_all(batch.iter().map(|it| self.handle(client, it))).await) {
+                errors.extend(outcome.err().map(|error| format!("Allocation {:?}: {error}", client.id(alloc, "ID"))));
+            }
+            if batches.peek().is_some() && !self.proceeds(&errors[earlier..]).await? {
+                if errors.is_empty() {
+                    return headline("Job restart canceled");
+                }
+                break;
+            }
+        }
+        if errors.is_empty() {
+            return headline("Job restart finished\n\nJob restarted successfully!");
+        }
+        headline("Job restart finished with errors")?;
+        Err(Error::Input(format!("\n* {}", errors.join("\n* "))))
+    }
+
+    async fn chosen(&self, client: &Client, id: &str) -> Result<Vec<Value>> {
+        let job = client.get(&["job", id]).json().await?;
+        let is_chosen = |group: &str| self.group.is_empty() || self.group.iter().any(|each| each == group);
+        let groups = || job["TaskGroups"].items().iter().filter(|group| is_chosen(group.str("Name")));
+        if let Some(name) = self.group.iter().find(|name| groups().all(|group| group["Name"] != **name)) {
+            return Err(Error::input(format!("Job {id:?} has no group {name:?}")));
+        }
+        let tasks = || groups().flat_map(|group| group["Tasks"].items());
+        if let Some(name) = self.task.iter().find(|name| tasks().all(|task| task["Name"] != **name)) {
+            return Err(Error::input(format!("The chosen groups of job {id:?} have no task {name:?}")));
+        }
+        let mut allocs = client.get(&["job", id, "allocations"]).json().await?.items().to_vec();
+        allocs.retain(|alloc| {
+            is_wanted(alloc)
+                && is_chosen(alloc.str("TaskGroup"))
+                && (self.task.is_empty() || self.tasks_of(alloc).next().is_some())
+        });
+        Ok(allocs)
+    }
+
+    fn tasks_of(&self, alloc: &Value) -> impl Iterator<Item = &String> {
+        self.task.iter().filter(|name| alloc["TaskStates"][name.as_str()].is_object())
+    }
+
+    /// Asks and waits between two batches.
+    async fn proceeds(&mut self, errors: &[String]) -> Result<bool> {
+        let has_failed = !errors.is_empty();
+        if has_failed && (self.on_error == OnError::Fail || !(self.yes || io::stdin().is_terminal())) {
+            return Ok(false);
+        }
+        if !self.yes && (has_failed || self.batch_wait == BatchWait::Ask) {
+            errors.iter().for_each(warn);
+            let answer = ask("Proceed with the next batch? A duration sets the pause from here on. [y/N]")?;
+            match parse_duration(&answer) {
+                Ok(pause) => self.batch_wait = BatchWait::For(pause),
+                Err(_) if matches!(answer.as_str(), "y" | "yes") => {}
+                Err(_) => return Ok(false),
+            }
+        }
+        if let BatchWait::For(pause @ Span(1..)) = self.batch_wait {
+            headline(format_args!("Waiting {pause} before restarting the next batch"))?;
+            tokio::time::sleep(pause.to_std()).await;
+        }
+        Ok(true)
+    }
+
+    /// Returns once the allocation, or its replacement, runs again.
+    async fn handle(&self, client: &Client, alloc: &Value) -> Result {
+        let id = alloc.str("ID");
+        let subject = format!("allocation {:?} for group {:?}", client.id(alloc, "ID"), alloc.str("TaskGroup"));
+        if self.reschedule {
+            progress(format_args!("Rescheduling {subject}"))?;
+            return reschedule(client, alloc).await;
+        }
+        if self.task.is_empty() {
+            progress(format_args!("Restarting {} tasks in {subject}", if self.all_tasks { "all" } else { "running" }))?;
+            restart(client, id, "", self.all_tasks).await?;
+        }
+        self.tasks_of(alloc).try_for_each(|task| progress(format_args!("Restarting task {task:?} in {subject}")))?;
+        try_join_all(self.tasks_of(alloc).map(|task| restart(client, id, task, false))).await?;
+
+        let mut index = 0;
+        loop {
+            let now = client.watch(&["allocation", id], &mut index).await?;
+            let is_starting = |(name, before): (&String, &Value)| {
+                before["State"] == "running" && now["TaskStates"][name]["State"] == "pending"
+            };
+            match now.str("ClientStatus") {
+                status @ ("failed" | "lost" | "unknown") => return Err(Error::input(format!("it is {status}"))),
+                _ if is_wanted(&now) && alloc["TaskStates"].entries().any(is_starting) => {}
+                _ => return Ok(()),
+            }
+        }
+    }
+}
+
+fn is_wanted(alloc: &Value) -> bool {
+    alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running")
+}
+
+async fn reschedule(client: &Client, old: &Value) -> Result {
+    let reply = client.put(&["allocation", old.str("ID"), "stop"]).json().await?;
+    let (mut id, mut index, mut reasons) = (old.text("ID"), 0, Reasons::default());
+    loop {
+        let alloc = client.watch(&["allocation", &id], &mut index).await?;
+        if !alloc.str("NextAllocation").is_empty() {
+            let (name, next) = (client.id(&alloc, "ID"), client.id(&alloc, "NextAllocation"));
+            progress(format_args!("Allocation {name:?} replaced by {next:?}, waiting for {next:?} to start running"))?;
+            (id, index) = (alloc.text("NextAllocation"), 0);
+            continue;
+        }
+        match alloc.str("ClientStatus") {
+            _ if id == old.str("ID") => {
+                // A replacement is placed in the commit that stops it, if it fits anywhere.
+                let eval = client.watch(&["evaluation", reply.str("EvalID")], &mut 0).await?;
+                let why = failed_placements(client, &eval);
+                return Err(Error::input(format!("no replacement was placed\n{why}").trim_end()));
+            }
+            "pending" if is_wanted(&alloc) => reasons.update(client, "allocation", &id).await?,
+            status @ ("running" | "complete") if alloc["DesiredStatus"] == "run" => {
+                return progress(format_args!("Allocation {:?} is {status:?}", client.id(&alloc, "ID")));
+            }
+            status => return Err(Error::input(format!("its replacement did not come up, and is {status}"))),
+        }
+    }
+}
