@@ -137,7 +137,7 @@ impl Allocation {
 
     /// Whether it keeps its slot for as long as its node is away, unless an operator stops it.
     pub fn is_irreplaceable(&self) -> bool {
-        self.evict.is_none() && self.task_group().disconnect.as_ref().is_some_and(|disconnect| !disconnect.replace)
+        self.task_group().disconnect.as_ref().is_some_and(|disconnect| !disconnect.replace)
     }
 
     pub fn holds_a_disk(&self) -> bool {

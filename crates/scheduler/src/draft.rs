@@ -97,7 +97,7 @@ impl<'a> Draft<'a> {
             }
             return if alloc.disconnected_at.is_some() { Presence::Back } else { Presence::Here };
         }
-        let may_run_on = node.is_some() && alloc.report.status == ClientStatus::Running;
+        let may_run_on = node.is_some() && alloc.evict.is_none() && alloc.report.status == ClientStatus::Running;
         let since = alloc.disconnected_at.unwrap_or(self.alarm.now());
         let mut has_time = |limit| !self.alarm.has_reached(since + limit);
         if !(may_run_on

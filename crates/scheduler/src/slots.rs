@@ -49,10 +49,8 @@ pub(crate) fn reconcile<'a>(
         rollout.include(draft, job, group, !replacements.is_empty());
     }
     let request = Request { deployment: rollout.id_for(group), ..Request::new(group) };
-    if !rollout.is_paused() {
-        let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count);
-        canaries::reconcile(draft, placer, job, request, rollout.canaries_for(group), &canaries, free_slots);
-    }
+    let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count).filter(|_| !rollout.is_paused());
+    canaries::reconcile(draft, placer, job, request, rollout.canaries_for(group), &canaries, free_slots);
     let (is_held_back, mut allowance) = (rollout.holds_back(group), rollout.allowance(draft, group, allocs));
 
     // Empty slots come first, and count against the allowance: an update must not take down more on top of them.

@@ -78,11 +78,17 @@ impl World {
                 let steer = |steering| Command::Steer { deployment: deployment.id, steering, eval };
                 let is_unpromoted = deployment.groups.values().any(GroupRollout::awaits_promotion);
                 match deployment.status {
-                    DeploymentStatus::Paused => self.submit(steer(Steering::Resume)),
+                    DeploymentStatus::Paused => {
+                        self.provider.undone.clear();
+                        self.submit(steer(Steering::Resume));
+                    }
                     DeploymentStatus::Running if is_unpromoted && !deployment.promotes_itself() => {
                         self.submit(steer(Steering::Promote(None)))
                     }
-                    DeploymentStatus::Failed if is_unpromoted => self.register(revised(&job.spec, self.now)),
+                    DeploymentStatus::Failed if is_unpromoted => {
+                        self.provider.undone.clear();
+                        self.register(revised(&job.spec, self.now));
+                    }
                     _ => {}
                 }
             }

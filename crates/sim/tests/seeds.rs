@@ -14,6 +14,13 @@ fn five_hundred_seeds_keep_every_promise_and_reach_every_rare_state() {
 }
 
 #[test]
+fn seeds_that_once_failed() {
+    for seed in [3003, 4505, 7835] {
+        assert_eq!(run(seed).violation, None, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..3 {
         let replayed = replay(seed);

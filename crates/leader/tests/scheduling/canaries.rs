@@ -135,7 +135,20 @@ fn a_preview_counts_what_a_submission_does_first() {
     let (mut cluster, mut web) = (Cluster::new(3), job("web", Service, 4, |group| group.update = Some(update)));
     cluster.run(&web);
     web.task_groups[0].count = 3;
-    let preview = pannier_scheduler::preview(&cluster.state, revised(&web).into(), cluster.now.wall, &mut Dice::new(99));
+    let preview =
+        pannier_scheduler::preview(&cluster.state, revised(&web).into(), cluster.now.wall, &mut Dice::new(99));
     let expected = pannier_scheduler::GroupPreview { replaced: 2, untouched: 1, stopped: 1, ..Default::default() };
     assert_eq!(preview.unwrap().groups["g"], expected);
+}
+
+#[test]
+fn a_canary_of_a_paused_deployment_still_leaves_when_it_is_told_to() {
+    let mut cluster = updating(with_canary());
+    steer(&mut cluster, Steering::Pause).unwrap();
+    let canary = deployment(&cluster).groups["g"].canaries[0];
+    cluster.apply(Command::Evict { allocs: vec![canary], why: Eviction::Drain });
+    assert_eq!(
+        (cluster.state.alloc(canary).unwrap().stop, versions(&cluster)),
+        (Some(StopReason::Migrated), "0 1c 0 0".into())
+    );
 }

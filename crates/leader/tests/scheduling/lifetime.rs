@@ -160,3 +160,26 @@ fn the_disconnect_block_says_who_runs_while_a_node_is_away_and_after() {
         );
     }
 }
+
+#[test]
+fn a_purged_node_that_registers_again_takes_no_work_while_it_drains() {
+    let mut cluster = Cluster::new(1);
+    cluster.submit(&job("agent", System, 1, |_| {}));
+    let facts = cluster.state.node(node(1)).unwrap().facts.clone();
+    let drain = Command::StartDrain { node: node(1), drain: Drain::default() };
+    let register = Command::RegisterNode { facts, lease: Span::secs(10) };
+    cluster.decide([Command::PurgeNode(node(1)), drain, register].map(Request::Apply).into());
+    assert!(!cluster.state.node(node(1)).unwrap().eligible);
+}
+
+#[test]
+fn a_drain_ends_although_its_node_is_away_with_work_that_may_run_on() {
+    let mut cluster = Cluster::new(1);
+    cluster.run(&job("web", Service, 1, |group| group.max_client_disconnect = Some(Span::hours(1))));
+    cluster.apply(Command::LoseNode(node(1)));
+    cluster.apply(Command::StartDrain {
+        node: node(1),
+        drain: Drain { force_at: Some(cluster.now.wall), ..Drain::default() },
+    });
+    assert_eq!((cluster.live("web"), cluster.state.draining_nodes().count()), (vec![], 0));
+}

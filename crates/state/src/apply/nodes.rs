@@ -15,7 +15,7 @@ impl Writer<'_> {
         let before = known.as_ref().map(|node| node.facts.clone());
         let mut node = known.unwrap_or_else(|| Node { create_index: self.index, purged: true, ..Node::default() });
         if node.purged {
-            (node.purged, node.eligible, node.status_at) = (false, true, self.at);
+            (node.purged, node.eligible, node.status_at) = (false, node.drain.is_none(), self.at);
             self.note(&mut node, Subsystem::Cluster, "Node registered");
         }
         let has_rebooted = before.as_ref().is_some_and(|before| before.boot != facts.boot);
