@@ -22,6 +22,8 @@ struct Origin {
 
 impl Source {
     pub(crate) const MAX_BYTES: usize = 4 << 20;
+    /// Values, brackets and operators. Each takes a hundred times more memory parsed than written.
+    const MAX_PARTS: usize = 200_000;
 
     /// Drops a byte order mark and turns CRLF into LF, so that a file means the same whichever system saved it.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
@@ -70,6 +72,16 @@ impl Source {
 
     pub(crate) fn is_json(&self) -> bool {
         self.text.trim_start().starts_with('{')
+    }
+
+    /// Counts one more part of a file, which starts at `offset`.
+    pub(crate) fn count_part(parts: &mut usize, offset: usize) -> Result<(), Fault> {
+        *parts += 1;
+        if *parts > Self::MAX_PARTS {
+            let message = format!("this file has more than {} values, brackets and operators", Self::MAX_PARTS);
+            return Err(Fault::new(offset..offset, message).hint("split it into several"));
+        }
+        Ok(())
     }
 
     pub(crate) fn check_size(&self) -> Result<(), Fault> {

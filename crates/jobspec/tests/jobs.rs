@@ -130,6 +130,14 @@ fn mistakes_are_named() {
         (with_expression("\"${HOME:-/}\""), "write `$${`"),
         (with_expression("file(\"a\")"), "files cannot be reached"),
         (with_expression("1 / 0"), "division by zero"),
+        (with_expression("fileset(\".\", \"*\")"), "files cannot be reached"),
+        (with_expression("pathexpand(\"~\")"), "home directory is not known"),
+        (with_expression("formatdate(\"Q\", \"2030-01-01T00:00:00Z\")"), "unknown run of letters"),
+        (with_expression("timeadd(\"2030-01-01\", \"1h\")"), "expected a timestamp"),
+        (with_expression("csvdecode(\"a,b\\n1\")"), "differ in length"),
+        (with_expression("yamldecode(\"a: [\")"), "not valid YAML"),
+        (with_expression("rsadecrypt(\"\", \"key\")"), "not an RSA private key"),
+        (task("identity {}\nidentity {}"), "without a `name`"),
     ] {
         assert!(error(&text).contains(wanted), "{text}\n{}", error(&text));
     }
@@ -173,7 +181,12 @@ fn runaway_files_are_refused() {
     let doubling: String = (0..60).map(|n| format!("l{} = [local.l{n}, local.l{n}]\n", n + 1)).collect();
     let nesting: String = (0..100).map(|n| format!("l{} = [local.l{n}]\n", n + 1)).collect();
     let keys: String = (0..10_000).map(|n| format!("k{n} = 1,")).collect();
+    let aliases: String = (0..40).map(|n| format!("- &a{} [*a{n}, *a{n}]\\n", n + 1)).collect();
     for (text, wanted) in [
+        (with_expression(&format!("yamldecode(\"- &a0 x\\n{aliases}\")")), "expands too far"),
+        (with_expression(&format!("yamldecode(\"{}\")", "- ".repeat(10_000))), "nested more than"),
+        (with_expression(&format!("[{}]", "1,".repeat(200_000))), "more than 200000 values"),
+        (with_expression("bcrypt(\"a\", 31)"), "at most 14"),
         (format!("locals {{\nl0 = 1\n{doubling}}}\njob \"j\" {{}}"), "expands too far"),
         (format!("locals {{\nl0 = 1\n{nesting}}}\njob \"j\" {{}}"), "nested more than"),
         (with_expression("try([for a in range(999) : [for b in range(999) : range(999)]], 1)"), "expands too far"),

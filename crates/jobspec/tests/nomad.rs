@@ -1,49 +1,89 @@
 //! Compares job files with what Nomad itself makes of them.
 
 use std::io::Write;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
-use pannier_jobspec::{Host, JobInputs, Source, parse_job};
+use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, Source, format, parse_job_with};
 use serde_json::Value;
+
+const HOME: &str = "/nonexistent/ann";
+const EXAMPLES: [&str; 2] = ["../../src/job/examples/long.nomad.hcl", "../../src/job/examples/short.nomad.hcl"];
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn source(name: &str) -> Source {
+    Source::from_bytes(name, &fs::read(fixture(name)).unwrap()).unwrap()
+}
+
+/// What Nomad prints, or `None` if it is not installed. No command used here contacts a server.
+fn nomad(args: &[&str], input: Stdio) -> Option<String> {
+    let program = env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into());
+    // A clean environment keeps tokens and NOMAD_VAR_* out of the job.
+    let run = Command::new(program)
+        .env_clear()
+        .envs([("CHECKPOINT_DISABLE", "1"), ("HOME", HOME)])
+        .env("PATH", env::var_os("PATH").unwrap_or_default())
+        .args(args)
+        .current_dir(fixture(""))
+        .stdin(input)
+        .output();
+    let output = match run {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
+            // Unlike `println!`, this is not captured by the test harness.
+            writeln!(io::stdout(), "\nSKIPPED: needs nomad").unwrap();
+            return None;
+        }
+        run => run.unwrap(),
+    };
+    assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Some(String::from_utf8(output.stdout).unwrap())
+}
+
+fn list(path: &str) -> io::Result<Vec<DirEntry>> {
+    let describe = |entry: fs::DirEntry| DirEntry {
+        name: entry.file_name().to_string_lossy().into(),
+        is_dir: entry.path().is_dir(),
+    };
+    fs::read_dir(fixture(path))?.map(|entry| entry.map(describe)).collect()
+}
 
 #[test]
 fn fixtures_give_the_json_that_nomad_prints() {
-    let nomad = env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into());
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let read = |path: &str| fs::read(folder.join(path));
-    for (name, vars) in [
-        ("database.nomad.hcl", &["version=17"][..]),
+    for (name, flags) in [
+        ("database.nomad.hcl", &["-var=version=17"][..]),
         ("every_block.nomad.hcl", &[]),
         ("functions.nomad.hcl", &[]),
+        ("library.nomad.hcl", &[]),
         ("language.nomad.hcl", &[]),
-        ("language.nomad.hcl", &["zones=[\"north\"]", "ports={http = 81}"]),
+        ("language.nomad.hcl", &["-var=zones=[\"north\"]", "-var=ports={http = 81}"]),
+        ("syntax.nomad.json", &[]),
+        ("syntax.nomad.json", &["-var=names=[\"c\"]"]),
+        ("older.nomad", &["-hcl1"]),
+        (EXAMPLES[0], &[]),
+        (EXAMPLES[1], &[]),
+        (EXAMPLES[1], &["-hcl1"]),
     ] {
-        // A clean environment keeps tokens and NOMAD_VAR_* out of the job. `-output` contacts no server.
-        let run = Command::new(&nomad)
-            .env_clear()
-            .envs([("CHECKPOINT_DISABLE", "1".into()), ("PATH", env::var_os("PATH").unwrap_or_default())])
-            .args(["job", "run", "-output"])
-            .args(vars.iter().flat_map(|var| ["-var", var]))
-            .arg(name)
-            .current_dir(&folder)
-            .output();
-        let output = match run {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
-                // Unlike `println!`, this is not captured by the test harness.
-                return writeln!(io::stdout(), "\nSKIPPED: needs nomad").unwrap();
-            }
-            run => run.unwrap(),
-        };
-        assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
-        let theirs: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let Some(theirs) = nomad(&[&["job", "run", "-output"], flags, &[name]].concat(), Stdio::null()) else { return };
+        let theirs: Value = serde_json::from_str(&theirs).unwrap();
 
-        let vars: Vec<_> = vars.iter().map(ToString::to_string).collect();
-        let host = Host { read_file: Some(&read), working_dir: None };
-        let source = Source::from_bytes(name, &read(name).unwrap()).unwrap();
-        let ours = parse_job(&source, &JobInputs { vars: &vars, host, ..JobInputs::default() }).unwrap();
+        let vars: Vec<_> = flags.iter().filter_map(|flag| flag.strip_prefix("-var=")).map(str::to_owned).collect();
+        let host = Host { read_file: Some(&|path| fs::read(fixture(path))), working_dir: None };
+        let inputs = JobInputs { env: &[("HOME".into(), HOME.into())], vars: &vars, host, ..JobInputs::default() };
+        let options = JobOptions { hcl1: flags.contains(&"-hcl1"), validate: false, list_dir: Some(&list) };
+        let ours = parse_job_with(&source(name), &inputs, options).unwrap_or_else(|errors| panic!("{errors}"));
         assert_eq!(ours, theirs["Job"], "{name}");
+    }
+}
+
+#[test]
+fn fixtures_are_laid_out_as_nomad_lays_them_out() {
+    for name in ["untidy.hcl", "every_block.nomad.hcl", "language.nomad.hcl", "newer.nomad.hcl"] {
+        let Some(theirs) = nomad(&["fmt", "-"], fs::File::open(fixture(name)).unwrap().into()) else { return };
+        assert_eq!(format(&source(name)).unwrap().trim_end(), theirs.trim_end(), "{name}");
     }
 }

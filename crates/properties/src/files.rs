@@ -1,7 +1,7 @@
 //! Files that users write: each is refused with a message, or accepted and loses nothing on its way.
 
 use pannier_jobspec::agent::AgentConfig;
-use pannier_jobspec::{Diagnostics, JobInputs, Source, parse_job, parse_volume};
+use pannier_jobspec::{Diagnostics, JobInputs, JobOptions, Source, format, parse_job_with, parse_volume};
 use pannier_model::Job;
 use serde_json::Value;
 
@@ -11,6 +11,9 @@ const EVERY_BLOCK: &str = include_str!("../../jobspec/tests/fixtures/every_block
 const DATABASE: &str = include_str!("../../jobspec/tests/fixtures/database.nomad.hcl");
 const LANGUAGE: &str = include_str!("../../jobspec/tests/fixtures/language.nomad.hcl");
 const FUNCTIONS: &str = include_str!("../../jobspec/tests/fixtures/functions.nomad.hcl");
+const NEWER: &str = include_str!("../../jobspec/tests/fixtures/newer.nomad.hcl");
+const OLDER: &str = include_str!("../../jobspec/tests/fixtures/older.nomad");
+const HCL_JSON: &str = include_str!("../../jobspec/tests/fixtures/syntax.nomad.json");
 
 fn accepted<T>(bytes: &[u8], parse: impl FnOnce(Source) -> Result<T, Diagnostics>) -> Option<T> {
     let parsed = Source::from_bytes("file", bytes).and_then(parse);
@@ -18,10 +21,23 @@ fn accepted<T>(bytes: &[u8], parse: impl FnOnce(Source) -> Result<T, Diagnostics
 }
 
 fn wire(bytes: &[u8]) -> Option<Value> {
-    accepted(bytes, |source| parse_job(&source, &JobInputs::default()))
+    let options = |hcl1| JobOptions { hcl1, ..JobOptions::default() };
+    let read = |hcl1| accepted(bytes, |source| parse_job_with(&source, &JobInputs::default(), options(hcl1)));
+    read(false).or_else(|| read(true))
 }
 
 pub fn job(bytes: &[u8]) -> bool {
+    if let Some((before, after)) = accepted(bytes, |source| Ok((source.text().to_owned(), format(&source)?))) {
+        assert_eq!(
+            before.replace([' ', '\t'], ""),
+            after.replace([' ', '\t'], ""),
+            "formatting changed more than spaces"
+        );
+    }
+    let located = JobOptions { validate: true, ..JobOptions::default() };
+    if let Some(wire) = accepted(bytes, |source| parse_job_with(&source, &JobInputs::default(), located)) {
+        assert!(Job::from_wire(wire).is_ok(), "a broken rule was not reported");
+    }
     let Some(job) = wire(bytes)
         .and_then(|wire| Job::from_wire(wire).inspect_err(|errors| assert!(!errors.problems().is_empty())).ok())
     else {
@@ -41,7 +57,8 @@ pub fn job(bytes: &[u8]) -> bool {
 }
 
 pub fn job_samples() -> Vec<Vec<u8>> {
-    let hcl = [LEDGER, PLUGIN, EVERY_BLOCK, DATABASE, LANGUAGE, FUNCTIONS].map(|text| text.as_bytes().to_vec());
+    let hcl = [LEDGER, PLUGIN, EVERY_BLOCK, DATABASE, LANGUAGE, FUNCTIONS, NEWER, OLDER, HCL_JSON]
+        .map(|text| text.as_bytes().to_vec());
     let json = hcl.iter().filter_map(|text| serde_json::to_vec_pretty(&wire(text)?).ok());
     json.collect::<Vec<_>>().into_iter().chain(hcl).collect()
 }

@@ -20,6 +20,7 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         fields.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
         fields.insert("Namespace".into(), namespace.into());
     }
+    let mut warnings = ignored::unstored(&wire);
     let mut job = match Job::from_wire(wire) {
         Ok(job) => job,
         Err(errors) => {
@@ -29,11 +30,15 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
             };
         }
     };
-    let (mut errors, mut warnings) = (Vec::new(), ignored::settings(&job));
+    warnings.extend(ignored::settings(&job));
+    let mut errors = Vec::new();
     if !["", "global", region].contains(&&*job.region) {
         errors.push(format!("the job is for region {:?}, and this cluster is region {region:?}", job.region));
     }
     job.region = region.into();
+    if job.periodic.as_ref().is_some_and(|each| each.enabled && each.next_after(pannier_host::wall_clock()).is_none()) {
+        errors.push("periodic: the schedule never fires again, since its years have passed".into());
+    }
     warnings.extend(unlisted_modes(&job, state));
     let stored = state.job(&job.key()).map(|record| &record.current.spec);
     for group in &mut job.task_groups {
@@ -46,6 +51,10 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
             }
             if !task.kill_signal.is_empty() && task.kill_signal.parse::<Signal>().is_err() {
                 errors.push(placed(format!("kill_signal {:?} is not a signal", task.kill_signal)));
+            }
+            if task.resources.memory_max_mb > 0 && !state.scheduler_config().oversubscribes_memory {
+                let switch = "memory_oversubscription_enabled in the scheduler's configuration";
+                warnings.push(placed(format!("`memory_max` has no effect without {switch}")));
             }
             let check = check_config(&task.driver, &task.config);
             errors.extend(check.errors.into_iter().map(placed));
@@ -115,12 +124,35 @@ mod tests {
     fn what_cannot_run_is_refused_by_name() {
         for (job, task, words) in [
             (json!({"Region": "us"}), json!({}), "region \"us\""),
+            (json!({"Type": "batch", "Periodic": {"Spec": "0 0 1 1 * 2020"}}), json!({}), "never fires again"),
             (json!({}), json!({"Driver": "qemu"}), "driver \"qemu\""),
             (json!({}), json!({"KillSignal": "SIGNOPE"}), "kill_signal \"SIGNOPE\""),
             (json!({}), json!({"Config": {}}), "task \"t\": config key \"command\""),
         ] {
             let errors = judged(job, json!({}), task).job.unwrap_err();
             assert!(errors[0].contains(words), "{errors:?}");
+        }
+    }
+
+    fn judged_file(text: &str) -> Verdict {
+        let wire = pannier_jobspec::parse_job(&pannier_jobspec::Source::new("job", text), &Default::default());
+        judge(wire.unwrap(), None, "eu", &State::default())
+    }
+
+    #[test]
+    fn the_examples_of_job_init_pass_without_a_warning() {
+        for verdict in [pannier_jobspec::EXAMPLE_JOB, pannier_jobspec::EXAMPLE_JOB_SHORT].map(judged_file) {
+            assert_eq!((verdict.job.err(), verdict.warnings), (None, vec![]));
+        }
+    }
+
+    #[test]
+    fn each_newer_setting_that_has_no_effect_is_named() {
+        let verdict = judged_file(include_str!("../../../jobspec/tests/fixtures/newer.nomad.hcl"));
+        assert_eq!(verdict.job.err(), None);
+        let names = "ui consul cni ignore_collision sticky action identity secret schedule selinux_label secrets numa";
+        for name in names.split(' ').map(|name| format!("`{name}`")) {
+            assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);
         }
     }
 
@@ -141,11 +173,12 @@ mod tests {
             "Vault": {"Policies": ["p"]},
             "Identity": {"Env": true},
             "DispatchPayload": {"File": "in"},
-            "Resources": {"Cores": 1, "Devices": [{"Name": "gpu"}]},
+            "Resources": {"Cores": 1, "MemoryMaxMB": 900, "Devices": [{"Name": "gpu"}]},
         });
         let verdict = judged(json!({"AllAtOnce": true}), group, task);
         assert_eq!(verdict.job.err(), None);
-        let names = "health_check mode dns service check connect migrate template artifact vault identity device";
+        let names =
+            "health_check mode dns service check connect migrate template artifact vault identity device memory_max";
         assert_eq!(verdict.warnings.len(), names.split(' ').count() + 1, "{:#?}", verdict.warnings);
         for name in names.split(' ').map(|name| format!("`{name}`")).chain(["\"colour\"".into()]) {
             assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);

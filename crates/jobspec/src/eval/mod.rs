@@ -3,6 +3,7 @@
 mod budget;
 mod functions;
 mod prepare;
+mod repeats;
 pub(crate) mod syntax;
 mod template;
 mod traversal;
@@ -160,8 +161,10 @@ impl<'a> Evaluator<'a> {
     fn object(&mut self, object: &Object) -> Result<Value, Fault> {
         let mut fields = Vec::new();
         for (key, value) in object.iter() {
+            let written = self.text.get(at(key)).and_then(repeats::plain_key);
             let key = match key {
-                ObjectKey::Ident(name) => name.as_str().to_owned(),
+                ObjectKey::Ident(name) => written.filter(|each| each.len() == name.len()).unwrap_or(name).to_owned(),
+                ObjectKey::Expression(Expression::String(name)) => written.unwrap_or(name).to_owned(),
                 ObjectKey::Expression(Expression::Null(_)) => "null".to_owned(),
                 ObjectKey::Expression(key @ Expression::Traversal(_)) => {
                     return Err(Fault::new(at(key), "this key is ambiguous")
@@ -186,8 +189,11 @@ impl<'a> Evaluator<'a> {
         }
         let value = self.eval(chosen)?;
         // Both arms have one type, so `c ? 1 : "a"` is a string. Errors in the other arm do not count.
-        if matches!(value, Value::Bool(_) | Value::Number(_)) && matches!(self.eval(other), Ok(Value::Text(_))) {
-            return value.text().map(Value::Text).at(chosen);
+        if !matches!(value, Value::Null | Value::Text(_))
+            && let Ok(other) = self.eval_in_full(other)
+        {
+            self.budget.spend(value.size()).at(chosen)?;
+            return Type::common(&[&value, &other]).convert(&value).at(chosen);
         }
         Ok(value)
     }

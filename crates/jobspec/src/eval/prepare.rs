@@ -1,8 +1,9 @@
-//! Works around three weak spots of `hcl-edit`, in a copy of the text whose offsets match the original's.
+//! Works around four weak spots of `hcl-edit`, in a copy of the text whose offsets match the original's.
 //!
 //! It ends a heredoc at any line that starts with the delimiter, as in `EOF is near`; it refuses spaces after a
-//! heredoc's opening marker; and its time grows with the square of a map's keys.
+//! heredoc's opening marker; it reads past the end of an empty heredoc; and its time grows with the square of a map's keys.
 
+use crate::Source;
 use crate::diagnostic::Fault;
 
 /// Allows one map of 5,000 keys, or 25 of 1,000.
@@ -18,10 +19,18 @@ enum Within<'a> {
 pub(super) fn prepare(text: &str) -> Result<String, Fault> {
     let mut copy = text.as_bytes().to_vec();
     let mut stack = vec![Within::Code { keys: 0 }];
-    let (mut offset, mut comparisons) = (0, 0);
+    let (mut offset, mut comparisons, mut parts) = (0, 0, 0);
     // Only ASCII bytes are matched, so `text` is sliced only between characters.
     let line_at = |start: usize| text[start..].split('\n').next().unwrap_or_default();
     while let (Some(within), Some(rest @ [_, ..])) = (stack.last_mut(), text.as_bytes().get(offset..)) {
+        let is_part = match within {
+            Within::Code { .. } => rest[0].is_ascii_punctuation() && !b"#_)]".contains(&rest[0]),
+            Within::Heredoc { .. } => rest[0] == b'\n',
+            Within::Quotes => false,
+        };
+        if is_part {
+            Source::count_part(&mut parts, offset)?;
+        }
         let mut advance = 1;
         match (within, rest) {
             (Within::Code { .. }, [b'#', ..] | [b'/', b'/', ..]) => advance = line_at(offset).len(),
@@ -42,9 +51,19 @@ pub(super) fn prepare(text: &str) -> Result<String, Fault> {
             (Within::Code { .. }, [b'<', b'<', ..]) => {
                 let line = line_at(offset);
                 let marker = line.trim_end_matches([' ', '\t']);
-                copy[offset..offset + line.len()].rotate_left(marker.len());
-                stack.push(Within::Heredoc { delimiter: marker.trim_start_matches(['<', '-']) });
+                let delimiter = marker.trim_start_matches(['<', '-']);
                 advance = line.len();
+                match text[offset..].split('\n').nth(1) {
+                    Some(next) if next.trim() == delimiter && !delimiter.is_empty() => {
+                        advance += 1 + next.len();
+                        copy[offset..offset + advance].fill(b' ');
+                        copy[offset..offset + 2].fill(b'"');
+                    }
+                    _ => {
+                        copy[offset..offset + line.len()].rotate_left(marker.len());
+                        stack.push(Within::Heredoc { delimiter });
+                    }
+                }
             }
             (Within::Code { .. }, _) => {}
             (_, [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..]) => advance = 3,

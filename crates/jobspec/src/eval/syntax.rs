@@ -7,6 +7,7 @@ use hcl_edit::parser;
 use hcl_edit::structure::Body;
 
 use super::prepare::prepare;
+use super::repeats;
 use crate::Source;
 use crate::diagnostic::Fault;
 
@@ -16,11 +17,29 @@ pub(crate) fn at(node: &impl hcl_edit::Span) -> Range<usize> {
 
 pub(crate) fn parse_body(source: &Source) -> Result<Body, Fault> {
     source.check_size()?;
-    parser::parse_body(&prepare(source.text())?).map_err(|error| explain(source.text(), &error))
+    parse(source.text(), parser::parse_body)
 }
 
 pub(crate) fn parse_expression(text: &str) -> Result<Expression, Fault> {
-    parser::parse_expr(&prepare(text)?).map_err(|error| explain(text, &error))
+    parse(text, parser::parse_expr)
+}
+
+fn parse<T>(text: &str, parser: fn(&str) -> Result<T, parser::Error>) -> Result<T, Fault> {
+    /// Each repeated key costs another pass.
+    const MAX_BYTES_PARSED: usize = 4 * Source::MAX_BYTES;
+    const MAX_REPEATS: usize = 32;
+    let mut copy = prepare(text)?;
+    let mut attempts = 0..MAX_REPEATS.min(MAX_BYTES_PARSED / text.len().max(1));
+    loop {
+        let error = match parser(&copy) {
+            Ok(tree) => return Ok(tree),
+            Err(error) => error,
+        };
+        let attempt = attempts.next().filter(|_| error.message().contains("redefined object key"));
+        if attempt.and_then(|attempt| repeats::rename(&mut copy, error.location().offset(), attempt)).is_none() {
+            return Err(explain(text, &error));
+        }
+    }
 }
 
 fn explain(text: &str, error: &parser::Error) -> Fault {

@@ -7,7 +7,10 @@ use super::value::Value;
 use crate::diagnostic::Fault;
 
 pub(crate) enum Type {
+    /// In a collection, the members come to share one type.
     Any,
+    /// Anything, unchanged.
+    AsIs,
     Text,
     Number,
     Bool,
@@ -59,22 +62,65 @@ impl Type {
             Value::Bool(_) => Some(Self::Bool),
             Value::Number(_) => Some(Self::Number),
             Value::Text(_) => Some(Self::Text),
-            Value::List(_) | Value::Set(_) => Some(Self::List(Self::Any.into())),
-            Value::Object(_) => Some(Self::Map(Self::Any.into())),
+            Value::List(_) | Value::Set(_) => Some(Self::List(Self::AsIs.into())),
+            Value::Object(_) => Some(Self::Map(Self::AsIs.into())),
         }
     }
 
+    /// The type that values share when they must have one: a number or a bool beside a string becomes a string.
+    pub fn common(values: &[&Value]) -> Self {
+        let present = || values.iter().filter(|value| !value.is_null());
+        let lists: Result<Vec<_>, _> = present().map(|value| value.items()).collect();
+        let maps: Result<Vec<_>, _> = present().map(|value| value.fields()).collect();
+        match (lists.as_deref(), maps.as_deref()) {
+            _ if present().nth(1).is_none() => Self::AsIs,
+            _ if present().all(|value| matches!(value, Value::Set(_))) => Self::Set(Self::AsIs.into()),
+            (Ok(lists @ [first, ..]), _) if lists.iter().all(|list| list.len() == first.len()) => {
+                let column = |index| Self::common(&lists.iter().map(|list| &list[index]).collect::<Vec<_>>());
+                Self::Tuple((0..first.len()).map(column).collect())
+            }
+            (Ok(lists @ [_, ..]), _) => {
+                Self::List(Self::common(&lists.iter().copied().flatten().collect::<Vec<_>>()).into())
+            }
+            (_, Ok(maps @ [first, ..])) if maps.iter().all(|map| map.keys().eq(first.keys())) => {
+                let column = |key| Self::common(&maps.iter().map(|map| &map[key]).collect::<Vec<_>>());
+                Self::Object(first.keys().map(|key| (key.clone(), column(key))).collect())
+            }
+            (_, Ok(maps @ [_, ..])) => {
+                Self::Map(Self::common(&maps.iter().flat_map(|map| map.values()).collect::<Vec<_>>()).into())
+            }
+            _ if present().all(|value| value.depth() == 0)
+                && present().any(|value| matches!(value, Value::Text(_))) =>
+            {
+                Self::Text
+            }
+            _ => Self::AsIs,
+        }
+    }
+
+    /// The values, converted to the type that they share.
+    pub fn unify<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Value>, String> {
+        let values: Vec<_> = values.into_iter().collect();
+        let common = Self::common(&values);
+        values.into_iter().map(|value| common.convert(value)).collect()
+    }
+
     pub fn convert(&self, value: &Value) -> Result<Value, String> {
-        let each =
-            |element: &Self| value.items()?.iter().map(|item| element.convert(item)).collect::<Result<Vec<_>, _>>();
+        let each = |element: &Self| match element {
+            Self::Any => Self::unify(value.items()?),
+            _ => value.items()?.iter().map(|item| element.convert(item)).collect(),
+        };
         Ok(match self {
             _ if value.is_null() => Value::Null,
-            Self::Any => value.clone(),
+            Self::Any | Self::AsIs => value.clone(),
             Self::Text => Value::Text(value.text()?),
             Self::Number => Value::Number(value.number()?),
             Self::Bool => Value::Bool(value.flag()?),
             Self::List(element) => Value::list(each(element)?),
             Self::Set(element) => Value::set(each(element)?),
+            Self::Map(element) if matches!(**element, Self::Any) => {
+                Value::object(value.fields()?.keys().cloned().zip(Self::unify(value.fields()?.values())?))
+            }
             Self::Map(element) => {
                 let fields = value.fields()?.iter().map(|(key, item)| Ok((key.clone(), element.convert(item)?)));
                 Value::object(fields.collect::<Result<Vec<_>, String>>()?)

@@ -6,6 +6,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use serde_json::Value as Json;
+use unicode_normalization::UnicodeNormalization;
 
 /// What one value counts for beside its text, in the bytes that sizes and work are measured in.
 pub(crate) const UNIT: usize = 32;
@@ -261,15 +262,16 @@ impl Value {
     }
 }
 
+/// As in Nomad, an accent and its letter become one character, however they were typed.
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
-        Self::Text(text.into())
+        Self::Text(if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() })
     }
 }
 
 impl From<String> for Value {
     fn from(text: String) -> Self {
-        Self::Text(text.into())
+        text.as_str().into()
     }
 }
 

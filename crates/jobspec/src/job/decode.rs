@@ -295,6 +295,7 @@ pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
         (Scalar::Texts, _) => {
             value.items()?.iter().map(|item| convert(item, Scalar::Text)).collect::<Result<_, _>>()?
         }
+        (Scalar::Ints, _) => value.items()?.iter().map(|item| convert(item, Scalar::Int)).collect::<Result<_, _>>()?,
         (Scalar::Flag, _) => value.flag()?.into(),
         (Scalar::Int, _) | (Scalar::Duration, Value::Number(_)) => value.whole::<i64>()?.into(),
         (Scalar::Count, _) => value.whole::<u64>()?.into(),

@@ -50,28 +50,41 @@ pub(super) fn job(job: &mut Json, budget: &Budget) -> Outcome {
     };
     let mut groups: Vec<_> = into_list(remove(job, "task")).into_iter().map(own_group).collect();
     groups.extend(into_list(job["TaskGroups"].take()));
-    let vault = remove(job, "vault");
-    groups.iter_mut().try_for_each(|group| hand_down_vault(group, &vault, budget))?;
+    hand_down(remove(job, "vault"), remove(job, "secret"), &mut groups, budget)?;
     job["TaskGroups"] = list_or_null(groups);
     Ok(())
 }
 
-fn hand_down_vault(group: &mut Json, vault: &Json, budget: &Budget) -> Outcome {
-    for task in each(&mut group["Tasks"]) {
-        budget.spend(vault.to_string().len() * 16)?;
+/// Moves the `vault` and `secret` blocks of a job or a group to the tasks. A task's own `vault` wins.
+fn hand_down(vault: Json, secrets: Json, groups: &mut [Json], budget: &Budget) -> Outcome {
+    let size = vault.to_string().len() + secrets.to_string().len();
+    let secrets = into_list(secrets);
+    for task in groups.iter_mut().flat_map(|group| each(&mut group["Tasks"])) {
+        budget.spend(size * 16)?;
         default(task, "Vault", vault.clone());
+        if !secrets.is_empty() {
+            task["Secrets"] = [into_list(task["Secrets"].take()), secrets.clone()].concat().into();
+        }
     }
     Ok(())
 }
 
 pub(super) fn group(group: &mut Json, budget: &Budget) -> Outcome {
-    let vault = remove(group, "vault");
-    hand_down_vault(group, &vault, budget)
+    hand_down(remove(group, "vault"), remove(group, "secret"), std::slice::from_mut(group), budget)
 }
 
 pub(super) fn task(task: &mut Json, _: &Budget) -> Outcome {
     if task["CSIPluginConfig"].is_null() {
         remove(task, "CSIPluginConfig");
+    }
+    let is_default = |identity: &Json| ["", "default"].contains(&identity["Name"].as_str().unwrap_or_default());
+    let (mut default, named): (Vec<_>, Vec<_>) = into_list(task["Identity"].take()).into_iter().partition(is_default);
+    task["Identity"] = default.pop().unwrap_or_default();
+    if !default.is_empty() {
+        return Err("only one `identity` block of a task can be without a `name`".into());
+    }
+    if !named.is_empty() {
+        task["Identities"] = named.into();
     }
     let policies = task["ScalingPolicies"].as_array().map_or(&[][..], Vec::as_slice);
     let repeats = |kind: &&str| policies.iter().filter(|policy| policy["Type"] == *kind).count() > 1;

@@ -28,13 +28,13 @@ impl Outline {
         Self { field, at, extent, title, inner }
     }
 
-    /// Adds the problems, except those that may only follow from an error that is known already.
+    /// Adds the problems, except those inside a task, group or job that has an error already, which they may only echo.
     pub fn report(&self, problems: &[JobProblem], findings: &mut Findings) {
         let damaged: Vec<_> = findings.places().map(|at| self.unit_around(at.start).extent.clone()).collect();
         for problem in problems.iter().take(Findings::MAX_ERRORS) {
             let block = self.find(&problem.place);
             let unit = &self.unit_around(block.at.start).extent;
-            if !damaged.iter().any(|other| other.start < unit.end && unit.start < other.end) {
+            if !damaged.iter().any(|other| other.start <= unit.start && unit.end <= other.end) {
                 let mut words = problem.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').take(100);
                 let key = words.find_map(|word| block.inner.iter().find(|each| each.is_setting(word)));
                 findings.error(Fault::new(key.unwrap_or(block).at.clone(), problem.to_string()));

@@ -8,7 +8,7 @@ const MAX_DEPTH: usize = 64;
 
 pub(crate) fn parse(source: &Source) -> Result<Vec<Item>, Fault> {
     source.check_size()?;
-    let mut parser = Parser { text: source.text(), offset: 0, json: source.is_json() };
+    let mut parser = Parser { text: source.text(), offset: 0, parts: 0, json: source.is_json() };
     let braced = parser.eat("{")?;
     let items = parser.items(braced.then(|| parser.offset - 1), 0)?;
     parser.skip_blanks()?;
@@ -18,6 +18,7 @@ pub(crate) fn parse(source: &Source) -> Result<Vec<Item>, Fault> {
 struct Parser<'a> {
     text: &'a str,
     offset: usize,
+    parts: usize,
     json: bool,
 }
 
@@ -81,7 +82,7 @@ impl<'a> Parser<'a> {
     }
 
     fn item(&mut self, depth: usize) -> Result<Item, Fault> {
-        self.check_depth(depth)?;
+        self.check_limits(depth)?;
         let start = self.offset;
         let key = match self.rest().chars().next() {
             Some('"') => self.string()?,
@@ -103,7 +104,8 @@ impl<'a> Parser<'a> {
         Ok(Item { key, at, value })
     }
 
-    fn check_depth(&self, depth: usize) -> Result<(), Fault> {
+    fn check_limits(&mut self, depth: usize) -> Result<(), Fault> {
+        Source::count_part(&mut self.parts, self.offset)?;
         if depth > MAX_DEPTH { Err(self.expected(&format!("at most {MAX_DEPTH} levels of nesting"))) } else { Ok(()) }
     }
 
@@ -113,7 +115,7 @@ impl<'a> Parser<'a> {
 
     fn value(&mut self, depth: usize) -> Result<Node, Fault> {
         self.skip_blanks()?;
-        self.check_depth(depth)?;
+        self.check_limits(depth)?;
         let start = self.offset;
         let data = if self.eat("{")? {
             Data::Object(self.items(Some(start), depth)?)

@@ -62,6 +62,8 @@ impl<'a> Report<'a> {
     }
 
     pub fn named(&mut self, kind: &str, name: &str) -> Report<'_> {
+        // The place is copied into each problem below it.
+        let name = &name[..name.floor_char_boundary(256)];
         self.within(format_args!("{kind} {name:?}"))
     }
 
@@ -71,7 +73,10 @@ impl<'a> Report<'a> {
     }
 
     pub fn add(&mut self, message: impl fmt::Display) {
-        self.problems.push(JobProblem { place: self.place.clone(), message: message.to_string() });
+        const KEPT_MAX: usize = 1_000;
+        if self.problems.len() < KEPT_MAX {
+            self.problems.push(JobProblem { place: self.place.clone(), message: message.to_string() });
+        }
     }
 }
 

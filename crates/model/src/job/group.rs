@@ -77,4 +77,6 @@ impl TaskGroup {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Consul {
     pub namespace: String,
+    pub cluster: String,
+    pub partition: String,
 }

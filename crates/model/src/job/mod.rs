@@ -3,6 +3,7 @@
 mod errors;
 mod group;
 mod keyword;
+mod pattern;
 mod periodic;
 mod placement;
 mod policy;
@@ -23,6 +24,7 @@ pub use self::errors::{JobErrors, JobProblem};
 pub use self::group::*;
 pub use self::keyword::UnknownKeyword;
 pub(crate) use self::keyword::keywords;
+pub use self::pattern::regex_from_go;
 pub use self::periodic::PeriodicConfig;
 pub use self::placement::*;
 pub use self::policy::*;
@@ -78,6 +80,8 @@ pub struct Job {
     pub meta: BTreeMap<String, String>,
     pub consul_namespace: String,
     pub vault_namespace: String,
+    #[serde(rename = "UI")]
+    pub ui: Option<JobUi>,
 }
 
 impl Default for Job {
@@ -103,6 +107,7 @@ impl Default for Job {
             meta: BTreeMap::new(),
             consul_namespace: String::new(),
             vault_namespace: String::new(),
+            ui: None,
         }
     }
 }
@@ -153,4 +158,19 @@ impl Default for MultiregionRegion {
     fn default() -> Self {
         Self { name: String::new(), count: 1, datacenters: Vec::new(), node_pool: String::new(), meta: BTreeMap::new() }
     }
+}
+
+/// What a web page shows beside the job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct JobUi {
+    pub description: String,
+    pub links: Vec<JobLink>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct JobLink {
+    pub label: String,
+    pub url: String,
 }

@@ -1,5 +1,7 @@
 //! Processors, memory, ports and devices that work asks for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Affinity, Constraint};
@@ -41,6 +43,8 @@ pub struct NetworkResource {
     pub mbits: u32,
     #[serde(rename = "DNS")]
     pub dns: Option<DnsConfig>,
+    #[serde(rename = "CNI")]
+    pub cni: Option<CniConfig>,
     pub reserved_ports: Vec<Port>,
     pub dynamic_ports: Vec<Port>,
 }
@@ -66,6 +70,12 @@ impl Default for Port {
     fn default() -> Self {
         Self { label: String::new(), value: 0, to: 0, host_network: "default".into() }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct CniConfig {
+    pub args: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::WorkloadIdentity;
 use super::keyword::{keywords, or_empty};
 use crate::Span;
 
@@ -35,6 +36,17 @@ pub struct Service {
     pub namespace: String,
     pub on_update: OnUpdate,
     pub provider: ServiceProvider,
+    pub cluster: String,
+    pub kind: String,
+    pub identity: Option<WorkloadIdentity>,
+    pub weights: Option<ServiceWeights>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ServiceWeights {
+    pub passing: u32,
+    pub warning: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +80,8 @@ pub struct ServiceCheck {
     pub task_name: String,
     pub success_before_passing: u32,
     pub failures_before_critical: u32,
+    pub failures_before_warning: u32,
+    pub notes: String,
     pub body: String,
     pub on_update: OnUpdate,
 }

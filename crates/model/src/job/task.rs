@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::keyword::keywords;
-use super::{Affinity, Constraint, CsiPluginConfig, Resources, RestartPolicy, ScalingPolicy, Service, VolumeMount};
+use super::keyword::{keywords, or_empty};
+use super::{
+    Affinity, Constraint, Consul, CsiPluginConfig, Resources, RestartPolicy, ScalingPolicy, Service, VolumeMount,
+};
 use crate::{Span, TaskName};
 
 keywords! {
@@ -47,7 +49,12 @@ pub struct Task {
     pub kind: String,
     #[serde(rename = "CSIPluginConfig")]
     pub csi_plugin_config: Option<CsiPluginConfig>,
+    /// The one without a name.
     pub identity: Option<WorkloadIdentity>,
+    pub identities: Vec<WorkloadIdentity>,
+    pub actions: Vec<TaskAction>,
+    pub consul: Option<Consul>,
+    pub secrets: Vec<TaskSecret>,
 }
 
 impl Default for Task {
@@ -79,6 +86,10 @@ impl Default for Task {
             kind: String::new(),
             csi_plugin_config: None,
             identity: None,
+            identities: Vec::new(),
+            actions: Vec::new(),
+            consul: None,
+            secrets: Vec::new(),
         }
     }
 }
@@ -125,6 +136,7 @@ pub struct Template {
     pub vault_grace: Span,
     pub wait: Option<WaitConfig>,
     pub err_missing_key: bool,
+    pub once: bool,
 }
 
 impl Default for Template {
@@ -146,6 +158,7 @@ impl Default for Template {
             vault_grace: Span::ZERO,
             wait: None,
             err_missing_key: false,
+            once: false,
         }
     }
 }
@@ -179,13 +192,18 @@ pub struct Artifact {
     pub getter_options: BTreeMap<String, String>,
     pub getter_headers: BTreeMap<String, String>,
     pub getter_mode: ArtifactMode,
+    pub getter_insecure: bool,
     pub relative_dest: String,
+    pub chown: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Vault {
     pub policies: Vec<String>,
+    pub role: String,
+    pub cluster: String,
+    pub allow_token_expiration: bool,
     pub namespace: String,
     pub env: bool,
     pub disable_file: bool,
@@ -197,6 +215,9 @@ impl Default for Vault {
     fn default() -> Self {
         Self {
             policies: Vec::new(),
+            role: String::new(),
+            cluster: String::new(),
+            allow_token_expiration: false,
             namespace: String::new(),
             env: true,
             disable_file: false,
@@ -215,6 +236,36 @@ pub struct DispatchPayloadConfig {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct WorkloadIdentity {
+    pub name: String,
+    pub audience: Vec<String>,
     pub env: bool,
     pub file: bool,
+    pub filepath: String,
+    #[serde(with = "or_empty")]
+    pub change_mode: Option<ChangeMode>,
+    pub change_signal: String,
+    pub service_name: String,
+    /// Zero never expires.
+    #[serde(rename = "TTL")]
+    pub ttl: Span,
+}
+
+/// A command that a user may run in the task, by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskAction {
+    pub name: String,
+    pub command: String,
+    pub args: Vec<String>,
+}
+
+/// Where to fetch the values that a task reads as `${secret.NAME.KEY}`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskSecret {
+    pub name: String,
+    pub provider: String,
+    pub path: String,
+    pub config: BTreeMap<String, serde_json::Value>,
+    pub env: BTreeMap<String, String>,
 }

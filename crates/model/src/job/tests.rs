@@ -212,3 +212,16 @@ fn disconnect_fills_the_older_fields() {
     wire["TaskGroups"][0]["MaxClientDisconnect"] = json!(Span::hours(2));
     assert!(refused(wire)[0].contains("only one of disconnect.lost_after and max_client_disconnect"));
 }
+
+#[test]
+fn a_job_past_a_limit_is_refused_with_the_limit() {
+    for (pointer, key, value, words) in [
+        ("", "TaskGroups", json!(vec![json!({}); 1_001]), "at most 1000 groups"),
+        ("/TaskGroups/0", "Services", json!(vec![json!({}); 100_000]), "at most 100000 blocks"),
+        ("/TaskGroups/0", "Count", json!(100_001), "at most 100000, not"),
+    ] {
+        let mut wire = wire();
+        wire.pointer_mut(pointer).unwrap()[key] = value;
+        assert!(matches!(&refused(wire)[..], [only] if only.contains(words)), "{words}");
+    }
+}

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::{Args, Function, MANY, Outcome, strings};
-use crate::eval::Value;
+use crate::eval::{Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("chunklist", 2..=2, |args| {
         let size = Some(args[1].whole()?).filter(|size| *size > 0).unwrap_or(usize::MAX);
-        Ok(Value::list(args[0].items()?.chunks(size).map(|chunk| Value::list(chunk.to_vec()))))
+        Ok(Value::list(Type::unify(args[0].items()?)?.chunks(size).map(|chunk| Value::list(chunk.to_vec()))))
     }),
     ("coalesce", 1..=MANY, |args| {
-        args.iter().find(|arg| !arg.is_null()).cloned().ok_or("every argument is null".into())
+        Type::unify(args.iter())?.into_iter().find(|arg| !arg.is_null()).ok_or("every argument is null".into())
     }),
     ("coalescelist", 1..=MANY, |args| {
         let filled = args.iter().find(|arg| arg.items().is_ok_and(|items| !items.is_empty()));
@@ -25,7 +25,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("contains", 2..=2, |args| Ok(Value::Bool(args[0].items()?.contains(&args[1])))),
     ("distinct", 1..=1, |args| {
         let mut seen = BTreeSet::new();
-        Ok(Value::list(args[0].items()?.iter().filter(|item| seen.insert(*item)).cloned()))
+        Ok(Value::list(Type::unify(args[0].items()?)?.into_iter().filter(|item| seen.insert(item.clone()))))
     }),
     ("element", 2..=2, |args| {
         let items = args[0].items()?;
@@ -53,11 +53,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Err(_) => strings::reverse(args),
     }),
     ("setintersection", 1..=MANY, |args| {
-        let sets = lists(args)?.into_iter().map(BTreeSet::from_iter);
-        Ok(Value::set(sets.reduce(|common, next| &common & &next).into_iter().flatten().cloned().collect()))
+        let lists = lists(args)?;
+        let mut members = Type::unify(lists.iter().copied().flatten())?.into_iter();
+        let sets = lists.iter().map(|list| members.by_ref().take(list.len()).collect::<BTreeSet<_>>());
+        Ok(Value::set(sets.reduce(|common, next| &common & &next).into_iter().flatten().collect()))
     }),
     ("setproduct", 2..=MANY, product),
-    ("setunion", 1..=MANY, |args| Ok(Value::set(lists(args)?.concat()))),
+    ("setunion", 1..=MANY, |args| Ok(Value::set(Type::unify(lists(args)?.into_iter().flatten())?))),
     ("slice", 3..=3, |args| {
         let part = args[0].items()?.get(args[1].whole::<usize>()?..args[2].whole()?);
         Ok(Value::list(part.ok_or("the range is not within the list")?.to_vec()))
@@ -98,9 +100,9 @@ fn flatten(items: &[Value], flat: &mut Vec<Value>) {
 fn product(args: &Args) -> Outcome {
     let mut rows = vec![Vec::new()];
     for list in lists(args)? {
-        let mut longer = Vec::new();
+        let (list, mut longer) = (Type::unify(list)?, Vec::new());
         for row in &rows {
-            for item in list {
+            for item in &list {
                 let row = [row, std::slice::from_ref(item)].concat();
                 args.budget.spend(row.iter().map(Value::size).sum())?;
                 longer.push(row);

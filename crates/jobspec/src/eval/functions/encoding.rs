@@ -1,5 +1,6 @@
 //! Encodings, digests and UUIDs.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
 use base64::Engine;
@@ -7,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use sha2::Digest;
 
 use super::{Args, Function, Outcome};
-use crate::eval::Value;
+use crate::eval::{STEP, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("base64decode", 1..=1, |args| {
@@ -16,6 +17,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(text.map_err(|_| "the decoded bytes are not UTF-8")?.into())
     }),
     ("base64encode", 1..=1, |args| Ok(BASE64_STANDARD.encode(&*args[0].text()?).into())),
+    ("csvdecode", 1..=1, csv_rows),
     ("jsondecode", 1..=1, |args| {
         let text = args[0].text()?;
         args.budget.spend(text.len() * 16)?;
@@ -29,17 +31,33 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("urlencode", 1..=1, |args| Ok(args[0].text()?.bytes().map(query_byte).collect::<String>().into())),
     ("uuidv4", 0..=0, |_| Ok(random_uuid().into())),
     ("uuidv5", 2..=2, named_uuid),
-    ("yamlencode", 1..=1, |args| {
-        args.budget.spend(args[0].size().saturating_mul(args[0].depth()))?;
-        let end = if args[0].depth() == 0 && !matches!(args[0], Value::Text(_)) { "\n...\n" } else { "\n" };
-        Ok((yaml(&args[0], "") + end).into())
-    }),
 ];
 
 /// JSON as Go writes it, with the characters that matter to HTML escaped.
 pub(super) fn json(value: &Value) -> String {
-    let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(value.to_json().to_string(), escape)
+    match value {
+        Value::Text(text) => json_string(text),
+        Value::List(list) | Value::Set(list) => {
+            format!("[{}]", list.items.iter().map(json).collect::<Vec<_>>().join(","))
+        }
+        Value::Object(map) => {
+            let entries = map.items.iter().map(|(key, value)| format!("{}:{}", json_string(key), json(value)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(","))
+        }
+        _ => value.text().as_deref().unwrap_or("null").to_owned(),
+    }
+}
+
+fn json_string(text: &str) -> String {
+    let mut out = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => out.extend(c.escape_default()),
+            ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out += &format!("\\u{:04x}", u32::from(c)),
+            _ => out.push(c),
+        }
+    }
+    out + "\""
 }
 
 fn digest<D: Digest>(args: &Args) -> Outcome {
@@ -54,24 +72,20 @@ fn query_byte(byte: u8) -> String {
     }
 }
 
-/// Block style, for a value that starts where `indent` ends. JSON's spelling of a scalar is valid YAML.
-fn yaml(value: &Value, indent: &str) -> String {
-    let deeper = format!("{indent}  ");
-    let entry = |(key, value): (&String, &Value)| {
-        let key = serde_json::Value::from(key.as_str());
-        match value {
-            Value::Object(map) if !map.items.is_empty() => format!("{key}:\n{deeper}{}", yaml(value, &deeper)),
-            _ if value.items().is_ok_and(|items| !items.is_empty()) => {
-                format!("{key}:\n{indent}{}", yaml(value, indent))
-            }
-            _ => format!("{key}: {}", yaml(value, indent)),
-        }
-    };
-    let lines: Vec<_> = match value {
-        Value::Object(map) => map.items.iter().map(entry).collect(),
-        _ => value.items().unwrap_or_default().iter().map(|item| format!("- {}", yaml(item, &deeper))).collect(),
-    };
-    if lines.is_empty() { value.to_json().to_string() } else { lines.join(&format!("\n{indent}")) }
+/// A map for each row, keyed by the first row.
+fn csv_rows(args: &Args) -> Outcome {
+    let text = args[0].text()?;
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    let mut records = reader.records().map(|record| record.map_err(|_| "the rows differ in length".to_owned()));
+    let names = records.next().ok_or("the text has no row of names")??;
+    if names.iter().collect::<BTreeSet<_>>().len() < names.len() {
+        return Err("two columns have the same name".into());
+    }
+    let rows = records.map(|record| {
+        args.budget.spend(names.as_slice().len() + names.len() * STEP)?;
+        Ok(Value::object(names.iter().map(str::to_owned).zip(record?.iter().map(Value::from))))
+    });
+    rows.collect::<Result<Vec<_>, _>>().map(Value::list)
 }
 
 fn random_uuid() -> String {

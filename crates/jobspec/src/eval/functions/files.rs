@@ -4,8 +4,9 @@ use std::io;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use globset::GlobBuilder;
 
-use super::{Args, Function};
+use super::{Args, Function, Outcome};
 use crate::eval::{STEP, Value};
 
 const NO_FILES: &str = "files cannot be reached from here";
@@ -30,10 +31,50 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
         result => Ok(Value::Bool(result.is_ok())),
     }),
+    ("fileset", 2..=2, file_set),
+    ("pathexpand", 1..=1, |args| Ok(expand_home(args, &args[0].text()?)?.into())),
 ];
 
+fn expand_home(args: &Args, path: &str) -> Result<String, String> {
+    match path.strip_prefix('~') {
+        None => Ok(path.to_owned()),
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+            Ok(clean(&format!("{}{rest}", args.home_dir.ok_or("the home directory is not known here")?)))
+        }
+        Some(_) => Err("only `~` and `~/` can be expanded".to_owned()),
+    }
+}
+
+fn file_set(args: &Args) -> Outcome {
+    /// Links can make a tree endless.
+    const MAX_DEPTH: usize = 32;
+    let (list_dir, root, pattern) = (args.list_dir.ok_or(NO_FILES)?, args[0].text()?, clean(&args[1].text()?));
+    args.budget.spend((pattern.len() + 8).saturating_mul(4096))?;
+    let glob = GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build();
+    let glob = glob.and_then(|glob| globset::GlobSet::new([glob])).map_err(|_| "the pattern is not valid")?;
+    // The search starts below the directories that the pattern spells out.
+    let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().trim_end_matches(|c| c != '/');
+    let depth = if pattern.contains("**") { MAX_DEPTH } else { pattern[fixed.len()..].matches('/').count() };
+    let (mut found, mut folders) = (Vec::new(), vec![(fixed.to_owned(), depth)]);
+    while let Some((folder, depth)) = folders.pop() {
+        let path = if root.is_empty() { folder.clone() } else { format!("{root}/{folder}") };
+        // As in a shell, a directory that cannot be read matches nothing.
+        let entries = list_dir(&clean(&path)).unwrap_or_default();
+        args.budget.spend((100 + entries.len()) * (STEP + folder.len()))?;
+        for entry in entries {
+            let name = format!("{folder}{}", entry.name);
+            match entry.is_dir {
+                true if depth > 0 => folders.push((name + "/", depth - 1)),
+                false if glob.is_match(&name) => found.push(name.into()),
+                _ => {}
+            }
+        }
+    }
+    Ok(Value::set(found))
+}
+
 fn read(args: &Args) -> Result<io::Result<Vec<u8>>, String> {
-    let result = args.host.read_file.ok_or(NO_FILES)?(&args[0].text()?);
+    let result = args.host.read_file.ok_or(NO_FILES)?(&expand_home(args, &args[0].text()?)?);
     args.budget.spend(100 * STEP + result.as_ref().map_or(0, Vec::len))?;
     Ok(result)
 }

@@ -1,5 +1,7 @@
 //! `format` and `formatlist`, with Go's verbs.
 
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::{Args, Function, MANY, Outcome, encoding};
 use crate::eval::{Budget, STEP, Value};
 
@@ -88,26 +90,27 @@ impl<'a> Verb<'a> {
 
     fn apply(&self, value: &Value) -> Result<String, String> {
         let precision = self.precision.map(usize::from);
-        let text = || value.text().map(|text| text.chars().take(precision.unwrap_or(usize::MAX)).collect::<String>());
+        let text =
+            || value.text().map(|text| text.graphemes(true).take(precision.unwrap_or(usize::MAX)).collect::<String>());
         let magnitude = || value.whole::<i128>().map(i128::unsigned_abs);
         let fraction = || value.number().map(|number| number.to_f64().abs());
+        let (least, prefix) = (precision.unwrap_or(0), |prefix| if self.flags.contains('#') { prefix } else { "" });
         let digits = match self.letter {
             'v' if self.flags.contains('#') || value.text().is_err() => return Ok(self.pad("", &encoding::json(value))),
+            'v' if matches!(value, Value::Number(_)) => general(fraction()?, None, 'e'),
             'v' | 's' => return Ok(self.pad("", &text()?)),
             'q' => return Ok(self.pad("", &encoding::json(&text()?.into()))),
             't' => return Ok(value.flag()?.to_string()),
-            'd' => format!("{:01$}", magnitude()?, precision.unwrap_or(0)),
-            'b' => format!("{:b}", magnitude()?),
-            'o' => format!("{:o}", magnitude()?),
-            'x' => format!("{:x}", magnitude()?),
-            'X' => format!("{:X}", magnitude()?),
+            'd' => format!("{:0least$}", magnitude()?),
+            'b' => format!("{}{:0least$b}", prefix("0b"), magnitude()?),
+            'o' => format!("{}{:0least$o}", prefix("0"), magnitude()?),
+            'x' => format!("{}{:0least$x}", prefix("0x"), magnitude()?),
+            'X' => format!("{}{:0least$X}", prefix("0X"), magnitude()?),
             'f' => format!("{:.1$}", fraction()?, precision.unwrap_or(6)),
-            'e' | 'E' => {
-                let plain = format!("{:.1$e}", fraction()?, precision.unwrap_or(6));
-                let (mantissa, exponent) = plain.split_once('e').unwrap_or((&plain, "0"));
-                format!("{mantissa}{}{:+03}", self.letter, exponent.parse::<i32>().unwrap_or(0))
-            }
-            _ => return Err("the supported verbs are %v %s %q %t %d %b %o %x %X %f %e and %E".into()),
+            'e' | 'E' => scientific(&format!("{:.1$e}", fraction()?, precision.unwrap_or(6)), self.letter),
+            'g' => general(fraction()?, precision, 'e'),
+            'G' => general(fraction()?, precision, 'E'),
+            _ => return Err("the verbs are %v %s %q %t %d %b %o %x %X %f %e %E %g and %G".into()),
         };
         let sign = match value.number()?.to_f64() < 0.0 {
             true => "-",
@@ -117,11 +120,27 @@ impl<'a> Verb<'a> {
     }
 
     fn pad(&self, sign: &str, body: &str) -> String {
-        let missing = usize::from(self.width).saturating_sub(sign.len() + body.chars().count());
+        let missing = usize::from(self.width).saturating_sub(sign.len() + body.graphemes(true).count());
         match (self.flags.contains('-'), self.flags.contains('0')) {
             (true, _) => [sign, body, &" ".repeat(missing)].concat(),
             (false, true) => [sign, &"0".repeat(missing), body].concat(),
             (false, false) => [&" ".repeat(missing), sign, body].concat(),
         }
     }
+}
+
+/// Go's spelling of an exponent, from Rust's.
+fn scientific(number: &str, letter: char) -> String {
+    let (mantissa, exponent) = number.split_once('e').unwrap_or((number, "0"));
+    format!("{mantissa}{letter}{:+03}", exponent.parse::<i32>().unwrap_or(0))
+}
+
+/// `%g`: at most `digits` digits, with an exponent only if the number is very large or very small.
+fn general(number: f64, digits: Option<usize>, letter: char) -> String {
+    let digits = digits.map(|digits| digits.max(1));
+    let rounded = digits.and_then(|digits| format!("{number:.0$e}", digits - 1).parse().ok()).unwrap_or(number);
+    let shortest = format!("{rounded:e}");
+    let exponent: isize = shortest.rsplit('e').next().and_then(|exponent| exponent.parse().ok()).unwrap_or(0);
+    let plain = -4..digits.unwrap_or(6).cast_signed();
+    if plain.contains(&exponent) { rounded.to_string() } else { scientific(&shortest, letter) }
 }

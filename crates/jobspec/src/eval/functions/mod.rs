@@ -1,19 +1,23 @@
 //! The function library. A function whose result can far outgrow its arguments pays for it before making it.
 
 mod collections;
+mod crypto;
 mod encoding;
 mod files;
 mod format;
 mod network;
 mod numbers;
 mod strings;
+mod time;
+mod yaml_decode;
+mod yaml_encode;
 
 use std::ops::{Deref, RangeInclusive};
 
 use hcl_edit::expr::FuncCall;
 
 use super::syntax::at;
-use super::{Budget, Evaluator, Host, Locate, STEP, Type, Value};
+use super::{Budget, Evaluator, Host, ListDir, Locate, STEP, Type, Value};
 use crate::diagnostic::Fault;
 
 type Outcome = Result<Value, String>;
@@ -25,22 +29,24 @@ const MANY: usize = usize::MAX;
 
 const LIBRARY: &[&[Function]] = &[
     collections::FUNCTIONS,
+    crypto::FUNCTIONS,
     encoding::FUNCTIONS,
     files::FUNCTIONS,
     format::FUNCTIONS,
     network::FUNCTIONS,
     numbers::FUNCTIONS,
     strings::FUNCTIONS,
+    time::FUNCTIONS,
+    yaml_decode::FUNCTIONS,
+    yaml_encode::FUNCTIONS,
 ];
-
-/// Nomad has these too.
-const UNSUPPORTED: &[&str] =
-    &["bcrypt", "csvdecode", "fileset", "formatdate", "pathexpand", "rsadecrypt", "timeadd", "yamldecode"];
 
 struct Args<'a> {
     values: &'a [Value],
     budget: &'a Budget,
     host: Host<'a>,
+    list_dir: Option<ListDir<'a>>,
+    home_dir: Option<&'a str>,
 }
 
 impl Deref for Args<'_> {
@@ -73,10 +79,6 @@ impl Evaluator<'_> {
         }
         let library = || LIBRARY.iter().copied().flatten();
         let Some((_, arity, code)) = library().find(|(known, ..)| *known == name) else {
-            if UNSUPPORTED.contains(&name) {
-                return Err(Fault::new(place, format!("the function `{name}` is not supported yet"))
-                    .hint("compute the value beforehand, and pass it with -var"));
-            }
             self.budget.spend(100 * STEP).at(&call.name.name)?;
             let fault = Fault::new(place, format!("there is no function `{name}`"));
             return Err(fault.suggest(name, library().map(|(known, ..)| *known)));
@@ -96,7 +98,8 @@ impl Evaluator<'_> {
             return Err(Fault::new(place, format!("wrong number of arguments for `{name}`"))
                 .hint(format!("it takes {wanted}, and got {}", values.len())));
         }
-        let result = code(&Args { values: &values, budget: self.budget, host: self.host })
+        let Self { budget, host, list_dir, home_dir, .. } = *self;
+        let result = code(&Args { values: &values, budget, host, list_dir, home_dir })
             .and_then(|result| self.budget.spend(result.size()).map(|()| result));
         result.map_err(|message| Fault::new(place, format!("`{name}` failed: {message}")))
     }

@@ -7,7 +7,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("abs", 1..=1, |args| unary(args, i128::saturating_abs, f64::abs)),
     ("ceil", 1..=1, |args| unary(args, |whole| whole, f64::ceil)),
     ("floor", 1..=1, |args| unary(args, |whole| whole, f64::floor)),
-    ("log", 2..=2, |args| args[0].number()?.combine(args[1].number()?, |_, _| None, f64::log).map(Value::Number)),
+    ("log", 2..=2, |args| {
+        Number::from_f64(args[0].number()?.to_f64().log(args[1].number()?.to_f64())).map(Value::Number)
+    }),
     ("max", 1..=MANY, |args| extreme(args, Ord::max)),
     ("min", 1..=MANY, |args| extreme(args, Ord::min)),
     ("parseint", 2..=2, parse_int),
@@ -30,9 +32,17 @@ fn extreme(args: &Args, pick: fn(Number, Number) -> Number) -> Outcome {
 }
 
 fn parse_int(args: &Args) -> Outcome {
-    let base @ 2..=36 = args[1].whole()? else { return Err("the base must be from 2 to 36".into()) };
-    let whole = i128::from_str_radix(&args[0].text()?, base).map_err(|_| "the text is not a number in that base")?;
-    Ok(Value::Number(Number::Whole(whole)))
+    const DIGITS: &str = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    let base @ 2..=62 = args[1].whole()? else { return Err("the base must be from 2 to 62".into()) };
+    let text = args[0].text()?;
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let digits = Some(text.strip_prefix(['+', '-']).unwrap_or(&text)).filter(|digits| !digits.is_empty());
+    let append = |whole: i128, c: char| {
+        let digit = DIGITS[..base].find(if base <= 36 { c.to_ascii_lowercase() } else { c })?;
+        whole.checked_mul(base as i128)?.checked_add(sign * digit as i128)
+    };
+    let whole = digits.and_then(|digits| digits.chars().try_fold(0, append));
+    Ok(Value::Number(Number::Whole(whole.ok_or("the text is not a number in that base")?)))
 }
 
 fn range(args: &Args) -> Outcome {

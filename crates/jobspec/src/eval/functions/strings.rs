@@ -1,6 +1,7 @@
 //! Functions of strings.
 
 use regex::RegexBuilder;
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Args, Function, MANY, Outcome};
 use crate::eval::Value;
@@ -10,11 +11,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("chomp", 1..=1, |args| Ok(args[0].text()?.trim_end_matches(['\r', '\n']).into())),
     ("indent", 2..=2, indent),
     ("join", 2..=MANY, join),
-    ("lower", 1..=1, |args| Ok(args[0].text()?.to_lowercase().into())),
+    ("lower", 1..=1, |args| {
+        Ok(args[0].text()?.chars().filter_map(|c| c.to_lowercase().next()).collect::<String>().into())
+    }),
     ("regex_replace", 3..=3, regex_replace),
     ("replace", 3..=3, |args| replace(args, &args[0].text()?, &args[1].text()?, &args[2].text()?)),
     ("split", 2..=2, split),
-    ("strlen", 1..=1, |args| Ok(args[0].text()?.chars().count().into())),
+    ("strlen", 1..=1, |args| Ok(args[0].text()?.graphemes(true).count().into())),
     ("strrev", 1..=1, reverse),
     ("substr", 3..=3, substr),
     ("title", 1..=1, title),
@@ -31,11 +34,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let text = args[0].text()?;
         Ok(text.strip_suffix(&*args[1].text()?).unwrap_or(&text).into())
     }),
-    ("upper", 1..=1, |args| Ok(args[0].text()?.to_uppercase().into())),
+    ("upper", 1..=1, |args| Ok(args[0].text()?.chars().map(upper).collect::<String>().into())),
 ];
 
 pub(super) fn reverse(args: &Args) -> Outcome {
-    Ok(args[0].text()?.chars().rev().collect::<String>().into())
+    Ok(args[0].text()?.graphemes(true).rev().collect::<String>().into())
 }
 
 fn replace(args: &Args, text: &str, from: &str, to: &str) -> Outcome {
@@ -70,19 +73,21 @@ fn split(args: &Args) -> Outcome {
 
 fn substr(args: &Args) -> Outcome {
     let (text, offset, length) = (args[0].text()?, args[1].whole::<isize>()?, args[2].whole::<isize>()?);
-    let start = usize::try_from(offset).unwrap_or_else(|_| text.chars().count().saturating_add_signed(offset));
-    Ok(text.chars().skip(start).take(length.try_into().unwrap_or(usize::MAX)).collect::<String>().into())
+    let start = usize::try_from(offset).unwrap_or_else(|_| text.graphemes(true).count().saturating_add_signed(offset));
+    Ok(text.graphemes(true).skip(start).take(length.try_into().unwrap_or(usize::MAX)).collect::<String>().into())
+}
+
+/// Go changes the case of one character to one character, so `ß` stays.
+fn upper(c: char) -> char {
+    let mut upper = c.to_uppercase();
+    upper.next().filter(|_| upper.len() == 0).unwrap_or(c)
 }
 
 fn title(args: &Args) -> Outcome {
     let mut out = String::new();
     let mut in_word = false;
     for c in args[0].text()?.chars() {
-        if in_word {
-            out.push(c)
-        } else {
-            out.extend(c.to_uppercase())
-        }
+        out.push(if in_word { c } else { upper(c) });
         in_word = c.is_alphanumeric() || c == '_';
     }
     Ok(out.into())
@@ -93,7 +98,7 @@ fn regex_replace(args: &Args) -> Outcome {
     // Compiling is slow, and finding every match is quadratic at worst.
     args.budget.spend((pattern.len() + 8).saturating_mul(4096).saturating_add(text.len().saturating_pow(2) / 256))?;
     // The library's message would quote the pattern.
-    let regex = RegexBuilder::new(&pattern).size_limit(1 << 20).build();
+    let regex = RegexBuilder::new(&pannier_model::regex_from_go(&pattern)).size_limit(1 << 20).build();
     let regex = regex.map_err(|_| "the pattern is not a regular expression, or is too large")?;
     let references = replacement.matches('$').count();
     let (mut out, mut copied) = (String::new(), 0);

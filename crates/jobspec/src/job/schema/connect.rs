@@ -1,9 +1,9 @@
 //! Consul's service mesh.
 
 use super::Kind::{Free, Keyed, Many, Map, One, Optional, Plain};
-use super::Scalar::{Duration, Flag, Int, Text, Texts};
-use super::task::{LOGS, RESOURCES};
-use super::{Schema, key, label, unset};
+use super::Scalar::{Duration, Flag, Int, Ints, Text, Texts};
+use super::task::{IDENTITY, LOGS, RESOURCES, VOLUME_MOUNT};
+use super::{Schema, key, label, newer, unset};
 
 pub(super) static CONNECT: Schema = Schema::new(&[
     key("native", "Native", Plain(Flag)),
@@ -39,6 +39,8 @@ static SIDECAR_TASK: Schema = Schema::new(&[
     key("logs", "LogConfig", One(&LOGS)),
     key("shutdown_delay", "ShutdownDelay", Optional(Duration)),
     key("kill_signal", "KillSignal", Plain(Text)),
+    newer("volume_mount", "VolumeMounts", Many(&VOLUME_MOUNT)),
+    newer("identity", "Identities", Many(&IDENTITY)),
 ]);
 
 static GATEWAY_PROXY: Schema = Schema::new(&[
@@ -62,6 +64,7 @@ static PROXY: Schema = Schema::new(&[
     key("local_service_port", "LocalServicePort", Plain(Int)),
     key("expose", "Expose", One(&EXPOSE)),
     key("upstreams", "Upstreams", Many(&UPSTREAM)),
+    newer("transparent_proxy", "TransparentProxy", One(&TRANSPARENT_PROXY)),
     key("config", "Config", Free),
     unset("ExposeConfig", One(&EXPOSE)),
 ]);
@@ -74,6 +77,7 @@ static GATEWAY_TLS: Schema = Schema::new(&[
     key("tls_min_version", "TLSMinVersion", Plain(Text)),
     key("tls_max_version", "TLSMaxVersion", Plain(Text)),
     key("cipher_suites", "CipherSuites", Optional(Texts)),
+    newer("sds", "SDS", One(&SDS)),
 ]);
 
 static INGRESS_LISTENER: Schema = Schema::new(&[
@@ -97,6 +101,7 @@ static UPSTREAM: Schema = Schema::new(&[
     key("destination_namespace", "DestinationNamespace", Plain(Text)),
     key("destination_peer", "DestinationPeer", Plain(Text)),
     key("destination_type", "DestinationType", Plain(Text)),
+    newer("destination_partition", "DestinationPartition", Optional(Text)),
     key("local_bind_port", "LocalBindPort", Plain(Int)),
     key("datacenter", "Datacenter", Plain(Text)),
     key("local_bind_address", "LocalBindAddress", Plain(Text)),
@@ -106,8 +111,16 @@ static UPSTREAM: Schema = Schema::new(&[
     key("config", "Config", Free),
 ]);
 
-static INGRESS_SERVICE: Schema =
-    Schema::new(&[key("name", "Name", Plain(Text)), key("hosts", "Hosts", Optional(Texts))]);
+static INGRESS_SERVICE: Schema = Schema::new(&[
+    key("name", "Name", Plain(Text)),
+    key("hosts", "Hosts", Optional(Texts)),
+    newer("tls", "TLS", One(&GATEWAY_TLS)),
+    newer("request_headers", "RequestHeaders", One(&HEADER_CHANGES)),
+    newer("response_headers", "ResponseHeaders", One(&HEADER_CHANGES)),
+    newer("max_connections", "MaxConnections", Optional(Int)),
+    newer("max_pending_requests", "MaxPendingRequests", Optional(Int)),
+    newer("max_concurrent_requests", "MaxConcurrentRequests", Optional(Int)),
+]);
 
 static EXPOSE_PATH: Schema = Schema::new(&[
     key("path", "Path", Plain(Text)),
@@ -117,3 +130,22 @@ static EXPOSE_PATH: Schema = Schema::new(&[
 ]);
 
 static MESH_GATEWAY: Schema = Schema::new(&[key("mode", "Mode", Plain(Text))]);
+
+static TRANSPARENT_PROXY: Schema = Schema::new(&[
+    key("uid", "UID", Plain(Text)),
+    key("outbound_port", "OutboundPort", Plain(Int)),
+    key("exclude_inbound_ports", "ExcludeInboundPorts", Optional(Texts)),
+    key("exclude_outbound_ports", "ExcludeOutboundPorts", Optional(Ints)),
+    key("exclude_outbound_cidrs", "ExcludeOutboundCIDRs", Optional(Texts)),
+    key("exclude_uids", "ExcludeUIDs", Optional(Texts)),
+    key("no_dns", "NoDNS", Plain(Flag)),
+]);
+
+static SDS: Schema =
+    Schema::new(&[key("cluster_name", "ClusterName", Plain(Text)), key("cert_resource", "CertResource", Plain(Text))]);
+
+static HEADER_CHANGES: Schema = Schema::new(&[
+    key("add", "Add", Map(Text)),
+    key("set", "Set", Map(Text)),
+    key("remove", "Remove", Optional(Texts)),
+]);

@@ -3,7 +3,7 @@
 use super::Kind::{Free, Keyed, Many, Map, One, Optional, Plain};
 use super::Scalar::{Count, Duration, Flag, Int, Percent, Text, Texts, Weight};
 use super::service::{NETWORK, SERVICE};
-use super::task::{TASK, VAULT};
+use super::task::{SECRET, TASK, VAULT};
 use super::{Schema, finish, key, label, newer, unset};
 
 pub(in crate::job) static JOB: Schema = Schema {
@@ -34,6 +34,8 @@ pub(in crate::job) static JOB: Schema = Schema {
         key("vault_token", "VaultToken", Optional(Text)),
         key("task", "task", Many(&TASK)),
         key("vault", "vault", One(&VAULT)),
+        newer("ui", "UI", One(&UI)),
+        newer("secret", "secret", Many(&SECRET)),
         unset("Stop", Optional(Flag)),
         unset("ParentID", Optional(Text)),
         unset("Dispatched", Plain(Flag)),
@@ -112,10 +114,16 @@ pub(in crate::job) static GROUP: Schema = Schema {
         key("scaling", "Scaling", One(&GROUP_SCALING)),
         key("consul", "Consul", One(&CONSUL)),
         key("vault", "vault", One(&VAULT)),
+        newer("secret", "secret", Many(&SECRET)),
         newer("disconnect", "Disconnect", One(&DISCONNECT)),
         newer("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Optional(Flag)),
     ],
 };
+
+static UI: Schema =
+    Schema::new(&[key("description", "Description", Plain(Text)), key("link", "Links", Many(&UI_LINK))]);
+
+static UI_LINK: Schema = Schema::new(&[key("label", "Label", Plain(Text)), key("url", "Url", Plain(Text))]);
 
 static DISCONNECT: Schema = Schema::new(&[
     key("lost_after", "LostAfter", Optional(Duration)),
@@ -190,6 +198,7 @@ static VOLUME: Schema = Schema::new(&[
     key("attachment_mode", "AttachmentMode", Plain(Text)),
     key("mount_options", "MountOptions", One(&MOUNT_OPTIONS)),
     key("per_alloc", "PerAlloc", Plain(Flag)),
+    newer("sticky", "Sticky", Optional(Flag)),
 ]);
 
 pub(super) static RESTART: Schema = Schema::new(&[
@@ -222,7 +231,11 @@ static GROUP_SCALING: Schema = Schema {
     ],
 };
 
-static CONSUL: Schema = Schema::new(&[key("namespace", "Namespace", Plain(Text))]);
+pub(super) static CONSUL: Schema = Schema::new(&[
+    key("namespace", "Namespace", Plain(Text)),
+    newer("cluster", "Cluster", Optional(Text)),
+    newer("partition", "Partition", Optional(Text)),
+]);
 
 static MULTIREGION_STRATEGY: Schema =
     Schema::new(&[key("max_parallel", "MaxParallel", Optional(Int)), key("on_failure", "OnFailure", Optional(Text))]);

@@ -57,6 +57,7 @@ pub(super) enum Scalar {
     Texts,
     Flag,
     Int,
+    Ints,
     Count,
     Weight,
     Percent,

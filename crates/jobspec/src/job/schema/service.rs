@@ -3,7 +3,8 @@
 use super::Kind::{Many, Map, One, Optional, Plain};
 use super::Scalar::{Duration, Flag, Int, Text, Texts};
 use super::connect::CONNECT;
-use super::{Schema, finish, key, label};
+use super::task::IDENTITY;
+use super::{Schema, finish, key, label, newer};
 
 pub(super) static NETWORK: Schema = Schema {
     finish: finish::network,
@@ -17,6 +18,7 @@ pub(super) static NETWORK: Schema = Schema {
         key("port", "DynamicPorts", Many(&PORT)),
         key("hostname", "Hostname", Plain(Text)),
         key("mbits", "MBits", Optional(Int)),
+        newer("cni", "CNI", One(&CNI)),
     ],
 };
 
@@ -37,7 +39,15 @@ pub(super) static SERVICE: Schema = Schema::new(&[
     key("task", "TaskName", Plain(Text)),
     key("on_update", "OnUpdate", Plain(Text)),
     key("provider", "Provider", Plain(Text)),
+    newer("cluster", "Cluster", Optional(Text)),
+    newer("kind", "Kind", Optional(Text)),
+    newer("identity", "Identity", One(&IDENTITY)),
+    newer("weights", "Weights", One(&WEIGHTS)),
 ]);
+
+static CNI: Schema = Schema::new(&[key("args", "Args", Map(Text))]);
+
+static WEIGHTS: Schema = Schema::new(&[key("passing", "Passing", Plain(Int)), key("warning", "Warning", Plain(Int))]);
 
 static DNS: Schema = Schema::new(&[
     key("servers", "Servers", Optional(Texts)),
@@ -50,6 +60,7 @@ static PORT: Schema = Schema::new(&[
     key("static", "Value", Plain(Int)),
     key("to", "To", Plain(Int)),
     key("host_network", "HostNetwork", Plain(Text)),
+    newer("ignore_collision", "IgnoreCollision", Optional(Flag)),
 ]);
 
 static CHECK: Schema = Schema::new(&[
@@ -77,6 +88,8 @@ static CHECK: Schema = Schema::new(&[
     key("success_before_passing", "SuccessBeforePassing", Plain(Int)),
     key("failures_before_critical", "FailuresBeforeCritical", Plain(Int)),
     key("body", "Body", Plain(Text)),
+    newer("notes", "Notes", Optional(Text)),
+    newer("failures_before_warning", "FailuresBeforeWarning", Optional(Int)),
     key("on_update", "OnUpdate", Plain(Text)),
 ]);
 

@@ -2,9 +2,9 @@
 
 use super::Kind::{Free, Many, Map, One, Optional, Plain};
 use super::Scalar::{Count, Duration, Flag, Int, Text, Texts};
-use super::job::{AFFINITY, CONSTRAINT, RESTART};
+use super::job::{AFFINITY, CONSTRAINT, CONSUL, RESTART};
 use super::service::{NETWORK, SERVICE};
-use super::{Schema, finish, key, label, unset};
+use super::{Schema, finish, key, label, newer, unset};
 
 pub(super) static TASK: Schema = Schema {
     finish: finish::task,
@@ -34,7 +34,11 @@ pub(super) static TASK: Schema = Schema {
         key("kill_signal", "KillSignal", Plain(Text)),
         key("kind", "Kind", Plain(Text)),
         key("scaling", "ScalingPolicies", Many(&TASK_SCALING)),
-        key("identity", "Identity", One(&IDENTITY)),
+        key("identity", "Identity", Many(&IDENTITY)),
+        newer("action", "Actions", Many(&ACTION)),
+        newer("consul", "Consul", One(&CONSUL)),
+        newer("schedule", "Schedule", One(&SCHEDULE)),
+        newer("secret", "Secrets", Many(&SECRET)),
     ],
 };
 
@@ -49,6 +53,8 @@ pub(super) static RESOURCES: Schema = Schema::new(&[
     key("network", "Networks", Many(&NETWORK)),
     key("device", "Devices", Many(&DEVICE)),
     key("iops", "IOPS", Optional(Int)),
+    newer("numa", "NUMA", One(&NUMA)),
+    newer("secrets", "SecretsMB", Optional(Int)),
 ]);
 
 pub(super) static LOGS: Schema = Schema::new(&[
@@ -64,6 +70,8 @@ static ARTIFACT: Schema = Schema::new(&[
     key("headers", "GetterHeaders", Map(Text)),
     key("mode", "GetterMode", Optional(Text)),
     key("destination", "RelativeDest", Optional(Text)),
+    newer("insecure", "GetterInsecure", Optional(Flag)),
+    newer("chown", "Chown", Optional(Flag)),
 ]);
 
 pub(super) static VAULT: Schema = Schema {
@@ -75,6 +83,9 @@ pub(super) static VAULT: Schema = Schema {
         key("disable_file", "DisableFile", Optional(Flag)),
         key("change_mode", "ChangeMode", Optional(Text)),
         key("change_signal", "ChangeSignal", Optional(Text)),
+        newer("role", "Role", Optional(Text)),
+        newer("cluster", "Cluster", Optional(Text)),
+        newer("allow_token_expiration", "AllowTokenExpiration", Optional(Flag)),
     ],
 };
 
@@ -97,16 +108,18 @@ static TEMPLATE: Schema = Schema {
         key("vault_grace", "VaultGrace", Optional(Duration)),
         key("wait", "Wait", One(&WAIT)),
         key("error_on_missing_key", "ErrMissingKey", Optional(Flag)),
+        newer("once", "Once", Optional(Flag)),
     ],
 };
 
 static DISPATCH_PAYLOAD: Schema = Schema::new(&[key("file", "File", Plain(Text))]);
 
-static VOLUME_MOUNT: Schema = Schema::new(&[
+pub(super) static VOLUME_MOUNT: Schema = Schema::new(&[
     key("volume", "Volume", Optional(Text)),
     key("destination", "Destination", Optional(Text)),
     key("read_only", "ReadOnly", Optional(Flag)),
     key("propagation_mode", "PropagationMode", Optional(Text)),
+    newer("selinux_label", "SELinuxLabel", Optional(Text)),
 ]);
 
 static CSI_PLUGIN: Schema = Schema::new(&[
@@ -134,7 +147,39 @@ static TASK_SCALING: Schema = Schema {
     ],
 };
 
-static IDENTITY: Schema = Schema::new(&[key("env", "Env", Plain(Flag)), key("file", "File", Plain(Flag))]);
+pub(super) static IDENTITY: Schema = Schema::new(&[
+    key("env", "Env", Plain(Flag)),
+    key("file", "File", Plain(Flag)),
+    newer("name", "Name", Optional(Text)),
+    newer("aud", "Audience", Optional(Texts)),
+    newer("change_mode", "ChangeMode", Optional(Text)),
+    newer("change_signal", "ChangeSignal", Optional(Text)),
+    newer("filepath", "Filepath", Optional(Text)),
+    newer("service_name", "ServiceName", Optional(Text)),
+    newer("ttl", "TTL", Optional(Duration)),
+]);
+
+static ACTION: Schema =
+    Schema::new(&[label("Name"), key("command", "Command", Plain(Text)), key("args", "Args", Optional(Texts))]);
+
+pub(super) static SECRET: Schema = Schema::new(&[
+    label("Name"),
+    key("provider", "Provider", Plain(Text)),
+    key("path", "Path", Plain(Text)),
+    key("config", "Config", Free),
+    key("env", "Env", Map(Text)),
+]);
+
+static SCHEDULE: Schema = Schema::new(&[key("cron", "Cron", One(&SCHEDULE_CRON))]);
+
+static SCHEDULE_CRON: Schema = Schema::new(&[
+    key("start", "Start", Plain(Text)),
+    key("end", "End", Plain(Text)),
+    key("timezone", "Timezone", Plain(Text)),
+]);
+
+static NUMA: Schema =
+    Schema::new(&[key("affinity", "Affinity", Plain(Text)), key("devices", "Devices", Optional(Texts))]);
 
 static DEVICE: Schema = Schema::new(&[
     label("Name"),

@@ -16,7 +16,6 @@ use crate::{Span, Timestamp};
 
 const COUNT_MAX: u32 = 100_000;
 const CRONS_MAX: usize = 100;
-const GROUPS_MAX: usize = 1_000;
 const TASKS_PER_GROUP_MAX: usize = 256;
 const JOB_ID_BYTES_MAX: usize = 512;
 /// These names become directories, some with a suffix, and a file name has at most 255 bytes.
@@ -51,7 +50,6 @@ pub fn job(job: &Job, report: &mut Report) {
     }
 
     require!(report, !job.task_groups.is_empty(), "the job needs at least one group");
-    require!(report, job.task_groups.len() <= GROUPS_MAX, "a job can have at most {GROUPS_MAX} groups");
     for name in duplicates(job.task_groups.iter().map(|group| &group.name)) {
         report.add(format_args!("group {name:?} is defined more than once"));
     }

@@ -2,7 +2,9 @@
 
 use super::duplicates;
 use crate::job::errors::{Report, require};
-use crate::{Affinity, Constraint, JobType, Spread};
+use crate::{Affinity, Constraint, JobType, Spread, regex_from_go};
+
+const PATTERN_BYTES_MAX: usize = 16 << 10;
 
 pub fn rules(
     job_type: JobType,
@@ -64,7 +66,11 @@ fn comparison(attribute: &str, operator: &str, value: &str, report: &mut Report)
                 "{value:?} is not a range of versions such as \">= 1.2, < 2\""
             );
         }
-        "regexp" => {}
+        "regexp" => {
+            let is_valid = value.len() <= PATTERN_BYTES_MAX
+                && regex_syntax::ast::parse::Parser::new().parse(&regex_from_go(value)).is_ok();
+            require!(report, is_valid, "the value is not a regular expression of at most {PATTERN_BYTES_MAX} bytes");
+        }
         _ => report.add(format_args!("operator {operator:?} is unknown")),
     }
 }

@@ -50,10 +50,12 @@ pub fn task(task: &Task, group: &TaskGroup, job_type: JobType, report: &mut Repo
     }
     if let Some(vault) = &task.vault {
         let mut report = report.within("vault");
-        require!(report, !vault.policies.is_empty(), "policies cannot be empty");
         require!(report, !vault.policies.iter().any(|policy| policy == "root"), "policies cannot include \"root\"");
         require!(report, vault.change_mode != ChangeMode::Script, "change_mode \"script\" is only for templates");
     }
+    identities(task, report);
+    actions(task, report);
+    secrets(task, report);
     for (index, mount) in task.volume_mounts.iter().enumerate() {
         let mut report = report.numbered("volume_mount", index);
         require!(report, group.volumes.contains_key(&mount.volume), "the group has no volume {:?}", mount.volume);
@@ -64,6 +66,48 @@ pub fn task(task: &Task, group: &TaskGroup, job_type: JobType, report: &mut Repo
         let mut report = report.named("csi_plugin", &plugin.id);
         directory_name(&plugin.id, &mut report);
         not_negative("health_timeout", plugin.health_timeout, &mut report);
+    }
+}
+
+fn identities(task: &Task, report: &mut Report) {
+    for name in duplicates(task.identities.iter().map(|identity| &identity.name)) {
+        report.add(format_args!("identity {name:?} is defined more than once"));
+    }
+    for identity in task.identity.iter().chain(&task.identities) {
+        let mut report =
+            if identity.name.is_empty() { report.within("identity") } else { report.named("identity", &identity.name) };
+        not_negative("ttl", identity.ttl, &mut report);
+        stays_inside("filepath", &identity.filepath, &mut report);
+        require!(
+            report,
+            identity.change_mode != Some(ChangeMode::Script),
+            "change_mode \"script\" is only for templates"
+        );
+        require!(
+            report,
+            identity.change_mode != Some(ChangeMode::Signal) || !identity.change_signal.is_empty(),
+            "change_mode \"signal\" needs a change_signal"
+        );
+    }
+}
+
+fn actions(task: &Task, report: &mut Report) {
+    for name in duplicates(task.actions.iter().map(|action| &action.name)) {
+        report.add(format_args!("action {name:?} is defined more than once"));
+    }
+    for action in &task.actions {
+        let mut report = report.named("action", &action.name);
+        require!(report, !action.name.is_empty(), "the name cannot be empty");
+        require!(report, !action.command.is_empty(), "command is required");
+    }
+}
+
+fn secrets(task: &Task, report: &mut Report) {
+    for secret in &task.secrets {
+        let mut report = report.named("secret", &secret.name);
+        require!(report, !secret.provider.is_empty() && !secret.path.is_empty(), "provider and path are required");
+        let is_shallow = secret.config.values().all(|value| fits_depth(value, CONFIG_DEPTH_MAX));
+        require!(report, is_shallow, "config is nested more than {CONFIG_DEPTH_MAX} levels deep");
     }
 }
 

@@ -9,6 +9,10 @@ use serde_json::Value;
 use super::errors::Report;
 use super::{Job, JobErrors, validate};
 
+const GROUPS_MAX: usize = 1_000;
+/// An empty block takes three bytes in JSON, and up to a thousand with its defaults.
+const BLOCKS_MAX: usize = 100_000;
+
 impl Job {
     /// Reads a job in Nomad's API JSON, applies its defaults and merges, and validates it.
     ///
@@ -17,6 +21,10 @@ impl Job {
     pub fn from_wire(mut wire: Value) -> Result<Self, JobErrors> {
         let mut problems = Vec::new();
         let mut report = Report::new(&mut problems);
+        if let Some(excess) = excess(&wire) {
+            report.add(excess);
+            return Err(JobErrors(problems));
+        }
         inherit::resolve(&mut wire, &mut report);
         if let Some(mut job) = reader::read::<Self>(wire, &mut report) {
             derive::fill(&mut job);
@@ -26,5 +34,22 @@ impl Job {
             }
         }
         Err(JobErrors(problems))
+    }
+}
+
+/// The limits that must hold before any default is applied.
+fn excess(wire: &Value) -> Option<String> {
+    let mut groups = wire.as_object()?.iter().filter(|(key, _)| key.eq_ignore_ascii_case("TaskGroups"));
+    if groups.any(|(_, groups)| groups.as_array().is_some_and(|groups| groups.len() > GROUPS_MAX)) {
+        return Some(format!("a job can have at most {GROUPS_MAX} groups"));
+    }
+    (blocks(wire) > BLOCKS_MAX).then(|| format!("a job can have at most {BLOCKS_MAX} blocks"))
+}
+
+fn blocks(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(blocks).sum(),
+        Value::Object(fields) => 1 + fields.values().map(blocks).sum::<usize>(),
+        _ => 0,
     }
 }
