@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::{Source, redact};
 
@@ -29,7 +29,8 @@ pub struct Place {
     pub file: String,
     pub line: usize,
     pub column: usize,
-    excerpt: String,
+    /// The line, if it is worth showing.
+    excerpt: Option<String>,
     /// How many characters to underline.
     width: usize,
 }
@@ -43,17 +44,19 @@ impl Place {
         let line_end = text[start..].find('\n').map_or(text.len(), |newline| start + newline);
         let end = text.floor_char_boundary(at.end.clamp(start, line_end));
         let (before, line) = (&text[..line_start], &text[line_start..line_end]);
+        // Finding secrets reads all that comes before the line, for each error.
+        let is_shown = line.len() <= 2 << 10 && before.len() <= 256 << 10;
         Self {
             file: source.name().to_owned(),
             line: before.matches('\n').count() + 1,
             column: text[line_start..start].chars().count() + 1,
-            excerpt: redact::line(before, line, secrecy == Secrecy::AllValues),
+            excerpt: is_shown.then(|| redact::line(before, line, secrecy == Secrecy::AllValues)),
             width: text[start..end].chars().count().max(1),
         }
     }
 
-    fn underline(&self) -> Range<usize> {
-        let offset = |chars| self.excerpt.char_indices().nth(chars).map_or(self.excerpt.len(), |(offset, _)| offset);
+    fn underline(&self, excerpt: &str) -> Range<usize> {
+        let offset = |chars| excerpt.char_indices().nth(chars).map_or(excerpt.len(), |(offset, _)| offset);
         offset(self.column - 1)..offset(self.column - 1 + self.width)
     }
 }
@@ -85,14 +88,16 @@ impl Diagnostic {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
-        let snippet = self.place.as_ref().map(|place| {
-            Snippet::source(&place.excerpt)
-                .path(&place.file)
-                .line_start(place.line)
-                .annotation(AnnotationKind::Primary.span(place.underline()))
+        let snippet = self.place.as_ref().and_then(|place| {
+            let excerpt = place.excerpt.as_ref()?;
+            let underline = AnnotationKind::Primary.span(place.underline(excerpt));
+            Some(Snippet::source(excerpt).path(&place.file).line_start(place.line).annotation(underline))
         });
+        let origin = (self.place.as_ref().filter(|_| snippet.is_none()))
+            .map(|place| Origin::path(&place.file).line(place.line).char_column(place.column));
         let group = Group::with_title(level.primary_title(&self.message))
             .elements(snippet)
+            .elements(origin)
             .elements(self.hint.as_ref().map(|hint| Level::HELP.message(hint)));
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }

@@ -22,12 +22,15 @@ struct Origin {
 
 impl Source {
     pub(crate) const MAX_BYTES: usize = 4 << 20;
-    /// Values, brackets and operators. Each takes a hundred times more memory parsed than written.
+    /// Lines, values, brackets and operators. Each takes a hundred times more memory parsed than written.
     const MAX_PARTS: usize = 200_000;
 
     /// Drops a byte order mark and turns CRLF into LF, so that a file means the same whichever system saved it.
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), origin: None }
+        // A lone CR ends lines only in a file that has nothing else.
+        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+        let text = text.trim_start_matches('\u{feff}').replace(line_end, "\n");
+        Self { name: name.into(), text, origin: None }
     }
 
     /// Decodes UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
@@ -78,7 +81,7 @@ impl Source {
     pub(crate) fn count_part(parts: &mut usize, offset: usize) -> Result<(), Fault> {
         *parts += 1;
         if *parts > Self::MAX_PARTS {
-            let message = format!("this file has more than {} values, brackets and operators", Self::MAX_PARTS);
+            let message = format!("this file has more than {} lines, values and brackets", Self::MAX_PARTS);
             return Err(Fault::new(offset..offset, message).hint("split it into several"));
         }
         Ok(())

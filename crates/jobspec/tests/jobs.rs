@@ -40,7 +40,15 @@ fn how_a_file_was_saved_does_not_matter() {
     let expected = parse(DATABASE).unwrap();
     let windows = format!("\u{feff}{}", DATABASE.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [windows.as_bytes(), &utf16, DATABASE.replace("EOF\n", "EOF  \n").as_bytes()] {
+    let (classic, tabs) = (DATABASE.replace('\n', "\r"), DATABASE.replace(" = \"", "\t=\t\""));
+    for bytes in [
+        classic.as_bytes(),
+        tabs.as_bytes(),
+        DATABASE.trim_end().as_bytes(),
+        windows.as_bytes(),
+        &utf16,
+        DATABASE.replace("EOF\n", "EOF  \n").as_bytes(),
+    ] {
         assert_eq!(parse_job(&Source::from_bytes("f", bytes).unwrap(), &JobInputs::default()).unwrap(), expected);
     }
     let latin1 = Source::from_bytes("f", b"a = 1\nb = \"\xe9\"").err().unwrap();
@@ -110,6 +118,8 @@ error: unknown key `drivr` in `task`
   |
   = help: did you mean `driver`?";
     assert_eq!(error(&task("  drivr = \"exec\"")), expected);
+    let long = error(&task(&format!("drivr = \"{}\"", "x".repeat(5000))));
+    assert!(long.contains("test.hcl:3:1") && long.len() < 200, "{long}");
     assert_eq!(parse(&task("drivr = 1\nleader = 7")).unwrap_err().0.len(), 2);
 }
 
@@ -185,7 +195,7 @@ fn runaway_files_are_refused() {
     for (text, wanted) in [
         (with_expression(&format!("yamldecode(\"- &a0 x\\n{aliases}\")")), "expands too far"),
         (with_expression(&format!("yamldecode(\"{}\")", "- ".repeat(10_000))), "nested more than"),
-        (with_expression(&format!("[{}]", "1,".repeat(200_000))), "more than 200000 values"),
+        (with_expression(&format!("[{}]", "1,".repeat(200_000))), "more than 200000 lines, values"),
         (with_expression("bcrypt(\"a\", 31)"), "at most 14"),
         (format!("locals {{\nl0 = 1\n{doubling}}}\njob \"j\" {{}}"), "expands too far"),
         (format!("locals {{\nl0 = 1\n{nesting}}}\njob \"j\" {{}}"), "nested more than"),

@@ -24,9 +24,9 @@ pub(super) fn prepare(text: &str) -> Result<String, Fault> {
     let line_at = |start: usize| text[start..].split('\n').next().unwrap_or_default();
     while let (Some(within), Some(rest @ [_, ..])) = (stack.last_mut(), text.as_bytes().get(offset..)) {
         let is_part = match within {
+            _ if rest[0] == b'\n' => true,
             Within::Code { .. } => rest[0].is_ascii_punctuation() && !b"#_)]".contains(&rest[0]),
-            Within::Heredoc { .. } => rest[0] == b'\n',
-            Within::Quotes => false,
+            _ => false,
         };
         if is_part {
             Source::count_part(&mut parts, offset)?;

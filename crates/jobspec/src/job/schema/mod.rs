@@ -120,3 +120,23 @@ const fn label(json: &'static str) -> Field {
 const fn unset(json: &'static str, kind: Kind) -> Field {
     key("", json, kind)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn undocumented(schema: &Schema) -> Vec<&'static str> {
+        const PAGE: &str = include_str!("../../../../../docs/compatibility.md");
+        let of_field = |field: &'static Field| match field.kind {
+            _ if !PAGE.contains(&format!("`{}`", field.hcl)) => vec![field.hcl],
+            Kind::One(inner) | Kind::Many(inner) | Kind::Keyed(inner) if field.hcl != "connect" => undocumented(inner),
+            _ => Vec::new(),
+        };
+        schema.fields.iter().filter(|field| !field.hcl.is_empty()).flat_map(of_field).collect()
+    }
+
+    #[test]
+    fn every_key_is_on_the_page_of_job_settings() {
+        assert_eq!(undocumented(&JOB), [""; 0]);
+    }
+}
