@@ -35,7 +35,7 @@ fn nomad(args: &[&str], input: Stdio) -> Option<String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
             // Unlike `println!`, this is not captured by the test harness.
-            writeln!(io::stdout(), "\nSKIPPED: needs nomad").unwrap();
+            io::stdout().write_all(b"\nSKIPPED: needs nomad\n").unwrap();
             return None;
         }
         run => run.unwrap(),
