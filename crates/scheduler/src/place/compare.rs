@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::NodeFacts;
+use pannier_model::{NodeFacts, regex_from_go};
 use regex::Regex;
 
 /// A literal stands for itself, and `${…}` for what the node has under that name.
@@ -33,7 +33,8 @@ impl Comparer {
             "=" | "==" | "is" => left == right,
             "<" | "<=" | ">" | ">=" => satisfies(order(&left, &right), operator),
             "regexp" => {
-                let pattern = self.patterns.entry(right).or_insert_with_key(|pattern| Regex::new(pattern).ok());
+                let pattern =
+                    self.patterns.entry(right).or_insert_with_key(|pattern| Regex::new(&regex_from_go(pattern)).ok());
                 pattern.as_ref().is_some_and(|pattern| pattern.is_match(&left))
             }
             "set_contains" | "set_contains_all" => members(&left).is_superset(&members(&right)),
@@ -138,6 +139,7 @@ mod tests {
             ("b10", ">", "b9", false),
             ("linux", "regexp", "^l.*x$", true),
             ("linux", "regexp", "(", false),
+            ("a{", "regexp", "^a{$", true),
             ("1.2.9", "version", "~> 1.2.3", true),
             ("1.3.0", "version", "~> 1.2.3", false),
             ("1.10", "version", ">= 1.9, < 2", true),
