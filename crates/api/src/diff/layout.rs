@@ -35,7 +35,7 @@ const BLOCKS: &[(&str, &str, &[Pairing])] = &[
     ("Scaling", "Scaling", &[]),
     ("LogConfig", "LogConfig", &[]),
     ("DispatchPayload", "DispatchPayload", &[]),
-    ("Artifacts", "Artifact", &[Equal]),
+    ("Artifacts", "Artifact", &[Equal, By("RelativeDest")]),
     ("Services", "Service", &[Only, Equal, By("Name"), By("PortLabel")]),
     ("CanaryTags", "CanaryTags", &[]),
     ("Tags", "Tags", &[]),

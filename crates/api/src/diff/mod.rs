@@ -192,7 +192,12 @@ fn blocks(key: &str, old: &Value, new: &Value) -> Vec<Block> {
         (old, new) if old.iter().chain(&new).any(|item| item.is_object()) => pair(old, new, pairings),
         (old, new) => return Vec::from_iter(word_set(name, &old, &new)),
     };
-    let changed = pairs.into_iter().filter(|(old, new)| layout::as_shown(name, old) != layout::as_shown(name, new));
+    let changed = pairs.into_iter().filter_map(|(old, new)| {
+        let [before, after] = [old, new].map(|side| layout::as_shown(name, side));
+        // An empty block counts as absent.
+        let present = |side, shown: &Value| if shown.is_null() { &Value::Null } else { side };
+        (before != after).then(|| (present(old, &before), present(new, &after)))
+    });
     let mut blocks: Vec<_> =
         changed.map(|(old, new)| Block { name: name.into(), contents: compare(name, old, new) }).collect();
     blocks.sort_by(|Block { contents: one, .. }, Block { contents: other, .. }| {

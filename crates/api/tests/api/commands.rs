@@ -1,15 +1,11 @@
 //! One session of commands, typed to Pannier's command line and to Nomad's.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::process::{ExitCode, Stdio};
-use std::{env, fs, thread};
 
 use serde_json::Value;
-use tokio::process::Command;
 
-use crate::cluster::{Cluster, PATIENCE};
 use crate::node::{LOG, NODE};
+use crate::shell::{Shell, nomad};
 
 const JOB: &str = r#"
 variable "image" { default = "1" }
@@ -53,53 +49,15 @@ capability {
 const BATCH: &str = r#"{"Job": {"ID": "big", "Type": "batch", "TaskGroups": [{"Name": "g", "Tasks": [
   {"Name": "t", "Driver": "exec", "Config": {"command": "true"}, "Resources": {"MemoryMB": 99999}}]}]}}"#;
 
-/// Set when this test binary was started to be Pannier's command line.
-const LINE: &str = "PANNIER_TEST_COMMAND";
-const OUTPUT_STARTS: &str = "<output>";
-
-struct Shell {
-    cluster: Cluster,
-    nomad: Option<OsString>,
+async fn open(nomad: Option<OsString>) -> Shell {
+    let shell = Shell::open(nomad).await;
+    for (name, text) in [("db.hcl", JOB), ("volume.hcl", VOLUME), ("big.json", BATCH)] {
+        shell.write(name, text);
+    }
+    shell
 }
 
 impl Shell {
-    async fn open(nomad: Option<OsString>) -> Self {
-        if let Ok(line) = env::var(LINE) {
-            io::stdout().write_all(OUTPUT_STARTS.as_bytes()).and_then(|()| io::stdout().flush()).unwrap();
-            let code =
-                pannier_cli::run(["pannier"].into_iter().chain(line.split(' ')).map(OsString::from).collect()).await;
-            std::process::exit((0..=255).find(|each| ExitCode::from(*each) == code).unwrap().into());
-        }
-        let cluster = Cluster::with_node().await;
-        for (name, text) in [("db.hcl", JOB), ("volume.hcl", VOLUME), ("big.json", BATCH)] {
-            fs::write(cluster.dir.path().join(name), text).unwrap();
-        }
-        Self { cluster, nomad }
-    }
-
-    /// Checks the exit status and that the output has each of `words`. Returns standard output.
-    async fn run(&self, line: &str, status: i32, words: &[&str]) -> String {
-        let mut command = Command::new(self.nomad.clone().unwrap_or(env::current_exe().unwrap().into()));
-        command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default()).env("CHECKPOINT_DISABLE", "1");
-        command.env("NOMAD_ADDR", format!("http://{}", self.cluster.api.address)).env(LINE, line);
-        match self.nomad {
-            Some(_) => command.args(line.split(' ')),
-            None => command.args(["--exact", thread::current().name().unwrap()]),
-        };
-        let output = command.current_dir(self.cluster.dir.path()).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(PATIENCE, output).await.expect(line).unwrap();
-        let stdout = String::from_utf8_lossy(&output.stdout).rsplit(OUTPUT_STARTS).next().unwrap().to_owned();
-        let all = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
-        println!("$ {line}\n{all}");
-        assert_eq!(output.status.code(), Some(status), "{line}");
-        assert!(words.iter().all(|each| all.contains(each)), "{line}: expected {words:?}");
-        stdout
-    }
-
-    async fn first_id(&self, path: &str) -> String {
-        self.cluster.api.get(path).await[0]["ID"].as_str().unwrap()[..8].into()
-    }
-
     async fn bring_up(&self) {
         self.run("server members", 0, &["server.eu", "alive", "true"]).await;
         self.run("operator raft list-peers", 0, &["server.eu", "leader"]).await;
@@ -156,13 +114,8 @@ impl Shell {
 
 #[tokio::test]
 async fn nomad_s_command_line_works_unchanged() {
-    let nomad = env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into());
-    if Command::new(&nomad).arg("version").env("CHECKPOINT_DISABLE", "1").output().await.is_err() {
-        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
-        // Unlike `println!`, this is not captured by the test harness.
-        return writeln!(io::stdout(), "\nSKIPPED: needs nomad").unwrap();
-    }
-    let shell = Shell::open(Some(nomad)).await;
+    let Some(nomad) = nomad().await else { return };
+    let shell = open(Some(nomad)).await;
     shell.bring_up().await;
     shell.look_around().await;
     shell.take_down().await;
@@ -170,7 +123,7 @@ async fn nomad_s_command_line_works_unchanged() {
 
 #[tokio::test]
 async fn pannier_s_command_line_does_the_same() {
-    let shell = Shell::open(None).await;
+    let shell = open(None).await;
     shell.bring_up().await;
     shell.look_around().await;
     shell.take_down().await;
@@ -178,7 +131,7 @@ async fn pannier_s_command_line_does_the_same() {
 
 #[tokio::test]
 async fn pannier_s_command_line_also_explains() {
-    let shell = Shell::open(None).await;
+    let shell = open(None).await;
     shell.run("-help", 0, &["agent", "demo", "plugin local", " -address"]).await;
     shell.run("job run -bogus db.hcl", 1, &["'-bogus'"]).await;
     shell.run("run missing.hcl", 1, &["cannot read missing.hcl"]).await;

@@ -4,4 +4,7 @@ mod cluster;
 mod commands;
 mod forwarding;
 mod http;
+mod job_commands;
+mod jobs;
 mod node;
+mod shell;

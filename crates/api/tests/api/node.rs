@@ -1,5 +1,6 @@
 //! A stand-in for a node that speaks the real protocol. Whatever it is told to do succeeds at once.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,35 +23,48 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
         http_address: http.to_string(),
         drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..DriverStatus::default() })].into(),
         total: Capacity { cpu_mhz: 4000, memory_mb: 4000, disk_mb: 40_000 },
+        cores: (0..4).collect(),
+        core_mhz: 1000,
+        host_networks: [("lan".into(), HostNetwork { address: [192, 0, 2, 7].into(), reserved_ports: [].into() })]
+            .into(),
         dynamic_ports: (20_000, 32_000),
         ..NodeFacts::default()
     };
     outbox.send(&Hello { facts: facts.into(), cluster: greeting.cluster.unwrap() }).await?;
-    let (mut versions, mut told) = (Vec::new(), Vec::new());
+    let (mut versions, mut told, mut latest, mut restarts) = (Vec::new(), Vec::new(), None, BTreeMap::new());
     loop {
         match inbox.receive().await? {
             // It plays dead once it is taken for dead.
             ToNode::Assignment { assignment, .. } if assignment.lost => return Ok(()),
             ToNode::Assignment { assignment, jobs } => {
                 versions.extend(jobs);
-                let news: Vec<_> = obey(&assignment, &versions).filter(|seen| !told.contains(seen)).collect();
-                told.extend(news.clone());
-                if !news.is_empty() {
-                    outbox.send(&ToServer::Observed(news)).await?;
-                }
+                latest = Some(assignment);
             }
             ToNode::Ask { id, question } => {
+                if let Question::Restart { alloc, .. } = *question {
+                    *restarts.entry(alloc).or_default() += 1;
+                }
                 outbox.send(&ToServer::Answer { id, answer: Ok(answer(*question)) }).await?
             }
             _ => {}
         }
+        let seen = latest.iter().flat_map(|assignment| obey(assignment, &versions, &restarts));
+        let news: Vec<_> = seen.filter(|seen| !told.contains(seen)).collect();
+        told.extend(news.clone());
+        if !news.is_empty() {
+            outbox.send(&ToServer::Observed(news)).await?;
+        }
     }
 }
 
-fn obey<'a>(assignment: &'a Assignment, versions: &'a [Arc<JobVersion>]) -> impl Iterator<Item = Observation> {
+fn obey<'a>(
+    assignment: &'a Assignment,
+    versions: &'a [Arc<JobVersion>],
+    restarts: &'a BTreeMap<AllocId, u32>,
+) -> impl Iterator<Item = Observation> {
     let reports = assignment.allocs.iter().filter_map(|order| {
         let group = versions.iter().find(|version| version.index == order.job_index)?.spec.group(&order.group)?;
-        Some(Observation::Alloc(order.id, report(order, group)?.into()))
+        Some(Observation::Alloc(order.id, report(order, group, restarts.get(&order.id).copied().unwrap_or(0))?.into()))
     });
     let calls = assignment.calls.iter().map(|call| Observation::CallEnded {
         disk: call.disk.clone(),
@@ -63,7 +77,7 @@ fn obey<'a>(assignment: &'a Assignment, versions: &'a [Arc<JobVersion>]) -> impl
     reports.chain(calls).chain(releases)
 }
 
-fn report(order: &AllocOrder, group: &TaskGroup) -> Option<AllocReport> {
+fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocReport> {
     if order.stop.is_some() {
         return Some(AllocReport { status: ClientStatus::Complete, released: true, ..AllocReport::default() });
     }
@@ -73,7 +87,7 @@ fn report(order: &AllocOrder, group: &TaskGroup) -> Option<AllocReport> {
         let plugin = PluginReport { controller, node: Some(NodeAbilities::default()), ..PluginReport::default() };
         let events = vec![TaskEvent { kind: TaskEventKind::Started, at, message: "up\u{1b}[2J".into(), exit: None }];
         let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
-        (task.name.clone(), TaskState { phase: TaskPhase::Running, events, plugin, ..TaskState::default() })
+        (task.name.clone(), TaskState { phase: TaskPhase::Running, events, plugin, restarts, ..TaskState::default() })
     };
     order.claims.iter().all(|claim| claim.state == ClaimState::Held).then(|| AllocReport {
         status: ClientStatus::Running,

@@ -1,0 +1,98 @@
+//! Typing commands to Pannier's command line or to Nomad's.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::{ExitCode, Stdio};
+use std::{env, fs, thread};
+
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use crate::cluster::{Cluster, PATIENCE};
+
+/// Set when this test binary was started to be Pannier's command line.
+const LINE: &str = "PANNIER_TEST_COMMAND";
+const OUTPUT_STARTS: &str = "<output>";
+
+/// Nomad's binary. Outside CI it may be missing.
+pub async fn nomad() -> Option<OsString> {
+    let nomad = env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into());
+    if Command::new(&nomad).arg("version").env("CHECKPOINT_DISABLE", "1").output().await.is_err() {
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
+        // Unlike `println!`, this is not captured by the test harness.
+        io::stdout().write_all(b"\nSKIPPED: needs nomad\n").unwrap();
+        return None;
+    }
+    Some(nomad)
+}
+
+pub struct Shell {
+    pub cluster: Cluster,
+    nomad: Option<OsString>,
+}
+
+impl Shell {
+    pub async fn open(nomad: Option<OsString>) -> Self {
+        Self::on(Cluster::with_node(), nomad).await
+    }
+
+    pub async fn without_node(nomad: Option<OsString>) -> Self {
+        Self::on(Cluster::empty(), nomad).await
+    }
+
+    async fn on(cluster: impl Future<Output = Cluster>, nomad: Option<OsString>) -> Self {
+        if let Ok(line) = env::var(LINE) {
+            io::stdout().write_all(OUTPUT_STARTS.as_bytes()).and_then(|()| io::stdout().flush()).unwrap();
+            let code =
+                pannier_cli::run(["pannier"].into_iter().chain(line.split(' ')).map(OsString::from).collect()).await;
+            std::process::exit((0..=255).find(|each| ExitCode::from(*each) == code).unwrap().into());
+        }
+        Self { cluster: cluster.await, nomad }
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.cluster.dir.path().join(name), text).unwrap();
+    }
+
+    fn start(&self, line: &str) -> Child {
+        let mut command = Command::new(self.nomad.clone().unwrap_or(env::current_exe().unwrap().into()));
+        command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default()).env("CHECKPOINT_DISABLE", "1");
+        command.env("NOMAD_ADDR", format!("http://{}", self.cluster.api.address)).env(LINE, line).env("TZ", "UTC");
+        match self.nomad {
+            Some(_) => command.args(line.split(' ')),
+            None => command.args(["--exact", thread::current().name().unwrap()]),
+        };
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.current_dir(self.cluster.dir.path()).kill_on_drop(true).spawn().unwrap()
+    }
+
+    /// Returns once the command has printed `words`.
+    pub async fn start_until(&self, line: &str, words: &str) -> Child {
+        let (mut child, mut said) = (self.start(line), Vec::new());
+        while !String::from_utf8_lossy(&said).contains(words) {
+            let read = timeout(PATIENCE, child.stdout.as_mut().unwrap().read_buf(&mut said)).await;
+            assert!(matches!(read, Ok(Ok(1..))), "{line}: {}", String::from_utf8_lossy(&said));
+        }
+        child
+    }
+
+    /// Checks the exit status and that the output has each of `words`. Returns standard output.
+    pub async fn finish(&self, line: &str, child: Child, status: i32, words: &[&str]) -> String {
+        let output = timeout(PATIENCE, child.wait_with_output()).await.expect(line).unwrap();
+        let stdout = String::from_utf8_lossy(&output.stdout).rsplit(OUTPUT_STARTS).next().unwrap().to_owned();
+        let all = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
+        println!("$ {line}\n{all}");
+        assert_eq!(output.status.code(), Some(status), "{line}");
+        assert!(words.iter().all(|each| all.contains(each)), "{line}: expected {words:?}");
+        stdout
+    }
+
+    pub async fn run(&self, line: &str, status: i32, words: &[&str]) -> String {
+        self.finish(line, self.start(line), status, words).await
+    }
+
+    pub async fn first_id(&self, path: &str) -> String {
+        self.cluster.api.get(path).await[0]["ID"].as_str().unwrap()[..8].into()
+    }
+}
