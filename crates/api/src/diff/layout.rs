@@ -79,6 +79,20 @@ pub fn shows_context(kind: &str) -> bool {
     !matches!(kind, "Job" | "Group" | "Task" | "Scaling" | "Policy" | "SidecarTask" | "Datacenters" | "Specs")
 }
 
+/// Settings that Nomad 1.6 lacks, which are listed only if they are set.
+fn is_newer(kind: &str, key: &str) -> bool {
+    matches!(
+        (kind, key),
+        ("Artifact", "Chown" | "GetterInsecure")
+            | ("Template", "Once")
+            | ("Consul", "Cluster" | "Partition")
+            | ("Service", "Cluster" | "Kind")
+            | ("Check", "FailuresBeforeWarning" | "Notes")
+            | ("Vault", "Role" | "Cluster" | "AllowTokenExpiration")
+            | ("Identity", "Name" | "Filepath" | "ChangeMode" | "ChangeSignal" | "ServiceName" | "TTL")
+    )
+}
+
 pub fn as_shown(kind: &str, block: &Value) -> Value {
     let Value::Object(fields) = block else { return Value::Null };
     let hidden: &[&str] = match kind {
@@ -92,11 +106,10 @@ pub fn as_shown(kind: &str, block: &Value) -> Value {
         "Dynamic Port" => &["Value"],
         _ => &[],
     };
-    let mut shown: Value = fields
-        .iter()
-        .filter(|(key, _)| !hidden.contains(&key.as_str()))
-        .map(|(key, each)| (key, each.clone()))
-        .collect();
+    let is_unset = |value: &Value| *value == "" || *value == false || *value == 0;
+    let is_shown = |key: &str, value| !(hidden.contains(&key) || (is_newer(kind, key) && is_unset(value)));
+    let mut shown: Value =
+        fields.iter().filter(|(key, each)| is_shown(key, each)).map(|(key, each)| (key, each.clone())).collect();
     match kind {
         "Consul" if fields.values().all(|each| each == "") => return Value::Null,
         "Config" | "Policy" | "Header" if fields.is_empty() => return Value::Null,
