@@ -31,7 +31,8 @@ fn a_damaged_or_later_directory_is_refused_by_name_and_left_alone() {
         let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(VALUE.as_bytes())).collect();
         places.into_iter().for_each(|at| bytes[at] ^= 1);
     };
-    let cases: [(&str, &dyn Fn(&mut Vec<u8>), &str); 6] = [
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let cases: [(&str, Damage, &str); 6] = [
         ("format", &|bytes| *bytes = b"4\n".into(), "its format is 4, and this release reads format 3"),
         ("format", &|bytes| bytes.clear(), "its file `format` is damaged"),
         ("test.redb", &flip, "test.redb is damaged"),

@@ -53,8 +53,8 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
                 errors.push(placed(format!("kill_signal {:?} is not a signal", task.kill_signal)));
             }
             if task.resources.memory_max_mb > 0 && !state.scheduler_config().oversubscribes_memory {
-                let switch = "memory_oversubscription_enabled in the scheduler's configuration";
-                warnings.push(placed(format!("`memory_max` has no effect without {switch}")));
+                let switch = "`pannier operator scheduler set-config -memory-oversubscription=true`";
+                warnings.push(placed(format!("`memory_max` has no effect until {switch} allows it")));
             }
             let check = check_config(&task.driver, &task.config);
             errors.extend(check.errors.into_iter().map(placed));

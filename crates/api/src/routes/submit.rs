@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use pannier_jobspec::{JobInputs, Source, parse_job};
+use pannier_jobspec::{JobInputs, JobOptions, Source, parse_job_with};
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 use pannier_server::new_id;
@@ -35,6 +35,8 @@ struct ParseRequest {
     text: String,
     variables: Option<String>,
     canonicalize: bool,
+    #[serde(rename = "hclv1", alias = "HCLv1")]
+    is_hcl1: bool,
 }
 
 /// The job file can read nothing of this machine: no files and no environment.
@@ -43,7 +45,8 @@ pub async fn parse(body: Bytes) -> Result {
         let request: ParseRequest = decode(&body)?;
         let var_files = Vec::from_iter(request.variables.map(|text| Source::new("variables.hcl", &text)));
         let inputs = JobInputs { var_files: &var_files, ..JobInputs::default() };
-        let job = parse_job(&Source::new("input.hcl", &request.text), &inputs).map_err(Error::invalid)?;
+        let options = JobOptions { hcl1: request.is_hcl1, ..JobOptions::default() };
+        let job = parse_job_with(&Source::new("input.hcl", &request.text), &inputs, options).map_err(Error::invalid)?;
         if request.canonicalize { Ok(json!(Job::from_wire(job).map_err(Error::invalid)?)) } else { Ok(job) }
     });
     Ok(Json(job.await?).into_response())
@@ -62,21 +65,6 @@ pub struct Submission {
     pub diff: bool,
 }
 
-fn weigh(job: Value, namespace: Option<&str>, agent: &Agent, state: &pannier_state::State) -> Verdict {
-    let mut verdict = judge(job, namespace, &agent.info.region, state);
-    let groups = verdict.job.iter().flat_map(|job| &job.task_groups);
-    for group in groups.filter(|_| !state.scheduler_config().oversubscribes_memory) {
-        verdict.warnings.extend(group.tasks.iter().filter(|task| task.resources.memory_max_mb > 0).map(|task| {
-            format!(
-                "group {:?}, task {:?}: `memory_max` has no effect while memory oversubscription is off; \
-                 `pannier operator scheduler set-config -memory-oversubscription=true` turns it on",
-                group.name, task.name
-            )
-        }));
-    }
-    verdict
-}
-
 pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
     let (state, namespace) = (call.server.confirmed_state().await?, call.params.text("namespace").map(String::from));
     off_thread(move || {
@@ -85,7 +73,7 @@ pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Sub
             return Err(Error::invalid("the request needs a \"Job\""));
         }
         let namespace = namespace.or(submission.namespace.take()).filter(|name| !name.is_empty());
-        let verdict = weigh(submission.job.take(), namespace.as_deref(), &agent, &state);
+        let verdict = judge(submission.job.take(), namespace.as_deref(), &agent.info.region, &state);
         Ok((submission, verdict))
     })
     .await
@@ -149,7 +137,7 @@ pub async fn resubmit(
     present: Index,
 ) -> Result<(Option<EvalId>, Index, Vec<String>)> {
     let state = call.server.state();
-    let verdict = off_thread(move || Ok(weigh(json!(job), None, &agent, &state))).await?;
+    let verdict = off_thread(move || Ok(judge(json!(job), None, &agent.info.region, &state))).await?;
     let (eval, index) = commit(call, admitted(verdict.job, None)?, Some(present)).await?;
     Ok((eval, index, verdict.warnings))
 }
