@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread::sleep;
+use std::thread::{JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
 use pannier_drivers::Cgroup;
@@ -34,7 +34,6 @@ struct Turns {
     let_go: AtomicU64,
 }
 
-/// Dropping it thaws the disk and ends the thread.
 pub(crate) struct Keeper {
     pub started_at: Uptime,
     pub last_frozen_at: Uptime,
@@ -42,14 +41,15 @@ pub(crate) struct Keeper {
     duty: Option<Duty>,
     freezing_turn: u64,
     turns: Arc<Turns>,
+    thread: JoinHandle<()>,
 }
 
 impl Keeper {
     pub fn start(now: Uptime) -> io::Result<Self> {
         let ((duties, received), turns) = (channel(), Arc::<Turns>::default());
         let shared = turns.clone();
-        std::thread::Builder::new().stack_size(256 << 10).spawn(move || keep(&received, &shared))?;
-        Ok(Self { started_at: now, last_frozen_at: now, duties, duty: None, freezing_turn: 0, turns })
+        let thread = std::thread::Builder::new().stack_size(256 << 10).spawn(move || keep(&received, &shared))?;
+        Ok(Self { started_at: now, last_frozen_at: now, duties, duty: None, freezing_turn: 0, turns, thread })
     }
 
     pub fn assign(&mut self, stance: Stance, disk: &GuardedDisk<Cgroup>, now: Uptime) {
@@ -63,6 +63,11 @@ impl Keeper {
             self.duty = Some(duty.clone());
             let _thread_ended = self.duties.send(duty);
         }
+    }
+
+    /// The thread thaws the disk, and ends.
+    pub fn dismiss(self) -> JoinHandle<()> {
+        self.thread
     }
 
     /// Whether the latest stance is fully in force.

@@ -44,7 +44,7 @@ pub fn thaw(dirs: &[impl AsRef<Path>], backing: Option<&Backing>) -> io::Result<
     for point in mount_points(dirs)? {
         let device = mounts::mount_at(&point)?.map(|mount| mount.device);
         if let Some(backing) = backing.filter(|backing| device == Some(backing.device)) {
-            return ExclusiveFs::thaw_known(&point, backing.device);
+            ExclusiveFs::thaw_known(&point, backing.device)?;
         }
     }
     for_exclusive(dirs, ExclusiveFs::thaw)

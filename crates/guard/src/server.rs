@@ -112,6 +112,7 @@ impl Guard {
                 tracing::debug!(%error, "the guard lost its agent");
             }
             if self.lock().is_idle() {
+                wait_until(|| self.lock().is_all_done(), Duration::from_secs(2));
                 std::process::exit(i32::from(!self.scribe.keep(Vec::new(), EXIT_PATIENCE)));
             }
         }

@@ -1,6 +1,7 @@
 //! Puts the stances into force.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::thread::JoinHandle;
 
 use pannier_drivers::Cgroup;
 use pannier_model::{AttachmentId, Span, Uptime};
@@ -30,6 +31,7 @@ pub(crate) struct Watch {
     pub memory: Memory,
     pub is_exiting: bool,
     keepers: BTreeMap<AttachmentId, Keeper>,
+    dismissed: Vec<JoinHandle<()>>,
 }
 
 impl Watch {
@@ -51,7 +53,7 @@ impl Watch {
     }
 
     pub fn is_all_done(&self) -> bool {
-        self.keepers.values().all(Keeper::is_done)
+        self.keepers.values().all(Keeper::is_done) && self.dismissed.iter().all(JoinHandle::is_finished)
     }
 
     pub fn lagging(&self) -> BTreeSet<AttachmentId> {
@@ -70,7 +72,9 @@ impl Watch {
             tracing::warn!("the guard froze the tasks on {} disks", orders.disks.len());
         }
 
-        self.keepers.retain(|id, _| orders.disks.iter().any(|disk| disk.attachment == *id));
+        let spare = self.keepers.extract_if(.., |id, _| orders.disks.iter().all(|disk| disk.attachment != *id));
+        self.dismissed.retain(|thread| !thread.is_finished());
+        self.dismissed.extend(spare.map(|(_, keeper)| keeper.dismiss()));
         for (stance, disk) in stances {
             if !self.keepers.contains_key(&disk.attachment) {
                 let started = Keeper::start(now)

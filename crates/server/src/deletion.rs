@@ -55,6 +55,9 @@ impl Server {
         self.await_release(&volume, &mark).await;
         self.despite_hang_up(|server| async move {
             let mut deletion = shared.lock().await;
+            if server.state().volume(&volume.key).is_none_or(|now| now.create_index != volume.create_index) {
+                return Err(Refusal::UnknownVolume(volume.key).into());
+            }
             term.submit_patiently(mark).await?;
             deletion.secrets = secrets;
             let outcome = server.destroy(&term, &volume, &mut deletion).await;
@@ -131,7 +134,7 @@ impl Server {
             }
         }
         match self.is_deleting(volume) {
-            true => term.submit(Command::DeregisterVolume { volume: key.clone(), force: false }).await,
+            true => term.submit(Command::DeregisterVolume { volume: key.clone(), force: true }).await,
             false => Ok(self.state().index()),
         }
     }

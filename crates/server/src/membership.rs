@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use pannier_host::uptime;
-use pannier_model::{ClusterId, Index};
+use pannier_model::{ClusterId, Index, Span};
 use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, channel, dial, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
@@ -23,6 +23,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 const SEARCHES_BETWEEN_COMPLAINTS: u32 = 60;
+/// How long a server that may found a cluster alone looks for an existing one.
+const LONE_PATIENCE: Span = Span::secs(10);
 const ACQUAINTANCES_MAX: usize = 64;
 
 /// The servers that this one has heard of.
@@ -150,8 +152,9 @@ impl Server {
     /// Runs from the start until a leader has this server as a voter, at its present address.
     pub(crate) async fn find_cluster(self) {
         let give_up_at = self.0.config.join_patience.map(|patience| uptime() + patience);
+        let impatient_from = uptime() + LONE_PATIENCE;
         for search in 1_u32.. {
-            let Err(reason) = self.search().await else { return };
+            let Err(reason) = self.search(uptime() < impatient_from).await else { return };
             if give_up_at.is_some_and(|deadline| uptime() > deadline) && self.cluster().is_none() {
                 self.0.failure.send_replace(Some(format!("gave up joining a cluster: {reason}")));
                 return;
@@ -163,7 +166,7 @@ impl Server {
         }
     }
 
-    async fn search(&self) -> Result<(), String> {
+    async fn search(&self, is_patient: bool) -> Result<(), String> {
         let own = self.card().await;
         // One that has others to ask may have been wiped, and they may be its cluster.
         if !own.is_initialized && own.bootstrap_expect == 1 && self.0.config.join.is_empty() {
@@ -197,7 +200,7 @@ impl Server {
             cards.values().find(|card| ![0, own.bootstrap_expect].contains(&card.bootstrap_expect))
         {
             trouble.push(format!("{} has bootstrap_expect = {}", odd.member.name, odd.bootstrap_expect));
-        } else {
+        } else if expected != 1 || trouble.is_empty() || !is_patient {
             cards.retain(|_, card| card.bootstrap_expect > 0);
             trouble.push(format!("found {} of {expected} expected servers", cards.len()));
             // Every server that anyone names has been asked, so all agree on which of them founds the cluster.

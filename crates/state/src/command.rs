@@ -68,6 +68,7 @@ pub enum Command {
     /// Registers a volume, or replaces the user's part of one.
     PutVolume(Box<Volume>),
     /// With `force`, also while stopped allocations are still letting go of it. They do so as safely as ever.
+    /// And also while it is being deleted.
     DeregisterVolume {
         volume: VolumeKey,
         force: bool,

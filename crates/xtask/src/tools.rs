@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Each Debian package, and a script that succeeds if it is not needed.
-const PACKAGES: [(&str, &str); 6] = [
+const PACKAGES: [(&str, &str); 7] = [
     ("iproute2", "command -v ip"),
     ("util-linux", "command -v unshare && command -v fsfreeze"),
     ("busybox-static", "test -x /bin/busybox && ! ldd /bin/busybox"),
     ("e2fsprogs", "command -v mkfs.ext4 && command -v debugfs"),
+    ("xfsprogs", "command -v mkfs.xfs"),
     ("postgresql", "ls /usr/lib/postgresql/*/bin/initdb"),
     ("docker.io", "command -v dockerd && command -v docker && command -v runc"),
 ];

@@ -53,32 +53,32 @@ impl ExclusiveFs {
     /// Thaws the file system at `point` if it is on `device`, which was proved exclusive earlier. Whoever has mounted
     /// it since must not keep it frozen.
     pub fn thaw_known(point: &Path, device: (u32, u32)) -> io::Result<()> {
-        control(point, device, FITHAW, 0, Some(libc::EINVAL))
+        Root::open(point, device)?.map_or(Ok(()), |root| root.thaw())
     }
 
     /// Flushes, then blocks every write. It waits for as long as the storage does. Freezing twice is harmless.
     ///
     /// Thaw or shut down before unmounting: a frozen file system keeps its device even when it has no mount.
     pub fn freeze(&self) -> io::Result<()> {
-        self.ioctl(FIFREEZE, 0, Some(libc::EBUSY))
+        self.root()?.map_or(Ok(()), |root| root.control(FIFREEZE, 0, &[libc::EBUSY]))
     }
 
     /// Thawing twice is harmless.
     pub fn thaw(&self) -> io::Result<()> {
-        self.ioctl(FITHAW, 0, Some(libc::EINVAL))
+        self.root()?.map_or(Ok(()), |root| root.thaw())
     }
 
     /// Drops all that is unwritten and fails every later write. Then it thaws, so that blocked writers can die.
     ///
     /// Only a file system that was frozen in time leaves its device untouched from here to its unmount.
     pub fn shut_down(&self) -> io::Result<()> {
+        let Some(root) = self.root()? else { return Ok(()) };
         // Without a flush, ext4 aborts its journal and writes the journal's stale header over the next holder's. If
         // that one then crashes, its commits are not replayed. The other way writes nothing once all is flushed.
-        if !(self.is_flushed_ext4() && self.ioctl(SHUTDOWN, SHUTDOWN_UNDER_FREEZE, None).is_ok()) {
-            self.ioctl(SHUTDOWN, SHUTDOWN_WITHOUT_FLUSH, None)?;
+        if !(self.is_flushed_ext4() && root.control(SHUTDOWN, SHUTDOWN_UNDER_FREEZE, &[]).is_ok()) {
+            root.control(SHUTDOWN, SHUTDOWN_WITHOUT_FLUSH, &[])?;
         }
-        // The thaw takes effect even where it reports that it could not write the superblock.
-        self.thaw().or_else(|error| if error.raw_os_error() == Some(libc::EIO) { Ok(()) } else { Err(error) })
+        root.thaw()
     }
 
     /// A journalled ext4 says that it needs no recovery only while it is frozen or read-only. The read is served from
@@ -103,30 +103,42 @@ impl ExclusiveFs {
             })
     }
 
-    fn ioctl(&self, request: libc::Ioctl, argument: u32, already_done: Option<i32>) -> io::Result<()> {
+    fn root(&self) -> io::Result<Option<Root>> {
         judge(&table()?, &self.point, &self.own_dirs).map_err(io::Error::other)?;
-        control(&self.point, self.device, request, argument, already_done)
+        Root::open(&self.point, self.device)
     }
 }
 
-fn control(
-    point: &Path,
-    device: (u32, u32),
-    request: libc::Ioctl,
-    mut argument: u32,
-    already_done: Option<i32>,
-) -> io::Result<()> {
-    let root = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(point)?;
-    // After an unmount, the same path leads to the file system underneath.
-    if root.metadata()?.dev() != rustix::fs::makedev(device.0, device.1) {
-        return Err(io::Error::other("another file system is mounted there now"));
+/// A file system's top directory, which keeps it mounted.
+struct Root(File);
+
+impl Root {
+    /// `None` if it is shut down so thoroughly that it cannot be opened, as XFS is.
+    fn open(point: &Path, device: (u32, u32)) -> io::Result<Option<Self>> {
+        let root = match OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(point) {
+            Err(error) if error.raw_os_error() == Some(libc::EIO) => return Ok(None),
+            opened => opened?,
+        };
+        // After an unmount, the same path leads to the file system underneath.
+        if root.metadata()?.dev() != rustix::fs::makedev(device.0, device.1) {
+            return Err(io::Error::other("another file system is mounted there now"));
+        }
+        Ok(Some(Self(root)))
     }
-    // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
-    if unsafe { libc::ioctl(root.as_raw_fd(), request, &raw mut argument) } == 0 {
-        return Ok(());
+
+    /// It takes effect even where it reports that it could not write the superblock.
+    fn thaw(&self) -> io::Result<()> {
+        self.control(FITHAW, 0, &[libc::EINVAL, libc::EIO])
     }
-    let error = io::Error::last_os_error();
-    if error.raw_os_error() == already_done { Ok(()) } else { Err(error) }
+
+    fn control(&self, request: libc::Ioctl, mut argument: u32, harmless: &[i32]) -> io::Result<()> {
+        // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
+        if unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut argument) } == 0 {
+            return Ok(());
+        }
+        let error = io::Error::last_os_error();
+        if error.raw_os_error().is_some_and(|number| harmless.contains(&number)) { Ok(()) } else { Err(error) }
+    }
 }
 
 fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32, u32), NotExclusive> {

@@ -107,3 +107,25 @@ fn a_directory_that_is_bound_to_a_second_path_does_not_spoil_the_proof() {
     assert!(ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own/stage")]).is_ok());
     assert!(ExclusiveFs::prove(&here.join("own/stage"), &[here.join("own/target")]).is_err());
 }
+
+#[test]
+fn a_frozen_xfs_lets_go_of_its_device_once_it_is_shut_down() {
+    if !isolated(&["loop", "mkfs.xfs"]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let here = scratch.path();
+    sh(here, "mkdir own; truncate -s 300M img; mkfs.xfs -q img; mount -o loop img own");
+    let disk = ExclusiveFs::prove(&here.join("own"), &[here.join("own")]).unwrap();
+    disk.freeze().unwrap();
+    let path = here.join("own/stale");
+    let writer = std::thread::spawn(move || fs::write(path, "x"));
+    std::thread::sleep(Duration::from_millis(100));
+    disk.shut_down().unwrap();
+    assert!(writer.join().unwrap().is_err());
+    disk.shut_down().unwrap();
+    disk.thaw().unwrap();
+    unmount(&here.join("own")).unwrap();
+    // The device frees itself once nothing holds it.
+    sh(here, "for try in $(seq 200); do [ -z \"$(losetup -j img)\" ] && exit; sleep 0.1; done; false");
+}

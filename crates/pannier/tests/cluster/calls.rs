@@ -164,6 +164,7 @@ fn a_refused_delete_reopens_the_volume_unless_an_earlier_one_may_still_land() {
         cluster.provider.spoil(Rpc::Delete, "", Fault::Fail(Code::Internal));
         cluster.cli("volume delete db").refused(&["out of order"]);
         register_again().refused(&["delet"]);
+        cluster.cli("volume deregister db").refused(&["being deleted"]);
         cluster.provider.lift();
         until("the volume is gone", || cluster.list("volumes?type=csi").is_empty());
         assert!(!cluster.provider.has_disk("disk-db"));

@@ -37,6 +37,10 @@ impl Writer<'_> {
 
     pub fn deregister_volume(&mut self, key: &VolumeKey, force: bool) -> Result<(), Refusal> {
         let volume = self.volume(key)?;
+        // Registered again, it could be in use when the delete lands.
+        if volume.deleting && !force {
+            return Err(Refusal::VolumeDeleting(key.clone()));
+        }
         if let Some((alloc, _)) = self.state.users_of(&volume).find(|(alloc, _)| !force || alloc.is_live()) {
             return Err(in_use(key, alloc));
         }
