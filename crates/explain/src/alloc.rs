@@ -1,7 +1,7 @@
 //! Allocations: waiting to start, to stop, or to be replaced.
 
 use pannier_model::*;
-use pannier_scheduler::SYSTEM_RETRY;
+use pannier_scheduler::{SYSTEM_RETRY, rerun_at};
 
 use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, disk_name};
 
@@ -128,6 +128,11 @@ impl Explainer<'_> {
             return Some(Waiting::new(Cause::NodeDown, loss.at, what, ends_when).retrying(loss.at + delay));
         }
         let is_left = alloc.stop.is_none() && alloc.evict.is_none() && alloc.job_index == job.index;
+        if alloc.report.status == ClientStatus::Complete && is_left && !job.spec.job_type.runs_to_completion() {
+            let (what, due) = ("its replacement, since its tasks ended soon after they began", rerun_at(alloc));
+            return (due > self.now)
+                .then(|| Waiting::new(Cause::Reschedule, alloc.ended_at(), what, "the delay is over").retrying(due));
+        }
         if alloc.report.status != ClientStatus::Failed || !is_left {
             return None;
         }

@@ -42,6 +42,8 @@ pub struct AllocRecord {
     pub order: AllocOrder,
     pub report: AllocReport,
     pub tasks: BTreeMap<TaskName, TaskRecord>,
+    /// Those on this node that may have its sticky data, newest first. One that never ran has not taken it over.
+    pub forebears: Vec<AllocId>,
     /// Set once, when it is known that the tasks are to end.
     pub ending: Option<Ending>,
 }

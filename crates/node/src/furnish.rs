@@ -14,9 +14,11 @@ pub(crate) fn furnish(shell: &Shell, launch: &Launch) -> io::Result<()> {
     let has_started = launch.record.report.tasks.get(name).is_some_and(|state| state.started_at.is_some());
     let Some(group) = launch.job.spec.group(&order.group).filter(|_| !has_started) else { return Ok(()) };
     let (dir, local) = (shell.alloc_dir(order.id), Path::new(name.as_str()).join("local"));
-    if let Some(previous) = order.previous.filter(|_| group.ephemeral_disk.sticky || group.ephemeral_disk.migrate) {
-        for part in [Path::new("alloc/data"), &local] {
-            take_over(&shell.alloc_dir(previous).join(part), &dir.join(part)).map_err(|error| {
+    for part in [Path::new("alloc/data"), &local] {
+        // A task may have left a link in the directory's place.
+        let mut left = launch.record.forebears.iter().map(|forebear| shell.alloc_dir(*forebear).join(part));
+        if let Some(old) = left.find(|old| old.symlink_metadata().is_ok_and(|old| old.is_dir())) {
+            take_over(&old, &dir.join(part)).map_err(|error| {
                 io::Error::other(format!("cannot take over the sticky {}: {error}", part.display()))
             })?;
         }
@@ -32,9 +34,9 @@ pub(crate) fn furnish(shell: &Shell, launch: &Launch) -> io::Result<()> {
     Ok(())
 }
 
-/// The last task may have left a link in the directory's place, and a sibling may have moved it already.
+/// A sibling may be doing the same.
 fn take_over(old: &Path, new: &Path) -> io::Result<()> {
-    if !old.symlink_metadata().is_ok_and(|old| old.is_dir()) {
+    if new.exists() {
         return Ok(());
     }
     new.parent().map_or(Ok(()), fs::create_dir_all)?;

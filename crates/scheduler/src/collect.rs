@@ -82,7 +82,12 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
 
 /// Whether the scheduler would do something else without this record, such as run finished work again.
 fn decides_its_slot(state: &State, alloc: &Allocation) -> bool {
-    let is_present = state.job(&alloc.job_key()).is_some_and(|job| job.current.index == alloc.job_index);
+    let Some(job) = state.job(&alloc.job_key()).filter(|_| alloc.next.is_none()) else { return false };
+    let present = state.deployments_of(&alloc.job_key()).filter(|each| each.job_index == job.current.index).last();
+    // Until the promotion, the slot is filled again from this record's version.
+    if present.and_then(|each| each.groups.get(&alloc.group)).is_some_and(GroupRollout::awaits_promotion) {
+        return alloc.stop != Some(StopReason::NotNeeded);
+    }
     let holds_back = alloc.task_group().stop_after_client_disconnect.is_some() && !alloc.is_finished();
-    is_present && alloc.next.is_none() && (alloc.stop.is_none() || holds_back)
+    job.current.index == alloc.job_index && (alloc.stop.is_none() || holds_back)
 }

@@ -24,7 +24,7 @@ use self::draft::Draft;
 pub use self::drain::{DrainStep, drain_step};
 pub use self::periodic::{due_launch, next_launch, periodic_child};
 pub use self::preview::{GroupPreview, Preview, preview};
-pub use self::system::SYSTEM_RETRY;
+pub use self::system::{SYSTEM_RETRY, rerun_at};
 
 /// The next changes that bring a job closer to its specification. Empty when there are none for now.
 pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> Plan {
@@ -32,7 +32,9 @@ pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice)
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
     let mut draft = Draft::new(state, key, alarm, dice);
     let is_wanted = |alloc: &Allocation| {
-        job.is_some_and(|job| job.create_index == alloc.job.create_index && job.spec.group(&alloc.group).is_some())
+        let group =
+            job.filter(|job| job.create_index == alloc.job.create_index).and_then(|job| job.spec.group(&alloc.group));
+        group.is_some_and(|group| group.count > 0)
     };
     let (wanted, surplus): (Vec<_>, Vec<_>) = state.allocs_of(key).partition(|alloc| is_wanted(alloc));
     for alloc in surplus.into_iter().filter(|alloc| alloc.is_live()) {

@@ -144,6 +144,7 @@ fn take_stock(draft: &mut Draft, group: &mut GroupRollout, members: &[&Allocatio
         }
         Standing::CanariesStarting
     } else if serving.count() >= group.desired as usize {
+        group.progress_by = None;
         return Standing::Done;
     } else {
         Standing::Rolling

@@ -8,6 +8,7 @@ use crate::canaries;
 use crate::draft::{Draft, Presence};
 use crate::place::{Placer, Request};
 use crate::rollout::Rollout;
+use crate::system::rerun_at;
 use crate::update::needs_new_tasks;
 
 /// What a slot needs.
@@ -161,7 +162,11 @@ fn need_after<'a>(draft: &mut Draft, job: &JobVersion, last: &'a Allocation) -> 
         return Need::Fill(Some(last));
     }
     match last.report.status {
-        ClientStatus::Complete if job.spec.job_type.runs_to_completion() => Need::Nothing,
+        ClientStatus::Complete
+            if job.spec.job_type.runs_to_completion() || !draft.alarm.has_reached(rerun_at(last)) =>
+        {
+            Need::Nothing
+        }
         ClientStatus::Failed => match last.reschedule_at() {
             Some(due) if draft.alarm.has_reached(due) => Need::Reschedule(last),
             _ => Need::Nothing,

@@ -11,6 +11,11 @@ use crate::update::needs_new_tasks;
 /// A failed system allocation is tried again after this long. It may be the plugin that every volume there needs.
 pub const SYSTEM_RETRY: Span = Span::secs(30);
 
+/// When work that is meant to stay, and has ended without failing, is run again. It may end at once every time.
+pub fn rerun_at(ended: &Allocation) -> Timestamp {
+    ended.created_at + SYSTEM_RETRY
+}
+
 pub(crate) fn reconcile<'a>(
     draft: &mut Draft,
     placer: &mut Placer<'a>,
@@ -18,6 +23,9 @@ pub(crate) fn reconcile<'a>(
     group: &'a TaskGroup,
     allocs: &[&'a Allocation],
 ) {
+    if group.count == 0 {
+        return;
+    }
     let mut latest: BTreeMap<NodeId, &Allocation> = BTreeMap::new();
     for &alloc in allocs {
         let known = latest.entry(alloc.node).or_insert(alloc);
@@ -50,9 +58,11 @@ pub(crate) fn reconcile<'a>(
     if suitable.is_empty() && !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc)) {
         placer.place(draft, request);
     }
+    // A sysbatch job that has run its course is not run again for each node that joins.
+    let is_over = draft.state.job(&draft.plan.job).is_some_and(|job| draft.state.job_status(job) == JobStatus::Dead);
     for node in suitable {
         let previous = latest.get(&node).copied();
-        if !draft.is_full() && previous.is_none_or(|last| is_vacated(draft, job, last)) {
+        if !draft.is_full() && previous.map_or(!is_over, |last| is_vacated(draft, job, last)) {
             placer.place_on(draft, Request { previous, ..request }, node);
         }
     }
@@ -69,8 +79,13 @@ fn is_done(job: &JobVersion, alloc: &Allocation) -> bool {
 }
 
 fn is_vacated(draft: &mut Draft, job: &JobVersion, last: &Allocation) -> bool {
-    let has_failed = last.report.status == ClientStatus::Failed && has_ended_by_itself(job, last);
-    !last.is_live() && !is_done(job, last) && (!has_failed || draft.alarm.has_reached(last.ended_at() + SYSTEM_RETRY))
+    let due = match last.report.status {
+        _ if last.is_live() || is_done(job, last) => return false,
+        ClientStatus::Failed if has_ended_by_itself(job, last) => last.ended_at() + SYSTEM_RETRY,
+        ClientStatus::Complete if has_ended_by_itself(job, last) => rerun_at(last),
+        _ => return true,
+    };
+    draft.alarm.has_reached(due)
 }
 
 /// How many may be replaced now: `max_parallel` in each `stagger`.

@@ -152,3 +152,30 @@ fn a_canary_of_a_paused_deployment_still_leaves_when_it_is_told_to() {
         (Some(StopReason::Migrated), "0 1c 0 0".into())
     );
 }
+
+#[test]
+fn neither_a_canary_that_fits_nowhere_nor_a_collection_keeps_the_old_version_from_being_replaced() {
+    let (mut cluster, mut web) = (Cluster::new(2), job("web", Service, 2, |group| group.update = Some(with_canary())));
+    let old = cluster.run(&web);
+    web.task_groups[0].tasks[0].resources.memory_mb = 5_000;
+    cluster.submit(&web);
+    cluster.end(&old[1], ClientStatus::Failed);
+    cluster.decide(vec![pannier_leader::Request::CollectNow]);
+    cluster.pass(Span::secs(30));
+    assert_eq!(versions(&cluster), "0 0");
+}
+
+#[test]
+fn a_group_that_had_finished_has_a_fresh_deadline_if_it_loses_an_allocation() {
+    let (mut cluster, mut web) = (Cluster::new(3), job("web", Service, 1, |group| group.update = Some(with_canary())));
+    let plain =
+        TaskGroup { name: "plain".into(), update: Some(UpdateStrategy::default()), ..web.task_groups[0].clone() };
+    web.task_groups.push(plain);
+    cluster.run(&web);
+    cluster.run(&revised(&web));
+    cluster.pass(Span::hours(1));
+    let allocs =
+        cluster.live("web").iter().filter(|alloc| alloc.group.as_str() == "plain").map(|alloc| alloc.id).collect();
+    cluster.apply(Command::Evict { allocs, why: Eviction::Drain });
+    assert_eq!(deployment(&cluster).status, Running);
+}

@@ -183,3 +183,25 @@ fn a_drain_ends_although_its_node_is_away_with_work_that_may_run_on() {
     });
     assert_eq!((cluster.live("web"), cluster.state.draining_nodes().count()), (vec![], 0));
 }
+
+#[test]
+fn a_sysbatch_job_that_is_over_or_has_no_count_takes_no_node() {
+    let mut cluster = Cluster::new(1);
+    let alloc = cluster.run(&job("patch", Sysbatch, 1, |_| {})).remove(0);
+    cluster.end(&alloc, Complete);
+    cluster.submit(&job("none", Sysbatch, 0, |_| {}));
+    cluster.add_node(2);
+    assert_eq!((cluster.live("patch"), cluster.live("none")), (vec![], vec![]));
+}
+
+#[test]
+fn work_that_should_stay_and_ends_at_once_is_not_run_again_at_once() {
+    for job_type in [Service, System] {
+        let mut cluster = Cluster::new(1);
+        let alloc = cluster.run(&job("brief", job_type, 1, |_| {})).remove(0);
+        cluster.end(&alloc, Complete);
+        assert_eq!(cluster.live("brief"), []);
+        cluster.pass(Span::secs(30));
+        assert_eq!(cluster.live("brief").len(), 1);
+    }
+}

@@ -96,7 +96,8 @@ impl Alloc {
     }
 
     fn has_started(&self, task: &Task) -> bool {
-        self.record.report.tasks.get(&task.name).is_some_and(|state| state.started_at.is_some())
+        let has_run = self.record.report.tasks.get(&task.name).is_some_and(|state| state.started_at.is_some());
+        has_run && !self.restarting.contains(&task.name)
     }
 
     /// Once the allocation is ending only its `poststop` tasks run, if anything ran before them and they have their disks.

@@ -34,6 +34,8 @@ struct Alloc {
     /// The leader at the other end of this stream has the present report.
     is_reported: bool,
     has_prepared: bool,
+    /// Those whose earlier start no longer counts for the tasks that follow them.
+    restarting: BTreeSet<TaskName>,
     judged_from: Option<(Option<DeploymentId>, Timestamp)>,
 }
 
@@ -48,8 +50,17 @@ struct Surroundings<'a> {
 
 impl Alloc {
     fn new(record: Tracked<AllocRecord>, job: Arc<JobVersion>) -> Self {
-        let activity = BTreeMap::new();
-        Self { record, job, activity, is_assigned: true, is_reported: false, has_prepared: false, judged_from: None }
+        let (activity, restarting) = Default::default();
+        Self {
+            record,
+            job,
+            activity,
+            restarting,
+            is_assigned: true,
+            is_reported: false,
+            has_prepared: false,
+            judged_from: None,
+        }
     }
 
     fn key(&self, task: &TaskName) -> TaskKey {
@@ -66,6 +77,12 @@ impl Alloc {
 
     fn is_over(&self) -> bool {
         self.record.tasks.keys().all(|task| self.is_dead(task))
+    }
+
+    /// The forebears that may still have some of its data.
+    fn unclaimed(&self) -> &[AllocId] {
+        let has_all_run = self.record.report.tasks.values().all(|task| task.started_at.is_some());
+        if has_all_run { &[] } else { &self.record.forebears }
     }
 
     fn is_settled(&self) -> bool {
@@ -134,10 +151,11 @@ impl Allocs {
         self.allocs.values_mut().for_each(|alloc| alloc.is_assigned = false);
         for order in orders {
             let Some(job) = self.jobs.get(&order.job_index) else { continue };
-            let alloc = self
-                .allocs
-                .entry(order.id)
-                .or_insert_with(|| Alloc::new(Tracked::unsaved(receive(now, order, job)), job.clone()));
+            if !self.allocs.contains_key(&order.id) {
+                let record = AllocRecord { forebears: self.forebears(order, job), ..receive(now, order, job) };
+                self.allocs.insert(order.id, Alloc::new(Tracked::unsaved(record), job.clone()));
+            }
+            let Some(alloc) = self.allocs.get_mut(&order.id) else { continue };
             (alloc.is_assigned, alloc.job) = (true, job.clone());
             if alloc.record.order != *order {
                 alloc.record.edit().order = order.clone();
@@ -152,6 +170,16 @@ impl Allocs {
         for alloc in self.allocs.values_mut().filter(|alloc| !alloc.is_assigned) {
             alloc.end(EndCause::Lost, now);
         }
+    }
+
+    fn forebears(&self, order: &AllocOrder, job: &JobVersion) -> Vec<AllocId> {
+        let is_sticky =
+            job.spec.group(&order.group).is_some_and(|it| it.ephemeral_disk.sticky || it.ephemeral_disk.migrate);
+        let previous = order.previous.filter(|_| is_sticky).and_then(|id| self.allocs.get(&id));
+        let line = previous
+            .into_iter()
+            .flat_map(|previous| [&previous.record.order.id].into_iter().chain(previous.unclaimed()));
+        line.copied().filter(|id| self.allocs.contains_key(id)).collect()
     }
 
     /// The task's present run is about to end, or has ended, through no fault of its own.
@@ -262,7 +290,9 @@ impl Allocs {
 
     /// Forgets the oldest allocations that the servers know to be over, beyond the number kept for their logs.
     pub fn collect(&mut self, turn: &mut Turn, kept: usize) {
+        let needed: BTreeSet<_> = self.allocs.values().flat_map(Alloc::unclaimed).collect();
         let done = self.allocs.values().filter(|alloc| alloc.is_settled() && !alloc.is_assigned);
+        let done = done.filter(|alloc| !needed.contains(&alloc.record.order.id));
         let mut done: Vec<_> =
             done.map(|alloc| (alloc.record.ending.map(|ending| ending.at), alloc.record.order.id)).collect();
         done.sort();

@@ -54,6 +54,7 @@ impl Alloc {
         }
         chosen.for_each(|(_, activity)| activity.is_restart_asked = true);
         for task in tasks.iter().filter(|_| *which == Restart::All) {
+            self.restarting.insert(task.name.clone());
             if self.life(&task.name) == (Life::Dead { is_destroyed: true }) {
                 self.set_life(&task.name, Life::default());
                 let state = self.state(&task.name);
@@ -102,6 +103,7 @@ impl Alloc {
     }
 
     fn begin_run(&mut self, now: Now, task: &Task, since: Timestamp) {
+        self.restarting.remove(&task.name);
         let state = self.record.report.tasks.get(&task.name).cloned().unwrap_or_default();
         // A slow plugin is given longer each time.
         let patience =

@@ -122,17 +122,20 @@ fn a_restart_puts_off_the_verdict_on_health() {
 }
 
 #[test]
-fn a_users_restart_spends_no_attempt_and_can_run_the_prestart_tasks_again() {
+fn a_users_restart_spends_no_attempt_and_can_run_the_hooks_again_in_order() {
     let restart_policy = RestartPolicy { attempts: 0, ..RestartPolicy::default() };
     let init = Task { lifecycle: Some(Lifecycle { hook: LifecycleHook::Prestart, sidecar: false }), ..task("init") };
-    let (mut rig, tasks) = (Rig::new(), vec![init, Task { restart_policy, ..task("main") }]);
+    let after = Task { lifecycle: Some(Lifecycle { hook: Poststart, sidecar: false }), ..task("after") };
+    let (mut rig, tasks) = (Rig::new(), vec![init, Task { restart_policy, ..task("main") }, after]);
     rig.add(JobType::Service, TaskGroup { tasks, ..TaskGroup::default() }, Vec::new());
-    rig.exit("init", 0);
-    rig.hear("init", TaskNews::Destroyed);
+    for hook in ["init", "after"] {
+        rig.exit(hook, 0);
+        rig.hear(hook, TaskNews::Destroyed);
+    }
     assert_eq!(rig.restart(&Restart::Task("init".into())), Err("task \"init\" is not running".into()));
     assert_eq!(rig.restart(&Restart::Running).unwrap(), ["stop main"]);
     assert_eq!(rig.exit("main", 130), ["start main"]);
     assert_eq!(rig.restart(&Restart::All).unwrap(), ["stop main"]);
     assert_eq!(rig.exit("main", 130), ["start init"]);
-    assert_eq!(rig.exit("init", 0), ["start main"]);
+    assert_eq!(rig.exit("init", 0), ["start main", "start after"]);
 }

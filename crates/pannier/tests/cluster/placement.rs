@@ -156,7 +156,7 @@ fn a_task_gets_its_cores_its_host_network_and_its_memory_max_once_that_is_allowe
 }
 
 #[test]
-fn a_sticky_disk_passes_to_the_replacement() {
+fn a_sticky_disk_passes_to_the_replacement_also_past_one_that_never_ran() {
     scenario(plan(2), |cluster| {
         let run = "cd $NOMAD_ALLOC_DIR/data; printf %s $V >> all; printf %s $V >> $NOMAD_TASK_DIR/own; \
                    echo $(cat all) $(cat $NOMAD_TASK_DIR/own); exec sleep 600";
@@ -166,9 +166,16 @@ fn a_sticky_disk_passes_to_the_replacement() {
             cluster.run(Script { group: &group, task: &task, run, ..Script::new("cache") });
             until("it has run", || said(cluster, "cache").len() == version as usize);
         };
-        [(1, true), (2, true), (3, true), (4, false)]
-            .into_iter()
-            .for_each(|(version, is_sticky)| submit(version, is_sticky));
+        submit(1, true);
+        submit(2, true);
+        let group = "ephemeral_disk {\nsticky = true\n}\nrestart {\nattempts = 0\n}\n\
+                     task \"bad\" {\ndriver = \"raw_exec\"\nlifecycle {\nhook = \"prestart\"\n}\nconfig {\ncommand = \"/bin/false\"\n}\n}";
+        cluster.run(Script { group, ..Script::new("cache") });
+        until("that version has failed", || {
+            cluster.allocs("cache").iter().any(|alloc| alloc["ClientStatus"] == "failed")
+        });
+        submit(3, true);
+        submit(4, false);
         assert_eq!(said(cluster, "cache"), ["1 1", "12 12", "123 123", "4 4"]);
     });
 }

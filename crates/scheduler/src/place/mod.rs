@@ -7,7 +7,7 @@ mod room;
 mod score;
 mod suit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
 use pannier_state::State;
@@ -68,6 +68,7 @@ pub(crate) struct Placer<'a> {
     candidates: Option<Vec<&'a Node>>,
     objections: BTreeMap<(&'a GroupName, NodeId), Option<String>>,
     comparer: Comparer,
+    fit_nowhere: BTreeSet<&'a GroupName>,
     /// Where the next sample starts.
     cursor: Option<usize>,
 }
@@ -78,8 +79,8 @@ impl<'a> Placer<'a> {
         for &alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
             siblings.entry(alloc.node).or_default().push((&alloc.group, Some(alloc)));
         }
-        let (objections, comparer) = Default::default();
-        Self { state, job, siblings, candidates: None, objections, comparer, cursor: None }
+        let (objections, comparer, fit_nowhere) = Default::default();
+        Self { state, job, siblings, candidates: None, objections, comparer, fit_nowhere, cursor: None }
     }
 
     /// Places as an earlier version of the job would.
@@ -122,7 +123,7 @@ impl<'a> Placer<'a> {
     /// Adds the allocation to the plan, or else the reasons against it.
     pub fn place(&mut self, draft: &mut Draft, request: Request<'a>) -> bool {
         let differs_by_slot = request.replaces || request.group.volumes.values().any(|volume| volume.per_alloc);
-        if !differs_by_slot && draft.unplaced.contains_key(&request.group.name) {
+        if !differs_by_slot && self.fit_nowhere.contains(&request.group.name) {
             draft.fail(&request.group.name, Unplaced::default());
             return false;
         }
@@ -145,6 +146,7 @@ impl<'a> Placer<'a> {
         match (fit, claims) {
             (Some(fit), Ok(claims)) => self.commit(draft, &request, fit, claims),
             _ => {
+                self.fit_nowhere.insert(&request.group.name);
                 draft.fail(&request.group.name, why);
                 return false;
             }
