@@ -29,7 +29,7 @@ use pannier_model::{NodeFacts, NodeId, RunId, Span};
 use pannier_node_core::{NodeCore, Records, Settings};
 use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::actor::Actor;
 pub use self::config::Config;
@@ -39,6 +39,7 @@ use self::shell::{Shell, Status};
 
 const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(10);
 const CALL_PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE_PATIENCE: Duration = Duration::from_secs(3);
 /// The servers grant a minute, and this much of it is left once it has been delivered.
 const PAUSE_LEASE: Span = Span::secs(55);
@@ -177,9 +178,17 @@ impl Node {
             drivers.destroy(&task).await.map_err(io::Error::other)?;
         }
         guard_link::dismiss(&self.shell).await;
-        pannier_guard::filesystem::unmount(&[&self.shell.config.state_dir])?;
         drivers.shut_down().await;
-        Ok(())
+        // A connection to a plugin's socket keeps its mount busy until the task that had it has been dropped.
+        let deadline = Instant::now() + BUSY_PATIENCE;
+        loop {
+            match pannier_guard::filesystem::unmount(&[&self.shell.config.state_dir]) {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy && Instant::now() < deadline => {
+                    sleep(Duration::from_millis(20)).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 
