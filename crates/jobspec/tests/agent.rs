@@ -101,7 +101,7 @@ fn only_the_dev_preset_runs_without_a_file() {
 
 #[test]
 fn networks_cores_and_scheduler_defaults_are_read() {
-    use pannier_jobspec::agent::{Algorithm, Preemption};
+    use pannier_model::{Preemption, SchedulerAlgorithm};
     let text = r#"
         client {
           reservable_cores = "0-2,8"
@@ -122,6 +122,6 @@ fn networks_cores_and_scheduler_defaults_are_read() {
     let lan = client.host_networks["lan"].cidr.unwrap();
     assert!(lan.contains([192, 0, 2, 127].into()) && !lan.contains([192, 0, 2, 128].into()));
     assert_eq!(client.host_networks["vpn"].interface.as_deref(), Some("wg0"));
-    assert_eq!(scheduler.scheduler_algorithm, Algorithm::Spread);
-    assert_eq!(scheduler.preemption_config, Preemption { batch: true, ..Preemption::default() });
+    assert_eq!(scheduler.algorithm, SchedulerAlgorithm::Spread);
+    assert_eq!(scheduler.preemption, Preemption { batch: true, ..Preemption::NONE });
 }

@@ -31,11 +31,13 @@ pub struct Preemption {
 
 impl Default for Preemption {
     fn default() -> Self {
-        Self { system: true, sysbatch: false, batch: false, service: false }
+        Self { system: true, ..Self::NONE }
     }
 }
 
 impl Preemption {
+    pub const NONE: Self = Self { system: false, sysbatch: false, batch: false, service: false };
+
     pub fn allows(self, job_type: JobType) -> bool {
         match job_type {
             JobType::System => self.system,

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_model::Span;
+use pannier_model::{SchedulerConfig, Span};
 
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
 
@@ -74,30 +74,7 @@ pub struct ServerConfig {
     pub csi_volume_claim_gc_threshold: Span,
     pub raft_snapshot_threshold: u64,
     pub raft_trailing_logs: u64,
-    pub default_scheduler_config: SchedulerDefaults,
-}
-
-/// How a new cluster schedules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SchedulerDefaults {
-    pub scheduler_algorithm: Algorithm,
-    pub memory_oversubscription_enabled: bool,
-    pub preemption_config: Preemption,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Algorithm {
-    Binpack,
-    Spread,
-}
-
-/// Which types of job may evict others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Preemption {
-    pub system: bool,
-    pub sysbatch: bool,
-    pub service: bool,
-    pub batch: bool,
+    pub default_scheduler_config: SchedulerConfig,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -340,17 +317,7 @@ impl Default for ServerConfig {
             csi_volume_claim_gc_threshold: Span::minutes(5),
             raft_snapshot_threshold: 8192,
             raft_trailing_logs: 10240,
-            default_scheduler_config: SchedulerDefaults::default(),
-        }
-    }
-}
-
-impl Default for SchedulerDefaults {
-    fn default() -> Self {
-        Self {
-            scheduler_algorithm: Algorithm::Binpack,
-            memory_oversubscription_enabled: false,
-            preemption_config: Preemption { system: true, ..Preemption::default() },
+            default_scheduler_config: SchedulerConfig::default(),
         }
     }
 }

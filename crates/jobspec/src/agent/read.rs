@@ -7,11 +7,11 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_model::Span;
+use pannier_model::{Preemption, SchedulerAlgorithm, SchedulerConfig, Span};
 
 use super::{
-    AgentConfig, Algorithm, Cidr, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostNetwork, HostVolume, LogLevel,
-    Plugins, Preemption, RawExecPlugin, SchedulerDefaults, SelfFence, ServerConfig, ServerJoin, keys,
+    AgentConfig, Cidr, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostNetwork, HostVolume, LogLevel, Plugins,
+    RawExecPlugin, SelfFence, ServerConfig, ServerJoin, keys,
 };
 use crate::diagnostic::{Fault, Findings};
 use crate::literal::{self, Item};
@@ -163,7 +163,7 @@ impl Reader {
             "default_scheduler_config" => {
                 // As in Nomad, the block replaces the defaults whole, so it turns off what it does not turn on.
                 let scheduler = &mut server.default_scheduler_config;
-                *scheduler = SchedulerDefaults { preemption_config: Preemption::default(), ..Default::default() };
+                *scheduler = SchedulerConfig { preemption: Preemption::NONE, ..Default::default() };
                 self.block(item, |this, item| this.scheduler(scheduler, item))?;
             }
             _ => self.ignore(item)?,
@@ -171,18 +171,18 @@ impl Reader {
         Ok(())
     }
 
-    fn scheduler(&mut self, scheduler: &mut SchedulerDefaults, item: &Item) -> Outcome {
+    fn scheduler(&mut self, scheduler: &mut SchedulerConfig, item: &Item) -> Outcome {
         match item.name().as_str() {
             "scheduler_algorithm" => {
-                scheduler.scheduler_algorithm = match item.text()?.as_str() {
-                    "" | "binpack" => Algorithm::Binpack,
-                    "spread" => Algorithm::Spread,
+                scheduler.algorithm = match item.text()?.as_str() {
+                    "" | "binpack" => SchedulerAlgorithm::Binpack,
+                    "spread" => SchedulerAlgorithm::Spread,
                     _ => return Err(item.invalid("expected \"binpack\" or \"spread\"")),
                 }
             }
-            "memory_oversubscription_enabled" => scheduler.memory_oversubscription_enabled = item.flag()?,
+            "memory_oversubscription_enabled" => scheduler.oversubscribes_memory = item.flag()?,
             "preemption_config" => self.block(item, |this, item| {
-                let preemption = &mut scheduler.preemption_config;
+                let preemption = &mut scheduler.preemption;
                 match item.name().as_str() {
                     "system_scheduler_enabled" => preemption.system = item.flag()?,
                     "sysbatch_scheduler_enabled" => preemption.sysbatch = item.flag()?,

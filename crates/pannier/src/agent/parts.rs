@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use pannier_jobspec::agent::{AgentConfig, Algorithm, SchedulerDefaults, SelfFence};
-use pannier_model::{Capacity, HostVolume, NodeFacts, Preemption, SchedulerAlgorithm, SchedulerConfig};
+use pannier_jobspec::agent::{AgentConfig, SelfFence};
+use pannier_model::{Capacity, HostVolume, NodeFacts};
 use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -74,30 +74,13 @@ pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_
         leader: Settings {
             retention,
             collect_interval: server.job_gc_interval,
-            scheduler: scheduler(server.default_scheduler_config),
+            scheduler: server.default_scheduler_config,
         },
         compaction: Compaction {
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
         },
     })
-}
-
-fn scheduler(written: SchedulerDefaults) -> SchedulerConfig {
-    let preempts = written.preemption_config;
-    SchedulerConfig {
-        algorithm: match written.scheduler_algorithm {
-            Algorithm::Binpack => SchedulerAlgorithm::Binpack,
-            Algorithm::Spread => SchedulerAlgorithm::Spread,
-        },
-        oversubscribes_memory: written.memory_oversubscription_enabled,
-        preemption: Preemption {
-            system: preempts.system,
-            sysbatch: preempts.sysbatch,
-            batch: preempts.batch,
-            service: preempts.service,
-        },
-    }
 }
 
 /// The processors that this agent may run on.

@@ -227,9 +227,15 @@ impl<'a> Placer<'a> {
         best.map(|(_, fit)| fit)
     }
 
+    fn may_preempt(&self) -> bool {
+        self.state.scheduler_config().preemption.allows(self.job.spec.job_type)
+    }
+
     /// The node where the least important work, and the least of it, has to go.
     fn least_harmful(&mut self, draft: &mut Draft, request: &Request<'a>, claims: &[Claim]) -> Option<Fit<'a>> {
-        self.state.scheduler_config().preemption.allows(self.job.spec.job_type).then_some(())?;
+        if !self.may_preempt() {
+            return None;
+        }
         let nodes = self.candidates().to_vec();
         let fits = nodes.into_iter().filter_map(|node| self.fit_by_force(draft, request, claims, node));
         let harm = |fit: &Fit| (fit.victims.iter().map(|victim| victim.job.spec.priority).max(), fit.victims.len());
@@ -263,7 +269,9 @@ impl<'a> Placer<'a> {
         claims: &[Claim],
         node: &'a Node,
     ) -> Option<Fit<'a>> {
-        self.state.scheduler_config().preemption.allows(self.job.spec.job_type).then_some(())?;
+        if !self.may_preempt() {
+            return None;
+        }
         self.admit(draft, request, claims, node).ok()?;
         let replaced = request.replaced().filter(|old| old.node == node.id());
         room::make(draft, &self.job.spec, request.group, node, self.state.unfinished_on(node.id()), replaced)
