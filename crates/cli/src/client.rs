@@ -1,9 +1,9 @@
 //! Requests to one agent.
 
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use pannier_explain::Explanation;
+use pannier_https::{cause, is_loopback};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::Value;
 
@@ -39,16 +39,10 @@ fn parse_address(address: &str) -> Result<Url> {
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
-}
-
 impl Client {
     pub fn new(general: &General) -> Result<Self> {
         let base = parse_address(setting(&general.address, "ADDR").as_deref().unwrap_or("http://127.0.0.1:4646"))?;
-        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        let mut builder = pannier_https::builder().connect_timeout(CONNECT_TIMEOUT);
         if is_loopback(&base) {
             builder = builder.no_proxy();
         }
@@ -136,9 +130,7 @@ impl Client {
 
     /// Names only the host and the innermost cause: the URL may hold a password.
     pub fn unreachable(&self, error: &reqwest::Error) -> Error {
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |each| each.source());
-        let cause = causes.skip(1).last().map_or("the connection failed".into(), ToString::to_string);
-        Error::Unreachable { address: self.base.origin().ascii_serialization(), cause }
+        Error::Unreachable { address: self.base.origin().ascii_serialization(), cause: cause(error) }
     }
 }
 

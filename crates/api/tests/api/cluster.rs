@@ -28,7 +28,7 @@ impl Api {
         let [name, region, datacenter, version] = ["agent", "eu", "dc1", "0.1.0"].map(String::from);
         let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
         tokio::spawn(pannier_api::serve(listener, Agent { info, server, upstream: watch::channel(upstream).1 }));
-        Self { address, http: reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
+        Self { address, http: pannier_https::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
     }
 
     pub async fn send(&self, method: Method, path: &str, body: String) -> Response {
