@@ -123,6 +123,12 @@ impl Call {
 
     /// Answers a read. With `index` it waits until there is something newer, or `wait` is over.
     pub async fn read(&self, look: impl Fn(&State) -> Result<View>) -> Result {
+        let (state, view) = self.await_news(look).await?;
+        Ok(self.reply(view.index.unwrap_or(state.index()), view.body))
+    }
+
+    /// The waiting alone, for a reply that takes more than a look.
+    pub async fn await_news(&self, look: impl Fn(&State) -> Result<View>) -> Result<(State, View)> {
         let known = self.params.number("index")?.unwrap_or(0);
         let wait = self.params.text("wait").map(parse_duration).transpose();
         let wait = wait.map_err(|error| Error::invalid(format_args!("wait is not a duration: {error}")))?;
@@ -143,17 +149,20 @@ impl Call {
                 sleep(began.elapsed() * REST_FACTOR).await;
             }
         }
-        Ok(self.reply(view.index.unwrap_or(state.index()), view.body))
+        Ok((state, view))
     }
 
     pub fn reply(&self, index: Index, body: Value) -> Response {
-        let headers = [
+        (self.headers(index), Json(body)).into_response()
+    }
+
+    pub fn headers(&self, index: Index) -> [(&'static str, String); 3] {
+        [
             // A client that is told zero would not block on its next query.
             ("x-nomad-index", index.max(1).to_string()),
             ("x-nomad-knownleader", self.server.leader().is_some().to_string()),
             ("x-nomad-lastcontact", "0".into()),
-        ];
-        (headers, Json(body)).into_response()
+        ]
     }
 }
 

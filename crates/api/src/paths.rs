@@ -13,11 +13,11 @@ const JOB_ACTIONS: &[&str] = &[
     "plan",
     "revert",
     "scale",
+    "services",
     "stable",
     "summary",
     "versions",
     // Not served, and no part of an ID either.
-    "services",
     "submission",
 ];
 

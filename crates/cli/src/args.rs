@@ -4,7 +4,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
     alloc, author, drain, explain, history, job, job_status, launch, logs, node, plan, records, restart, scale,
-    scheduler, server, steer, volume,
+    scheduler, server, service, steer, variable, volume,
 };
 use crate::files::JobFile;
 
@@ -105,6 +105,12 @@ pub enum Command {
     /// Look at CSI plugins
     #[command(subcommand, after_help = "`plugin local` runs the built-in CSI plugin.")]
     Plugin(Plugin),
+    /// Look at the built-in catalogue of services
+    #[command(subcommand)]
+    Service(service::Service),
+    /// Work with variables, which hold secrets for tasks
+    #[command(subcommand)]
+    Var(variable::Var),
     /// Work with deployments
     #[command(subcommand)]
     Deployment(Deployment),

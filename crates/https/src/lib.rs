@@ -1,5 +1,6 @@
 //! HTTP clients that speak TLS. Every one in Pannier is made here.
 
+mod peer;
 mod verifier;
 
 use std::error::Error;
@@ -14,6 +15,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+pub use self::peer::{Failure, Peer, Reply, Request};
 use self::verifier::Verifier;
 
 /// Whom to trust, and who to be. The default trusts the system's authorities.

@@ -11,6 +11,7 @@ mod literal;
 mod redact;
 mod source;
 mod units;
+mod variable;
 mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Parsed, Place, Severity};
@@ -19,4 +20,5 @@ pub use fmt::format;
 pub use job::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, parse_job, parse_job_with};
 pub use source::Source;
 pub use units::{UnitError, parse_capacity, parse_duration};
+pub use variable::{VariableFile, parse_variable};
 pub use volume::parse_volume;

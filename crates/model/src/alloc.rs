@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::job::keywords;
 use crate::{
     AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, HealthCheck, Index, JobKey,
-    JobVersion, NodeFacts, NodeId, PluginReport, Reschedule, Task, TaskGroup, TaskName, Timestamp,
+    JobVersion, NetworkStatus, NodeFacts, NodeId, PluginReport, Registration, Reschedule, Task, TaskGroup, TaskName,
+    Timestamp,
 };
 
 keywords! {
@@ -40,6 +41,13 @@ keywords! {
         MainDead = "Main Tasks Dead",
         PluginHealthy = "Plugin became healthy",
         PluginUnhealthy = "Plugin became unhealthy",
+        Downloading = "Downloading Artifacts",
+        DownloadFailure = "Failed Artifact Download",
+        Template = "Template",
+        Vault = "Vault",
+        Service = "Service",
+        Signaling = "Signaling",
+        Unhealthy = "Alloc Unhealthy",
     }
 }
 
@@ -88,6 +96,8 @@ pub struct Allocation {
     pub evict: Option<Eviction>,
     /// Since when its node has been away, while `max_client_disconnect` lets it run on.
     pub disconnected_at: Option<Timestamp>,
+    /// The IDs of the registrations that an operator has taken out of the catalogue.
+    pub deleted_services: BTreeSet<String>,
     pub report: Arc<AllocReport>,
     pub create_index: Index,
     pub modify_index: Index,
@@ -241,6 +251,8 @@ pub struct AllocReport {
     pub health: Option<Health>,
     /// What keeps its tasks from starting, where the node knows more than the servers.
     pub waiting: Option<Wait>,
+    pub services: Vec<Registration>,
+    pub network: Option<NetworkStatus>,
     /// Its processes are gone for good and its volumes are unpublished.
     pub released: bool,
 }

@@ -35,6 +35,7 @@ pub struct AllocOrder {
     pub job_index: Index,
     pub group: GroupName,
     pub slot: u32,
+    pub is_canary: bool,
     pub deployment: Option<DeploymentId>,
     pub previous: Option<AllocId>,
     pub ports: Vec<PortBinding>,

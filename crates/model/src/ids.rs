@@ -138,7 +138,7 @@ macro_rules! uuids {
     )*};
 }
 
-uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, EvalId, NodeId, RunId);
+uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, EvalId, KeyId, NodeId, RunId);
 
 fn prefix_bounds(prefix: &str) -> Option<(u128, u128)> {
     let digits: String = prefix.chars().filter(|&each| each != '-').collect();

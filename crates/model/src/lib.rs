@@ -10,9 +10,11 @@ mod job;
 mod node;
 mod plugin;
 mod random;
+mod registration;
 mod reschedule;
 mod scheduling;
 mod time;
+mod variable;
 mod version;
 mod volume;
 
@@ -24,9 +26,11 @@ pub use job::*;
 pub use node::*;
 pub use plugin::*;
 pub use random::*;
+pub use registration::*;
 pub use reschedule::*;
 pub use scheduling::*;
 pub use time::*;
+pub use variable::*;
 pub use version::*;
 pub use volume::*;
 

@@ -39,6 +39,10 @@ pub enum ToServer {
         id: u64,
         answer: Result<Answer, CallError>,
     },
+    Petition {
+        id: u64,
+        petition: Petition,
+    },
     /// The agent is about to stop while its tasks run on, and asks for a long lease.
     Pausing,
     /// The agent is about to stop, and wants its node emptied first.
@@ -67,10 +71,38 @@ pub enum ToNode {
         id: u64,
         question: Box<Question>,
     },
+    Reply {
+        id: u64,
+        reply: Result<Credential, String>,
+    },
+    /// The node is to dial the leader, name this ticket, and serve its API on that connection.
+    CallBack(u64),
     /// The server closes the stream after this.
     Refused(String),
     /// Another agent is renewing the lease of this node ID.
     Duplicate,
+}
+
+/// A credential that a node needs for one of its own tasks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Petition {
+    pub alloc: AllocId,
+    pub task: TaskName,
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Wanted {
+    /// By its name, which is empty for the task's default one.
+    Identity(String),
+    /// A token, or an identity to sign in with.
+    Vault,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Credential {
+    Identity { token: Secret, expires_at: Option<Timestamp> },
+    VaultToken(Secret),
 }
 
 /// Work that a user waits for. It is not repeated if the stream breaks.

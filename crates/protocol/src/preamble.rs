@@ -21,6 +21,10 @@ pub enum Purpose {
     Membership = 3,
     /// API requests on their way to the leader.
     Http = 4,
+    /// Servers sharing the keys that are kept out of the log.
+    Keys = 5,
+    /// A node answering a call back. The leader then sends it one API request.
+    CallBack = 6,
 }
 
 pub async fn dial(address: SocketAddr, purpose: Purpose) -> io::Result<TcpStream> {
@@ -42,6 +46,6 @@ pub async fn accept(stream: &mut TcpStream) -> io::Result<Purpose> {
     if version != VERSION {
         return Err(invalid(format!("the peer speaks protocol version {version}, and this agent {VERSION}")));
     }
-    let known = [Purpose::Node, Purpose::Raft, Purpose::Membership, Purpose::Http];
+    let known = [Purpose::Node, Purpose::Raft, Purpose::Membership, Purpose::Http, Purpose::Keys, Purpose::CallBack];
     known.into_iter().find(|each| *each as u8 == purpose).ok_or_else(|| invalid(format!("unknown purpose {purpose}")))
 }

@@ -3,8 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use pannier_consul::Consul;
 use pannier_model::Span;
 use pannier_store::{Compaction, Member};
+use pannier_vault::Vault;
+use tokio::sync::watch;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -25,6 +28,12 @@ pub struct Config {
     pub fence_command: Vec<String>,
     pub leader: pannier_leader::Settings,
     pub compaction: Compaction,
+    /// More servers' addresses, as they are found.
+    pub discovered: watch::Receiver<Vec<String>>,
+    pub consul: Option<Consul>,
+    pub vault: Option<Vault>,
+    /// The `iss` of workload identities. Empty leaves it out.
+    pub issuer: String,
 }
 
 impl Config {
@@ -49,6 +58,10 @@ impl Config {
             fence_command: Vec::new(),
             leader: pannier_leader::Settings::default(),
             compaction: Compaction { entries_between_snapshots: 8192, entries_kept: 10240 },
+            discovered: watch::channel(Vec::new()).1,
+            consul: None,
+            vault: None,
+            issuer: String::new(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Why a request to a server failed.
 
-use pannier_model::{CallError, CallErrorKind, NodeId, PluginId};
+use pannier_model::{CallError, CallErrorKind, KeyId, NodeId, PluginId};
 use pannier_state::{Refusal, RefusalKind};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,6 +16,8 @@ pub enum Error {
     DiskFull,
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("no server that answers has key {0}; restore the file of that name in a server's `keys` directory")]
+    KeyMissing(KeyId),
     #[error("plugin {0:?} has no healthy controller")]
     NoController(PluginId),
     #[error("node {} is not connected", .0.short())]
@@ -47,6 +49,7 @@ impl Error {
             Self::NotLeader => ErrorKind::NotLeader,
             Self::NoQuorum
             | Self::DiskFull
+            | Self::KeyMissing(_)
             | Self::OutcomeUnknown
             | Self::NoController(_)
             | Self::NodeUnreachable(_) => ErrorKind::Unavailable,

@@ -1,14 +1,20 @@
 //! A server: feeds requests, reports and the time to the leader's decisions, and carries out what is committed. It
 //! holds no policy.
 
+mod call_back;
 mod config;
 mod deletion;
 mod error;
 mod fence_command;
+mod identity;
+mod keyring;
 mod listener;
+mod lost_services;
 mod membership;
 mod session;
 mod term;
+mod variables;
+mod vault;
 mod volumes;
 
 use std::io;
@@ -32,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::config::Config;
 pub use self::error::{Error, ErrorKind};
+pub use self::identity::Claims;
 pub use self::membership::MemberStatus;
 use self::term::Term;
 
@@ -48,6 +55,8 @@ struct Shared {
     /// Set while this server leads and has caught up.
     term: watch::Sender<Option<Arc<Term>>>,
     acquaintances: membership::Acquaintances,
+    keyring: keyring::Keyring,
+    call_backs: call_back::CallBacks,
     forwarded: tokio::sync::Mutex<mpsc::Receiver<TcpStream>>,
     /// Why the server cannot go on.
     failure: watch::Sender<Option<String>>,
@@ -74,14 +83,17 @@ impl Server {
             listeners.push(listener);
         }
         let (forward, forwarded) = mpsc::channel(64);
-        let (term, acquaintances, failure, stopping) = Default::default();
-        let shared = Shared { config, store, term, acquaintances, forwarded: forwarded.into(), failure, stopping };
+        let (keyring, forwarded) = (keyring::Keyring::open(&config.dir)?, forwarded.into());
+        let (term, acquaintances, call_backs, failure, stopping) = Default::default();
+        let shared = Shared { config, store, term, acquaintances, keyring, call_backs, forwarded, failure, stopping };
         let server = Self(Arc::new(shared));
         for listener in listeners {
             server.spawn(server.clone().listen(listener, forward.clone()));
         }
         server.spawn(server.clone().lead_when_elected());
         server.spawn(server.clone().find_cluster());
+        server.spawn(server.clone().gather_keys());
+        server.spawn(server.clone().keep_vault_token());
         Ok(server)
     }
 
@@ -148,7 +160,11 @@ impl Server {
         // What room is left goes to stopping, draining and fencing.
         let adds_work = matches!(
             command,
-            Command::RegisterJob { .. } | Command::Launch { .. } | Command::Evaluate { .. } | Command::PutVolume(_)
+            Command::SetVariable { items: Some(_), .. }
+                | Command::RegisterJob { .. }
+                | Command::Launch { .. }
+                | Command::Evaluate { .. }
+                | Command::PutVolume(_)
         );
         let term = if adds_work { self.term_with_room().await? } else { self.term().await? };
         term.submit(command).await

@@ -39,6 +39,8 @@ impl Server {
             Purpose::Raft => self.0.store.serve_peer(stream).await,
             Purpose::Membership => self.serve_membership(stream).await,
             Purpose::Http => forward.send(stream).await.map_err(io::Error::other),
+            Purpose::Keys => self.serve_keys(stream).await,
+            Purpose::CallBack => self.take_call_back(stream).await,
         }
     }
 }

@@ -177,7 +177,8 @@ impl Server {
         }
         let (mut addresses, mut trouble) = (own.knows.clone(), Vec::new());
         addresses.insert(own.member.rpc);
-        for written in &self.0.config.join {
+        let discovered = self.0.config.discovered.borrow().clone();
+        for written in self.0.config.join.iter().chain(&discovered) {
             resolve(written, DEFAULT_SERF_PORT)
                 .await
                 .map(|found| addresses.extend(found))

@@ -188,6 +188,14 @@ impl Server {
                     let _gone = lock(&session.askers).remove(&id).map(|asker| asker.send(answer));
                     None
                 }
+                ToServer::Petition { id, petition } => {
+                    let (server, session) = (self.clone(), session.clone());
+                    term.spawn(async move {
+                        let reply = server.grant(node, petition).await.map_err(|error| error.to_string());
+                        session.send(ToNode::Reply { id, reply });
+                    });
+                    None
+                }
                 ToServer::Pausing => Some(Command::SetLease { node, length: self.0.config.node_lease.max(LONG_LEASE) }),
                 ToServer::Drain { deadline, ignore_system_jobs } => {
                     let force_at = deadline.map(|deadline| wall_clock() + deadline);

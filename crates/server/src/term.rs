@@ -146,6 +146,8 @@ impl Server {
             self.resume_deletion(&term, volume);
         }
         term.spawn(self.clone().finish_member_changes());
+        term.spawn(self.clone().withdraw_lost_services());
+        term.spawn(self.clone().revoke_vault_tokens());
         self.0.term.send_replace(Some(term.clone()));
         tracing::info!(term = tenure.term, "became the leader");
         let Err(error) = self.decide_in_batches(tenure, &term, queued).await;

@@ -26,6 +26,7 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
         job_index: alloc.job_index,
         group: alloc.group.clone(),
         slot: alloc.slot,
+        is_canary: alloc.is_canary,
         deployment: alloc.deployment,
         previous: alloc.previous,
         ports: alloc.ports.clone(),

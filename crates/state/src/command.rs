@@ -129,6 +129,25 @@ pub enum Command {
         step: Step,
     },
 
+    /// With `check_index`, only if that is the variable's index, or zero and there is none. `None` removes it.
+    SetVariable {
+        key: VariableKey,
+        items: Option<Sealed>,
+        check_index: Option<Index>,
+    },
+    /// A quorum of the servers has the key. From now on it is the one in use.
+    AddRootKey {
+        id: KeyId,
+        purpose: KeyUse,
+    },
+    NoteVaultGrant(VaultGrant),
+    /// The accessors of tokens that have been revoked.
+    DropVaultGrants(Vec<String>),
+    DeleteRegistration {
+        alloc: AllocId,
+        id: String,
+    },
+
     Collect(Vec<Garbage>),
 }
 

@@ -6,6 +6,7 @@
 mod apply;
 mod assignment;
 mod command;
+mod directory;
 mod index;
 mod plugins;
 mod query;

@@ -49,6 +49,8 @@ pub enum Refusal {
     NodeNotLost(NodeLabel),
     #[error("node {0} is draining, so it cannot be made eligible")]
     NodeDraining(NodeLabel),
+    #[error("variable {path:?} is at index {found}, not {expected}")]
+    VariableChanged { path: String, expected: Index, found: Index },
     #[error("disk {0} would have two users that exclude each other")]
     TwoWriters(DiskId),
     #[error("these commands were decided from state {expected}, but the state is at {found}")]
@@ -80,6 +82,7 @@ impl Refusal {
             | DiskChanged { .. }
             | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
+            | VariableChanged { .. }
             | Launched(_)
             | VolumeInUse { .. }
             | VolumeAttached { .. }

@@ -23,6 +23,9 @@ pub struct Snapshot {
     volumes: Vec<Arc<Volume>>,
     plugins: Vec<Arc<Plugin>>,
     disks: Vec<Arc<Disk>>,
+    variables: Vec<Arc<Variable>>,
+    root_keys: Vec<RootKey>,
+    vault_grants: Vec<VaultGrant>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +69,9 @@ impl State {
             volumes: self.volumes.values().cloned().collect(),
             plugins: self.plugins.values().cloned().collect(),
             disks: self.disks.values().cloned().collect(),
+            variables: self.variables.values().cloned().collect(),
+            root_keys: self.root_keys.values().cloned().collect(),
+            vault_grants: self.vault_grants.values().cloned().collect(),
         }
     }
 
@@ -98,6 +104,9 @@ impl State {
             state.set_disk(&disk.id.clone(), Some(disk));
         }
         state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
+        state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();
+        state.root_keys = snapshot.root_keys.into_iter().map(|each| (each.id, each)).collect();
+        state.vault_grants = snapshot.vault_grants.into_iter().map(|each| (each.accessor.clone(), each)).collect();
         Ok(state)
     }
 }

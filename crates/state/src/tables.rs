@@ -21,6 +21,9 @@ pub struct State {
     pub(crate) volumes: OrdMap<VolumeKey, Arc<Volume>>,
     pub(crate) plugins: OrdMap<PluginId, Arc<Plugin>>,
     pub(crate) disks: OrdMap<DiskId, Arc<Disk>>,
+    pub(crate) variables: OrdMap<VariableKey, Arc<Variable>>,
+    pub(crate) root_keys: OrdMap<KeyId, RootKey>,
+    pub(crate) vault_grants: OrdMap<String, VaultGrant>,
 
     pub(crate) allocs_by_job: Links<JobKey, AllocId>,
     pub(crate) allocs_by_node: Links<NodeId, AllocId>,
@@ -31,6 +34,7 @@ pub struct State {
     pub(crate) plugin_allocs: Links<PluginId, (Index, AllocId)>,
     pub(crate) plugin_allocs_by_node: Links<NodeId, AllocId>,
     pub(crate) ports: Links<NodeId, HostPort>,
+    pub(crate) allocs_by_service: Links<(Namespace, String), AllocId>,
     pub(crate) used: OrdMap<NodeId, Capacity>,
     pub(crate) evals_by_job: Links<JobKey, EvalId>,
     pub(crate) open_evals: Links<JobKey, EvalId>,
@@ -105,6 +109,9 @@ impl State {
         let (old, new) = (old.filter(|alloc| alloc.is_live()), new.filter(|alloc| alloc.is_live()));
         self.plugin_allocs.relink(old, new, |alloc| {
             alloc.plugin_tasks().map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
+        });
+        self.allocs_by_service.relink(old, new, |alloc| {
+            alloc.served().map(|each| ((alloc.job.spec.namespace.clone(), each.name.clone()), id)).collect::<Vec<_>>()
         });
         self.plugin_allocs_by_node.relink(old, new, |alloc| alloc.plugin_tasks().next().map(|_| (alloc.node, id)));
         self.ports

@@ -5,6 +5,7 @@ mod allocs;
 mod explain;
 mod history;
 mod jobs;
+mod keys;
 mod launches;
 mod logs;
 mod nodes;
@@ -13,8 +14,10 @@ mod restart;
 mod scale;
 mod scheduler;
 mod search;
+mod services;
 mod steer;
 mod submit;
+mod variables;
 mod volumes;
 
 use std::sync::Arc;
@@ -66,11 +69,22 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/job/{id}/stable", write(history::set_stable))
         .route("/v1/job/{id}/plan", write(plan::plan))
         .route("/v1/job/{id}/scale", write(scale::scale).get(scale::status))
+        .route("/v1/job/{id}/services", get(services::of_job))
         .route("/v1/job/{id}/dispatch", write(launches::dispatch))
         .route("/v1/job/{id}/periodic/force", write(launches::force))
         .route("/v1/allocations", get(allocs::list))
         .route("/v1/allocation/{id}", get(allocs::detail))
         .route("/v1/allocation/{id}/stop", write(allocs::stop))
+        .route("/v1/allocation/{id}/services", get(services::of_alloc))
+        .route("/v1/services", get(services::list))
+        .route("/v1/service/{name}", get(services::instances))
+        .route("/v1/service/{name}/{*id}", delete(services::delete))
+        .route("/v1/vars", get(variables::list))
+        .route("/v1/var/{*path}", write(variables::put).get(variables::detail).delete(variables::purge))
+        .route("/v1/operator/keyring/keys", get(keys::list))
+        .route("/v1/operator/keyring/rotate", write(keys::rotate))
+        .route("/.well-known/jwks.json", get(keys::public))
+        .route("/.well-known/openid-configuration", get(keys::discovery))
         .route("/v1/client/allocation/{id}/restart", write(restart::restart))
         .route("/v1/client/fs/logs/{id}", get(logs::stream))
         .route("/v1/evaluations", get(allocs::evaluations))

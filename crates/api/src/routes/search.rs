@@ -4,7 +4,7 @@ use axum::body::Bytes;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{allocs, jobs, nodes, volumes};
+use super::{allocs, jobs, nodes, variables, volumes};
 use crate::call::{Call, decode};
 use crate::error::{Error, Result};
 
@@ -28,6 +28,7 @@ pub async fn by_prefix(call: Call, body: Bytes) -> Result {
         ("jobs", first(jobs::matching(&call, state, &prefix).iter().map(|job| &job.current.spec.id))),
         ("volumes", first(volumes::matching(&call, state, &prefix).iter().map(|volume| &volume.key.id))),
         ("plugins", first(state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(&prefix)))),
+        ("vars", first(variables::matching(&call, state, &prefix).map(|variable| &variable.key.path))),
         ("nodes", first(nodes::matching(state, &prefix, false).map(|node| node.id()))),
         ("allocs", first(allocs::matching(&call, state, &prefix).map(|alloc| alloc.id))),
         ("evals", first(allocs::matching_evals(&call, state, &prefix).map(|eval| eval.id))),

@@ -17,7 +17,9 @@ pub mod restart;
 pub mod scale;
 pub mod scheduler;
 pub mod server;
+pub mod service;
 pub mod steer;
+pub mod variable;
 pub mod volume;
 
 use serde_json::Value;
@@ -84,6 +86,8 @@ pub async fn run(cli: Cli) -> Result {
         Command::Deployment(Deployment::Resume(args)) => args.resume(client).await,
         Command::Eval(Eval::Status(args)) => args.run(client).await,
         Command::Eval(Eval::List(args)) => args.run(client).await,
+        Command::Service(command) => command.run(client).await,
+        Command::Var(command) => command.run(client).await,
         Command::Server(command) => command.run(client).await,
         Command::Operator(Operator::Raft(command)) => command.run(client).await,
         Command::Operator(Operator::Scheduler(command)) => command.run(client).await,

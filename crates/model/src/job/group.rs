@@ -71,6 +71,16 @@ impl TaskGroup {
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.name.as_str() == name)
     }
+
+    /// Its own and its tasks'.
+    pub fn all_services(&self) -> impl Iterator<Item = &Service> {
+        self.services.iter().chain(self.tasks.iter().flat_map(|task| &task.services))
+    }
+
+    /// The network that its tasks share, unless they use the host's.
+    pub fn own_network(&self) -> Option<&NetworkResource> {
+        self.networks.first().filter(|network| !["", "host"].contains(&&*network.mode))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! A job as its author specified it, with every default and merge applied. It serialises to Nomad's JSON.
 
+mod connect;
 mod errors;
 mod group;
 mod keyword;
@@ -20,6 +21,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::connect::*;
 pub use self::errors::{JobErrors, JobProblem};
 pub use self::group::*;
 pub use self::keyword::UnknownKeyword;

@@ -111,6 +111,13 @@ pub struct EphemeralDisk {
     pub migrate: bool,
 }
 
+impl EphemeralDisk {
+    /// Whether a replacement takes over the data. `migrate` implies `sticky`.
+    pub fn is_kept(&self) -> bool {
+        self.sticky || self.migrate
+    }
+}
+
 impl Default for EphemeralDisk {
     fn default() -> Self {
         Self { sticky: false, size_mb: 300, migrate: false }

@@ -173,8 +173,7 @@ impl Allocs {
     }
 
     fn forebears(&self, order: &AllocOrder, job: &JobVersion) -> Vec<AllocId> {
-        let is_sticky =
-            job.spec.group(&order.group).is_some_and(|it| it.ephemeral_disk.sticky || it.ephemeral_disk.migrate);
+        let is_sticky = job.spec.group(&order.group).is_some_and(|it| it.ephemeral_disk.is_kept());
         let previous = order.previous.filter(|_| is_sticky).and_then(|id| self.allocs.get(&id));
         let line = previous
             .into_iter()

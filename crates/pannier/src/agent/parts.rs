@@ -80,6 +80,7 @@ pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
         },
+        ..pannier_server::Config::alone("")
     })
 }
 

@@ -180,8 +180,7 @@ impl<'a> Placer<'a> {
         let state = self.state;
         let tied = claims.iter().filter(|claim| claim.usage.excludes(&claim.usage, false));
         let attached = tied.flat_map(|claim| state.attachments_of(&claim.disk)).filter(|each| each.is_on_node());
-        let EphemeralDisk { sticky, migrate, .. } = request.group.ephemeral_disk;
-        let stays_put = sticky || migrate || (request.replaces && !claims.is_empty());
+        let stays_put = request.group.ephemeral_disk.is_kept() || (request.replaces && !claims.is_empty());
         let previous = request.previous.filter(|_| stays_put).map(|previous| previous.node);
         let failed_on =
             request.previous.filter(|each| each.report.status == ClientStatus::Failed).map(|each| each.node);

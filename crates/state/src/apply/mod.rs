@@ -10,6 +10,7 @@ mod launches;
 mod nodes;
 mod observe;
 mod plan;
+mod secrets;
 mod volumes;
 mod writer;
 
@@ -87,6 +88,20 @@ impl Writer<'_> {
             Command::FinishDrain(node) => self.end_drain(*node, false, false),
             Command::Grant { alloc, offers } => self.grant(*alloc, offers),
             Command::Step { disk, attachment, step } => self.step(disk, *attachment, *step),
+            Command::SetVariable { key, items, check_index } => self.set_variable(key, items.as_ref(), *check_index),
+            Command::AddRootKey { id, purpose } => self.add_root_key(*id, *purpose),
+            Command::NoteVaultGrant(grant) => {
+                self.state.vault_grants.insert(grant.accessor.clone(), grant.clone());
+                Ok(())
+            }
+            Command::DropVaultGrants(accessors) => {
+                accessors.iter().for_each(|accessor| drop(self.state.vault_grants.remove(accessor)));
+                Ok(())
+            }
+            Command::DeleteRegistration { alloc, id } => self.alloc(*alloc).map(|mut alloc| {
+                alloc.deleted_services.insert(id.clone());
+                self.put_alloc(alloc);
+            }),
             Command::Collect(garbage) => garbage.iter().try_for_each(|each| self.collect(each)),
         }
     }

@@ -28,8 +28,7 @@ pub fn of_group(group: &TaskGroup, report: &mut Report) {
         }
     }
     unique(&group.services, report);
-    let all = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
-    let providers: BTreeSet<_> = all.map(|service| service.provider).collect();
+    let providers: BTreeSet<_> = group.all_services().map(|service| service.provider).collect();
     require!(report, providers.len() <= 1, "all of a group's services must use the same provider");
 }
 

@@ -178,7 +178,11 @@ fn template(template: &Template, report: &mut Report) {
 fn artifact(artifact: &Artifact, report: &mut Report) {
     require!(report, !artifact.getter_source.is_empty(), "source is required");
     stays_inside("destination", &artifact.relative_dest, report);
-    if let Some(checksum) = artifact.getter_options.get("checksum").filter(|checksum| !checksum.contains("${")) {
+    if let Some(checksum) = artifact
+        .getter_options
+        .get("checksum")
+        .filter(|checksum| !checksum.contains("${") && !checksum.starts_with("file:"))
+    {
         let (algorithm, digits) = checksum.trim().split_once(':').unwrap_or_default();
         let is_valid =
             matches!((algorithm, digits.len()), ("md5", 32) | ("sha1", 40) | ("sha256", 64) | ("sha512", 128))

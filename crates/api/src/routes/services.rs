@@ -1,0 +1,85 @@
+//! The built-in catalogue of services.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use axum::extract::Path;
+use pannier_model::*;
+use pannier_state::{Command, State};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{allocs, jobs};
+use crate::call::{Call, View};
+use crate::error::{Error, Result};
+use crate::wire::or_empty;
+
+fn entry(state: &State, alloc: &Allocation, service: &Registration) -> Value {
+    json!({
+        "ID": service.id,
+        "ServiceName": service.name,
+        "Namespace": alloc.job.spec.namespace,
+        "NodeID": alloc.node,
+        "Datacenter": or_empty(state.node(alloc.node).map(|node| &node.facts.datacenter)),
+        "JobID": alloc.job.spec.id,
+        "AllocID": alloc.id,
+        "Tags": service.tags,
+        "Address": service.address,
+        "Port": service.port,
+        "CreateIndex": alloc.create_index,
+        "ModifyIndex": alloc.modify_index,
+    })
+}
+
+fn of_allocs<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocation>) -> View {
+    View::list(allocs.into_iter().flat_map(|alloc| alloc.served().map(move |each| entry(state, alloc, each))))
+}
+
+pub async fn list(call: Call) -> Result {
+    call.read(|state| {
+        let mut found = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
+        for (alloc, service) in state.registrations().filter(|(alloc, _)| call.covers(&alloc.job.spec.namespace)) {
+            found.entry(&alloc.job.spec.namespace).or_default().entry(&service.name).or_default().extend(&service.tags);
+        }
+        Ok(View::list(found.into_iter().map(|(namespace, services)| {
+            let services = services.into_iter().map(|(name, tags)| json!({"ServiceName": name, "Tags": tags}));
+            json!({"Namespace": namespace, "Services": Value::from_iter(services)})
+        })))
+    })
+    .await
+}
+
+pub async fn instances(call: Call, Path(name): Path<String>) -> Result {
+    let choice = call.params.text("choose").map(|text| {
+        let parts = text.split_once('|').filter(|(_, key)| !key.is_empty());
+        let choice = parts.and_then(|(count, key)| Some((count.parse::<usize>().ok()?, key)));
+        choice.ok_or_else(|| Error::invalid(format_args!("choose must be COUNT|KEY, not {text:?}")))
+    });
+    let (namespace, choice, tag) = (call.namespace()?, choice.transpose()?, call.params.text("tag"));
+    call.read(|state| {
+        let mut found = state.registrations_of(&namespace, &name);
+        found.retain(|(_, service)| tag.is_none_or(|tag| service.tags.iter().any(|each| each == tag)));
+        // Rendezvous hashing: a key keeps its choice while other instances come and go.
+        if let Some((count, key)) = choice {
+            found.sort_by_cached_key(|(_, service)| Sha256::digest(format!("{key}|{}", service.id)));
+            found.truncate(count);
+        }
+        Ok(View::list(found.into_iter().map(|(alloc, service)| entry(state, alloc, service))))
+    })
+    .await
+}
+
+pub async fn of_job(call: Call, Path(id): Path<String>) -> Result {
+    let key = JobKey::new(call.namespace()?, id);
+    call.read(|state| Ok(of_allocs(state, state.own_allocs(jobs::find(state, &key)?)))).await
+}
+
+pub async fn of_alloc(call: Call, Path(id): Path<String>) -> Result {
+    call.read(|state| Ok(of_allocs(state, [allocs::find(state, &id)?]))).await
+}
+
+pub async fn delete(call: Call, Path((name, id)): Path<(String, String)>) -> Result {
+    let state = call.server.confirmed_state().await?;
+    let found = state.registrations_of(&call.namespace()?, &name).into_iter().find(|(_, service)| service.id == id);
+    let (alloc, _) = found.ok_or_else(|| Error::not_found("service registration"))?;
+    Ok(call.reply(call.server.submit(Command::DeleteRegistration { alloc: alloc.id, id }).await?, Value::Null))
+}

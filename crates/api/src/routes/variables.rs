@@ -1,0 +1,92 @@
+//! Variables.
+
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use pannier_model::*;
+use pannier_state::{Command, Refusal};
+use serde_json::{Value, json};
+
+use crate::call::{Call, View, decode};
+use crate::error::{Error, Result};
+use crate::wire::merged;
+
+fn entry(variable: &Variable) -> Value {
+    json!({
+        "Namespace": variable.key.namespace,
+        "Path": variable.key.path,
+        "CreateIndex": variable.create_index,
+        "ModifyIndex": variable.modify_index,
+        "CreateTime": variable.created_at,
+        "ModifyTime": variable.modified_at,
+    })
+}
+
+async fn opened(call: &Call, variable: &Variable) -> Result<Value> {
+    Ok(merged(entry(variable), json!({"Items": call.server.open_variable(variable).await?})))
+}
+
+pub fn matching<'a>(
+    call: &'a Call,
+    state: &'a pannier_state::State,
+    prefix: &'a str,
+) -> impl Iterator<Item = &'a Variable> {
+    state.variables().filter(move |each| call.covers(&each.key.namespace) && each.key.path.starts_with(prefix))
+}
+
+pub async fn list(call: Call) -> Result {
+    call.read(|state| Ok(View::list(matching(&call, state, call.prefix()).map(entry)))).await
+}
+
+/// A query for one that does not exist waits for it too.
+pub async fn detail(call: Call, Path(path): Path<String>) -> Result {
+    let key = VariableKey { namespace: call.namespace()?, path };
+    let look = |state: &pannier_state::State| {
+        let index = state.variable(&key).map(|variable| variable.modify_index);
+        Ok(View::at(index, index))
+    };
+    let (state, _) = call.await_news(look).await?;
+    Ok(match state.variable(&key) {
+        Some(variable) => call.reply(variable.modify_index, opened(&call, variable).await?),
+        None => (call.headers(state.index()), Error::not_found("variable")).into_response(),
+    })
+}
+
+pub async fn put(call: Call, Path(path): Path<String>, body: Bytes) -> Result {
+    let request: Value = decode(&body)?;
+    // The parser's own message would quote the value.
+    let items: Items = serde_json::from_value(request["Items"].clone())
+        .map_err(|_| Error::invalid("the request needs \"Items\", an object whose values are strings"))?;
+    let own =
+        request["Namespace"].as_str().filter(|it| !["", "*"].contains(it) && call.params.text("namespace").is_none());
+    let key = VariableKey { namespace: own.map_or(call.namespace()?, Namespace::from), path };
+    match call.server.put_variable(key.clone(), &items, call.params.number("cas")?).await {
+        Ok(index) => {
+            let stored = call.server.state().variable(&key).cloned().unwrap_or_default();
+            let written = Variable { key, modify_index: index, ..stored };
+            Ok(call.reply(index, merged(entry(&written), json!({"Items": items}))))
+        }
+        Err(error) => conflict(&call, key, error).await,
+    }
+}
+
+pub async fn purge(call: Call, Path(path): Path<String>) -> Result {
+    let (key, check_index) = (VariableKey { namespace: call.namespace()?, path }, call.params.number("cas")?);
+    match call.server.submit(Command::SetVariable { key: key.clone(), items: None, check_index }).await {
+        Ok(index) => Ok((StatusCode::NO_CONTENT, call.headers(index)).into_response()),
+        Err(error) => conflict(&call, key, error).await,
+    }
+}
+
+/// A failed check-and-set is answered with the variable as it is.
+async fn conflict(call: &Call, key: VariableKey, error: pannier_server::Error) -> Result {
+    let pannier_server::Error::Refused(Refusal::VariableChanged { found, .. }) = error else {
+        return Err(error.into());
+    };
+    let body = match call.server.state().variable(&key) {
+        Some(present) => opened(call, present).await?,
+        None => entry(&Variable { key, ..Variable::default() }),
+    };
+    Ok((StatusCode::CONFLICT, call.reply(found, body)).into_response())
+}

@@ -1,0 +1,218 @@
+//! `var put`, `var get`, `var list`, `var purge` and `var init`.
+
+use std::io::{self, IsTerminal, Write};
+use std::{fs, iter};
+
+use clap::{Args, Subcommand, ValueEnum};
+use pannier_jobspec::{Source, VariableFile, parse_variable};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+
+use crate::client::{Client, Request};
+use crate::error::{Error, Result};
+use crate::format::{Fields, pairs, table, time};
+use crate::terminal::{say, say_json, section, warn, write_raw};
+
+#[derive(Subcommand)]
+pub enum Var {
+    /// Create a variable, or with -force or -check-index replace it
+    Put(Put),
+    /// Show a variable
+    Get {
+        /// Print only this item's value
+        #[arg(long)]
+        item: Option<String>,
+        /// [default: table in a terminal, and otherwise json]
+        #[arg(long)]
+        out: Option<Output>,
+        path: String,
+    },
+    /// List the variables
+    List {
+        /// [default: table in a terminal, and otherwise json]
+        #[arg(long)]
+        out: Option<Output>,
+        prefix: Option<String>,
+    },
+    /// Remove a variable for good
+    Purge {
+        /// Only if the variable is at this index
+        #[arg(long)]
+        check_index: Option<u64>,
+        path: String,
+    },
+    /// Write an example file for `var put`
+    Init {
+        #[arg(long, value_parser = ["hcl", "json"], default_value = "hcl")]
+        out: String,
+        /// Say nothing on success
+        #[arg(long)]
+        quiet: bool,
+        file: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
+    Hcl,
+    /// Only the paths
+    Terse,
+    None,
+}
+
+#[derive(Args)]
+pub struct Put {
+    /// Only if the variable is at this index, or with 0 if there is none
+    #[arg(long)]
+    check_index: Option<u64>,
+    /// Replace whatever is there
+    #[arg(long, conflicts_with = "check_index")]
+    force: bool,
+    /// Accepted for Nomad's scripts. The format is recognised.
+    #[arg(long = "in", value_parser = ["hcl", "json"])]
+    _format: Option<String>,
+    /// [default: none in a terminal, and otherwise json]
+    #[arg(long)]
+    out: Option<Output>,
+    /// A path, a specification as @FILE or -, or both. Then items as KEY=VALUE, KEY=@FILE or KEY=-
+    #[arg(required = true, value_name = "PATH|@FILE|KEY=VALUE")]
+    words: Vec<String>,
+}
+
+/// Scripts get JSON.
+fn chosen(out: Option<Output>, in_terminal: Output) -> Output {
+    out.unwrap_or(if io::stdout().is_terminal() { in_terminal } else { Output::Json })
+}
+
+fn route(path: &str) -> Vec<&str> {
+    iter::once("var").chain(path.trim_matches('/').split('/')).collect()
+}
+
+impl Var {
+    pub async fn run(self, client: &Client) -> Result {
+        match self {
+            Self::Put(put) => put.run(client).await,
+            Self::Get { item, out, path } => {
+                let variable = client.get(&route(&path)).json().await?;
+                let Some(name) = item else { return print(&variable, chosen(out, Output::Table)) };
+                let value = variable["Items"][&name].as_str();
+                let value = value.ok_or_else(|| Error::input(format!("Variable {path:?} has no item {name:?}")))?;
+                if io::stdout().is_terminal() { say(value) } else { write_raw(io::stdout(), value.as_bytes()) }
+            }
+            Self::List { out, prefix } => {
+                let found = client.get(&["vars"]).query("prefix", prefix.unwrap_or_default()).json().await?;
+                let line = |each: &Value| vec![each.text("Namespace"), each.text("Path"), time(&each["ModifyTime"])];
+                match chosen(out, Output::Table) {
+                    Output::Json => say_json(&found),
+                    Output::Terse => found.items().iter().try_for_each(|each| say(each.str("Path"))),
+                    Output::Hcl | Output::None => Err(Error::input("A list is shown as table, json or terse")),
+                    Output::Table if found.items().is_empty() => say("No variables found"),
+                    Output::Table => say(table("Namespace|Path|Last Updated", found.items().iter().map(line))),
+                }
+            }
+            Self::Purge { check_index, path } => {
+                checked(client.delete(&route(&path)), check_index).await?;
+                say(format_args!("Successfully purged variable {path:?}!"))
+            }
+            Self::Init { out, quiet, file } => {
+                let file = file.unwrap_or(format!("spec.nv.{out}"));
+                let example = json!({"Namespace": "default", "Path": "nomad/jobs/example", "Items": {"key": "value"}});
+                let text = if out == "json" { format!("{example:#}\n") } else { as_hcl(&example) };
+                let written = fs::File::create_new(&file).and_then(|mut new| new.write_all(text.as_bytes()));
+                written.map_err(|error| Error::input(format!("Cannot create {file:?}: {error}")))?;
+                if quiet { Ok(()) } else { say(format_args!("Example variable specification written to {file}")) }
+            }
+        }
+    }
+}
+
+/// The reply to a conflict has the variable's secrets, and is not shown.
+async fn checked(request: Request<'_>, check_index: Option<u64>) -> Result<Value> {
+    let Some(expected) = check_index else { return request.json().await };
+    match request.query("cas", expected).json().await {
+        Err(Error::Refused { status: StatusCode::CONFLICT, message }) => {
+            let found = serde_json::from_str::<Value>(&message).unwrap_or_default().int("ModifyIndex");
+            Err(Error::input(format!(
+                "Check-and-set conflict: the variable is at index {found}, not {expected}, so nothing was changed.\n\
+                 Pass -check-index={found} to go ahead."
+            )))
+        }
+        outcome => outcome,
+    }
+}
+
+/// `-` is standard input.
+fn read(name: &str) -> Result<String> {
+    let text = if name == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(name) };
+    text.map_err(|error| Error::input(format!("Cannot read {name:?}: {error}")))
+}
+
+impl Put {
+    async fn run(self, client: &Client) -> Result {
+        if self.words.iter().filter(|word| *word == "-" || word.ends_with("=-")).count() > 1 {
+            return Err(Error::input("Standard input can be read only once"));
+        }
+        let (mut file, mut path, mut items) = (VariableFile::default(), None, Vec::new());
+        for (position, word) in self.words.iter().enumerate() {
+            match (word.strip_prefix('@').or((word == "-").then_some(word)), word.split_once('=')) {
+                (Some(name), _) if position < 2 => {
+                    file = parse_variable(&Source::new(name, &read(name)?)).map_err(Error::Input)?;
+                }
+                (_, Some((name, value))) if !name.is_empty() => {
+                    let from = value.strip_prefix('@').or((value == "-").then_some(value));
+                    let plain = value.strip_prefix('\\').filter(|rest| rest.starts_with('@')).unwrap_or(value);
+                    items.push((name.to_owned(), from.map_or(Ok(plain.into()), read)?));
+                }
+                _ if position == 0 => path = Some(word.clone()),
+                _ => return Err(Error::input(format!("Argument {} is not KEY=VALUE", position + 1))),
+            }
+        }
+        // As in Nomad, an empty value removes the item.
+        for (name, value) in items {
+            drop(if value.is_empty() { file.items.remove(&name) } else { file.items.insert(name, value) });
+        }
+        let path = path.or(Some(file.path)).filter(|path| !path.is_empty());
+        let path = path.ok_or_else(|| Error::input("Name the variable's path first, or in its file"))?;
+        let client =
+            if client.namespace().is_some() { client } else { &client.within(&json!({"Namespace": file.namespace})) };
+        let check_index = (!self.force).then(|| self.check_index.unwrap_or(file.modify_index));
+        let stored = checked(client.put(&route(&path)).body(json!({"Items": file.items})), check_index).await?;
+        let out = chosen(self.out, Output::None);
+        if out == Output::None {
+            let verb = if stored["CreateIndex"] == stored["ModifyIndex"] { "Created" } else { "Updated" };
+            warn(format_args!("{verb} variable {path:?} with modify index {}", stored["ModifyIndex"]));
+        }
+        print(&stored, out)
+    }
+}
+
+fn as_hcl(variable: &Value) -> String {
+    let mut text = format!("namespace = {}\npath      = {}\n", variable["Namespace"], variable["Path"]);
+    if variable.int("ModifyIndex") > 0 {
+        text += &format!("\nmodify_index = {}\n", variable["ModifyIndex"]);
+    }
+    let line = |(name, value): (&String, &Value)| format!("  {} = {value}\n", json!(name)).replace("${", "\\u0024{");
+    text + "\nitems = {\n" + &variable["Items"].entries().map(line).collect::<String>() + "}\n"
+}
+
+fn print(variable: &Value, out: Output) -> Result {
+    match out {
+        Output::None => Ok(()),
+        Output::Json => say_json(variable),
+        Output::Hcl => say(as_hcl(variable).trim_end()),
+        Output::Terse => say(variable.str("Path")),
+        Output::Table => {
+            say(pairs([
+                ("Namespace", variable.text("Namespace")),
+                ("Path", variable.text("Path")),
+                ("Create Time", time(&variable["CreateTime"])),
+                ("Modify Time", time(&variable["ModifyTime"])),
+                ("Check Index", variable.text("ModifyIndex")),
+            ]))?;
+            let items = &variable["Items"];
+            section("Items", pairs(items.entries().map(|(name, _)| (name.as_str(), items.text(name)))))
+        }
+    }
+}

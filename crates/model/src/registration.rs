@@ -1,0 +1,54 @@
+//! Where an allocation can be reached.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Allocation, DnsConfig, ServiceProvider};
+
+/// One instance of a service. There is no table of these: each is part of its allocation's report.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Registration {
+    pub id: String,
+    pub name: String,
+    pub provider: ServiceProvider,
+    /// Empty for Consul's default.
+    pub consul_namespace: String,
+    pub tags: Vec<String>,
+    pub address: String,
+    pub port: u16,
+}
+
+/// A group's own network.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NetworkStatus {
+    pub interface: String,
+    pub address: Option<IpAddr>,
+    pub dns: Option<DnsConfig>,
+}
+
+/// One address of a machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interface {
+    pub name: String,
+    pub address: IpAddr,
+    pub prefix: u8,
+    pub has_default_route: bool,
+}
+
+/// `HOST:PORT`, with brackets around an IPv6 address.
+pub fn host_and_port(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+impl Allocation {
+    /// What the built-in catalogue lists. It needs no word from a node that is lost.
+    pub fn served(&self) -> impl Iterator<Item = &Registration> {
+        let is_serving = self.is_live();
+        self.report.services.iter().filter(move |each| {
+            is_serving && each.provider == ServiceProvider::Nomad && !self.deleted_services.contains(&each.id)
+        })
+    }
+}

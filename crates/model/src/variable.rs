@@ -1,0 +1,110 @@
+//! Variables, and the keys and tokens that keep secrets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, Index, KeyId, Namespace, Timestamp};
+
+pub type Items = BTreeMap<String, String>;
+
+/// A token or a password. It never prints.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct VariableKey {
+    pub namespace: Namespace,
+    pub path: String,
+}
+
+impl VariableKey {
+    pub const ITEM_BYTES_MAX: usize = 64 << 10;
+
+    /// Whether a variable may be stored here, with these items.
+    pub fn check(&self, items: &Items) -> Result<(), String> {
+        let path = &self.path;
+        let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_~/".contains(&byte));
+        let size: usize = items.iter().map(|(name, value)| name.len() + value.len()).sum();
+        match path.split('/').collect::<Vec<_>>()[..] {
+            _ if !is_plain || !(1..=128).contains(&path.len()) => {
+                Err(format!("invalid path {path:?}: a path has 1 to 128 letters, digits and any of - _ ~ /"))
+            }
+            _ if items.is_empty() => Err("a variable needs at least one item".into()),
+            _ if size > Self::ITEM_BYTES_MAX => Err(format!("a variable holds at most 64 KiB, not {size} bytes")),
+            ["nomad", "jobs", ..] | ["nomad", "job-templates", _] => Ok(()),
+            ["nomad", ..] => {
+                Err(format!("invalid path {path:?}: under \"nomad\" there are only jobs and job-templates/NAME"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    pub key: VariableKey,
+    pub items: Sealed,
+    pub create_index: Index,
+    pub modify_index: Index,
+    pub created_at: Timestamp,
+    pub modified_at: Timestamp,
+}
+
+/// Bytes that only a holder of the key can read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    pub key: KeyId,
+    pub data: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KeyUse {
+    #[default]
+    Sealing,
+    Signing,
+}
+
+/// The state knows that a key exists. The key itself is in files beside it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RootKey {
+    pub id: KeyId,
+    pub purpose: KeyUse,
+    pub create_index: Index,
+    pub created_at: Timestamp,
+}
+
+/// A token that the servers had Vault make, and will revoke when its allocation ends.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VaultGrant {
+    pub accessor: String,
+    pub alloc: AllocId,
+    pub namespace: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_and_sizes_follow_nomad() {
+        let check = |path: &str, size| {
+            let key = VariableKey { namespace: Namespace::standard(), path: path.into() };
+            key.check(&[("k".into(), "v".repeat(size))].into()).is_ok()
+        };
+        assert!(["a/b-c_d~", "nomad/jobs", "nomad/jobs/a/b", "nomad/job-templates/x"].iter().all(|it| check(it, 1)));
+        assert!(!["", "a.b", "a@b", "nomad", "nomad/x", "nomad/job-templates"].iter().any(|it| check(it, 1)));
+        assert!(check("a", 65535) && !check("a", 65536));
+    }
+}

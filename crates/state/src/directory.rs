@@ -1,0 +1,44 @@
+//! What tasks look up: services, variables, and the keys behind those.
+
+use pannier_model::*;
+
+use crate::State;
+
+impl State {
+    pub fn variable(&self, key: &VariableKey) -> Option<&Variable> {
+        self.variables.get(key).map(|variable| &**variable)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.variables.values().map(|variable| &**variable)
+    }
+
+    pub fn root_keys(&self) -> impl Iterator<Item = &RootKey> {
+        self.root_keys.values()
+    }
+
+    /// The newest for this use.
+    pub fn active_key(&self, purpose: KeyUse) -> Option<KeyId> {
+        self.root_keys().filter(|key| key.purpose == purpose).max_by_key(|key| key.create_index).map(|key| key.id)
+    }
+
+    pub fn vault_grants(&self) -> impl Iterator<Item = &VaultGrant> {
+        self.vault_grants.values()
+    }
+
+    /// The instances of one service in the built-in catalogue.
+    pub fn registrations_of(&self, namespace: &Namespace, name: &str) -> Vec<(&Allocation, &Registration)> {
+        let allocs = self.allocs_by_service.of(&(namespace.clone(), name.into())).filter_map(|id| self.alloc(*id));
+        allocs.flat_map(|alloc| named(alloc, name)).collect()
+    }
+
+    /// The whole catalogue, by namespace and name.
+    pub fn registrations(&self) -> impl Iterator<Item = (&Allocation, &Registration)> {
+        let links = self.allocs_by_service.iter();
+        links.flat_map(|((_, name), id)| self.alloc(*id).into_iter().flat_map(move |alloc| named(alloc, name)))
+    }
+}
+
+fn named<'a>(alloc: &'a Allocation, name: &str) -> impl Iterator<Item = (&'a Allocation, &'a Registration)> {
+    alloc.served().filter(move |each| each.name == name).map(move |each| (alloc, each))
+}
