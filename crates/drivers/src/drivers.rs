@@ -13,8 +13,12 @@ use crate::docker::{self, Docker};
 use crate::error::{Context, DriverError, ErrorKind, Result, blocking};
 use crate::helper::Launcher;
 use crate::keys::Keys;
-use crate::state::{Record, StateDir};
-use crate::{Adopted, Config, ConfigCheck, ConfigMap, Driver, Task, TaskId, TaskSpec, capabilities, process};
+use crate::network::Networks;
+use crate::state::{Record, StateDir, StateRoot};
+use crate::{
+    Adopted, Config, ConfigCheck, ConfigMap, Driver, GroupNetwork, NetworkSpec, Task, TaskId, TaskSpec, capabilities,
+    process,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -55,6 +59,11 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    pub fn check_thawed(&self) -> Result<()> {
+        let is_freezing = self.cgroup.as_ref().map_or(Ok(false), Cgroup::is_freezing);
+        if is_freezing.doing("reading the task's cgroup")? { Err(DriverError::frozen()) } else { Ok(()) }
+    }
+
     /// Kills whatever is in the cgroup, and waits until it is gone.
     pub async fn clear(&self) {
         if let Some(cgroup) = &self.cgroup {
@@ -72,11 +81,15 @@ struct Inner {
     config: Config,
     cgroups: Result<Tree, String>,
     launcher: Arc<Launcher>,
+    state: StateRoot,
     docker: Docker,
+    networks: Arc<Networks>,
 }
 
 impl Drivers {
     /// Makes the state directory and the parent cgroup. Without cgroups it still works, and the fingerprint says so.
+    ///
+    /// Within a runtime, it also starts the clean-up of images and containers, which ends when this is dropped.
     pub fn new(mut config: Config) -> Result<Self> {
         capabilities::parse(&config.exec_allow_caps)?;
         capabilities::parse(&config.docker.allow_caps)?;
@@ -90,8 +103,10 @@ impl Drivers {
         };
         let home = cgroups.as_ref().ok().map(|tree| tree.helper("supervisors"));
         let launcher = Arc::new(Launcher::new(config.helper.clone(), home));
-        let docker = Docker::new(config.docker.clone(), launcher.clone());
-        Ok(Self(Arc::new(Inner { config, cgroups, launcher, docker })))
+        let state = StateRoot(config.state_dir.clone());
+        let docker = Docker::new(&config, state.clone(), launcher.clone());
+        let networks = Arc::new(Networks::new(config.network.clone(), state.clone(), docker.clone()));
+        Ok(Self(Arc::new(Inner { config, cgroups, launcher, state, docker, networks })))
     }
 
     /// Cheap enough to repeat every few seconds.
@@ -117,9 +132,19 @@ impl Drivers {
 
     /// Does the slow part of a start ahead of time: checks the interpolated config and pulls the image.
     pub async fn prepare(&self, driver: Driver, config: &ConfigMap) -> Result<()> {
+        self.prepare_with_progress(driver, config, &|_| {}).await
+    }
+
+    /// As [`Self::prepare`]. A pull is announced at its start, and then at growing intervals.
+    pub async fn prepare_with_progress(
+        &self,
+        driver: Driver,
+        config: &ConfigMap,
+        progress: &(dyn Fn(String) + Send + Sync),
+    ) -> Result<()> {
         self.allow(driver)?;
         match driver {
-            Driver::Docker => self.0.docker.prepare(config).await,
+            Driver::Docker => self.0.docker.prepare(config, progress).await,
             _ => Keys::read(config, |keys| process::Settings::read(driver, keys)).map(drop),
         }
     }
@@ -150,18 +175,17 @@ impl Drivers {
         if let Some((name, _)) = spec.env.iter().find(unfit) {
             return Err(DriverError::invalid(format!("{name:?} cannot be passed as an environment variable")));
         }
+        if let Some(user) = spec.user.as_ref().filter(|user| self.0.config.denies_user(spec.driver, user)) {
+            return Err(DriverError::invalid(format!("the agent's user.denylist does not let tasks run as {user:?}")));
+        }
         if let Adopted::Running(_) = self.adopt(&spec.id).await? {
             return Err(DriverError::new(ErrorKind::AlreadyRunning, "the task is already running"));
         }
         let (place, drivers) = (self.place(&spec.id), self.clone());
         let spec = blocking(move || {
             crate::create_task_dirs(&spec.alloc_dir, &spec.task_dir).doing("creating the task's directories")?;
-            match drivers.cgroup(&spec.id)? {
-                Some(cgroup) if cgroup.is_freezing().doing("reading the task's cgroup")? => {
-                    Err(DriverError::new(ErrorKind::Frozen, "the task's cgroup is frozen"))
-                }
-                _ => Ok(spec),
-            }
+            drivers.cgroup(&spec.id)?;
+            drivers.place(&spec.id).check_thawed().map(|()| spec)
         })
         .await?;
         let record = Record { driver: spec.driver, run: spec.run, started_at: SystemTime::now() };
@@ -173,9 +197,7 @@ impl Drivers {
 
     /// Every task that has state here, running or not.
     pub fn tasks(&self) -> Result<Vec<TaskId>> {
-        let entries = fs::read_dir(&self.0.config.state_dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let entries = entries.doing("listing tasks")?.into_iter();
-        Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()?.try_into().ok()).collect())
+        self.0.state.tasks().doing("listing tasks")
     }
 
     /// Finds what became of the latest run. Unless it gives [`Adopted::Running`], no process of the task is left.
@@ -196,13 +218,39 @@ impl Drivers {
         let place = self.place(task);
         place.clear().await;
         if place.dir.read::<Record>().is_some_and(|record| record.driver == Driver::Docker) {
-            self.0.docker.remove(&place).await?;
+            self.0.docker.retire(&place).await?;
         } else if let Adopted::Running(task) = self.adopt(task).await? {
             task.kill().await;
         }
         let Place { cgroup, dir, .. } = place;
         blocking(move || cgroup.iter().try_for_each(Cgroup::remove).doing("removing the task's cgroup")).await?;
         dir.remove().doing("removing the task's state")
+    }
+
+    /// Gives the group's network, and makes it first if it is missing or broken. Call it before each start of a task.
+    ///
+    /// Calls may overlap, and be cancelled. After an error, nothing of the network is left that could be removed.
+    pub async fn create_network(&self, spec: NetworkSpec) -> Result<GroupNetwork> {
+        if spec.has_containers {
+            self.allow(Driver::Docker)?;
+        }
+        self.0.networks.clone().create(spec).await
+    }
+
+    /// Frees the group's address, rules, namespace and pause container, if it has any. After an error, call it again.
+    pub async fn destroy_network(&self, alloc: &str) -> Result<()> {
+        self.0.networks.clone().destroy(alloc.into()).await
+    }
+
+    /// The allocations that have a network here, or the remains of one.
+    pub fn networks(&self) -> Result<Vec<String>> {
+        self.0.state.networks().doing("listing networks")
+    }
+
+    /// `plugins.cni.version.NAME` for each plugin, and `network.mode.bridge`, `.none` and `.cni.NAME` for each mode that
+    /// can work here. Cheap enough to repeat every few seconds.
+    pub async fn network_attributes(&self) -> BTreeMap<String, String> {
+        self.0.networks.attributes().await
     }
 
     /// Ends the launcher and removes the cgroups that are empty, for an agent that leaves nothing behind.
@@ -218,7 +266,7 @@ impl Drivers {
     }
 
     fn place(&self, task: &TaskId) -> Place {
-        let dir = StateDir::new(self.0.config.state_dir.join(task.as_str()));
+        let dir = self.0.state.task(task);
         Place { id: task.clone(), dir, cgroup: self.0.cgroups.as_ref().ok().map(|tree| tree.task(task)) }
     }
 }

@@ -36,6 +36,14 @@ impl DriverError {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn not_running() -> Self {
+        Self::system("the task is not running")
+    }
+
+    pub(crate) fn frozen() -> Self {
+        Self::new(ErrorKind::Frozen, "the task's cgroup is frozen")
+    }
+
     pub(crate) fn system(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::System, message)
     }

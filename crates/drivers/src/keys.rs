@@ -96,6 +96,12 @@ impl Keys {
         self.parsed(key, |text| text.parse().map_err(|_| "expected a whole number"))
     }
 
+    /// A task may offer itself to the out-of-memory killer, but not hide from it.
+    pub fn oom_score_adj(&mut self) -> Option<u16> {
+        let score = |text: &str| text.parse().ok().filter(|score| *score <= 1000).ok_or("expected 0 to 1000");
+        self.parsed("oom_score_adj", score)
+    }
+
     pub fn list(&mut self, key: &str) -> Option<Vec<String>> {
         let Value::Array(items) = self.unread.remove(key)? else {
             self.error(key, "expected a list");
@@ -151,4 +157,12 @@ impl Keys {
         }
         blocks.pop()
     }
+}
+
+/// Whether a name fits a pattern in which `*` stands for any text.
+pub(crate) fn fits(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(rest) = name.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)).is_some_and(|rest| rest.ends_with(last))
 }

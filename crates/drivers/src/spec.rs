@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ConfigMap, Driver};
+use crate::{ConfigMap, Dns, Driver, GroupNetwork};
 
 /// Names a task across its restarts. It is safe as the name of a file, a cgroup and a container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,11 +64,13 @@ pub struct TaskSpec {
     pub driver: Driver,
     /// Already interpolated.
     pub config: ConfigMap,
-    /// Nothing is inherited from the agent. `PATH`, `HOME` and `USER` have defaults.
+    /// It is laid over [`crate::Config::inherited_env`]. `PATH`, `HOME` and `USER` have defaults.
     pub env: BTreeMap<String, String>,
     /// `NAME` or `UID`, with an optional `:GROUP`.
     pub user: Option<String>,
     pub resources: Resources,
+    /// What one of the node's cores counts for, which `cpu_hard_limit` needs. Zero means unknown.
+    pub core_mhz: u64,
     /// The processors that it is kept to. Empty means all.
     pub cores: BTreeSet<u16>,
     /// Holds `alloc/`, which the group's tasks share, and each task's directory.
@@ -82,7 +84,25 @@ pub struct TaskSpec {
     pub ports: Vec<Port>,
     /// Added to a container's own labels.
     pub labels: BTreeMap<String, String>,
+    pub origin: Origin,
+    /// Without one, a process has the host's network and a container Docker's.
+    pub network: Option<GroupNetwork>,
+    /// `raw_exec` tasks have the host's files, and so its resolver.
+    pub dns: Option<Dns>,
     pub logs: Logs,
+}
+
+/// Where a task comes from, for the docker plugin's `extra_labels`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub job_name: String,
+    pub job_id: String,
+    pub group: String,
+    pub namespace: String,
+    pub node_name: String,
+    pub node_id: String,
+    /// Empty unless the job was dispatched or launched by another.
+    pub parent_job_id: String,
 }
 
 impl TaskSpec {
@@ -97,6 +117,7 @@ impl TaskSpec {
             env: BTreeMap::new(),
             user: None,
             resources: Resources::default(),
+            core_mhz: 0,
             cores: BTreeSet::new(),
             alloc_dir: alloc_dir.into(),
             task_dir: alloc_dir.join(name),
@@ -104,6 +125,9 @@ impl TaskSpec {
             devices: Vec::new(),
             ports: Vec::new(),
             labels: BTreeMap::new(),
+            origin: Origin::default(),
+            network: None,
+            dns: None,
             logs: Logs::default(),
         }
     }

@@ -1,9 +1,10 @@
-//! The directory in which a task's state outlives the agent.
+//! The directories in which the state of tasks, networks and images outlives the agent.
 //!
-//! Nothing here is flushed: it describes processes, which a power cut ends anyway. A damaged file counts as absent.
+//! Little here is flushed: most describes processes, which a power cut ends anyway. A damaged file counts as absent.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,7 +14,7 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Driver, Exit, Signal};
+use crate::{Driver, Exit, Signal, TaskId};
 
 /// Written before anything is started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,10 @@ pub(crate) struct Record {
 pub(crate) struct Started {
     pub container: Option<String>,
     pub address: Option<IpAddr>,
+    #[serde(default)]
+    pub advertises_address: bool,
+    #[serde(default)]
+    pub port_map: BTreeMap<String, u16>,
     pub stop_signal: Option<Signal>,
     /// Whether the container was seen in the task's cgroup, so that an empty cgroup proves its end.
     pub seen_in_cgroup: bool,
@@ -35,6 +40,7 @@ pub(crate) struct Started {
 
 pub(crate) trait StateFile: Serialize + DeserializeOwned {
     const NAME: &str;
+    const IS_FLUSHED: bool = false;
 }
 
 impl StateFile for Record {
@@ -49,12 +55,44 @@ impl StateFile for Exit {
     const NAME: &str = "exit.json";
 }
 
+/// Holds a directory for each task. The others have names that no task can have.
+#[derive(Clone, Debug)]
+pub(crate) struct StateRoot(pub PathBuf);
+
+impl StateRoot {
+    const NETWORKS: &str = ".networks";
+
+    pub fn task(&self, task: &TaskId) -> StateDir {
+        StateDir(self.0.join(task.as_str()))
+    }
+
+    pub fn tasks(&self) -> io::Result<Vec<TaskId>> {
+        Ok(names_in(&self.0)?.into_iter().filter_map(|name| name.try_into().ok()).collect())
+    }
+
+    pub fn network(&self, alloc: &str) -> StateDir {
+        StateDir(self.0.join(Self::NETWORKS).join(alloc))
+    }
+
+    pub fn networks(&self) -> io::Result<Vec<String>> {
+        crate::mounts::absent_is_ok(names_in(&self.0.join(Self::NETWORKS)))
+    }
+
+    pub fn images(&self) -> StateDir {
+        StateDir(self.0.join(".images"))
+    }
+}
+
+fn names_in(dir: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StateDir(PathBuf);
 
 impl StateDir {
-    pub fn new(path: PathBuf) -> Self {
-        Self(path)
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     pub fn exists(&self) -> bool {
@@ -85,13 +123,18 @@ impl StateDir {
 
     pub fn write<T: StateFile>(&self, value: &T) -> io::Result<()> {
         let draft = self.0.join(T::NAME).with_extension("new");
-        fs::write(&draft, serde_json::to_vec(value)?)?;
-        fs::rename(draft, self.0.join(T::NAME))
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(value)?)?;
+        if T::IS_FLUSHED {
+            file.sync_all()?;
+        }
+        fs::rename(draft, self.0.join(T::NAME))?;
+        if T::IS_FLUSHED { File::open(&self.0)?.sync_all() } else { Ok(()) }
     }
 
-    /// Names the helper's socket by a path that fits in a socket address, however deep the directory is.
-    pub fn with_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    /// Names a helper's socket by a path that fits in a socket address, however deep the directory is.
+    pub fn with_socket<T>(&self, name: &str, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let directory = File::open(&self.0)?;
-        act(Path::new(&format!("/proc/self/fd/{}/helper.sock", directory.as_raw_fd())))
+        act(Path::new(&format!("/proc/self/fd/{}/{name}", directory.as_raw_fd())))
     }
 }

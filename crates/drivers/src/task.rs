@@ -1,6 +1,9 @@
 //! The handle of one run of a task.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::error::Result;
+use crate::drivers::Place;
+use crate::error::{Context, DriverError, Result, blocking};
 use crate::state::{Record, Started};
-use crate::{Signal, docker, process};
+use crate::{ExecSpec, Session, Signal, Usage, docker, process};
 
 const KILL_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
@@ -33,6 +37,10 @@ impl Exit {
 
     pub(crate) fn new(code: i32, signal: Option<i32>, oom_killed: bool) -> Self {
         Self { code, signal, oom_killed: oom_killed && code != 0, lost: None, finished_at: SystemTime::now() }
+    }
+
+    pub(crate) fn of_process(status: ExitStatus, oom_killed: bool) -> Self {
+        Self::new(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)), status.signal(), oom_killed)
     }
 
     pub(crate) fn lost(why: impl Into<String>) -> Self {
@@ -70,6 +78,7 @@ pub struct Task(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
+    place: Place,
     record: Record,
     started: Started,
     control: Control,
@@ -78,6 +87,7 @@ struct Inner {
 
 impl Task {
     pub(crate) fn new(
+        place: Place,
         record: Record,
         started: Started,
         control: Control,
@@ -90,7 +100,7 @@ impl Task {
                 () = sender.closed() => {}
             }
         });
-        Self(Arc::new(Inner { record, started, control, exit }))
+        Self(Arc::new(Inner { place, record, started, control, exit }))
     }
 
     /// The [`crate::TaskSpec::run`] that it was started with.
@@ -110,6 +120,45 @@ impl Task {
     /// A container's address on its own network.
     pub fn address(&self) -> Option<IpAddr> {
         self.0.started.address
+    }
+
+    /// Whether services reach it at [`Self::address`] when their `address_mode` is `auto`.
+    pub fn advertises_address(&self) -> bool {
+        self.0.started.advertises_address
+    }
+
+    /// The port inside the container for each label that its `ports` or `port_map` names.
+    pub fn port_map(&self) -> BTreeMap<String, u16> {
+        self.0.started.port_map.clone()
+    }
+
+    /// Runs a command as the task's own processes run: in its root, namespaces and cgroup, as its user, and with its
+    /// environment. A frozen task is refused. Docker reports a command that it cannot start by the exit code 126 or 127.
+    pub async fn exec(&self, spec: ExecSpec) -> Result<Session> {
+        if spec.argv.first().is_none_or(String::is_empty) || spec.argv.iter().any(|word| word.contains('\0')) {
+            return Err(DriverError::invalid("a command needs a program's name, and no NUL character"));
+        }
+        self.check_running()?;
+        self.0.place.check_thawed()?;
+        match &self.0.control {
+            Control::Process(_) => process::exec(&self.0.place, &spec).await,
+            Control::Container(container) => container.exec(spec).await,
+        }
+    }
+
+    pub async fn usage(&self) -> Result<Usage> {
+        self.check_running()?;
+        match (self.0.place.cgroup.clone().filter(|_| self.is_in_its_cgroup()), &self.0.control) {
+            (Some(cgroup), _) => blocking(move || cgroup.usage().doing("reading the task's cgroup")).await,
+            (None, Control::Process(process)) => process.usage().await,
+            (None, Control::Container(container)) => container.usage().await,
+        }
+    }
+
+    /// A handle that has ended must not reach a later run.
+    fn check_running(&self) -> Result<()> {
+        let has_ended = self.0.exit.borrow().is_some() || self.0.place.dir.is_past(&self.0.record);
+        if has_ended { Err(DriverError::not_running()) } else { Ok(()) }
     }
 
     /// Waits until the main process has ended and the others are killed and gone. It is safe to cancel and repeat.

@@ -34,6 +34,13 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Has memory counted, and its lack noticed, without a limit.
+    pub(crate) fn measure(&self) {
+        if let Layout::V2(root) = &self.layout {
+            enable_controllers(root, &self.path);
+        }
+    }
+
     /// How many processes the kernel has killed here for lack of memory, over all runs.
     pub(crate) fn oom_kills(&self) -> u64 {
         let file = match &self.layout {
@@ -41,6 +48,6 @@ impl Cgroup {
             Layout::V2(root) => Some(root.join(&self.path).join("memory.events")),
         };
         let text = file.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-        text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
+        crate::usage::counter(&text, "oom_kill").unwrap_or(0)
     }
 }

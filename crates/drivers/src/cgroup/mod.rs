@@ -2,6 +2,7 @@
 
 mod limits;
 mod tree;
+mod usage;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -118,6 +119,21 @@ impl Cgroup {
             }
         }
         Ok(())
+    }
+
+    /// Kills the members that are in one session. Processes outside the cgroup are safe, whatever `leader` is.
+    pub(crate) fn kill_session(&self, leader: Pid) {
+        // A later round catches what was forked during the one before.
+        for _ in 0..3 {
+            for pid in members(&self.freezer()).unwrap_or_default() {
+                if let Ok(handle) = pidfd_open(pid, PidfdFlags::empty())
+                    // SAFETY: it touches no memory. It gives 0 for a leader outside this PID namespace.
+                    && unsafe { libc::getsid(pid.as_raw_nonzero().get()) } == leader.as_raw_nonzero().get()
+                {
+                    let _ = pidfd_send_signal(handle, Signal::KILL);
+                }
+            }
+        }
     }
 
     /// Kills until nothing is left, however long that takes.

@@ -1,4 +1,4 @@
-//! One started container: signals and its end.
+//! One started container: signals, statistics and its end.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::models::ContainerState;
-use bollard::query_parameters::KillContainerOptions;
+use bollard::query_parameters::{KillContainerOptions, StatsOptions};
 use futures::StreamExt;
 
-use super::{Docker, explain, status};
+use super::{Docker, explain, session, status};
 use crate::drivers::Place;
-use crate::error::Result;
+use crate::error::{DriverError, Result};
 use crate::helper::Link;
 use crate::state::Record;
-use crate::{Exit, Signal};
+use crate::{ExecSpec, Exit, Session, Signal, Usage};
 
 const DAEMON_RETRY: Duration = Duration::from_millis(250);
 /// Docker says nothing of a container while it is stuck, so the cgroup is looked at this often.
@@ -45,6 +45,31 @@ impl Container {
             }
             _ => Ok(()),
         }
+    }
+
+    pub async fn exec(&self, spec: ExecSpec) -> Result<Session> {
+        session::open(self.docker.client().await?.clone(), &self.id, self.place.cgroup.clone(), spec).await
+    }
+
+    /// For a container whose cgroup the agent cannot see.
+    pub async fn usage(&self) -> Result<Usage> {
+        let options = StatsOptions { stream: false, one_shot: true };
+        let answer = self.docker.client().await?.stats(&self.id, Some(options)).next().await;
+        let stats = answer.ok_or_else(DriverError::not_running)?.map_err(|it| explain("asking for statistics", &it))?;
+        let (cpu, memory) = (stats.cpu_stats.unwrap_or_default(), stats.memory_stats.unwrap_or_default());
+        let (times, throttling) = (cpu.cpu_usage.unwrap_or_default(), cpu.throttling_data.unwrap_or_default());
+        let counter = |v1: &str, v2: &str| memory.stats.as_ref().and_then(|all| all.get(v1).or(all.get(v2)).copied());
+        Ok(Usage {
+            user_time: Duration::from_nanos(times.usage_in_usermode.unwrap_or(0)),
+            system_time: Duration::from_nanos(times.usage_in_kernelmode.unwrap_or(0)),
+            throttled_periods: throttling.throttled_periods,
+            throttled_time: throttling.throttled_time.map(Duration::from_nanos),
+            rss: counter("rss", "anon"),
+            cache: counter("cache", "file"),
+            swap: counter("swap", "swap"),
+            usage: memory.usage,
+            max_usage: memory.max_usage,
+        })
     }
 
     /// The cgroup comes first, because it works while the container is frozen or the daemon is down.

@@ -1,33 +1,45 @@
 //! The `docker` driver. A task's container is named after it, and stays until the next start or the task's end.
 
+mod auth;
+mod clean_up;
+mod config;
 mod container;
 mod create;
+mod endpoint;
 mod image;
+mod pause;
+mod session;
 mod settings;
+mod storage;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerStateStatusEnum, SystemInfoCgroupDriverEnum};
-use bollard::query_parameters::{CreateContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{CreateContainerOptions, RemoveContainerOptions, RenameContainerOptions};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+pub use self::config::{CleanUp, DanglingContainers, DockerConfig, DockerTls};
 pub(crate) use self::container::Container;
+use self::create::Description;
+pub(crate) use self::endpoint::{Connection, Endpoint};
 pub(crate) use self::settings::Settings;
 use crate::cgroup::Tree;
 use crate::drivers::Place;
-use crate::error::{Context, DriverError, Result};
+use crate::error::{Context, DriverError, Result, blocking};
 use crate::helper::{Event, Launcher, Link, LogPlan, Plan, PumpPlan};
 use crate::keys::Keys;
-use crate::state::{Record, Started, StateFile};
+use crate::state::{Record, Started, StateFile, StateRoot};
 use crate::task::Control;
-use crate::{Adopted, ConfigMap, DockerConfig, Driver, Exit, Fingerprint, Signal, Task, TaskSpec};
+use crate::{Adopted, Config, ConfigMap, Driver, Exit, Fingerprint, Signal, Task, TaskSpec};
 
-const REQUEST_SECONDS: u64 = 300;
+const ALLOC_LABEL: &str = "com.hashicorp.nomad.alloc_id";
+/// Tells this node's containers from those of another agent with the same daemon.
+const OWNER_LABEL: &str = "pannier.owner";
 /// For questions that a healthy daemon answers at once.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -39,13 +51,29 @@ impl StateFile for SavedLogs {
     const NAME: &str = "logs.json";
 }
 
+/// What the task's config has settled that is needed after the start, and so after adoption.
+#[derive(Default, Serialize, Deserialize)]
+struct Choices {
+    image: String,
+    has_terminal: bool,
+    advertises_ipv6: bool,
+    port_map: BTreeMap<String, u16>,
+}
+
+impl StateFile for Choices {
+    const NAME: &str = "container.json";
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Docker(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
     config: DockerConfig,
+    owner: String,
+    state: StateRoot,
     launcher: Arc<Launcher>,
+    holds: clean_up::Holds,
     daemon: OnceCell<Daemon>,
 }
 
@@ -53,11 +81,18 @@ struct Inner {
 struct Daemon {
     client: bollard::Docker,
     uses_systemd: bool,
+    runtimes: Vec<String>,
 }
 
 impl Docker {
-    pub fn new(config: DockerConfig, launcher: Arc<Launcher>) -> Self {
-        Self(Arc::new(Inner { config, launcher, daemon: OnceCell::new() }))
+    pub fn new(node: &Config, state: StateRoot, launcher: Arc<Launcher>) -> Self {
+        let (config, owner) = (node.docker.clone(), format!("{}:{}", node.cgroup_parent, node.state_dir.display()));
+        let docker =
+            Self(Arc::new(Inner { config, owner, state, launcher, holds: <_>::default(), daemon: <_>::default() }));
+        if node.forbids(Driver::Docker).is_none() {
+            docker.start_clean_up();
+        }
+        docker
     }
 
     pub async fn fingerprint(&self, cgroups: Option<&Tree>) -> Fingerprint {
@@ -75,10 +110,14 @@ impl Docker {
         if daemon.uses_systemd && cgroups.is_some_and(|tree| tree.slice().is_none()) {
             return unhealthy("Docker uses systemd's cgroups, so cgroup_parent must be like \"pannier.slice\"".into());
         }
+        let bridge = timeout(PATIENCE, daemon.client.inspect_network("bridge", None)).await.ok().and_then(Result::ok);
+        let gateway = bridge.and_then(|bridge| bridge.ipam?.config?.into_iter().find_map(|range| range.gateway));
         let mut found = Fingerprint::healthy(Driver::Docker);
         let attributes = [
             ("version", version.version),
             ("os_type", version.os),
+            ("bridge_ip", gateway),
+            ("runtimes", Some(daemon.runtimes.join(","))),
             ("privileged.enabled", self.0.config.allow_privileged.then(|| "true".into())),
             ("volumes.enabled", self.0.config.volumes_enabled.then(|| "true".into())),
         ];
@@ -88,31 +127,39 @@ impl Docker {
         found
     }
 
-    pub async fn prepare(&self, config: &ConfigMap) -> Result<()> {
-        let settings = Keys::read(config, Settings::read)?;
-        image::refresh(self.client().await?, &settings.image).await
+    pub async fn prepare(&self, config: &ConfigMap, progress: image::Progress<'_>) -> Result<()> {
+        let image = Keys::read(config, Settings::read)?.image;
+        let _hold = self.hold(&image).await;
+        // An archive may not be there yet.
+        if image.archive.is_some() { Ok(()) } else { self.refresh_image(&image, progress).await }
     }
 
     pub async fn start(&self, place: Place, record: Record, spec: TaskSpec) -> Result<Task> {
         let settings = Keys::read(&spec.config, Settings::read)?;
-        let Daemon { client, uses_systemd } = self.daemon().await?;
-        image::ensure(client, &settings.image).await?;
+        let Daemon { client, uses_systemd, .. } = self.daemon().await?;
+        let _hold = self.hold(&settings.image).await;
+        match &settings.image.archive {
+            Some(archive) => self.load_image(&settings.image, &spec.task_dir.join("local"), archive).await?,
+            None => self.ensure_image(&settings.image).await?,
+        }
         let parent = place.cgroup.as_ref().map(|cgroup| match cgroup.path().file_name() {
             Some(slice) if *uses_systemd => slice.display().to_string(),
             _ => format!("/{}", cgroup.path().display()),
         });
-        let body = create::describe(settings, &spec, &self.0.config, parent)?;
+        let mut logs = LogPlan::of(&spec);
+        logs.settings.disabled |= !self.0.config.collects_logs;
+        let node = self.0.clone();
+        let Description { body, choices } =
+            blocking(move || create::describe(settings, &spec, &node.config, &node.owner, parent)).await?;
 
         // The old container goes first, so that adoption cannot take it for this run's.
-        self.remove(&place).await?;
-        place
-            .dir
-            .reset(&record)
-            .and_then(|()| place.dir.write(&SavedLogs(LogPlan::of(&spec))))
-            .doing("recording the task")?;
+        self.retire(&place).await?;
+        let dir = &place.dir;
+        let recorded = dir.reset(&record).and_then(|()| dir.write(&SavedLogs(logs))).and_then(|()| dir.write(&choices));
+        recorded.doing("recording the task")?;
         let options = CreateContainerOptions { name: Some(place.id.to_string()), ..Default::default() };
         let run = async {
-            let created = client.create_container(Some(options), body).await;
+            let created = create::client_for(client, &body).create_container(Some(options), body).await;
             let id = created.map_err(|error| explain("creating the container", &error))?.id;
             let pump = self.pump(&place, &id).await?;
             client.start_container(&id, None).await.map_err(|error| explain("starting the container", &error))?;
@@ -137,7 +184,7 @@ impl Docker {
             return Ok(Adopted::exited(&record, exit));
         }
         let started = place.dir.read::<Started>();
-        let asked = timeout(PATIENCE, self.inspect(&place)).await;
+        let asked = timeout(PATIENCE, self.inspect(place.id.as_str())).await;
         let started = match (asked.unwrap_or_else(|_| Err(DriverError::system("Docker does not answer"))), started) {
             // The handle waits for the daemon to come back, and meanwhile can still kill.
             (Err(_), Some(started)) => started,
@@ -166,10 +213,28 @@ impl Docker {
         Ok(Adopted::Running(self.follow(place, record, started, pump)))
     }
 
-    pub async fn remove(&self, place: &Place) -> Result<()> {
+    /// Kills the task's container and frees its name. If the operator keeps containers, it stays under another.
+    pub async fn retire(&self, place: &Place) -> Result<()> {
+        if self.0.config.clean_up.removes_containers {
+            return self.remove(place).await;
+        }
         place.clear().await;
+        let Some(id) = self.inspect(place.id.as_str()).await?.and_then(|found| found.id) else { return Ok(()) };
+        let client = self.client().await?;
+        let _has_usually_ended = client.kill_container(&id, None).await;
+        let name = format!("{}-{id:.12}", place.id);
+        let renamed = client.rename_container(&id, RenameContainerOptions { name }).await;
+        renamed.map_err(|error| explain("renaming the container", &error))
+    }
+
+    async fn remove(&self, place: &Place) -> Result<()> {
+        place.clear().await;
+        self.remove_container(place.id.as_str()).await
+    }
+
+    async fn remove_container(&self, container: &str) -> Result<()> {
         let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-        match self.client().await?.remove_container(place.id.as_str(), Some(options)).await {
+        match self.client().await?.remove_container(container, Some(options)).await {
             Err(error) if status(&error) != Some(404) => Err(explain("removing the container", &error)),
             _ => Ok(()),
         }
@@ -177,16 +242,18 @@ impl Docker {
 
     fn follow(&self, place: Place, record: Record, started: Started, pump: Option<Link>) -> Task {
         let id = started.container.clone().unwrap_or_else(|| place.id.to_string());
-        let container = Container::new(self.clone(), place, record.clone(), id, started.seen_in_cgroup);
-        Task::new(record, started, Control::Container(container.clone().into()), container.ending(pump))
+        let container = Container::new(self.clone(), place.clone(), record.clone(), id, started.seen_in_cgroup);
+        Task::new(place, record, started, Control::Container(container.clone().into()), container.ending(pump))
     }
 
     async fn pump(&self, place: &Place, container: &str) -> Result<Option<Link>> {
         let Some(SavedLogs(logs)) = place.dir.read().filter(|SavedLogs(logs)| !logs.settings.disabled) else {
             return Ok(None);
         };
-        let plan = PumpPlan { dir: place.dir.clone(), logs, daemon: self.socket()?, container: container.into() };
-        let mut link = self.0.launcher.launch(&place.dir, &Plan::Pump(plan)).await.doing("capturing output")?;
+        let Choices { has_terminal, .. } = place.dir.read().unwrap_or_default();
+        let daemon = Endpoint::of(&self.0.config)?;
+        let plan = PumpPlan { dir: place.dir.clone(), logs, daemon, container: container.into(), has_terminal };
+        let mut link = self.0.launcher.launch(&place.dir, &Plan::Pump(plan.into())).await.doing("capturing output")?;
         match link.next().await {
             Some(Event::Running) => Ok(Some(link)),
             Some(Event::Failed(error)) => Err(error),
@@ -194,16 +261,11 @@ impl Docker {
         }
     }
 
-    async fn inspect(&self, place: &Place) -> Result<Option<ContainerInspectResponse>> {
-        match self.client().await?.inspect_container(place.id.as_str(), None).await {
+    async fn inspect(&self, container: &str) -> Result<Option<ContainerInspectResponse>> {
+        match self.client().await?.inspect_container(container, None).await {
             Err(error) if status(&error) == Some(404) => Ok(None),
             other => other.map(Some).map_err(|error| explain("inspecting the container", &error)),
         }
-    }
-
-    fn socket(&self) -> Result<PathBuf> {
-        let path = self.0.config.endpoint.strip_prefix("unix://").map(PathBuf::from);
-        path.ok_or_else(|| DriverError::invalid("Docker's endpoint must be a unix:// address"))
     }
 
     async fn client(&self) -> Result<&bollard::Docker> {
@@ -211,24 +273,36 @@ impl Docker {
     }
 
     async fn daemon(&self) -> Result<&Daemon> {
-        let connect = async |socket: PathBuf| {
-            let version = bollard::API_DEFAULT_VERSION;
-            let client = bollard::Docker::connect_with_unix(&socket.to_string_lossy(), REQUEST_SECONDS, version)?;
-            let client = client.negotiate_version().await?;
-            let uses_systemd = client.info().await?.cgroup_driver == Some(SystemInfoCgroupDriverEnum::SYSTEMD);
-            Ok(Daemon { client, uses_systemd })
+        let connect = async |endpoint: Endpoint| {
+            let client = endpoint.client()?.negotiate_version().await?;
+            let info = client.info().await?;
+            let mut runtimes: Vec<_> = info.runtimes.unwrap_or_default().into_keys().collect();
+            runtimes.sort();
+            Ok(Daemon {
+                client,
+                uses_systemd: info.cgroup_driver == Some(SystemInfoCgroupDriverEnum::SYSTEMD),
+                runtimes,
+            })
         };
-        let socket = self.socket()?;
-        let daemon = self.0.daemon.get_or_try_init(|| connect(socket)).await;
+        let endpoint = Endpoint::of(&self.0.config)?;
+        let daemon = self.0.daemon.get_or_try_init(|| connect(endpoint)).await;
         daemon.map_err(|error| explain(&format!("reaching Docker at {}", self.0.config.endpoint), &error))
     }
 }
 
 fn note_start(place: &Place, found: ContainerInspectResponse) -> Started {
     let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
+    let Choices { advertises_ipv6, port_map, .. } = place.dir.read().unwrap_or_default();
+    let addresses = networks.into_iter().filter_map(|(name, network)| {
+        Some((name, if advertises_ipv6 { network.global_ipv6_address } else { network.ip_address }?.parse().ok()?))
+    });
+    let (network, address) = addresses.min().unzip();
     let started = Started {
         container: found.id,
-        address: networks.into_values().find_map(|network| network.ip_address?.parse().ok()),
+        address,
+        // Docker's default bridge cannot be reached from other machines.
+        advertises_address: network.is_some_and(|name| advertises_ipv6 || name != "bridge"),
+        port_map,
         stop_signal: found.config.and_then(|config| config.stop_signal?.parse().ok()).or(Some(Signal::TERM)),
         seen_in_cgroup: place.cgroup.as_ref().is_some_and(|cgroup| cgroup.is_empty().is_ok_and(|empty| !empty)),
     };
@@ -246,6 +320,10 @@ fn status(error: &Error) -> Option<u16> {
 
 fn explain(step: &str, error: &Error) -> DriverError {
     match error {
+        // Someone removed it a moment ago, and the next try fetches it again.
+        Error::DockerResponseServerError { status_code: 404, message } if message.starts_with("No such image") => {
+            DriverError::system(format!("{step}: {message}"))
+        }
         Error::DockerResponseServerError { status_code: 400 | 401 | 403 | 404, message } => {
             DriverError::invalid(format!("{step}: {message}"))
         }

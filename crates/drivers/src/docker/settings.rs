@@ -1,6 +1,6 @@
 //! The config keys of `docker`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bollard::auth::DockerCredentials;
@@ -25,6 +25,9 @@ pub(crate) struct Settings {
     pub(super) ports: Vec<String>,
     pub(super) port_map: BTreeMap<String, u16>,
     pub(super) memory_hard_limit_mb: Option<u64>,
+    /// The scheduler's period in microseconds, if `cpu_hard_limit` makes `cpu` a ceiling.
+    pub(super) cpu_limit_period: Option<u64>,
+    pub(super) advertises_ipv6: bool,
 }
 
 pub(super) struct Image {
@@ -32,7 +35,24 @@ pub(super) struct Image {
     pub name: String,
     pub force_pull: bool,
     pub credentials: Option<DockerCredentials>,
-    pub pull_timeout: Duration,
+    pub may_skip_auth: bool,
+    pub pull_timeout: Option<Duration>,
+    /// A file below `local/` that takes the place of a registry.
+    pub archive: Option<String>,
+}
+
+impl Image {
+    pub fn named(name: &str) -> Self {
+        let mut name = name.trim_start_matches("https://").to_owned();
+        if !name.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) {
+            name.push_str(":latest");
+        }
+        Self { name, force_pull: false, credentials: None, may_skip_auth: false, pull_timeout: None, archive: None }
+    }
+
+    pub fn is_latest(&self) -> bool {
+        self.name.ends_with(":latest")
+    }
 }
 
 pub(super) struct Volume {
@@ -47,8 +67,16 @@ impl Settings {
             let port = keys.convert("port_map", &port, |text| text.parse().map_err(|_| "expected a port number"))?;
             Some((label, port))
         });
+        let port_map = port_map.collect();
+        let period = keys.parsed("cpu_cfs_period", |text| match text.parse() {
+            Ok(period @ (0 | 1000..=1_000_000)) => Ok(period),
+            _ => Err("expected 1000 to 1000000 microseconds"),
+        });
+        keys.parsed("isolation", |_| Err::<(), _>("only Windows has isolation modes"));
         Self {
-            port_map: port_map.collect(),
+            cpu_limit_period: keys.flag("cpu_hard_limit").then(|| period.filter(|it| *it > 0).unwrap_or(100_000)),
+            advertises_ipv6: keys.flag("advertise_ipv6_address"),
+            port_map,
             image: image(keys),
             body: body(keys),
             host: host(keys),
@@ -63,12 +91,7 @@ impl Settings {
 }
 
 fn image(keys: &mut Keys) -> Image {
-    let mut name = keys.required("image").trim_start_matches("https://").to_owned();
-    if !name.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) {
-        name.push_str(":latest");
-    }
-    // It lets a pull go on without stored credentials, and none are ever looked up.
-    keys.flag("auth_soft_fail");
+    let named = Image::named(&keys.required("image"));
     let credentials = keys.block("auth", |keys| DockerCredentials {
         username: keys.string("username"),
         password: keys.string("password"),
@@ -76,9 +99,14 @@ fn image(keys: &mut Keys) -> Image {
         serveraddress: keys.string("server_address"),
         ..Default::default()
     });
-    let pull_timeout = keys.parsed("image_pull_timeout", |text| duration(text).ok_or("expected a duration such as 5m"));
-    let pull_timeout = pull_timeout.unwrap_or(Duration::from_secs(300));
-    Image { name, force_pull: keys.flag("force_pull"), credentials, pull_timeout }
+    Image {
+        force_pull: keys.flag("force_pull"),
+        credentials: credentials.filter(|given| *given != DockerCredentials::default()),
+        may_skip_auth: keys.flag("auth_soft_fail"),
+        pull_timeout: keys.parsed("image_pull_timeout", |text| duration(text).ok_or("expected a duration such as 5m")),
+        archive: keys.string("load"),
+        ..named
+    }
 }
 
 fn body(keys: &mut Keys) -> ContainerCreateBody {
@@ -90,6 +118,7 @@ fn body(keys: &mut Keys) -> ContainerCreateBody {
         working_dir: keys.string("work_dir"),
         hostname: keys.string("hostname"),
         labels: Some(keys.map("labels")),
+        tty: Some(keys.flag("tty")),
         open_stdin: Some(keys.flag("interactive")),
         healthcheck: unchecked.then(|| HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         ..Default::default()
@@ -127,23 +156,24 @@ fn host(keys: &mut Keys) -> HostConfig {
         sysctls: Some(keys.map("sysctl")),
         storage_opt: Some(keys.map("storage_opt")),
         devices: Some(keys.blocks("devices", device)),
-        log_config: Some(logging(keys)),
+        log_config: keys.block("logging", logging),
+        runtime: keys.string("runtime"),
+        oom_score_adj: keys.oom_score_adj().map(i64::from),
+        cgroupns_mode: keys.parsed("cgroupns", str::parse),
         ..Default::default()
     }
 }
 
-/// The task's logs are captured anyway, so by default Docker keeps only a little.
 fn logging(keys: &mut Keys) -> HostConfigLogConfig {
-    let chosen = keys.block("logging", |keys| (keys.string("type").or(keys.string("driver")), keys.map("config")));
-    let small = HashMap::from([("max-file".into(), "2".into()), ("max-size".into(), "2m".into())]);
-    let (typ, config) = chosen.unwrap_or((None, small));
-    HostConfigLogConfig { typ: typ.or(Some("json-file".into())), config: Some(config) }
+    let typ = keys.string("type").or(keys.string("driver")).unwrap_or("json-file".into());
+    HostConfigLogConfig { typ: Some(typ), config: Some(keys.map("config")) }
 }
 
 fn endpoint(keys: &mut Keys) -> EndpointSettings {
     let (ipv4_address, ipv6_address) = (keys.string("ipv4_address"), keys.string("ipv6_address"));
     let addresses = EndpointIpamConfig { ipv4_address, ipv6_address, ..Default::default() };
     EndpointSettings {
+        mac_address: keys.string("mac_address"),
         aliases: keys.list("network_aliases"),
         ipam_config: Some(addresses).filter(|addresses| *addresses != EndpointIpamConfig::default()),
         ..Default::default()

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
-use rustix::process::{Gid, Uid, getegid, geteuid};
+use rustix::fs::FileType;
+use rustix::process::{DumpableBehavior, Gid, Uid, getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ const NOBODY: u32 = 65534;
 pub(crate) struct User {
     pub name: String,
     pub home: String,
-    uid: u32,
+    pub uid: u32,
     gid: u32,
     groups: Vec<u32>,
 }
@@ -59,6 +60,8 @@ impl User {
         }
         let granted = isolation.map(|isolation| CapabilitySet::from_bits_retain(isolation.capabilities));
         if let Some(granted) = granted {
+            // Until its program starts, this process must be closed to the task, or /proc leads to the agent's binary.
+            rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
             for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit) - granted) {
                 match thread::remove_capability_from_bounding_set(capability) {
                     Ok(()) | Err(rustix::io::Errno::INVAL) => {}
@@ -72,6 +75,9 @@ impl User {
             // Programs reopen their output as /dev/stdout.
             rustix::fs::fchown(io::stdout(), Some(uid), None)?;
             rustix::fs::fchown(io::stderr(), Some(uid), None)?;
+            if FileType::from_raw_mode(rustix::fs::fstat(io::stdin())?.st_mode) == FileType::Fifo {
+                rustix::fs::fchown(io::stdin(), Some(uid), None)?;
+            }
             thread::set_thread_groups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
             thread::set_thread_res_gid(gid, gid, gid)?;
             thread::set_thread_res_uid(uid, uid, uid)?;

@@ -1,27 +1,24 @@
 //! The process that forks helpers, and the agent's side of it.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
-use super::{Event, Plan, sys};
+use super::{Event, Plan, passing, sys};
 use crate::Cgroup;
 use crate::mounts::absent_is_ok;
 use crate::state::StateDir;
 
 pub(super) const NAME: &str = "pannier-helper";
+const SOCKET: &str = "helper.sock";
 
 /// Forks a helper for each listening socket that arrives on standard input, until the agent closes it.
 pub(super) fn serve(help: fn(UnixListener)) -> ! {
@@ -35,7 +32,7 @@ pub(super) fn serve(help: fn(UnixListener)) -> ! {
     for signal in [libc::SIGCHLD, libc::SIGPIPE, libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         sys::set_ignored(signal, true);
     }
-    while let Some(listener) = receive() {
+    while let Some(listener) = passing::receive(io::stdin()).ok().and_then(|mut fds| fds.pop()) {
         // If the fork fails, the agent sees its connection close.
         let _ = sys::fork(&[listener.as_raw_fd()], || {
             // A helper that kept the agent's socket open would hide the launcher's death.
@@ -45,16 +42,6 @@ pub(super) fn serve(help: fn(UnixListener)) -> ! {
         });
     }
     std::process::exit(0)
-}
-
-fn receive() -> Option<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(io::stdin(), &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
-    control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-        _ => None,
-    })
 }
 
 #[derive(Debug)]
@@ -71,7 +58,7 @@ impl Launcher {
 
     /// Starts a helper that listens in `dir`, and gives it its plan.
     pub async fn launch(&self, dir: &StateDir, plan: &Plan) -> io::Result<Link> {
-        let listener = dir.with_socket(|path| {
+        let listener = dir.with_socket(SOCKET, |path| {
             absent_is_ok(std::fs::remove_file(path))?;
             UnixListener::bind(path)
         })?;
@@ -111,41 +98,42 @@ impl Launcher {
 }
 
 async fn send(socket: &tokio::net::UnixStream, listener: &UnixListener) -> io::Result<()> {
-    let attempt = || {
-        let fds = [listener.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&fds));
-        Ok(rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
-    };
-    socket.async_io(Interest::WRITABLE, attempt).await
+    socket.async_io(Interest::WRITABLE, || passing::send(socket, &[listener.as_fd()])).await
 }
 
 /// The agent's connection to one helper.
 pub(crate) struct Link {
     events: tokio::io::Lines<BufReader<OwnedReadHalf>>,
     pub orders: Arc<Mutex<OwnedWriteHalf>>,
+    /// Set once a supervisor has said that its task runs. It is for statistics only.
+    pub helper_pid: Arc<OnceLock<i32>>,
 }
 
 impl Link {
     /// `None` proves that the directory has no helper, and that none is on its way.
     pub fn connect(dir: &StateDir) -> io::Result<Option<Self>> {
-        let stream = match dir.with_socket(|path| UnixStream::connect(path)) {
+        match dir.with_socket(SOCKET, |path| UnixStream::connect(path)) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-                return Ok(None);
+                Ok(None)
             }
-            other => other?,
-        };
+            other => Self::over(other?).map(Some),
+        }
+    }
+
+    pub(super) fn over(stream: UnixStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let (events, orders) = tokio::net::UnixStream::from_std(stream)?.into_split();
-        Ok(Some(Self { events: BufReader::with_capacity(512, events).lines(), orders: Arc::new(Mutex::new(orders)) }))
+        let (events, orders) = (BufReader::with_capacity(512, events).lines(), Arc::new(Mutex::new(orders)));
+        Ok(Self { events, orders, helper_pid: Arc::default() })
     }
 
     /// `None` once the helper is gone. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
-            if let Ok(event) = serde_json::from_str(&self.events.next_line().await.ok()??) {
-                return Some(event);
+            let line = self.events.next_line().await.ok()??;
+            match serde_json::from_str(&line) {
+                Ok(event) => return Some(event),
+                Err(_) => line.parse().into_iter().for_each(|pid| _ = self.helper_pid.set(pid)),
             }
         }
     }

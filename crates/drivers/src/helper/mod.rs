@@ -5,9 +5,11 @@
 //! container. The agent makes the helper's listening socket and passes it on, so from before the fork until the
 //! helper's end, a connection succeeds. No PID is ever stored.
 
+mod guests;
 mod identity;
 mod launcher;
 mod logs;
+mod passing;
 mod plan;
 mod pump;
 mod root;
@@ -18,6 +20,7 @@ mod sys;
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;
 
+pub(crate) use self::guests::request as request_command;
 pub(crate) use self::identity::User;
 pub(crate) use self::launcher::{Launcher, Link};
 pub(crate) use self::plan::*;

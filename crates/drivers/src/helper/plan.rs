@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::User;
+use crate::docker::Endpoint;
 use crate::state::StateDir;
 use crate::{Cgroup, DriverError, Exit, Logs, Mount};
 
@@ -15,7 +16,7 @@ use crate::{Cgroup, DriverError, Exit, Logs, Mount};
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Plan {
     Process(Box<ProcessPlan>),
-    Pump(PumpPlan),
+    Pump(Box<PumpPlan>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,12 +32,16 @@ pub(crate) struct ProcessPlan {
     pub isolation: Option<Isolation>,
     #[serde(default)]
     pub cores: Vec<u16>,
+    pub network_namespace: Option<PathBuf>,
+    pub work_dir: Option<PathBuf>,
+    pub oom_score_adj: u16,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Isolation {
     pub own_pids: bool,
     pub own_ipc: bool,
+    pub hostname: Option<String>,
     /// The most that the task can ever have.
     pub capabilities: u64,
     /// What it has when it is not root.
@@ -55,8 +60,10 @@ pub(crate) struct Bind {
 pub(crate) struct PumpPlan {
     pub dir: StateDir,
     pub logs: LogPlan,
-    pub daemon: PathBuf,
+    pub daemon: Endpoint,
     pub container: String,
+    /// A terminal's output is one stream, without frames.
+    pub has_terminal: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +79,9 @@ impl LogPlan {
     }
 }
 
-/// From a helper, one line of JSON each. The agent answers with single bytes: a signal's number, or [`KILL_ALL`].
+/// From a helper, one line of JSON each. A line that is a number is the helper's PID.
+///
+/// The agent answers with single bytes: a signal's number, or [`KILL_ALL`].
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Event {
     Running,

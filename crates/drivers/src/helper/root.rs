@@ -37,6 +37,10 @@ pub fn enter(task_dir: &Path, isolation: &Isolation) -> Result<()> {
 
     let ipc = if isolation.own_ipc { UnshareFlags::NEWIPC } else { UnshareFlags::empty() };
     sys::unshare(UnshareFlags::NEWNS | ipc).doing("making a mount namespace")?;
+    if let Some(hostname) = &isolation.hostname {
+        sys::unshare(UnshareFlags::NEWUTS).doing("making a namespace for the hostname")?;
+        rustix::system::sethostname(hostname.as_bytes()).doing("setting the hostname")?;
+    }
     let follow_only = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
     rustix::mount::mount_change("/", follow_only).doing("keeping mounts from the host")?;
     let proc = if isolation.own_pids { fresh("proc", &[], false) } else { take(&same_path("/proc", false)) };

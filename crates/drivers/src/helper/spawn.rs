@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fs::{self, Permissions};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -12,7 +12,7 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
-use rustix::thread::{CpuSet, UnshareFlags, sched_setaffinity};
+use rustix::thread::{CpuSet, LinkNameSpaceType, UnshareFlags, sched_setaffinity};
 
 use super::{ProcessPlan, root, sys};
 use crate::error::{Context, DriverError, Result};
@@ -37,22 +37,33 @@ pub fn spawn(plan: &ProcessPlan) -> io::Result<Child> {
     keep.extend(supervisor.as_ref().map(AsRawFd::as_raw_fd));
     let pid = sys::fork(&keep, || match (set_up(plan, out, err), supervisor) {
         (Err(error), _) => fail(&report, Err(error)),
-        (Ok(program), None) => fail(&report, execute(plan, &program)),
+        (Ok(program), None) => fail(&report, execute(plan, &program, &plan.args, None)),
         (Ok(program), Some(supervisor)) => be_init(plan, &program, report, &supervisor),
     })?;
     Ok(Child { pid, setup, output: [stdout, stderr], init })
 }
 
-fn fail(mut report: &PipeWriter, Err(error): Result<Infallible>) -> i32 {
-    let _ = report.write_all(&serde_json::to_vec(&error).unwrap_or_default());
+/// A reader that expects descriptors takes the first byte along with them, so that one means nothing.
+pub fn fail(mut report: impl Write, Err(error): Result<Infallible>) -> i32 {
+    let _ = report.write_all(format!("\n{}", serde_json::to_string(&error).unwrap_or_default()).as_bytes());
     127
 }
 
 fn set_up(plan: &ProcessPlan, out: PipeWriter, err: PipeWriter) -> Result<PathBuf> {
+    join(plan)?;
+    rustix::stdio::dup2_stdout(out).and(rustix::stdio::dup2_stderr(err)).doing("capturing output")?;
+    if let Some(isolation) = &plan.isolation {
+        root::enter(&plan.task_dir, isolation)?;
+    }
+    settle(plan, &plan.command)
+}
+
+/// What each process of a task does while it still sees the host's files.
+pub fn join(plan: &ProcessPlan) -> Result<()> {
     // First, so that a frozen cgroup stops everything else.
     plan.cgroup.iter().try_for_each(|cgroup| cgroup.enter_alone()).doing("joining the task's cgroup")?;
     // The agent may be exempt from the out-of-memory killer. Its tasks are not.
-    let _ = fs::write("/proc/self/oom_score_adj", "0");
+    let _ = fs::write("/proc/self/oom_score_adj", plan.oom_score_adj.to_string());
     if !plan.cores.is_empty() {
         let mut cores = CpuSet::new();
         plan.cores
@@ -64,27 +75,35 @@ fn set_up(plan: &ProcessPlan, out: PipeWriter, err: PipeWriter) -> Result<PathBu
     }
     rustix::process::setsid().doing("starting a session")?;
     rustix::process::umask(0o022.into());
-    rustix::stdio::dup2_stdout(out).and(rustix::stdio::dup2_stderr(err)).doing("capturing output")?;
-    match &plan.isolation {
-        Some(isolation) => root::enter(&plan.task_dir, isolation)?,
-        None => std::env::set_current_dir(&plan.task_dir).doing("entering the task's directory")?,
+    if let Some(path) = &plan.network_namespace {
+        let namespace = fs::File::open(path).doing("opening the group's network")?;
+        rustix::thread::move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+            .doing("joining the group's network")?;
     }
+    Ok(())
+}
+
+/// The last steps, within the task's root. It gives the program to run.
+pub fn settle(plan: &ProcessPlan, command: &str) -> Result<PathBuf> {
+    let home = if plan.isolation.is_some() { Path::new("/") } else { &plan.task_dir };
+    let work_dir = plan.work_dir.as_deref().unwrap_or(home);
+    std::env::set_current_dir(work_dir)
+        .map_err(|error| DriverError::invalid(format!("cannot work in {}: {error}", work_dir.display())))?;
     if let Some(user) = &plan.user {
         user.assume(plan.isolation.as_ref()).doing(format_args!("becoming the user {}", user.name))?;
     }
     // No task runs unsupervised. A change of user clears this, so it comes after.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("tying the task to its supervisor")?;
-    find_program(plan)
+    find_program(plan, home, command)
 }
 
 /// Looks in `local/`, in the task's directory, and then along `PATH`.
-fn find_program(plan: &ProcessPlan) -> Result<PathBuf> {
-    let here = std::env::current_dir().doing("finding the task's directory")?;
-    let path = plan.env.get("PATH").filter(|_| !plan.command.contains('/'));
-    let places = [here.join("local"), here].into_iter().chain(path.into_iter().flat_map(std::env::split_paths));
-    places.map(|place| place.join(&plan.command)).find(|program| program.is_file()).ok_or_else(|| {
+fn find_program(plan: &ProcessPlan, home: &Path, command: &str) -> Result<PathBuf> {
+    let path = plan.env.get("PATH").filter(|_| !command.contains('/'));
+    let places = [home.join("local"), home.into()].into_iter().chain(path.into_iter().flat_map(std::env::split_paths));
+    places.map(|place| place.join(command)).find(|program| program.is_file()).ok_or_else(|| {
         let place = if plan.isolation.is_some() { "in the task's root; see chroot_env" } else { "on this node" };
-        DriverError::invalid(format!("the command {:?} was not found {place}", plan.command))
+        DriverError::invalid(format!("the command {command:?} was not found {place}"))
     })
 }
 
@@ -104,9 +123,14 @@ pub fn make_executable(task_dir: &Path, command: &str) {
     }
 }
 
-fn execute(plan: &ProcessPlan, program: &Path) -> Result<Infallible> {
+pub fn execute(
+    plan: &ProcessPlan,
+    program: &Path,
+    args: &[String],
+    more_env: Option<(&str, &str)>,
+) -> Result<Infallible> {
     sys::reset_signals();
-    let error = Command::new(program).args(&plan.args).env_clear().envs(&plan.env).exec();
+    let error = Command::new(program).args(args).env_clear().envs(&plan.env).envs(more_env).exec();
     let message = format!("cannot run {}: {error}", program.display());
     Err(match error.raw_os_error() {
         Some(libc::EAGAIN | libc::ENOMEM | libc::ETXTBSY | libc::EIO) => DriverError::system(message),
@@ -121,7 +145,7 @@ fn be_init(plan: &ProcessPlan, program: &Path, report: PipeWriter, supervisor: &
         // Otherwise the task could reach the agent's binary through /proc/1.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         let deaths = sys::signal_fd(libc::SIGCHLD)?;
-        Ok((deaths, sys::fork(&[report.as_raw_fd()], || fail(&report, execute(plan, program)))?))
+        Ok((deaths, sys::fork(&[report.as_raw_fd()], || fail(&report, execute(plan, program, &plan.args, None)))?))
     };
     let (deaths, task) = match start().doing("starting the task") {
         Ok(started) => started,

@@ -10,6 +10,7 @@ use std::process::ExitStatus;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
 
+use super::guests::Guests;
 use super::logs::Log;
 use super::{Event, KILL_ALL, ProcessPlan, spawn, sys};
 use crate::error::{Context, DriverError, Result};
@@ -28,6 +29,7 @@ enum Phase {
 struct Supervisor<'a> {
     plan: &'a ProcessPlan,
     agents: Vec<UnixStream>,
+    guests: Guests,
     deaths: OwnedFd,
     child: Pid,
     init: Option<UnixStream>,
@@ -66,6 +68,7 @@ impl<'a> Supervisor<'a> {
         let earlier_oom_kills = plan.cgroup.as_ref().map_or(0, Cgroup::oom_kills);
         spawn::make_executable(&plan.task_dir, &plan.command);
         plan.dir.write(&Started::default()).doing("recording the start")?;
+        let guests = Guests::listen(&plan.dir).doing("listening")?;
         let child = spawn::spawn(plan).doing("starting a process")?;
         for pipe in &child.output {
             let _ = rustix::io::ioctl_fionbio(pipe, true);
@@ -73,6 +76,7 @@ impl<'a> Supervisor<'a> {
         Ok(Self {
             plan,
             agents: Vec::new(),
+            guests,
             deaths,
             child: child.pid,
             init: child.init,
@@ -93,6 +97,8 @@ impl<'a> Supervisor<'a> {
             self.accept(listener);
             self.obey();
             self.killing |= self.status.is_some();
+            let is_running = matches!(self.phase, Phase::Running) && !self.killing;
+            self.guests.attend(self.plan, is_running.then_some(self.child));
             let cgroup = self.plan.cgroup.as_ref();
             match self.status {
                 Some(status) if !has_children && cgroup.is_none_or(|it| it.is_empty().unwrap_or(false)) => {
@@ -110,8 +116,7 @@ impl<'a> Supervisor<'a> {
             return Err(error.clone());
         }
         let oom_killed = self.plan.cgroup.as_ref().is_some_and(|it| it.oom_kills() > self.earlier_oom_kills);
-        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
-        Ok(Exit::new(code, status.signal(), oom_killed))
+        Ok(Exit::of_process(status, oom_killed))
     }
 
     fn sleep(&self, listener: &UnixListener) {
@@ -121,6 +126,7 @@ impl<'a> Supervisor<'a> {
             fds.push(setup.as_fd());
         }
         let mut fds: Vec<_> = fds.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        fds.extend(self.guests.watched());
         let _ = rustix::event::poll(&mut fds, self.killing.then_some(&RECHECK));
     }
 
@@ -135,7 +141,7 @@ impl<'a> Supervisor<'a> {
                     let raw = relayed.map_or(status.as_raw(), |()| i32::from_ne_bytes(bytes));
                     self.status = Some(ExitStatus::from_raw(raw));
                 }
-                Ok(Some(_)) => {}
+                Ok(Some((pid, status))) => self.guests.note_exit(pid, ExitStatus::from_raw(status.as_raw())),
                 Ok(None) => return true,
                 Err(_) => return false,
             }
@@ -151,7 +157,7 @@ impl<'a> Supervisor<'a> {
         let _ = setup.read_to_end(&mut report);
         self.phase = serde_json::from_slice(&report).map_or(Phase::Running, Phase::Failed);
         if let Phase::Running = self.phase {
-            self.agents.iter().for_each(|agent| Event::Running.tell(agent));
+            self.agents.iter().for_each(announce);
         }
     }
 
@@ -169,7 +175,7 @@ impl<'a> Supervisor<'a> {
     fn accept(&mut self, listener: &UnixListener) {
         while let Ok((agent, _)) = listener.accept() {
             if let Phase::Running = self.phase {
-                Event::Running.tell(&agent);
+                announce(&agent);
             }
             self.agents.push(agent);
         }
@@ -210,6 +216,11 @@ impl<'a> Supervisor<'a> {
             }
         }
     }
+}
+
+fn announce(mut agent: &UnixStream) {
+    let _ = agent.write_all(format!("{}\n", std::process::id()).as_bytes());
+    Event::Running.tell(agent);
 }
 
 /// For kernels that do not list a process's children.

@@ -1,8 +1,9 @@
 //! The agent's side of `exec` and `raw_exec`.
 
+mod session;
 mod settings;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustix::thread::CapabilitySet;
@@ -16,7 +17,9 @@ use crate::error::{Context, DriverError, Result, blocking};
 use crate::helper::{Event, KILL_ALL, Launcher, Link, Plan};
 use crate::keys::Keys;
 use crate::state::{Record, Started};
-use crate::{Adopted, Config, Driver, Exit, Fingerprint, Signal, Task, TaskSpec, task};
+use crate::{
+    Adopted, Config, Driver, ExecSpec, Exit, Fingerprint, Session, Signal, Task, TaskSpec, Usage, task, usage,
+};
 
 /// A start that takes longer, as into a frozen cgroup, is adopted as running, so that it can be stopped.
 const ADOPTION_PATIENCE: Duration = Duration::from_secs(1);
@@ -44,8 +47,10 @@ pub(crate) async fn start(
     let settings = Keys::read(&spec.config, |keys| Settings::read(spec.driver, keys))?;
     let (config, planned) = (config.clone(), place.clone());
     let plan = blocking(move || {
-        if let Some(cgroup) = planned.cgroup.as_ref().filter(|_| spec.driver == Driver::Exec) {
-            cgroup.limit(spec.resources).doing("limiting the task's resources")?;
+        match &planned.cgroup {
+            Some(cgroup) if spec.driver == Driver::RawExec => cgroup.measure(),
+            Some(cgroup) => cgroup.limit(spec.resources).doing("limiting the task's resources")?,
+            None => {}
         }
         Ok(Plan::Process(settings.plan(&config, &planned, spec)?.into()))
     })
@@ -79,9 +84,13 @@ pub(crate) async fn adopt(place: Place, record: Record) -> Result<Adopted> {
     Ok(if has_run { Adopted::exited(&record, exit) } else { Adopted::NotStarted })
 }
 
+pub(crate) async fn exec(place: &Place, spec: &ExecSpec) -> Result<Session> {
+    session::open(&place.dir, spec).await
+}
+
 fn follow(place: Place, record: Record, mut link: Link) -> Task {
-    let control = task::Control::Process(Control(link.orders.clone()));
-    Task::new(record.clone(), Started::default(), control, async move {
+    let control = task::Control::Process(Control { orders: link.orders.clone(), supervisor: link.helper_pid.clone() });
+    Task::new(place.clone(), record.clone(), Started::default(), control, async move {
         loop {
             match link.next().await {
                 Some(Event::Running) => {}
@@ -101,7 +110,10 @@ async fn aftermath(place: &Place) -> Exit {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Control(Arc<Mutex<OwnedWriteHalf>>);
+pub(crate) struct Control {
+    orders: Arc<Mutex<OwnedWriteHalf>>,
+    supervisor: Arc<OnceLock<i32>>,
+}
 
 impl Control {
     pub async fn signal(&self, signal: Signal) {
@@ -112,8 +124,13 @@ impl Control {
         self.order(KILL_ALL).await;
     }
 
+    pub async fn usage(&self) -> Result<Usage> {
+        let supervisor = *self.supervisor.get().ok_or_else(DriverError::not_running)?;
+        blocking(move || Ok(usage::processes::below(supervisor))).await
+    }
+
     /// It fails only if the supervisor is gone, and then the task is ending anyway.
     async fn order(&self, byte: u8) {
-        let _ = self.0.lock().await.write_u8(byte).await;
+        let _ = self.orders.lock().await.write_u8(byte).await;
     }
 }

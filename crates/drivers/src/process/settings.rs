@@ -8,20 +8,23 @@ use crate::capabilities::Request;
 use crate::drivers::Place;
 use crate::error::{DriverError, Result};
 use crate::helper::{Bind, Isolation, LogPlan, ProcessPlan, User};
-use crate::keys::Keys;
+use crate::keys::{Keys, fits};
+use crate::network::names;
+use crate::program::USUAL_PATH;
 use crate::{Config, Driver, Mount, Propagation, TaskSpec};
-
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(crate) struct Settings {
     command: String,
     args: Vec<String>,
+    work_dir: Option<PathBuf>,
+    oom_score_adj: u16,
+    denied_envvars: Vec<String>,
     exec: Option<ExecSettings>,
 }
 
 struct ExecSettings {
-    own_pids: bool,
-    own_ipc: bool,
+    own_pids: Option<bool>,
+    own_ipc: Option<bool>,
     capabilities: Request,
 }
 
@@ -31,12 +34,16 @@ impl Settings {
             "private" | "host" => Ok(mode == "private"),
             _ => Err("expected \"private\" or \"host\""),
         };
+        let absolute = |path: &str| path.starts_with('/').then(|| path.into()).ok_or("expected an absolute path");
         Self {
             command: keys.required("command"),
             args: keys.list("args").unwrap_or_default(),
+            work_dir: keys.parsed("work_dir", absolute),
+            oom_score_adj: keys.oom_score_adj().unwrap_or(0),
+            denied_envvars: keys.list("denied_envvars").unwrap_or_default(),
             exec: (driver == Driver::Exec).then(|| ExecSettings {
-                own_pids: keys.parsed("pid_mode", is_private).unwrap_or(true),
-                own_ipc: keys.parsed("ipc_mode", is_private).unwrap_or(true),
+                own_pids: keys.parsed("pid_mode", is_private),
+                own_ipc: keys.parsed("ipc_mode", is_private),
                 capabilities: Request::read(keys),
             }),
         }
@@ -47,24 +54,38 @@ impl Settings {
         if isolation.is_none() && !(spec.mounts.is_empty() && spec.devices.is_empty()) {
             return Err(DriverError::invalid("raw_exec cannot mount volumes or devices; use exec or docker"));
         }
-        // Users come from the host's side of chroot_env, never from a file that the task could have written.
-        let given =
-            config.chroot_paths().into_iter().find(|(_, task)| isolation.is_some() && task == Path::new("/etc"));
-        let etc = given.map_or("/etc".into(), |(host, _)| host);
+        let etc = config.users_dir(spec.driver);
         let name = spec.user.as_deref().filter(|name| !name.is_empty()).or(isolation.is_some().then_some("nobody"));
         let user = name.map(|name| User::find(name, &etc)).transpose()?;
 
         let logs = LogPlan::of(&spec);
-        let mut env = spec.env;
-        env.entry("PATH".into()).or_insert(DEFAULT_PATH.into());
+        let mut env = config.inherited_env(spec.driver);
+        env.entry("PATH".into()).or_insert(USUAL_PATH.into());
+        // The agent's own home and name would mislead a task of another user.
+        if user.is_some() {
+            env.retain(|name, _| !["HOME", "USER", "LOGNAME"].contains(&name.as_str()));
+        }
         if let Some(user) = user.clone().or_else(|| User::find(&rustix::process::geteuid().to_string(), &etc).ok()) {
             env.entry("HOME".into()).or_insert(user.home);
             env.entry("USER".into()).or_insert(user.name);
         }
-        let (dir, cgroup) = (place.dir.clone(), place.cgroup.clone());
-        let Self { command, args, .. } = self;
-        let (task_dir, cores) = (spec.task_dir, spec.cores.into_iter().collect());
-        Ok(ProcessPlan { dir, cgroup, logs, command, args, env, user, task_dir, isolation, cores })
+        env.extend(spec.env);
+        env.retain(|name, _| !self.denied_envvars.iter().any(|pattern| fits(pattern, name)));
+        Ok(ProcessPlan {
+            dir: place.dir.clone(),
+            cgroup: place.cgroup.clone(),
+            logs,
+            command: self.command,
+            args: self.args,
+            env,
+            user,
+            task_dir: spec.task_dir,
+            isolation,
+            cores: spec.cores.into_iter().collect(),
+            network_namespace: spec.network.map(|network| network.namespace),
+            work_dir: self.work_dir,
+            oom_score_adj: self.oom_score_adj,
+        })
     }
 }
 
@@ -88,11 +109,22 @@ impl ExecSettings {
         let standard = spec.standard_dirs().map(|(host, task)| plain(host, task.into(), false));
         let devices = spec.devices.iter().map(|it| plain(it.host_path.clone(), it.task_path.clone(), false));
         let mounts = spec.mounts.iter().map(|mount| Bind { mount: mount.clone(), recursive: true });
-        let mut binds: Vec<_> = system.chain(standard).chain(devices).chain(mounts).collect();
+        let named = spec.network.as_ref().filter(|network| !network.hostname.is_empty());
+        let hosts = named.map(|network| names::hosts(spec, network, &[])).transpose()?;
+        let dns = names::chosen_dns(spec, None).or(spec.network.as_ref().map(|_| Default::default()));
+        let resolver = dns.map(|dns| names::resolver(spec, &dns, spec.network.is_none())).transpose()?;
+        let files = hosts.into_iter().chain(resolver).map(|mount| Bind { mount, recursive: false });
+        let mut binds: Vec<_> = system.chain(standard).chain(files).chain(devices).chain(mounts).collect();
         for bind in &mut binds {
             bind.mount.task_path = Path::new("/").join(&bind.mount.task_path);
         }
-        let Self { own_pids, own_ipc, .. } = self;
-        Ok(Isolation { own_pids, own_ipc, capabilities: granted.bits(), ambient: ambient.bits(), binds })
+        Ok(Isolation {
+            own_pids: self.own_pids.unwrap_or(!config.exec_shares_host_pids),
+            own_ipc: self.own_ipc.unwrap_or(!config.exec_shares_host_ipc),
+            hostname: named.map(|network| network.hostname.clone()),
+            capabilities: granted.bits(),
+            ambient: ambient.bits(),
+            binds,
+        })
     }
 }

@@ -9,9 +9,9 @@ fn check(driver: &str, config: Value) -> ConfigCheck {
 
 #[test]
 fn keys_that_are_ignored_are_named() {
-    let found = check("docker", json!({"image": "a", "tty": true, "mount": [{"target": "/a", "colour": 1}]}));
+    let found = check("docker", json!({"image": "a", "teletype": true, "mount": [{"target": "/a", "colour": 1}]}));
     assert_eq!(found.errors, [""; 0]);
-    assert!(matches!(&found.warnings[..], [a, b] if a.contains("\"mount.colour\"") && b.contains("\"tty\"")));
+    assert!(matches!(&found.warnings[..], [a, b] if a.contains("\"mount.colour\"") && b.contains("\"teletype\"")));
     assert!(check("raw_exec", json!({"command": "a", "cap_add": []})).warnings[0].contains("\"cap_add\""));
     assert!(check("podman", json!({})).warnings[0].contains("\"podman\""));
 }

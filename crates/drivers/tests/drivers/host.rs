@@ -43,6 +43,17 @@ pub fn rootless(tools: &[&str]) -> bool {
     role().is_some() || has(tools) && rerun(&["--user", "--map-root-user"])
 }
 
+/// As [`isolated`], with a network, rules and `/run` of its own. The host's address there is 192.0.2.1.
+pub fn own_network(tools: &[&str]) -> bool {
+    if role().is_none() {
+        return has(&["root"]) && has(tools) && rerun(&["--net", "env", "-u", "DOCKER_HOST"]);
+    }
+    let script = "mount -t tmpfs none /run; mount -t tmpfs none /var/lib; mkdir /var/lib/cni; ip link set lo up
+        ip link add outer type bridge; ip addr add 192.0.2.1/24 dev outer; ip link set outer up";
+    sh("/".as_ref(), script);
+    true
+}
+
 fn rerun(more: &[&str]) -> bool {
     let unshare = [&["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"], more].concat();
     let done = this_test(&unshare, "test").output().unwrap();
@@ -91,7 +102,7 @@ impl Drop for Scratch {
     }
 }
 
-/// An image of busybox and whatever is in `dir`, removed with its containers when dropped.
+/// An image of busybox and whatever is in `dir`. By default it idles. It is removed with its containers when dropped.
 pub struct Image(pub String);
 
 impl Image {
@@ -101,7 +112,7 @@ impl Image {
             dir,
             "mkdir -p bin; cp /bin/busybox bin; for a in $(busybox --list); do [ -e bin/$a ] || ln -s busybox bin/$a; done",
         );
-        sh(dir, &format!("tar c . | docker import - {}", image.0));
+        sh(dir, &format!("tar c . | docker import -c 'CMD [\"/bin/sleep\", \"9999\"]' - {}", image.0));
         image
     }
 }

@@ -23,6 +23,8 @@ macro_rules! on {
     };
 }
 
+pub(crate) use on;
+
 macro_rules! with_cgroups {
     ($module:ident, $driver:ident, $ready:expr) => {
         on!(
@@ -57,13 +59,13 @@ on!(limited_exec, Exec, isolated(&[]), [reports_running_out_of_memory, ends_with
 on!(limited_docker, Docker, has(&["root", "dockerd", "/bin/busybox"]), [reports_running_out_of_memory]);
 on!(orphaned_raw_exec, RawExec, isolated(&[]), [ends_with_its_supervisor]);
 
-fn only_v2() -> bool {
+pub fn only_v2() -> bool {
     sh("/".as_ref(), "findmnt -nlo TARGET -t cgroup | xargs -r umount");
     true
 }
 
 /// A real user who is not root cannot write to them. A mapped root could.
-fn no_cgroups() -> bool {
+pub fn no_cgroups() -> bool {
     sh("/".as_ref(), "mount -t tmpfs -o ro none /sys/fs/cgroup");
     true
 }

@@ -1,12 +1,16 @@
 //! The drivers against the real kernel and the local Docker daemon.
 
 mod config;
+mod daemon;
 mod docker;
 mod exec;
 mod host;
 mod lifecycle;
 mod mounts;
+mod network;
+mod outage;
 mod rig;
+mod sessions;
 
 /// The test harness owns `main`, so the helper is entered before it.
 #[used]

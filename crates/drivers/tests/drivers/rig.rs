@@ -27,6 +27,8 @@ pub fn config_in(dir: &Path) -> Config {
     let mut config = Config::new(dir.join("s".repeat(120)));
     config.cgroup_parent = dir.file_name().unwrap().to_str().unwrap().into();
     config.raw_exec_enabled = true;
+    config.user_denylist.clear();
+    config.docker.infra_image = format!("{}:test", config.cgroup_parent.to_lowercase());
     config
 }
 
@@ -106,6 +108,26 @@ pub fn map(value: Value) -> ConfigMap {
 
 pub fn mount(host_path: PathBuf, task_path: &str, read_only: bool) -> Mount {
     Mount { host_path, task_path: task_path.into(), read_only, propagation: Propagation::Private }
+}
+
+pub fn shell(script: &str, has_terminal: bool) -> ExecSpec {
+    ExecSpec { argv: ["/bin/sh", "-c", script].map(String::from).into(), has_terminal }
+}
+
+/// The standard output, standard error and exit code of a script that is run within a task.
+pub async fn ask(task: &Task, script: &str) -> (String, String, i32) {
+    finish(patiently(task.exec(shell(script, false))).await.unwrap().output).await
+}
+
+pub async fn finish(mut output: tokio::sync::mpsc::Receiver<ExecOutput>) -> (String, String, i32) {
+    let (mut out, mut err) = (String::new(), String::new());
+    loop {
+        match patiently(output.recv()).await.unwrap() {
+            ExecOutput::Stdout(bytes) => out.push_str(&String::from_utf8_lossy(&bytes)),
+            ExecOutput::Stderr(bytes) => err.push_str(&String::from_utf8_lossy(&bytes)),
+            ExecOutput::Exited(code) => return (out, err, code),
+        }
+    }
 }
 
 pub async fn patiently<T>(work: impl Future<Output = T>) -> T {

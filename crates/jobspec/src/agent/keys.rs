@@ -55,6 +55,11 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              infra_image infra_image_pull_timeout logging nvidia_runtime pids_limit pull_activity_timeout tls \
              volumes"
         }
+        "plugin.docker.config.auth" => "config helper",
+        "plugin.docker.config.gc" => "container dangling_containers image image_delay",
+        "plugin.docker.config.gc.dangling_containers" => "creation_grace dry_run enabled period",
+        "plugin.docker.config.logging" => "config type",
+        "plugin.docker.config.tls" => "ca cert key",
         "plugin.docker.config.volumes" => "enabled selinuxlabel",
         "plugin.exec.config" => "allow_caps default_ipc_mode default_pid_mode no_pivot_root",
         "plugin.raw_exec.config" => "enabled no_cgroups",

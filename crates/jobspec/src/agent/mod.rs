@@ -1,7 +1,9 @@
 //! The agent's configuration, with Nomad's keys, defaults and rules for merging files.
 
 mod keys;
+mod plugins;
 mod read;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -10,6 +12,8 @@ use std::path::PathBuf;
 
 use pannier_model::{SchedulerConfig, Span};
 
+pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
+pub use self::tasks::{ArtifactConfig, CniConfig};
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +103,8 @@ pub struct ClientConfig {
     pub options: BTreeMap<String, String>,
     pub network_interface: Option<String>,
     pub cgroup_parent: Option<String>,
+    pub cni: CniConfig,
+    pub artifact: ArtifactConfig,
     /// In MHz. `None` leaves this and the next three to be measured.
     pub cpu_total_compute: Option<u64>,
     pub memory_total_mb: Option<u64>,
@@ -172,34 +178,6 @@ pub enum SelfFence {
     Reboot,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Plugins {
-    pub raw_exec: RawExecPlugin,
-    pub docker: DockerPlugin,
-    pub exec: ExecPlugin,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RawExecPlugin {
-    /// The older `driver.raw_exec.enable` option sets this too.
-    pub enabled: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DockerPlugin {
-    pub endpoint: Option<String>,
-    pub allow_privileged: bool,
-    pub volumes_enabled: bool,
-    /// As written, in any case and with or without `CAP_`. `all` allows every capability.
-    pub allow_caps: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ExecPlugin {
-    /// Spelt as for `DockerPlugin`.
-    pub allow_caps: Vec<String>,
-}
-
 impl AgentConfig {
     /// One process that is server and client, on loopback only, with `raw_exec` on.
     pub fn dev() -> Self {
@@ -264,13 +242,19 @@ impl ServerConfig {
 impl ClientConfig {
     /// Whether the `driver.allowlist` and `driver.denylist` options let a driver run.
     pub fn allows_driver(&self, name: &str) -> bool {
-        let allowed = self.listed(["driver.allowlist", "driver.whitelist"]);
+        let allowed = self.listed(&["driver.allowlist", "driver.whitelist"]);
         (allowed.is_empty() || allowed.contains(&name))
-            && !self.listed(["driver.denylist", "driver.blacklist"]).contains(&name)
+            && !self.listed(&["driver.denylist", "driver.blacklist"]).contains(&name)
     }
 
-    fn listed(&self, spellings: [&str; 2]) -> Vec<&str> {
-        let lists = spellings.into_iter().filter_map(|key| self.options.get(key));
+    /// A comma-separated option, under any of its spellings. `None` if it is not set at all.
+    pub fn list_option(&self, spellings: &[&str]) -> Option<Vec<String>> {
+        let is_set = spellings.iter().any(|key| self.options.contains_key(*key));
+        is_set.then(|| self.listed(spellings).into_iter().map(str::to_owned).collect())
+    }
+
+    fn listed(&self, spellings: &[&str]) -> Vec<&str> {
+        let lists = spellings.iter().filter_map(|key| self.options.get(*key));
         lists.flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect()
     }
 }
@@ -342,6 +326,8 @@ impl Default for ClientConfig {
             options: BTreeMap::new(),
             network_interface: None,
             cgroup_parent: None,
+            cni: CniConfig::default(),
+            artifact: ArtifactConfig::default(),
             cpu_total_compute: None,
             memory_total_mb: None,
             disk_total_mb: None,
@@ -365,24 +351,4 @@ impl Default for DrainOnShutdown {
     fn default() -> Self {
         Self { deadline: Span::hours(1), force: false, ignore_system_jobs: false }
     }
-}
-
-impl Default for DockerPlugin {
-    fn default() -> Self {
-        Self { endpoint: None, allow_privileged: false, volumes_enabled: false, allow_caps: default_caps() }
-    }
-}
-
-impl Default for ExecPlugin {
-    fn default() -> Self {
-        Self { allow_caps: default_caps() }
-    }
-}
-
-/// Docker's default capabilities, less `NET_RAW`.
-fn default_caps() -> Vec<String> {
-    "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"
-        .split(' ')
-        .map(str::to_owned)
-        .collect()
 }

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use pannier_model::{Preemption, SchedulerAlgorithm, SchedulerConfig, Span};
 
 use super::{
-    AgentConfig, Cidr, ClientConfig, DockerPlugin, Endpoints, ExecPlugin, HostNetwork, HostVolume, LogLevel, Plugins,
-    RawExecPlugin, SelfFence, ServerConfig, ServerJoin, keys,
+    AgentConfig, Cidr, ClientConfig, Endpoints, HostNetwork, HostVolume, LogLevel, Plugins, SelfFence, ServerConfig,
+    ServerJoin, keys,
 };
 use crate::diagnostic::{Fault, Findings};
 use crate::literal::{self, Item};
 use crate::{Diagnostic, Diagnostics, Source};
 
-type Outcome = Result<(), Fault>;
+pub(super) type Outcome = Result<(), Fault>;
 
 pub(super) fn apply(config: &mut AgentConfig, source: &Source) -> Result<Vec<Diagnostic>, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
@@ -30,14 +30,14 @@ pub(super) fn apply(config: &mut AgentConfig, source: &Source) -> Result<Vec<Dia
 }
 
 #[derive(Default)]
-struct Reader {
+pub(super) struct Reader {
     findings: Findings,
     /// The keys of the blocks around the item being read.
     path: Vec<String>,
 }
 
 impl Reader {
-    fn block(&mut self, block: &Item, mut read: impl FnMut(&mut Self, &Item) -> Outcome) -> Outcome {
+    pub(super) fn block(&mut self, block: &Item, mut read: impl FnMut(&mut Self, &Item) -> Outcome) -> Outcome {
         let items = block.items()?;
         self.path.push(block.name());
         for item in items {
@@ -66,7 +66,7 @@ impl Reader {
         if keys::of(&self.full_name(item)).is_some() { self.block(item, Self::check_known) } else { Ok(()) }
     }
 
-    fn ignore(&mut self, item: &Item) -> Outcome {
+    pub(super) fn ignore(&mut self, item: &Item) -> Outcome {
         self.check_known(item)?;
         let message = format!("`{}` has no effect in Pannier", self.full_name(item));
         self.findings.warn(Fault::new(item.at.clone(), message));
@@ -267,24 +267,7 @@ impl Reader {
             }
             "self_fence" if item.text()? == "reboot" => client.self_fence = Some(SelfFence::Reboot),
             "self_fence" => return Err(item.invalid("the only way to self-fence is \"reboot\"")),
-            _ => self.ignore(item)?,
-        }
-        Ok(())
-    }
-
-    /// Options predate `plugin` blocks, and some set the same things.
-    fn option(&mut self, plugins: &mut Plugins, item: &Item) -> Outcome {
-        match item.key.as_str() {
-            "driver.allowlist" | "driver.whitelist" | "driver.denylist" | "driver.blacklist" => {}
-            "fingerprint.denylist" | "fingerprint.blacklist" => {}
-            "driver.raw_exec.enable" => plugins.raw_exec.enabled = item.flag()?,
-            "docker.endpoint" => set_some(&mut plugins.docker.endpoint, item.text()?),
-            "docker.privileged.enabled" => plugins.docker.allow_privileged = item.flag()?,
-            "docker.volumes.enabled" => plugins.docker.volumes_enabled = item.flag()?,
-            "docker.caps.allowlist" | "docker.caps.whitelist" => {
-                plugins.docker.allow_caps = item.text()?.split(',').map(|name| name.trim().to_owned()).collect();
-            }
-            _ => self.ignore(item)?,
+            _ => self.task_setting(client, item)?,
         }
         Ok(())
     }
@@ -324,75 +307,15 @@ impl Reader {
         }
         Ok(network)
     }
-
-    /// A plugin's `config` replaces the earlier one whole, unless it is empty.
-    fn plugin(&mut self, plugins: &mut Plugins, named: &Item) -> Outcome {
-        match named.key.as_str() {
-            "raw_exec" => self.plugin_config(&mut plugins.raw_exec, named, Self::raw_exec),
-            "docker" => self.plugin_config(&mut plugins.docker, named, Self::docker),
-            "exec" => self.plugin_config(&mut plugins.exec, named, Self::exec),
-            _ => self.ignore(named),
-        }
-    }
-
-    fn plugin_config<T: Default>(
-        &mut self,
-        plugin: &mut T,
-        named: &Item,
-        read: fn(&mut Self, &mut T, &Item) -> Outcome,
-    ) -> Outcome {
-        self.block(named, |this, item| {
-            if item.name() != "config" {
-                return this.ignore(item);
-            }
-            if !item.items()?.is_empty() {
-                *plugin = T::default();
-            }
-            this.block(item, |this, item| read(this, plugin, item))
-        })
-    }
-
-    fn raw_exec(&mut self, plugin: &mut RawExecPlugin, item: &Item) -> Outcome {
-        match item.name().as_str() {
-            "enabled" => plugin.enabled = item.flag()?,
-            _ => self.ignore(item)?,
-        }
-        Ok(())
-    }
-
-    fn exec(&mut self, plugin: &mut ExecPlugin, item: &Item) -> Outcome {
-        match item.name().as_str() {
-            "allow_caps" => plugin.allow_caps = item.texts()?,
-            _ => self.ignore(item)?,
-        }
-        Ok(())
-    }
-
-    fn docker(&mut self, plugin: &mut DockerPlugin, item: &Item) -> Outcome {
-        match item.name().as_str() {
-            "endpoint" => set_some(&mut plugin.endpoint, item.text()?),
-            "allow_privileged" => plugin.allow_privileged = item.flag()?,
-            "allow_caps" => plugin.allow_caps = item.texts()?,
-            "volumes" => self.block(item, |this, item| {
-                match item.name().as_str() {
-                    "enabled" => plugin.volumes_enabled = item.flag()?,
-                    _ => this.ignore(item)?,
-                }
-                Ok(())
-            })?,
-            _ => self.ignore(item)?,
-        }
-        Ok(())
-    }
 }
 
-fn set<T: Default + PartialEq>(slot: &mut T, value: T) {
+pub(super) fn set<T: Default + PartialEq>(slot: &mut T, value: T) {
     if value != T::default() {
         *slot = value;
     }
 }
 
-fn set_some<T: Default + PartialEq>(slot: &mut Option<T>, value: T) {
+pub(super) fn set_some<T: Default + PartialEq>(slot: &mut Option<T>, value: T) {
     if value != T::default() {
         *slot = Some(value);
     }
@@ -443,7 +366,7 @@ fn cores(item: &Item) -> Result<BTreeSet<u16>, Fault> {
     Ok(ranges.into_iter().flatten().collect())
 }
 
-fn cidr(item: &Item) -> Result<Option<Cidr>, Fault> {
+pub(super) fn cidr(item: &Item) -> Result<Option<Cidr>, Fault> {
     let parse = |text: &str| {
         let (address, prefix) = text.split_once('/')?;
         let (address, prefix): (IpAddr, _) = (address.parse().ok()?, prefix.parse().ok()?);

@@ -3,6 +3,7 @@
 mod addresses;
 mod flags;
 mod parts;
+mod tasks;
 
 use std::path::Path;
 use std::process::ExitCode;

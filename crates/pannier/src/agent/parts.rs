@@ -11,6 +11,7 @@ use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::addresses::{Endpoint, host_networks, interface_address};
+use super::tasks::drivers;
 
 pub fn name(config: &AgentConfig) -> String {
     config.name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
@@ -148,27 +149,9 @@ pub fn node(
         region: config.region.clone(),
         servers,
         facts,
-        drivers: drivers(config),
+        drivers: drivers(config)?,
         max_kill_timeout: client.max_kill_timeout,
         finished_kept: client.gc_max_allocs as usize,
         reboots_when_flush_is_late: client.self_fence == Some(SelfFence::Reboot),
     })
-}
-
-fn drivers(config: &AgentConfig) -> pannier_drivers::Config {
-    let (client, plugins) = (&config.client, &config.plugins);
-    let mut drivers = pannier_drivers::Config::new(PathBuf::new());
-    drivers.cgroup_parent = client.cgroup_parent.clone().unwrap_or(drivers.cgroup_parent);
-    drivers.chroot_env = client.chroot_env.iter().map(|(host, task)| (host.into(), task.into())).collect();
-    drivers.exec_allow_caps.clone_from(&plugins.exec.allow_caps);
-    drivers.raw_exec_enabled = plugins.raw_exec.enabled;
-    let names = pannier_drivers::Driver::ALL.into_iter().map(|driver| driver.to_string());
-    drivers.denylist = names.filter(|name| !client.allows_driver(name)).collect();
-    drivers.docker = pannier_drivers::DockerConfig {
-        endpoint: plugins.docker.endpoint.clone().unwrap_or(drivers.docker.endpoint),
-        allow_privileged: plugins.docker.allow_privileged,
-        volumes_enabled: plugins.docker.volumes_enabled,
-        allow_caps: plugins.docker.allow_caps.clone(),
-    };
-    drivers
 }

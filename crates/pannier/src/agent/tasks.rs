@@ -1,0 +1,85 @@
+//! From the agent's configuration to that of the libraries which run tasks.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use pannier_drivers::{CleanUp, Config, DanglingContainers, DockerConfig, DockerTls, Driver, NetworkConfig};
+use pannier_jobspec::agent::{AgentConfig, ClientConfig, DockerGc, DockerPlugin};
+use pannier_model::Span;
+
+/// The node fills in the state directory.
+pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
+    let (client, plugins, usual) = (&config.client, config.plugins.clone(), Config::new(PathBuf::new()));
+    let names = Driver::ALL.into_iter().map(|driver| driver.to_string());
+    Ok(Config {
+        cgroup_parent: client.cgroup_parent.clone().unwrap_or(usual.cgroup_parent),
+        chroot_env: client.chroot_env.iter().map(|(host, task)| (host.into(), task.into())).collect(),
+        exec_allow_caps: plugins.exec.allow_caps.unwrap_or(usual.exec_allow_caps),
+        exec_shares_host_pids: plugins.exec.shares_host_pids,
+        exec_shares_host_ipc: plugins.exec.shares_host_ipc,
+        raw_exec_enabled: plugins.raw_exec.enabled,
+        env_denylist: client.list_option(&["env.denylist", "env.blacklist"]).unwrap_or(usual.env_denylist),
+        user_denylist: client.list_option(&["user.denylist", "user.blacklist"]).unwrap_or(usual.user_denylist),
+        user_checked_drivers: client.list_option(&["user.checked_drivers"]).unwrap_or(usual.user_checked_drivers),
+        denylist: names.filter(|name| !client.allows_driver(name)).collect(),
+        docker: docker(plugins.docker, usual.docker)?,
+        network: network(client, usual.network),
+        ..usual
+    })
+}
+
+fn docker(plugin: DockerPlugin, usual: DockerConfig) -> anyhow::Result<DockerConfig> {
+    let tls = match (plugin.tls.cert, plugin.tls.key, plugin.tls.ca) {
+        (Some(cert), Some(key), Some(ca)) => Some(DockerTls { cert, key, ca }),
+        (None, None, None) => None,
+        _ => bail!("the docker plugin's `tls` block needs all of `cert`, `key` and `ca`"),
+    };
+    let (log_driver, log_options) = plugin.logging.unwrap_or((None, usual.log_options));
+    Ok(DockerConfig {
+        endpoint: plugin.endpoint.unwrap_or(usual.endpoint),
+        tls,
+        auth_config: plugin.auth_config,
+        auth_helper: plugin.auth_helper,
+        allow_privileged: plugin.allow_privileged,
+        volumes_enabled: plugin.volumes_enabled,
+        selinux_label: plugin.selinux_label,
+        allow_caps: plugin.allow_caps.unwrap_or(usual.allow_caps),
+        allow_runtimes: plugin.allow_runtimes.unwrap_or(usual.allow_runtimes),
+        extra_labels: plugin.extra_labels,
+        log_driver: log_driver.unwrap_or(usual.log_driver),
+        log_options,
+        collects_logs: !plugin.disable_log_collection,
+        pids_limit: plugin.pids_limit.map(i64::from),
+        pull_activity_timeout: plugin.pull_activity_timeout.map_or(usual.pull_activity_timeout, Span::to_std),
+        infra_image: plugin.infra_image.unwrap_or(usual.infra_image),
+        infra_image_pull_timeout: plugin.infra_image_pull_timeout.map(Span::to_std),
+        clean_up: clean_up(&plugin.gc, usual.clean_up),
+    })
+}
+
+fn clean_up(gc: &DockerGc, usual: CleanUp) -> CleanUp {
+    let dangling = |usual: DanglingContainers| DanglingContainers {
+        period: gc.dangling.period.map_or(usual.period, Span::to_std),
+        creation_grace: gc.dangling.creation_grace.map_or(usual.creation_grace, Span::to_std),
+        is_dry_run: gc.dangling.dry_run,
+    };
+    CleanUp {
+        image_delay: gc.image_delay.map(Span::to_std).or(usual.image_delay).filter(|_| !gc.keeps_images),
+        removes_containers: !gc.keeps_containers,
+        dangling: usual.dangling.map(dangling).filter(|_| !gc.dangling.are_kept),
+    }
+}
+
+fn network(client: &ClientConfig, usual: NetworkConfig) -> NetworkConfig {
+    let cni = client.cni.clone();
+    NetworkConfig {
+        cni_path: cni.path.unwrap_or(usual.cni_path),
+        cni_config_dir: cni.config_dir.unwrap_or(usual.cni_config_dir),
+        bridge_name: cni.bridge_name.unwrap_or(usual.bridge_name),
+        bridge_subnet: cni.bridge_subnet.unwrap_or(usual.bridge_subnet),
+        hairpin_mode: cni.hairpin_mode,
+        // With host networks, two groups may have the same port on different addresses.
+        maps_ports_everywhere: cni.binds_wildcard.unwrap_or(usual.maps_ports_everywhere)
+            && client.host_networks.is_empty(),
+    }
+}
