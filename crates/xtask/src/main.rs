@@ -67,14 +67,14 @@ fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
 
 fn test(mut cargo: Command, arguments: &[String]) -> io::Result<ExitCode> {
     tools::install_packages();
-    let nomad = tools::nomad(&workspace().join("target"));
+    let programs = tools::install_programs(&workspace().join("target"));
 
     let mut parts = arguments.splitn(2, |argument| argument == "--");
     let (for_cargo, for_tests) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let picks_package = for_cargo.iter().any(|each| each.starts_with("-p") || each.starts_with("--package"));
     cargo.args(["test", "--no-fail-fast"]).args((!picks_package).then_some("--workspace"));
     // A test that is skipped passes, and what it printed would be hidden.
-    cargo.args(for_cargo).args(["--", "--nocapture"]).args(for_tests).envs(nomad.map(|path| ("NOMAD", path)));
+    cargo.args(for_cargo).args(["--", "--nocapture"]).args(for_tests).envs(programs);
     if env::var_os("RUST_TEST_THREADS").is_none() {
         let threads = thread::available_parallelism().map_or(1, usize::from) * THREADS_PER_CORE;
         cargo.env("RUST_TEST_THREADS", threads.min(THREADS_MAX).to_string());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Each Debian package, and a script that succeeds if it is not needed.
-const PACKAGES: [(&str, &str); 7] = [
+const PACKAGES: &[(&str, &str)] = &[
     ("iproute2", "command -v ip"),
     ("util-linux", "command -v unshare && command -v fsfreeze"),
     ("busybox-static", "test -x /bin/busybox && ! ldd /bin/busybox"),
@@ -13,8 +13,20 @@ const PACKAGES: [(&str, &str); 7] = [
     ("xfsprogs", "command -v mkfs.xfs"),
     ("postgresql", "ls /usr/lib/postgresql/*/bin/initdb"),
     ("docker.io", "command -v dockerd && command -v docker && command -v runc"),
+    ("containernetworking-plugins", "test -x /usr/lib/cni/bridge"),
+    ("iptables", "command -v iptables"),
+    ("docker-registry", "command -v docker-registry"),
+    ("apache2-utils", "command -v htpasswd"),
+    ("git", "command -v git"),
+    ("openssh-client", "command -v ssh-keygen"),
+    ("openssl", "command -v openssl"),
+    ("bzip2", "command -v bzip2"),
+    ("xz-utils", "command -v xz"),
+    ("zstd", "command -v zstd && command -v pzstd"),
+    ("zip", "command -v zip"),
 ];
-const NOMAD: &str = "nomad=1.6.3";
+/// Each program from conda-forge, and its version as it is spelt there.
+const PROGRAMS: [(&str, &str); 3] = [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3")];
 
 fn holds(script: &str) -> bool {
     Command::new("sh").args(["-c", script]).output().is_ok_and(|done| done.status.success())
@@ -43,16 +55,21 @@ pub fn install_packages() {
     run(Command::new("apt-get").env("DEBIAN_FRONTEND", "noninteractive").args(options).args(missing));
 }
 
-/// Where Nomad's command line was put, if the tests would not find one by themselves.
-pub fn nomad(target: &Path) -> Option<PathBuf> {
-    if env::var_os("NOMAD").is_some_and(|path| !path.is_empty()) || holds("command -v nomad") {
+/// The variables `NOMAD`, `CONSUL` and `VAULT`, for those programs that the tests would not find by themselves.
+pub fn install_programs(target: &Path) -> Vec<(String, PathBuf)> {
+    PROGRAMS.iter().filter_map(|(name, version)| install_program(target, name, version)).collect()
+}
+
+fn install_program(target: &Path, name: &str, version: &str) -> Option<(String, PathBuf)> {
+    let variable = name.to_uppercase();
+    if env::var_os(&variable).is_some_and(|path| !path.is_empty()) || holds(&format!("command -v {name}")) {
         return None;
     }
-    let prefix = target.join("tools/nomad");
-    let program = prefix.join("bin/nomad");
+    let prefix = target.join("tools").join(name);
+    let program = prefix.join("bin").join(name);
     if !program.exists() && holds("command -v micromamba") {
         let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        run(Command::new("micromamba").args(options).arg(&prefix).arg(NOMAD));
+        run(Command::new("micromamba").args(options).arg(&prefix).arg(format!("{name}=={version}")));
     }
-    program.exists().then_some(program)
+    program.exists().then_some((variable, program))
 }
