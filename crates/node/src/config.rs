@@ -15,6 +15,7 @@ pub struct Config {
     pub facts: NodeFacts,
     /// Its `state_dir` is set by the node.
     pub drivers: pannier_drivers::Config,
+    pub artifacts: pannier_artifact::Limits,
     pub max_kill_timeout: Span,
     /// How many finished allocations keep their directories and logs.
     pub finished_kept: usize,

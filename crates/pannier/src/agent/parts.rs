@@ -11,7 +11,7 @@ use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::addresses::{Endpoint, host_networks, interface_address};
-use super::tasks::drivers;
+use super::tasks::{artifacts, drivers};
 
 pub fn name(config: &AgentConfig) -> String {
     config.name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
@@ -150,6 +150,7 @@ pub fn node(
         servers,
         facts,
         drivers: drivers(config)?,
+        artifacts: artifacts(&client.artifact),
         max_kill_timeout: client.max_kill_timeout,
         finished_kept: client.gc_max_allocs as usize,
         reboots_when_flush_is_late: client.self_fence == Some(SelfFence::Reboot),

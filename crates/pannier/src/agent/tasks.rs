@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use pannier_artifact::Limits;
 use pannier_drivers::{CleanUp, Config, DanglingContainers, DockerConfig, DockerTls, Driver, NetworkConfig};
-use pannier_jobspec::agent::{AgentConfig, ClientConfig, DockerGc, DockerPlugin};
-use pannier_model::Span;
+use pannier_jobspec::agent::{AgentConfig, ArtifactConfig, ClientConfig, DockerGc, DockerPlugin};
+use pannier_model::{Secret, Span};
 
 /// The node fills in the state directory.
 pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
@@ -81,5 +82,20 @@ fn network(client: &ClientConfig, usual: NetworkConfig) -> NetworkConfig {
         // With host networks, two groups may have the same port on different addresses.
         maps_ports_everywhere: cni.binds_wildcard.unwrap_or(usual.maps_ports_everywhere)
             && client.host_networks.is_empty(),
+    }
+}
+
+pub fn artifacts(config: &ArtifactConfig) -> Limits {
+    fn limit<T: Default + PartialEq>(chosen: Option<T>, usual: Option<T>) -> Option<T> {
+        chosen.or(usual).filter(|limit| *limit != T::default())
+    }
+    let (usual, inherit) = (Limits::default(), |name: &String| Some((name.clone(), Secret(std::env::var(name).ok()?))));
+    Limits {
+        http_timeout: limit(config.http_read_timeout.map(Span::to_std), usual.http_timeout),
+        git_timeout: limit(config.git_timeout.map(Span::to_std), usual.git_timeout),
+        download_bytes_max: limit(config.http_max_bytes, usual.download_bytes_max),
+        unpacked_bytes_max: limit(config.unpacked_max_bytes, usual.unpacked_bytes_max),
+        unpacked_files_max: limit(config.unpacked_max_files, usual.unpacked_files_max),
+        git_environment: config.inherited_variables.iter().filter_map(inherit).collect(),
     }
 }
