@@ -1,7 +1,7 @@
 //! Compiles `proto/csi.proto` without `protoc`.
 
 /// Messages that carry secrets or mount flags. `src/proto.rs` gives them a `Debug` that leaves those out.
-const SENSITIVE: [&str; 8] = [
+const SENSITIVE: [&str; 13] = [
     ".csi.v1.CreateVolumeRequest",
     ".csi.v1.DeleteVolumeRequest",
     ".csi.v1.ControllerPublishVolumeRequest",
@@ -9,6 +9,11 @@ const SENSITIVE: [&str; 8] = [
     ".csi.v1.ValidateVolumeCapabilitiesRequest",
     ".csi.v1.NodeStageVolumeRequest",
     ".csi.v1.NodePublishVolumeRequest",
+    ".csi.v1.ControllerExpandVolumeRequest",
+    ".csi.v1.CreateSnapshotRequest",
+    ".csi.v1.DeleteSnapshotRequest",
+    ".csi.v1.ListSnapshotsRequest",
+    ".csi.v1.NodeExpandVolumeRequest",
     ".csi.v1.MountVolume",
 ];
 

@@ -3,8 +3,8 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    alloc, author, drain, explain, history, job, job_status, launch, logs, node, plan, records, restart, scale,
-    scheduler, server, service, steer, variable, volume,
+    alloc, author, doctor, drain, explain, history, job, job_status, launch, logs, node, plan, records, restart, scale,
+    scheduler, server, service, snapshot, steer, variable, volume,
 };
 use crate::files::JobFile;
 
@@ -90,6 +90,8 @@ pub enum Command {
     Logs(logs::Logs),
     /// Say what a job, allocation, volume or node waits for
     Explain(explain::Explain),
+    /// Check the whole cluster. Exits with 1 for a warning, 2 for a critical finding, and 3 if it cannot check
+    Doctor(doctor::Doctor),
     /// Work with jobs
     #[command(subcommand)]
     Job(Job),
@@ -199,7 +201,7 @@ pub enum Node {
 
 #[derive(Subcommand)]
 pub enum Volume {
-    /// Have a plugin create a disk, and register it
+    /// Have a plugin create a disk and register it, or change and expand a volume
     Create(volume::File),
     /// Register a disk that exists
     Register(volume::File),
@@ -211,6 +213,11 @@ pub enum Volume {
     Delete(volume::Delete),
     /// Check that a volume has left a node or is leaving it
     Detach(volume::Detach),
+    /// Write an example volume file
+    Init(author::InitVolume),
+    /// Work with snapshots
+    #[command(subcommand)]
+    Snapshot(snapshot::Snapshot),
 }
 
 #[derive(Subcommand)]

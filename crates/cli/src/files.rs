@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, Source, parse_job_with};
+use pannier_jobspec::{Diagnostics, DirEntry, Host, JobInputs, JobOptions, Source, parse_job_with};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -14,13 +14,19 @@ use crate::error::{Error, Result};
 const BYTES_MAX: u64 = 16 << 20;
 
 #[derive(Args)]
-pub struct JobFile {
-    /// Set a variable of the job file
+pub struct Variables {
+    /// Set a variable of the file
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
     /// Read variables from a file
     #[arg(long, value_name = "FILE")]
     var_file: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct JobFile {
+    #[command(flatten)]
+    variables: Variables,
     /// The file is the API's JSON, not HCL
     #[arg(long)]
     json: bool,
@@ -83,8 +89,8 @@ impl JobFile {
     pub fn as_arguments(&self, namespace: Option<&str>) -> String {
         let switches = [("-json", self.json), ("-hcl1", self.hcl1), ("-hcl2-strict=false", !self.hcl2_strict)];
         let mut words: Vec<_> = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into()).collect();
-        words.extend(self.var.iter().map(|var| format!("-var={var}")));
-        words.extend(self.var_file.iter().map(|file| format!("-var-file={}", file.display())));
+        words.extend(self.variables.var.iter().map(|var| format!("-var={var}")));
+        words.extend(self.variables.var_file.iter().map(|file| format!("-var-file={}", file.display())));
         words.extend(namespace.map(|name| format!("-namespace={name}")));
         words.push(self.file.display().to_string());
         words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
@@ -105,6 +111,17 @@ impl JobFile {
         if self.json && !source.text().trim_start().starts_with('{') {
             return Err(Error::input(format!("Error: -json was given, but {} is not a JSON object", source.name())));
         }
+        let options = JobOptions { hcl1: self.hcl1, validate, list_dir: Some(&list_dir) };
+        self.variables.apply(!self.hcl2_strict, |inputs| parse_job_with(&source, inputs, options))
+    }
+}
+
+impl Variables {
+    pub fn apply<T>(
+        &self,
+        allow_undeclared: bool,
+        parse: impl FnOnce(&JobInputs) -> Result<T, Diagnostics>,
+    ) -> Result<T> {
         let var_files = self.var_file.iter().map(|path| read_source(path)).collect::<Result<Vec<_>>>()?;
         let env: Vec<_> = std::env::vars_os()
             .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)))
@@ -112,8 +129,7 @@ impl JobFile {
         let working_dir = std::env::current_dir().ok();
         let read_file = |path: &str| File::open(path).and_then(read_bounded);
         let host = Host { read_file: Some(&read_file), working_dir: working_dir.as_deref().and_then(Path::to_str) };
-        let inputs =
-            JobInputs { env: &env, var_files: &var_files, vars: &self.var, allow_undeclared: !self.hcl2_strict, host };
-        Ok(parse_job_with(&source, &inputs, JobOptions { hcl1: self.hcl1, validate, list_dir: Some(&list_dir) })?)
+        let inputs = JobInputs { env: &env, var_files: &var_files, vars: &self.var, allow_undeclared, host };
+        Ok(parse(&inputs)?)
     }
 }

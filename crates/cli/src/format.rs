@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pannier_model::Span;
+pub use pannier_model::size_text as bytes;
 use serde_json::Value;
 
 /// Reads the API's JSON. What is missing is empty, so an older or newer agent's reply still prints.
@@ -107,14 +108,6 @@ pub fn ago(nanos: i64) -> String {
         (0, hours, minutes, _) => format!("{hours}h{minutes}m ago"),
         (days, hours, ..) => format!("{days}d{hours}h ago"),
     }
-}
-
-pub fn bytes(count: i64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let power = count.max(1).ilog(1024);
-    let scaled = count as f64 / 1024f64.powi(power as i32);
-    let digits = usize::from(power > 0 && scaled < 10.0);
-    format!("{scaled:.digits$} {}", units[power as usize])
 }
 
 pub fn megabytes(count: i64) -> String {

@@ -24,17 +24,23 @@ use self::error::Error;
 pub async fn run(args: Vec<OsString>) -> ExitCode {
     let words: Vec<_> = args.iter().skip(1).map(|arg| arg.to_str().unwrap_or_default()).collect();
     let mut is_plan = matches!(words[..], ["plan", ..] | ["job", "plan", ..]);
+    let mut is_doctor = matches!(words[..], ["doctor", ..]);
     let cli = match parse_args::<args::Cli>(args) {
         Ok(cli) => cli,
         Err(code) if is_plan && code == ExitCode::FAILURE => return commands::plan::FAILED.into(),
+        Err(code) if is_doctor && code == ExitCode::FAILURE => return commands::doctor::UNKNOWN.into(),
         Err(code) => return code,
     };
     is_plan |= matches!(cli.command, Command::Plan(_) | Command::Job(Job::Plan(_)));
+    is_doctor |= matches!(cli.command, Command::Doctor(_));
     let Err(error) = commands::run(cli).await else { return ExitCode::SUCCESS };
     if !matches!(error, Error::Closed | Error::Reported(_)) {
         terminal::warn(&error);
         if is_plan {
             return commands::plan::FAILED.into();
+        }
+        if is_doctor {
+            return commands::doctor::UNKNOWN.into();
         }
     }
     error.exit_code().into()

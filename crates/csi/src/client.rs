@@ -9,14 +9,14 @@ use tonic::codegen::http::uri::PathAndQuery;
 
 use crate::connection::{Connection, Unanswered};
 use crate::error::{CallError, Code, GrpcCode, Scrubber};
-use crate::proto::{self, Empty, PluginFeature};
+use crate::proto::{self, Empty, Expansion, PluginFeature};
 use crate::types::*;
 
 /// The longest deadline that is sent. The `grpc-timeout` header cannot express every `Duration`.
 const DEADLINE_MAX: Duration = Duration::from_secs(24 * 3600);
 
 /// Small enough for a page to fit in one message, and within what cloud providers accept.
-const PAGE_ENTRIES: i32 = 100;
+const PAGE_ENTRIES: u32 = 100;
 
 /// Calls the plugin that listens on one Unix socket.
 ///
@@ -56,6 +56,7 @@ impl Client {
             version: info.vendor_version,
             has_controller: features.has(PluginFeature::ControllerService),
             has_topology: features.has(PluginFeature::AccessibilityConstraints),
+            expands_offline: features.has_expansion(Expansion::Offline) && !features.has_expansion(Expansion::Online),
             controller: None,
             node: None,
         };
@@ -147,23 +148,17 @@ impl Client {
         let began = Instant::now();
         let mut volumes = BTreeMap::new();
         let mut tokens = BTreeSet::new();
-        let mut request = proto::ListVolumesRequest { max_entries: PAGE_ENTRIES, starting_token: String::new() };
+        let mut wanted = Page { entries_max: PAGE_ENTRIES, token: String::new() };
         loop {
-            let left = deadline.saturating_sub(began.elapsed());
-            let page: proto::ListVolumesResponse =
-                self.call("/csi.v1.Controller/ListVolumes", request.clone(), &Scrubber::default(), left).await?;
-            for entry in page.entries {
-                let Some(volume) = entry.volume.map(Volume::from) else { continue };
-                let published_nodes = entry.status.unwrap_or_default().published_node_ids;
-                volumes.insert(volume.volume_id.clone(), ListedVolume { volume, published_nodes });
-            }
+            let page = self.page_of_volumes(&wanted, deadline.saturating_sub(began.elapsed())).await?;
+            volumes.extend(page.entries.into_iter().map(|entry| (entry.volume.volume_id.clone(), entry)));
             if page.next_token.is_empty() {
                 return Ok(volumes.into_values().collect());
             }
             if !tokens.insert(page.next_token.clone()) {
                 return Err(CallError::malformed("ListVolumes returned the same page token twice"));
             }
-            request.starting_token = page.next_token;
+            wanted.token = page.next_token;
         }
     }
 
@@ -196,7 +191,7 @@ impl Client {
         self.call(method, Empty {}, &Scrubber::default(), deadline).await
     }
 
-    async fn call<Reply>(
+    pub(crate) async fn call<Reply>(
         &self,
         method: &'static str,
         message: impl prost::Message + 'static,

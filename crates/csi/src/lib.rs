@@ -9,6 +9,7 @@ mod error;
 pub mod proto;
 mod socket;
 mod types;
+mod upkeep;
 mod wire;
 
 pub use client::Client;

@@ -38,6 +38,9 @@ pub enum AccessMode {
     MultiNodeReaderOnly,
     MultiNodeSingleWriter,
     MultiNodeMultiWriter,
+    /// These two are only for a plugin that has `single_node_multi_writer`.
+    SingleNodeSingleWriter,
+    SingleNodeMultiWriter,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +78,8 @@ pub struct Description {
     pub has_controller: bool,
     /// Whether its volumes can be reached from some nodes only.
     pub has_topology: bool,
+    /// It has said that it expands only volumes that no node has.
+    pub expands_offline: bool,
     /// Present if asked for and `has_controller`.
     pub controller: Option<ControllerCapabilities>,
     /// Present if asked for.
@@ -95,6 +100,7 @@ pub struct ControllerCapabilities {
     pub expand_volume: bool,
     pub volume_condition: bool,
     pub get_volume: bool,
+    pub single_node_multi_writer: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +109,7 @@ pub struct NodeCapabilities {
     pub volume_stats: bool,
     pub expand_volume: bool,
     pub volume_condition: bool,
+    pub single_node_multi_writer: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +130,7 @@ pub struct Volume {
     pub context: Context,
     /// Where the volume can be reached. Empty means everywhere.
     pub topologies: Vec<Topology>,
+    pub source: Option<ContentSource>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,6 +202,84 @@ pub struct ListedVolume {
     pub volume: Volume,
     /// Meaningful only if the plugin has [`ControllerCapabilities::list_published_nodes`].
     pub published_nodes: Vec<String>,
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub is_abnormal: bool,
+    pub message: String,
+}
+
+/// Which part of a list is wanted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    /// Zero leaves it to the plugin.
+    pub entries_max: u32,
+    /// From the page before, or empty.
+    pub token: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paged<T> {
+    pub entries: Vec<T>,
+    /// Empty after the last page.
+    pub next_token: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub snapshot_id: String,
+    pub source_volume_id: String,
+    pub size_bytes: i64,
+    /// Since 1970.
+    pub created_at_seconds: i64,
+    pub is_ready: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CreateSnapshot {
+    pub source_volume_id: String,
+    pub name: String,
+    pub parameters: Context,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expand {
+    pub volume_id: String,
+    pub required_bytes: i64,
+    /// Zero for no upper bound.
+    pub limit_bytes: i64,
+    pub capability: Capability,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expanded {
+    pub capacity_bytes: i64,
+    pub needs_node: bool,
+}
+
+/// Where a volume is published.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths {
+    pub target: String,
+    pub staging: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amounts {
+    pub total: i64,
+    pub used: i64,
+    pub available: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statistics {
+    pub bytes: Option<Amounts>,
+    pub inodes: Option<Amounts>,
+    pub condition: Option<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

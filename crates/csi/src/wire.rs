@@ -11,6 +11,8 @@ impl From<&Capability> for proto::VolumeCapability {
             AccessMode::MultiNodeReaderOnly => proto::AccessMode::MultiNodeReaderOnly,
             AccessMode::MultiNodeSingleWriter => proto::AccessMode::MultiNodeSingleWriter,
             AccessMode::MultiNodeMultiWriter => proto::AccessMode::MultiNodeMultiWriter,
+            AccessMode::SingleNodeSingleWriter => proto::AccessMode::SingleNodeSingleWriter,
+            AccessMode::SingleNodeMultiWriter => proto::AccessMode::SingleNodeMultiWriter,
         };
         let access_type = match &capability.access_type {
             AccessType::Block => volume_capability::AccessType::Block(proto::Empty {}),
@@ -30,7 +32,46 @@ impl From<proto::Volume> for Volume {
             capacity_bytes: volume.capacity_bytes.try_into().unwrap_or(0),
             context: volume.volume_context,
             topologies: volume.accessible_topology.into_iter().map(|topology| topology.segments).collect(),
+            source: volume.content_source.and_then(|source| source.origin).map(|origin| match origin {
+                Origin::Snapshot(source) => ContentSource::Snapshot(source.id),
+                Origin::Volume(source) => ContentSource::Volume(source.id),
+            }),
         }
+    }
+}
+
+impl From<proto::VolumeCondition> for Condition {
+    fn from(condition: proto::VolumeCondition) -> Self {
+        Self { is_abnormal: condition.abnormal, message: condition.message }
+    }
+}
+
+impl From<proto::Snapshot> for Snapshot {
+    fn from(snapshot: proto::Snapshot) -> Self {
+        Self {
+            snapshot_id: snapshot.snapshot_id,
+            source_volume_id: snapshot.source_volume_id,
+            size_bytes: snapshot.size_bytes,
+            created_at_seconds: snapshot.creation_time.unwrap_or_default().seconds,
+            is_ready: snapshot.ready_to_use,
+        }
+    }
+}
+
+impl From<proto::NodeGetVolumeStatsResponse> for Statistics {
+    fn from(reply: proto::NodeGetVolumeStatsResponse) -> Self {
+        let amounts = |unit| {
+            let usage = reply.usage.iter().find(|usage| usage.unit() == unit)?;
+            Some(Amounts { total: usage.total, used: usage.used, available: usage.available })
+        };
+        let (bytes, inodes) = (amounts(proto::UsageUnit::Bytes), amounts(proto::UsageUnit::Inodes));
+        Self { bytes, inodes, condition: reply.volume_condition.map(Into::into) }
+    }
+}
+
+impl From<&Expand> for proto::CapacityRange {
+    fn from(request: &Expand) -> Self {
+        Self { required_bytes: request.required_bytes, limit_bytes: request.limit_bytes }
     }
 }
 
@@ -49,6 +90,7 @@ impl From<proto::Capabilities> for ControllerCapabilities {
             expand_volume: listed.has(ControllerFeature::ExpandVolume),
             volume_condition: listed.has(ControllerFeature::VolumeCondition),
             get_volume: listed.has(ControllerFeature::GetVolume),
+            single_node_multi_writer: listed.has(ControllerFeature::SingleNodeMultiWriter),
         }
     }
 }
@@ -60,6 +102,7 @@ impl From<proto::Capabilities> for NodeCapabilities {
             volume_stats: listed.has(NodeFeature::GetVolumeStats),
             expand_volume: listed.has(NodeFeature::ExpandVolume),
             volume_condition: listed.has(NodeFeature::VolumeCondition),
+            single_node_multi_writer: listed.has(NodeFeature::SingleNodeMultiWriter),
         }
     }
 }

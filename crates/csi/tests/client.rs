@@ -102,7 +102,7 @@ async fn describes_a_plugin_behind_a_long_path() {
     serve(&deep.join("csi.sock"), |method, _| {
         Reply::Ok(match method {
             "GetPluginInfo" => [bytes(1, "disk.test"), bytes(2, "1.2")].concat(),
-            // The second entry is online expansion, which shares its number with the controller service.
+            // The second entry is offline expansion, which shares its number with topology.
             "GetPluginCapabilities" => [features(&[1]), bytes(1, bytes(2, varint(1, 2)))].concat(),
             "ControllerGetCapabilities" => features(&[2, 10, 99]),
             "NodeGetCapabilities" => features(&[1]),
@@ -115,6 +115,7 @@ async fn describes_a_plugin_behind_a_long_path() {
         version: "1.2".into(),
         has_controller: true,
         has_topology: false,
+        expands_offline: true,
         controller: Some(ControllerCapabilities {
             publish_unpublish: true,
             list_published_nodes: true,

@@ -87,6 +87,8 @@ pub enum Cause {
     Unmount,
     FenceMargin,
     OperatorFence,
+    /// A disk is to be expanded once no node has it, or its file system once one does.
+    Expansion,
 }
 
 /// One thing awaited.
@@ -153,7 +155,7 @@ impl Waiting {
 pub struct TimelineEntry {
     pub time: Timestamp,
     pub node: String,
-    /// `grant`, `release`, `lease-ended`, `fence`, or the name of a call.
+    /// `grant`, `release`, `lease-ended`, `fence`, `severed`, `mount-broke`, or the name of a call.
     pub event: String,
     pub took: Option<Span>,
     pub error: Option<String>,

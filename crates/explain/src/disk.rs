@@ -67,6 +67,7 @@ impl Explainer<'_> {
                 format!("the first controller of plugin {plugin:?} to say whether it attaches disks"),
                 controller_is_back(plugin),
             ),
+            Obstacle::Expansion(errand) => self.errand_wait(errand),
             Obstacle::OlderWaiter(older) => Waiting::new(
                 Cause::OlderWaiter,
                 since,
@@ -103,6 +104,13 @@ impl Explainer<'_> {
             return Some(self.fence_wait(id, attachment));
         }
         match attachment.phase {
+            Phase::InUse if attachment.severed.is_some() => {
+                let what = format!("node {node} to unmount {}, which was detached at the provider", disk_name(id));
+                let ends_when = "its tasks are killed and the stale mount is gone, after which it is attached again";
+                let event = self.state.disk(id)?.timeline.iter().rfind(|event| event.what == Happening::Severed);
+                let since = event.map_or(attachment.phase_since, |event| event.at);
+                Some(Waiting::new(Cause::StaleMount, since, what, ends_when).after(self.node_error(id, node.id)))
+            }
             Phase::InUse => {
                 attachment.publish_context.is_none().then(|| self.call_wait(id, attachment, CallKind::Attach))
             }
@@ -188,7 +196,7 @@ impl Explainer<'_> {
                 format!("a healthy controller of plugin {plugin:?} to run {name}"),
                 controller_is_back(plugin),
             ),
-            Ok(_) if self.state.disk(id).and_then(Disk::call).is_some() => Waiting::new(
+            Ok(_) if self.state.is_calling(id) => Waiting::new(
                 Cause::TakingTurns,
                 since,
                 format!("a turn for {name}, since a disk has one call at a time"),
@@ -210,7 +218,7 @@ impl Explainer<'_> {
     pub(crate) fn node_error(&self, id: &DiskId, node: NodeId) -> Option<String> {
         let mut events = self.state.disk(id)?.timeline.iter().rev().filter(|event| event.node.id == node);
         match &events.next()?.what {
-            Happening::Called { kind: CallKind::Attach | CallKind::Detach, .. } => None,
+            Happening::Called { kind: CallKind::Attach | CallKind::Detach | CallKind::Expand, .. } => None,
             Happening::Called { kind, error, times, .. } => Some(failed_call(*kind, *times, error.as_ref()?)),
             _ => None,
         }
@@ -231,7 +239,7 @@ pub(crate) fn failed_call(kind: CallKind, times: u32, error: &str) -> String {
     if times > 1 { format!("{kind} failed {times} times: {error}") } else { format!("{kind} failed: {error}") }
 }
 
-fn controller_is_back(plugin: &PluginId) -> String {
+pub(crate) fn controller_is_back(plugin: &PluginId) -> String {
     format!("a controller task runs on a ready node and answers (see `pannier plugin status {plugin}`)")
 }
 

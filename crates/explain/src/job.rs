@@ -31,7 +31,10 @@ impl Explainer<'_> {
 
     fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
         let key = job.current.spec.key();
-        let mut waits = Vec::new();
+        let ordered = self.state.open_errands().filter_map(|errand| Some((errand, errand.customer()?)));
+        let mut waits: Vec<_> = (ordered.filter(|(_, customer)| customer.job == key))
+            .map(|(errand, customer)| self.errand_wait(errand).by(format!("group {:?}", customer.group)))
+            .collect();
         if let Some(eval) = self.state.blocked_eval(&key) {
             let wait = |(group, why)| placement_wait(&job.current.spec, group, why, eval.created_at);
             waits.extend(eval.unplaced.iter().map(wait));

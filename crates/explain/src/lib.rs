@@ -5,6 +5,8 @@
 mod alloc;
 mod answer;
 mod disk;
+mod doctor;
+mod errand;
 mod job;
 mod node;
 mod volume;
@@ -13,6 +15,7 @@ use pannier_model::*;
 use pannier_state::State;
 
 pub use answer::{Cause, Explanation, Subject, TimelineEntry, Waiting};
+pub use doctor::{Check, Examination, Finding, Protection, Severity, diagnose};
 pub use volume::{fencing_of, stage_of};
 
 /// Answers about one state at one moment.

@@ -2,7 +2,7 @@
 
 use pannier_model::*;
 use pannier_state::State;
-use pannier_volumes::FENCE_MARGIN;
+use pannier_volumes::{FENCE_MARGIN, next_snapshot};
 
 use crate::disk::failed_call;
 use crate::{Explainer, Explanation, Subject, TimelineEntry, alloc_name, counted, disk_name};
@@ -41,12 +41,20 @@ impl Explainer<'_> {
         let claimants = state.waiters_for(disk).map(|(waiter, _)| waiter).chain(holding);
         let mut waits: Vec<_> = claimants.flat_map(|alloc| self.alloc_waits(alloc)).collect();
         let mut facts = vec![fencing_fact(volume, fencing_of(state, volume))];
-        for attachment in state.attachments_of(disk) {
-            facts.push(self.attachment_fact(attachment));
-            let wait =
-                self.attachment_wait(disk, attachment).filter(|new| waits.iter().all(|old| old.what != new.what));
-            waits.extend(wait.map(|wait| wait.by(format!("volume {}", volume.key))));
+        facts.extend(state.attachments_of(disk).iter().map(|attachment| self.attachment_fact(attachment)));
+        let of_attachment = |each| self.attachment_wait(disk, each).or_else(|| self.growth_wait(disk, each));
+        let own = state.attachments_of(disk).iter().filter_map(of_attachment);
+        for wait in own.chain(state.errands_on(disk).map(|errand| self.errand_wait(errand))) {
+            if waits.iter().all(|old| old.what != wait.what) {
+                waits.push(wait.by(format!("volume {}", volume.key)));
+            }
         }
+        let strangers = state.disk(disk).into_iter().flat_map(|disk| &disk.strangers);
+        facts.extend(strangers.map(|machine| format!("Someone else has attached it to machine {machine:?}.")));
+        facts.extend(
+            next_snapshot(volume)
+                .map(|at| format!("Its next snapshot is in {}.", (at - self.now).max(Span::ZERO).rounded())),
+        );
         let twins = state.volumes_of(disk).filter(|other| other.key != volume.key);
         facts.extend(twins.map(|other| format!("Volume {} is the same disk, and its users count too.", other.key)));
         if holders.len() > 1 {
@@ -110,6 +118,8 @@ fn timeline_entry(event: &DiskEvent) -> TimelineEntry {
         Happening::Released(alloc) => ("release", format!("released by allocation {}", alloc.short())),
         Happening::LeaseEnded => ("lease-ended", "the node's lease ended".into()),
         Happening::Fenced(evidence) => ("fence", format!("fenced: {evidence}")),
+        Happening::Severed => ("severed", "someone else detached it at the provider".into()),
+        Happening::MountBroke(why) => ("mount-broke", format!("the mount broke: {why}")),
         Happening::Called { kind, took, error, times } => {
             (duration, failure) = (Some(*took), error.clone());
             let text = match error {

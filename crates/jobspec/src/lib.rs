@@ -1,6 +1,7 @@
 //! Job, volume and agent files to data, with located errors. Callers pass text: nothing here does I/O.
 //!
 //! As in Nomad, job files are HCL2 and are evaluated, while volume and agent files are HCL1 or JSON and are literal.
+//! A volume file that has variables is HCL2 too.
 
 pub mod agent;
 mod diagnostic;
@@ -21,4 +22,4 @@ pub use job::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, parse_job, 
 pub use source::Source;
 pub use units::{UnitError, parse_capacity, parse_duration};
 pub use variable::{VariableFile, parse_variable};
-pub use volume::parse_volume;
+pub use volume::{EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, parse_volume, parse_volume_with};

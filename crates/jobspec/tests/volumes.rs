@@ -1,6 +1,8 @@
 //! Volume files.
 
-use pannier_jobspec::{Diagnostics, Parsed, Source, parse_volume};
+use pannier_jobspec::{
+    Diagnostics, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, JobInputs, Parsed, Source, parse_volume, parse_volume_with,
+};
 use serde_json::{Value, json};
 
 const LEDGER: &str = include_str!("fixtures/ledger.volume.hcl");
@@ -75,4 +77,32 @@ fn a_truncated_file_gives_a_volume_or_a_located_error() {
             Err(errors) => assert!(errors.to_string().contains("v.hcl:"), "{errors}"),
         }
     }
+}
+
+#[test]
+fn a_file_with_variables_is_evaluated_and_any_other_is_literal() {
+    let text = "variable \"size\" {\ndefault = 1\n}\nlocals {\nname = \"db\"\n}\ntype = \"csi\"\n\
+                id = \"${local.name}-a\"\ncapacity_min = \"${var.size * 2} GB\"";
+    let with =
+        |vars: &[String]| parse_volume_with(&Source::new("v.hcl", text), &JobInputs { vars, ..Default::default() });
+    let volume = with(&["size=5".into()]).unwrap().value;
+    assert_eq!((&volume["ID"], &volume["RequestedCapacityMin"]), (&json!("db-a"), &json!(10_000_000_000_i64)));
+    assert!(with(&["sise=5".into()]).unwrap_err().to_string().contains("did you mean `size`?"));
+
+    let literal = parse("type = \"csi\"\nparameters {\ndir = \"${pvc.name}\"\n}").unwrap();
+    assert_eq!(literal.value["Parameters"]["dir"], "${pvc.name}");
+}
+
+#[test]
+fn a_mode_is_octal_text_since_a_number_would_be_misread() {
+    assert_eq!(parse("type = \"csi\"\nmode = \"750\"").unwrap().value["Mode"], "0750");
+    for mode in ["750", "\"0780\"", "\"rwx\""] {
+        let report = parse(&format!("type = \"csi\"\nmode = {mode}")).unwrap_err().to_string();
+        assert!(report.contains("v.hcl:2:") && report.contains("octal digits in quotes"), "{report}");
+    }
+}
+
+#[test]
+fn the_two_examples_are_one_volume() {
+    assert_eq!(parse(EXAMPLE_VOLUME).unwrap().value, parse(EXAMPLE_VOLUME_JSON).unwrap().value);
 }

@@ -9,6 +9,7 @@ use pannier_model::*;
 pub(crate) enum Item {
     Job(JobKey),
     Disk(DiskId),
+    Errands(VolumeKey),
     Drain(NodeId),
     /// Everything that waits, in case a change failed to wake it.
     Sweep,

@@ -11,7 +11,7 @@ use pannier_model::*;
 pub use pannier_scheduler::Retention;
 use pannier_scheduler::{DrainStep, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
-use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner};
+use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner, errand_step};
 
 use self::agenda::{Agenda, Item};
 
@@ -85,6 +85,9 @@ impl Leader {
             );
         }
         agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Sweep]));
+        let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some() || volume.deleting);
+        let busy = state.open_errands().map(|errand| &errand.volume);
+        agenda.add(tended.map(|volume| &volume.key).chain(busy).cloned().map(Item::Errands));
         agenda.set_timer(&Item::Collect { forced: false }, Some(now.up + settings.collect_interval));
         let lost_at = state.nodes(..).filter(|node| node.loss.is_some()).map(|node| (node.id(), now.up)).collect();
         Self {
@@ -149,6 +152,7 @@ impl Leader {
                 command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }
             Item::Disk(disk) => self.look_at_disk(disk, round, alarm),
+            Item::Errands(volume) => errand_step(state, volume, alarm, &mut self.dice),
             Item::Drain(node) => match drain_step(state, *node, alarm)? {
                 DrainStep::Evict(allocs) => Some(Command::Evict { allocs, why: Eviction::Drain }),
                 DrainStep::Finish => Some(Command::FinishDrain(*node)),
@@ -211,11 +215,15 @@ impl Leader {
         self.agenda.add(changes.jobs.iter().cloned().map(Item::Job));
         self.agenda.add(changes.disks.iter().cloned().map(Item::Disk));
         self.agenda.add(state.draining_nodes().map(Item::Drain));
+        let of_disks = changes.disks.iter().flat_map(|disk| state.errands_on(disk)).map(|errand| &errand.volume);
+        self.agenda.add(changes.volumes.iter().chain(of_disks).cloned().map(Item::Errands));
         if changes.room {
             self.agenda.add(state.unsettled_jobs().cloned().map(Item::Job));
         }
         if changes.room || changes.plugins {
             self.agenda.add(std::mem::take(&mut self.stalled).into_iter().map(Item::Disk));
+            let idle = state.open_errands().filter(|errand| errand.call.is_none());
+            self.agenda.add(idle.map(|errand| Item::Errands(errand.volume.clone())));
         }
     }
 }

@@ -15,23 +15,26 @@ use crate::store::{Record, Volume};
 use crate::{Result, loop_device};
 
 /// Present until an image's top directory has been given to its owner, which takes a mount.
-const FRESH: &str = "fresh";
+pub const FRESH: &str = "fresh";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Backing {
     Ext4,
     Directory,
+    /// An image without a file system.
+    Block,
 }
 
 impl Backing {
     pub fn can_make_images() -> bool {
-        loop_device::available() && mkfs().is_some()
+        loop_device::available() && tool("mkfs.ext4").is_some()
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Ext4 => "ext4",
             Self::Directory => "directory",
+            Self::Block => "block",
         }
     }
 
@@ -39,6 +42,7 @@ impl Backing {
         volume_dir.join(match self {
             Self::Ext4 => "disk.img",
             Self::Directory => "data",
+            Self::Block => "block.img",
         })
     }
 
@@ -50,21 +54,27 @@ impl Backing {
         }
         let image = File::create(&path)?;
         image.set_len(record.capacity_bytes.unsigned_abs())?;
-        // A sparse file reads as zeroes already, so the journal need not be written out.
-        let options = ["-q", "-F", "-m", "0", "-E", "lazy_journal_init=1"];
-        let done = Command::new(mkfs().ok_or(io::ErrorKind::NotFound)?).args(options).arg(&path).output()?;
-        if !done.status.success() {
-            return Err(io::Error::other(format!("mkfs.ext4: {}", String::from_utf8_lossy(&done.stderr).trim())));
+        if self == Self::Ext4 {
+            // A sparse file reads as zeroes already, so the journal need not be written out.
+            run("mkfs.ext4", &["-q", "-F", "-m", "0", "-E", "lazy_journal_init=1"], &path)?;
+            File::create(volume_dir.join(FRESH))?;
         }
-        File::create(volume_dir.join(FRESH))?;
         image.sync_all()
     }
 }
 
-fn mkfs() -> Option<PathBuf> {
+fn tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let places = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
-    places.map(|place| place.join("mkfs.ext4")).find(|program| program.is_file())
+    places.map(|place| place.join(name)).find(|program| program.is_file())
+}
+
+/// Runs one of e2fsprogs on an image.
+pub fn run(name: &str, options: &[&str], image: &Path) -> io::Result<()> {
+    let program = tool(name).ok_or_else(|| io::Error::other(format!("{name} is not installed")))?;
+    let done = Command::new(program).args(options).arg(image).output()?;
+    let said = || String::from_utf8_lossy(&done.stderr).trim().to_owned();
+    if done.status.success() { Ok(()) } else { Err(io::Error::other(format!("{name}: {}", said()))) }
 }
 
 /// Readies an image on its first mount. Later mounts leave the top directory as its users have made it.
@@ -119,8 +129,11 @@ impl Parameters {
         let (uid, gid) = (number("uid", 10, u32::MAX - 1, "a number")?, number("gid", 10, u32::MAX - 1, "a number")?);
         let mode =
             number("mode", 8, 0o7777, "octal, such as 0750")?.unwrap_or(if uid.is_some() { 0o750 } else { 0o1777 });
-        let named = |name: &String| [Backing::Ext4, Backing::Directory].into_iter().find(|it| it.name() == name);
-        let backing = given.get("backing").map(|name| named(name).ok_or_else(|| wrong("backing", "ext4 or directory")));
+        let named = |name: &String| {
+            [Backing::Ext4, Backing::Directory, Backing::Block].into_iter().find(|it| it.name() == name)
+        };
+        let backing =
+            given.get("backing").map(|name| named(name).ok_or_else(|| wrong("backing", "ext4, directory or block")));
         Ok(Self { backing: backing.transpose()?, ownership: Ownership { uid, gid, mode } })
     }
 }

@@ -1,40 +1,39 @@
 //! Creating volumes, and the bookkeeping of which node has them. A detach cuts no node off.
 
+use pannier_csi::proto::content_source::Origin;
 use pannier_csi::proto::{self, *};
 use tonic::Status;
 
 use crate::backing::{Backing, Parameters};
-use crate::store::{Attachment, Record, Store, VolumeId};
+use crate::node::Node;
+use crate::store::{Attachment, Record, Source, Store, Volume, VolumeId, seconds_now};
 use crate::usage::Usage;
-use crate::{Context, Result};
+use crate::{Context, Result, copy, expansion};
 
 const DEFAULT_BYTES: i64 = 1 << 30;
 /// Below this, ext4 has no room for a journal.
 const SMALLEST_BYTES: i64 = 8 << 20;
 
-pub fn create(store: &Store, request: CreateVolumeRequest) -> Result<CreateVolumeResponse> {
+pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeResponse> {
     if request.name.is_empty() {
         return Err(Status::invalid_argument("the name is missing"));
-    }
-    if request.content_source.is_some() {
-        return Err(Status::invalid_argument("local volumes cannot be made from snapshots or other volumes"));
     }
     let (usages, parameters) = (usages(&request.volume_capabilities)?, Parameters::parse(&request.parameters)?);
     let suits = |backing| usages.iter().try_for_each(|usage| usage.suits(backing));
     let CapacityRange { required_bytes, limit_bytes } = request.capacity_range.unwrap_or_default();
     let allowed = required_bytes..=if limit_bytes == 0 { i64::MAX } else { limit_bytes };
-    let wanted = if required_bytes == 0 { DEFAULT_BYTES.min(*allowed.end()) } else { required_bytes };
-    let capacity_bytes = wanted.max(SMALLEST_BYTES);
-    if required_bytes < 0 || !allowed.contains(&capacity_bytes) {
-        return Err(Status::out_of_range("the capacity range must allow at least 8 MiB"));
-    }
+    let source = request.content_source.and_then(|source| source.origin).map(|origin| match origin {
+        Origin::Snapshot(snapshot) => Source::Snapshot(snapshot.id),
+        Origin::Volume(volume) => Source::Volume(volume.id),
+    });
 
-    let id = VolumeId::for_name(&request.name);
+    let (store, id) = (&node.store, VolumeId::for_name(&request.name));
     let locked = store.lock(&id)?;
     if let Some(existing) = store.find(&id)?.map(|volume| volume.record) {
         let fits = existing.name == request.name
             && allowed.contains(&existing.capacity_bytes)
             && existing.ownership == parameters.ownership
+            && existing.source == source
             && parameters.backing.is_none_or(|backing| backing == existing.backing)
             && suits(existing.backing).is_ok();
         if !fits {
@@ -42,19 +41,57 @@ pub fn create(store: &Store, request: CreateVolumeRequest) -> Result<CreateVolum
         }
         return Ok(CreateVolumeResponse { volume: Some(describe(&id, &existing)) });
     }
-    let backing = match (parameters.backing, Backing::can_make_images()) {
-        (Some(Backing::Ext4), false) => {
-            return Err(Status::invalid_argument("an ext4 volume needs root, loop devices and mkfs.ext4"));
-        }
-        (Some(backing), _) => backing,
-        (None, true) if suits(Backing::Ext4).is_ok() => Backing::Ext4,
-        (None, _) => Backing::Directory,
+    let original = match &source {
+        Some(Source::Snapshot(id)) => Some(store.snapshots()?.get(id)?),
+        Some(Source::Volume(id)) => Some(store.get(id)?),
+        None => None,
     };
+    let least = original.as_ref().map_or(SMALLEST_BYTES, |original| original.record.capacity_bytes);
+    let wanted =
+        if required_bytes == 0 && original.is_none() { DEFAULT_BYTES.min(*allowed.end()) } else { required_bytes };
+    let capacity_bytes = wanted.max(least);
+    if required_bytes < 0 || !allowed.contains(&capacity_bytes) {
+        return Err(Status::out_of_range(format!("the capacity range must allow at least {least} bytes")));
+    }
+    let backing = backing(parameters.backing, original.as_ref(), &usages)?;
     suits(backing)?;
-    let ownership = parameters.ownership;
-    let record = Record { name: request.name, backing, capacity_bytes, ownership, attached: Default::default() };
-    locked.create(&record).doing("creating the volume")?;
+    let record = Record {
+        name: request.name,
+        backing,
+        capacity_bytes,
+        ownership: parameters.ownership,
+        attached: Default::default(),
+        source,
+        created_at: seconds_now(),
+        is_grown_by_node: false,
+    };
+    let made = locked.create(&record, |dir| match &original {
+        None => backing.make(dir, &record),
+        Some(original) if capacity_bytes == least => copy::volume(node, original, dir),
+        Some(original) => copy::volume(node, original, dir).and_then(|()| expansion::grow_unmounted(dir, &record)),
+    });
+    made.doing("creating the volume")?;
     Ok(CreateVolumeResponse { volume: Some(describe(&id, &record)) })
+}
+
+fn backing(asked: Option<Backing>, original: Option<&Volume>, usages: &[Usage]) -> Result<Backing> {
+    let is_block = usages.iter().all(|usage| usage.is_block);
+    match asked.or(original.map(|original| original.record.backing)).or(is_block.then_some(Backing::Block)) {
+        Some(asked) if original.is_some_and(|original| original.record.backing != asked) => {
+            Err(Status::invalid_argument("a copy has the backing of its source"))
+        }
+        Some(Backing::Ext4) if !Backing::can_make_images() => {
+            Err(Status::invalid_argument("an ext4 volume needs root, loop devices and mkfs.ext4"))
+        }
+        Some(Backing::Block) if !crate::loop_device::available() => {
+            Err(Status::invalid_argument("a block volume needs root and loop devices"))
+        }
+        Some(backing) => Ok(backing),
+        None if Backing::can_make_images() && usages.iter().all(|usage| usage.suits(Backing::Ext4).is_ok()) => {
+            Ok(Backing::Ext4)
+        }
+        None => Ok(Backing::Directory),
+    }
 }
 
 pub fn delete(store: &Store, request: DeleteVolumeRequest) -> Result<Empty> {
@@ -75,6 +112,7 @@ pub fn publish(store: &Store, request: ControllerPublishVolumeRequest) -> Result
     }
     let usage = Usage::parse(request.volume_capability.as_ref())?;
     let id = store.get(&request.volume_id)?.id;
+    store.check_node(&request.node_id)?;
     let locked = store.lock(&id)?;
     let mut record = store.get(&request.volume_id)?.record;
     usage.suits(record.backing)?;
@@ -118,24 +156,25 @@ pub fn validate(
     }
 }
 
-/// A page's token is the first ID of the next, so it stays valid while volumes come and go.
 pub fn list(store: &Store, request: ListVolumesRequest) -> Result<ListVolumesResponse> {
-    let page = usize::try_from(request.max_entries).map_err(|_| Status::invalid_argument("max_entries is negative"))?;
-    let first = match request.starting_token.as_str() {
-        "" => "",
-        token => token.strip_prefix("from:").ok_or_else(|| Status::aborted("the starting token is not valid"))?,
+    let (volumes, next_token) = store.page(&request.starting_token, request.max_entries, |_| true)?;
+    Ok(ListVolumesResponse { entries: volumes.iter().map(entry).collect(), next_token })
+}
+
+pub fn get(store: &Store, request: ControllerGetVolumeRequest) -> Result<ListEntry> {
+    Ok(entry(&store.get(&request.volume_id)?))
+}
+
+fn entry(volume: &Volume) -> ListEntry {
+    let fault = volume.data().metadata().err().map(|error| format!("{}: {error}", volume.data().display()));
+    let status = VolumeStatus {
+        published_node_ids: volume.record.attached.keys().cloned().collect(),
+        volume_condition: Some(VolumeCondition {
+            abnormal: fault.is_some(),
+            message: fault.unwrap_or("its data is there".into()),
+        }),
     };
-    let mut response = ListVolumesResponse::default();
-    for id in store.ids()?.into_iter().filter(|id| id.as_str() >= first) {
-        let Some(volume) = store.find(&id)? else { continue };
-        if page > 0 && response.entries.len() == page {
-            response.next_token = format!("from:{}", id.as_str());
-            break;
-        }
-        let status = VolumeStatus { published_node_ids: volume.record.attached.keys().cloned().collect() };
-        response.entries.push(ListEntry { volume: Some(describe(&id, &volume.record)), status: Some(status) });
-    }
-    Ok(response)
+    ListEntry { volume: Some(describe(&volume.id, &volume.record)), status: Some(status) }
 }
 
 fn usages(capabilities: &[VolumeCapability]) -> Result<Vec<Usage>> {
@@ -146,7 +185,12 @@ fn usages(capabilities: &[VolumeCapability]) -> Result<Vec<Usage>> {
 }
 
 fn describe(id: &VolumeId, record: &Record) -> proto::Volume {
+    let origin = record.source.clone().map(|source| match source {
+        Source::Snapshot(id) => Origin::Snapshot(SourceId { id }),
+        Source::Volume(id) => Origin::Volume(SourceId { id }),
+    });
     proto::Volume {
+        content_source: origin.map(|origin| ContentSource { origin: Some(origin) }),
         volume_id: id.as_str().into(),
         capacity_bytes: record.capacity_bytes,
         volume_context: [("backing".into(), record.backing.name().into())].into(),

@@ -1,13 +1,18 @@
-//! `local.pannier`: a CSI plugin that keeps volumes under one directory, as ext4 images or as plain directories.
+//! `local.pannier`: a CSI plugin that keeps volumes under one directory, as images or as plain directories.
 //!
 //! All its state is in that directory and in the mount table, so it can be restarted at any time, and nodes that share
 //! the directory can pass volumes to each other.
 
 mod backing;
+mod block;
 mod controller;
+mod copy;
+mod expansion;
 mod loop_device;
 mod node;
 mod service;
+mod snapshots;
+mod statistics;
 mod store;
 mod usage;
 
@@ -58,6 +63,7 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> io::Resu
     let store = store::Store::open(&options.dir).map_err(explain(format!("using {}", options.dir.display())))?;
     let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     let node_id = options.node_id.filter(|id| !id.is_empty()).unwrap_or_else(host_name);
+    store.enrol(&node_id).map_err(explain(format!("using {}", options.dir.display())))?;
     let listener = listen(&options.endpoint).map_err(explain(format!("listening on {:?}", options.endpoint)))?;
     let plugin = service::Plugin(Arc::new(node::Node::new(store, node_id)));
     let (tell, told) = tokio::sync::oneshot::channel();

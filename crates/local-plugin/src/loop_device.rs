@@ -1,4 +1,4 @@
-//! Loop devices that clear themselves with their last mount, so that no crash leaves one behind.
+//! Loop devices. That of a file system clears itself with its last mount, so that no crash leaves one behind.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,9 +11,12 @@ use rustix::thread::CapabilitySet;
 
 const CONTROL: &str = "/dev/loop-control";
 const MAJOR: u32 = 7;
+const LOOP_CLR_FD: libc::Ioctl = 0x4c01;
 const LOOP_GET_STATUS64: libc::Ioctl = 0x4c05;
+const LOOP_SET_CAPACITY: libc::Ioctl = 0x4c07;
 const LOOP_CONFIGURE: libc::Ioctl = 0x4c0a;
 const LOOP_CTL_GET_FREE: libc::Ioctl = 0x4c82;
+const LO_FLAGS_READ_ONLY: u32 = 1;
 const LO_FLAGS_AUTOCLEAR: u32 = 4;
 
 /// The kernel's `loop_info64`.
@@ -44,6 +47,22 @@ const _: () = assert!(size_of::<Info>() == 232 && size_of::<Config>() == 304);
 /// 64 bytes that the kernel keeps for whoever set the device up.
 type Label = [[u8; 32]; 2];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It clears itself with its last mount. The others stay until they are cleared.
+    FileSystem,
+    Block,
+    ReadOnlyBlock,
+}
+
+/// It cannot clear while this is kept.
+pub struct Device {
+    pub number: (u32, u32),
+    pub path: PathBuf,
+    pub file: File,
+    pub role: Role,
+}
+
 /// An image as one node uses it. Nodes on one kernel never take each other's device, which may be frozen.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Owner {
@@ -64,21 +83,48 @@ impl Owner {
 
     /// Whether a device, by its major and minor number, shows this image for this node.
     pub fn has(&self, device: (u32, u32)) -> bool {
-        let ask = || {
-            let name = fs::read_link(format!("/sys/dev/block/{}:{}", device.0, device.1)).ok()?;
-            let file = File::open(node(name.file_name()?.to_str()?).ok()?).ok()?;
-            let mut info = Info::default();
-            // SAFETY: this request fills a `loop_info64`.
-            check(unsafe { libc::ioctl(file.as_raw_fd(), LOOP_GET_STATUS64, &raw mut info) }).ok()?;
-            Some(Self { file: (info.device, info.inode), label: info.label })
-        };
-        device.0 == MAJOR && ask().as_ref() == Some(self)
+        self.open(device).is_some()
     }
 
-    /// Sets up a new device. Mount it before closing the file, or it clears again.
-    pub fn attach(&self, image: &Path) -> io::Result<(PathBuf, File)> {
+    fn open(&self, number: (u32, u32)) -> Option<Device> {
+        let name =
+            fs::read_link(format!("/sys/dev/block/{}:{}", number.0, number.1)).ok().filter(|_| number.0 == MAJOR)?;
+        let path = node(name.file_name()?.to_str()?).ok()?;
+        let (file, mut info) = (File::open(&path).ok()?, Info::default());
+        // SAFETY: this request fills a `loop_info64`.
+        check(unsafe { libc::ioctl(file.as_raw_fd(), LOOP_GET_STATUS64, &raw mut info) }).ok()?;
+        let role = match info.flags & (LO_FLAGS_AUTOCLEAR | LO_FLAGS_READ_ONLY) {
+            0 => Role::Block,
+            LO_FLAGS_READ_ONLY => Role::ReadOnlyBlock,
+            _ => Role::FileSystem,
+        };
+        (Self { file: (info.device, info.inode), label: info.label } == *self).then_some(Device {
+            number,
+            path,
+            file,
+            role,
+        })
+    }
+
+    /// The devices that show this image for this node.
+    pub fn find(&self) -> impl Iterator<Item = Device> {
+        let listed = fs::read_dir("/sys/dev/block").into_iter().flatten().flatten();
+        listed.filter(|entry| entry.path().join("loop").exists()).filter_map(|entry| {
+            let name = entry.file_name();
+            let (major, minor) = name.to_str()?.split_once(':')?;
+            self.open((major.parse().ok()?, minor.parse().ok()?))
+        })
+    }
+
+    /// Sets up a new device. That of a file system must be mounted before the file is closed.
+    pub fn attach(&self, image: &Path, role: Role) -> io::Result<(PathBuf, File)> {
         let (control, image) = (open(CONTROL.as_ref())?, open(image)?);
-        let info = Info { flags: LO_FLAGS_AUTOCLEAR, label: self.label, ..Info::default() };
+        let flags = match role {
+            Role::FileSystem => LO_FLAGS_AUTOCLEAR,
+            Role::Block => 0,
+            Role::ReadOnlyBlock => LO_FLAGS_READ_ONLY,
+        };
+        let info = Info { flags, label: self.label, ..Info::default() };
         let config = Config { fd: image.as_raw_fd().unsigned_abs(), info, ..Config::default() };
         for _ in 0..100 {
             // SAFETY: this request takes no argument.
@@ -96,6 +142,18 @@ impl Owner {
         }
         Err(io::ErrorKind::ResourceBusy.into())
     }
+}
+
+/// The device goes once nothing has it open.
+pub fn clear(device: &File) -> io::Result<()> {
+    // SAFETY: this request takes no argument.
+    check(unsafe { libc::ioctl(device.as_raw_fd(), LOOP_CLR_FD) }).map(drop)
+}
+
+/// Gives the device the size that its image has now.
+pub fn follow_size(device: &File) -> io::Result<()> {
+    // SAFETY: this request takes no argument.
+    check(unsafe { libc::ioctl(device.as_raw_fd(), LOOP_SET_CAPACITY) }).map(drop)
 }
 
 /// Mounting ext4 takes the machine's real root: that of a user namespace will not do.
@@ -124,6 +182,6 @@ fn open(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).open(path)
 }
 
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+pub fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

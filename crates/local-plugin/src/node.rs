@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,10 +14,10 @@ use rustix::io::Errno;
 use tonic::Status;
 
 use crate::backing::{self, Backing};
-use crate::loop_device::Owner;
+use crate::loop_device::{Owner, Role};
 use crate::store::{Store, Volume, busy};
 use crate::usage::Usage;
-use crate::{Context, Result};
+use crate::{Context, Result, block};
 
 /// A process that is just making its own mount namespace holds every mount for a moment.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -31,9 +31,11 @@ pub struct Node {
     busy: Mutex<BTreeSet<String>>,
     /// Devices that were unmounted here but live on in another mount namespace, by volume.
     lingering: Mutex<BTreeMap<String, (Owner, Device)>>,
+    /// The target of each volume that allows only one.
+    sole_targets: Mutex<BTreeMap<String, PathBuf>>,
 }
 
-struct Turn<'a>(&'a Node, &'a str);
+pub struct Turn<'a>(&'a Node, &'a str);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
@@ -43,7 +45,7 @@ impl Drop for Turn<'_> {
 
 impl Node {
     pub fn new(store: Store, id: String) -> Self {
-        Self { store, id, busy: Mutex::default(), lingering: Mutex::default() }
+        Self { store, id, busy: Mutex::default(), lingering: Mutex::default(), sole_targets: Mutex::default() }
     }
 
     pub fn stage(&self, request: NodeStageVolumeRequest) -> Result<Empty> {
@@ -55,12 +57,15 @@ impl Node {
         if !volume.record.attached.contains_key(&self.id) {
             return Err(Status::failed_precondition(format!("the volume is not attached to the node {}", self.id)));
         }
+        if usage.is_block {
+            return block::stage(&self.owner(&volume)?, &volume.data()).map(|()| Empty {});
+        }
         if self.mounted_at(&volume, staging)?.is_none() {
             fs::create_dir_all(staging).doing("creating the staging directory")?;
             match volume.record.backing {
-                Backing::Ext4 => self.mount_image(&volume, staging, &usage)?,
+                Backing::Ext4 | Backing::Block => self.mount_image(&volume, staging, &usage)?,
                 Backing::Directory => {
-                    mounts::bind(&data(&volume), staging, Restrictions::empty()).doing("mounting the directory")?;
+                    mounts::bind(&volume.data(), staging, Restrictions::empty()).doing("mounting the directory")?;
                 }
             }
         }
@@ -75,10 +80,12 @@ impl Node {
         mounts::unmount(staging).doing("unmounting")?;
         // The volume may have been deleted while this node was away. Then nothing is left to protect.
         let owner = self.store.get(&request.volume_id).and_then(|volume| self.owner(&volume));
-        if let (Some(mount), Ok(owner)) = (mounted, owner)
-            && own_mount(&owner)?.is_none()
-        {
-            lock(&self.lingering).insert(request.volume_id.clone(), (owner, mount.device));
+        if let Ok(owner) = owner {
+            let device = match mounted {
+                Some(mount) => own_mount(&owner)?.is_none().then_some(mount.device),
+                None => block::unstage(&owner)?,
+            };
+            lock(&self.lingering).extend(device.map(|device| (request.volume_id.clone(), (owner, device))));
         }
         self.await_release(&request.volume_id)?;
         Ok(Empty {})
@@ -87,11 +94,27 @@ impl Node {
     pub fn publish(&self, request: NodePublishVolumeRequest) -> Result<Empty> {
         let _turn = self.turn(&request.volume_id)?;
         let (staging, target) = (path(&request.staging_target_path)?, path(&request.target_path)?);
-        let mut restrictions = Usage::parse(request.volume_capability.as_ref())?.restrictions;
+        let Usage { mut restrictions, is_sole, is_block, .. } = Usage::parse(request.volume_capability.as_ref())?;
         if request.readonly {
             restrictions |= Restrictions::MOUNT_ATTR_RDONLY;
         }
         let volume = self.store.get(&request.volume_id)?;
+        let other = lock(&self.sole_targets).get(&request.volume_id).filter(|other| *other != target).cloned();
+        if let Some(other) = other.filter(|other| mounts::is_mount_point(other).unwrap_or(true)) {
+            return Err(Status::failed_precondition(format!("the volume allows one target, and is at {other:?}")));
+        }
+        lock(&self.sole_targets).extend(is_sole.then(|| (request.volume_id.clone(), target.into())));
+        if is_block {
+            if self.mounted_at(&volume, target)?.is_none() {
+                let role = if restrictions.contains(Restrictions::MOUNT_ATTR_RDONLY) {
+                    Role::ReadOnlyBlock
+                } else {
+                    Role::Block
+                };
+                block::publish(&self.owner(&volume)?, &volume.data(), role, target)?;
+            }
+            return Ok(Empty {});
+        }
         // Otherwise the task would write to the bare directory, on the node's own disk.
         if self.mounted_at(&volume, staging)?.is_none() {
             return Err(Status::failed_precondition("the volume is not staged"));
@@ -113,12 +136,33 @@ impl Node {
         let _turn = self.turn(&request.volume_id)?;
         let target = path(&request.target_path)?;
         mounts::unmount(target).doing("unmounting")?;
-        match fs::remove_dir(target) {
+        lock(&self.sole_targets).retain(|_, sole| sole != target);
+        let is_of_device = fs::symlink_metadata(target).is_ok_and(|it| it.is_file() && it.len() == 0);
+        match if is_of_device { fs::remove_file(target) } else { fs::remove_dir(target) } {
             // Files that were under the mount are not the plugin's to delete.
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => {}
             other => other.doing("removing the target")?,
         }
         Ok(Empty {})
+    }
+
+    /// For the calls that are about a volume where it is mounted.
+    pub fn published(&self, id: &str, path: &str) -> Result<(Volume, MountInfo)> {
+        if path.is_empty() {
+            return Err(Status::invalid_argument("the volume path is missing"));
+        }
+        let volume = self.store.get(id)?;
+        let mount = self.mounted_at(&volume, path.as_ref())?;
+        Ok((volume, mount.ok_or_else(|| Status::not_found(format!("the volume is not mounted at {path:?}")))?))
+    }
+
+    /// Has this node write to the image what it still has in memory.
+    pub fn flush(&self, volume: &Volume) -> io::Result<()> {
+        let owner = Owner::new(&volume.data(), &self.id)?;
+        if let Some(mount) = own_mount(&owner).map_err(|status| io::Error::other(status.message()))? {
+            mounts::sync(&mount.point)?;
+        }
+        owner.find().try_for_each(|device| device.file.sync_all())
     }
 
     fn mount_image(&self, volume: &Volume, staging: &Path, usage: &Usage) -> Result<()> {
@@ -130,7 +174,7 @@ impl Node {
         self.await_release(volume.id.as_str())?;
         let refused = || Status::invalid_argument("ext4 refused the mount flags, or the image is damaged; see dmesg");
         let options = CString::new(usage.ext4_options.join(",")).map_err(|_| refused())?;
-        let (device, _open) = owner.attach(&data(volume)).doing("setting up a loop device")?;
+        let (device, _open) = owner.attach(&volume.data(), Role::FileSystem).doing("setting up a loop device")?;
         match rustix::mount::mount(device, staging, "ext4", usage.flags, options.as_c_str()) {
             Err(Errno::INVAL) => Err(refused()),
             other => other.doing("mounting the image"),
@@ -156,8 +200,8 @@ impl Node {
         let Some(mount) = mounts::mount_at(path).doing("reading the mount table")? else { return Ok(None) };
         let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).doing("identifying the mount");
         let is_ours = match volume.record.backing {
-            Backing::Ext4 => self.owner(volume)?.has(mount.device),
-            Backing::Directory => identity(path)? == identity(&data(volume))?,
+            Backing::Ext4 | Backing::Block => self.owner(volume)?.has(device_at(path).unwrap_or(mount.device)),
+            Backing::Directory => identity(path)? == identity(&volume.data())?,
         };
         if is_ours {
             Ok(Some(mount))
@@ -166,11 +210,11 @@ impl Node {
         }
     }
 
-    fn owner(&self, volume: &Volume) -> Result<Owner> {
-        Owner::new(&data(volume), &self.id).doing("finding the image")
+    pub fn owner(&self, volume: &Volume) -> Result<Owner> {
+        Owner::new(&volume.data(), &self.id).doing("finding the image")
     }
 
-    fn turn<'a>(&'a self, volume: &'a str) -> Result<Turn<'a>> {
+    pub fn turn<'a>(&'a self, volume: &'a str) -> Result<Turn<'a>> {
         crate::store::VolumeId::parse(volume)?;
         let is_free = lock(&self.busy).insert(volume.into());
         if is_free { Ok(Turn(self, volume)) } else { Err(busy()) }
@@ -182,8 +226,10 @@ fn own_mount(owner: &Owner) -> Result<Option<MountInfo>> {
     Ok(table.find(|mount| mount.root == Path::new("/") && !mount.read_only && owner.has(mount.device)))
 }
 
-fn data(volume: &Volume) -> PathBuf {
-    volume.record.backing.path(&volume.dir)
+/// The number of the block device that is at a path, if one is.
+fn device_at(path: &Path) -> Option<Device> {
+    let number = fs::metadata(path).ok().filter(|it| it.file_type().is_block_device())?.rdev();
+    Some((rustix::fs::major(number), rustix::fs::minor(number)))
 }
 
 fn path(text: &str) -> Result<&Path> {

@@ -6,7 +6,7 @@ use pannier_csi::proto::*;
 use tonic::{Request, Response};
 
 use crate::node::Node;
-use crate::{Context, PROVIDER, Result, controller};
+use crate::{Context, PROVIDER, Result, controller, expansion, snapshots, statistics};
 
 type Reply<T> = Result<Response<T>>;
 
@@ -35,7 +35,7 @@ impl identity_server::Identity for Plugin {
     }
 
     async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService])))
+        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService]).with_expansion(Expansion::Online)))
     }
 
     async fn probe(&self, _: Request<Empty>) -> Reply<ProbeResponse> {
@@ -47,12 +47,24 @@ impl identity_server::Identity for Plugin {
 impl controller_server::Controller for Plugin {
     async fn controller_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
         use ControllerFeature::*;
-        let features = [CreateDeleteVolume, PublishUnpublishVolume, ListVolumes, ListVolumesPublishedNodes];
+        let features = [
+            CreateDeleteVolume,
+            PublishUnpublishVolume,
+            ListVolumes,
+            ListVolumesPublishedNodes,
+            CreateDeleteSnapshot,
+            ListSnapshots,
+            CloneVolume,
+            ExpandVolume,
+            GetVolume,
+            VolumeCondition,
+            SingleNodeMultiWriter,
+        ];
         Ok(Response::new(Capabilities::of(features)))
     }
 
     async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
-        self.call(request, |node, request| controller::create(&node.store, request)).await
+        self.call(request, controller::create).await
     }
 
     async fn delete_volume(&self, request: Request<DeleteVolumeRequest>) -> Reply<Empty> {
@@ -80,12 +92,37 @@ impl controller_server::Controller for Plugin {
     async fn list_volumes(&self, request: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
         self.call(request, |node, request| controller::list(&node.store, request)).await
     }
+
+    async fn controller_get_volume(&self, request: Request<ControllerGetVolumeRequest>) -> Reply<ListEntry> {
+        self.call(request, |node, request| controller::get(&node.store, request)).await
+    }
+
+    async fn controller_expand_volume(
+        &self,
+        request: Request<ControllerExpandVolumeRequest>,
+    ) -> Reply<ControllerExpandVolumeResponse> {
+        self.call(request, |node, request| expansion::on_controller(&node.store, request)).await
+    }
+
+    async fn create_snapshot(&self, request: Request<CreateSnapshotRequest>) -> Reply<SnapshotEntry> {
+        self.call(request, snapshots::create).await
+    }
+
+    async fn delete_snapshot(&self, request: Request<DeleteSnapshotRequest>) -> Reply<Empty> {
+        self.call(request, |node, request| snapshots::delete(&node.store, request)).await
+    }
+
+    async fn list_snapshots(&self, request: Request<ListSnapshotsRequest>) -> Reply<ListSnapshotsResponse> {
+        self.call(request, |node, request| snapshots::list(&node.store, request)).await
+    }
 }
 
 #[tonic::async_trait]
 impl node_server::Node for Plugin {
     async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(Response::new(Capabilities::of([NodeFeature::StageUnstageVolume])))
+        use NodeFeature::*;
+        let features = [StageUnstageVolume, GetVolumeStats, ExpandVolume, VolumeCondition, SingleNodeMultiWriter];
+        Ok(Response::new(Capabilities::of(features)))
     }
 
     async fn node_get_info(&self, _: Request<Empty>) -> Reply<NodeGetInfoResponse> {
@@ -106,5 +143,16 @@ impl node_server::Node for Plugin {
 
     async fn node_unpublish_volume(&self, request: Request<NodeUnpublishVolumeRequest>) -> Reply<Empty> {
         self.call(request, Node::unpublish).await
+    }
+
+    async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
+        self.call(request, expansion::on_node).await
+    }
+
+    async fn node_get_volume_stats(
+        &self,
+        request: Request<NodeGetVolumeStatsRequest>,
+    ) -> Reply<NodeGetVolumeStatsResponse> {
+        self.call(request, statistics::measure).await
     }
 }

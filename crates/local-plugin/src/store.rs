@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use pannier_drivers::mounts::remove_tree;
 use serde::{Deserialize, Serialize};
@@ -65,6 +65,21 @@ pub struct Record {
     pub ownership: Ownership,
     /// By node ID.
     pub attached: BTreeMap<String, Attachment>,
+    #[serde(default)]
+    pub source: Option<Source>,
+    /// In seconds since 1970.
+    #[serde(default)]
+    pub created_at: i64,
+    /// Its last expansion left the file system for a node to grow.
+    #[serde(default)]
+    pub is_grown_by_node: bool,
+}
+
+/// What a volume or a snapshot was copied from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    Volume(String),
+    Snapshot(String),
 }
 
 pub struct Volume {
@@ -73,12 +88,43 @@ pub struct Volume {
     pub record: Record,
 }
 
+impl Volume {
+    pub fn data(&self) -> PathBuf {
+        self.record.backing.path(&self.dir)
+    }
+}
+
+pub fn seconds_now() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs().cast_signed())
+}
+
 pub struct Store(PathBuf);
 
 impl Store {
     pub fn open(dir: &Path) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
         Ok(Self(dir.canonicalize()?))
+    }
+
+    /// Snapshots are kept as volumes are, in a directory of their own.
+    pub fn snapshots(&self) -> Result<Self> {
+        Self::open(&self.0.join(".snapshots")).doing("opening the directory of snapshots")
+    }
+
+    fn node_file(&self, node: &str) -> PathBuf {
+        self.0.join(".nodes").join(VolumeId::for_name(node).0)
+    }
+
+    /// Makes the node known to every controller that shares the directory.
+    pub fn enrol(&self, node: &str) -> io::Result<()> {
+        fs::create_dir_all(self.0.join(".nodes")).and_then(|()| fs::write(self.node_file(node), node))
+    }
+
+    pub fn check_node(&self, node: &str) -> Result<()> {
+        match self.node_file(node).try_exists().doing("looking for the node")? {
+            true => Ok(()),
+            false => Err(Status::not_found(format!("no node {node:?} shares the directory {}", self.0.display()))),
+        }
     }
 
     pub fn find(&self, id: &VolumeId) -> Result<Option<Volume>> {
@@ -98,16 +144,39 @@ impl Store {
 
     pub fn get(&self, id: &str) -> Result<Volume> {
         let found = VolumeId::parse(id)?.map(|id| self.find(&id)).transpose()?.flatten();
-        found.ok_or_else(|| Status::not_found(format!("there is no volume {id:?} in {}", self.0.display())))
+        found.ok_or_else(|| Status::not_found(format!("there is no {id:?} in {}", self.0.display())))
     }
 
     /// In order. Some may turn out not to be volumes.
-    pub fn ids(&self) -> Result<Vec<VolumeId>> {
+    fn ids(&self) -> Result<Vec<VolumeId>> {
         let entries =
             fs::read_dir(&self.0).and_then(Iterator::collect::<io::Result<Vec<_>>>).doing("listing volumes")?;
         let mut ids: Vec<_> = entries.iter().filter_map(|it| VolumeId::parse(it.file_name().to_str()?).ok()?).collect();
         ids.sort();
         Ok(ids)
+    }
+
+    /// A page's token is the first ID of the next, so it stays valid while volumes come and go.
+    pub fn page(
+        &self,
+        token: &str,
+        entries_max: i32,
+        is_wanted: impl Fn(&Volume) -> bool,
+    ) -> Result<(Vec<Volume>, String)> {
+        let most = usize::try_from(entries_max).map_err(|_| Status::invalid_argument("max_entries is negative"))?;
+        let first = match token {
+            "" => "",
+            token => token.strip_prefix("from:").ok_or_else(|| Status::aborted("the starting token is not valid"))?,
+        };
+        let mut page = Vec::new();
+        for id in self.ids()?.into_iter().filter(|id| id.as_str() >= first) {
+            let Some(volume) = self.find(&id)?.filter(&is_wanted) else { continue };
+            if most > 0 && page.len() == most {
+                return Ok((page, format!("from:{}", id.as_str())));
+            }
+            page.push(volume);
+        }
+        Ok((page, String::new()))
     }
 
     /// Only controller calls lock, so a node that hangs in a mount never keeps its volume from moving.
@@ -140,11 +209,12 @@ pub struct Locked<'a> {
 }
 
 impl Locked<'_> {
-    pub fn create(&self, record: &Record) -> io::Result<()> {
+    /// `fill` puts the data in the directory that it is given.
+    pub fn create(&self, record: &Record, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         let draft = self.scratch()?;
         // The data may be open to all, for any task's sake. This keeps the host's other users out.
         fs::DirBuilder::new().mode(0o700).create(&draft)?;
-        let made = record.backing.make(&draft, record).and_then(|()| write_record(&draft, record));
+        let made = fill(&draft).and_then(|()| write_record(&draft, record));
         made.and_then(|()| self.rename(&draft, &self.dir())).inspect_err(|_| drop(self.scratch()))
     }
 

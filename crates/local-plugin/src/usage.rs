@@ -1,7 +1,7 @@
 //! How a caller wants to use a volume.
 
 use pannier_csi::proto::volume_capability::AccessType;
-use pannier_csi::proto::{AccessMode, VolumeCapability};
+use pannier_csi::proto::{AccessMode, MountVolume, VolumeCapability};
 use pannier_drivers::mounts::Restrictions;
 use rustix::mount::MountFlags;
 use tonic::Status;
@@ -12,6 +12,9 @@ use crate::backing::Backing;
 /// It has no `Debug`, because mount flags may be secret.
 pub struct Usage {
     pub multi_node: bool,
+    /// It allows one target.
+    pub is_sole: bool,
+    pub is_block: bool,
     /// What applies to one mount, and so to either backing.
     pub restrictions: Restrictions,
     /// What applies to an image's file system.
@@ -22,30 +25,39 @@ pub struct Usage {
 impl Usage {
     pub fn parse(capability: Option<&VolumeCapability>) -> Result<Self> {
         let capability = capability.ok_or_else(|| Status::invalid_argument("the volume capability is missing"))?;
-        let Some(AccessType::Mount(mount)) = &capability.access_type else {
-            return Err(Status::invalid_argument("local volumes are file systems; they cannot be block devices"));
+        let (is_block, mount) = match capability.access_type.clone() {
+            Some(AccessType::Mount(mount)) => (false, mount),
+            Some(AccessType::Block(_)) => (true, MountVolume::default()),
+            None => return Err(Status::invalid_argument("the access type is missing")),
         };
         if !["", "ext4"].contains(&mount.fs_type.as_str()) {
             return Err(Status::invalid_argument(format!("local volumes are ext4, not {}", mount.fs_type)));
         }
-        let (multi_node, read_only) = match capability.access.unwrap_or_default().mode() {
+        let mode = capability.access.unwrap_or_default().mode();
+        let (multi_node, read_only) = match mode {
             AccessMode::Unknown => return Err(Status::invalid_argument("the access mode is missing or unsupported")),
-            AccessMode::SingleNodeWriter => (false, false),
+            AccessMode::SingleNodeWriter | AccessMode::SingleNodeSingleWriter | AccessMode::SingleNodeMultiWriter => {
+                (false, false)
+            }
             AccessMode::SingleNodeReaderOnly => (false, true),
             AccessMode::MultiNodeReaderOnly => (true, true),
             AccessMode::MultiNodeSingleWriter | AccessMode::MultiNodeMultiWriter => (true, false),
         };
         let restrictions = if read_only { Restrictions::MOUNT_ATTR_RDONLY } else { Restrictions::empty() };
-        let mut usage = Self { multi_node, restrictions, flags: MountFlags::empty(), ext4_options: Vec::new() };
+        let is_sole = mode == AccessMode::SingleNodeSingleWriter;
+        let mut usage =
+            Self { multi_node, is_sole, is_block, restrictions, flags: MountFlags::empty(), ext4_options: Vec::new() };
         mount.mount_flags.iter().flat_map(|flags| flags.split(',')).for_each(|flag| usage.add(flag));
         Ok(usage)
     }
 
     pub fn suits(&self, backing: Backing) -> Result<()> {
-        if self.multi_node && backing == Backing::Ext4 {
-            return Err(Status::invalid_argument("an ext4 volume can be on only one node at a time"));
-        }
-        Ok(())
+        Err(Status::invalid_argument(match backing {
+            Backing::Ext4 | Backing::Block if self.multi_node => "an image can be on only one node at a time",
+            Backing::Directory if self.is_block => "a directory cannot be a block device",
+            Backing::Block if !self.is_block => "the volume is a block device, and has no file system",
+            _ => return Ok(()),
+        }))
     }
 
     fn add(&mut self, flag: &str) {

@@ -156,10 +156,8 @@ async fn data_moves_between_nodes(backing: &str) {
     assert_eq!(sh(&a.dir, "ls -A target; stat -c %a target; echo rows > target/f; chmod 700 target"), "1777");
     assert_code(b.attach("db", &usage).await, GrpcCode::FailedPrecondition);
     assert_code(b.delete("db").await, GrpcCode::FailedPrecondition);
-    assert_eq!(
-        b.client.list_volumes(WAIT).await.unwrap(),
-        [ListedVolume { volume, published_nodes: vec!["a".into()] }]
-    );
+    let [listed] = &b.client.list_volumes(WAIT).await.unwrap()[..] else { panic!("there is one volume") };
+    assert_eq!((&listed.volume, &listed.published_nodes[..]), (&volume, &["a".to_owned()][..]));
 
     a.publish("db", "ro", &usage, true).await.unwrap();
     assert_eq!(sh(&a.dir, "touch ro/g || cat ro/f"), "rows");
@@ -173,7 +171,7 @@ async fn data_moves_between_nodes(backing: &str) {
     assert_eq!(sh(scratch.path(), "findmnt -l | grep $PWD || losetup | grep $PWD || ls b"), "stage");
     a.delete("db").await.unwrap();
     a.delete("db").await.unwrap();
-    assert_eq!(sh(scratch.path(), "ls -A volumes"), "");
+    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".nodes");
 }
 
 #[tokio::test]
@@ -287,11 +285,11 @@ async fn bad_requests_change_nothing_and_stay_in_the_directory() {
     let scratch = Scratch::new();
     let (a, usage, plain) = (Node::start(&scratch, "a").await, writer(), [("backing", "directory")]);
     let block = Capability { access_type: AccessType::Block, ..writer() };
-    assert_code(a.create("v", &block, &[]).await, GrpcCode::InvalidArgument);
+    assert_code(a.create("v", &block, &plain).await, GrpcCode::InvalidArgument);
     for parameter in [("mode", "999"), ("uid", "me"), ("backing", "zfs"), ("size", "1")] {
         assert_code(a.create("v", &usage, &[parameter]).await, GrpcCode::InvalidArgument);
     }
-    assert_eq!(sh(scratch.path(), "ls -A volumes"), "");
+    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".nodes");
 
     let id = a.create("../outside", &usage, &plain).await.unwrap().volume_id;
     assert_code(a.create("../outside", &usage, &[("mode", "0700")]).await, GrpcCode::AlreadyExists);
@@ -300,7 +298,10 @@ async fn bad_requests_change_nothing_and_stay_in_the_directory() {
         assert_code(a.attach(escape, &usage).await, GrpcCode::NotFound);
         a.delete(escape).await.unwrap();
     }
-    assert_eq!(sh(scratch.path(), "ls -A outside volumes | xargs"), format!("outside: data volume.json volumes: {id}"));
+    assert_eq!(
+        sh(scratch.path(), "ls -A outside volumes | xargs"),
+        format!("outside: data volume.json volumes: .nodes {id}")
+    );
 }
 
 #[tokio::test]
@@ -351,4 +352,27 @@ async fn it_serves_from_a_container() {
         }
     }
     assert_eq!(sh(scratch.path(), &format!("docker stop {name} >/dev/null; docker wait {name}")), "0");
+}
+
+#[tokio::test]
+async fn a_directory_is_restored_from_its_snapshot_without_following_links() {
+    if !rootless(&[]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let (a, usage) = (Node::start(&scratch, "a").await, writer());
+    a.create("db", &usage, &[]).await.unwrap();
+    a.take("db", &usage).await;
+    sh(&a.dir, "cd target; mkdir -m 710 d; echo monday > d/rows; ln -s /etc out");
+    let snapshot = CreateSnapshot { source_volume_id: "db".into(), name: "s".into(), ..Default::default() };
+    let source = Some(ContentSource::Snapshot(a.client.create_snapshot(&snapshot, WAIT).await.unwrap().snapshot_id));
+    sh(&a.dir, "echo tuesday > target/d/rows");
+    a.release("db").await;
+    a.delete("db").await.unwrap();
+
+    let restore = CreateVolume { name: "back".into(), capabilities: vec![writer()], source, ..Default::default() };
+    a.client.create_volume(&restore, WAIT).await.unwrap();
+    a.take("back", &usage).await;
+    assert_eq!(sh(&a.dir, "cd target; cat d/rows; stat -c %a d; readlink out"), "monday\n710\n/etc");
+    a.release("back").await;
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, ExternalNodeId,
-    Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, TaskCores, TaskName, Usage,
-    VolumeKey,
+    AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, ErrandOrder,
+    ExternalNodeId, Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, TaskCores, TaskName,
+    Usage, VolumeKey,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -21,11 +21,18 @@ pub struct Assignment {
     /// A disk that the node has staged and that is missing here was fenced.
     pub disks: Vec<DiskOrder>,
     pub calls: Vec<CallOrder>,
+    pub errands: Vec<ErrandOrder>,
     /// The node has no lease until it has acted on this assignment and asked to return.
     pub lost: bool,
     /// The fenced disks that the servers take to be mounted still.
     pub stale_mounts: BTreeSet<DiskId>,
     pub draining: bool,
+}
+
+impl Assignment {
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty() || !self.errands.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +71,10 @@ pub struct DiskOrder {
     pub release_after_frozen: bool,
     /// Unstage the disk, and confirm with this number.
     pub release: Option<Index>,
+    /// The disk was detached under its mounts. Unmount it, and confirm with this number.
+    pub severed: Option<Index>,
+    /// The size to grow the file system to, or zero.
+    pub grow_to: i64,
 }
 
 /// An attach or a detach for the node's controller to run, once.
@@ -107,6 +118,25 @@ pub enum Observation {
         disk: DiskId,
         call: CallId,
         outcome: Result<Properties, CallError>,
+    },
+    ErrandEnded {
+        call: CallId,
+        outcome: Result<Done, CallError>,
+    },
+    /// Nothing is mounted any more of a disk that was detached under its mounts.
+    Unmounted {
+        disk: DiskId,
+        severed: Index,
+    },
+    /// The file system fills this many bytes.
+    Grown {
+        disk: DiskId,
+        bytes: i64,
+    },
+    /// For the disk's timeline.
+    MountBroke {
+        disk: DiskId,
+        why: String,
     },
     /// For the disk's timeline.
     NodeCall {

@@ -20,6 +20,8 @@ pub struct Disk {
     pub attachments: Vec<Attachment>,
     /// The latest events, oldest first.
     pub timeline: Vec<DiskEvent>,
+    /// Machines that the provider has the disk attached to, although Pannier did not ask for that.
+    pub strangers: BTreeSet<ExternalNodeId>,
     pub modify_index: Index,
 }
 
@@ -66,6 +68,13 @@ pub struct Attachment {
     pub needs_calls: bool,
     /// What the attach returned. Without it the node does not stage.
     pub publish_context: Option<Properties>,
+    /// When the attach last succeeded.
+    pub attached_index: Index,
+    /// Set when someone else has detached the disk. It is attached again once the node confirms, by this number, that
+    /// the stale mount is gone.
+    pub severed: Option<Index>,
+    /// The size that the node has to grow the file system to, or zero.
+    pub grow_to: i64,
     /// An attach was sent, so a detach is owed whatever it answered.
     pub attach_sent: bool,
     /// An attach was never answered, and may still land.
@@ -95,6 +104,12 @@ impl Attachment {
     /// Whether a detach has to succeed before the attachment can go.
     pub fn owes_detach(&self) -> bool {
         self.needs_calls && self.attach_sent
+    }
+
+    /// Whether an attach has succeeded, and nothing is known to have changed since.
+    pub fn is_attached(&self) -> bool {
+        let is_at_rest = self.phase == Phase::InUse && self.call.is_none() && self.severed.is_none();
+        is_at_rest && self.needs_calls && self.publish_context.is_some()
     }
 
     /// Whether the disk may be on the node, as far as others who want it are concerned.
@@ -160,10 +175,16 @@ keywords! {
         Unstage = "unstage",
         Publish = "publish",
         Unpublish = "unpublish",
+        Grow = "grow",
+        Create = "create",
+        Delete = "delete",
+        Expand = "expand",
+        Snapshot = "snapshot",
+        Prune = "prune",
     }
 }
 
-/// An attach or detach in flight. It is in the replicated state, so a new leader neither repeats nor abandons it.
+/// A controller's call in flight. It is in the replicated state, so a new leader neither repeats nor abandons it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
@@ -204,6 +225,8 @@ pub enum CallErrorKind {
     Busy,
     NotFound,
     Unimplemented,
+    /// Something has to change first, such as that the disk is in use.
+    Precondition,
     /// Any other answer. The work may have been done all the same.
     Refused,
 }
@@ -241,6 +264,9 @@ pub enum Happening {
     Released(AllocId),
     LeaseEnded,
     Fenced(Evidence),
+    /// The provider no longer has the disk attached to the node.
+    Severed,
+    MountBroke(String),
     /// Failures of one kind in a row are one event, counted in `times`.
     Called {
         kind: CallKind,

@@ -78,6 +78,8 @@ names! {
     ExternalId,
     /// What the storage provider calls a node.
     ExternalNodeId,
+    /// What the storage provider calls a snapshot.
+    SnapshotId,
 }
 
 impl Namespace {
@@ -138,7 +140,7 @@ macro_rules! uuids {
     )*};
 }
 
-uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, EvalId, KeyId, NodeId, RunId);
+uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, ErrandId, EvalId, KeyId, NodeId, RunId);
 
 fn prefix_bounds(prefix: &str) -> Option<(u128, u128)> {
     let digits: String = prefix.chars().filter(|&each| each != '-').collect();

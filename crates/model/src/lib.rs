@@ -5,14 +5,17 @@
 mod alloc;
 mod assignment;
 mod attachment;
+mod errand;
 mod ids;
 mod job;
 mod node;
+mod ownership;
 mod plugin;
 mod random;
 mod registration;
 mod reschedule;
 mod scheduling;
+mod snapshot;
 mod time;
 mod variable;
 mod version;
@@ -21,14 +24,17 @@ mod volume;
 pub use alloc::*;
 pub use assignment::*;
 pub use attachment::*;
+pub use errand::*;
 pub use ids::*;
 pub use job::*;
 pub use node::*;
+pub use ownership::*;
 pub use plugin::*;
 pub use random::*;
 pub use registration::*;
 pub use reschedule::*;
 pub use scheduling::*;
+pub use snapshot::*;
 pub use time::*;
 pub use variable::*;
 pub use version::*;
@@ -38,4 +44,13 @@ pub use volume::*;
 pub fn push_bounded<T>(history: &mut Vec<T>, entry: T, limit: usize) {
     history.push(entry);
     history.drain(..history.len().saturating_sub(limit));
+}
+
+/// A size as people read it, such as `1.5 GiB`.
+pub fn size_text(bytes: i64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = bytes.max(1).ilog(1024);
+    let scaled = bytes as f64 / 1024f64.powi(power as i32);
+    let digits = usize::from(power > 0 && scaled < 10.0);
+    format!("{scaled:.digits$} {}", units[power as usize])
 }

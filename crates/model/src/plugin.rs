@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ExternalNodeId, Index, PluginId, Properties, Timestamp};
+use crate::job::keywords;
+use crate::{ExternalId, ExternalNodeId, Index, PluginId, Properties, SnapshotId, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,6 +43,59 @@ pub struct ControllerAbilities {
     pub attaches_read_only: bool,
     pub lists: bool,
     pub lists_attachments: bool,
+    pub snapshots: bool,
+    pub lists_snapshots: bool,
+    pub clones: bool,
+    pub expands: bool,
+    /// It expands only a disk that no node has.
+    pub expands_offline: bool,
+    pub gets: bool,
+    pub knows_condition: bool,
+    pub has_topology: bool,
+    /// It tells one writer on a node from several.
+    pub knows_single_node_modes: bool,
+}
+
+keywords! {
+    /// What a controller may lack, by its name in CSI.
+    Ability {
+        Create = "CREATE_DELETE_VOLUME",
+        List = "LIST_VOLUMES",
+        Snapshot = "CREATE_DELETE_SNAPSHOT",
+        ListSnapshots = "LIST_SNAPSHOTS",
+        Clone = "CLONE_VOLUME",
+        Expand = "EXPAND_VOLUME",
+        Topology = "VOLUME_ACCESSIBILITY_CONSTRAINTS",
+    }
+}
+
+impl Ability {
+    /// Completes "the plugin cannot …".
+    pub fn allows(self) -> &'static str {
+        match self {
+            Self::Create => "create or delete volumes",
+            Self::List => "list volumes",
+            Self::Snapshot => "take, restore or delete snapshots",
+            Self::ListSnapshots => "list snapshots",
+            Self::Clone => "clone volumes",
+            Self::Expand => "expand volumes",
+            Self::Topology => "follow a topology_request",
+        }
+    }
+}
+
+impl ControllerAbilities {
+    pub fn has(self, ability: Ability) -> bool {
+        match ability {
+            Ability::Create => self.creates,
+            Ability::List => self.lists,
+            Ability::Snapshot => self.snapshots,
+            Ability::ListSnapshots => self.lists_snapshots,
+            Ability::Clone => self.clones,
+            Ability::Expand => self.expands,
+            Ability::Topology => self.has_topology,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,4 +106,54 @@ pub struct NodeAbilities {
     /// Zero means no limit.
     pub max_volumes: u64,
     pub topology: Properties,
+    pub grows: bool,
+    pub measures: bool,
+    pub knows_condition: bool,
+    pub knows_single_node_modes: bool,
+}
+
+/// A disk as its provider lists it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListedDisk {
+    pub id: ExternalId,
+    pub capacity: i64,
+    pub context: Properties,
+    pub snapshot: Option<SnapshotId>,
+    pub clone: Option<ExternalId>,
+    pub attached_to: Vec<ExternalNodeId>,
+    pub condition: Option<Condition>,
+}
+
+/// What a plugin says of a disk's health.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub is_abnormal: bool,
+    pub message: String,
+}
+
+/// How full a disk is, and how well.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    pub bytes: Option<Fill>,
+    pub inodes: Option<Fill>,
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Fill {
+    pub total: i64,
+    pub used: i64,
+    pub available: i64,
+}
+
+impl Fill {
+    /// As `df` counts: room that only root may use is left out. `None` for a block device, which has only a size.
+    pub fn percent(self) -> Option<u8> {
+        let [used, available] = [self.used, self.available].map(|count| u128::from(count.max(0).unsigned_abs()));
+        (used * 100).checked_div(used + available).and_then(|percent| percent.try_into().ok())
+    }
 }

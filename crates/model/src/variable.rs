@@ -29,6 +29,10 @@ pub struct VariableKey {
 impl VariableKey {
     pub const ITEM_BYTES_MAX: usize = 64 << 10;
 
+    pub fn check_path(&self) -> Result<(), String> {
+        self.check(&[Default::default()].into())
+    }
+
     /// Whether a variable may be stored here, with these items.
     pub fn check(&self, items: &Items) -> Result<(), String> {
         let path = &self.path;

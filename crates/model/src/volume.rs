@@ -6,18 +6,64 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
-use crate::{AccessMode, AttachmentMode, DiskId, Index, MountOptions, Plugin, VolumeKey, VolumeRequest};
+use crate::{
+    AccessMode, AttachmentMode, DiskId, ExternalId, Index, MountOptions, Namespace, Ownership, Plugin,
+    ScheduledSnapshots, SnapshotId, SnapshotSchedule, VariableKey, VolumeKey, VolumeRequest,
+};
 
 /// Keys and values that pass between a user and a plugin unread.
 pub type Properties = BTreeMap<String, String>;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Secrets(pub Properties);
+#[serde(from = "StoredSecrets", into = "StoredSecrets")]
+pub struct Secrets {
+    pub given: Properties,
+    /// Its items are read for each call and never stored. Those that are `given` override them.
+    pub variable: Option<VariableKey>,
+}
+
+/// Without a variable they are stored as a bare map, whose keys are the user's and so cannot be told from fields.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredSecrets {
+    Given(Properties),
+    WithVariable(Properties, VariableKey),
+}
+
+impl From<StoredSecrets> for Secrets {
+    fn from(stored: StoredSecrets) -> Self {
+        match stored {
+            StoredSecrets::Given(given) => given.into(),
+            StoredSecrets::WithVariable(given, variable) => Self { given, variable: Some(variable) },
+        }
+    }
+}
+
+impl From<Secrets> for StoredSecrets {
+    fn from(Secrets { given, variable }: Secrets) -> Self {
+        match variable {
+            Some(variable) => Self::WithVariable(given, variable),
+            None => Self::Given(given),
+        }
+    }
+}
+
+impl Secrets {
+    pub fn with(&self, more: &Self) -> Self {
+        let given = self.given.clone().into_iter().chain(more.given.clone()).collect();
+        Self { given, variable: more.variable.clone().or_else(|| self.variable.clone()) }
+    }
+}
+
+impl From<Properties> for Secrets {
+    fn from(given: Properties) -> Self {
+        Self { given, variable: None }
+    }
+}
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.given.keys()).entries(&self.variable).finish()
     }
 }
 
@@ -54,6 +100,10 @@ pub struct Volume {
     pub fencing: Option<Fencing>,
     /// After a minute frozen, the guard may kill the tasks and unmount.
     pub release_after_frozen: bool,
+    pub ownership: Ownership,
+    pub genesis: Genesis,
+    pub snapshot_schedule: Option<SnapshotSchedule>,
+    pub scheduled_snapshots: ScheduledSnapshots,
     /// Kept apart from the user's fields, so that submitting the file again cannot erase it.
     pub provided: Option<Provided>,
     /// The disk is being destroyed, and can no longer be claimed.
@@ -70,6 +120,42 @@ pub struct Provided {
     pub context: Properties,
     /// The disk is reachable from a node that matches any one. Empty means from everywhere.
     pub topologies: Vec<Properties>,
+    /// The size that the next node has to grow the file system to, or zero.
+    pub grow_to: i64,
+}
+
+/// What only the creation of a disk uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Genesis {
+    pub snapshot: Option<SnapshotId>,
+    pub clone: Option<ExternalId>,
+    pub required_topologies: Vec<Properties>,
+    pub preferred_topologies: Vec<Properties>,
+}
+
+/// Whether a place has all of these segments. It may have more.
+pub fn lies_in(place: &Properties, segments: &Properties) -> bool {
+    segments.iter().all(|(key, value)| place.iter().any(|(own, found)| own.eq_ignore_ascii_case(key) && found == value))
+}
+
+/// An empty list stands for everywhere.
+pub fn lies_in_any(place: &Properties, topologies: &[Properties]) -> bool {
+    topologies.is_empty() || topologies.iter().any(|segments| lies_in(place, segments))
+}
+
+impl VolumeKey {
+    /// What the plugin is asked to call the disk. It returns the same disk for the same name, so a repeated create makes
+    /// no second one, and volumes of one ID in two namespaces must not share it.
+    pub fn create_name(&self) -> String {
+        if self.namespace == Namespace::standard() {
+            return self.id.to_string();
+        }
+        // FNV-1a, since the name must be the same in every release.
+        let bytes = self.namespace.bytes().chain([0]).chain(self.id.bytes());
+        let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        format!("{}-{}-{hash:08x}", self.namespace, self.id)
+    }
 }
 
 impl Volume {
@@ -79,12 +165,37 @@ impl Volume {
         self.context.iter().chain(provided).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
+    pub fn topologies(&self) -> &[Properties] {
+        self.provided.as_ref().map_or(&[], |provided| &provided.topologies)
+    }
+
     pub fn is_reachable_from(&self, node_topology: &Properties) -> bool {
-        let node_has = |(key, value): (&String, &String)| {
-            node_topology.iter().any(|(other, found)| other.eq_ignore_ascii_case(key) && found == value)
-        };
-        let topologies = self.provided.as_ref().map_or(&[][..], |provided| &provided.topologies);
-        topologies.is_empty() || topologies.iter().any(|segments| segments.iter().all(node_has))
+        lies_in_any(node_topology, self.topologies())
+    }
+
+    /// Zero unless the plugin has said.
+    pub fn capacity(&self) -> i64 {
+        self.provided.as_ref().map_or(0, |provided| provided.capacity)
+    }
+
+    /// What is wrong with the user's settings, whichever file they come from.
+    pub fn problem(&self) -> Option<String> {
+        let (least, most) = (self.capacity_min, self.capacity_max);
+        if least < 0 || most < 0 || (most > 0 && least > most) {
+            return Some("capacity_min cannot be negative, or more than capacity_max".into());
+        }
+        if self.genesis.snapshot.is_some() && self.genesis.clone.is_some() {
+            return Some("set only one of snapshot_id and clone_id".into());
+        }
+        if let Some(Err(problem)) = self.secrets.variable.as_ref().map(VariableKey::check_path) {
+            return Some(format!("secrets_variable: {problem}"));
+        }
+        let is_block = |each: &Capability| each.attachment == AttachmentMode::BlockDevice;
+        if self.ownership.is_set() && self.capabilities.iter().all(is_block) {
+            return Some("uid, gid and mode need a file system, and the volume is only a block device".into());
+        }
+        let of_schedule = || Some(format!("snapshot_schedule: {}", self.snapshot_schedule.as_ref()?.problem()?));
+        self.ownership.problem().map(String::from).or_else(of_schedule)
     }
 
     /// The mode that applies while the volume is used in `access`.
@@ -119,10 +230,11 @@ pub struct Usage {
     pub capability: Capability,
     pub read_only: bool,
     pub mount_options: MountOptions,
+    pub ownership: Ownership,
 }
 
 impl Usage {
-    /// The job's file system type and flags each replace the volume's when they are set.
+    /// The job's file system type, flags, owner, group and mode each replace the volume's when they are set.
     pub fn of(request: &VolumeRequest, volume: &Volume) -> Self {
         let access = request.access_mode.unwrap_or_default();
         let attachment = request.attachment_mode.unwrap_or_default();
@@ -137,7 +249,8 @@ impl Usage {
             }
         }
         let reader = matches!(access, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
-        Self { capability: Capability { access, attachment }, read_only: request.read_only || reader, mount_options }
+        let (read_only, ownership) = (request.read_only || reader, request.ownership().or(volume.ownership));
+        Self { capability: Capability { access, attachment }, read_only, mount_options, ownership }
     }
 
     /// Whether two users of one disk shut each other out. The stricter one's mode applies.

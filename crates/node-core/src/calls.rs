@@ -1,11 +1,11 @@
-//! The attaches and detaches that this node's controllers run for the leader. Each runs once, to its end.
+//! The calls that this node's controllers run for the leader. Each runs once, to its end.
 
 use std::collections::BTreeMap;
 
 use pannier_model::*;
 
 use crate::plugins::Plugins;
-use crate::{Effect, TaskKey, Turn};
+use crate::{Effect, PluginTask, TaskKey, Turn};
 
 #[derive(Debug, Default)]
 pub(crate) struct Calls(BTreeMap<CallId, (DiskId, Progress)>);
@@ -13,13 +13,48 @@ pub(crate) struct Calls(BTreeMap<CallId, (DiskId, Progress)>);
 #[derive(Debug)]
 enum Progress {
     Running(TaskKey),
-    Ended(Result<Properties, CallError>),
+    Ended(Observation),
+}
+
+#[derive(Clone, Copy)]
+enum Order<'a> {
+    Attachment(&'a CallOrder),
+    Errand(&'a ErrandOrder),
+}
+
+impl<'a> Order<'a> {
+    fn subject(self) -> (CallId, &'a DiskId) {
+        match self {
+            Self::Attachment(order) => (order.id, &order.disk),
+            Self::Errand(order) => (order.id, &order.disk),
+        }
+    }
+
+    fn run(self, plugin: PluginTask, abilities: ControllerAbilities) -> Effect {
+        match self {
+            Self::Attachment(order) => Effect::ControllerCall { order: order.clone().into(), plugin, abilities },
+            Self::Errand(order) => Effect::ErrandCall { order: order.clone().into(), plugin, abilities },
+        }
+    }
+
+    fn fail(self, error: CallError) -> Observation {
+        match self {
+            Self::Attachment(it) => Observation::CallEnded { disk: it.disk.clone(), call: it.id, outcome: Err(error) },
+            Self::Errand(it) => Observation::ErrandEnded { call: it.id, outcome: Err(error) },
+        }
+    }
 }
 
 impl Calls {
     pub fn end(&mut self, call: CallId, outcome: Result<Properties, CallError>) {
+        if let Some((disk, progress)) = self.0.get_mut(&call) {
+            *progress = Progress::Ended(Observation::CallEnded { disk: disk.clone(), call, outcome });
+        }
+    }
+
+    pub fn end_errand(&mut self, call: CallId, outcome: Result<Done, CallError>) {
         if let Some((_, progress)) = self.0.get_mut(&call) {
-            *progress = Progress::Ended(outcome);
+            *progress = Progress::Ended(Observation::ErrandEnded { call, outcome });
         }
     }
 
@@ -30,31 +65,30 @@ impl Calls {
         })
     }
 
-    pub fn step(&mut self, turn: &mut Turn, orders: &[CallOrder], plugins: &Plugins) {
+    pub fn step(&mut self, turn: &mut Turn, assignment: &Assignment, plugins: &Plugins) {
+        let orders =
+            || assignment.calls.iter().map(Order::Attachment).chain(assignment.errands.iter().map(Order::Errand));
         let is_running = |progress: &Progress| matches!(progress, Progress::Running(_));
-        self.0.retain(|id, (_, progress)| is_running(progress) || orders.iter().any(|order| order.id == *id));
-        for order in orders {
+        self.0.retain(|id, (_, progress)| is_running(progress) || orders().any(|order| order.subject().0 == *id));
+        for order in orders() {
+            let (id, disk) = order.subject();
             // A call that the servers gave up on may still be running here.
-            let is_disk_busy = self.0.values().any(|(disk, progress)| *disk == order.disk && is_running(progress));
-            if turn.has_lease && !is_disk_busy && !self.0.contains_key(&order.id) {
-                let progress = match plugins.controller(&order.disk.plugin) {
+            let is_disk_busy = || self.0.values().any(|(other, progress)| other == disk && is_running(progress));
+            if turn.has_lease && !self.0.contains_key(&id) && !is_disk_busy() {
+                let progress = match plugins.controller(&disk.plugin) {
                     Some((plugin, abilities)) => {
-                        let (order, may_be_read_only) = (order.clone().into(), abilities.attaches_read_only);
-                        turn.effects.push(Effect::ControllerCall { order, plugin: plugin.clone(), may_be_read_only });
+                        turn.effects.push(order.run(plugin.clone(), abilities));
                         Progress::Running(plugin.key.clone())
                     }
                     None => {
-                        Progress::Ended(Err(CallError::new(CallErrorKind::NotSent, "the controller is not healthy")))
+                        let error = CallError::new(CallErrorKind::NotSent, "the controller is not healthy");
+                        Progress::Ended(order.fail(error))
                     }
                 };
-                self.0.insert(order.id, (order.disk.clone(), progress));
+                self.0.insert(id, (disk.clone(), progress));
             }
-            if let Some((disk, Progress::Ended(outcome))) = self.0.get(&order.id) {
-                turn.facts.push(Observation::CallEnded {
-                    disk: disk.clone(),
-                    call: order.id,
-                    outcome: outcome.clone(),
-                });
+            if let Some((_, Progress::Ended(ended))) = self.0.get(&id) {
+                turn.facts.push(ended.clone());
             }
         }
     }

@@ -47,6 +47,15 @@ pub enum Event {
         call: CallId,
         outcome: Result<Properties, CallError>,
     },
+    ErrandCallEnded {
+        call: CallId,
+        outcome: Result<Done, CallError>,
+    },
+    /// Each directory whose mount is dead, and how that showed.
+    Probed {
+        disk: DiskId,
+        broken: BTreeMap<String, String>,
+    },
 }
 
 /// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted` and `Failed`.
@@ -76,6 +85,8 @@ pub enum TaskNews {
 pub struct Mounted {
     pub is_mount: bool,
     pub backing: Option<Backing>,
+    /// It depends on a process or a server, as FUSE and network file systems do.
+    pub may_die: bool,
 }
 
 /// One step's work. Nothing in `effects` may begin before all of `saves` is on disk.
@@ -126,7 +137,17 @@ pub enum Effect {
     ControllerCall {
         order: Box<CallOrder>,
         plugin: PluginTask,
-        may_be_read_only: bool,
+        abilities: ControllerAbilities,
+    },
+    ErrandCall {
+        order: Box<ErrandOrder>,
+        plugin: PluginTask,
+        abilities: ControllerAbilities,
+    },
+    /// Looks whether the mounts in these directories still answer.
+    Probe {
+        disk: DiskId,
+        dirs: Vec<String>,
     },
 }
 
@@ -180,7 +201,20 @@ pub struct NodeCall {
     /// For a publish: the staging directory, and whether the stage left a mount there.
     pub staging: Option<(String, bool)>,
     pub read_only: bool,
+    /// For a publish: whom to give the top directory to.
+    pub ownership: Ownership,
+    pub knows_single_node_modes: bool,
     /// For an unstage: the device that must be free afterwards.
     pub backing: Option<Backing>,
     pub is_guarded: bool,
+}
+
+/// Where a disk can be measured.
+#[derive(Clone, Debug)]
+pub struct Gauge {
+    /// `None` unless the plugin is healthy and gives statistics.
+    pub plugin: Option<PluginTask>,
+    pub target: String,
+    pub staging: Option<String>,
+    pub attachment: AttachmentMode,
 }

@@ -144,12 +144,17 @@ impl NodeCore {
                 if was_frozen && was_killed {
                     self.allocs.excuse(&task);
                 }
+                if matches!(news, TaskNews::Exited { .. } | TaskNews::Failed { .. }) {
+                    self.disks.suspect(task.alloc);
+                }
                 self.allocs.hear(now, &task, news);
             }
             Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, outcome)),
             Event::MountLost(disk) => self.disks.lose_mount(&disk),
             Event::CutOff(disk) => self.disks.finish_cut(&disk),
             Event::ControllerCallEnded { call, outcome } => self.calls.end(call, outcome),
+            Event::ErrandCallEnded { call, outcome } => self.calls.end_errand(call, outcome),
+            Event::Probed { disk, broken } => self.happenings.extend(self.disks.end_probe(now.up, &disk, broken)),
         }
     }
 
@@ -176,7 +181,9 @@ impl NodeCore {
             max_kill_timeout: self.settings.max_kill_timeout,
         };
         let plugins = self.allocs.plugins();
-        self.calls.step(&mut turn, self.assignment.as_ref().map_or(&[], |assignment| &assignment.calls), &plugins);
+        if let Some(assignment) = &self.assignment {
+            self.calls.step(&mut turn, assignment, &plugins);
+        }
         self.disks.step(&mut turn, &self.allocs, &plugins);
         for effect in &turn.effects {
             match effect {
@@ -264,18 +271,23 @@ impl NodeCore {
             let is_kept = |disk: &DiskOrder| {
                 assignment.allocs.iter().flat_map(|each| &each.claims).any(|claim| claim.disk == disk.disk)
             };
-            assignment.allocs.iter().all(stays) && assignment.disks.iter().all(is_kept) && assignment.calls.is_empty()
+            assignment.allocs.iter().all(stays) && assignment.disks.iter().all(is_kept) && !assignment.has_calls()
         })
     }
 
     /// Whether a call to a plugin is in flight, or the servers have yet to hear of its end.
     pub fn is_calling(&self) -> bool {
-        let is_ordered = self.assignment.as_ref().is_some_and(|assignment| !assignment.calls.is_empty());
+        let is_ordered = self.assignment.as_ref().is_some_and(Assignment::has_calls);
         is_ordered || self.disks.busy_plugins().next().is_some()
     }
 
-    pub fn controller(&self, plugin: &PluginId) -> Option<PluginTask> {
-        self.allocs.plugins().controller(plugin).map(|(task, _)| task.clone())
+    pub fn controller(&self, plugin: &PluginId) -> Option<(PluginTask, ControllerAbilities)> {
+        self.allocs.plugins().controller(plugin).map(|(task, abilities)| (task.clone(), abilities))
+    }
+
+    /// `None` unless the disk is published here.
+    pub fn gauge(&self, disk: &DiskId) -> Option<Gauge> {
+        self.disks.gauge(disk, &self.allocs.plugins())
     }
 
     /// `None` for a task that is not on this node.

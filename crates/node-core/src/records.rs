@@ -117,6 +117,13 @@ pub struct DiskRecord {
     pub mounting: Option<(TaskKey, u64)>,
     /// The node unmounted by itself, and the disk is released. The plugin is still to clean up after its stage.
     pub owes_unstage: bool,
+    pub knows_single_node_modes: bool,
+    /// Its mounts are probed.
+    pub may_die: bool,
+    /// The staged mount is dead, and so every target. All are made again.
+    pub is_broken: bool,
+    /// The size that the file system was last grown to.
+    pub grown_to: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -134,6 +141,7 @@ pub struct Target {
     pub alloc: AllocId,
     pub claim: String,
     pub mount: Mount,
+    pub is_broken: bool,
 }
 
 /// A block device that holds this disk's file system alone.

@@ -105,10 +105,15 @@ impl Actor {
                 let (tasks, orders) = (self.cgroups_of(&tasks)?, orders_if(is_guarded));
                 self.shell.spawn(cut::cut_off(shell, disk, attachment, tasks, dirs, orders));
             }
-            Effect::ControllerCall { order, plugin, may_be_read_only } => self.shell.spawn(async move {
-                let outcome = csi::controller_call(&shell, &plugin, &order, may_be_read_only).await;
+            Effect::ControllerCall { order, plugin, abilities } => self.shell.spawn(async move {
+                let outcome = csi::controller_call(&shell, &plugin, &order, abilities).await;
                 shell.tell(Event::ControllerCallEnded { call: order.id, outcome });
             }),
+            Effect::ErrandCall { order, plugin, abilities } => self.shell.spawn(async move {
+                let (call, outcome) = (order.id, csi::errand_call(&shell, &plugin, *order, abilities).await);
+                shell.tell(Event::ErrandCallEnded { call, outcome });
+            }),
+            Effect::Probe { disk, dirs } => self.shell.spawn(csi::probe(shell, disk, dirs)),
         }
         Ok(())
     }

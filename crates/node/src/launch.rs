@@ -10,6 +10,7 @@ use pannier_node_core::{Environment, Launch, Placed, PluginTask, TaskDirs};
 
 use crate::csi::{MOUNT_NAME, SOCKET_NAME};
 use crate::shell::{Shell, task_id};
+use crate::sub_paths::{SubPath, pins_in, pins_of_host_volumes};
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
@@ -17,14 +18,15 @@ fn text(path: &Path) -> String {
 
 /// Without volumes, which only a start needs.
 pub(crate) fn bare_spec(shell: &Shell, launch: &Launch) -> Result<TaskSpec, String> {
-    build(shell, launch, false)
+    build(shell, launch, None)
 }
 
-pub(crate) fn spec(shell: &Shell, launch: &Launch) -> Result<TaskSpec, String> {
-    build(shell, launch, true)
+/// The sub-paths have to be pinned before the start.
+pub(crate) fn spec(shell: &Shell, launch: &Launch, sub_paths: &mut Vec<SubPath>) -> Result<TaskSpec, String> {
+    build(shell, launch, Some(sub_paths))
 }
 
-fn build(shell: &Shell, launch: &Launch, with_volumes: bool) -> Result<TaskSpec, String> {
+fn build(shell: &Shell, launch: &Launch, mut sub_paths: Option<&mut Vec<SubPath>>) -> Result<TaskSpec, String> {
     let (job, order, node) = (&*launch.job.spec, &launch.record.order, shell.facts.borrow().clone());
     let found = job.group(&order.group).and_then(|group| Some((group, group.task(&launch.key.task)?)));
     let (group, task) = found.ok_or("the job has no such task")?;
@@ -82,13 +84,15 @@ fn build(shell: &Shell, launch: &Launch, with_volumes: bool) -> Result<TaskSpec,
     spec.mounts.extend(
         launch.plugin.iter().filter(|plugin| !plugin.shares_root).flat_map(|plugin| plugin_mounts(shell, plugin)),
     );
-    for mount in task.volume_mounts.iter().filter(|_| with_volumes) {
+    for mount in &task.volume_mounts {
+        let Some(sub_paths) = &mut sub_paths else { break };
         let mount = VolumeMount {
             volume: environment.expand(&mount.volume),
             destination: environment.expand(&mount.destination),
+            sub_path: environment.expand(&mount.sub_path),
             ..*mount
         };
-        add_volume(&mut spec, shell, launch, placed, &node, &mount)?;
+        sub_paths.extend(add_volume(&mut spec, shell, launch, placed, &node, &mount)?);
     }
     spec.env = environment.variables;
     Ok(spec)
@@ -115,12 +119,12 @@ fn add_volume(
     placed: Placed,
     node: &NodeFacts,
     mount: &VolumeMount,
-) -> Result<(), String> {
+) -> Result<Option<SubPath>, String> {
     let request =
         placed.group.volumes.get(&mount.volume).ok_or_else(|| format!("the group has no volume {:?}", mount.volume))?;
     let mut read_only = mount.read_only || request.read_only;
-    let host_path = match launch.targets.get(&mount.volume) {
-        Some((_, dir)) => shell.csi_path(dir).join(MOUNT_NAME),
+    let (root, pins) = match launch.targets.get(&mount.volume).map(|(_, dir)| shell.csi_path(dir)) {
+        Some(dir) => (dir.join(MOUNT_NAME), pins_in(&dir).join(launch.key.task.as_str())),
         None => {
             let source = request.source_for(placed.order.slot);
             let volume = node
@@ -128,9 +132,17 @@ fn add_volume(
                 .get(source.as_str())
                 .ok_or_else(|| format!("the node has no host volume {source:?}"))?;
             read_only |= volume.read_only;
-            PathBuf::from(&volume.path)
+            (PathBuf::from(&volume.path), pins_of_host_volumes(shell, launch.key.alloc, &launch.key.task))
         }
     };
+    let sub_path = (!mount.sub_path.is_empty()).then(|| SubPath {
+        volume: mount.volume.clone(),
+        root: root.clone(),
+        part: mount.sub_path.clone(),
+        is_read_only: read_only,
+        pin: pins.join(spec.mounts.len().to_string()),
+    });
+    let host_path = sub_path.as_ref().map_or(root, |sub_path| sub_path.pin.clone());
     let task_path = Path::new("/").join(&mount.destination);
     let propagation = match mount.propagation_mode {
         PropagationMode::Private => Propagation::Private,
@@ -141,5 +153,5 @@ fn add_volume(
         Some(AttachmentMode::BlockDevice) => spec.devices.push(Device { host_path, task_path, read_only }),
         _ => spec.mounts.push(Mount { host_path, task_path, read_only, propagation }),
     }
-    Ok(())
+    Ok(sub_path)
 }

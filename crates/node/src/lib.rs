@@ -13,6 +13,7 @@ mod link;
 mod logs;
 mod questions;
 mod shell;
+mod sub_paths;
 mod tasks;
 
 use std::fs::{self, DirBuilder};
@@ -95,9 +96,20 @@ impl Node {
             watch::channel(Instruction { boot, home, reboots_when_late, ..Instruction::default() });
 
         let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (status, receipt, cutting, failure, stopping) = Default::default();
-        let shell =
-            Arc::new(Shell { config, drivers, facts, inputs, to_server, status, receipt, cutting, failure, stopping });
+        let (status, receipt, cutting, secret_reads, failure, stopping) = Default::default();
+        let shell = Arc::new(Shell {
+            config,
+            drivers,
+            facts,
+            inputs,
+            to_server,
+            status,
+            receipt,
+            cutting,
+            secret_reads,
+            failure,
+            stopping,
+        });
         let (leader, upstream) = watch::channel(None);
         let link = Link::new(shell.clone(), journal.0.clone(), leader)?;
         let (core, (stops, cgroups, questions)) = (NodeCore::new(settings, records, now()), Default::default());

@@ -192,6 +192,7 @@ impl Link {
             Ok(ToNode::Servers(servers)) => self.learn(servers).await,
             Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
             Ok(ToNode::Reply { .. } | ToNode::CallBack(_)) => {}
+            Ok(ToNode::Secrets { id, secrets }) => self.shell.secret_reads.answer(id, secrets),
             Ok(ToNode::Refused(reason)) => self.complain("the leader".into(), &reason),
             // If it went on dialling, it could reach the next leader first, and mount the other's disks.
             Ok(ToNode::Duplicate) => self.shell.fail(format!(

@@ -1,11 +1,11 @@
-//! Work that a user waits for: creating, validating and deleting volumes, reading logs, and restarts.
+//! Work that a user waits for: asking plugins, reading logs, and restarts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::{CallError, CallErrorKind, DiskId, PluginId};
-use pannier_node_core::{NodeCore, PluginTask, TaskKey};
-use pannier_protocol::{Answer, Question, ToServer};
+use pannier_model::{CallError, CallErrorKind, PluginId, SnapshotId};
+use pannier_node_core::{NodeCore, TaskKey};
+use pannier_protocol::{Answer, Question, StorageQuestion, ToServer};
 use tokio::sync::watch;
 
 use crate::shell::Shell;
@@ -13,11 +13,8 @@ use crate::{csi, logs};
 
 type Outcome = Result<Answer, CallError>;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
-    Creating(PluginId, String),
-    Deleting(DiskId),
-}
+/// A snapshot that is being deleted.
+type Subject = (PluginId, SnapshotId);
 
 /// The calls in flight. A question that is asked again, as after a broken stream, joins its call.
 #[derive(Default)]
@@ -27,19 +24,12 @@ impl Questions {
     pub fn answer(&mut self, shell: &Arc<Shell>, core: &mut NodeCore, id: u64, question: Question) {
         let own = shell.clone();
         match question {
-            Question::Create { name, volume, options } => {
-                let subject = Subject::Creating(volume.disk.plugin.clone(), name.clone());
-                let plugin = controller(shell, core, &volume.disk.plugin);
-                self.join(shell, id, subject, async move { csi::create(&own, &plugin?, name, &volume, options).await });
-            }
-            Question::Validate(volume) => {
-                let plugin = controller(shell, core, &volume.disk.plugin);
-                reply(shell, id, async move { csi::validate(&own, &plugin?, &volume).await });
-            }
-            Question::Delete { disk, secrets } => {
-                let (subject, plugin) = (Subject::Deleting(disk.clone()), controller(shell, core, &disk.plugin));
-                self.join(shell, id, subject, async move { csi::delete(&own, &plugin?, &disk, &secrets).await });
-            }
+            Question::Storage(question) => match &question {
+                StorageQuestion::DeleteSnapshot { plugin, snapshot, .. } => {
+                    self.join(shell, id, (plugin.clone(), snapshot.clone()), csi::ask(shell, core, question));
+                }
+                _ => reply(shell, id, csi::ask(shell, core, question)),
+            },
             Question::Restart { alloc, which } => {
                 let answer = core.restart(pannier_host::now(), alloc, &which).map(|()| Answer::Done);
                 shell.send(ToServer::Answer {
@@ -76,12 +66,6 @@ impl Questions {
             outcome.unwrap_or_else(|| Err(CallError::new(CallErrorKind::Unanswered, "the agent is stopping")))
         });
     }
-}
-
-fn controller(shell: &Shell, core: &NodeCore, plugin: &PluginId) -> Result<PluginTask, CallError> {
-    let not_sent = |why| CallError::new(CallErrorKind::NotSent, why);
-    let task = core.controller(plugin).ok_or_else(|| not_sent("the controller is not healthy"))?;
-    if shell.has_lease() { Ok(task) } else { Err(not_sent("the controller's node has no lease")) }
 }
 
 fn reply(shell: &Arc<Shell>, id: u64, answer: impl Future<Output = Outcome> + Send + 'static) {

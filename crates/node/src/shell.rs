@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
+use crate::csi::SecretReads;
 
 pub(crate) enum Input {
     Event(Event),
@@ -45,6 +46,7 @@ pub(crate) struct Shell {
     pub receipt: watch::Sender<Receipt>,
     /// Fenced disks whose file systems could still write if they were unmounted.
     pub cutting: watch::Sender<BTreeSet<DiskId>>,
+    pub secret_reads: SecretReads,
     /// Why the node cannot go on.
     pub failure: watch::Sender<Option<String>>,
     pub stopping: CancellationToken,

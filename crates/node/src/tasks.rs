@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::shell::{Shell, blocking, task_id};
-use crate::{csi, furnish, launch};
+use crate::{csi, furnish, launch, sub_paths};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -74,7 +74,9 @@ async fn begin(
     guard_orders: Option<u64>,
     stops: &mut Stops,
 ) -> Result<Task, TaskNews> {
-    let spec = launch::spec(shell, launch).map_err(|message| TaskNews::Failed { message, may_retry: false })?;
+    let mut parts = Vec::new();
+    let spec =
+        launch::spec(shell, launch, &mut parts).map_err(|message| TaskNews::Failed { message, may_retry: false })?;
     let ready = async {
         shell.drivers.prepare(spec.driver, &spec.config).await?;
         shell.guard_knows(guard_orders).await;
@@ -96,6 +98,7 @@ async fn begin(
         }
         Err(error) => return Err(TaskNews::Failed { message: error.to_string(), may_retry: true }),
     }
+    sub_paths::pin(parts).await.map_err(|error| TaskNews::Failed { message: error.to_string(), may_retry: true })?;
     let started = tokio::select! {
         started = shell.drivers.start(spec) => started.map_err(failed),
         _ = asked_to(stops, |stop| *stop == Stop::Kill) => Err(TaskNews::NotStarted),
@@ -204,6 +207,10 @@ pub(crate) async fn destroy(shell: Arc<Shell>, key: TaskKey, plugin: Option<Plug
         blocking(move || socket_dir.iter().chain([&secrets]).try_for_each(|dir| mounts::remove_tree(dir))).await
     {
         tracing::warn!(alloc = %key.alloc, task = %key.task, %error, "cannot remove a task's socket or secrets");
+    }
+    let pins = sub_paths::pins_of_host_volumes(&shell, key.alloc, &key.task);
+    if let Err(error) = blocking(move || sub_paths::unpin(&pins)).await {
+        tracing::warn!(alloc = %key.alloc, task = %key.task, %error, "cannot unmount a task's sub-paths");
     }
     shell.tell(Event::Task(key, TaskNews::Destroyed));
 }

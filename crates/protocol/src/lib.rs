@@ -7,9 +7,11 @@ mod channel;
 mod encoding;
 mod node;
 mod preamble;
+mod storage;
 
 pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
 pub use encoding::{decode, encode};
 pub use node::*;
 pub use preamble::{Purpose, accept, dial};
+pub use storage::*;

@@ -8,6 +8,8 @@ use pannier_model::*;
 use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
+use crate::{StorageAnswer, StorageQuestion};
+
 pub const NODE_MESSAGE_BYTES_MAX: usize = 256 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +45,11 @@ pub enum ToServer {
         id: u64,
         petition: Petition,
     },
+    /// For a call to a plugin. The node's assignment has to name the variable.
+    ReadSecrets {
+        id: u64,
+        variable: VariableKey,
+    },
     /// The agent is about to stop while its tasks run on, and asks for a long lease.
     Pausing,
     /// The agent is about to stop, and wants its node emptied first.
@@ -74,6 +81,11 @@ pub enum ToNode {
     Reply {
         id: u64,
         reply: Result<Credential, String>,
+    },
+    /// `None` if the variable does not exist.
+    Secrets {
+        id: u64,
+        secrets: Result<Option<Secrets>, String>,
     },
     /// The node is to dial the leader, name this ticket, and serve its API on that connection.
     CallBack(u64),
@@ -108,28 +120,16 @@ pub enum Credential {
 /// Work that a user waits for. It is not repeated if the stream breaks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Question {
-    Create { name: String, volume: Volume, options: CreateOptions },
-    Validate(Volume),
-    Delete { disk: DiskId, secrets: Secrets },
+    Storage(StorageQuestion),
     ReadLog(LogQuery),
     Restart { alloc: AllocId, which: Restart },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
-    Created { external_id: ExternalId, provided: Provided },
+    Storage(StorageAnswer),
     Done,
     Log(LogChunk),
-}
-
-/// What only the creation of a volume needs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CreateOptions {
-    pub snapshot_id: Option<String>,
-    pub clone_id: Option<String>,
-    pub required_topologies: Vec<Properties>,
-    pub preferred_topologies: Vec<Properties>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

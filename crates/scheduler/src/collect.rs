@@ -3,6 +3,9 @@
 use pannier_model::*;
 use pannier_state::{Garbage, State};
 
+/// Even by `system gc`, since a user may be waiting to read its outcome.
+const ERRAND_KEPT: Span = Span::minutes(1);
+
 /// How long each kind of record is kept once it is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -74,6 +77,8 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     garbage.extend(
         old_plugins.filter(|each| !state.is_plugin_in_use(&each.id)).map(|each| Garbage::Plugin(each.id.clone())),
     );
+    let ended = state.errands().filter(|errand| !errand.is_open() && is_old(errand.since, ERRAND_KEPT));
+    garbage.extend(ended.filter(|errand| !errand.may_land(now)).map(|errand| Garbage::Errand(errand.id)));
     let unattached = state.disks().filter(|disk| disk.attachments.is_empty());
     let unnamed = unattached.filter(|disk| state.volumes_of(&disk.id).next().is_none());
     garbage.extend(unnamed.map(|disk| Garbage::Disk(disk.id.clone())));

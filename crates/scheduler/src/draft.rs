@@ -16,6 +16,8 @@ pub(crate) struct Draft<'a> {
     pub unplaced: BTreeMap<GroupName, Unplaced>,
     /// Why the first change was made, for the record.
     pub trigger: Option<Trigger>,
+    /// An allocation waits for a volume that is being made, and so far nothing has gone wrong with that.
+    pub awaits_volumes: bool,
     stopped: BTreeSet<AllocId>,
     used: BTreeMap<NodeId, Capacity>,
     /// Whether a port is taken, where the plan changes that.
@@ -42,6 +44,7 @@ impl<'a> Draft<'a> {
             plan: Plan { job: job.clone(), ..Plan::default() },
             unplaced: BTreeMap::new(),
             trigger: None,
+            awaits_volumes: false,
             stopped: BTreeSet::new(),
             used: BTreeMap::new(),
             ports: BTreeMap::new(),
@@ -50,7 +53,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.plan.place.len() >= PLACEMENTS_PER_PLAN
+        self.plan.place.len() + self.plan.errands.len() >= PLACEMENTS_PER_PLAN
     }
 
     pub fn because(&mut self, trigger: Trigger) {
@@ -79,12 +82,23 @@ impl<'a> Draft<'a> {
     }
 
     pub fn place(&mut self, alloc: Allocation, need: Capacity) {
-        self.used.insert(alloc.node, self.used_on(alloc.node).plus(need));
-        self.ports.extend(alloc.ports.iter().map(|port| ((alloc.node, port.on_host()), true)));
-        for claim in &alloc.claims {
-            self.claims.entry(claim.disk.clone()).or_default().push((alloc.node, claim.usage.clone()));
-        }
+        self.reserve(alloc.node, need, &alloc.ports, &alloc.claims);
         self.plan.place.push(alloc);
+    }
+
+    /// Keeps the rest of this plan from taking what an allocation needs.
+    pub fn reserve(&mut self, node: NodeId, need: Capacity, ports: &[PortBinding], claims: &[Claim]) {
+        self.used.insert(node, self.used_on(node).plus(need));
+        self.ports.extend(ports.iter().map(|port| ((node, port.on_host()), true)));
+        for claim in claims {
+            self.claims.entry(claim.disk.clone()).or_default().push((node, claim.usage.clone()));
+        }
+    }
+
+    /// The errand that makes the volume, in the state or in this plan.
+    pub fn creation_of(&self, volume: &VolumeKey) -> Option<&Errand> {
+        let planned = || self.plan.errands.iter().find(|errand| errand.volume == *volume);
+        self.state.errand_to(CallKind::Create, volume).or_else(planned)
     }
 
     /// Notes what has become of a live allocation's node, and stops the allocation if it is lost with it.

@@ -81,7 +81,8 @@ fn within_migrate_limits(state: &State, work: &[&Allocation]) -> Vec<AllocId> {
 
 /// What the node's plugins still have to do.
 fn disk_work(state: &State, node: NodeId) -> Option<String> {
-    if let Some((disk, _)) = state.calls_run_by(node).next() {
+    let of_errands = state.errands_run_by(node).map(|errand| &errand.disk);
+    if let Some(disk) = state.calls_run_by(node).map(|(disk, _)| disk).chain(of_errands).next() {
         return Some(format!("its controller to finish a call for disk {disk}"));
     }
     state.attachments_on(node).find_map(|(disk, attachment)| {

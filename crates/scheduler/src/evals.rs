@@ -7,11 +7,16 @@ use crate::draft::Draft;
 
 /// Completes the job's pending evaluations, and keeps one blocked for as long as something cannot be placed.
 pub(crate) fn record(draft: Draft, job: Option<&JobVersion>, deployment: Option<DeploymentId>) -> Plan {
-    let Draft { state, dice, mut plan, unplaced, trigger, .. } = draft;
+    let Draft { state, dice, mut plan, unplaced, trigger, awaits_volumes, .. } = draft;
     let mut new = |trigger| job.map(|job| Evaluation::new(EvalId::from_bits(dice.id()), job, trigger));
     let (mut done, blocked): (Vec<_>, Vec<_>) =
         state.open_evals_of(&plan.job).cloned().partition(|eval| eval.status == EvalStatus::Pending);
 
+    // Whoever follows the evaluation would take a volume that is on its way for a failed placement.
+    if let Some(cause) = done.iter().max_by_key(|eval| eval.create_index).filter(|_| awaits_volumes) {
+        plan.place.iter_mut().for_each(|alloc| alloc.eval = cause.id);
+        return plan;
+    }
     let mut blocked = blocked.into_iter().next();
     if unplaced.is_empty() {
         done.extend(blocked.take());

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pannier_model::*;
-use pannier_state::{Command, Refusal, State};
+use pannier_state::{Command, ErrandStep, Refusal, State};
 
 use crate::{next_launch, schedule};
 
@@ -78,6 +78,7 @@ pub fn preview(before: &State, spec: Arc<Job>, now: Timestamp, dice: &mut Dice) 
 
 fn settle(mut state: State, key: &JobKey, now: Timestamp, dice: &mut Dice) -> Result<State, Refusal> {
     for _ in 0..PLANS_MAX {
+        make_volumes(&mut state, key, now)?;
         let plan = schedule(&state, key, &mut Alarm::new(now), dice);
         if plan.is_empty() {
             break;
@@ -85,4 +86,16 @@ fn settle(mut state: State, key: &JobKey, now: Timestamp, dice: &mut Dice) -> Re
         state.apply(now, &Command::Plan(plan.into()))?;
     }
     Ok(state)
+}
+
+/// Takes it that each volume that the job is waiting for turns out as it was ordered.
+fn make_volumes(state: &mut State, job: &JobKey, now: Timestamp) -> Result<(), Refusal> {
+    let ordered = state.open_errands().filter(|errand| errand.customer().is_some_and(|it| it.job == *job));
+    for errand in ordered.filter(|errand| errand.call.is_none()).cloned().collect::<Vec<_>>() {
+        let Work::Create { volume, .. } = errand.work else { continue };
+        let provided = Provided { topologies: volume.genesis.required_topologies, ..Provided::default() };
+        let done = Done::Created { external_id: errand.disk.external_id, provided };
+        state.apply(now, &Command::StepErrand { errand: errand.id, step: ErrandStep::End(Ok(done)) })?;
+    }
+    Ok(())
 }

@@ -10,13 +10,18 @@ pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) 
             .is_some_and(|before| fixed_at_start(old_job, old, before) == fixed_at_start(job, group, task))
     };
     let is_same = old.tasks.len() == group.tasks.len()
-        && (&old.ephemeral_disk, &old.networks, &old.volumes)
-            == (&group.ephemeral_disk, &group.networks, &group.volumes)
+        && (&old.ephemeral_disk, &old.networks) == (&group.ephemeral_disk, &group.networks)
+        && mounted(old).eq(mounted(group))
         && (&old_job.affinities, &old.affinities) == (&job.affinities, &group.affinities)
         && (&old_job.spreads, &old.spreads) == (&job.spreads, &group.spreads)
         && old.consul == group.consul
         && group.tasks.iter().all(is_same_task);
     !is_same
+}
+
+/// How a volume would be made does not concern an allocation that has it.
+fn mounted(group: &TaskGroup) -> impl Iterator<Item = VolumeRequest> {
+    group.volumes.values().map(|request| VolumeRequest { create: None, ..request.clone() })
 }
 
 /// The task without the settings that can change while it runs, and with the metadata that it sees.

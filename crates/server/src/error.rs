@@ -1,6 +1,6 @@
 //! Why a request to a server failed.
 
-use pannier_model::{CallError, CallErrorKind, KeyId, NodeId, PluginId};
+use pannier_model::{CallError, KeyId, NodeId, PluginId};
 use pannier_state::{Refusal, RefusalKind};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,6 +24,8 @@ pub enum Error {
     NodeUnreachable(NodeId),
     #[error("plugin {plugin:?} could not {action}: {error}")]
     Plugin { plugin: PluginId, action: String, error: CallError },
+    #[error("{0}; Pannier goes on trying, and `pannier doctor` shows how that goes")]
+    StillTrying(Box<Error>),
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -59,11 +61,12 @@ impl Error {
                 RefusalKind::Conflict => ErrorKind::Conflict,
                 RefusalKind::Internal => ErrorKind::Internal,
             },
+            Self::StillTrying(cause) => cause.kind(),
             Self::NotFound(_) => ErrorKind::NotFound,
             Self::Invalid(_) => ErrorKind::Invalid,
             Self::Plugin { error, .. } => match error.kind {
-                CallErrorKind::NotSent | CallErrorKind::Unanswered | CallErrorKind::Busy => ErrorKind::Unavailable,
-                CallErrorKind::NotFound | CallErrorKind::Unimplemented | CallErrorKind::Refused => ErrorKind::Invalid,
+                kind if kind.may_pass() => ErrorKind::Unavailable,
+                _ => ErrorKind::Invalid,
             },
             Self::Failed(_) => ErrorKind::Internal,
         }

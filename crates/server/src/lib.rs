@@ -3,7 +3,8 @@
 
 mod call_back;
 mod config;
-mod deletion;
+mod drift;
+mod errands;
 mod error;
 mod fence_command;
 mod identity;
@@ -11,10 +12,12 @@ mod keyring;
 mod listener;
 mod lost_services;
 mod membership;
+mod provider;
 mod session;
 mod term;
 mod variables;
 mod vault;
+mod volume_secrets;
 mod volumes;
 
 use std::io;
@@ -27,10 +30,11 @@ use pannier_leader::Request;
 pub use pannier_leader::{Retention, Settings};
 use pannier_model::{AllocId, CallErrorKind, ClusterId, Index, NodeId, Restart};
 use pannier_protocol::{Answer, Question};
-pub use pannier_protocol::{CreateOptions, LogChunk, LogPosition, LogQuery, LogStart, LogStream};
+pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};
 use pannier_state::{Command, State};
 use pannier_store::Store;
 pub use pannier_store::{Compaction, Member, ServerId};
+pub use pannier_volumes::Purpose;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;

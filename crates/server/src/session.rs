@@ -196,6 +196,14 @@ impl Server {
                     });
                     None
                 }
+                ToServer::ReadSecrets { id, variable } => {
+                    let (server, session) = (self.clone(), session.clone());
+                    term.spawn(async move {
+                        let secrets = server.secrets_for(node, &variable).await.map_err(|error| error.to_string());
+                        session.send(ToNode::Secrets { id, secrets });
+                    });
+                    None
+                }
                 ToServer::Pausing => Some(Command::SetLease { node, length: self.0.config.node_lease.max(LONG_LEASE) }),
                 ToServer::Drain { deadline, ignore_system_jobs } => {
                     let force_at = deadline.map(|deadline| wall_clock() + deadline);

@@ -17,7 +17,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::deletion::Deletions;
 use crate::session::Session;
 use crate::{Error, Server, lock};
 
@@ -36,7 +35,6 @@ pub(crate) struct Term {
     confirmations: mpsc::UnboundedSender<Reply<()>>,
     pub leases: Mutex<Leases>,
     pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
-    pub deletions: Deletions,
     /// The server is about to stop, so a node that registers gets the long lease.
     pub is_pausing: AtomicBool,
     pub ended: CancellationToken,
@@ -71,13 +69,6 @@ impl Term {
 
     pub async fn submit(&self, command: Command) -> Result<Index, Error> {
         self.request(Request::Apply(command)).await
-    }
-
-    /// Gives up only when the term ends, so the command cannot take effect later in it.
-    pub async fn submit_patiently(&self, command: Command) -> Result<Index, Error> {
-        self.confirm().await?;
-        let outcome = self.ended.run_until_cancelled(self.queue(Request::Apply(command)).await?).await;
-        outcome.and_then(Result::ok).unwrap_or(Err(Error::OutcomeUnknown))
     }
 
     /// Commits a long lease for each connected node, and sees it delivered.
@@ -137,14 +128,12 @@ impl Server {
         let (requests, queued) = mpsc::channel(REQUESTS_QUEUED);
         let (confirmations, unconfirmed) = mpsc::unbounded_channel();
         let leases = Mutex::new(Leases::new(state.nodes(..), uptime()));
-        let (sessions, deletions, is_pausing, ended) = Default::default();
-        let term = Arc::new(Term { requests, confirmations, leases, sessions, deletions, is_pausing, ended });
+        let (sessions, is_pausing, ended) = Default::default();
+        let term = Arc::new(Term { requests, confirmations, leases, sessions, is_pausing, ended });
         let _ends_with_this_call = term.ended.clone().drop_guard();
         term.spawn(self.clone().confirm_in_batches(tenure, unconfirmed));
         term.spawn(term.clone().revoke_leases());
-        for volume in state.volumes().filter(|volume| volume.deleting) {
-            self.resume_deletion(&term, volume);
-        }
+        term.spawn(self.clone().survey_providers(term.clone()));
         term.spawn(self.clone().finish_member_changes());
         term.spawn(self.clone().withdraw_lost_services());
         term.spawn(self.clone().revoke_vault_tokens());
@@ -253,6 +242,12 @@ fn news_of(command: &Command) -> Option<String> {
         Command::FenceNode { node, evidence, .. } => format!("node {} is fenced: {evidence}", node.short()),
         Command::FinishDrain(node) => format!("node {} is drained", node.short()),
         Command::Step { disk, step: Step::Fence(evidence), .. } => format!("disk {disk} is fenced: {evidence}"),
+        Command::NoteDrift { disk, severed, .. } if !severed.is_empty() => {
+            format!("disk {disk} was detached at the provider, so its tasks are restarted on a new mount")
+        }
+        Command::NoteDrift { disk, strangers, .. } if !strangers.is_empty() => {
+            format!("disk {disk} is attached to {strangers:?}, which Pannier did not ask for")
+        }
         Command::Grant { alloc, .. } => format!("allocation {} is granted its disks", alloc.short()),
         _ => return None,
     })

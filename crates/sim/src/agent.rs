@@ -210,6 +210,8 @@ impl World {
                 self.cut_off(host, disk, tasks, dirs, orders_if(is_guarded));
             }
             Effect::ControllerCall { order, plugin, .. } => self.controller_call(host, *order, plugin.key),
+            Effect::ErrandCall { order, plugin, .. } => self.errand_call(host, *order, plugin.key),
+            Effect::Probe { .. } => unreachable!("no simulated mount says that it may die"),
         }
     }
 

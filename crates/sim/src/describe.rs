@@ -34,6 +34,7 @@ impl World {
                 let node = known.find(|each| each.id == *attachment).map_or("", |each| &each.node.name);
                 format!("{} on {node}: {step:?}", disk.external_id)
             }
+            Command::BeginErrand(errand) => format!("begin {:?}: {} {}", errand.id, errand.work.kind(), errand.volume),
             Command::Collect(garbage) => format!("collect {} records", garbage.len()),
             other => format!("{other:?}"),
         };
@@ -62,5 +63,6 @@ fn observation(seen: &Observation) -> String {
             format!("stale {:?}", disks.iter().map(|disk| &disk.external_id).collect::<Vec<_>>())
         }
         Observation::Returned { .. } => "it is back".into(),
+        other => format!("{other:?}"),
     }
 }

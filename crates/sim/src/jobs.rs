@@ -11,6 +11,8 @@ use crate::provider::SHARED_DISK;
 pub(crate) const DRIVER: &str = "sim";
 pub(crate) const LAUNCHER: &str = "launcher";
 pub(crate) const HOG: &str = "hog";
+/// The job that makes its own volumes.
+pub(crate) const MAKER: Kind = Kind { name: "maker", volumes: &["made"], count_max: 2, ..SOLE };
 const PLUGIN: &str = "store";
 
 /// Each volume's ID and disk. Two of them name one disk.
@@ -26,8 +28,8 @@ pub(crate) const VOLUMES: [(&str, &str); 8] = [
 ];
 
 #[derive(Clone)]
-struct Kind {
-    name: &'static str,
+pub(crate) struct Kind {
+    pub name: &'static str,
     volumes: &'static [&'static str],
     access: AccessMode,
     read_only: bool,
@@ -57,7 +59,8 @@ impl Workload {
     pub fn some(chance: &mut Chance) -> Vec<Self> {
         let mut kinds = KINDS[1..].to_vec();
         let others: Vec<_> = (0..1 + chance.below(3)).map(|_| kinds.swap_remove(chance.below(kinds.len()))).collect();
-        [SOLE].iter().chain(&others).map(|kind| Self::new(kind, chance)).collect()
+        let maker = chance.percent(50).then_some(MAKER);
+        [SOLE].iter().chain(&others).chain(&maker).map(|kind| Self::new(kind, chance)).collect()
     }
 
     fn new(kind: &Kind, chance: &mut Chance) -> Self {
@@ -71,8 +74,10 @@ impl Workload {
                 read_only: kind.read_only,
                 access_mode: Some(kind.access),
                 attachment_mode: Some(AttachmentMode::FileSystem),
-                mount_options: None,
-                per_alloc: source == "shard",
+                per_alloc: ["shard", "made"].contains(&source),
+                create: (source == "made")
+                    .then(|| VolumeRecipe { plugin_id: PLUGIN.into(), ..Default::default() }.into()),
+                ..VolumeRequest::default()
             };
             group.volumes.insert(source.into(), request);
         }
@@ -163,7 +168,7 @@ pub(crate) fn volume((id, disk): (&str, &str), fencing: Option<Fencing>, release
         key: VolumeKey::new(Namespace::standard(), id),
         disk: DiskId { plugin: PLUGIN.into(), external_id: disk.into() },
         capabilities: [SingleNodeWriter, MultiNodeSingleWriter, MultiNodeMultiWriter].map(capability).into(),
-        secrets: Secrets([("key".into(), "secret".into())].into()),
+        secrets: Properties::from([("key".into(), "secret".into())]).into(),
         fencing,
         release_after_frozen,
         ..Volume::default()

@@ -6,6 +6,7 @@
 mod agent;
 mod chance;
 mod describe;
+mod errands;
 mod faults;
 mod guard;
 mod jobs;
@@ -44,6 +45,8 @@ pub enum Breach {
     NeverSettles,
     LaunchedTwice,
     LostInEncoding,
+    DataLost,
+    SecondDisk,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -120,6 +120,7 @@ impl World {
         let mounted = self.machines[host].mounted.get(disk);
         match call.kind {
             CallKind::Unstage | CallKind::Unpublish => self.unmount(host, disk, &call.dir),
+            CallKind::Grow => return self.grow(host, call),
             _ if mounted.is_some_and(|each| each.has(&call.dir)) => {}
             CallKind::Publish if call.staging.is_some() && mounted.is_none_or(|each| each.staging.is_none()) => {
                 return error(CallErrorKind::Refused, "the volume is not staged");
@@ -156,7 +157,7 @@ impl World {
         if let Err(error) = &outcome {
             self.waste(format!("n{host}: {} {} failed: {error}", call.kind, disk.external_id));
         }
-        let outcome = outcome.map(|()| Mounted { is_mount: true, backing: None });
+        let outcome = outcome.map(|()| Mounted { is_mount: true, ..Mounted::default() });
         self.in_run(host, run, Span::millis(1), move |world| world.tell(host, Event::NodeCallEnded { disk, outcome }));
     }
 }

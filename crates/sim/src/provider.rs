@@ -7,6 +7,7 @@ use pannier_model::*;
 use pannier_node_core::{Event, TaskKey};
 
 use crate::chance::Chance;
+use crate::errands::{Expansion, Stock};
 use crate::mounts::{Fate, error};
 use crate::world::{World, note};
 use crate::{Breach, Rare};
@@ -91,24 +92,37 @@ pub(crate) struct Provider {
     pub refused: BTreeSet<(ExternalId, usize)>,
     /// What was taken down since the users last acted.
     pub undone: Vec<(CallKind, ExternalId, usize, Capability)>,
-    usual_millis: i64,
+    pub stock: Stock,
+    pub usual_millis: i64,
 }
 
 impl Provider {
     pub fn new(chance: &mut Chance) -> Self {
         let (attached, pending, refused, undone) = Default::default();
         let (flakiness, usual_millis) = (chance.pick(&[0, 5, 15, 40]), chance.pick(&[20, 20, 3_000]));
-        Self { habits: chance.pick(&DRIVERS), flakiness, attached, pending, refused, undone, usual_millis }
+        let (habits, stock) = (chance.pick(&DRIVERS), Stock::new(chance));
+        Self { habits, flakiness, attached, pending, refused, undone, stock, usual_millis }
     }
 
     pub fn report(&self, host: usize, role: PluginType) -> PluginReport {
-        let controller = ControllerAbilities { attaches: self.habits.detach != Detach::Absent, ..Default::default() };
+        let controller = ControllerAbilities {
+            attaches: self.habits.detach != Detach::Absent,
+            creates: true,
+            expands: true,
+            expands_offline: self.stock.expansion == Expansion::Offline,
+            ..Default::default()
+        };
         let (external_id, stages) = (host.to_string().into(), self.habits.stages);
         PluginReport {
             provider: self.habits.driver.into(),
             version: "1".into(),
             controller: (role != PluginType::Node).then_some(controller),
-            node: (role != PluginType::Controller).then(|| NodeAbilities { external_id, stages, ..Default::default() }),
+            node: (role != PluginType::Controller).then(|| NodeAbilities {
+                external_id,
+                stages,
+                grows: true,
+                ..Default::default()
+            }),
         }
     }
 
@@ -117,7 +131,7 @@ impl Provider {
     }
 
     pub fn is_visible(&self, disk: &ExternalId, host: usize) -> bool {
-        self.habits.detach != Detach::CutsOff || self.is_attached(disk, host)
+        self.stock.has(disk) && (self.habits.detach != Detach::CutsOff || self.is_attached(disk, host))
     }
 
     /// Returns whether anything was attached there.
@@ -188,6 +202,9 @@ impl World {
         if order.kind == CallKind::Detach {
             self.detach(disk, host);
             return Ok(());
+        }
+        if !self.provider.stock.has(disk) {
+            return error(NotFound, "no such disk");
         }
         let is_single = order.usage.capability.access == AccessMode::SingleNodeWriter;
         let others = self.provider.attached.iter().filter(|(each, on)| is_single && each == disk && *on != host);

@@ -3,6 +3,7 @@
 use pannier_model::*;
 use pannier_state::Command;
 
+use crate::jobs::MAKER;
 use crate::machine::{FileSystem, Process};
 use crate::provider::Detach;
 use crate::world::{CALM_AT, World, note};
@@ -38,7 +39,10 @@ impl World {
         self.do_what_only_operators_can();
         self.tend_jobs();
         let waited = Span(self.now.0 - CALM_AT.0);
-        let (stuck, left_over) = (self.stuck(), self.left_over());
+        // After a delete that went unanswered, a volume is not made again for ten minutes.
+        let may_be_slow = |job: &JobId| self.provider.stock.has_doubted_delete && job.as_str() == MAKER.name;
+        let stuck = self.stuck(|job| !may_be_slow(job));
+        let left_over = self.left_over().or_else(|| self.stuck(may_be_slow)).or_else(|| self.unfinished_errand());
         let has_moved = self.servers.state.index() != index;
         if stuck.is_some() || left_over.is_some() || has_moved || self.is_trouble_pending() {
             still_since = self.now;
@@ -59,6 +63,7 @@ impl World {
         let mut alive = self.machines.iter().filter(|machine| !machine.stays_dead);
         self.servers.elected.is_none()
             || !self.provider.pending.is_empty()
+            || !self.provider.stock.pending.is_empty()
             || self.machines.iter().any(|machine| machine.stays_dead && !self.servers.state.is_node_lost(machine.id))
             || alive.any(|machine| {
                 let has_agent = machine.agent.as_ref().is_some_and(|agent| agent.hung_until < self.now);
@@ -91,7 +96,7 @@ impl World {
     }
 
     /// The processes that run unfrozen, on sound mounts.
-    fn working(&self) -> impl Iterator<Item = &Process> {
+    pub fn working(&self) -> impl Iterator<Item = &Process> {
         self.machines.iter().flat_map(|machine| {
             let is_sound = |disk| machine.mounted.get(disk).is_some_and(FileSystem::takes_writes);
             let running = machine.processes.iter().filter(|(task, _)| !machine.frozen.contains(task));
@@ -99,17 +104,19 @@ impl World {
         })
     }
 
-    fn stuck(&self) -> Option<String> {
+    fn stuck(&self, is_judged: impl Fn(&JobId) -> bool) -> Option<String> {
         let state = &self.servers.state;
         let services = self.workloads.iter().filter_map(|workload| state.job(&workload.job.key()));
         let unfinished =
             state.jobs().filter(|job| job.current.origin.is_some() && state.job_status(job) != JobStatus::Dead);
-        for job in services.chain(unfinished).map(|job| &job.current).filter(|job| !job.stopped) {
+        for job in
+            services.chain(unfinished).map(|job| &job.current).filter(|job| !job.stopped && is_judged(&job.spec.id))
+        {
             let (name, group) = (&job.spec.id, &job.spec.task_groups[0]);
             for slot in 0..group.count {
                 let is_shut_out = |request: &VolumeRequest| {
                     let key = VolumeKey::new(Namespace::standard(), request.source_for(slot));
-                    let Some(volume) = state.volume(&key) else { return true };
+                    let Some(volume) = state.volume(&key) else { return request.create.is_none() };
                     let mut theirs = self.working().filter(|other| other.job != *name).flat_map(|other| &other.uses);
                     let wanted = Usage::of(request, volume);
                     theirs.any(|each| each.disk == volume.disk.external_id && each.usage.excludes(&wanted, true))

@@ -33,6 +33,7 @@ impl World {
     }
 
     pub fn mount(&mut self, host: usize, disk: &ExternalId) {
+        self.provider.stock.doomed.remove(disk);
         let is_exclusive = self.provider.habits.has_block_devices && disk.as_str() != SHARED_DISK;
         for other in self.machines.iter_mut().filter_map(|machine| machine.mounted.get_mut(disk)) {
             other.is_overtaken = is_exclusive;
@@ -62,7 +63,7 @@ impl World {
     }
 
     /// Whether the machine has a lease that no leader's clock can have counted to its end.
-    fn holds_lease(&self, host: usize) -> bool {
+    pub fn holds_lease(&self, host: usize) -> bool {
         let now = self.time_on(host).up;
         self.machines[host]
             .lease
@@ -93,6 +94,9 @@ impl World {
 
     pub fn check_node_call(&mut self, host: usize, call: &NodeCall) {
         let (disk, kind) = (&call.order.disk.external_id, call.kind);
+        if kind == CallKind::Grow {
+            return self.check_growth(host, call);
+        }
         let mounts = matches!(kind, CallKind::Stage | CallKind::Publish);
         let lacks_attach = self.provider.habits.detach != Detach::Absent && !self.provider.is_attached(disk, host);
         if mounts && lacks_attach && self.holds_lease(host) {

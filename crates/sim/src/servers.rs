@@ -297,6 +297,7 @@ impl World {
             Command::Collect(_) => Some(Rare::GarbageCollected),
             _ => None,
         };
+        self.chronicle_errands(command);
         rare.into_iter().for_each(|rare| self.tally.add(rare));
         note!(self, "log: {}", self.describe(before, command));
     }

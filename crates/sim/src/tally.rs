@@ -83,6 +83,17 @@ rare! {
     LaunchSkipped,
     Dispatched,
     RestartedByUser,
+    CreatedForJob,
+    CreatedByUser,
+    CreateRepeated,
+    Deleted,
+    DeleteRefusedInUse,
+    DeleteLandedLate,
+    CreatedAgainAfterDelete,
+    ExpandedOnline,
+    ExpandedOffline,
+    ExpansionTurnedOffline,
+    FileSystemGrown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -53,7 +53,8 @@ impl World {
         let (job, node) = (self.workloads[at].job.key(), self.machines[host].id);
         let in_use = VOLUMES.into_iter().filter(|(_, disk)| state.disks().any(|each| *each.id.external_id == **disk));
         let names = self.chance.any(in_use).unwrap_or(VOLUMES[0]);
-        match self.chance.below(28) {
+        match self.chance.below(35) {
+            28.. => self.change_stock(),
             20.. => self.manage(&job, host),
             0..6 => {
                 let workload = &mut self.workloads[at];

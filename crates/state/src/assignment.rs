@@ -13,6 +13,7 @@ impl State {
             allocs: self.unfinished_on(id).map(alloc_order).collect(),
             disks: on_node.map(|(disk, attachment)| disk_order(disk, attachment)).collect(),
             calls: self.calls_run_by(id).filter_map(|(disk, attachment)| call_order(disk, attachment)).collect(),
+            errands: self.errands_run_by(id).filter_map(|errand| self.errand_order(errand)).collect(),
             lost: node.loss.is_some(),
             stale_mounts: node.stale_mounts.clone(),
             draining: node.drain.is_some(),
@@ -51,6 +52,8 @@ fn disk_order(disk: &DiskId, attachment: &Attachment) -> DiskOrder {
         fencing_unconfirmed: !attachment.former_fencing.is_empty(),
         release_after_frozen: attachment.release_after_frozen,
         release: (attachment.phase == Phase::Releasing).then_some(attachment.phase_index),
+        severed: attachment.severed,
+        grow_to: attachment.grow_to,
     }
 }
 

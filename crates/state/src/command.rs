@@ -1,5 +1,6 @@
 //! Everything that can be asked of the state. These are stored in the log, so a variant or field is never renamed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pannier_model::*;
@@ -73,10 +74,28 @@ pub enum Command {
         volume: VolumeKey,
         force: bool,
     },
-    /// Closes a volume to claims before its disk is destroyed, or opens it again if that failed.
+    /// Found only in logs from before there were errands. The leader begins the delete of a volume that is left closed.
     MarkDeleting {
         volume: VolumeKey,
         deleting: bool,
+    },
+    /// A delete closes its volume to claims. Sent again with the ID of one that is open, it gives that one its secrets.
+    BeginErrand(Box<Errand>),
+    StepErrand {
+        errand: ErrandId,
+        step: ErrandStep,
+    },
+    /// A user has deleted a snapshot, which a schedule may have made.
+    ForgetSnapshot {
+        plugin: PluginId,
+        snapshot: SnapshotId,
+    },
+    /// Where the provider's list differs from the attachments.
+    NoteDrift {
+        disk: DiskId,
+        /// The `attached_index` of each attachment that the provider no longer has.
+        severed: Vec<Index>,
+        strangers: BTreeSet<ExternalNodeId>,
     },
 
     RegisterNode {
@@ -188,6 +207,8 @@ pub struct Plan {
     pub deployments: Vec<Deployment>,
     pub promote: Option<DeploymentId>,
     pub evals: Vec<Evaluation>,
+    /// Volumes to make, for allocations that are placed once they exist.
+    pub errands: Vec<Errand>,
 }
 
 impl Plan {
@@ -196,7 +217,8 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.touches_allocs() && self.deployments.is_empty() && self.promote.is_none() && self.evals.is_empty()
+        let has_records = !(self.deployments.is_empty() && self.evals.is_empty() && self.errands.is_empty());
+        !self.touches_allocs() && !has_records && self.promote.is_none()
     }
 }
 
@@ -233,6 +255,16 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ErrandStep {
+    Call {
+        id: CallId,
+        runner: NodeId,
+    },
+    /// Ends it without another call.
+    End(Result<Done, CallError>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Garbage {
     Alloc(AllocId),
     Eval(EvalId),
@@ -241,4 +273,5 @@ pub enum Garbage {
     Node(NodeId),
     Plugin(PluginId),
     Disk(DiskId),
+    Errand(ErrandId),
 }

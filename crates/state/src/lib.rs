@@ -7,6 +7,7 @@ mod apply;
 mod assignment;
 mod command;
 mod directory;
+mod errands;
 mod index;
 mod plugins;
 mod query;

@@ -99,6 +99,7 @@ impl State {
             || self.plugin_allocs.of(plugin).next().is_some()
             || disks.any(|(_, disk)| !disk.attachments.is_empty())
             || self.volumes().any(|volume| volume.disk.plugin == *plugin)
+            || self.open_errands().any(|errand| errand.disk.plugin == *plugin)
     }
 
     /// A service is expected `count` times, and a system job wherever it is placed on a ready node.

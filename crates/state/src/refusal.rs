@@ -45,6 +45,16 @@ pub enum Refusal {
     DiskShared { volume: VolumeKey, other: VolumeKey },
     #[error("volume {0} is being deleted")]
     VolumeDeleting(VolumeKey),
+    #[error("the plugin may still be working on an earlier call to {1} volume {0}; try again once that has ended")]
+    ErrandUnderWay(VolumeKey, CallKind),
+    #[error("volume {0} exists already")]
+    VolumeExists(VolumeKey),
+    #[error("plugin {plugin:?} cannot {}: it lacks the capability {ability}", ability.allows())]
+    Lacks { plugin: PluginId, ability: Ability },
+    #[error("volume {volume} cannot shrink: {key} is {} bytes ({}), and {limit} is {} bytes ({})", asked, size_text(*asked), least, size_text(*least))]
+    Shrinking { volume: VolumeKey, key: &'static str, asked: i64, limit: &'static str, least: i64 },
+    #[error("volume {volume} exists, and its {key} cannot change; give the new volume another id")]
+    FixedAtCreation { volume: VolumeKey, key: &'static str },
     #[error("node {0} still holds its lease, so it may be writing; it can be fenced once it is down")]
     NodeNotLost(NodeLabel),
     #[error("node {0} is draining, so it cannot be made eligible")]
@@ -80,6 +90,9 @@ impl Refusal {
             | BadLaunch { .. }
             | BadSteering { .. }
             | DiskChanged { .. }
+            | Lacks { .. }
+            | Shrinking { .. }
+            | FixedAtCreation { .. }
             | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
             | VariableChanged { .. }
@@ -88,6 +101,8 @@ impl Refusal {
             | VolumeAttached { .. }
             | DiskShared { .. }
             | VolumeDeleting(_)
+            | ErrandUnderWay(..)
+            | VolumeExists(_)
             | NodeNotLost(_) => RefusalKind::Conflict,
             TwoWriters(_) | Outdated { .. } | Illegal(_) => RefusalKind::Internal,
         }

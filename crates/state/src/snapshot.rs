@@ -26,6 +26,7 @@ pub struct Snapshot {
     variables: Vec<Arc<Variable>>,
     root_keys: Vec<RootKey>,
     vault_grants: Vec<VaultGrant>,
+    errands: Vec<Arc<Errand>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +73,7 @@ impl State {
             variables: self.variables.values().cloned().collect(),
             root_keys: self.root_keys.values().cloned().collect(),
             vault_grants: self.vault_grants.values().cloned().collect(),
+            errands: self.errands.values().cloned().collect(),
         }
     }
 
@@ -99,6 +101,9 @@ impl State {
         }
         for volume in snapshot.volumes {
             state.set_volume(&volume.key.clone(), Some(volume));
+        }
+        for errand in snapshot.errands {
+            state.set_errand(errand.id, Some(errand));
         }
         for disk in snapshot.disks {
             state.set_disk(&disk.id.clone(), Some(disk));

@@ -24,6 +24,7 @@ pub struct State {
     pub(crate) variables: OrdMap<VariableKey, Arc<Variable>>,
     pub(crate) root_keys: OrdMap<KeyId, RootKey>,
     pub(crate) vault_grants: OrdMap<String, VaultGrant>,
+    pub(crate) errands: OrdMap<ErrandId, Arc<Errand>>,
 
     pub(crate) allocs_by_job: Links<JobKey, AllocId>,
     pub(crate) allocs_by_node: Links<NodeId, AllocId>,
@@ -45,6 +46,10 @@ pub struct State {
     pub(crate) volumes_by_disk: Links<DiskId, VolumeKey>,
     pub(crate) disks_by_node: Links<NodeId, DiskId>,
     pub(crate) calls_by_runner: Links<NodeId, DiskId>,
+    /// These two have only open errands, oldest first.
+    pub(crate) errands_by_volume: Links<VolumeKey, (Index, ErrandId)>,
+    pub(crate) errands_by_disk: Links<DiskId, (Index, ErrandId)>,
+    pub(crate) errands_by_runner: Links<NodeId, ErrandId>,
 }
 
 /// What commands touched, so that the work they cause grows with that and not with the cluster.
@@ -53,6 +58,8 @@ pub struct Changes {
     /// The scheduler may now decide differently for these.
     pub jobs: BTreeSet<JobKey>,
     pub disks: BTreeSet<DiskId>,
+    /// These may have an errand to begin or to go on with.
+    pub volumes: BTreeSet<VolumeKey>,
     /// Nodes whose own record changed.
     pub nodes: BTreeSet<NodeId>,
     /// Nodes that may have something else to do.
@@ -67,6 +74,7 @@ impl Changes {
     pub fn absorb(&mut self, other: Self) {
         self.jobs.extend(other.jobs);
         self.disks.extend(other.disks);
+        self.volumes.extend(other.volumes);
         self.nodes.extend(other.nodes);
         self.assignments.extend(other.assignments);
         self.room |= other.room;
@@ -150,6 +158,15 @@ impl State {
     pub(crate) fn set_volume(&mut self, key: &VolumeKey, new: Option<Arc<Volume>>) {
         let old = swap(&mut self.volumes, key, new.as_ref());
         self.volumes_by_disk.relink(old.as_deref(), new.as_deref(), |volume| [(volume.disk.clone(), key.clone())]);
+    }
+
+    pub(crate) fn set_errand(&mut self, id: ErrandId, new: Option<Arc<Errand>>) -> Option<Arc<Errand>> {
+        let before = swap(&mut self.errands, &id, new.as_ref());
+        let [old, new] = [&before, &new].map(|errand| errand.as_deref().filter(|errand| errand.is_open()));
+        self.errands_by_volume.relink(old, new, |errand| [(errand.volume.clone(), (errand.create_index, id))]);
+        self.errands_by_disk.relink(old, new, |errand| [(errand.disk.clone(), (errand.create_index, id))]);
+        self.errands_by_runner.relink(old, new, |errand| errand.call.map(|call| (call.runner, id)));
+        before
     }
 
     pub(crate) fn set_disk(&mut self, id: &DiskId, new: Option<Arc<Disk>>) -> Option<Arc<Disk>> {

@@ -42,6 +42,7 @@ impl Cluster {
         ip("link set lo up");
         ip(&format!("link add {BRIDGE} address 02:00:00:00:00:01 up type bridge"));
         ip(&format!("address add {TEST_ADDRESS}/24 dev {BRIDGE}"));
+        fs::write(root.join("traits.json"), serde_json::to_vec(&plan.traits).unwrap()).unwrap();
         let provider = Provider::start(&root, plan.storage);
         Self { plan, root, provider, hosts: Mutex::default(), files: AtomicUsize::new(0) }
     }

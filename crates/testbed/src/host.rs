@@ -241,7 +241,9 @@ impl Host {
 
     fn volume_mounts(&self) -> Vec<mounts::Mount> {
         let table = lock(&self.life).init.as_ref().map(|init| mounts::of(init.pid)).unwrap_or_default();
-        let is_volume = |mount: &mounts::Mount| mount.fs_type == "ext4" || mount.root.contains("/disk-");
+        let is_volume = |mount: &mounts::Mount| {
+            mount.fs_type == "ext4" || mount.fs_type.starts_with("fuse") || mount.root.contains("/disk-")
+        };
         table.into_iter().filter(|mount| Path::new(&mount.point).starts_with(&self.dir) && is_volume(mount)).collect()
     }
 

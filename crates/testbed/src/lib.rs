@@ -28,7 +28,7 @@ pub use jobs::{Driver, PLUGIN, PluginJob, Volume, Writer};
 pub use journal::Entry;
 pub use loops::ScratchDisk;
 pub use needs::{nomad, postgres};
-pub use plan::{Cgroups, Plan, Storage};
+pub use plan::{Cgroups, Plan, Storage, Traits};
 pub use process::{Outcome, Process};
 pub use provider::{Call, Fault, Provider, Rpc};
 pub use rustix::process::Signal;

@@ -10,6 +10,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use crate::process::Outcome;
 
+const LOOP_CLR_FD: libc::Ioctl = 0x4c01;
 const LOOP_GET_STATUS64: libc::Ioctl = 0x4c05;
 const FIFREEZE: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 119);
 const FITHAW: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 120);
@@ -64,6 +65,11 @@ impl Loop {
         control(dir, FITHAW, 0);
     }
 
+    /// That of a block volume has no mount to end with. It goes once nothing has it open.
+    pub fn clear(&self) {
+        control(&self.file, LOOP_CLR_FD, 0);
+    }
+
     /// A frozen file system outlives its last mount, and can only be reached by mounting it again.
     pub fn thaw(&self, spare_dir: &Path) {
         if mount(&self.path, spare_dir, "ext4", MountFlags::empty(), None).is_ok() {
@@ -74,7 +80,7 @@ impl Loop {
 }
 
 fn control(dir: &File, request: libc::Ioctl, mut argument: u32) -> bool {
-    // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes.
+    // SAFETY: the descriptor is open, and each of these requests takes a pointer to four bytes, or nothing.
     unsafe { libc::ioctl(dir.as_raw_fd(), request, &raw mut argument) == 0 }
 }
 

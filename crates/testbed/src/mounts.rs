@@ -9,6 +9,7 @@ pub(crate) struct Mount {
     pub root: String,
     pub point: String,
     pub fs_type: String,
+    pub source: String,
 }
 
 /// Empty once the process has ended.
@@ -20,6 +21,7 @@ pub(crate) fn of(process: impl Display) -> Vec<Mount> {
             root: (*fields.get(3)?).into(),
             point: (*fields.get(4)?).into(),
             fs_type: right.split(' ').next()?.into(),
+            source: right.split(' ').nth(1)?.into(),
         })
     };
     fs::read_to_string(format!("/proc/{process}/mountinfo")).unwrap_or_default().lines().filter_map(parse).collect()

@@ -21,6 +21,7 @@ fn has(tool: &str) -> bool {
             rustix::process::geteuid().is_root() && unshare.is_ok_and(|done| done.status.success())
         }
         "loop" => Path::new("/dev/loop-control").exists(),
+        "fuse" => Path::new("/dev/fuse").exists(),
         "cgroup v1" => cgroups::has_v1(),
         "cgroup v2" => cgroups::unified().is_some(),
         "postgres" => postgres().is_some(),

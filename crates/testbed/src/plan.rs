@@ -14,6 +14,21 @@ pub enum Storage {
     Local,
 }
 
+/// What the provider's plugin does besides creating, attaching and mounting. The built-in plugin ignores these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traits {
+    /// Odd nodes are in zone `a` and even ones in `b`, and a disk is in one.
+    pub has_zones: bool,
+    /// How many disks a node can have. Zero means any number.
+    pub disks_per_node: i64,
+    pub expands: bool,
+    pub expands_only_offline: bool,
+    /// It lists its disks, and the machines that have them.
+    pub lists: bool,
+    /// Each stage is a FUSE file system, served by `bindfs`.
+    pub stages_with_fuse: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cgroups {
     Native,
@@ -28,6 +43,7 @@ pub struct Plan {
     /// Named `n1`, `n2` and so on.
     pub nodes: usize,
     pub storage: Storage,
+    pub traits: Traits,
     /// Whether the storage's plugin runs on every node before the test begins.
     pub runs_plugin: bool,
     pub cgroups: Cgroups,
@@ -51,6 +67,7 @@ impl Plan {
             servers: 1,
             nodes: 2,
             storage,
+            traits: Traits::default(),
             runs_plugin: true,
             cgroups: Cgroups::Native,
             docker: false,
@@ -83,6 +100,7 @@ impl Plan {
         if self.storage == Storage::Local {
             tools.extend(["loop", "mkfs.ext4", "e2fsck", "debugfs"]);
         }
+        tools.extend(self.traits.stages_with_fuse.then_some(["fuse", "bindfs"]).into_iter().flatten());
         if self.docker {
             tools.extend(["dockerd", "docker", "runc", "/bin/busybox"]);
         }

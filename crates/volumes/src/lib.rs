@@ -1,11 +1,17 @@
 //! Leases, and the next step for each disk, as the leader decides them. It knows no clock, no socket and no gRPC.
 
 mod controller;
+mod drift;
+mod errands;
 mod leases;
 mod obstacle;
 mod planner;
+mod submission;
 
 pub use controller::{CallHold, call_hold, controller_for};
+pub use drift::{Drift, SURVEY_INTERVAL, SURVEY_REPEAT, Surveyor};
+pub use errands::{ErrandHold, errand_hold, errand_step, next_snapshot};
 pub use leases::{FENCE_MARGIN, Lease, Leases};
 pub use obstacle::{Obstacle, obstacles};
 pub use planner::{DiskPlan, FENCE_COMMAND_WAIT, Planner, is_fence_wanted};
+pub use submission::{Purpose, Submission, submission};

@@ -3,6 +3,8 @@
 use pannier_model::*;
 use pannier_state::State;
 
+use crate::controller::controller_for;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Obstacle<'a> {
     NodeLost,
@@ -16,6 +18,8 @@ pub enum Obstacle<'a> {
     /// A controller is expected, and has not yet said whether it attaches.
     ControllerUnknown,
     OlderWaiter(&'a Allocation),
+    /// The disk can be expanded only while no node has it, and this is the chance.
+    Expansion(&'a Errand),
 }
 
 /// Empty when the allocation can be granted all of its disks.
@@ -36,6 +40,15 @@ pub(crate) fn could_be_granted(state: &State, waiter: &Allocation) -> bool {
     apart_from_waiters(state, waiter).iter().all(|(_, obstacle)| {
         matches!(obstacle, Obstacle::Attachment(each) if !each.is_on_node() || !state.is_node_lost(each.node.id))
     })
+}
+
+/// An offline expansion takes the first moment at which nobody holds the disk. One that cannot get on holds nobody up.
+pub(crate) fn due_expansion<'a>(state: &'a State, disk: &DiskId) -> Option<&'a Errand> {
+    let errand = state.errands_on(disk).find(|errand| matches!(errand.work, Work::Expand { is_offline: true, .. }))?;
+    let is_free = state.holders_of(disk).next().is_none()
+        && !state.attachments_of(disk).iter().any(|each| each.blocks() && state.is_node_lost(each.node.id));
+    let gets_on = errand.failures() < Errand::PATIENCE && controller_for(state, &disk.plugin, None, None).is_some();
+    (errand.call.is_some() || (is_free && gets_on)).then_some(errand)
 }
 
 /// Whether the claim can use the disk as the node has staged it.
@@ -72,6 +85,7 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
         };
         found.extend(is_in_the_way.then_some(Obstacle::Attachment(attachment)));
     }
+    found.extend(due_expansion(state, disk).map(Obstacle::Expansion));
     if record.stale_mounts.contains(disk) {
         found.push(Obstacle::StaleMount);
     }

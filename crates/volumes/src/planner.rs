@@ -4,7 +4,7 @@ use pannier_model::*;
 use pannier_state::{Command, Offer, State, Step};
 
 use crate::controller::call_hold;
-use crate::obstacle::{could_be_granted, is_staged_for, obstacles};
+use crate::obstacle::{could_be_granted, due_expansion, is_staged_for, obstacles};
 
 /// How long a disk waits for a lost node before the fence command is run.
 pub const FENCE_COMMAND_WAIT: Span = Span::minutes(1);
@@ -73,6 +73,7 @@ impl Planner<'_> {
                 true => !is_staged_for(attachment, claim),
                 false => attachment.usage.excludes(&claim.usage, false),
             });
+            let yields = yields || due_expansion(state, disk).is_some();
             if !is_wanted || yields {
                 return Some(Step::Release);
             }
@@ -134,7 +135,7 @@ impl Planner<'_> {
     fn call(&mut self, disk: &DiskId) -> Option<(usize, Step)> {
         let state = self.state;
         let attachments = state.attachments_of(disk);
-        if attachments.iter().any(|each| each.call.is_some()) {
+        if state.is_calling(disk) {
             return None;
         }
         let owed = attachments.iter().enumerate().filter_map(|(at, each)| Some((self.owed_call(each)?, at)));
@@ -150,7 +151,8 @@ impl Planner<'_> {
         let is_owed = match attachment.phase {
             Phase::InUse => {
                 let is_owed = attachment.publish_context.is_none() && !self.state.is_node_lost(attachment.node.id);
-                return is_owed.then_some(CallKind::Attach);
+                // Never under a stale mount.
+                return (is_owed && attachment.severed.is_none()).then_some(CallKind::Attach);
             }
             Phase::Releasing => false,
             Phase::Detaching(_) => attachment.owes_detach(),

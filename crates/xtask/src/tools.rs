@@ -11,6 +11,7 @@ const PACKAGES: &[(&str, &str)] = &[
     ("busybox-static", "test -x /bin/busybox && ! ldd /bin/busybox"),
     ("e2fsprogs", "command -v mkfs.ext4 && command -v debugfs"),
     ("xfsprogs", "command -v mkfs.xfs"),
+    ("bindfs", "command -v bindfs"),
     ("postgresql", "ls /usr/lib/postgresql/*/bin/initdb"),
     ("docker.io", "command -v dockerd && command -v docker && command -v runc"),
     ("containernetworking-plugins", "test -x /usr/lib/cni/bridge"),

@@ -5,7 +5,7 @@ use pannier_model::*;
 use pannier_state::State;
 use serde_json::Value;
 
-use super::{ignored, restore_flags};
+use super::{ignored, mounts, recipe, restore_flags};
 use crate::wire::REDACTED;
 
 pub struct Verdict {
@@ -56,12 +56,19 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
                 let switch = "`pannier operator scheduler set-config -memory-oversubscription=true`";
                 warnings.push(placed(format!("`memory_max` has no effect until {switch} allows it")));
             }
+            warnings.extend(mounts::warnings(group, task).into_iter().map(placed));
             let check = check_config(&task.driver, &task.config);
             errors.extend(check.errors.into_iter().map(placed));
             warnings.extend(check.warnings.into_iter().map(placed));
         }
         for (name, volume) in &mut group.volumes {
-            let stored = stored.and_then(|job| job.group(&group.name)?.volumes.get(name)?.mount_options.as_ref());
+            let stored = stored.and_then(|job| job.group(&group.name)?.volumes.get(name));
+            let placed = |text| format!("group {:?}, volume {name:?}, create: {text}", group.name);
+            match recipe::judge(volume, stored, &job.namespace, state) {
+                Ok(warning) => warnings.extend(warning.map(placed)),
+                Err(error) => errors.push(placed(error)),
+            }
+            let stored = stored.and_then(|stored| stored.mount_options.as_ref());
             if volume.mount_options.as_mut().is_some_and(|options| !restore_flags(options, stored)) {
                 errors.push(format!(
                     "group {:?}, volume {name:?}: mount_flags has {REDACTED} in place of the real flags",

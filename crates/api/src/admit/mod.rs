@@ -2,9 +2,11 @@
 
 mod ignored;
 pub mod job;
+mod mounts;
+mod recipe;
 pub mod volume;
 
-use pannier_model::MountOptions;
+use pannier_model::{MountOptions, Properties};
 
 use crate::wire::REDACTED;
 
@@ -15,4 +17,13 @@ fn restore_flags(options: &mut MountOptions, stored: Option<&MountOptions>) -> b
     }
     let stored = stored.filter(|stored| options.mount_flags.len() == 1 && !stored.mount_flags.is_empty());
     stored.map(|stored| options.mount_flags.clone_from(&stored.mount_flags)).is_some()
+}
+
+/// The same for the values of secrets.
+fn restore_secrets(secrets: &mut Properties, stored: Option<&Properties>) -> Result<(), String> {
+    for (name, value) in secrets.iter_mut().filter(|(_, value)| *value == REDACTED) {
+        let kept = stored.and_then(|stored| stored.get(name));
+        value.clone_from(kept.ok_or_else(|| format!("secret {name:?} has {REDACTED} in place of its value"))?);
+    }
+    Ok(())
 }

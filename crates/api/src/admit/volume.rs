@@ -1,13 +1,13 @@
-//! Nomad's `CSIVolume`, with `Fencing` and `ReleaseAfterFrozen`, to a volume.
+//! Nomad's `CSIVolume`, with Pannier's own fields, to a volume.
 
 use std::str::FromStr;
 
 use pannier_model::*;
-use pannier_server::CreateOptions;
+use pannier_server::Purpose;
 use pannier_state::State;
 use serde::Deserialize;
 
-use super::restore_flags;
+use super::{restore_flags, restore_secrets};
 use crate::wire::REDACTED;
 
 const NAME_BYTES_MAX: usize = 512;
@@ -38,6 +38,13 @@ pub struct Submitted {
     context: Option<Properties>,
     fencing: Option<String>,
     release_after_frozen: Option<bool>,
+    secrets_variable: Option<String>,
+    #[serde(rename = "UID")]
+    uid: Option<u32>,
+    #[serde(rename = "GID")]
+    gid: Option<u32>,
+    mode: Option<FileMode>,
+    snapshot_schedule: Option<SnapshotSchedule>,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,12 +75,6 @@ struct Topology {
     segments: Option<Properties>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Create,
-    Register,
-}
-
 fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
@@ -102,12 +103,7 @@ fn segments(topologies: Option<Vec<Topology>>) -> Vec<Properties> {
 
 impl Submitted {
     /// The volume's own namespace overrides the request's.
-    pub fn admit(
-        self,
-        purpose: Purpose,
-        namespace: &Namespace,
-        state: &State,
-    ) -> Result<(Volume, CreateOptions), String> {
+    pub fn admit(self, purpose: Purpose, namespace: &Namespace, state: &State) -> Result<Volume, String> {
         let namespace = given(self.namespace).unwrap_or_else(|| namespace.to_string());
         if namespace.len() > 128 || !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         {
@@ -134,9 +130,6 @@ impl Submitted {
         }
         let [capacity_min, capacity_max] =
             [self.requested_capacity_min, self.requested_capacity_max].map(Option::unwrap_or_default);
-        if capacity_min < 0 || capacity_max < 0 || (capacity_max > 0 && capacity_min > capacity_max) {
-            return Err("capacity_min cannot be negative, or more than capacity_max".into());
-        }
 
         let mount = self.mount_options.unwrap_or_default();
         let (fs_type, mount_flags) = (mount.fs_type.unwrap_or_default(), mount.mount_flags.unwrap_or_default());
@@ -145,42 +138,40 @@ impl Submitted {
             return Err(format!("mount_flags has {REDACTED} in place of the real flags"));
         }
         let mut secrets = self.secrets.unwrap_or_default();
-        for (name, value) in secrets.iter_mut().filter(|(_, value)| *value == REDACTED) {
-            let kept = stored.and_then(|stored| stored.secrets.0.get(name));
-            value.clone_from(kept.ok_or_else(|| format!("secret {name:?} has {REDACTED} in place of its value"))?);
-        }
+        restore_secrets(&mut secrets, stored.map(|stored| &stored.secrets.given))?;
+        let variable = given(self.secrets_variable).map(|path| VariableKey { namespace: key.namespace.clone(), path });
 
         let topologies = self.requested_topologies.unwrap_or_default();
-        let options = CreateOptions {
-            snapshot_id: given(self.snapshot_id),
-            clone_id: given(self.clone_id),
+        let genesis = Genesis {
+            snapshot: given(self.snapshot_id).map(Into::into),
+            clone: given(self.clone_id).map(Into::into),
             required_topologies: segments(topologies.required),
             preferred_topologies: segments(topologies.preferred),
         };
-        if options.snapshot_id.is_some() && options.clone_id.is_some() {
-            return Err("set only one of snapshot_id and clone_id".into());
-        }
         // Where a disk that the plugin did not create can be reached is known only from its file.
         let earlier = stored.and_then(|stored| stored.provided.clone()).unwrap_or_default();
         let is_declared =
-            purpose == Purpose::Register && earlier.capacity == 0 && !options.required_topologies.is_empty();
+            purpose == Purpose::Register && earlier.capacity == 0 && !genesis.required_topologies.is_empty();
         let volume = Volume {
             name: given(self.name).unwrap_or_else(|| key.id.to_string()),
             key,
             disk,
             capabilities,
             mount_options,
-            secrets: Secrets(secrets),
+            secrets: Secrets { given: secrets, variable },
             parameters: self.parameters.unwrap_or_default(),
             context: self.context.unwrap_or_default(),
             capacity_min,
             capacity_max,
             fencing: given(self.fencing).map(|word| keyword("fencing", &word)).transpose()?,
             release_after_frozen: self.release_after_frozen.unwrap_or_default(),
-            provided: is_declared.then(|| Provided { topologies: options.required_topologies.clone(), ..earlier }),
+            provided: is_declared.then(|| Provided { topologies: genesis.required_topologies.clone(), ..earlier }),
+            ownership: Ownership { uid: self.uid, gid: self.gid, mode: self.mode },
+            genesis,
+            snapshot_schedule: self.snapshot_schedule,
             ..Volume::default()
         };
-        Ok((volume, options))
+        volume.problem().map_or(Ok(volume), Err)
     }
 }
 
@@ -196,7 +187,7 @@ mod tests {
         let wire =
             merged(json!({"ID": "db", "PluginID": "disk", "RequestedCapabilities": [modes], "Secrets": null}), change);
         let submitted: Submitted = serde_json::from_value(wire).unwrap();
-        submitted.admit(Purpose::Register, &Namespace::standard(), &State::default()).map(|(volume, _)| volume)
+        submitted.admit(Purpose::Register, &Namespace::standard(), &State::default())
     }
 
     #[test]
@@ -221,6 +212,10 @@ mod tests {
             (json!({"Secrets": {"key": REDACTED}}), "secret \"key\""),
             (json!({"MountOptions": {"MountFlags": [REDACTED]}}), "mount_flags"),
             (json!({"SnapshotID": "a", "CloneID": "b"}), "only one"),
+            (json!({"SecretsVariable": "a b"}), "secrets_variable: invalid path"),
+            (json!({"UID": u32::MAX}), "uid and gid"),
+            (json!({"SnapshotSchedule": {"Cron": "@daily"}}), "snapshot_schedule: keep"),
+            (json!({"SnapshotSchedule": {"Cron": "daily", "Keep": 1}}), "snapshot_schedule: cron \"daily\""),
         ] {
             let error = admitted(change).unwrap_err();
             assert!(error.contains(words), "{error}");

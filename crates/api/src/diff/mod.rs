@@ -170,7 +170,9 @@ fn compare(kind: &str, old: &Value, new: &Value) -> Contents {
     let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
     let fields = names.into_iter().map(|name| {
         let [old, new] = [&before, &after].map(|side| side.get(name).map_or("", String::as_str));
-        Field::new(name, old, new)
+        let field = Field::new(name, old, new);
+        let hide = |value: &str| if value.is_empty() { String::new() } else { REDACTED.into() };
+        if kind == "PluginSecrets" { Field { old: hide(old), new: hide(new), ..field } } else { field }
     });
     let fields = fields.filter(|field| field.change != Change::None || layout::shows_context(kind)).collect();
     Contents { change, fields, objects }

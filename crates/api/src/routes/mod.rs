@@ -2,6 +2,7 @@
 
 mod agent;
 mod allocs;
+mod doctor;
 mod explain;
 mod history;
 mod jobs;
@@ -10,6 +11,7 @@ mod launches;
 mod logs;
 mod nodes;
 mod plan;
+mod provider;
 mod restart;
 mod scale;
 mod scheduler;
@@ -108,10 +110,17 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/plugins", get(volumes::plugins))
         .route("/v1/plugin/csi/{id}", get(volumes::plugin))
         .route("/v1/volumes", get(volumes::list))
+        .route("/v1/volumes/external", get(provider::disks))
+        .route("/v1/volumes/usage", get(provider::usage))
+        .route(
+            "/v1/volumes/snapshot",
+            write(provider::take_snapshot).get(provider::snapshots).delete(provider::delete_snapshot),
+        )
         .route("/v1/volume/csi/{id}", write(volumes::register).get(volumes::detail).delete(volumes::deregister))
         .route("/v1/volume/csi/{id}/create", write(volumes::create))
         .route("/v1/volume/csi/{id}/delete", delete(volumes::delete))
         .route("/v1/volume/csi/{id}/detach", delete(volumes::detach))
+        .route("/v1/doctor", get(doctor::examine))
         .route("/v1/explain/job/{id}", get(explain::job))
         .route("/v1/explain/allocation/{id}", get(explain::allocation))
         .route("/v1/explain/volume/{id}", get(explain::volume))

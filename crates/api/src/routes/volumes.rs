@@ -7,12 +7,12 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use pannier_explain::{Cause, Explainer};
 use pannier_model::*;
-use pannier_server::CreateOptions;
+use pannier_server::Purpose;
 use pannier_state::{Command, Refusal, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::admit::volume::{Purpose, Submitted};
+use crate::admit::volume::Submitted;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
 use crate::wire::csi;
@@ -67,7 +67,7 @@ struct Request {
 }
 
 /// All are checked before the first is stored.
-async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<(Volume, CreateOptions)>> {
+async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<Volume>> {
     let submitted = decode::<Request>(body)?.volumes.filter(|volumes| !volumes.is_empty());
     let submitted = submitted.ok_or_else(|| Error::invalid("the request needs \"Volumes\""))?;
     let (namespace, state) = (call.namespace()?, call.server.confirmed_state().await?);
@@ -76,17 +76,16 @@ async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<(Volum
 }
 
 pub async fn register(call: Call, body: Bytes) -> Result {
-    let mut index = 0;
-    for (volume, _) in admit(&call, Purpose::Register, &body).await? {
-        index = call.server.register_volume(volume).await?;
+    for volume in admit(&call, Purpose::Register, &body).await? {
+        call.server.submit_volume(volume, Purpose::Register).await?;
     }
-    Ok(call.reply(index, Value::Null))
+    Ok(call.reply(call.server.state().index(), Value::Null))
 }
 
 pub async fn create(call: Call, body: Bytes) -> Result {
     let mut created = Vec::new();
-    for (volume, options) in admit(&call, Purpose::Create, &body).await? {
-        created.push(call.server.create_volume(volume, options).await?);
+    for volume in admit(&call, Purpose::Create, &body).await? {
+        created.push(call.server.submit_volume(volume, Purpose::Create).await?);
     }
     let state = call.server.state();
     let volumes = Value::from_iter(created.iter().map(|volume| csi::volume_detail(&state, volume)));
@@ -99,15 +98,19 @@ pub async fn deregister(call: Call, Path(id): Path<String>) -> Result {
     Ok(call.reply(call.server.submit(command).await?, Value::Null))
 }
 
-/// Secrets come in Nomad's header, or in the body, where they may hold commas.
-pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> Result {
-    let mut secrets = decode::<Request>(&body)?.secrets.unwrap_or_default();
+/// They come in Nomad's header, or in the body, where they may hold commas.
+pub fn secrets_of(headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
+    let mut secrets = decode::<Request>(body)?.secrets.unwrap_or_default();
     let header =
         headers.get("x-nomad-csi-secrets").map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
-    secrets.extend(
-        header.split(',').filter_map(|pair| pair.split_once('=')).map(|(key, value)| (key.into(), value.into())),
-    );
-    let index = call.server.delete_volume(VolumeKey::new(call.namespace()?, id), Secrets(secrets)).await?;
+    for (key, value) in header.split(',').filter_map(|pair| pair.split_once('=')) {
+        secrets.entry(key.into()).or_insert(value.into());
+    }
+    Ok(secrets.into())
+}
+
+pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> Result {
+    let index = call.server.delete_volume(VolumeKey::new(call.namespace()?, id), secrets_of(&headers, &body)?).await?;
     Ok(call.reply(index, Value::Null))
 }
 

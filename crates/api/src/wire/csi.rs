@@ -22,13 +22,16 @@ pub fn plugin_health(state: &State, id: &PluginId) -> Value {
     })
 }
 
+fn topologies(all: &[Properties]) -> Value {
+    all.iter().map(|segments| json!({"Segments": segments})).collect()
+}
+
 fn users(state: &State, volume: &Volume, read_only: bool) -> BTreeSet<AllocId> {
     state.users_of(volume).filter(|(_, claim)| claim.usage.read_only == read_only).map(|(alloc, _)| alloc.id).collect()
 }
 
 pub fn volume_entry(state: &State, volume: &Volume, health: Value) -> Value {
     let used_as = state.users_of(volume).next().map(|(_, claim)| claim.usage.capability);
-    let topologies = volume.provided.iter().flat_map(|provided| &provided.topologies);
     let has_controller = health["ControllerRequired"] == false || health["ControllersHealthy"] != 0;
     let own = json!({
         "ID": volume.key.id,
@@ -36,7 +39,7 @@ pub fn volume_entry(state: &State, volume: &Volume, health: Value) -> Value {
         "Name": volume.name,
         "ExternalID": volume.disk.external_id,
         "PluginID": volume.disk.plugin,
-        "Topologies": Value::from_iter(topologies.map(|segments| json!({"Segments": segments}))),
+        "Topologies": topologies(volume.topologies()),
         "AccessMode": or_empty(used_as.map(|capability| capability.access)),
         "AttachmentMode": or_empty(used_as.map(|capability| capability.attachment)),
         "CurrentReaders": users(state, volume, true).len(),
@@ -66,23 +69,71 @@ pub fn volume_detail(state: &State, volume: &Volume) -> Value {
             "Holders": Value::from_iter(holders.map(|(holder, _)| json!({"ID": holder.id, "Name": holder.name()}))),
         })
     };
+    let kept = volume.scheduled_snapshots.kept.iter();
     let more = json!({
         "ProviderVersion": or_empty(state.plugin(&volume.disk.plugin).map(|plugin| &plugin.version)),
         "MountOptions": (volume.mount_options != MountOptions::default()).then(|| redacted(&volume.mount_options)),
-        "Secrets": Value::from_iter(volume.secrets.0.keys().map(|key| (key.clone(), REDACTED))),
+        "Secrets": Value::from_iter(volume.secrets.given.keys().map(|key| (key.clone(), REDACTED))),
         "Parameters": volume.parameters,
         "Context": volume.full_context(),
-        "Capacity": volume.provided.as_ref().map_or(0, |provided| provided.capacity),
+        "Capacity": volume.capacity(),
         "RequestedCapacityMin": volume.capacity_min,
         "RequestedCapacityMax": volume.capacity_max,
         "RequestedCapabilities": Value::from_iter(volume.capabilities.iter().map(capability)),
         "ReleaseAfterFrozen": volume.release_after_frozen,
+        "RequestedTopologies": {
+            "Required": topologies(&volume.genesis.required_topologies),
+            "Preferred": topologies(&volume.genesis.preferred_topologies),
+        },
+        "SnapshotID": or_empty(volume.genesis.snapshot.as_ref()),
+        "CloneID": or_empty(volume.genesis.clone.as_ref()),
+        "SecretsVariable": or_empty(volume.secrets.variable.as_ref().map(|variable| &variable.path)),
+        "UID": volume.ownership.uid,
+        "GID": volume.ownership.gid,
+        "Mode": volume.ownership.mode,
+        "SnapshotSchedule": volume.snapshot_schedule,
+        "ScheduledSnapshots": Value::from_iter(kept.map(|each| snapshot(&volume.disk.plugin, Some(volume), each))),
         "ReadAllocs": ids(true),
         "WriteAllocs": ids(false),
         "Allocations": alloc::entries(state, state.users_of(volume).map(|(alloc, _)| alloc)),
         "Attachments": Value::from_iter(state.attachments_of(&volume.disk).iter().map(attachment)),
     });
     merged(volume_entry(state, volume, plugin_health(state, &volume.disk.plugin)), more)
+}
+
+pub fn snapshot(plugin: &PluginId, source: Option<&Volume>, snapshot: &DiskSnapshot) -> Value {
+    json!({
+        "ID": snapshot.id,
+        "PluginID": plugin,
+        "ExternalSourceVolumeID": snapshot.source,
+        "SourceVolumeID": or_empty(source.map(|volume| &volume.key.id)),
+        "SizeBytes": snapshot.size,
+        "CreateTime": snapshot.taken_at.0 / Span::secs(1).0,
+        "IsReady": snapshot.is_ready,
+    })
+}
+
+pub fn listed_disk(disk: &ListedDisk) -> Value {
+    let condition = disk.condition.clone().unwrap_or_default();
+    json!({
+        "ExternalID": disk.id,
+        "CapacityBytes": disk.capacity,
+        "VolumeContext": disk.context,
+        "SnapshotID": or_empty(disk.snapshot.as_ref()),
+        "CloneID": or_empty(disk.clone.as_ref()),
+        "PublishedExternalNodeIDs": disk.attached_to,
+        "IsAbnormal": condition.is_abnormal,
+        "Status": condition.message,
+    })
+}
+
+pub fn measurement(measurement: &Measurement) -> Value {
+    let condition = |it: &Condition| json!({"IsAbnormal": it.is_abnormal, "Message": it.message});
+    json!({
+        "Bytes": measurement.bytes,
+        "Inodes": measurement.inodes,
+        "Condition": measurement.condition.as_ref().map(condition),
+    })
 }
 
 pub fn plugin_entry(state: &State, plugin: &Plugin) -> Value {
@@ -124,6 +175,12 @@ pub fn controller_info(instance: &PluginInstance) -> Option<Value> {
         "SupportsReadOnlyAttach": can.attaches_read_only,
         "SupportsListVolumes": can.lists,
         "SupportsListVolumesAttachedNodes": can.lists_attachments,
+        "SupportsCreateDeleteSnapshot": can.snapshots,
+        "SupportsListSnapshots": can.lists_snapshots,
+        "SupportsClone": can.clones,
+        "SupportsExpand": can.expands,
+        "SupportsGet": can.gets,
+        "SupportsCondition": can.knows_condition,
     }});
     instance.is_controller().then(|| merged(info(instance, abilities.is_some()), own))
 }
@@ -135,6 +192,9 @@ pub fn node_info(instance: &PluginInstance) -> Option<Value> {
         "ID": can.external_id,
         "MaxVolumes": i64::try_from(can.max_volumes).ok().filter(|limit| *limit > 0).unwrap_or(i64::MAX),
         "RequiresNodeStageVolume": can.stages,
+        "SupportsStats": can.measures,
+        "SupportsExpand": can.grows,
+        "SupportsCondition": can.knows_condition,
         "AccessibleTopology": (!can.topology.is_empty()).then(|| json!({"Segments": can.topology})),
     }});
     instance.is_node().then(|| merged(info(instance, abilities.is_some()), own))

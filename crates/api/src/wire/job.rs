@@ -9,14 +9,18 @@ use pannier_scheduler::next_launch;
 use pannier_state::State;
 use serde_json::{Value, json};
 
-use super::{merged, or_empty, redacted, time};
+use super::{REDACTED, merged, or_empty, redacted, time};
 
 /// Also a version whose job has been purged.
 pub fn job(state: &State, version: &JobVersion) -> Value {
     let mut spec = Job::clone(&version.spec);
     let volumes = spec.task_groups.iter_mut().flat_map(|group| group.volumes.values_mut());
-    for options in volumes.filter_map(|volume| volume.mount_options.as_mut()) {
-        *options = redacted(options);
+    for VolumeRequest { mount_options, create, .. } in volumes {
+        *mount_options = mount_options.as_ref().map(redacted);
+        if let Some(recipe) = create {
+            recipe.mount_options = recipe.mount_options.as_ref().map(redacted);
+            recipe.plugin_secrets.values_mut().for_each(|value| *value = REDACTED.into());
+        }
     }
     let record = state.job(&spec.key()).filter(|record| record.current.create_index == version.create_index);
     let current = record.filter(|record| record.current.index == version.index);

@@ -136,7 +136,10 @@ async fn secrets_reach_no_reply_and_survive_a_round_trip() {
     api.put("/volume/csi/a/data[0]", json!({"Volumes": [detail]})).await;
     assert_eq!(api.get("/job/db").await["Version"], 0);
     let stored = server.state().volumes().next().cloned().unwrap();
-    assert_eq!((&*stored.secrets.0["password"], &*stored.mount_options.mount_flags[0]), ("hunter2", "pass=hunter2"));
+    assert_eq!(
+        (&*stored.secrets.given["password"], &*stored.mount_options.mount_flags[0]),
+        ("hunter2", "pass=hunter2")
+    );
 }
 
 #[tokio::test]

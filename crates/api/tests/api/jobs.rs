@@ -95,6 +95,25 @@ async fn refusals_name_their_cause_and_change_nothing() {
 }
 
 #[tokio::test]
+async fn a_mount_that_hides_a_template_or_cannot_be_read_only_is_warned_about() {
+    let Cluster { api, dir: _dir, .. } = Cluster::empty().await;
+    let changes = json!({
+        "/TaskGroups/0/Volumes/data/AttachmentMode": "block-device",
+        "/TaskGroups/0/Volumes/data/MountOptions": null,
+        "/TaskGroups/0/Tasks/0/Driver": "exec",
+        "/TaskGroups/0/Tasks/0/VolumeMounts": [{"Volume": "data", "Destination": "/local/conf", "ReadOnly": true}],
+        "/TaskGroups/0/Tasks/0/Templates": [
+            {"DestPath": "local/conf/hidden", "EmbeddedTmpl": "a"},
+            {"DestPath": "local/config", "EmbeddedTmpl": "b"},
+        ],
+    });
+    let reply = api.put("/validate/job", changed(writer("ro"), changes)).await;
+    let warnings = reply["Warnings"].as_str().unwrap();
+    let found = ["local/conf/hidden", "local/config", "block device \"data\""].map(|words| warnings.contains(words));
+    assert_eq!(found, [true, false, true], "{reply}");
+}
+
+#[tokio::test]
 async fn a_diff_shows_that_mount_flags_changed_but_not_to_what() {
     let Cluster { api, dir: _dir, .. } = Cluster::empty().await;
     let plan = |flag| json!({"Job": writer(flag)["Job"], "Diff": true});

@@ -74,7 +74,15 @@ fn obey<'a>(
     let releases = assignment.disks.iter().filter_map(|order| {
         Some(Observation::Unstaged { disk: order.disk.clone(), attachment: order.attachment, release: order.release? })
     });
-    reports.chain(calls).chain(releases)
+    let errands = assignment.errands.iter().map(|order| {
+        let external_id = format!("ext-{}", order.disk.external_id).into();
+        let created = Done::Created { external_id, provided: Provided::default() };
+        Observation::ErrandEnded {
+            call: order.id,
+            outcome: Ok(if order.work == Work::Delete { Done::Removed } else { created }),
+        }
+    });
+    reports.chain(calls).chain(releases).chain(errands)
 }
 
 fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocReport> {
@@ -99,10 +107,11 @@ fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocR
 
 fn answer(question: Question) -> Answer {
     match question {
-        Question::Create { name, .. } => {
-            Answer::Created { external_id: format!("ext-{name}").into(), provided: Provided::default() }
+        Question::Storage(StorageQuestion::Measure(_)) => {
+            Answer::Storage(StorageAnswer::Measured(Measurement::default()))
         }
-        Question::Validate(_) | Question::Delete { .. } | Question::Restart { .. } => Answer::Done,
+        Question::Storage(_) => Answer::Storage(StorageAnswer::Done),
+        Question::Restart { .. } => Answer::Done,
         Question::ReadLog(query) => {
             let start = match query.from {
                 LogStart::AfterStart(offset) | LogStart::At(LogPosition { offset, .. }) => offset as usize,

@@ -1,11 +1,11 @@
-//! `job init` and `fmt`, which write files and need no agent.
+//! `job init`, `volume init` and `fmt`, which write files and need no agent.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, Source};
+use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, Source};
 
 use crate::error::{Error, Result};
 use crate::files::read_bytes;
@@ -27,14 +27,34 @@ pub struct Init {
 
 impl Init {
     pub fn run(&self) -> Result {
-        let text = if self.short { EXAMPLE_JOB_SHORT } else { EXAMPLE_JOB };
-        match File::create_new(&self.file).and_then(|mut file| file.write_all(text.as_bytes())) {
-            Ok(()) => say(format_args!("Example job file written to {}", self.file.display())),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(Error::input(format!("Job '{}' already exists", self.file.display())))
-            }
-            Err(error) => Err(cannot("write", &self.file, error)),
+        write_example("Job", &self.file, if self.short { EXAMPLE_JOB_SHORT } else { EXAMPLE_JOB })
+    }
+}
+
+#[derive(Args)]
+pub struct InitVolume {
+    /// Write JSON, not HCL
+    #[arg(long)]
+    json: bool,
+    /// [default: volume.hcl, or volume.json]
+    file: Option<PathBuf>,
+}
+
+impl InitVolume {
+    pub fn run(&self) -> Result {
+        let (usual, text) =
+            if self.json { ("volume.json", EXAMPLE_VOLUME_JSON) } else { ("volume.hcl", EXAMPLE_VOLUME) };
+        write_example("Volume", self.file.as_deref().unwrap_or(usual.as_ref()), text)
+    }
+}
+
+fn write_example(noun: &str, path: &Path, text: &str) -> Result {
+    match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Ok(()) => say(format_args!("Example {} file written to {}", noun.to_lowercase(), path.display())),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            Err(Error::input(format!("{noun} '{}' already exists", path.display())))
         }
+        Err(error) => Err(cannot("write", path, error)),
     }
 }
 

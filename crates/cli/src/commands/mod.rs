@@ -2,6 +2,7 @@
 
 pub mod alloc;
 pub mod author;
+pub mod doctor;
 pub mod drain;
 pub mod explain;
 pub mod history;
@@ -18,6 +19,7 @@ pub mod scale;
 pub mod scheduler;
 pub mod server;
 pub mod service;
+pub mod snapshot;
 pub mod steer;
 pub mod variable;
 pub mod volume;
@@ -37,6 +39,7 @@ pub async fn run(cli: Cli) -> Result {
         Command::Version => return say(concat!("Pannier v", env!("CARGO_PKG_VERSION"))),
         Command::Run(run) | Command::Job(Job::Run(run)) if run.output => return run.print(),
         Command::Init(args) | Command::Job(Job::Init(args)) => return args.run(),
+        Command::Volume(Volume::Init(args)) => return args.run(),
         Command::Fmt(args) => return args.run(),
         _ => {}
     }
@@ -71,6 +74,9 @@ pub async fn run(cli: Cli) -> Result {
         Command::Node(Node::Eligibility(args)) => args.run(client).await,
         Command::Node(Node::Fence(args)) => args.run(client).await,
         Command::Node(Node::Purge(args)) => args.run(client).await,
+        Command::Doctor(args) => args.run(client).await,
+        Command::Volume(Volume::Init(_)) => Ok(()),
+        Command::Volume(Volume::Snapshot(command)) => command.run(client).await,
         Command::Volume(Volume::Create(file)) => file.create(client).await,
         Command::Volume(Volume::Register(file)) => file.register(client).await,
         Command::Volume(Volume::Status(args)) => volume::status(client, &args.show).await,

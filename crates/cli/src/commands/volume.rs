@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use pannier_jobspec::parse_volume;
+use pannier_explain::Cause;
+use pannier_jobspec::parse_volume_with;
+use pannier_model::Fill;
 use serde_json::{Value, json};
 
-use super::{alloc, explain, record_to_show};
+use super::{alloc, explain, record_to_show, snapshot};
 use crate::args::Show;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::files::read_source;
+use crate::files::{Variables, read_source};
 use crate::format::{Fields, bytes, pairs, row, table, time};
 use crate::lookup::Kind;
 use crate::terminal::{say, section, warn};
@@ -19,33 +21,65 @@ pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
+/// Split here, because clap would quote a malformed value in its message.
+pub fn pairs_of(flag: &str, pairs: &[String]) -> Result<Value> {
+    let pairs = pairs.iter().map(|pair| key_and_value(pair).map(|(key, value)| (key, Value::from(value))));
+    pairs.collect::<Result<_, _>>().map_err(|problem| Error::input(format!("{flag}: {problem}")))
+}
+
+#[derive(Args)]
+pub struct Secrets {
+    /// A secret for the plugin's call
+    #[arg(long, value_name = "KEY=VALUE")]
+    secret: Vec<String>,
+}
+
+impl Secrets {
+    pub fn read(&self) -> Result<Value> {
+        pairs_of("-secret", &self.secret)
+    }
+}
+
 #[derive(Args)]
 pub struct File {
+    #[command(flatten)]
+    variables: Variables,
     /// The volume file, or - for standard input
     file: PathBuf,
 }
 
 impl File {
-    async fn submit(&self, client: &Client, action: &[&str]) -> Result<(String, Value)> {
-        let parsed = parse_volume(&read_source(&self.file)?)?;
+    /// Says what became of a volume that was there before. Returns one that was not.
+    async fn submit(&self, client: &Client, action: &[&str]) -> Result<Option<Value>> {
+        let source = read_source(&self.file)?;
+        let parsed = self.variables.apply(false, |inputs| parse_volume_with(&source, inputs))?;
         parsed.warnings.iter().for_each(warn);
         let (id, client) = (parsed.value.text("ID"), client.within(&parsed.value));
         if id.is_empty() {
             return Err(Error::input("Error: the volume file needs an `id`"));
         }
-        let path = [&["volume", "csi", &id], action].concat();
-        let reply = client.put(&path).body(json!({"Volumes": [parsed.value]})).json().await?;
-        Ok((id, reply))
+        let path = ["volume", "csi", &id];
+        let before = client.get(&path).json().await.ok();
+        client.put(&[&path, action].concat()).body(json!({"Volumes": [parsed.value]})).send().await?;
+        let after = client.get(&path).json().await?;
+        let Some(before) = before else { return Ok(Some(after)) };
+        match after.int("Capacity") {
+            size if size == before.int("Capacity") => say(format_args!("Volume {id:?} registered again")),
+            size => say(format_args!("Volume {id:?} expanded to {}", bytes(size))),
+        }?;
+        let waits = client.explain("volume", &id).await?.waits;
+        waits.iter().filter(|wait| wait.cause == Cause::Expansion).try_for_each(|wait| say(&wait.text))?;
+        Ok(None)
     }
 
     pub async fn register(self, client: &Client) -> Result {
-        let (id, _) = self.submit(client, &[]).await?;
-        say(format_args!("Volume {id:?} registered"))
+        let new = self.submit(client, &[]).await?;
+        new.map_or(Ok(()), |volume| say(format_args!("Volume {:?} registered", volume.str("ID"))))
     }
 
     pub async fn create(self, client: &Client) -> Result {
-        let (id, reply) = self.submit(client, &["create"]).await?;
-        say(format_args!("Created external volume {} with ID {id}", reply["Volumes"][0].str("ExternalID")))
+        let Some(volume) = self.submit(client, &["create"]).await? else { return Ok(()) };
+        say(format_args!("Created external volume {} with ID {}", volume.str("ExternalID"), volume.str("ID")))
     }
 }
 
@@ -64,7 +98,9 @@ pub fn list(volumes: &[Value]) -> String {
 }
 
 pub async fn status(client: &Client, show: &Show) -> Result {
-    let Some((client, volume)) = &record_to_show(client, Kind::Volume, show).await? else { return Ok(()) };
+    let Some((client, volume)) = &record_to_show(client, Kind::Volume, show).await? else {
+        return if client.verbose && show.id.is_none() && !show.json { list_disks(client).await } else { Ok(()) };
+    };
     let explanation = client.explain("volume", volume.str("ID")).await?;
     let mut basics: Vec<_> = [
         ("ID", "ID"),
@@ -89,11 +125,25 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     let flags = options["MountFlags"][0].as_str().map(|flags| format!("flags: {flags}"));
     basics.push(("Mount Options", fs_type.into_iter().chain(flags).collect::<Vec<_>>().join(" ")));
     basics.extend((volume.int("Capacity") > 0).then(|| ("Capacity", bytes(volume.int("Capacity")))));
+    basics.extend(usage(client, volume).await);
+    let schedule = &volume["SnapshotSchedule"];
+    let kept = || format!("{:?}, keeping {}", schedule.str("Cron"), schedule.int("Keep"));
+    basics.extend(schedule.is_object().then(|| ("Snapshot Schedule", kept())));
     basics.push(("Fencing", volume.text("EffectiveFencing")));
     basics.extend(explanation.reason.clone().map(|reason| ("Reason", reason)));
     say(pairs(basics))?;
     if show.short {
         return Ok(());
+    }
+    let segments = |topology: &Value| {
+        let pairs = topology["Segments"].entries().map(|(key, _)| format!("{key}={}", topology["Segments"].str(key)));
+        pairs.collect::<Vec<_>>().join(", ")
+    };
+    if let topologies @ [_, ..] = volume["Topologies"].items() {
+        section("Topologies", topologies.iter().map(segments).collect::<Vec<_>>().join("\n"))?;
+    }
+    if let snapshots @ [_, ..] = volume["ScheduledSnapshots"].items() {
+        section("Scheduled Snapshots", snapshot::list(snapshots))?;
     }
     section("Allocations", alloc::list(client, volume["Allocations"].items()))?;
     let attachments = volume["Attachments"].items();
@@ -108,38 +158,88 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     explain::print_timeline(&explanation)
 }
 
+/// The plugin is asked now, and its failure must not hide the rest of the status.
+async fn usage(client: &Client, volume: &Value) -> Vec<(&'static str, String)> {
+    let measured = match client.get(&["volumes", "usage"]).query("id", volume.str("ID")).json().await {
+        Ok(measured) => measured,
+        Err(error) => return vec![("Usage", format!("unknown: {}", error.to_string().trim_start_matches("Error: ")))],
+    };
+    let fill = |key: &str, amount: fn(i64) -> String| {
+        let fill: Fill = serde_json::from_value(measured[key].clone()).ok()?;
+        Some(format!("{} of {} ({}%)", amount(fill.used), amount(fill.total), fill.percent()?))
+    };
+    let reported = &measured["Condition"];
+    let lines = [
+        ("Usage", fill("Bytes", bytes)),
+        ("Inodes", fill("Inodes", |count| count.to_string())),
+        ("Condition", reported.is_object().then(|| condition(reported, "Message"))),
+    ];
+    lines.into_iter().filter_map(|(title, text)| Some((title, text?))).collect()
+}
+
+fn condition(record: &Value, message: &str) -> String {
+    if record["IsAbnormal"] == true { format!("Abnormal ({})", record.str(message)) } else { "OK".into() }
+}
+
+/// Every disk that each provider has, whether or not it is registered.
+async fn list_disks(client: &Client) -> Result {
+    const PER_PAGE: u32 = 100;
+    for entry in Kind::Plugin.list(client, "").await? {
+        let (id, mut disks, mut tokens) = (entry.str("ID"), Vec::new(), vec![String::new()]);
+        let plugin = client.get(&["plugin", "csi", id]).json().await?;
+        if !plugin["Controllers"].entries().any(|(_, each)| each["ControllerInfo"]["SupportsListVolumes"] == true) {
+            continue;
+        }
+        loop {
+            let request = client.get(&["volumes", "external"]).query("plugin_id", id).query("per_page", PER_PAGE);
+            let page = request.query("next_token", &tokens[tokens.len() - 1]).json().await?;
+            disks.extend_from_slice(page["Volumes"].items());
+            // The last page has an empty token, and a faulty plugin repeats one.
+            if tokens.contains(&page.text("NextToken")) {
+                break;
+            }
+            tokens.push(page.text("NextToken"));
+        }
+        let line = |disk: &Value| {
+            let nodes: Vec<_> = disk["PublishedExternalNodeIDs"].items().iter().filter_map(Value::as_str).collect();
+            vec![disk.text("ExternalID"), bytes(disk.int("CapacityBytes")), condition(disk, "Status"), nodes.join(",")]
+        };
+        section(
+            &format!("Disks of plugin {id:?}"),
+            table("External ID|Capacity|Condition|Nodes", disks.iter().map(line)),
+        )?;
+    }
+    Ok(())
+}
+
 #[derive(Args)]
 pub struct Deregister {
     /// Do not wait for stopped allocations to let go. They do so as safely as ever
     #[arg(long)]
     force: bool,
+    /// The whole ID
     volume: String,
 }
 
 impl Deregister {
     pub async fn run(self, client: &Client) -> Result {
-        let volume = Kind::Volume.find(client, &self.volume).await?;
-        let id = volume.str("ID");
-        client.within(&volume).delete(&["volume", "csi", id]).query("force", self.force).send().await?;
+        let id = &self.volume;
+        client.delete(&["volume", "csi", id]).query("force", self.force).send().await?;
         say(format_args!("Successfully deregistered volume {id:?}!"))
     }
 }
 
 #[derive(Args)]
 pub struct Delete {
-    /// A secret for the plugin's delete call
-    #[arg(long, value_name = "KEY=VALUE")]
-    secret: Vec<String>,
+    #[command(flatten)]
+    secrets: Secrets,
     /// The whole ID: a prefix destroys nothing
     volume: String,
 }
 
 impl Delete {
     pub async fn run(self, client: &Client) -> Result {
-        // Split here, because clap would quote a malformed value in its message.
-        let secrets = self.secret.iter().map(|pair| key_and_value(pair).map(|(key, value)| (key, Value::from(value))));
-        let secrets: Value =
-            secrets.collect::<Result<_, _>>().map_err(|problem| Error::input(format!("-secret: {problem}")))?;
+        let secrets = self.secrets.read()?;
         client.delete(&["volume", "csi", &self.volume, "delete"]).body(json!({"Secrets": secrets})).send().await?;
         say(format_args!("Successfully deleted volume {:?}!", self.volume))
     }

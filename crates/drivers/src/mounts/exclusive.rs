@@ -42,7 +42,7 @@ pub struct ExclusiveFs {
 }
 
 impl ExclusiveFs {
-    /// Succeeds if every mount of the file system at `point` shows all of it, and lies at or below one of `own_dirs`.
+    /// Succeeds if `point` shows all of its file system, every mount of which lies at or below one of `own_dirs`.
     pub fn prove(point: &Path, own_dirs: &[impl AsRef<Path>]) -> Result<Self, NotExclusive> {
         let table = table()?;
         let point = resolve(point, &table)?;
@@ -146,6 +146,17 @@ fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32
     if device.0 == 0 {
         return Err(NotExclusive::NoBlockDevice);
     }
+    if table.iter().any(|mount| mount.device == device && mount.point == Path::new("/")) {
+        return Err(NotExclusive::RootFileSystem);
+    }
+    if table.iter().any(|mount| mount.device == device && mount.point == point && mount.root != Path::new("/")) {
+        return Err(NotExclusive::Subdirectory(point.into()));
+    }
+    mounted_elsewhere(table, device, own_dirs).map_or(Ok(device), |other| Err(NotExclusive::MountedElsewhere(other)))
+}
+
+/// A mount of the file system that is not at or below one of `own_dirs`.
+pub(super) fn mounted_elsewhere(table: &[MountInfo], device: (u32, u32), own_dirs: &[PathBuf]) -> Option<PathBuf> {
     // A directory that is bound to a second path shows each of its mounts there too.
     let place = |path: &Path| {
         let above = table.iter().filter(|mount| mount.device != device && path.starts_with(&mount.point));
@@ -155,14 +166,6 @@ fn judge(table: &[MountInfo], point: &Path, own_dirs: &[PathBuf]) -> Result<(u32
     let is_twin = |point: &Path, dir: &Path| {
         place(point).zip(place(dir)).is_some_and(|(point, dir)| point.0 == dir.0 && point.1.starts_with(dir.1))
     };
-    for mount in table.iter().filter(|mount| mount.device == device) {
-        if mount.point == Path::new("/") {
-            return Err(NotExclusive::RootFileSystem);
-        } else if mount.root != Path::new("/") {
-            return Err(NotExclusive::Subdirectory(mount.point.clone()));
-        } else if !own_dirs.iter().any(|dir| mount.point.starts_with(dir) || is_twin(&mount.point, dir)) {
-            return Err(NotExclusive::MountedElsewhere(mount.point.clone()));
-        }
-    }
-    Ok(device)
+    let is_own = |point: &Path| own_dirs.iter().any(|dir| point.starts_with(dir) || is_twin(point, dir));
+    table.iter().find(|mount| mount.device == device && !is_own(&mount.point)).map(|mount| mount.point.clone())
 }

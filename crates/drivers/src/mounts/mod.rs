@@ -1,7 +1,9 @@
-//! Mounts and file systems. Every call is synchronous. Questions are answered from the mount table, never by `stat`.
+//! Mounts and file systems. Every call is synchronous. Only a probe touches a mount to answer a question.
 
 mod bind;
 mod exclusive;
+mod part;
+mod probe;
 mod remove;
 mod table;
 
@@ -14,6 +16,8 @@ use rustix::mount::{MountPropagationFlags, UnmountFlags};
 pub(crate) use self::bind::set_attributes;
 pub use self::bind::{Restrictions, bind};
 pub use self::exclusive::{ExclusiveFs, NotExclusive};
+pub use self::part::{bind_part, set_owner};
+pub use self::probe::{Space, abort, probe};
 pub use self::remove::remove_tree;
 use self::table::resolve;
 pub use self::table::{MountInfo, table};

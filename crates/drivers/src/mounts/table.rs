@@ -20,6 +20,12 @@ pub struct MountInfo {
 }
 
 impl MountInfo {
+    /// Whether it depends on a process or a server, as FUSE and network file systems do.
+    pub fn may_die(&self) -> bool {
+        const LOCAL: [&str; 7] = ["bcachefs", "btrfs", "devtmpfs", "overlay", "ramfs", "tmpfs", "zfs"];
+        self.fs_type.starts_with("fuse") || (self.device.0 == 0 && !LOCAL.contains(&self.fs_type.as_str()))
+    }
+
     pub(crate) fn has_option(&self, name: &str) -> bool {
         self.options.split(',').any(|option| option == name)
     }

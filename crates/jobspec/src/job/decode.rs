@@ -5,6 +5,7 @@ use std::mem;
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
 use hcl_edit::{Decorated, Ident};
+use pannier_model::{FileMode, NotAFileMode};
 use serde_json::{Map, Value as Json, json};
 
 use super::outline::Outline;
@@ -13,7 +14,7 @@ use super::{Decoded, check_labels};
 use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value};
-use crate::parse_duration;
+use crate::{parse_capacity, parse_duration};
 
 type Object = Map<String, Json>;
 
@@ -301,6 +302,9 @@ pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
         (Scalar::Count, _) => value.whole::<u64>()?.into(),
         (Scalar::Weight, _) => value.whole::<i8>()?.into(),
         (Scalar::Percent, _) => value.whole::<u8>()?.into(),
+        (Scalar::Size, _) => parse_capacity(&value.text()?).map_err(|error| error.to_string())?.into(),
+        (Scalar::Mode, Value::Text(text)) => text.parse::<FileMode>().map_err(|it| it.to_string())?.to_string().into(),
+        (Scalar::Mode, _) => return Err(NotAFileMode.to_string()),
         (Scalar::Duration, _) => parse_duration(&value.text()?).map_err(|error| error.to_string())?.0.into(),
     })
 }

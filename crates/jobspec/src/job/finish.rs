@@ -195,3 +195,10 @@ fn scaling_type(policy: &mut Json, wanted: &str) -> Outcome {
     policy["Type"] = wanted.into();
     Ok(())
 }
+
+pub(super) fn topology_request(request: &mut Json, _: &Budget) -> Outcome {
+    for key in ["Required", "Preferred"] {
+        request[key] = remove(&mut request[key], "topologies");
+    }
+    Ok(())
+}

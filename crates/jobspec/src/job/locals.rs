@@ -12,7 +12,7 @@ use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value, undefined};
 
 /// The value of `local`, without those that fail.
-pub(super) fn resolve(body: &Body, evaluator: &mut Evaluator, findings: &mut Findings) -> Result<Value, Fault> {
+pub(crate) fn resolve(body: &Body, evaluator: &mut Evaluator, findings: &mut Findings) -> Result<Value, Fault> {
     let mut waiting = BTreeMap::new();
     for block in body.get_blocks("locals") {
         for attribute in only_attributes(block)? {

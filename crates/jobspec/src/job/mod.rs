@@ -4,7 +4,7 @@ mod decode;
 mod finish;
 mod hcl1;
 mod hcl_json;
-mod locals;
+pub(crate) mod locals;
 mod outline;
 mod schema;
 mod variables;
@@ -98,11 +98,7 @@ fn native(source: &Source, inputs: &JobInputs, options: JobOptions) -> Result<Js
     let mut findings = Findings::default();
     let job = job_block(&body, &mut findings);
     let budget = Budget::default();
-    let mut evaluator = Evaluator::new(source.text(), inputs.host, &budget);
-    evaluator.list_dir = options.list_dir;
-    evaluator.home_dir = inputs.env.iter().find(|(key, _)| key == "HOME").map(|(_, dir)| dir.as_str());
-    let variables = variables::resolve(&body, inputs, &mut evaluator, &mut findings)?;
-    evaluator.bind("var", variables);
+    let mut evaluator = with_variables(source, &body, inputs, options.list_dir, &budget, &mut findings)?;
     evaluator.keeps_unbound = true;
     let locals = locals::resolve(&body, &mut evaluator, &mut findings);
     let decoded = findings.note(locals).zip(job).and_then(|(locals, job)| {
@@ -110,6 +106,23 @@ fn native(source: &Source, inputs: &JobInputs, options: JobOptions) -> Result<Js
         decode::job(job, &mut evaluator, &mut findings)
     });
     conclude(decoded, findings, source, options)
+}
+
+/// An evaluator in which `var` has the values of the body's variables.
+pub(crate) fn with_variables<'a>(
+    source: &'a Source,
+    body: &Body,
+    inputs: &JobInputs<'a>,
+    list_dir: Option<ListDir<'a>>,
+    budget: &'a Budget,
+    findings: &mut Findings,
+) -> Result<Evaluator<'a>, Diagnostics> {
+    let mut evaluator = Evaluator::new(source.text(), inputs.host, budget);
+    evaluator.list_dir = list_dir;
+    evaluator.home_dir = inputs.env.iter().find(|(key, _)| key == "HOME").map(|(_, dir)| dir.as_str());
+    let variables = variables::resolve(body, inputs, &mut evaluator, findings)?;
+    evaluator.bind("var", variables);
+    Ok(evaluator)
 }
 
 /// `decoded` is missing only if `findings` has an error.
@@ -177,7 +190,7 @@ fn second_job(at: Range<usize>) -> Fault {
     Fault::new(at, "a file holds only one job").hint("move this one to its own file")
 }
 
-fn check_labels(block: &Block, name: &str, found: usize, wanted: usize) -> Result<(), Fault> {
+pub(crate) fn check_labels(block: &Block, name: &str, found: usize, wanted: usize) -> Result<(), Fault> {
     if found == wanted { Ok(()) } else { Err(wrong_labels(at(&block.ident), name, wanted)) }
 }
 

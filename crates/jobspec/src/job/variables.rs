@@ -95,8 +95,8 @@ fn declare<'a>(body: &'a Body, evaluator: &mut Evaluator, findings: &mut Finding
 
 fn undeclared(variables: &Variables, name: &str, at: Range<usize>) -> Fault {
     let hint = did_you_mean(name, variables.keys().copied());
-    Fault::new(at, format!("a value is given for `{name}`, but the job declares no such variable"))
-        .hint(hint.unwrap_or_else(|| format!("add `variable \"{name}\" {{}}` to the job file")))
+    Fault::new(at, format!("a value is given for `{name}`, but the file declares no such variable"))
+        .hint(hint.unwrap_or_else(|| format!("add `variable \"{name}\" {{}}` to the file")))
 }
 
 fn assign_file(variables: &mut Variables, file: &Source, inputs: &JobInputs, budget: &Budget) -> Result<(), Fault> {

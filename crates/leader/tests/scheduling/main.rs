@@ -2,6 +2,7 @@
 
 mod canaries;
 mod cluster;
+mod errands;
 mod launches;
 mod lifetime;
 mod placement;

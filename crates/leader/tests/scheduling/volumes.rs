@@ -4,12 +4,12 @@ use pannier_state::Command;
 
 use crate::cluster::*;
 
-fn disk(name: &str) -> DiskId {
+pub fn disk(name: &str) -> DiskId {
     DiskId { plugin: "disk".into(), external_id: name.into() }
 }
 
 /// Node N's plugin is in zone `zN`.
-fn cluster(nodes: u128, max_volumes: u64) -> Cluster {
+pub fn cluster(nodes: u128, max_volumes: u64) -> Cluster {
     let mut cluster = Cluster::new(nodes);
     let config = CsiPluginConfig { id: "disk".into(), plugin_type: PluginType::Monolith, ..Default::default() };
     let plugins = job("plugin", System, 1, |group| {
@@ -24,7 +24,7 @@ fn cluster(nodes: u128, max_volumes: u64) -> Cluster {
 fn report_plugin(cluster: &mut Cluster, alloc: &Allocation, max_volumes: u64, attaches: bool) {
     let topology = [("Zone".into(), format!("z{}", alloc.node.bits())), ("host".into(), "any".into())].into();
     let plugin = Some(PluginReport {
-        controller: Some(ControllerAbilities { attaches, ..Default::default() }),
+        controller: Some(ControllerAbilities { attaches, creates: true, snapshots: true, ..Default::default() }),
         node: Some(NodeAbilities { max_volumes, topology, ..Default::default() }),
         ..PluginReport::default()
     });
@@ -32,7 +32,7 @@ fn report_plugin(cluster: &mut Cluster, alloc: &Allocation, max_volumes: u64, at
     cluster.report(alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
 }
 
-fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
+pub fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
     let topologies = zone.map(|zone| [("zone".into(), zone.into())].into()).into_iter().collect();
     cluster.apply(Command::PutVolume(Box::new(Volume {
         key: VolumeKey::new(Namespace::standard(), name),
@@ -43,7 +43,7 @@ fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
     })));
 }
 
-fn user_of(name: &str, count: u32, sources: &[&str]) -> Job {
+pub fn user_of(name: &str, count: u32, sources: &[&str]) -> Job {
     let request = |&source: &&str| {
         let (name, volume_type, per_alloc) = (source.to_owned(), VolumeType::Csi, count > 1);
         (name.clone(), VolumeRequest { name, volume_type, source: source.into(), per_alloc, ..Default::default() })
@@ -51,7 +51,7 @@ fn user_of(name: &str, count: u32, sources: &[&str]) -> Job {
     job(name, Service, count, |group| group.volumes = sources.iter().map(request).collect())
 }
 
-fn end_call(cluster: &mut Cluster, name: &str, outcome: Result<Properties, CallError>) -> CallKind {
+pub fn end_call(cluster: &mut Cluster, name: &str, outcome: Result<Properties, CallError>) -> CallKind {
     let call = cluster.state.disk(&disk(name)).unwrap().call().expect("a call is in flight");
     let seen = vec![Observation::CallEnded { disk: disk(name), call: call.id, outcome }];
     cluster.apply(Command::Observe { node: call.runner, seen });

@@ -11,6 +11,7 @@ const NANOS: i64 = 1_000_000_000;
 /// The years that Nomad's expressions cover.
 const YEARS: &str = "1970-2099";
 const SPEC_BYTES_MAX: usize = 1024;
+pub(super) const CRONS_MAX: usize = 100;
 const LONG_NAMES: &str = "january february march april june july august september october november december \
                           sunday monday tuesday wednesday thursday friday saturday";
 
@@ -52,8 +53,23 @@ impl PeriodicConfig {
         [&self.spec].into_iter().filter(|spec| !spec.is_empty()).chain(&self.specs).map(String::as_str)
     }
 
+    /// What is wrong with the zone and the expressions.
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let zone = self.zone();
+        let of_spec = |spec: &str| match Schedule::parse(spec) {
+            Err(error) => Some(format!("cron {spec:?} {error}")),
+            Ok(schedule) => schedule
+                .next_after(Timestamp(0), zone.as_ref()?)
+                .is_none()
+                .then(|| format!("cron {spec:?} never fires")),
+        };
+        let of_zone =
+            zone.is_none().then(|| format!("time_zone {:?} is not a zone such as \"Europe/Berlin\"", self.time_zone));
+        of_zone.into_iter().chain(self.expressions().take(CRONS_MAX).filter_map(of_spec)).collect()
+    }
+
     /// From the bundled database, so that every server gives the same answer. For that reason "Local" is UTC.
-    pub(super) fn zone(&self) -> Option<TimeZone> {
+    fn zone(&self) -> Option<TimeZone> {
         match self.time_zone.as_str() {
             "" | "UTC" | "Local" => Some(TimeZone::UTC),
             name => TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown()),
@@ -62,7 +78,7 @@ impl PeriodicConfig {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ScheduleError {
+enum ScheduleError {
     #[error("needs five to seven fields, or a name such as \"@daily\"")]
     Shape,
     #[error("is longer than {SPEC_BYTES_MAX} bytes")]
@@ -71,7 +87,7 @@ pub(super) enum ScheduleError {
     Field(#[from] croner::errors::CronError),
 }
 
-pub(super) struct Schedule(Cron);
+struct Schedule(Cron);
 
 impl Schedule {
     /// Five fields start with the minute. A sixth is the year, and a seventh puts the second first.

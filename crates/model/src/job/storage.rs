@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::keyword::{keywords, or_empty};
-use crate::{PluginId, Span, VolumeId};
+use crate::{FileMode, Ownership, PluginId, Span, Task, VolumeId, VolumeRecipe};
 
 keywords! {
     VolumeType { Host = "host", Csi = "csi" }
@@ -39,9 +39,22 @@ pub struct VolumeRequest {
     pub attachment_mode: Option<AttachmentMode>,
     pub mount_options: Option<MountOptions>,
     pub per_alloc: bool,
+    #[serde(rename = "UID", skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
+    #[serde(rename = "GID", skip_serializing_if = "Option::is_none")]
+    pub gid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<FileMode>,
+    /// How to make the volume if it is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub create: Option<Box<VolumeRecipe>>,
 }
 
 impl VolumeRequest {
+    pub fn ownership(&self) -> Ownership {
+        Ownership { uid: self.uid, gid: self.gid, mode: self.mode }
+    }
+
     /// The volume that the allocation with this index uses.
     pub fn source_for(&self, alloc_index: u32) -> VolumeId {
         if self.per_alloc { format!("{}[{alloc_index}]", self.source).into() } else { self.source.clone() }
@@ -74,6 +87,9 @@ pub struct VolumeMount {
     pub destination: String,
     pub read_only: bool,
     pub propagation_mode: PropagationMode,
+    /// The part of the volume to mount, if not all of it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub sub_path: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,5 +137,12 @@ impl EphemeralDisk {
 impl Default for EphemeralDisk {
     fn default() -> Self {
         Self { sticky: false, size_mb: 300, migrate: false }
+    }
+}
+
+impl Task {
+    /// Whether it mounts the group's volume of this name.
+    pub fn mounts(&self, volume: &str) -> bool {
+        self.volume_mounts.iter().any(|mount| mount.volume == volume)
     }
 }

@@ -150,6 +150,9 @@ impl Alloc {
         let (how, kind, why) = match (doom, ending.map(|ending| ending.cause)) {
             (_, Some(EndCause::Fenced)) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume was fenced"),
             (Some(_), _) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume stayed frozen"),
+            _ if around.disks.broken_claims(&self.record.order).any(|claim| task.mounts(claim)) => {
+                (Stop::Kill, TaskEventKind::Killing, "Killed, since the mount of its volume broke")
+            }
             (_, Some(EndCause::Disconnected)) if is_frozen => {
                 (Stop::Kill, TaskEventKind::Killing, "Killed while frozen and disconnected")
             }

@@ -230,6 +230,14 @@ impl Allocs {
         self.allocs.get(&alloc).is_some_and(|alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched))
     }
 
+    /// Whether a task that mounts the claim's volume may have processes.
+    pub fn may_use(&self, alloc: AllocId, claim: &str) -> bool {
+        self.allocs.get(&alloc).is_some_and(|alloc| {
+            let mut tasks = alloc.job.spec.group(&alloc.record.order.group).into_iter().flat_map(|group| &group.tasks);
+            tasks.any(|task| task.mounts(claim) && alloc.life(&task.name) == Life::Launched)
+        })
+    }
+
     /// The number of the task's present run, if it may have processes.
     pub fn run_of(&self, key: &TaskKey) -> Option<u64> {
         let task = self.allocs.get(&key.alloc)?.record.tasks.get(&key.task)?;

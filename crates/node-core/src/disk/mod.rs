@@ -1,6 +1,7 @@
 //! The disks on a node: staged once, published for each holder, and taken down in the opposite order.
 
 mod mounts;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -114,7 +115,8 @@ impl Disks {
                 .get(&claim.disk)
                 .filter(|disk| claim.state == ClaimState::Held && disk.record.doom.is_none())?;
             let target = disk.record.targets.iter().find(|each| each.alloc == alloc.id && each.claim == claim.name)?;
-            target.mount.is_sure.then(|| (claim.name.clone(), (claim.disk.clone(), target.mount.dir.clone())))
+            (target.mount.is_sure && !disk.is_broken_at(target))
+                .then(|| (claim.name.clone(), (claim.disk.clone(), target.mount.dir.clone())))
         };
         alloc.claims.iter().map(target).collect()
     }
@@ -156,12 +158,14 @@ impl Disks {
                 });
             }
             disk.step(turn, allocs, plugins);
+            disk.keep_up(turn, plugins);
         }
         for (id, order) in &self.orders {
-            if let Some(release) =
-                order.release.filter(|_| self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage))
-            {
-                turn.facts.push(Observation::Unstaged { disk: id.clone(), attachment: order.attachment, release });
+            if self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage) {
+                let unstaged =
+                    |release| Observation::Unstaged { disk: id.clone(), attachment: order.attachment, release };
+                turn.facts.extend(order.release.map(unstaged));
+                turn.facts.extend(order.severed.map(|severed| Observation::Unmounted { disk: id.clone(), severed }));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use pannier_model::*;
 
+use super::upkeep::Upkeep;
 use crate::alloc::Allocs;
 use crate::guard::GuardedDisk;
 use crate::plugins::Plugins;
@@ -22,6 +23,7 @@ pub(super) struct Disk {
     /// Whether a doomed disk's cut has ended, once it has begun.
     pub is_cut: Option<bool>,
     pub is_gone: bool,
+    pub upkeep: Upkeep,
     flight: Option<Flight>,
     failure: Option<(Failure, Uptime)>,
     plugin_missed_since: Option<Uptime>,
@@ -44,6 +46,7 @@ impl Disk {
             record,
             is_cut: None,
             is_gone: false,
+            upkeep: Upkeep::default(),
             flight: None,
             failure: None,
             plugin_missed_since: None,
@@ -68,12 +71,18 @@ impl Disk {
             order: order.clone(),
             mounts_dir,
             staging,
+            knows_single_node_modes: abilities.knows_single_node_modes,
             ..DiskRecord::default()
         })))
     }
 
     pub fn is_idle(&self) -> bool {
         self.flight.is_none()
+    }
+
+    /// Whether a stage, a publish or their undoing is under way, or about to be tried again.
+    pub fn is_changing(&self) -> bool {
+        !self.is_idle() || self.failure.is_some() || self.record.mounting.is_some()
     }
 
     pub fn busy_plugin(&self) -> Option<&TaskKey> {
@@ -139,21 +148,22 @@ impl Disk {
         let staging = record.staging.as_ref().map(|staging| staging.dir.clone());
         if record.owes_unstage {
             if let (Some(plugin), Some(dir)) = (plugin, staging) {
-                self.call(turn, CallKind::Unstage, Some(plugin), dir, false);
+                self.call(turn, CallKind::Unstage, Some(plugin), dir, None);
             }
             return;
         }
         let is_spent = |target: &&Target| match record.doom {
             Some(_) => !allocs.may_have_processes(target.alloc),
+            None if self.is_broken_at(target) => !allocs.may_use(target.alloc, &target.claim),
             None => allocs.is_over(target.alloc),
         };
         if let Some(target) = record.targets.iter().find(is_spent) {
             self.unmount(turn, CallKind::Unpublish, plugin, plugins, target.mount.dir.clone());
-        } else if record.doom.is_some() || record.order.release.is_some() {
+        } else if record.doom.is_some() || record.order.release.is_some() || self.is_broken() {
             if record.targets.is_empty() {
                 match staging {
                     Some(dir) => self.unmount(turn, CallKind::Unstage, plugin, plugins, dir),
-                    None => self.call(turn, CallKind::Unstage, None, String::new(), false),
+                    None => self.call(turn, CallKind::Unstage, None, String::new(), None),
                 }
             }
         } else if let Some(plugin) = plugin.filter(|_| may_mount(turn, &record.order)) {
@@ -185,17 +195,17 @@ impl Disk {
             return;
         }
         if let Some(staging) = record.staging.as_ref().filter(|staging| !staging.is_sure) {
-            self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), false);
+            self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), None);
             self.record.edit().mounting = Some(mounting);
             return;
         }
         let dir = target_of(alloc, claim).map(|target| target.mount.dir.clone()).unwrap_or_else(|| {
             let dir = format!("{}/per-alloc/{alloc}/{}", record.mounts_dir, claim.name);
             let mount = Mount { dir: dir.clone(), is_sure: false };
-            self.record.edit().targets.push(Target { alloc, claim: claim.name.clone(), mount });
+            self.record.edit().targets.push(Target { alloc, claim: claim.name.clone(), mount, is_broken: false });
             dir
         });
-        self.call(turn, CallKind::Publish, Some(plugin), dir, claim.usage.read_only);
+        self.call(turn, CallKind::Publish, Some(plugin), dir, Some(&claim.usage));
         self.record.edit().mounting = Some(mounting);
     }
 
@@ -234,10 +244,19 @@ impl Disk {
         let record = self.record.edit();
         let mounts = record.staging.iter_mut().chain(record.targets.iter_mut().map(|target| &mut target.mount));
         mounts.filter(|mount| mount.dir == dir).for_each(|mount| mount.is_sure = false);
-        self.call(turn, kind, plugin, dir, false);
+        self.upkeep.spoil_probe();
+        self.call(turn, kind, plugin, dir, None);
     }
 
-    fn call(&mut self, turn: &mut Turn, kind: CallKind, plugin: Option<&PluginTask>, dir: String, read_only: bool) {
+    /// `user` is whom a publish is for.
+    pub fn call(
+        &mut self,
+        turn: &mut Turn,
+        kind: CallKind,
+        plugin: Option<&PluginTask>,
+        dir: String,
+        user: Option<&Usage>,
+    ) {
         self.flight = Some(Flight {
             kind,
             dir: dir.clone(),
@@ -252,7 +271,9 @@ impl Disk {
             order: record.order.clone(),
             dir,
             staging: record.staging.as_ref().map(|staging| (staging.dir.clone(), record.stage_mounts)),
-            read_only,
+            read_only: user.is_some_and(|usage| usage.read_only),
+            ownership: user.map(|usage| usage.ownership).unwrap_or_default(),
+            knows_single_node_modes: record.knows_single_node_modes,
             backing: record.backing.clone(),
             is_guarded: self.is_guarded(),
         })));
@@ -272,6 +293,7 @@ impl Disk {
         let error = outcome.as_ref().err().map(CallError::to_string);
         let is_news = !self.record.owes_unstage && (!dir.is_empty() || error.is_some());
         match outcome {
+            outcome if kind == CallKind::Grow => self.end_growth(now.up, outcome.err()),
             Ok(mounted) => self.succeed(kind, &dir, plugin.is_some(), mounted),
             Err(error) => {
                 let count = earlier.map_or(1, |(failure, _)| failure.count.saturating_add(1));
@@ -290,6 +312,7 @@ impl Disk {
     fn succeed(&mut self, kind: CallKind, dir: &str, was_by_plugin: bool, mounted: Mounted) {
         let record = self.record.edit();
         record.backing = mounted.backing.or(record.backing.take());
+        record.may_die |= mounted.may_die;
         match kind {
             CallKind::Stage => {
                 record.staging = Some(Mount { dir: dir.to_owned(), is_sure: true });
@@ -305,13 +328,14 @@ impl Disk {
             CallKind::Unpublish => record.targets.retain(|each| each.mount.dir != dir),
             CallKind::Unstage if was_by_plugin || record.staging.is_none() => self.is_gone = true,
             CallKind::Unstage => (record.owes_unstage, record.doom, record.backing) = (true, None, None),
-            CallKind::Attach | CallKind::Detach => {}
+            _ => {}
         }
     }
 }
 
 fn may_mount(turn: &Turn, order: &DiskOrder) -> bool {
-    turn.has_lease && order.publish_context.is_some() && (turn.can_freeze || order.fencing != Fencing::Lease)
+    let is_attached = order.publish_context.is_some() && order.severed.is_none();
+    turn.has_lease && is_attached && (turn.can_freeze || order.fencing != Fencing::Lease)
 }
 
 pub(super) fn wait_for(turn: &mut Turn, disk: Option<&Disk>, order: &DiskOrder, plugins: &Plugins) -> Option<Wait> {

@@ -1,27 +1,22 @@
 //! Calls to a controller.
 
-use std::time::Duration;
-
 use pannier_csi as csi;
 use pannier_model::*;
 use pannier_node_core::PluginTask;
-use pannier_protocol::{Answer, CreateOptions};
 
-use super::{LONG_CALL, bounded, call_error, capability, client, secrets};
+use super::{LONG_CALL, call_error, capabilities, capability, client, secrets, secrets_if_any, snapshot};
 use crate::shell::Shell;
-
-const VALIDATION: Duration = Duration::from_secs(120);
 
 pub(crate) async fn controller_call(
     shell: &Shell,
     plugin: &PluginTask,
     order: &CallOrder,
-    may_be_read_only: bool,
+    abilities: ControllerAbilities,
 ) -> Result<Properties, CallError> {
-    let (volume_id, node_id, secrets) =
-        (order.disk.external_id.to_string(), order.external_node.to_string(), secrets(&order.secrets));
+    let (volume_id, node_id) = (order.disk.external_id.to_string(), order.external_node.to_string());
     let (client, usage) = (client(shell, plugin), &order.usage);
     if order.kind == CallKind::Detach {
+        let secrets = secrets_if_any(shell, &order.secrets).await?;
         let request = csi::ControllerUnpublish { volume_id, node_id, secrets };
         return client.controller_unpublish(&request, LONG_CALL).await.map(|()| Properties::new()).map_err(call_error);
     }
@@ -31,68 +26,63 @@ pub(crate) async fn controller_call(
     let request = csi::ControllerPublish {
         volume_id,
         node_id,
-        capability: capability(usage.capability, &usage.mount_options),
-        readonly: may_be_read_only && is_reader,
-        secrets,
+        capability: capability(usage.capability, &usage.mount_options, abilities.knows_single_node_modes),
+        readonly: abilities.attaches_read_only && is_reader,
+        secrets: secrets(shell, &order.secrets).await?,
         volume_context: order.volume_context.clone(),
     };
     client.controller_publish(&request, LONG_CALL).await.map_err(call_error)
 }
 
-fn capabilities(volume: &Volume) -> Vec<csi::Capability> {
-    volume.capabilities.iter().map(|each| capability(*each, &volume.mount_options)).collect()
-}
-
-pub(crate) async fn create(
+pub(crate) async fn errand_call(
     shell: &Shell,
     plugin: &PluginTask,
-    name: String,
-    volume: &Volume,
-    options: CreateOptions,
-) -> Result<Answer, CallError> {
-    let request = csi::CreateVolume {
+    order: ErrandOrder,
+    abilities: ControllerAbilities,
+) -> Result<Done, CallError> {
+    let (client, secrets) = (client(shell, plugin), secrets(shell, &order.secrets).await?);
+    let volume_id = order.disk.external_id.to_string();
+    let done = match order.work {
+        Work::Create { volume, .. } => {
+            let made = client.create_volume(&creation(volume_id, *volume, secrets, abilities), LONG_CALL).await;
+            made.map(|made| {
+                let (capacity, topologies) = (made.capacity_bytes.try_into().unwrap_or(i64::MAX), made.topologies);
+                let provided = Provided { capacity, context: made.context, topologies, grow_to: 0 };
+                Done::Created { external_id: made.volume_id.into(), provided }
+            })
+        }
+        Work::Delete => {
+            client.delete_volume(&csi::DeleteVolume { volume_id, secrets }, LONG_CALL).await.map(|()| Done::Removed)
+        }
+        Work::Expand { capacity_min: required_bytes, capacity_max: limit_bytes, .. } => {
+            let usage = &order.usage;
+            let capability = capability(usage.capability, &usage.mount_options, abilities.knows_single_node_modes);
+            let request = csi::Expand { volume_id, required_bytes, limit_bytes, capability, secrets };
+            let expanded = client.controller_expand(&request, LONG_CALL).await;
+            expanded.map(|it| Done::Expanded { capacity: it.capacity_bytes, needs_node: it.needs_node })
+        }
+        Work::Snapshot { name, parameters, .. } => {
+            let request = csi::CreateSnapshot { source_volume_id: volume_id, name, parameters, secrets };
+            client.create_snapshot(&request, LONG_CALL).await.map(snapshot).map(Done::Snapshot)
+        }
+        Work::Prune(id) => client.delete_snapshot(&id, &secrets, LONG_CALL).await.map(|()| Done::Removed),
+    };
+    done.map_err(call_error)
+}
+
+fn creation(name: String, volume: Volume, secrets: csi::Secrets, abilities: ControllerAbilities) -> csi::CreateVolume {
+    let capabilities = capabilities(&volume, abilities);
+    let Genesis { snapshot, clone, required_topologies: requisite, preferred_topologies: preferred } = volume.genesis;
+    let snapshot = snapshot.map(|id| csi::ContentSource::Snapshot(id.to_string()));
+    csi::CreateVolume {
         name,
         required_bytes: volume.capacity_min.try_into().unwrap_or(0),
         limit_bytes: volume.capacity_max.try_into().unwrap_or(0),
-        capabilities: capabilities(volume),
-        parameters: volume.parameters.clone(),
-        secrets: secrets(&volume.secrets),
-        source: options
-            .snapshot_id
-            .map(csi::ContentSource::Snapshot)
-            .or(options.clone_id.map(csi::ContentSource::Volume)),
-        requisite: options.required_topologies,
-        preferred: options.preferred_topologies,
-    };
-    let made = client(shell, plugin).create_volume(&request, LONG_CALL).await.map_err(call_error)?;
-    let capacity = made.capacity_bytes.try_into().unwrap_or(i64::MAX);
-    let provided = Provided { capacity, context: made.context, topologies: made.topologies };
-    Ok(Answer::Created { external_id: made.volume_id.into(), provided })
-}
-
-pub(crate) async fn validate(shell: &Shell, plugin: &PluginTask, volume: &Volume) -> Result<Answer, CallError> {
-    let request = csi::ValidateCapabilities {
-        volume_id: volume.disk.external_id.to_string(),
-        capabilities: capabilities(volume),
-        volume_context: volume.full_context(),
-        parameters: volume.parameters.clone(),
-        secrets: secrets(&volume.secrets),
-    };
-    match client(shell, plugin).validate_capabilities(&request, VALIDATION).await.map_err(call_error)? {
-        // Some plugins confirm nothing and say nothing, whatever is asked.
-        csi::Validation::Unconfirmed { message } if !message.is_empty() => {
-            Err(CallError::new(CallErrorKind::Refused, bounded(message)))
-        }
-        _ => Ok(Answer::Done),
+        capabilities,
+        parameters: volume.parameters,
+        secrets,
+        source: snapshot.or(clone.map(|id| csi::ContentSource::Volume(id.to_string()))),
+        requisite,
+        preferred,
     }
-}
-
-pub(crate) async fn delete(
-    shell: &Shell,
-    plugin: &PluginTask,
-    disk: &DiskId,
-    given: &Secrets,
-) -> Result<Answer, CallError> {
-    let request = csi::DeleteVolume { volume_id: disk.external_id.to_string(), secrets: secrets(given) };
-    client(shell, plugin).delete_volume(&request, LONG_CALL).await.map(|()| Answer::Done).map_err(call_error)
 }

@@ -50,7 +50,7 @@ async fn describe(client: &Client, role: PluginType) -> Result<PluginReport, Str
         return Err("the plugin is not ready".into());
     }
     let (is_controller, is_node) = (role != PluginType::Node, role != PluginType::Controller);
-    let Description { name, version, controller, node, .. } =
+    let Description { name, version, controller, node, has_topology, expands_offline, .. } =
         client.describe(is_controller, is_node, PATIENCE).await.map_err(|error| error.to_string())?;
     // One that runs as a controller and has no such service is known to attach nothing.
     let controller = is_controller.then(|| controller.unwrap_or_default()).map(|can| ControllerAbilities {
@@ -59,12 +59,25 @@ async fn describe(client: &Client, role: PluginType) -> Result<PluginReport, Str
         attaches_read_only: can.publish_readonly,
         lists: can.list_volumes,
         lists_attachments: can.list_published_nodes,
+        snapshots: can.create_delete_snapshot,
+        lists_snapshots: can.list_snapshots,
+        clones: can.clone_volume,
+        expands: can.expand_volume,
+        expands_offline,
+        gets: can.get_volume,
+        knows_condition: can.volume_condition,
+        has_topology,
+        knows_single_node_modes: can.single_node_multi_writer,
     });
     let node = node.map(|node| NodeAbilities {
         external_id: node.node_id.into(),
         stages: node.capabilities.stage_unstage,
         max_volumes: node.max_volumes.unwrap_or(0),
         topology: node.topology,
+        grows: node.capabilities.expand_volume,
+        measures: node.capabilities.volume_stats,
+        knows_condition: node.capabilities.volume_condition,
+        knows_single_node_modes: node.capabilities.single_node_multi_writer,
     });
     Ok(PluginReport { provider: name, version, controller, node })
 }

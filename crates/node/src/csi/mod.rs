@@ -3,6 +3,9 @@
 mod controller;
 mod health;
 mod mounts;
+mod probe;
+mod questions;
+mod secrets;
 
 use std::fs::DirBuilder;
 use std::io;
@@ -13,9 +16,13 @@ use pannier_csi::{self as csi, Code, GrpcCode};
 use pannier_model::*;
 use pannier_node_core::PluginTask;
 
-pub(crate) use self::controller::{controller_call, create, delete, validate};
+pub(crate) use self::controller::{controller_call, errand_call};
 pub(crate) use self::health::watch;
 pub(crate) use self::mounts::node_call;
+pub(crate) use self::probe::probe;
+pub(crate) use self::questions::ask;
+pub(crate) use self::secrets::SecretReads;
+use self::secrets::{secrets, secrets_if_any};
 use crate::shell::Shell;
 
 pub(crate) const SOCKET_NAME: &str = "csi.sock";
@@ -44,6 +51,7 @@ fn call_error(error: csi::CallError) -> CallError {
         Code::Answered(GrpcCode::Aborted | GrpcCode::Unavailable) => CallErrorKind::Busy,
         Code::Answered(GrpcCode::NotFound) => CallErrorKind::NotFound,
         Code::Answered(GrpcCode::Unimplemented) => CallErrorKind::Unimplemented,
+        Code::Answered(GrpcCode::FailedPrecondition) => CallErrorKind::Precondition,
         Code::Answered(_) => CallErrorKind::Refused,
     };
     CallError::new(kind, bounded(error.to_string()))
@@ -56,12 +64,25 @@ fn bounded(mut message: String) -> String {
     message
 }
 
-fn secrets(secrets: &Secrets) -> csi::Secrets {
-    csi::Secrets(secrets.0.clone())
+fn snapshot(snapshot: csi::Snapshot) -> DiskSnapshot {
+    DiskSnapshot {
+        id: snapshot.snapshot_id.into(),
+        source: snapshot.source_volume_id.into(),
+        size: snapshot.size_bytes,
+        taken_at: Timestamp::default() + Span::secs(snapshot.created_at_seconds),
+        is_ready: snapshot.is_ready,
+    }
 }
 
-fn capability(capability: Capability, options: &MountOptions) -> csi::Capability {
+fn capabilities(volume: &Volume, abilities: ControllerAbilities) -> Vec<csi::Capability> {
+    let translate = |each: &Capability| capability(*each, &volume.mount_options, abilities.knows_single_node_modes);
+    volume.capabilities.iter().map(translate).collect()
+}
+
+fn capability(capability: Capability, options: &MountOptions, knows_single_node_modes: bool) -> csi::Capability {
     let access_mode = match capability.access {
+        AccessMode::SingleNodeSingleWriter if knows_single_node_modes => csi::AccessMode::SingleNodeSingleWriter,
+        AccessMode::SingleNodeMultiWriter if knows_single_node_modes => csi::AccessMode::SingleNodeMultiWriter,
         // Every plugin knows this mode. How many share the disk on its node is Pannier's to enforce.
         AccessMode::SingleNodeWriter | AccessMode::SingleNodeSingleWriter | AccessMode::SingleNodeMultiWriter => {
             csi::AccessMode::SingleNodeWriter

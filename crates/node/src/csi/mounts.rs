@@ -9,16 +9,19 @@ use std::time::Duration;
 use pannier_csi as csi;
 use pannier_drivers::mounts;
 use pannier_guard::{backing, filesystem};
-use pannier_model::{CallError, CallErrorKind, CallKind};
+use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode, Ownership};
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;
 
 use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, secrets};
 use crate::shell::{Shell, blocking};
+use crate::sub_paths;
 
 /// After this the node unmounts by itself. A flush that is still running then keeps the device busy.
 const UNMOUNT_CALL: Duration = Duration::from_secs(30);
 const THAW_PATIENCE: Duration = Duration::from_secs(1);
+/// An unmount waits for it.
+const GROW_CALL: Duration = Duration::from_secs(120);
 
 fn refused(error: io::Error) -> CallError {
     CallError::new(CallErrorKind::Refused, error.to_string())
@@ -47,12 +50,13 @@ pub(crate) async fn node_call(shell: &Shell, call: &NodeCall, guard_orders: u64)
     let dir = Some(&call.dir).filter(|dir| !dir.is_empty()).map(|dir| shell.csi_path(dir));
     match (call.kind, &call.plugin, dir) {
         (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
+        (CallKind::Grow, Some(plugin), _) => grow(shell, call, plugin).await.map(|()| Mounted::default()),
         (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
     }
 }
 
 /// The staging path or target in a directory, as the plugin sees it.
-fn seen_by(shell: &Shell, plugin: &PluginTask, dir: &str) -> String {
+pub(super) fn seen_by(shell: &Shell, plugin: &PluginTask, dir: &str) -> String {
     let path = match dir.strip_prefix(&format!("{}/", plugin.mounts_dir())).filter(|_| !plugin.shares_root) {
         Some(below) => Path::new(&plugin.config.stage_publish_base_dir).join(below),
         None => shell.csi_path(dir),
@@ -79,9 +83,9 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
         return Err(CallError::new(CallErrorKind::NotSent, "the staged mount is gone, so the disk is staged again"));
     }
 
-    let (volume_id, path, secrets) =
-        (order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir), secrets(&order.secrets));
-    let capability = capability(order.usage.capability, &order.usage.mount_options);
+    let (volume_id, path) = (order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));
+    let secrets = secrets(shell, &order.secrets).await?;
+    let capability = capability(order.usage.capability, &order.usage.mount_options, call.knows_single_node_modes);
     let (publish_context, volume_context) =
         (order.publish_context.clone().unwrap_or_default(), order.volume_context.clone());
     let answer = if is_stage {
@@ -105,21 +109,48 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
     };
     answer.map_err(call_error)?;
 
+    let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
+    let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
     let found = blocking(move || {
         let points = mounts::mounts_under(&dir)?;
         if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
             return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
         }
+        if uid.or(gid).is_some() || mode.is_some() {
+            mounts::set_owner(&dir.join(MOUNT_NAME), uid, gid, mode.map(FileMode::bits))
+                .map_err(|error| io::Error::other(format!("cannot set the volume's uid, gid and mode: {error}")))?;
+        }
+        let may_die = mounts::mount_at(&dir.join(MOUNT_NAME))?.is_some_and(|mount| mount.may_die());
         let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
         Ok(Mounted {
             is_mount: !points.is_empty(),
             backing: points.iter().find_map(|point| backing::of(point, &own_dirs)),
+            may_die,
         })
     });
-    found.await.map_err(refused)
+    timeout(UNMOUNT_CALL, found)
+        .await
+        .unwrap_or(Err(io::Error::other("the new mount does not answer")))
+        .map_err(refused)
+}
+
+async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(), CallError> {
+    let (order, seen) = (&call.order, |dir| seen_by(shell, plugin, dir));
+    let request = csi::Expand {
+        volume_id: order.disk.external_id.to_string(),
+        required_bytes: order.grow_to,
+        limit_bytes: 0,
+        capability: capability(order.usage.capability, &order.usage.mount_options, call.knows_single_node_modes),
+        secrets: secrets(shell, &order.secrets).await?,
+    };
+    let paths = csi::Paths { target: seen(&call.dir), staging: call.staging.as_ref().map(|(dir, _)| seen(dir)) };
+    client(shell, plugin).node_expand(&request, &paths, GROW_CALL).await.map_err(call_error)
 }
 
 async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result<(), CallError> {
+    if let Some(pins) = dir.as_deref().map(sub_paths::pins_in) {
+        blocking(move || sub_paths::unpin(&pins)).await.map_err(refused)?;
+    }
     if let Some(plugin) = &call.plugin {
         let (client, volume_id, path) =
             (client(shell, plugin), call.order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));

@@ -20,6 +20,7 @@ mod postgres;
 mod script;
 mod servers;
 mod store;
+mod volumes;
 
 use pannier_testbed::{Cluster, Plan};
 

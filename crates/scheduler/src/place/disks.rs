@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pannier_model::*;
 use pannier_state::State;
 
-use super::{Misfit, Request};
+use super::{Misfit, Request, provision};
 use crate::draft::Draft;
 
 /// The claims that the allocation would make, or why it cannot on any node.
@@ -13,7 +13,11 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
     let mut claims: Vec<Claim> = Vec::new();
     for asked in request.group.volumes.values().filter(|asked| asked.volume_type == VolumeType::Csi) {
         let key = VolumeKey::new(job.namespace.clone(), asked.source_for(request.slot));
-        let volume = state.volume(&key).ok_or_else(|| format!("missing CSI Volume {}", key.id))?;
+        let unmade = state.volume(&key).is_none().then(|| asked.volume_for(&job.namespace, request.slot)).flatten();
+        if let Some(why) = unmade.as_ref().and_then(|volume| provision::hindrance(state, volume)) {
+            return Err(format!("CSI volume {} cannot be created: {why}", key.id));
+        }
+        let volume = state.volume(&key).or(unmade.as_ref()).ok_or_else(|| format!("missing CSI Volume {}", key.id))?;
         let usage = Usage::of(asked, volume);
         if volume.deleting {
             return Err(format!("CSI volume {} is being deleted", key.id));
@@ -33,7 +37,11 @@ pub(super) fn check(draft: &Draft, request: &Request, claims: &[Claim], node: No
         let (volume, plugin) = (&claim.volume.id, &claim.disk.plugin);
         let unhealthy = || Misfit::Filtered(format!("CSI plugin {plugin} is missing or unhealthy on the node"));
         let abilities = draft.state.node_plugin(plugin, node).ok_or_else(unhealthy)?;
-        if draft.state.volume(&claim.volume).is_some_and(|each| !each.is_reachable_from(&abilities.topology)) {
+        let is_reachable = match draft.state.volume(&claim.volume) {
+            Some(volume) => volume.is_reachable_from(&abilities.topology),
+            None => provision::could_reach(draft, request, claim, &abilities.topology),
+        };
+        if !is_reachable {
             return Err(Misfit::Filtered(format!("CSI volume {volume} is not reachable from the node's topology")));
         }
         if let Some(rival) = rival(draft, request, claim, node) {

@@ -3,6 +3,7 @@
 mod compare;
 mod disks;
 mod ports;
+mod provision;
 mod room;
 mod score;
 mod suit;
@@ -148,10 +149,9 @@ impl<'a> Placer<'a> {
             _ => {
                 self.fit_nowhere.insert(&request.group.name);
                 draft.fail(&request.group.name, why);
-                return false;
+                false
             }
         }
-        true
     }
 
     pub fn place_on(&mut self, draft: &mut Draft, request: Request<'a>, node: NodeId) -> bool {
@@ -162,10 +162,7 @@ impl<'a> Placer<'a> {
             Err(misfit) => Ok((self.fit_by_force(draft, &request, &claims, node).ok_or(misfit)?, claims)),
         };
         match claims.and_then(fit) {
-            Ok((fit, claims)) => {
-                self.commit(draft, &request, fit, claims);
-                true
-            }
+            Ok((fit, claims)) => self.commit(draft, &request, fit, claims),
             Err(misfit) => {
                 let why = draft.unplaced.entry(request.group.name.clone()).or_default();
                 why.count += 1;
@@ -186,7 +183,8 @@ impl<'a> Placer<'a> {
             request.previous.filter(|each| each.report.status == ClientStatus::Failed).map(|each| each.node);
         let attached = attached.map(|each| each.node.id).filter(|node| Some(*node) != failed_on);
         let job = &self.job.spec;
-        let nodes = attached.chain(previous).filter_map(|node| state.node(node));
+        let for_new_disks = provision::preferred_nodes(draft, request, claims);
+        let nodes = attached.chain(previous).chain(for_new_disks).filter_map(|node| state.node(node));
         let mut nodes = nodes.filter(|node| node.takes_work() && suit::is_in_scope(job, &node.facts));
         nodes.find_map(|node| self.fit(draft, request, claims, node).ok())
     }
@@ -321,7 +319,16 @@ impl<'a> Placer<'a> {
         Ok(())
     }
 
-    fn commit(&mut self, draft: &mut Draft, request: &Request<'a>, fit: Fit, claims: Vec<Claim>) {
+    /// Returns false if volumes have to be made first. The allocation's place is then kept while the others get theirs.
+    fn commit(&mut self, draft: &mut Draft, request: &Request<'a>, fit: Fit, claims: Vec<Claim>) -> bool {
+        let node = fit.node.id();
+        self.siblings.entry(node).or_default().push((&request.group.name, None));
+        if provision::unmade(self.state, &claims).next().is_some() {
+            let why = provision::order(draft, self.job, request, &claims, node);
+            draft.reserve(node, fit.need, &fit.ports, &claims);
+            draft.fail(&request.group.name, why);
+            return false;
+        }
         let mut reschedules = Vec::new();
         if let Some(failed) = request.previous.filter(|previous| previous.job_index == self.job.index)
             && let Some(delay) = failed.reschedule_delay()
@@ -349,7 +356,7 @@ impl<'a> Placer<'a> {
             cores_mhz: fit.cores_mhz,
             oversubscribes_memory: self.state.scheduler_config().oversubscribes_memory,
             preempted: fit.victims.iter().map(|victim| victim.id).collect(),
-            node: fit.node.id(),
+            node,
             deployment: request.deployment,
             previous: request.previous.map(|previous| previous.id),
             ports: fit.ports,
@@ -357,8 +364,8 @@ impl<'a> Placer<'a> {
             reschedules,
             ..Allocation::default()
         };
-        self.siblings.entry(alloc.node).or_default().push((&request.group.name, None));
         draft.place(alloc, fit.need);
+        true
     }
 }
 

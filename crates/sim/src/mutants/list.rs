@@ -94,6 +94,19 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
         )],
     ),
     (
+        "a delete of a disk in use",
+        &[("state/src/apply/volumes.rs", "self.check_unused(&volume)?;", "if !BUG { SOUND }")],
+    ),
+    (
+        "a disk made again while its delete may land",
+        &[("volumes/src/errands.rs", "earlier_delete(state, errand)", "SOUND.filter(|_| !BUG)")],
+    ),
+    ("an offline expansion of a disk in use", &[("volumes/src/errands.rs", "&& is_attached()", "SOUND && !BUG")]),
+    (
+        "a file system left small when its disk moves",
+        &[("state/src/apply/errands.rs", "provided.grow_to = capacity;", "if !BUG { SOUND }")],
+    ),
+    (
         "a field left out of snapshots",
         &[
             ("model/src/attachment.rs", "pub attach_sent: bool,", r#"#[serde(skip_serializing_if = "is_lost")] SOUND"#),

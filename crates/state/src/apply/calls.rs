@@ -8,8 +8,12 @@ impl Writer<'_> {
     /// Nobody will hear how the calls that this node ran have ended.
     pub fn abandon_calls(&mut self, runner: NodeId, why: &str) {
         let disks: Vec<_> = self.state.calls_run_by(runner).map(|(disk, _)| disk.clone()).collect();
+        let error = CallError::new(CallErrorKind::Unanswered, why);
         for disk in &disks {
-            self.end_call(disk, &Err(CallError::new(CallErrorKind::Unanswered, why)));
+            self.end_call(disk, &Err(error.clone()));
+        }
+        for call in self.state.errands_run_by(runner).filter_map(|errand| errand.call).collect::<Vec<_>>() {
+            self.end_errand_call(runner, call.id, &Err(error.clone()));
         }
     }
 
@@ -28,6 +32,7 @@ impl Writer<'_> {
 
         let stays = if kind == CallKind::Attach {
             end_attach(&mut attachment, &mut disk.attachments, outcome);
+            attachment.attached_index = self.index;
             true
         } else {
             self.end_detach(&mut attachment, call, error)

@@ -33,6 +33,10 @@ impl Writer<'_> {
                 require(!state.is_plugin_in_use(id), "a plugin collected while in use")?;
                 state.plugins.remove(id);
             }
+            Garbage::Errand(id) => {
+                require(state.errand(*id).is_none_or(|errand| !errand.is_open()), "an open errand collected")?;
+                state.set_errand(*id, None);
+            }
             Garbage::Disk(id) => {
                 require(state.attachments_of(id).is_empty(), "an attached disk collected")?;
                 state.set_disk(id, None);

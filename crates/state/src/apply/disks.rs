@@ -67,6 +67,8 @@ impl Writer<'_> {
             self.enter(&mut attachment, Phase::InUse);
         }
         attachment.volume_context = volume.full_context();
+        let ungrown = self.state.volumes_of(&disk.id).filter_map(|each| Some(each.provided.as_ref()?.grow_to));
+        attachment.grow_to = ungrown.fold(attachment.grow_to, i64::max);
         (attachment.volume, attachment.secrets) = (volume.key, volume.secrets);
         disk.attachments.push(attachment);
         Ok(())
@@ -83,7 +85,7 @@ impl Writer<'_> {
 
     pub fn step(&mut self, id: &DiskId, attachment: AttachmentId, step: Step) -> Result<(), Refusal> {
         let mut disk = self.disk(id);
-        let is_calling = disk.call().is_some();
+        let is_calling = self.state.is_calling(id);
         let at = disk.attachments.iter().position(|each| each.id == attachment);
         let at = at.ok_or(Refusal::Illegal("a step for an unknown attachment"))?;
         let attachment = &mut disk.attachments[at];

@@ -4,6 +4,8 @@ mod calls;
 mod collect;
 mod deployments;
 mod disks;
+mod drift;
+mod errands;
 mod exclusion;
 mod jobs;
 mod launches;
@@ -75,6 +77,10 @@ impl Writer<'_> {
             Command::PutVolume(volume) => self.put_volume(volume),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(volume, *force),
             Command::MarkDeleting { volume, deleting } => self.mark_deleting(volume, *deleting),
+            Command::BeginErrand(errand) => self.begin_errand(errand),
+            Command::StepErrand { errand, step } => self.step_errand(*errand, step),
+            Command::ForgetSnapshot { plugin, snapshot } => self.forget_snapshot(plugin, snapshot),
+            Command::NoteDrift { disk, severed, strangers } => self.note_drift(disk, severed, strangers),
             Command::RegisterNode { facts, lease } => self.register_node(facts, *lease),
             Command::Observe { node, seen } => self.observe(*node, seen),
             Command::SetLease { node, length } => self.set_lease(*node, *length),

@@ -32,18 +32,30 @@ impl Writer<'_> {
                         self.end_call(disk, outcome);
                     }
                 }
-                Observation::NodeCall { disk, kind, took, error } => {
-                    if let Some(mut disk) = self.state.disk(disk).cloned() {
-                        let called = Happening::Called { kind: *kind, took: *took, error: error.clone(), times: 1 };
-                        disk.record(self.at, label.clone(), called);
-                        self.put_disk(disk);
+                Observation::ErrandEnded { call, outcome } => self.end_errand_call(node, *call, outcome),
+                Observation::Unmounted { disk, severed } => self.edit_attachment(disk, node, |_, each| {
+                    if each.severed == Some(*severed) {
+                        (each.severed, each.publish_context) = (None, None);
                     }
+                }),
+                Observation::Grown { disk, bytes } => self.note_growth(node, disk, *bytes),
+                Observation::MountBroke { disk, why } => self.record(disk, &label, Happening::MountBroke(why.clone())),
+                Observation::NodeCall { disk, kind, took, error } => {
+                    let called = Happening::Called { kind: *kind, took: *took, error: error.clone(), times: 1 };
+                    self.record(disk, &label, called);
                 }
                 Observation::StaleMounts { assignment, disks } => self.stale_mounts(node, *assignment, disks)?,
                 Observation::Returned { assignment } => self.returned(node, *assignment)?,
             }
         }
         Ok(())
+    }
+
+    fn record(&mut self, disk: &DiskId, node: &NodeLabel, what: Happening) {
+        if let Some(mut disk) = self.state.disk(disk).cloned() {
+            disk.record(self.at, node.clone(), what);
+            self.put_disk(disk);
+        }
     }
 
     fn report(&mut self, node: &NodeLabel, id: AllocId, report: &Arc<AllocReport>) {
@@ -120,7 +132,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn edit_attachment(&mut self, disk: &DiskId, node: NodeId, edit: impl FnOnce(&Self, &mut Attachment)) {
+    pub fn edit_attachment(&mut self, disk: &DiskId, node: NodeId, edit: impl FnOnce(&Self, &mut Attachment)) {
         let mut disk = self.disk(disk);
         if let Some(attachment) = disk.attachments.iter_mut().find(|each| each.node.id == node) {
             edit(self, attachment);

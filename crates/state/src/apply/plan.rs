@@ -40,6 +40,7 @@ impl Writer<'_> {
         for eval in &plan.evals {
             self.put_eval(eval.clone());
         }
+        plan.errands.iter().try_for_each(|errand| self.begin_errand(errand))?;
         Ok(())
     }
 

@@ -14,14 +14,21 @@ impl Writer<'_> {
         if let Some(doomed) = self.state.volumes_of(disk).find(|volume| volume.deleting) {
             return Err(Refusal::VolumeDeleting(doomed.key.clone()));
         }
-        let mut volume = Volume { create_index: self.index, modify_index: self.index, ..submitted.clone() };
-        if let Some(old) = self.state.volume(key) {
+        let mut volume = Volume { create_index: self.index, ..submitted.clone() };
+        let old = self.state.volume(key);
+        if let Some(old) = old {
             if old.disk != *disk {
                 return Err(Refusal::DiskChanged { volume: key.clone(), disk: old.disk.clone() });
             }
-            volume.create_index = old.create_index;
+            (volume.create_index, volume.scheduled_snapshots) = (old.create_index, old.scheduled_snapshots.clone());
             volume.provided = volume.provided.or_else(|| old.provided.clone());
         }
+        if volume.snapshot_schedule.is_some() && old.is_none_or(|old| old.snapshot_schedule != volume.snapshot_schedule)
+        {
+            self.state.check_ability(&disk.plugin, Ability::Snapshot)?;
+            volume.scheduled_snapshots.taken_until = self.at;
+        }
+        self.withdraw(CallKind::Create, key)?;
         if let Some(mut disk) = self.state.disk(disk).cloned() {
             for attachment in disk.attachments.iter_mut().filter(|attachment| attachment.volume == *key) {
                 attachment.secrets = volume.secrets.clone();
@@ -29,13 +36,22 @@ impl Writer<'_> {
             }
             self.put_disk(disk);
         }
-        self.state.set_volume(key, Some(volume.into()));
-        self.changes.disks.insert(disk.clone());
-        self.changes.room = true;
+        self.store_volume(volume);
         Ok(())
     }
 
+    pub fn store_volume(&mut self, volume: Volume) {
+        self.changes.disks.insert(volume.disk.clone());
+        self.changes.volumes.insert(volume.key.clone());
+        self.changes.room = true;
+        self.state.set_volume(&volume.key.clone(), Some(Volume { modify_index: self.index, ..volume }.into()));
+    }
+
     pub fn deregister_volume(&mut self, key: &VolumeKey, force: bool) -> Result<(), Refusal> {
+        if let Some(creation) = self.state.errand_to(CallKind::Create, key).filter(|_| force).cloned() {
+            self.end_errand(creation, Err(CallError::new(CallErrorKind::Refused, "the volume was deregistered")));
+            return Ok(());
+        }
         let volume = self.volume(key)?;
         // Registered again, it could be in use when the delete lands.
         if volume.deleting && !force {
@@ -45,27 +61,32 @@ impl Writer<'_> {
             return Err(in_use(key, alloc));
         }
         self.state.set_volume(key, None);
+        self.changes.volumes.insert(key.clone());
         Ok(())
     }
 
     pub fn mark_deleting(&mut self, key: &VolumeKey, deleting: bool) -> Result<(), Refusal> {
         let volume = self.volume(key)?;
         if deleting {
-            if let Some(other) = self.state.volumes_of(&volume.disk).find(|other| other.key != *key) {
-                return Err(Refusal::DiskShared { volume: key.clone(), other: other.key.clone() });
-            }
-            if let Some((alloc, _)) = self.state.claims_on(&volume.disk).next() {
-                return Err(in_use(key, alloc));
-            }
-            let attachments = self.state.attachments_of(&volume.disk);
-            if let Some(attachment) = attachments.iter().find(|each| each.blocks() || each.call.is_some()) {
-                return Err(Refusal::VolumeAttached { volume: key.clone(), node: attachment.node.clone() });
-            }
+            self.check_unused(&volume)?;
         }
-        self.changes.room = true;
-        self.changes.disks.insert(volume.disk.clone());
-        self.state.set_volume(key, Some(Volume { deleting, modify_index: self.index, ..volume }.into()));
+        self.store_volume(Volume { deleting, ..volume });
         Ok(())
+    }
+
+    /// Whether the disk can be destroyed.
+    fn check_unused(&self, volume: &Volume) -> Result<(), Refusal> {
+        let key = &volume.key;
+        if let Some(other) = self.state.volumes_of(&volume.disk).find(|other| other.key != *key) {
+            return Err(Refusal::DiskShared { volume: key.clone(), other: other.key.clone() });
+        }
+        if let Some((alloc, _)) = self.state.claims_on(&volume.disk).next() {
+            return Err(in_use(key, alloc));
+        }
+        match self.state.attachments_of(&volume.disk).iter().find(|each| each.blocks() || each.call.is_some()) {
+            Some(attachment) => Err(Refusal::VolumeAttached { volume: key.clone(), node: attachment.node.clone() }),
+            None => Ok(()),
+        }
     }
 
     pub fn volume(&self, key: &VolumeKey) -> Result<Volume, Refusal> {

@@ -33,13 +33,13 @@ impl Books {
 
     /// Returns the call's number, and the fault that it meets.
     pub fn begin(&mut self, ask: &Ask) -> (usize, Option<Fault>) {
-        let (Ask { rpc, disk, host, via, secrets, .. }, began) = (ask.clone(), self.began.elapsed());
+        let (Ask { rpc, disk, host, via, detail, secrets, .. }, began) = (ask.clone(), self.began.elapsed());
         if let Some(breach) = self.overlap(ask).or_else(|| self.disorder(ask).map(String::from)) {
             self.breaches.push(format!("at {began:.2?}, {rpc:?} of {disk} on {host}: {breach}"));
         }
         let is_busy = |call: &Call| call.outcome.is_none() && call.rpc.is_for_controller() && call.host == host;
         let is_locked = self.locks_hosts && matches!(rpc, Rpc::Attach | Rpc::Detach) && self.calls.iter().any(is_busy);
-        self.calls.push(Call { rpc, disk, host, via, secrets, began, outcome: None });
+        self.calls.push(Call { rpc, disk, host, via, detail, secrets, began, outcome: None });
         let fault = if is_locked {
             Some(Fault::Fail(Code::Unavailable))
         } else {
@@ -69,7 +69,9 @@ impl Books {
 
     fn disorder(&self, ask: &Ask) -> Option<&'static str> {
         let table = self.inits.get(&ask.host).map(mounts::of).unwrap_or_default();
-        let shows_disk = |mount: &&mounts::Mount| mount.root.contains(&format!("/{}/", ask.disk));
+        let shows_disk = |mount: &&mounts::Mount| {
+            [&mount.root, &mount.source].iter().any(|it| it.contains(&format!("/{}/", ask.disk)))
+        };
         let points: Vec<_> = table.iter().filter(shows_disk).map(|mount| &mount.point).collect();
         let holders = self.disks.holders(&ask.disk);
         let is_elsewhere = holders.iter().any(|host| *host != ask.host) && !self.surprises.contains(&ask.disk);
@@ -77,6 +79,10 @@ impl Books {
             Rpc::Attach if is_elsewhere && self.disks.storage == Storage::Cloud => Some("it is attached elsewhere"),
             Rpc::Attach | Rpc::Detach if self.disks.storage == Storage::Share => Some("the plugin has no such call"),
             Rpc::Detach if !points.is_empty() && !self.excused.contains(&ask.host) => Some("it is still mounted"),
+            Rpc::Attach if !points.is_empty() && !holders.contains(&ask.host) && !self.excused.contains(&ask.host) => {
+                Some("a stale mount of it is still there")
+            }
+            Rpc::Grow if points.is_empty() => Some("it is not mounted"),
             Rpc::Delete if !holders.is_empty() => Some("it is still attached"),
             Rpc::Stage if self.disks.source(ask).is_err() => Some("it is not attached as that device"),
             Rpc::Publish if !points.contains(&&ask.staging) => Some("it is not staged"),
@@ -93,7 +99,7 @@ impl Books {
             Rpc::Attach => return self.disks.attach(&ask.disk, &ask.host),
             Rpc::Detach => self.disks.detach(&ask.disk, &ask.host),
             Rpc::Stage => return self.disks.source(ask),
-            Rpc::Start | Rpc::Unstage | Rpc::Publish | Rpc::Unpublish => {}
+            Rpc::Start | Rpc::Unstage | Rpc::Publish | Rpc::Unpublish | Rpc::Expand | Rpc::Grow | Rpc::List => {}
         }
         Ok(String::new())
     }

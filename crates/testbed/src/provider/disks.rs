@@ -39,6 +39,10 @@ impl Disks {
         self.devices.iter().flat_map(|(disk, hosts)| hosts.keys().map(|host| (disk.clone(), host.clone()))).collect()
     }
 
+    pub fn list(&self) -> BTreeMap<&String, Vec<&String>> {
+        self.devices.iter().map(|(disk, hosts)| (disk, hosts.keys().collect())).collect()
+    }
+
     pub fn create(&mut self, disk: &str) {
         make_open_dir(&self.dir.join(disk).join(AT_REST));
         self.devices.entry(disk.into()).or_default();

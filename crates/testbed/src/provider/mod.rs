@@ -30,11 +30,16 @@ pub enum Rpc {
     Unstage,
     Publish,
     Unpublish,
+    Expand,
+    /// The node's part of an expansion.
+    Grow,
+    /// It is answered at once, and is not among the calls.
+    List,
 }
 
 impl Rpc {
     fn is_for_controller(self) -> bool {
-        matches!(self, Self::Create | Self::Delete | Self::Attach | Self::Detach)
+        matches!(self, Self::Create | Self::Delete | Self::Attach | Self::Detach | Self::Expand)
     }
 }
 
@@ -60,13 +65,15 @@ pub(crate) struct Ask {
     pub via: String,
     pub staging: String,
     pub device: String,
+    /// For a create, the zone. For an expansion, the size.
+    pub detail: String,
     pub secrets: BTreeMap<String, String>,
 }
 
 impl Ask {
     pub fn new(rpc: Rpc, disk: &str, host: &str) -> Self {
-        let (via, staging, device, secrets) = Default::default();
-        Self { rpc, disk: disk.into(), host: host.into(), via, staging, device, secrets }
+        let (via, staging, device, detail, secrets) = Default::default();
+        Self { rpc, disk: disk.into(), host: host.into(), via, staging, device, detail, secrets }
     }
 }
 
@@ -87,6 +94,8 @@ pub struct Call {
     pub host: String,
     /// The host whose plugin took it.
     pub via: String,
+    /// For a create, the zone. For an expansion, the size.
+    pub detail: String,
     pub secrets: BTreeMap<String, String>,
     /// Since the scenario began.
     pub began: Duration,
@@ -177,6 +186,15 @@ impl Provider {
     /// Each attached disk, and its hosts.
     pub fn attached(&self) -> Vec<(String, String)> {
         self.books().disks.attached()
+    }
+
+    /// As someone would in the provider's console.
+    pub fn detach_by_hand(&self, disk: &str, host: &str) {
+        self.books().disks.detach(disk, host);
+    }
+
+    pub fn attach_by_hand(&self, disk: &str, host: &str) {
+        self.books().disks.attach(disk, host).unwrap();
     }
 
     pub fn has_disk(&self, disk: &str) -> bool {

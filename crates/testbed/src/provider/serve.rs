@@ -9,7 +9,7 @@ use rustix::net::{RecvFlags, recv};
 use serde::de::DeserializeOwned;
 use tonic::{Code, Status};
 
-use super::{Ask, Fault, Provider, Verdict};
+use super::{Ask, Fault, Provider, Rpc, Verdict};
 
 /// Long enough for calls that overlap to be seen doing so.
 const CONTROLLER_LATENCY: Duration = Duration::from_millis(100);
@@ -18,6 +18,10 @@ const HANG_INTERVAL: Duration = Duration::from_millis(10);
 impl Provider {
     pub(super) fn serve(&self, stream: &UnixStream) -> io::Result<()> {
         let ask: Ask = receive(stream)?;
+        if ask.rpc == Rpc::List {
+            let listed = serde_json::to_string(&self.books().disks.list())?;
+            return send(stream, &Verdict::Done(listed));
+        }
         let (number, fault) = self.books().begin(&ask);
         let answer = self.answer(stream, &ask, fault);
         let outcome = answer.as_ref().map(drop).map_err(|status| status.message().to_owned());

@@ -69,8 +69,8 @@ fn clean(root: &Path, inside: &Process) -> io::Result<bool> {
     let began = Instant::now();
     loop {
         cgroups::kill_and_thaw(&name);
-        let devices: Vec<_> =
-            loops::under(root).into_iter().inspect(|each| each.thaw(&spare_dir)).map(|each| each.path).collect();
+        let thawed = loops::under(root).into_iter().inspect(|each| each.thaw(&spare_dir));
+        let devices: Vec<_> = thawed.inspect(loops::Loop::clear).map(|each| each.path).collect();
         match inside.status() {
             Some(status) if devices.is_empty() && cgroups::remove(&name) => return Ok(status.success()),
             _ if began.elapsed() > CLEANING_PATIENCE => {

@@ -1,6 +1,8 @@
 //! A CSI plugin that does as the test's provider says. It mounts for real, and as carelessly as real plugins do.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs, io};
 
 use pannier_csi::SocketPath;
@@ -13,7 +15,7 @@ use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Request, Response, Status};
 
 use crate::provider::{Ask, Verdict};
-use crate::{Rpc, Storage};
+use crate::{Rpc, Storage, Traits};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -21,12 +23,14 @@ type Reply<T> = Result<Response<T>, Status>;
 struct Plugin {
     provider: String,
     storage: Storage,
+    traits: Traits,
     host: String,
 }
 
 pub(super) fn run(provider: &str, storage: &str) -> io::Result<()> {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let plugin = Plugin { provider: provider.into(), storage: serde_json::from_value(storage.into())?, host };
+    let traits = serde_json::from_slice(&fs::read(Path::new(provider).with_file_name("traits.json"))?)?;
+    let plugin = Plugin { provider: provider.into(), traits, storage: serde_json::from_value(storage.into())?, host };
     let endpoint = env::var("CSI_ENDPOINT").map_err(io::Error::other)?;
     let socket = Path::new(endpoint.trim_start_matches("unix://"));
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -83,6 +87,20 @@ fn bind(source: &str, target: &str) -> io::Result<()> {
     if is_mount(target) { Ok(()) } else { Ok(mount_bind(source, target)?) }
 }
 
+/// The daemon outlives the call, and the mount dies with it.
+fn serve_with_fuse(source: &str, target: &str) -> io::Result<()> {
+    let is_served = is_mount(target) || Command::new("bindfs").args([source, target]).status()?.success();
+    if is_served { Ok(()) } else { Err(io::Error::other("bindfs failed")) }
+}
+
+fn zone(name: &str) -> Topology {
+    Topology { segments: [("zone".into(), name.into())].into() }
+}
+
+fn lacking<T>() -> Reply<T> {
+    Err(Status::unimplemented("this plugin has no such call"))
+}
+
 fn unbind(path: &str) -> io::Result<()> {
     match unmount(path, UnmountFlags::empty()) {
         Ok(()) | Err(Errno::INVAL | Errno::NOENT) => Ok(()),
@@ -99,7 +117,10 @@ impl identity_server::Identity for Plugin {
     }
 
     async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService])))
+        let zones = self.traits.has_zones.then_some(PluginFeature::AccessibilityConstraints);
+        let expansion = if self.traits.expands_only_offline { Expansion::Offline } else { Expansion::Online };
+        let features = Capabilities::of(zones.into_iter().chain([PluginFeature::ControllerService]));
+        Ok(Response::new(features.with_expansion(expansion)))
     }
 
     async fn probe(&self, _: Request<Empty>) -> Reply<ProbeResponse> {
@@ -110,15 +131,26 @@ impl identity_server::Identity for Plugin {
 #[tonic::async_trait]
 impl controller_server::Controller for Plugin {
     async fn controller_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        let attaches = (self.storage != Storage::Share).then_some(ControllerFeature::PublishUnpublishVolume);
-        Ok(Response::new(Capabilities::of(attaches.into_iter().chain([ControllerFeature::CreateDeleteVolume]))))
+        let features = [
+            (ControllerFeature::CreateDeleteVolume, true),
+            (ControllerFeature::PublishUnpublishVolume, self.storage != Storage::Share),
+            (ControllerFeature::ExpandVolume, self.traits.expands),
+            (ControllerFeature::ListVolumes, self.traits.lists),
+            (ControllerFeature::ListVolumesPublishedNodes, self.traits.lists),
+        ];
+        Ok(Response::new(Capabilities::of(features.into_iter().filter(|(_, has)| *has).map(|(feature, _)| feature))))
     }
 
     async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
-        let CreateVolumeRequest { name, secrets, .. } = request.into_inner();
-        let volume_id = format!("disk-{name}");
-        self.ask(Ask { secrets, ..Ask::new(Rpc::Create, &volume_id, "") }, |_| Ok(())).await?;
-        let volume = Volume { volume_id, capacity_bytes: 1 << 30, ..Volume::default() };
+        let CreateVolumeRequest { name, secrets, accessibility_requirements, .. } = request.into_inner();
+        let TopologyRequirement { requisite, preferred } = accessibility_requirements.unwrap_or_default();
+        let asked = preferred.iter().chain(&requisite).find_map(|topology| topology.segments.get("zone"));
+        let (volume_id, detail) = (format!("disk-{name}"), asked.cloned().unwrap_or("a".into()));
+        let accessible_topology = self.traits.has_zones.then(|| zone(&detail)).into_iter().collect();
+        self.ask(Ask { secrets, detail, ..Ask::new(Rpc::Create, &volume_id, "") }, |_| Ok(())).await?;
+        let volume_context = [("made-for".into(), name)].into();
+        let volume =
+            Volume { volume_id, capacity_bytes: 1 << 30, volume_context, accessible_topology, content_source: None };
         Ok(Response::new(CreateVolumeResponse { volume: Some(volume) }))
     }
 
@@ -153,18 +185,77 @@ impl controller_server::Controller for Plugin {
     }
 
     async fn list_volumes(&self, _: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
-        Err(Status::unimplemented("this plugin does not list volumes"))
+        let listed = self.ask(Ask::new(Rpc::List, "", ""), |_| Ok(())).await?;
+        let listed: BTreeMap<String, Vec<String>> = serde_json::from_str(&listed).map_err(io::Error::other)?;
+        let entry = |(volume_id, hosts): (String, Vec<String>)| {
+            let published_node_ids = hosts.iter().map(|host| format!("machine-{host}")).collect();
+            let status = Some(VolumeStatus { published_node_ids, volume_condition: None });
+            ListEntry { volume: Some(Volume { volume_id, ..Volume::default() }), status }
+        };
+        Ok(Response::new(ListVolumesResponse {
+            entries: listed.into_iter().map(entry).collect(),
+            next_token: String::new(),
+        }))
+    }
+
+    async fn controller_expand_volume(
+        &self,
+        request: Request<ControllerExpandVolumeRequest>,
+    ) -> Reply<ControllerExpandVolumeResponse> {
+        let ControllerExpandVolumeRequest { volume_id, capacity_range, secrets, .. } = request.into_inner();
+        let capacity_bytes = capacity_range.unwrap_or_default().required_bytes;
+        self.act(Ask { secrets, detail: capacity_bytes.to_string(), ..Ask::new(Rpc::Expand, &volume_id, "") }, |_| {
+            Ok(())
+        })
+        .await?;
+        Ok(Response::new(ControllerExpandVolumeResponse { capacity_bytes, node_expansion_required: true }))
+    }
+
+    async fn controller_get_volume(&self, _: Request<ControllerGetVolumeRequest>) -> Reply<ListEntry> {
+        lacking()
+    }
+
+    async fn create_snapshot(&self, _: Request<CreateSnapshotRequest>) -> Reply<SnapshotEntry> {
+        lacking()
+    }
+
+    async fn delete_snapshot(&self, _: Request<DeleteSnapshotRequest>) -> Reply<Empty> {
+        lacking()
+    }
+
+    async fn list_snapshots(&self, _: Request<ListSnapshotsRequest>) -> Reply<ListSnapshotsResponse> {
+        lacking()
     }
 }
 
 #[tonic::async_trait]
 impl node_server::Node for Plugin {
     async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(Response::new(Capabilities::of([NodeFeature::StageUnstageVolume])))
+        let grows = self.traits.expands.then_some(NodeFeature::ExpandVolume);
+        Ok(Response::new(Capabilities::of(grows.into_iter().chain([NodeFeature::StageUnstageVolume]))))
     }
 
     async fn node_get_info(&self, _: Request<Empty>) -> Reply<NodeGetInfoResponse> {
-        Ok(Response::new(NodeGetInfoResponse { node_id: format!("machine-{}", self.host), ..Default::default() }))
+        // A node says more of where it is than a disk does.
+        let mut place = zone(if self.host.ends_with(['1', '3', '5']) { "a" } else { "b" });
+        place.segments.insert("rack".into(), self.host.clone());
+        Ok(Response::new(NodeGetInfoResponse {
+            node_id: format!("machine-{}", self.host),
+            max_volumes_per_node: self.traits.disks_per_node,
+            accessible_topology: self.traits.has_zones.then_some(place),
+        }))
+    }
+
+    async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
+        let NodeExpandVolumeRequest { volume_id, volume_path, capacity_range, secrets, .. } = request.into_inner();
+        let capacity_bytes = capacity_range.unwrap_or_default().required_bytes;
+        let ask = Ask { secrets, detail: capacity_bytes.to_string(), ..Ask::new(Rpc::Grow, &volume_id, &self.host) };
+        self.act(ask, |_| if is_mount(&volume_path) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }).await?;
+        Ok(Response::new(NodeExpandVolumeResponse { capacity_bytes }))
+    }
+
+    async fn node_get_volume_stats(&self, _: Request<NodeGetVolumeStatsRequest>) -> Reply<NodeGetVolumeStatsResponse> {
+        lacking()
     }
 
     async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<Empty> {
@@ -172,7 +263,8 @@ impl node_server::Node for Plugin {
             request.into_inner();
         let device = publish_context.remove("device").unwrap_or_default();
         let ask = Ask { staging: staging.clone(), device, secrets, ..Ask::new(Rpc::Stage, &volume_id, &self.host) };
-        self.act(ask, |source| bind(source, &staging)).await
+        let mount = if self.traits.stages_with_fuse { serve_with_fuse } else { bind };
+        self.act(ask, |source| mount(source, &staging)).await
     }
 
     async fn node_unstage_volume(&self, request: Request<NodeUnstageVolumeRequest>) -> Reply<Empty> {

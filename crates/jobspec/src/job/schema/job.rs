@@ -4,6 +4,7 @@ use super::Kind::{Free, Keyed, Many, Map, One, Optional, Plain};
 use super::Scalar::{Count, Duration, Flag, Int, Percent, Text, Texts, Weight};
 use super::service::{NETWORK, SERVICE};
 use super::task::{SECRET, TASK, VAULT};
+use super::volume::VOLUME;
 use super::{Schema, finish, key, label, newer, unset};
 
 pub(in crate::job) static JOB: Schema = Schema {
@@ -189,18 +190,6 @@ static MIGRATE: Schema = Schema::new(&[
     key("healthy_deadline", "HealthyDeadline", Optional(Duration)),
 ]);
 
-static VOLUME: Schema = Schema::new(&[
-    label("Name"),
-    key("type", "Type", Plain(Text)),
-    key("source", "Source", Plain(Text)),
-    key("read_only", "ReadOnly", Plain(Flag)),
-    key("access_mode", "AccessMode", Plain(Text)),
-    key("attachment_mode", "AttachmentMode", Plain(Text)),
-    key("mount_options", "MountOptions", One(&MOUNT_OPTIONS)),
-    key("per_alloc", "PerAlloc", Plain(Flag)),
-    newer("sticky", "Sticky", Optional(Flag)),
-]);
-
 pub(super) static RESTART: Schema = Schema::new(&[
     key("interval", "Interval", Optional(Duration)),
     key("attempts", "Attempts", Optional(Int)),
@@ -249,6 +238,3 @@ static MULTIREGION_REGION: Schema = Schema::new(&[
 ]);
 
 static SPREAD_TARGET: Schema = Schema::new(&[label("Value"), key("percent", "Percent", Plain(Percent))]);
-
-static MOUNT_OPTIONS: Schema =
-    Schema::new(&[key("fs_type", "FSType", Plain(Text)), key("mount_flags", "MountFlags", Optional(Texts))]);

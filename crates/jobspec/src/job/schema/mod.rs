@@ -6,6 +6,7 @@ mod connect;
 mod job;
 mod service;
 mod task;
+mod volume;
 
 use std::ops::Range;
 
@@ -62,6 +63,10 @@ pub(super) enum Scalar {
     Weight,
     Percent,
     Duration,
+    /// In bytes, or with a unit.
+    Size,
+    /// Permission bits.
+    Mode,
 }
 
 impl Schema {

@@ -120,6 +120,7 @@ pub(super) static VOLUME_MOUNT: Schema = Schema::new(&[
     key("read_only", "ReadOnly", Optional(Flag)),
     key("propagation_mode", "PropagationMode", Optional(Text)),
     newer("selinux_label", "SELinuxLabel", Optional(Text)),
+    newer("sub_path", "SubPath", Optional(Text)),
 ]);
 
 static CSI_PLUGIN: Schema = Schema::new(&[

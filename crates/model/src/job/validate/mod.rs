@@ -10,12 +10,11 @@ mod task;
 use std::collections::BTreeSet;
 
 use super::errors::{Report, require};
-use super::periodic::Schedule;
+use super::periodic::CRONS_MAX;
 use super::{Job, JobType, PeriodicConfig, TaskGroup};
-use crate::{Span, Timestamp};
+use crate::Span;
 
 const COUNT_MAX: u32 = 100_000;
-const CRONS_MAX: usize = 100;
 const TASKS_PER_GROUP_MAX: usize = 256;
 const JOB_ID_BYTES_MAX: usize = 512;
 /// These names become directories, some with a suffix, and a file name has at most 255 bytes.
@@ -63,17 +62,7 @@ fn periodic(config: &PeriodicConfig, job_type: JobType, report: &mut Report) {
     require!(report, config.spec_type == "cron", "the only kind of schedule is \"cron\", not {:?}", config.spec_type);
     require!(report, config.spec.is_empty() != config.specs.is_empty(), "set exactly one of cron and crons");
     require!(report, config.specs.len() <= CRONS_MAX, "crons can have at most {CRONS_MAX} expressions");
-    let zone = config.zone();
-    require!(report, zone.is_some(), "time_zone {:?} is not a zone such as \"Europe/Berlin\"", config.time_zone);
-    for spec in config.expressions().take(CRONS_MAX) {
-        match (Schedule::parse(spec), &zone) {
-            (Err(error), _) => report.add(format_args!("cron {spec:?} {error}")),
-            (Ok(schedule), Some(zone)) => {
-                require!(report, schedule.next_after(Timestamp(0), zone).is_some(), "cron {spec:?} never fires")
-            }
-            (Ok(_), None) => {}
-        }
-    }
+    config.problems().into_iter().for_each(|problem| report.add(problem));
 }
 
 fn group(group: &TaskGroup, job_type: JobType, report: &mut Report) {

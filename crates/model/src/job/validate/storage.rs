@@ -2,7 +2,7 @@
 
 use super::directory_name;
 use crate::job::errors::{Report, require};
-use crate::{AccessMode, AttachmentMode, JobType, TaskGroup, VolumeRequest, VolumeType};
+use crate::{AccessMode, AttachmentMode, JobType, Namespace, TaskGroup, VolumeMount, VolumeRequest, VolumeType};
 
 pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, report: &mut Report) {
     directory_name(&volume.name, report);
@@ -24,12 +24,15 @@ pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, rep
         let is_plain =
             volume.access_mode.is_none() && volume.attachment_mode.is_none() && volume.mount_options.is_none();
         require!(report, is_plain, "a host volume cannot have access_mode, attachment_mode or mount_options");
+        let is_unmanaged = volume.create.is_none() && !volume.ownership().is_set();
+        require!(report, is_unmanaged, "a host volume cannot have create, uid, gid or mode");
         return;
     }
     match volume.attachment_mode {
         None => report.add("a CSI volume needs an attachment_mode: \"file-system\" or \"block-device\""),
         Some(AttachmentMode::BlockDevice) => {
-            require!(report, volume.mount_options.is_none(), "a block device cannot have mount_options")
+            require!(report, volume.mount_options.is_none(), "a block device cannot have mount_options");
+            require!(report, !volume.ownership().is_set(), "a block device cannot have uid, gid or mode");
         }
         Some(AttachmentMode::FileSystem) => {}
     }
@@ -37,6 +40,28 @@ pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, rep
         None => report.add("a CSI volume needs an access_mode, such as \"single-node-writer\""),
         Some(mode) => sharing(volume, mode, group.count, canaries, job_type, report),
     }
+    volume.ownership().problem().into_iter().for_each(|problem| report.add(problem));
+    recipe(volume, &mut report.within("create"));
+}
+
+fn recipe(volume: &VolumeRequest, report: &mut Report) {
+    let Some(recipe) = &volume.create else { return };
+    require!(report, !recipe.plugin_id.is_empty(), "plugin_id is required");
+    let is_id = volume.source.len() <= 500 && !volume.source.contains(char::is_control);
+    let is_id = is_id && !matches!(volume.source.as_str(), "." | "..");
+    require!(report, is_id, "source must be at most 500 bytes, without control characters, and not \".\" or \"..\"");
+    let is_whole = recipe.capabilities.iter().all(|each| each.access_mode.is_some() && each.attachment_mode.is_some());
+    require!(report, is_whole, "each capability needs an access_mode and an attachment_mode");
+    volume.volume_for(&Namespace::standard(), 0).and_then(|it| it.problem()).into_iter().for_each(|it| report.add(it));
+}
+
+/// Links are dealt with on the node, where they can be seen.
+pub fn sub_path(mount: &VolumeMount, group: &TaskGroup, report: &mut Report) {
+    let path = &mount.sub_path;
+    let is_below = !path.starts_with('/') && !path.contains('\0') && path.split('/').all(|part| part != "..");
+    require!(report, is_below, "sub_path {path:?} must be a path within the volume, without \"..\" or a leading \"/\"");
+    let mode = group.volumes.get(&mount.volume).and_then(|volume| volume.attachment_mode);
+    require!(report, path.is_empty() || mode != Some(AttachmentMode::BlockDevice), "a block device has no sub_path");
 }
 
 fn sharing(

@@ -61,6 +61,7 @@ pub fn task(task: &Task, group: &TaskGroup, job_type: JobType, report: &mut Repo
         require!(report, group.volumes.contains_key(&mount.volume), "the group has no volume {:?}", mount.volume);
         require!(report, !mount.destination.is_empty(), "destination is required");
         stays_inside("destination", &mount.destination, &mut report);
+        super::storage::sub_path(mount, group, &mut report);
     }
     if let Some(plugin) = &task.csi_plugin_config {
         let mut report = report.named("csi_plugin", &plugin.id);

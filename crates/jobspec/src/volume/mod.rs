@@ -1,11 +1,18 @@
 //! Volume files, for `volume register` and `volume create`.
 
-use pannier_model::Fencing;
+mod evaluated;
+
+use pannier_model::{Fencing, FileMode, NotAFileMode};
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Fault, Findings};
 use crate::literal::{self, Data, Item};
-use crate::{Diagnostics, Parsed, Source, parse_capacity};
+use crate::{Diagnostics, JobInputs, Parsed, Source, parse_capacity};
+
+/// What `volume init` writes.
+pub const EXAMPLE_VOLUME: &str = include_str!("example.hcl");
+/// What `volume init -json` writes.
+pub const EXAMPLE_VOLUME_JSON: &str = include_str!("example.json");
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -17,6 +24,10 @@ enum Kind {
     Topologies,
     Fencing,
     Flag,
+    Path,
+    Number,
+    Mode,
+    Schedule,
 }
 
 const KEYS: &[(&str, &str, Kind)] = &[
@@ -39,21 +50,34 @@ const KEYS: &[(&str, &str, Kind)] = &[
     ("context", "Context", Kind::Map),
     ("fencing", "Fencing", Kind::Fencing),
     ("release_after_frozen", "ReleaseAfterFrozen", Kind::Flag),
+    ("secrets_variable", "SecretsVariable", Kind::Path),
+    ("uid", "UID", Kind::Number),
+    ("gid", "GID", Kind::Number),
+    ("mode", "Mode", Kind::Mode),
+    ("snapshot_schedule", "SnapshotSchedule", Kind::Schedule),
 ];
 
 /// Reads a volume file, in HCL or JSON, to the `CSIVolume` of Nomad's API, less the fields that the server owns.
 ///
-/// `Fencing` and `ReleaseAfterFrozen` are present only if the file sets them. An unknown top-level key is a warning,
-/// since Nomad accepts files that have one.
+/// Pannier's own fields are present only if the file sets them. An unknown top-level key is a warning, since Nomad
+/// accepts files that have one.
 pub fn parse_volume(source: &Source) -> Result<Parsed<Value>, Diagnostics> {
-    let items = literal::parse(source).map_err(|fault| fault.within(source))?;
+    parse_volume_with(source, &JobInputs::default())
+}
+
+/// A file that uses variables is HCL2. Any other is taken literally, as Nomad takes it, so `${...}` reaches the plugin.
+pub fn parse_volume_with(source: &Source, inputs: &JobInputs) -> Result<Parsed<Value>, Diagnostics> {
     let mut findings = Findings::default();
+    let items = match evaluated::is_needed(source, inputs) {
+        true => evaluated::items(source, inputs, &mut findings)?,
+        false => literal::parse(source).map_err(|fault| fault.within(source))?,
+    };
     let mut volume = Map::new();
     for &(_, field, kind) in KEYS {
         let zero = match kind {
             Kind::Text => json!(""),
             Kind::Capacity => json!(0),
-            Kind::Fencing | Kind::Flag => continue,
+            Kind::Fencing | Kind::Flag | Kind::Path | Kind::Number | Kind::Mode | Kind::Schedule => continue,
             _ => Value::Null,
         };
         volume.insert(field.to_owned(), zero);
@@ -73,7 +97,7 @@ pub fn parse_volume(source: &Source) -> Result<Parsed<Value>, Diagnostics> {
             findings.warn(fault.suggest(&name, KEYS.iter().map(|(key, ..)| *key)));
         }
     }
-    if !typed {
+    if !typed && findings.places().next().is_none() {
         findings.error(Fault::new(0..0, "this volume file has no `type`").hint("add the line `type = \"csi\"`"));
     }
     Ok(Parsed { warnings: findings.finish(source)?, value: volume.into() })
@@ -81,7 +105,27 @@ pub fn parse_volume(source: &Source) -> Result<Parsed<Value>, Diagnostics> {
 
 fn read(item: &Item, kind: Kind, slot: &mut Value) -> Result<(), Fault> {
     match kind {
-        Kind::Text => *slot = item.text()?.into(),
+        Kind::Text | Kind::Path => *slot = item.text()?.into(),
+        Kind::Number => *slot = item.count::<u32>()?.into(),
+        Kind::Mode => {
+            let Data::Text(text) = &item.value.data else { return Err(item.invalid(NotAFileMode)) };
+            *slot = text.parse::<FileMode>().map_err(|error| item.invalid(error))?.to_string().into();
+        }
+        Kind::Schedule => {
+            if !slot.is_null() {
+                return Err(Fault::new(item.at.clone(), "`snapshot_schedule` is given twice").hint("a volume has one"));
+            }
+            *slot = json!({});
+            for entry in item.items()? {
+                match entry.name().as_str() {
+                    "cron" => slot["Cron"] = entry.text()?.into(),
+                    "time_zone" => slot["TimeZone"] = entry.text()?.into(),
+                    "keep" => slot["Keep"] = entry.count::<u32>()?.into(),
+                    "parameters" => slot["Parameters"] = json!(entry.map()?),
+                    _ => return Err(unknown(entry, item, &["cron", "time_zone", "keep", "parameters"])),
+                }
+            }
+        }
         Kind::Flag => *slot = item.flag()?.into(),
         Kind::Capacity => {
             let text = item.text()?;

@@ -1,0 +1,27 @@
+//! The check of the whole cluster.
+
+use futures::{StreamExt, stream};
+use pannier_explain::{Examination, Protection, diagnose};
+use serde_json::json;
+
+use crate::call::Call;
+use crate::error::Result;
+
+/// The one place that says how the agents' ports are protected.
+const PROTECTION: Protection = Protection { has_tls: false, has_acls: false };
+const MEASURED_AT_ONCE: usize = 64;
+
+pub async fn examine(call: Call) -> Result {
+    let state = call.state().await?;
+    let held = state.disks().filter(|disk| state.holders_of(&disk.id).next().is_some());
+    let measurings: Vec<_> = held
+        .map(|disk| async {
+            let measured = call.server.measure(&state, &disk.id).await;
+            (disk.id.clone(), measured.map_err(|error| error.to_string()))
+        })
+        .collect();
+    let measurements = stream::iter(measurings).buffer_unordered(MEASURED_AT_ONCE).collect().await;
+    let examination =
+        Examination { state: &state, now: pannier_host::wall_clock(), protection: PROTECTION, measurements };
+    Ok(call.reply(state.index(), json!({"Findings": diagnose(&examination)})))
+}

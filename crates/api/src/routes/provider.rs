@@ -1,0 +1,100 @@
+//! What only a volume's provider knows: its disks, their snapshots, and how full they are.
+
+use axum::body::Bytes;
+use axum::http::HeaderMap;
+use pannier_model::*;
+use pannier_server::Page;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::volumes::{find, secrets_of};
+use crate::call::{Call, decode};
+use crate::error::{Error, Result};
+use crate::wire::{csi, merged};
+
+/// CSI's limit on a string.
+const NAME_BYTES_MAX: usize = 128;
+
+fn plugin(call: &Call) -> Result<PluginId> {
+    Ok(call.params.required("plugin_id")?.into())
+}
+
+fn page(call: &Call) -> Result<Page> {
+    let entries_max = call.params.number("per_page")?.unwrap_or(0).try_into().unwrap_or(u32::MAX);
+    Ok(Page { entries_max, token: call.params.text("next_token").unwrap_or_default().into() })
+}
+
+/// For a call that is about no volume, and so has none of a volume's secrets.
+fn secrets(call: &Call, headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
+    let variable = call.params.text("secrets_variable");
+    let variable = variable.map(|path| call.namespace().map(|namespace| VariableKey { namespace, path: path.into() }));
+    Ok(Secrets { variable: variable.transpose()?, ..secrets_of(headers, body)? })
+}
+
+pub async fn disks(call: Call) -> Result {
+    let listed = call.server.list_disks(&plugin(&call)?, Some(page(&call)?)).await?;
+    let volumes = Value::from_iter(listed.entries.iter().map(csi::listed_disk));
+    Ok(call.reply(call.server.state().index(), json!({"Volumes": volumes, "NextToken": listed.next_token})))
+}
+
+pub async fn usage(call: Call) -> Result {
+    let state = call.state().await?;
+    let measurement = call.server.measure(&state, &find(&call, &state, call.params.required("id")?)?.disk).await?;
+    Ok(call.reply(state.index(), csi::measurement(&measurement)))
+}
+
+pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Result {
+    let plugin = plugin(&call)?;
+    let listed = call.server.list_snapshots(&plugin, page(&call)?, secrets(&call, &headers, &body)?).await?;
+    let state = call.server.state();
+    let entry = |snapshot: &DiskSnapshot| {
+        let disk = DiskId { plugin: plugin.clone(), external_id: snapshot.source.clone() };
+        csi::snapshot(&plugin, state.volumes_of(&disk).find(|volume| call.covers(&volume.key.namespace)), snapshot)
+    };
+    let snapshots = Value::from_iter(listed.entries.iter().map(entry));
+    Ok(call.reply(state.index(), json!({"Snapshots": snapshots, "NextToken": listed.next_token})))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Request {
+    snapshots: Option<Vec<Wanted>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Wanted {
+    #[serde(rename = "SourceVolumeID")]
+    volume: String,
+    #[serde(rename = "PluginID")]
+    plugin: String,
+    name: String,
+    secrets: Option<Properties>,
+    parameters: Option<Properties>,
+}
+
+pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Result {
+    let wanted = decode::<Request>(&body)?.snapshots.filter(|wanted| !wanted.is_empty());
+    let wanted = wanted.ok_or_else(|| Error::invalid("the request needs \"Snapshots\""))?;
+    let (state, shared, mut taken) = (call.server.confirmed_state().await?, secrets_of(&headers, &body)?, Vec::new());
+    for Wanted { volume, plugin, name, secrets, parameters } in wanted {
+        let volume = find(&call, &state, &volume)?;
+        if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.contains(char::is_control) {
+            let rule = format!("a snapshot needs a name of at most {NAME_BYTES_MAX} bytes, without control characters");
+            return Err(Error::invalid(rule));
+        }
+        if !plugin.is_empty() && plugin != volume.disk.plugin.as_str() {
+            return Err(Error::invalid(format_args!("volume {} is not of plugin {plugin:?}", volume.key)));
+        }
+        let secrets = shared.with(&secrets.unwrap_or_default().into());
+        let snapshot =
+            call.server.take_snapshot(&volume.key, name.clone(), parameters.unwrap_or_default(), secrets).await?;
+        taken.push(merged(csi::snapshot(&volume.disk.plugin, Some(volume), &snapshot), json!({"Name": name})));
+    }
+    Ok(call.reply(call.server.state().index(), json!({"Snapshots": taken})))
+}
+
+pub async fn delete_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Result {
+    let (snapshot, secrets) = (call.params.required("snapshot_id")?.into(), secrets(&call, &headers, &body)?);
+    Ok(call.reply(call.server.delete_snapshot(plugin(&call)?, snapshot, secrets).await?, Value::Null))
+}

@@ -1,0 +1,105 @@
+//! Checks a whole cluster for what has gone wrong, and for what is likely to.
+
+mod plugins;
+mod volumes;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use pannier_model::*;
+use pannier_state::State;
+use serde::{Deserialize, Serialize};
+
+/// How the agents' ports are protected.
+#[derive(Clone, Copy, Debug)]
+pub struct Protection {
+    pub has_tls: bool,
+    pub has_acls: bool,
+}
+
+/// All that is looked at.
+pub struct Examination<'a> {
+    pub state: &'a State,
+    pub now: Timestamp,
+    pub protection: Protection,
+    /// For each disk in use, what was measured or why nothing was.
+    pub measurements: BTreeMap<DiskId, Result<Measurement, String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// A limit to know of. Nothing is wrong.
+    Notice,
+    Warning,
+    Critical,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    Fencing,
+    Controllers,
+    NodePlugins,
+    SharedDisk,
+    ForeignAttachment,
+    Space,
+    Condition,
+    Stuck,
+    Tls,
+    Acls,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Finding {
+    pub severity: Severity,
+    pub check: Check,
+    /// What it is about, such as `volume "db"`.
+    pub subjects: Vec<String>,
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl Check {
+    fn finds(
+        self,
+        severity: Severity,
+        subject: String,
+        problem: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Finding {
+        Finding { severity, check: self, subjects: vec![subject], problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+/// The gravest come first. Findings that differ only in their subject are one.
+pub fn diagnose(examination: &Examination) -> Vec<Finding> {
+    let found = [volumes::check(examination), plugins::check(examination.state), protection(examination.protection)];
+    let mut merged: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for Finding { severity, check, subjects, problem, remedy } in found.concat() {
+        merged.entry((Reverse(severity), check, problem, remedy)).or_default().extend(subjects);
+    }
+    let finding = |((Reverse(severity), check, problem, remedy), subjects)| Finding {
+        severity,
+        check,
+        subjects,
+        problem,
+        remedy,
+    };
+    merged.into_iter().map(finding).collect()
+}
+
+fn protection(Protection { has_tls, has_acls }: Protection) -> Vec<Finding> {
+    let remedy = "Keep the HTTP, RPC and serf ports on a network that you trust.";
+    let lacks = [
+        (has_tls, Check::Tls, "There is no TLS, so secrets and commands cross the network in the clear."),
+        (
+            has_acls,
+            Check::Acls,
+            "There are no ACLs, so whoever reaches the API can run tasks as root and delete volumes.",
+        ),
+    ];
+    let lacking = lacks.into_iter().filter(|(is_on, ..)| !is_on);
+    lacking.map(|(_, check, problem)| check.finds(Severity::Warning, "the cluster".into(), problem, remedy)).collect()
+}

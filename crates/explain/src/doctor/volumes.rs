@@ -1,0 +1,131 @@
+//! What may cost a volume its data, or keep it from moving.
+
+use pannier_model::*;
+use pannier_state::State;
+
+use super::Severity::{Critical, Notice, Warning};
+use super::{Check, Examination, Finding};
+use crate::{Cause, Explainer, Waiting, fencing_of};
+
+const NEARLY_FULL_PERCENT: u8 = 85;
+const FULL_PERCENT: u8 = 95;
+/// A wait that has lasted this long is no ordinary handover.
+const LONG_WAIT: Span = Span::minutes(5);
+
+fn subject(volume: &VolumeKey) -> String {
+    format!("volume {volume}")
+}
+
+pub(super) fn check(examination: &Examination) -> Vec<Finding> {
+    let (state, mut findings) = (examination.state, Vec::new());
+    let explainer = Explainer::new(state, examination.now);
+    for volume in state.volumes() {
+        findings.extend(fencing(state, volume));
+        if state.volumes_of(&volume.disk).next().is_some_and(|first| first.key == volume.key) {
+            findings.extend(shared_disk(state, &volume.disk).into_iter().chain(strangers(state, volume)));
+            findings.extend(examination.measurements.get(&volume.disk).into_iter().flat_map(|it| health(volume, it)));
+        }
+        let waits = explainer.volume(volume).waits;
+        findings.extend(waits.iter().find_map(|wait| stuck(&volume.key, wait, examination.now)));
+    }
+    let creations = state.open_errands().filter(|errand| errand.work.kind() == CallKind::Create);
+    findings.extend(creations.filter_map(|it| stuck(&it.volume, &explainer.errand_wait(it), examination.now)));
+    findings
+}
+
+fn fencing(state: &State, volume: &Volume) -> Option<Finding> {
+    let by_default = fencing_of(state, &Volume { fencing: None, ..volume.clone() });
+    let is_shared =
+        |each: &Capability| matches!(each.access, AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly);
+    if volume.capabilities.iter().all(is_shared)
+        && state.users_of(volume).all(|(_, it)| is_shared(&it.usage.capability))
+    {
+        return None;
+    }
+    let (severity, problem, remedy) = match fencing_of(state, volume) {
+        Fencing::Storage if by_default == Fencing::Storage => (
+            Notice,
+            "Fencing is \"storage\", which trusts the provider's detach. One that lands very late can hit the new holder.",
+            "Nothing, if you trust the provider. Otherwise set `fencing = \"manual\"` and a server's `fence_command`.",
+        ),
+        Fencing::Storage => (
+            Warning,
+            "Fencing is \"storage\", but this driver's detach is not known to cut a machine off. If it does not, a failover makes two writers.",
+            "Remove `fencing` from the volume's file, unless you have seen the detach cut a machine off.",
+        ),
+        Fencing::Lease => (
+            Notice,
+            "Fencing is \"lease\", which needs the node's kernel and guard to run, as a paused virtual machine's do not, and cannot recall writes that miss the margin.",
+            "Where machines are paused, set `fencing = \"manual\"` and a server's `fence_command`. Where a node can lose its storage too, set `self_fence = \"reboot\"`.",
+        ),
+        Fencing::Manual => (
+            Notice,
+            "Fencing is \"manual\", so the disk stays with a dead node until that node is fenced.",
+            "Set a server's `fence_command`, or be ready to run `pannier node fence`.",
+        ),
+    };
+    Some(Check::Fencing.finds(severity, subject(&volume.key), problem, remedy))
+}
+
+fn shared_disk(state: &State, disk: &DiskId) -> Option<Finding> {
+    let subjects: Vec<_> = state.volumes_of(disk).map(|volume| subject(&volume.key)).collect();
+    let problem = format!("These are one disk, {disk}. They hold the same data, and their users shut each other out.");
+    let remedy = "Keep one ID, and remove the others with `pannier volume deregister`, which keeps the data.";
+    (subjects.len() > 1)
+        .then(|| Finding { subjects, ..Check::SharedDisk.finds(Warning, String::new(), problem, remedy) })
+}
+
+fn strangers(state: &State, volume: &Volume) -> Option<Finding> {
+    let machines = &state.disk(&volume.disk).filter(|disk| !disk.strangers.is_empty())?.strangers;
+    let machines = machines.iter().map(|machine| format!("{machine:?}")).collect::<Vec<_>>().join(", ");
+    Some(Check::ForeignAttachment.finds(
+        if state.claims_on(&volume.disk).next().is_some() { Critical } else { Warning },
+        subject(&volume.key),
+        format!("Someone else has attached its disk to {machines}. That may block an attach, or be a second writer."),
+        "Make sure that nothing uses it there, and detach it at the provider. Pannier leaves it alone.",
+    ))
+}
+
+fn health(volume: &Volume, measured: &Result<Measurement, String>) -> Vec<Finding> {
+    let look = format!("See `pannier volume status {}` and the plugin's logs.", volume.key.id);
+    let measurement = match measured {
+        Ok(measurement) => measurement,
+        Err(why) => {
+            return vec![Check::Condition.finds(
+                Warning,
+                subject(&volume.key),
+                format!("It cannot be measured: {why}."),
+                look,
+            )];
+        }
+    };
+    let space =
+        [(measurement.bytes, "space"), (measurement.inodes, "inodes")].into_iter().filter_map(|(fill, what)| {
+            let percent = fill?.percent().filter(|percent| *percent >= NEARLY_FULL_PERCENT)?;
+            Some(Check::Space.finds(
+                if percent >= FULL_PERCENT { Critical } else { Warning },
+                subject(&volume.key),
+                format!("It has used {percent}% of its {what}."),
+                "Delete files, or raise `capacity_min` in its file and submit that again.",
+            ))
+        });
+    let condition = measurement.condition.iter().filter(|condition| condition.is_abnormal).map(|condition| {
+        let problem = format!("Its plugin reports it as abnormal: {}.", condition.message.trim_end_matches('.'));
+        Check::Condition.finds(Critical, subject(&volume.key), problem, &look)
+    });
+    space.chain(condition).collect()
+}
+
+fn stuck(volume: &VolumeKey, wait: &Waiting, now: Timestamp) -> Option<Finding> {
+    let severity = match wait.cause {
+        Cause::OperatorFence => Critical,
+        // Each is as its user wants it.
+        Cause::Holder | Cause::OlderWaiter | Cause::Expansion if wait.last_error.is_none() => Notice,
+        _ => Warning,
+    };
+    let error = wait.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.')));
+    let problem = format!("It waits for {}.{}", wait.what, error.collect::<String>());
+    let remedy = format!("The wait ends when {}.", wait.ends_when);
+    let is_telling = severity == Critical || wait.last_error.is_some() || now - wait.since >= LONG_WAIT;
+    is_telling.then(|| Check::Stuck.finds(severity, subject(volume), problem, remedy))
+}

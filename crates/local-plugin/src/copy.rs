@@ -1,0 +1,129 @@
+//! Copies a volume's data while it may be in use.
+//!
+//! The file system is never frozen for that: the thaw would also undo a freeze by which the guard fences the node.
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::fs::*;
+use rustix::io::Errno;
+
+use crate::backing::{Backing, FRESH};
+use crate::node::Node;
+use crate::store::Volume;
+
+const CHUNK_BYTES: u64 = 256 << 10;
+/// How long an image is given to be quiet for one pass, after the first few.
+const PATIENCE: Duration = Duration::from_secs(20);
+const PASSES_MIN: u32 = 3;
+const DEPTH_MAX: u32 = 200;
+const PLAIN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
+/// Fills the directory `into`.
+pub fn volume(node: &Node, original: &Volume, into: &Path) -> io::Result<()> {
+    if original.record.backing == Backing::Directory {
+        let into = OwnedFd::from(File::open(into)?);
+        entry(&File::open(&original.dir)?.into(), &into, c"data", 0)?;
+        return Ok(syncfs(into)?);
+    }
+    node.flush(original)?;
+    if original.dir.join(FRESH).try_exists()? {
+        File::create(into.join(FRESH))?;
+    }
+    let copy = File::options().read(true).write(true).create_new(true).open(original.record.backing.path(into))?;
+    image(&File::open(original.data())?, &copy)?;
+    copy.sync_all()
+}
+
+/// The copy is the image as it was at one moment, as after a power cut.
+fn image(original: &File, copy: &File) -> io::Result<()> {
+    if ioctl_ficlone(copy, original).is_ok() {
+        return Ok(());
+    }
+    copy.set_len(original.metadata()?.len())?;
+    let (began, mut passes) = (Instant::now(), 0);
+    // A pass that finds nothing to change shows that nothing has changed since the end of the one before.
+    while catch_up(original, copy)? {
+        passes += 1;
+        if passes >= PASSES_MIN && began.elapsed() > PATIENCE {
+            return Err(io::Error::other(
+                "it is written without a pause, and the plugin's directory has no reflinks, as on XFS or btrfs",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the copy differed. Holes stay holes.
+fn catch_up(original: &File, copy: &File) -> io::Result<bool> {
+    let (length, mut at, mut differed) = (copy.metadata()?.len(), 0, false);
+    let [mut wanted, mut found] = [(); 2].map(|()| vec![0; CHUNK_BYTES as usize]);
+    let next_data = |file, at| match seek(file, SeekFrom::Data(at)) {
+        Err(Errno::NXIO) => Ok(length),
+        other => other,
+    };
+    while at < length {
+        at = next_data(original, at)?.min(next_data(copy, at)?).min(length);
+        let count = CHUNK_BYTES.min(length - at) as usize;
+        original.read_exact_at(&mut wanted[..count], at)?;
+        copy.read_exact_at(&mut found[..count], at)?;
+        if wanted[..count] != found[..count] {
+            copy.write_all_at(&wanted[..count], at)?;
+            differed = true;
+        }
+        at += count as u64;
+    }
+    Ok(differed)
+}
+
+/// Copies one file after another. It follows no link, since a task may put one anywhere meanwhile.
+fn entry(from: &OwnedFd, into: &OwnedFd, name: &CStr, depth: u32) -> io::Result<()> {
+    if depth > DEPTH_MAX {
+        return Err(io::Error::other(format!("its directories are more than {DEPTH_MAX} deep")));
+    }
+    let (stat, private) = (statat(from, name, AtFlags::SYMLINK_NOFOLLOW)?, Mode::from_raw_mode(0o700));
+    let kind = FileType::from_raw_mode(stat.st_mode);
+    match kind {
+        FileType::Directory => {
+            mkdirat(into, name, private)?;
+            let [from, into] = [from, into].map(|dir| openat(dir, name, PLAIN | OFlags::DIRECTORY, Mode::empty()));
+            let (from, into) = (from?, into?);
+            for below in Dir::read_from(&from)? {
+                let below = below?;
+                if ![c".", c".."].contains(&below.file_name()) {
+                    let is_gone = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+                    entry(&from, &into, below.file_name(), depth + 1)
+                        .or_else(|it| if is_gone(&it) { Ok(()) } else { Err(it) })?;
+                }
+            }
+        }
+        FileType::RegularFile => {
+            let mut original = File::from(openat(from, name, PLAIN, Mode::empty())?);
+            if !original.metadata().as_ref().is_ok_and(fs::Metadata::is_file) {
+                return Ok(());
+            }
+            let flags = PLAIN | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+            io::copy(&mut original, &mut File::from(openat(into, name, flags, private)?))?;
+        }
+        FileType::Symlink => symlinkat(readlinkat(from, name, [])?, into, name)?,
+        // Sockets, pipes and devices hold no data.
+        _ => return Ok(()),
+    }
+    let (uid, gid) = (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));
+    match chownat(into, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW) {
+        // Without root, every task is one user.
+        Ok(()) | Err(Errno::INVAL | Errno::PERM) => {}
+        Err(error) => return Err(error.into()),
+    }
+    if kind != FileType::Symlink {
+        chmodat(into, name, Mode::from_raw_mode(stat.st_mode), AtFlags::empty())?;
+    }
+    let modified = Timespec { tv_sec: stat.st_mtime as _, tv_nsec: stat.st_mtime_nsec as _ };
+    let times = Timestamps { last_access: modified, last_modification: modified };
+    Ok(utimensat(into, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}

@@ -1,0 +1,67 @@
+//! Mounts that die under their tasks, and disks that someone moves at the provider.
+
+use pannier_testbed::*;
+
+use super::{assert_has, events, plan};
+use crate::scenario;
+
+/// It would fail the allocation if the restart were counted.
+const NO_RESTARTS: &str = "restart {\nattempts = 0\nmode = \"fail\"\n}";
+
+fn fuse_daemon_gets(signal: Signal) {
+    let traits = Traits { stages_with_fuse: true, ..Traits::default() };
+    scenario(Plan { traits, ..plan(Storage::Share) }, |cluster| {
+        let first = cluster.deploy(Writer { has_sibling: true, group: NO_RESTARTS, ..Writer::new("db") }, "");
+        let (sibling, other) = (cluster.await_write("db.sibling", |_| true), cluster.deploy(Writer::new("other"), ""));
+        let (host, disk) = (cluster.host("n1"), cluster.root.join("disks/disk-db/data"));
+        let [daemon] = host.processes(&["bindfs", disk.to_str().unwrap()])[..] else { panic!("it has one daemon") };
+        let (earlier, began) = (cluster.provider.calls().len(), std::time::Instant::now());
+        host.sh(&format!("kill -{} {daemon}", signal.as_raw())).success();
+
+        until("it is noticed", || events(cluster, "db", "mount-broke") == 1);
+        report(format_args!(
+            "a FUSE mount whose daemon got signal {} was noticed in {:.1?}",
+            signal.as_raw(),
+            began.elapsed()
+        ));
+        assert_eq!(cluster.await_write("db", |entry| entry.run != first.run).alloc, first.alloc);
+        assert_eq!(cluster.provider.steps_after(earlier), ["Unpublish n1", "Unstage n1", "Stage n1", "Publish n1"]);
+        cluster.assert_undisturbed("db.sibling", &sibling);
+        cluster.assert_undisturbed("other", &other);
+    });
+}
+
+#[test]
+fn a_fuse_mount_that_dies_is_made_again_for_only_its_own_tasks() {
+    fuse_daemon_gets(Signal::KILL);
+}
+
+#[test]
+fn a_fuse_mount_that_hangs_is_made_again_and_does_not_hang_the_agent() {
+    fuse_daemon_gets(Signal::STOP);
+}
+
+#[test]
+fn a_disk_that_someone_detaches_is_unmounted_and_attached_again_and_a_strangers_attach_is_left_alone() {
+    scenario(Plan { traits: Traits { lists: true, ..Traits::default() }, ..plan(Storage::Cloud) }, |cluster| {
+        let first = cluster.deploy(Writer { group: NO_RESTARTS, ..Writer::new("db") }, "");
+        let other = cluster.deploy(Writer::new("other"), "");
+        cluster.create(Volume::new("spare"));
+        let earlier = cluster.provider.calls().len();
+        cluster.provider.detach_by_hand("disk-db", "n1");
+        cluster.provider.attach_by_hand("disk-spare", "laptop");
+
+        until_within(120, "it is noticed", || events(cluster, "db", "severed") == 1);
+        assert_eq!(cluster.await_write("db", |entry| entry.run != first.run).alloc, first.alloc);
+        let steps = ["Unpublish n1", "Unstage n1", "Attach n1", "Stage n1", "Publish n1"];
+        assert_eq!(cluster.provider.steps_after(earlier), steps);
+        cluster.assert_undisturbed("other", &other);
+
+        let findings = until_within(120, "the doctor knows", || {
+            Some(cluster.cli("doctor").stdout).filter(|said| said.contains("[foreign-attachment]"))
+        });
+        assert_has(&findings, &["volume \"spare\"", "machine-laptop"]);
+        assert!(cluster.provider.attached().contains(&("disk-spare".into(), "laptop".into())));
+        cluster.provider.detach_by_hand("disk-spare", "laptop");
+    });
+}

@@ -1,0 +1,124 @@
+//! Questions for a storage provider that leave no trace in the state: lists, snapshots to delete, and usage.
+
+use std::time::Duration;
+
+use pannier_model::*;
+use pannier_protocol::{Answer, Page, Paged, Question, StorageAnswer, StorageQuestion};
+use pannier_state::{Command, State};
+use pannier_volumes::controller_for;
+use tokio::time::sleep;
+
+use crate::term::Term;
+use crate::{Error, NODE_TIMEOUT, Server};
+
+/// A cloud may take five minutes.
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+fn mismatch() -> Error {
+    Error::Failed("the node answered another question".into())
+}
+
+impl Server {
+    /// Without a page, all of them.
+    pub async fn list_disks(&self, plugin: &PluginId, page: Option<Page>) -> Result<Paged<ListedDisk>, Error> {
+        let question = StorageQuestion::ListDisks { plugin: plugin.clone(), page };
+        match self.ask_if_able(plugin, Ability::List, "list its volumes", question).await? {
+            StorageAnswer::Disks(listed) => Ok(listed),
+            _ => Err(mismatch()),
+        }
+    }
+
+    pub async fn list_snapshots(
+        &self,
+        plugin: &PluginId,
+        page: Page,
+        secrets: Secrets,
+    ) -> Result<Paged<DiskSnapshot>, Error> {
+        let question =
+            StorageQuestion::ListSnapshots { plugin: plugin.clone(), page, secrets: self.revealed(&secrets).await? };
+        match self.ask_if_able(plugin, Ability::ListSnapshots, "list its snapshots", question).await? {
+            StorageAnswer::Snapshots(listed) => Ok(listed),
+            _ => Err(mismatch()),
+        }
+    }
+
+    pub async fn delete_snapshot(
+        &self,
+        plugin: PluginId,
+        snapshot: SnapshotId,
+        secrets: Secrets,
+    ) -> Result<Index, Error> {
+        let secrets = self.revealed(&secrets).await?;
+        let question = StorageQuestion::DeleteSnapshot { plugin: plugin.clone(), snapshot: snapshot.clone(), secrets };
+        self.ask_if_able(&plugin, Ability::Snapshot, &format!("delete snapshot {snapshot:?}"), question).await?;
+        self.submit(Command::ForgetSnapshot { plugin, snapshot }).await
+    }
+
+    /// What a node that has the disk mounted says of it, and what a controller does. Empty if there is nobody to ask.
+    pub async fn measure(&self, state: &State, disk: &DiskId) -> Result<Measurement, Error> {
+        let term = self.term().await?;
+        let mounted = state.holders_of(disk).filter(|(holder, _)| holder.client_status() == ClientStatus::Running);
+        let node = mounted.map(|(holder, _)| holder.node).find(|node| state.is_node_ready(*node));
+        let abilities = state.plugin(&disk.plugin).and_then(|plugin| plugin.controller).unwrap_or_default();
+        let controller = controller_for(state, &disk.plugin, None, None);
+        let ask = async |node: Option<NodeId>, question| {
+            let Some(node) = node else { return Ok(Measurement::default()) };
+            match term.ask(node, Question::Storage(question), NODE_TIMEOUT).await {
+                Ok(Answer::Storage(StorageAnswer::Measured(measurement))) => Ok(measurement),
+                Ok(_) => Err(mismatch()),
+                Err(error) => {
+                    let action = format!("measure disk {:?}", disk.external_id);
+                    Err(Error::Plugin { plugin: disk.plugin.clone(), action, error })
+                }
+            }
+        };
+        let (on_node, at_provider) = futures::join!(
+            ask(node, StorageQuestion::Measure(disk.clone())),
+            ask(
+                controller.filter(|_| abilities.gets && abilities.knows_condition),
+                StorageQuestion::Condition(disk.clone())
+            ),
+        );
+        let (on_node, at_provider) =
+            (on_node?, if node.is_some() { at_provider.unwrap_or_default() } else { at_provider? });
+        let worse = at_provider.condition.into_iter().chain(on_node.condition).max_by_key(|it| it.is_abnormal);
+        Ok(Measurement { condition: worse, ..on_node })
+    }
+
+    async fn ask_if_able(
+        &self,
+        plugin: &PluginId,
+        ability: Ability,
+        action: &str,
+        question: StorageQuestion,
+    ) -> Result<StorageAnswer, Error> {
+        let term = self.term().await?;
+        self.confirmed_state().await?.check_ability(plugin, ability)?;
+        self.ask_controller(&term, plugin, action, question).await
+    }
+
+    pub(crate) async fn ask_controller(
+        &self,
+        term: &Term,
+        plugin: &PluginId,
+        action: &str,
+        question: StorageQuestion,
+    ) -> Result<StorageAnswer, Error> {
+        let (mut failures, mut unreachable) = (0, None);
+        loop {
+            let controller = controller_for(&self.state(), plugin, None, unreachable);
+            let controller = controller.ok_or_else(|| Error::NoController(plugin.clone()))?;
+            let error = match term.ask(controller, Question::Storage(question.clone()), CALL_TIMEOUT).await {
+                Ok(Answer::Storage(answer)) => return Ok(answer),
+                Ok(_) => return Err(mismatch()),
+                Err(error) => error,
+            };
+            failures += 1;
+            if failures == Errand::PATIENCE || !error.kind.may_pass() || term.ended.is_cancelled() {
+                return Err(Error::Plugin { plugin: plugin.clone(), action: action.into(), error });
+            }
+            unreachable = (error.kind == CallErrorKind::NotSent).then_some(controller);
+            sleep(retry_delay(failures).to_std()).await;
+        }
+    }
+}

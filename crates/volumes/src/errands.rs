@@ -1,0 +1,125 @@
+//! The next step of a volume's errands, and those that its schedule begins.
+
+use pannier_model::*;
+use pannier_state::{Command, ErrandStep, State};
+
+use crate::controller::controller_for;
+
+/// Why an errand's call is not being made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrandHold {
+    BackingOff,
+    /// It needs the disk off every node.
+    InUse,
+    /// The disk has another call in flight.
+    TakingTurns,
+    NoController,
+    /// Until then an unanswered delete may land. Many plugins would give the new disk the ID that it names.
+    EarlierDelete(Timestamp),
+}
+
+pub fn errand_step(state: &State, volume: &VolumeKey, alarm: &mut Alarm, dice: &mut Dice) -> Option<Command> {
+    for errand in state.errands_for(volume).filter(|errand| errand.call.is_none()) {
+        let step = outcome_without_call(state, errand, alarm).map(ErrandStep::End).or_else(|| {
+            let runner = errand_hold(state, errand, alarm).ok()?;
+            Some(ErrandStep::Call { id: CallId::from_bits(dice.id()), runner })
+        });
+        if let Some(step) = step {
+            return Some(Command::StepErrand { errand: errand.id, step });
+        }
+    }
+    let volume = state.volume(volume)?;
+    let (work, in_doubt_until) = match volume.deleting {
+        true if state.errand_to(CallKind::Delete, &volume.key).is_some() => return None,
+        // A server from before there were errands closed it, and its call may still be running.
+        true => (Work::Delete, alarm.now() + Attachment::LATE_LANDING),
+        false => (scheduled_work(state, volume, alarm)?, Timestamp::default()),
+    };
+    let errand = Errand::on(ErrandId::from_bits(dice.id()), volume, work);
+    Some(Command::BeginErrand(Errand { in_doubt_until, ..errand }.into()))
+}
+
+/// The node whose controller can make the errand's next call now.
+pub fn errand_hold(state: &State, errand: &Errand, alarm: &mut Alarm) -> Result<NodeId, ErrandHold> {
+    let is_attached = || state.attachments_of(&errand.disk).iter().any(Attachment::blocks);
+    if matches!(errand.work, Work::Expand { is_offline: true, .. }) && is_attached() {
+        return Err(ErrandHold::InUse);
+    }
+    if let Some(until) = earlier_delete(state, errand).filter(|until| !alarm.has_reached(*until)) {
+        return Err(ErrandHold::EarlierDelete(until));
+    }
+    // A failure that seems to lie ahead was stamped by a clock that has since been set back.
+    let failure = errand.failure.as_ref().filter(|failure| failure.at <= alarm.now());
+    if failure.and(errand.retry_at()).is_some_and(|at| !alarm.has_reached(at)) {
+        return Err(ErrandHold::BackingOff);
+    }
+    if state.is_calling(&errand.disk) {
+        return Err(ErrandHold::TakingTurns);
+    }
+    let was_unreachable = failure.is_some_and(|failure| failure.error.kind == CallErrorKind::NotSent);
+    let last = errand.last_controller;
+    controller_for(state, &errand.disk.plugin, last, last.filter(|_| was_unreachable)).ok_or(ErrandHold::NoController)
+}
+
+fn earlier_delete(state: &State, errand: &Errand) -> Option<Timestamp> {
+    let Work::Create { .. } = errand.work else { return None };
+    let deletes = state.errands().filter(|other| other.volume == errand.volume && other.work == Work::Delete);
+    // One that is in flight belongs to a volume that was deregistered by force.
+    deletes.map(|it| it.call.map_or(it.in_doubt_until, |call| call.started_at + Attachment::LATE_LANDING)).max()
+}
+
+/// How the errand ends, if another call would be in vain or is no longer wanted.
+fn outcome_without_call(state: &State, errand: &Errand, alarm: &mut Alarm) -> Option<Result<Done, CallError>> {
+    let moot = |why: &str| Some(Err(CallError::new(CallErrorKind::Refused, why)));
+    let refusal = errand.refusal().cloned().map(Err);
+    if let Work::Create { customer, .. } = &errand.work {
+        let Some(customer) = customer else { return refusal };
+        // A job's create is repeated as it is: in another zone it could make a second disk.
+        let job = state.job(&customer.job).filter(|job| job.current.index == customer.job_index);
+        let is_wanted = job.is_some_and(|job| !job.current.stopped);
+        return if is_wanted || !alarm.has_reached(errand.in_doubt_until) { None } else { moot("the job has changed") };
+    }
+    let Some(volume) = state.volume_of(errand) else { return moot("the volume was deregistered") };
+    let last_error = errand.failure.as_ref().map(|failure| failure.error.clone());
+    let given_up = last_error.filter(|_| errand.failures() >= Errand::PATIENCE);
+    match (&errand.work, &volume.snapshot_schedule) {
+        (Work::Delete, _) => refusal.filter(|_| alarm.has_reached(errand.in_doubt_until)),
+        _ if volume.deleting => moot("the volume is being deleted"),
+        (&Work::Expand { capacity_min, .. }, _) => {
+            let controller = state.plugin(&errand.disk.plugin).and_then(|plugin| plugin.controller);
+            let by_controller =
+                controller.map_or_else(|| state.expects_controller(&errand.disk.plugin), |it| it.expands);
+            if by_controller { refusal } else { Some(Ok(Done::Expanded { capacity: capacity_min, needs_node: true })) }
+        }
+        // Much later, it would not be the snapshot that the user asked for.
+        (Work::Snapshot { is_scheduled: false, .. }, _) => refusal.or(given_up.map(Err)),
+        (Work::Snapshot { .. }, Some(_)) => {
+            let error = given_up.filter(|error| !error.kind.may_pass())?;
+            alarm.has_reached(next_snapshot(volume)?).then_some(Err(error))
+        }
+        (Work::Prune(id), Some(schedule)) => {
+            let is_surplus = volume.scheduled_snapshots.surplus(schedule.keep).iter().any(|each| each.id == *id);
+            if is_surplus { None } else { moot("the snapshot is no longer to be pruned") }
+        }
+        _ => moot("the volume has no schedule any more"),
+    }
+}
+
+/// However many were missed, one is due.
+pub fn next_snapshot(volume: &Volume) -> Option<Timestamp> {
+    volume.snapshot_schedule.as_ref()?.next_after(volume.scheduled_snapshots.taken_until)
+}
+
+fn scheduled_work(state: &State, volume: &Volume, alarm: &mut Alarm) -> Option<Work> {
+    let (schedule, open) = (volume.snapshot_schedule.as_ref()?, || state.errands_for(&volume.key));
+    let mut prunes = volume.scheduled_snapshots.surplus(schedule.keep).iter().map(|each| Work::Prune(each.id.clone()));
+    if let Some(prune) = prunes.find(|prune| open().all(|errand| errand.work != *prune)) {
+        return Some(prune);
+    }
+    let is_taking = open().any(|errand| matches!(errand.work, Work::Snapshot { is_scheduled: true, .. }));
+    let due = next_snapshot(volume).filter(|due| !is_taking && alarm.has_reached(*due))?;
+    // Providers allow few characters in a name, and the index keeps it apart from any other volume's.
+    let plain = volume.key.id.chars().filter(char::is_ascii_alphanumeric).take(20).collect::<String>().to_lowercase();
+    let name = format!("pannier-{plain}-{}-{}", volume.create_index, due.0 / Span::secs(1).0);
+    Some(Work::Snapshot { name, parameters: schedule.parameters.clone(), is_scheduled: true })
+}
