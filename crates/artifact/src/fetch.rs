@@ -34,7 +34,7 @@ pub struct Request {
     pub owner: Option<(u32, u32)>,
 }
 
-/// Writes nothing outside `alloc_dir`, which holds `task_dir` and which no task may write to itself.
+/// Writes only below directories that exist in `alloc_dir`, such as `task_dir`. No task may write to `alloc_dir` itself.
 ///
 /// Nothing is put in place before its checksum is verified. After an error or a cancellation, some whole files of an
 /// archive may be there, and the next call replaces them.
@@ -52,8 +52,10 @@ pub async fn fetch(request: &Request, alloc_dir: &Path, task_dir: &Path, limits:
         {
             (remote.address, source.subdir) = (address.into(), decoded(name));
         }
+        let (top, path) = locate(&request.destination, alloc_dir, task_dir)?;
         let target = Target {
-            path: locate(&request.destination, alloc_dir, task_dir)?,
+            top,
+            path,
             alloc_dir: alloc_dir.into(),
             subdir: source.subdir.clone(),
             owner: request.owner.unzip(),
@@ -123,9 +125,12 @@ async fn from_git(remote: &Remote, source: &Source, request: &Request, target: T
     blocking(move || target.write(Limits::NONE, |tree| git::copy(clone.path(), keeps_history, tree))).await
 }
 
-/// The destination as a path below the allocation's directory.
-fn locate(destination: &str, alloc_dir: &Path, task_dir: &Path) -> Result<PathBuf> {
-    let outside = || Error::refused(format!("the destination {destination:?} is outside the allocation's directory"));
+/// The destination, as one of the directories at the top of the allocation's and a path below that.
+///
+/// The top itself is the agent's, which trusts what it finds there.
+fn locate(destination: &str, alloc_dir: &Path, task_dir: &Path) -> Result<(PathBuf, PathBuf)> {
+    let outside =
+        || Error::refused(format!("the destination {destination:?} is outside alloc/ and the tasks' directories"));
     let is_complete = Path::new(destination).starts_with(alloc_dir);
     let whole = if is_complete { destination.into() } else { task_dir.join(destination.trim_start_matches('/')) };
     let mut path = PathBuf::new();
@@ -136,11 +141,16 @@ fn locate(destination: &str, alloc_dir: &Path, task_dir: &Path) -> Result<PathBu
             _ => {}
         }
     }
-    Ok(path)
+    let mut names = path.iter();
+    let name = names.next().ok_or_else(outside)?;
+    let (top, is_hidden) = (alloc_dir.join(name), name.as_encoded_bytes().starts_with(b"."));
+    let is_open = top == task_dir || !is_hidden && top.symlink_metadata().is_ok_and(|found| found.is_dir());
+    if is_open { Ok((top, names.collect())) } else { Err(outside()) }
 }
 
 struct Target {
     alloc_dir: PathBuf,
+    top: PathBuf,
     path: PathBuf,
     is_file: bool,
     subdir: String,
@@ -153,7 +163,7 @@ impl Target {
         let open = || -> Result<_> {
             let file = self.is_file.then(|| split(&self.path)).transpose()?;
             let dir = file.map_or(&*self.path, |(parent, _)| parent);
-            let (dir, _) = Dir::trusted(&self.alloc_dir)?.make_dirs(dir, self.owner)?;
+            let (dir, _) = Dir::trusted(&self.top)?.make_dirs(dir, self.owner)?;
             Ok((dir, file.map(|(_, name)| name.to_owned())))
         };
         let (dir, only_file) = open().map_err(|error| error.within(format_args!("the destination {:?}", self.path)))?;

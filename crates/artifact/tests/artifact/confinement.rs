@@ -28,18 +28,18 @@ fn archive(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
 async fn a_destination_stays_in_the_allocation() {
     let site = Site::new("echo new > f; echo old > ../victim");
     site.sh(
-        "ln -s $PWD/outside a/t/abs; ln -s ../../outside a/t/rel; ln -s ../alloc a/t/shared; mkfifo a/t/local/pipe",
+        "ln -s $PWD/outside a/t/abs; ln -s ../../outside a/t/rel; ln -s .. a/t/up; ln -s local a/t/in; mkfifo a/t/local/pipe",
     );
     let to = |destination: &str| Request { destination: destination.into(), ..site.request("http://HOST/f", &[]) };
-    for destination in ["../../outside", "abs", "rel", "rel/new/deeper"] {
+    for destination in ["../../outside", "abs", "rel", "rel/new/deeper", "..", "up", "../.network", "../unborn/local"] {
         assert!(!site.failure(to(destination), "outside").await.is_retryable());
     }
     site.failure(site.request("http://HOST/f?filename=../../../outside/f", &[]), "outside").await;
     site.failure(to("local/pipe"), "Not a directory").await;
-    site.fetch(&to("shared")).await.unwrap();
+    site.fetch(&to("../alloc")).await.unwrap();
     for link in ["ln -sf", "ln -f"] {
         site.sh(&format!("{link} $PWD/victim a/t/local/f"));
-        site.fetch(&to("local")).await.unwrap();
+        site.fetch(&to("in")).await.unwrap();
         assert_eq!(site.sh("cat victim a/t/local/f a/alloc/f"), "old\nnew\nnew");
     }
 }
