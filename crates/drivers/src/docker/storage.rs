@@ -30,11 +30,8 @@ pub(super) fn describe(
     let mut binds = Vec::new();
     for volume in &settings.volumes {
         let is_named = settings.host.volume_driver.is_some();
-        binds.push(format!(
-            "{}:{}",
-            if is_named { named(&volume.source) } else { on_host(&volume.source) }?,
-            volume.rest
-        ));
+        let source = if is_named { named(&volume.source) } else { on_host(&volume.source) }?;
+        binds.push(bind_entry(&source, &volume.rest)?);
     }
     let mut mounts = settings.mounts.clone();
     for mount in &mut mounts {
@@ -56,7 +53,12 @@ pub(super) fn describe(
     {
         match config.selinux_label {
             // Only an entry of `Binds` can have a label.
-            Some(_) => binds.push(format!("{}:{}:{}", text(&host), text(&task), if read_only { "ro" } else { "rw" })),
+            Some(_) => {
+                binds.push(bind_entry(
+                    &text(&host),
+                    &format!("{}:{}", text(&task), if read_only { "ro" } else { "rw" }),
+                )?);
+            }
             None => mounts.push(bind(&host, &task, read_only, Propagation::Private)),
         }
     }
@@ -68,6 +70,14 @@ pub(super) fn describe(
     }
     mounts.extend(spec.mounts.iter().map(|it| bind(&it.host_path, &it.task_path, it.read_only, it.propagation)));
     Ok((binds, mounts))
+}
+
+/// Docker splits it at colons, so one in the source would mount another path than the one that was checked.
+fn bind_entry(source: &str, rest: &str) -> Result<String> {
+    if source.contains(':') {
+        return Err(DriverError::invalid(format!("Docker cannot mount {source:?} this way, since it has a colon")));
+    }
+    Ok(format!("{source}:{rest}"))
 }
 
 /// Unlike an entry of `Binds`, this fails on a missing source instead of making an empty directory.

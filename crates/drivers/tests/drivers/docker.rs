@@ -49,11 +49,14 @@ async fn what_the_node_forbids_is_refused() {
     }
     let rig = Rig::new(Driver::Docker);
     sh(rig.scratch.path(), "mkdir -p outside a/t/local; ln -s $PWD/outside a/t/local/link");
+    // Docker would read this path as the link above and a destination.
+    sh(&rig.path("a/t/local"), "mkdir -p link:/v; ln -s link:/v split");
     for (config, words) in [
         (json!({"privileged": true}), "allow_privileged"),
         (json!({"cap_add": ["sys_admin"]}), "allow_caps"),
         (json!({"volumes": ["../../outside:/v"]}), "enabled = true"),
         (json!({"volumes": ["local/link/new:/v"]}), "enabled = true"),
+        (json!({"volumes": ["local/split:rw"]}), "has a colon"),
         (json!({"mount": [{"source": "named", "target": "/v"}]}), "enabled = true"),
         (json!({"ports": ["db"]}), "\"db\" is not in"),
         (json!({"command": "/no/such"}), "/no/such"),
