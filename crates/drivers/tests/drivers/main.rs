@@ -3,12 +3,15 @@
 mod config;
 mod daemon;
 mod docker;
+mod docker_keys;
 mod exec;
 mod host;
 mod lifecycle;
 mod mounts;
 mod network;
 mod outage;
+mod process_keys;
+mod registry;
 mod rig;
 mod sessions;
 

@@ -44,7 +44,7 @@ async fn a_bridge_joins_a_group_and_maps_its_ports() {
     sh(rig.scratch.path(), "iptables -P FORWARD DROP");
     let wanted = NetworkSpec { ports: web(2080), hostname: "box".into(), ..spec(&rig, "one", "bridge") };
     let create = |spec: &NetworkSpec| rig.drivers.create_network(spec.clone());
-    let other = spec(&rig, "two", "bridge");
+    let other = NetworkSpec { alloc_dir: rig.path("b"), ..spec(&rig, "two", "bridge") };
     let (network, twin, other) = tokio::try_join!(create(&wanted), create(&wanted), create(&other)).unwrap();
     let address = network.address.unwrap();
     assert!(network == twin && network.interface == "eth0" && address.to_string().starts_with("172.26.64."));
@@ -201,4 +201,42 @@ async fn containers_and_processes_share_a_network() {
     rig.drivers.destroy(&server.id).await.unwrap();
     rig.drivers.destroy_network("one").await.unwrap();
     assert_eq!(traces(&rig) + &sh(rig.scratch.path(), "docker ps -aq"), "");
+}
+
+#[tokio::test]
+async fn another_machine_is_reached_and_reaches_mapped_ports() {
+    if !own_network(TOOLS) {
+        return;
+    }
+    let rig = Rig::with(Driver::Exec, |config| {
+        config.network.cni_config_dir = config.state_dir.with_file_name("cni");
+        config.network.hairpin_mode = true;
+    });
+    let addresses = json!({"type": "host-local", "subnet": "10.5.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]});
+    let own = json!({"cniVersion": "0.4.0", "name": "own", "plugins": [
+        {"type": "bridge", "bridge": "own0", "isGateway": true, "ipMasq": true, "hairpinMode": true, "ipam": addresses},
+        {"type": "portmap", "capabilities": {"portMappings": true}},
+    ]});
+    // The other machine has no route to any group's address.
+    let script = format!(
+        "mkdir cni; echo '{own}' > cni/own.conflist; ip netns add far; ip link add near type veth peer eth0 netns far
+        ip link set near master outer up; ip -n far addr add 192.0.2.2/24 dev eth0; ip -n far link set eth0 up
+        ip netns exec far busybox nc -ll -p 81 -e busybox echo far >/dev/null 2>&1 &"
+    );
+    sh(rig.scratch.path(), &script);
+    for (alloc, mode, port) in [("one", "bridge", 2080), ("two", "cni/own", 2081)] {
+        let wanted = NetworkSpec { ports: web(port), ..spec(&rig, alloc, mode) };
+        let network = Some(rig.drivers.create_network(wanted).await.unwrap());
+        let server = rig.drivers.start(TaskSpec { network, ..rig.task(alloc, SERVE) }).await.unwrap();
+        until(|| is_served([192, 0, 2, 1], port)).await;
+        let from_far = format!("ip netns exec far busybox nc -w 20 192.0.2.1 {port}");
+        assert_eq!(sh(rig.scratch.path(), &from_far), "served", "{mode}");
+        let from_within = format!("busybox nc -w 20 192.0.2.2 81; busybox nc -w 20 192.0.2.1 {port}");
+        assert_eq!(ask(&server, &from_within).await.0, "far\nserved\n", "{mode}");
+        assert!(traces(&rig).contains("-p udp"), "{mode}");
+        patiently(server.kill()).await;
+        rig.drivers.destroy_network(alloc).await.unwrap();
+    }
+    sh(rig.scratch.path(), "ip link del near");
+    assert_eq!(traces(&rig), "");
 }

@@ -99,3 +99,58 @@ pub fn artifacts(config: &ArtifactConfig) -> Limits {
         git_environment: config.inherited_variables.iter().filter_map(inherit).collect(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use pannier_jobspec::Source;
+
+    use super::*;
+
+    fn read(text: &str) -> AgentConfig {
+        let parsed = AgentConfig::default().load(&[Source::new("a.hcl", text)]).unwrap();
+        assert_eq!(parsed.warnings, []);
+        parsed.value
+    }
+
+    #[test]
+    fn artifact_limits_are_kept_changed_or_lifted() {
+        let text = r#"client { artifact {
+            http_max_size = "2MB", git_timeout = "0", decompression_size_limit = "0"
+            decompression_file_count_limit = 7, set_environment_variables = "PATH, NOT_SET_ANYWHERE"
+        } }"#;
+        let limits = artifacts(&read(text).client.artifact);
+        assert_eq!((limits.http_timeout, limits.git_timeout), (Some(Duration::from_mins(30)), None));
+        assert_eq!((limits.download_bytes_max, limits.unpacked_bytes_max), (Some(2_000_000), None));
+        assert_eq!(limits.unpacked_files_max, Some(7));
+        assert_eq!(limits.git_environment, [("PATH".into(), Secret(std::env::var("PATH").unwrap()))]);
+    }
+
+    #[test]
+    fn settings_reach_the_drivers() {
+        let text = r#"
+            client {
+              cni_path = "/a:/b", bridge_network_subnet = "10.1.0.0/16"
+              options { "user.denylist" = "" }
+              host_network "public" { cidr = "192.0.2.0/24" }
+            }
+            plugin "docker" { config {
+              extra_labels = ["job_name"]
+              auth { config = "/etc/auth.json", helper = "ecr-login" }
+              logging { type = "journald" }
+              gc { image = false, dangling_containers { period = "1m", dry_run = true } }
+            } }"#;
+        let Config { docker, network, user_denylist, .. } = drivers(&read(text)).unwrap();
+        assert!(user_denylist.is_empty() && !network.maps_ports_everywhere);
+        assert_eq!((network.cni_path, &*network.bridge_subnet), (vec!["/a".into(), "/b".into()], "10.1.0.0/16"));
+        assert_eq!((docker.auth_config, docker.extra_labels), (Some("/etc/auth.json".into()), vec!["job_name".into()]));
+        assert_eq!(docker.auth_helper.as_deref(), Some("ecr-login"));
+        assert!(docker.log_driver == "journald" && docker.log_options.is_empty());
+        let dangling = docker.clean_up.dangling.unwrap();
+        assert!(docker.clean_up.image_delay.is_none() && dangling.is_dry_run && dangling.period.as_secs() == 60);
+
+        let error = drivers(&read(r#"plugin "docker" { config { tls { cert = "/c" } } }"#)).unwrap_err();
+        assert!(error.to_string().contains("`key` and `ca`"));
+    }
+}
