@@ -19,7 +19,8 @@ async fn with_live_restore_a_task_runs_on() {
     }
     let mut daemon = Daemon::new(&["--live-restore"]);
     let rig = Rig::new(Driver::Docker);
-    let script = "echo before; until [ -e speak ]; do echo >> ticks; sleep 0.05; done
+    let script = "echo before; until [ -e away ]; do sleep 0.05; done; echo during
+        until [ -e speak ]; do echo >> ticks; sleep 0.05; done
         until [ -e end ]; do echo after; sleep 0.05; done; exit 7";
     let task = rig.drivers.start(rig.task("t", script)).await.unwrap();
     let brief = rig.drivers.start(rig.task("brief", "until [ -e end ]; do sleep 0.05; done; exit 3")).await.unwrap();
@@ -29,14 +30,14 @@ async fn with_live_restore_a_task_runs_on() {
     assert!(!is_healthy(&rig).await);
     assert!(rig.drivers.start(rig.task("new", "true")).await.unwrap_err().is_retryable());
     std::fs::write(rig.path("a/brief/local/end"), "").unwrap();
-    let ticks = rig.read("a/t/local/ticks").len();
-    until(|| rig.read("a/t/local/ticks").len() > ticks + 2).await;
+    std::fs::write(rig.path("a/t/local/away"), "").unwrap();
+    until(|| rig.read("a/t/local/ticks").len() > 2).await;
 
     daemon.start();
     assert!(is_healthy(&rig).await);
     assert_eq!(patiently(brief.wait()).await.code, 3);
     assert_eq!(ask(&task, "touch local/speak").await.2, 0);
-    until(|| rig.read(LOG).starts_with("before\nafter\n")).await;
+    until(|| rig.read(LOG).starts_with("before\nduring\nafter\n")).await;
     std::fs::write(rig.path("a/t/local/end"), "").unwrap();
     assert_eq!(patiently(task.wait()).await.code, 7);
     assert_eq!(rig.read(LOG).matches("before").count(), 1);
