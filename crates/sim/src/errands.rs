@@ -136,7 +136,11 @@ impl World {
             self.provider.stock.pending.retain(|_, earlier| *earlier != (kind, disk.clone()));
         }
         self.provider.stock.pending.insert(call, (kind, disk));
-        let (fate, takes) = self.draw_fate(self.provider.usual_millis.min(1_000), 120_000);
+        let (fate, takes) = match kind == CallKind::Delete && self.strikes(8) {
+            // Deletes are rare, and one that lands late is the most dangerous call of all.
+            true => (Fate::TimesOut(Span::millis(500)), self.chance.millis(20_000, 120_000)),
+            false => self.draw_fate(self.provider.usual_millis.min(1_000), 120_000),
+        };
         if let Fate::TimesOut(patience) = fate {
             answer(self, patience, error(Unanswered, "deadline exceeded"));
         }

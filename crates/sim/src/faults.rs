@@ -7,7 +7,9 @@ use crate::Rare;
 use crate::machine::KILLED;
 use crate::world::{World, note};
 
-const KINDS: [Rare; 17] = [
+const KINDS: [Rare; 19] = [
+    Rare::MountDied,
+    Rare::DetachedByHand,
     Rare::PowerLoss,
     Rare::CleanShutdown,
     Rare::AgentKilled,
@@ -126,6 +128,8 @@ impl World {
                 let Some(term) = self.servers.elected else { return };
                 self.term(term).paused_until = self.now + outage.min(Span::secs(25));
             }
+            Rare::MountDied if self.kill_mount(host) => {}
+            Rare::DetachedByHand if self.detach_by_hand(host) => {}
             _ => return,
         }
         self.tally.add(kind);

@@ -13,7 +13,7 @@ pub(crate) const LAUNCHER: &str = "launcher";
 pub(crate) const HOG: &str = "hog";
 /// The job that makes its own volumes.
 pub(crate) const MAKER: Kind = Kind { name: "maker", volumes: &["made"], count_max: 2, ..SOLE };
-const PLUGIN: &str = "store";
+pub(crate) const PLUGIN: &str = "store";
 
 /// Each volume's ID and disk. Two of them name one disk.
 pub(crate) const VOLUMES: [(&str, &str); 8] = [
@@ -80,6 +80,7 @@ impl Workload {
                 ..VolumeRequest::default()
             };
             group.volumes.insert(source.into(), request);
+            group.tasks[0].volume_mounts.push(VolumeMount { volume: source.into(), ..VolumeMount::default() });
         }
         if chance.percent(30) {
             let hook = chance.pick(&[LifecycleHook::Prestart, LifecycleHook::Poststart]);

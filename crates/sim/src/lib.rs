@@ -9,6 +9,7 @@ mod describe;
 mod errands;
 mod faults;
 mod guard;
+mod healing;
 mod jobs;
 mod machine;
 mod mounts;

@@ -72,6 +72,8 @@ pub(crate) struct FileSystem {
     pub is_cut: bool,
     /// The device went away under it, and does not come back under this mount.
     pub is_severed: bool,
+    /// That was not Pannier's doing, so it cannot know at once.
+    pub is_sabotaged: bool,
     /// Another machine has mounted the disk since.
     pub is_overtaken: bool,
 }

@@ -157,7 +157,8 @@ impl World {
         if let Err(error) = &outcome {
             self.waste(format!("n{host}: {} {} failed: {error}", call.kind, disk.external_id));
         }
-        let outcome = outcome.map(|()| Mounted { is_mount: true, ..Mounted::default() });
+        let may_die = self.provider.habits.has_fuse_mounts();
+        let outcome = outcome.map(|()| Mounted { is_mount: true, backing: None, may_die });
         self.in_run(host, run, Span::millis(1), move |world| world.tell(host, Event::NodeCallEnded { disk, outcome }));
     }
 }

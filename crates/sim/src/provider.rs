@@ -47,6 +47,13 @@ pub(crate) struct Habits {
     pub has_block_devices: bool,
 }
 
+impl Habits {
+    /// One process serves the stage and all of its targets.
+    pub fn has_fuse_mounts(self) -> bool {
+        self.stages && !self.has_block_devices
+    }
+}
+
 const CLOUD: Habits = Habits {
     driver: "ebs.csi.aws.com",
     detach: Detach::CutsOff,
@@ -92,16 +99,18 @@ pub(crate) struct Provider {
     pub refused: BTreeSet<(ExternalId, usize)>,
     /// What was taken down since the users last acted.
     pub undone: Vec<(CallKind, ExternalId, usize, Capability)>,
+    /// Until they are attached again.
+    pub detached_by_hand: BTreeSet<(ExternalId, usize)>,
     pub stock: Stock,
     pub usual_millis: i64,
 }
 
 impl Provider {
     pub fn new(chance: &mut Chance) -> Self {
-        let (attached, pending, refused, undone) = Default::default();
+        let (attached, pending, refused, undone, detached_by_hand) = Default::default();
         let (flakiness, usual_millis) = (chance.pick(&[0, 5, 15, 40]), chance.pick(&[20, 20, 3_000]));
         let (habits, stock) = (chance.pick(&DRIVERS), Stock::new(chance));
-        Self { habits, flakiness, attached, pending, refused, undone, stock, usual_millis }
+        Self { habits, flakiness, attached, pending, refused, undone, detached_by_hand, stock, usual_millis }
     }
 
     pub fn report(&self, host: usize, role: PluginType) -> PluginReport {
@@ -218,6 +227,7 @@ impl World {
         }
         note!(self, "provider: {disk} is attached to n{host}");
         self.provider.attached.insert((disk.clone(), host));
+        self.provider.detached_by_hand.remove(&(disk.clone(), host));
         // A late attach that steals the disk is beyond what any orchestrator can prevent.
         if habits.elsewhere == Elsewhere::Steals {
             self.provider.pending.retain(|_, (kind, each, _)| !(*kind == CallKind::Attach && each == disk));

@@ -48,7 +48,7 @@ impl World {
         for new in &process.uses {
             let mounted = self.machines[host].mounted.get(&new.disk).filter(|each| each.has(&new.dir));
             // A node that is cut off by its storage cannot know, and its task only fails.
-            if mounted.is_none_or(|each| !each.reaches_disk() && self.holds_lease(host)) {
+            if mounted.is_none_or(|each| !each.reaches_disk() && !each.is_sabotaged && self.holds_lease(host)) {
                 self.fail(
                     Breach::BadMount,
                     format!("{task:?} on n{host} starts without a sound mount of {}", new.disk),
@@ -99,7 +99,8 @@ impl World {
         }
         let mounts = matches!(kind, CallKind::Stage | CallKind::Publish);
         let lacks_attach = self.provider.habits.detach != Detach::Absent && !self.provider.is_attached(disk, host);
-        if mounts && lacks_attach && self.holds_lease(host) {
+        let could_know = !self.provider.detached_by_hand.contains(&(disk.clone(), host));
+        if mounts && lacks_attach && could_know && self.holds_lease(host) {
             self.fail(Breach::CallOrder, format!("n{host} calls {kind} for {disk}, which is not attached there"));
         }
         if call.plugin.is_some() {
@@ -117,6 +118,15 @@ impl World {
         }
         if self.provider.pending.values().any(|(_, each, _)| each == disk) {
             self.waste(format!("{kind} {disk} overlaps another call"));
+        }
+        let is_stale = self.machines[host].mounted.get(disk).is_some_and(|each| each.is_severed);
+        let was_noticed = self
+            .servers
+            .state
+            .attachments_on(self.machines[host].id)
+            .any(|(id, each)| *id == order.disk && each.severed.is_some());
+        if kind == CallKind::Attach && is_stale && was_noticed {
+            self.fail(Breach::CallOrder, format!("{disk} is attached under a stale mount on n{host}"));
         }
         let changes = self.provider.is_attached(disk, host) == (kind == CallKind::Detach);
         let is_in_doubt = self.provider.refused.contains(&(disk.clone(), host));

@@ -6,9 +6,10 @@ use pannier_leader::{Decision, Leader, Request, Settings};
 use pannier_model::*;
 use pannier_protocol::{decode, encode};
 use pannier_state::{Batch, Command, Occasion, State, Steering, Step};
-use pannier_volumes::Leases;
+use pannier_volumes::{Leases, SURVEY_REPEAT, Surveyor};
 
 use crate::chance::Chance;
+use crate::provider::Detach;
 use crate::world::{Clock, World, note};
 use crate::{Breach, Rare};
 
@@ -108,6 +109,9 @@ impl World {
         (self.servers.elected, self.servers.state) = (Some(id), state);
         self.wake_leader(id, Span::ZERO);
         self.revoke_leases(id);
+        if self.provider.habits.detach == Detach::CutsOff {
+            self.survey(id, Surveyor::default(), SURVEY_REPEAT);
+        }
     }
 
     pub fn end_term(&mut self, id: u64) {
@@ -290,6 +294,7 @@ impl World {
                     |alloc: &Allocation| before.job(&plan.job).is_some_and(|job| alloc.job_index < job.current.index);
                 plan.place.iter().any(is_earlier).then_some(Rare::PlacedAsEarlierVersion)
             }
+            Command::NoteDrift { severed, .. } if !severed.is_empty() => Some(Rare::DriftNoticed),
             Command::FinishDrain(_) => Some(Rare::DrainFinished),
             Command::DeregisterVolume { .. } => Some(Rare::VolumeDeregistered),
             Command::StopJob { purge: true, .. } => Some(Rare::JobPurged),

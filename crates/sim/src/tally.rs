@@ -94,6 +94,10 @@ rare! {
     ExpandedOffline,
     ExpansionTurnedOffline,
     FileSystemGrown,
+    MountDied,
+    DeadMountNoticed,
+    DetachedByHand,
+    DriftNoticed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -107,6 +107,10 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
         &[("state/src/apply/errands.rs", "provided.grow_to = capacity;", "if !BUG { SOUND }")],
     ),
     (
+        "a dead stage published again",
+        &[("node-core/src/disk/upkeep.rs", "self.record.is_broken ||", "(self.record.is_broken && !BUG) ||")],
+    ),
+    (
         "a field left out of snapshots",
         &[
             ("model/src/attachment.rs", "pub attach_sent: bool,", r#"#[serde(skip_serializing_if = "is_lost")] SOUND"#),

@@ -48,8 +48,11 @@ fn a_sub_path_is_made_shows_only_its_part_and_follows_no_link_out() {
             });
         }
         assert!(!cluster.root.join("files/new").exists());
-        replace(cluster, part("sub_path = \"inner/rows\""));
-        assert_eq!(db.sh(cluster, "cat /data"), "kept");
+        let task = "volume_mount {\nvolume = \"shared\"\ndestination = \"/host\"\nsub_path = \"bin\"\n}";
+        replace(cluster, Shell { task, ..part("sub_path = \"inner/rows\"") });
+        assert_eq!(db.sh(cluster, "cat /data; ls /host | xargs"), "kept\npannier testbed");
+        cluster.stop("db");
+        until("no part is mounted", || !cluster.host("n1").sh("cat /proc/mounts").success().contains("/parts/"));
     });
 }
 
