@@ -1,4 +1,4 @@
-//! Getting a request to the server that can answer it.
+//! Getting a request to the agent that can answer it.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,15 +7,22 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, Method, StatusCode, Version, header};
+use axum::http::{HeaderName, Method, StatusCode, Uri, Version, header};
 use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use pannier_model::AllocId;
 use pannier_protocol::{Purpose, dial};
+use pannier_server::Server;
+use tokio::io::copy_bidirectional;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Agent;
-use crate::call::Params;
+use crate::call::{Params, uuid};
 use crate::error::{Error, NOT_LEADER, Result};
 
 const BODY_BYTES_MAX: usize = 8 << 20;
@@ -36,6 +43,8 @@ pub enum Answerer {
     AnyServer,
     /// Or any server, for a read that is marked `stale`.
     Leader,
+    /// The node that it is about. The leader has that node call back, so it need not be reachable.
+    Node,
 }
 
 pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, request: Request, next: Next) -> Result {
@@ -54,11 +63,14 @@ pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, re
         let is_ours = match (&agent.server, answerer) {
             (_, Answerer::ThisAgent) | (Some(_), Answerer::AnyServer) => true,
             (Some(server), Answerer::Leader) => is_stale_read || server.is_leader(),
+            (_, Answerer::Node) => is_about_this_node(&agent, &parts.uri, &params, hops).await?,
             (None, _) => false,
         };
         let began = Instant::now();
+        let leading = agent.server.as_ref().filter(|server| server.is_leader() && answerer == Answerer::Node);
         let response = match leader_of(&agent) {
             _ if is_ours => Some(next.clone().run(Request::from_parts(parts.clone(), body.clone().into())).await),
+            _ if let Some(server) = leading => Some(relay(server, &parts, &params, &body).await.into_response()),
             Some(leader) if hops < HOPS_MAX => proxy(&agent, leader, &parts, &body, hops).await?,
             _ => None,
         };
@@ -104,37 +116,87 @@ async fn proxy(
     parts: &Parts,
     body: &Bytes,
     hops: u32,
-) -> Result<Option<axum::response::Response>> {
+) -> Result<Option<Response>> {
     let Ok(stream) = dial(leader, Purpose::Http).await else { return Ok(None) };
-    let Ok((mut sender, connection)) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await else {
-        return Ok(None);
-    };
     // A machine that lost power closes nothing, so the connection is dropped once it is no longer the leader's.
     let agent = agent.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = connection => {}
-            () = deposed(&agent, leader) => {}
-        }
-    });
-    let mut request = Request::from_parts(parts.clone(), Body::from(body.clone()));
-    *request.version_mut() = Version::HTTP_11;
-    for name in [header::CONNECTION, header::CONTENT_LENGTH, header::EXPECT, header::TRANSFER_ENCODING, header::UPGRADE]
-    {
-        request.headers_mut().remove(name);
-    }
-    request.headers_mut().insert(HOPS, (hops + 1).into());
-    match sender.send_request(request).await {
-        Ok(mut response) => {
-            response.headers_mut().remove(header::TRANSFER_ENCODING);
-            Ok(Some(response.map(Body::new)))
-        }
+    match pass_on(stream, parts, body, hops + 1, async move { deposed(&agent, leader).await }).await {
+        Ok(response) => Ok(Some(response)),
         Err(_) if parts.method == Method::GET => Ok(None),
         Err(_) => {
             let message = "the leader went away before it answered; the change may still take effect";
             Err(Error::Status(StatusCode::BAD_GATEWAY, message.into()))
         }
     }
+}
+
+/// The allocation that a route under `/v1/client` names.
+fn alloc_in(uri: &Uri) -> Result<Option<AllocId>> {
+    match uri.path().split('/').collect::<Vec<_>>()[..] {
+        [_, _, _, "allocation", id, _] | [_, _, _, "fs", _, id] => uuid("allocation", id).map(Some),
+        _ => Ok(None),
+    }
+}
+
+async fn is_about_this_node(agent: &Agent, uri: &Uri, params: &Params, hops: u32) -> Result<bool> {
+    Ok(match (&agent.node, alloc_in(uri)?, params.text("node_id")) {
+        (Some(_), ..) if hops > HOPS_MAX => true,
+        (Some(node), Some(alloc), _) => node.inspect(alloc).await.is_some(),
+        (Some(node), None, named) => named.is_none_or(|id| id == node.facts().id.to_string()),
+        (None, None, None) => return Err(Error::invalid("this agent is no node; name one with \"node_id\"")),
+        (None, ..) => false,
+    })
+}
+
+async fn relay(server: &Server, parts: &Parts, params: &Params, body: &Bytes) -> Result {
+    let state = server.confirmed_state().await?;
+    let node = match alloc_in(&parts.uri)? {
+        Some(id) => state.alloc(id).ok_or_else(|| Error::not_found(format_args!("allocation {id}")))?.node,
+        None => uuid("node", params.required("node_id")?)?,
+    };
+    state.node(node).ok_or_else(|| Error::not_found(format_args!("node {node}")))?;
+    let mut changes = server.watch();
+    let lost = async move { drop(changes.wait_for(|state| state.is_node_lost(node)).await) };
+    let passed = pass_on(server.call_node(node).await?, parts, body, HOPS_MAX + 1, lost).await;
+    passed.map_err(|_| Error::Status(StatusCode::BAD_GATEWAY, "the node went away before it answered".into()))
+}
+
+/// Sends a request on. The reply, or the WebSocket that it opens, lasts no longer than `until`.
+async fn pass_on(
+    stream: TcpStream,
+    parts: &Parts,
+    body: &Bytes,
+    hops: u32,
+    until: impl Future<Output = ()> + Send + 'static,
+) -> hyper::Result<Response> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let mut request = Request::from_parts(parts.clone(), Body::from(body.clone()));
+    *request.version_mut() = Version::HTTP_11;
+    let (caller, headers) = (request.extensions_mut().remove::<OnUpgrade>(), request.headers_mut());
+    let of_upgrade = [header::CONNECTION, header::UPGRADE].into_iter().filter(|_| caller.is_none());
+    for name in of_upgrade.chain([header::CONTENT_LENGTH, header::EXPECT, header::TRANSFER_ENCODING]) {
+        headers.remove(name);
+    }
+    headers.insert(HOPS, hops.into());
+    let (upgraded, upgrade) = oneshot::channel::<(OnUpgrade, OnUpgrade)>();
+    let carry = async move {
+        connection.with_upgrades().await.ok()?;
+        let (caller, callee) = upgrade.await.ok()?;
+        let (mut caller, mut callee) = (TokioIo::new(caller.await.ok()?), TokioIo::new(callee.await.ok()?));
+        copy_bidirectional(&mut caller, &mut callee).await.ok()
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = carry => {}
+            () = until => {}
+        }
+    });
+    let mut response = sender.send_request(request).await?;
+    if let Some(caller) = caller.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        let _given_up = upgraded.send((caller, hyper::upgrade::on(&mut response)));
+    }
+    response.headers_mut().remove(header::TRANSFER_ENCODING);
+    Ok(response.map(Body::new))
 }
 
 /// Without a quorum no other is elected, so the leader that an agent knows may be long gone.

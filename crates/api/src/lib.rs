@@ -32,6 +32,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub struct Agent {
     pub info: AgentInfo,
     pub server: Option<Server>,
+    pub node: Option<pannier_node::Handle>,
     /// The leader's RPC address, as this agent's node knows it. An agent with a server asks that instead.
     pub upstream: watch::Receiver<Option<SocketAddr>>,
 }
@@ -48,10 +49,10 @@ pub struct AgentInfo {
     pub node: Option<NodeId>,
 }
 
-/// Serves `listener`, and the connections that other agents forward to this one's server. It never returns; dropping
+/// Serves `listener`, and the connections that other agents forward to this one's server or node. It never returns; dropping
 /// it closes them all.
 pub async fn serve(listener: TcpListener, agent: Agent) {
-    let server = agent.server.clone();
+    let (server, node) = (agent.server.clone(), agent.node.clone());
     let router = routes::router(Arc::new(agent));
     let mut connections = JoinSet::new();
     let mut forwarded = Box::pin(next_forwarded(server.as_ref()));
@@ -62,6 +63,7 @@ pub async fn serve(listener: TcpListener, agent: Agent) {
                 forwarded.set(next_forwarded(server.as_ref()));
                 Ok(stream)
             }
+            Some(stream) = async { node.as_ref()?.next_call_back().await } => Ok(stream),
             Some(_) = connections.join_next() => continue,
         };
         match stream {
@@ -90,7 +92,7 @@ async fn serve_connection(stream: TcpStream, router: Router) {
     let service = service_fn(|request| router.call(paths::with_id_in_one_segment(request)));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).await {
+    if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await {
         tracing::trace!(%error, "an HTTP connection ended");
     }
 }

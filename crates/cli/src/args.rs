@@ -3,8 +3,8 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    alloc, author, doctor, drain, explain, history, job, job_status, launch, logs, node, plan, records, restart, scale,
-    scheduler, server, service, snapshot, steer, variable, volume,
+    alloc, author, doctor, drain, exec, explain, fs, history, job, job_status, launch, logs, node, plan, records,
+    restart, scale, scheduler, server, service, snapshot, steer, variable, volume,
 };
 use crate::files::JobFile;
 
@@ -88,6 +88,10 @@ pub enum Command {
     Status(job_status::Status),
     /// Print a task's output (short for `alloc logs`)
     Logs(logs::Logs),
+    /// Run a command in a task (short for `alloc exec`)
+    Exec(exec::Exec),
+    /// List or print an allocation's files (short for `alloc fs`)
+    Fs(fs::Fs),
     /// Say what a job, allocation, volume or node waits for
     Explain(explain::Explain),
     /// Check the whole cluster. Exits with 1 for a warning, 2 for a critical finding, and 3 if it cannot check
@@ -176,7 +180,15 @@ pub enum Job {
 #[derive(Subcommand)]
 pub enum Alloc {
     /// Show an allocation and its tasks
-    Status(Show),
+    Status(alloc::Status),
+    /// Run a command in a task
+    Exec(exec::Exec),
+    /// List or print an allocation's files
+    Fs(fs::Fs),
+    /// Send a signal to an allocation's tasks
+    Signal(alloc::Signal),
+    /// Show the latest results of an allocation's checks
+    Checks(alloc::Checks),
     /// Print a task's output
     Logs(logs::Logs),
     /// Stop an allocation and have it replaced

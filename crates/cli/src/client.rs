@@ -155,7 +155,7 @@ impl Request<'_> {
     pub async fn send(self) -> Result<Response> {
         let response = self.builder.send().await.map_err(|error| self.client.unreachable(&error))?;
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status.is_informational() {
             return Ok(response);
         }
         let message = response.text().await.ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());

@@ -22,6 +22,11 @@ pub fn rewrite_flags(command: &Command, args: impl IntoIterator<Item = OsString>
             break;
         }
         let Some(flag) = arg.to_str().and_then(|text| text.strip_prefix('-')).filter(|flag| !flag.is_empty()) else {
+            // What follows the first operand of `exec` belongs to the command that it runs.
+            if command.get_positionals().any(clap::Arg::is_trailing_var_arg_set) {
+                rewritten.extend(["--".into(), arg]);
+                break;
+            }
             command = command.find_subcommand(&arg).unwrap_or(command);
             rewritten.push(arg);
             continue;
@@ -98,6 +103,7 @@ mod tests {
             ("p run -hcl2-strict f", "p run --hcl2-strict f"),
             ("p node drain -m -force -address x n", "p node drain -m=-force --address=x n"),
             ("p logs -f -n 3 -- -stderr", "p logs -f -n=3 -- -stderr"),
+            ("p alloc exec -task t a ls -l", "p alloc exec --task=t -- a ls -l"),
             ("p stop -bogus x -namespace", "p stop --bogus x --namespace"),
         ] {
             assert_eq!(rewritten(typed), expected);

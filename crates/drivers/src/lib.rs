@@ -27,7 +27,7 @@ pub use config::{Config, Driver};
 pub use docker::{CleanUp, DanglingContainers, DockerConfig, DockerTls};
 pub use drivers::{Drivers, Fingerprint, check_config};
 pub use error::{DriverError, ErrorKind};
-pub use helper::run_helper_if_asked;
+pub use helper::{host_ids, run_helper_if_asked};
 pub use keys::{ConfigCheck, ConfigMap};
 pub use network::{Dns, GroupNetwork, NetworkConfig, NetworkSpec};
 pub use session::{ExecInput, ExecOutput, ExecSpec, Session};

@@ -170,8 +170,9 @@ fn from_node(wait: &Wait) -> Waiting {
 
 fn last_failure(task: &TaskState) -> Option<String> {
     use TaskEventKind::*;
-    let is_failure =
-        |event: &&TaskEvent| matches!(event.kind, SetupFailure | DriverFailure | Terminated | PluginUnhealthy);
+    let is_failure = |event: &&TaskEvent| {
+        matches!(event.kind, SetupFailure | DownloadFailure | DriverFailure | Terminated | PluginUnhealthy)
+    };
     let event = task.events.iter().rfind(is_failure)?;
     Some(match event.exit {
         Some(exit) if event.message.is_empty() => format!("exit code {}", exit.code),

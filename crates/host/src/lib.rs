@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use pannier_model::{Dice, Now, Span, Timestamp, Uptime};
+use pannier_model::{Dice, Interface, Now, Span, Timestamp, Uptime};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -35,6 +35,23 @@ pub fn boot() -> io::Result<String> {
     let init = fs::read_to_string("/proc/1/stat").unwrap_or_default();
     let started = init.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(START_TIME_AFTER_NAME));
     Ok(format!("{}/{}", boot_id.trim(), started.unwrap_or_default()))
+}
+
+/// Each address of each network interface.
+pub fn interfaces() -> io::Result<Vec<Interface>> {
+    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let default =
+        routes.lines().find_map(|line| line.split_once("\t00000000\t").filter(|(name, _)| !name.contains('\t')));
+    let interface = |each: if_addrs::Interface| Interface {
+        address: each.ip(),
+        prefix: match &each.addr {
+            if_addrs::IfAddr::V4(address) => address.prefixlen,
+            if_addrs::IfAddr::V6(address) => address.prefixlen,
+        },
+        has_default_route: default.is_some_and(|(name, _)| name == each.name),
+        name: each.name,
+    };
+    Ok(if_addrs::get_if_addrs()?.into_iter().map(interface).collect())
 }
 
 pub fn random_seed() -> u128 {

@@ -60,10 +60,10 @@ fn the_lease_follows_heartbeat_grace_unless_it_is_set() {
 
 #[test]
 fn keys_without_effect_are_warnings() {
-    let text = "consul {}\nserver { encrypt = \"sesame\" }\nplugin \"podman\" {}\nacl { enabled = false }";
+    let text = "autopilot {}\nserver { encrypt = \"sesame\" }\nplugin \"podman\" {}\nacl { enabled = false }";
     let warnings = load(&[text]).unwrap().warnings;
     let expected = [
-        "a.hcl:1:1: `consul` has no effect in Pannier",
+        "a.hcl:1:1: `autopilot` has no effect in Pannier",
         "a.hcl:2:10: `server.encrypt` has no effect in Pannier",
         "a.hcl:3:8: `plugin.podman` has no effect in Pannier",
     ];

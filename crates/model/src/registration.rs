@@ -29,20 +29,6 @@ pub struct NetworkStatus {
     pub dns: Option<DnsConfig>,
 }
 
-/// One address of a machine.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interface {
-    pub name: String,
-    pub address: IpAddr,
-    pub prefix: u8,
-    pub has_default_route: bool,
-}
-
-/// `HOST:PORT`, with brackets around an IPv6 address.
-pub fn host_and_port(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
 impl Allocation {
     /// What the built-in catalogue lists. It needs no word from a node that is lost.
     pub fn served(&self) -> impl Iterator<Item = &Registration> {

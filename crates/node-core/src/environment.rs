@@ -1,12 +1,12 @@
 //! A task's environment, and the `${…}` references in its settings.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
 
 use pannier_model::*;
 use serde_json::Value;
 
 /// Where a task finds its directories.
+#[derive(Default)]
 pub struct TaskDirs {
     pub alloc: String,
     pub local: String,
@@ -73,6 +73,15 @@ impl<'a> Environment<'a> {
         for port in &order.ports {
             this.set_port(port);
         }
+        for upstream in group.services.iter().flat_map(Service::upstreams) {
+            let (name, port) =
+                (this.expand(upstream["DestinationName"].as_str().unwrap_or_default()), &upstream["LocalBindPort"]);
+            let ip = upstream["LocalBindAddress"].as_str().filter(|ip| !ip.is_empty()).unwrap_or("127.0.0.1");
+            let address = host_and_port(ip, port.as_u64().and_then(|port| port.try_into().ok()).unwrap_or(0));
+            for (prefix, value) in [("IP", ip.into()), ("PORT", port.to_string()), ("ADDR", address)] {
+                this.set(&format!("UPSTREAM_{prefix}_{name}"), value);
+            }
+        }
         for (key, value) in job.meta.iter().chain(&group.meta).chain(&task.meta) {
             let value = this.expand(value);
             this.set(&format!("META_{}", key.to_uppercase()), value.clone());
@@ -94,7 +103,7 @@ impl<'a> Environment<'a> {
 
     fn set_port(&mut self, port @ PortBinding { label, host, to, .. }: &PortBinding) {
         let ip = port.ip_on(self.node);
-        let address = ip.parse::<IpAddr>().map_or(format!("{ip}:{host}"), |ip| SocketAddr::new(ip, *host).to_string());
+        let address = host_and_port(&ip, *host);
         let inside = to.unwrap_or(*host).to_string();
         for (prefix, value) in [
             ("IP", &ip),
@@ -107,6 +116,15 @@ impl<'a> Environment<'a> {
         ] {
             self.set(&format!("{prefix}_{label}"), value.clone());
         }
+    }
+
+    /// What a template's `env` can read: the variables, and the node's properties.
+    pub fn with_node_properties(&self) -> BTreeMap<String, String> {
+        let fixed =
+            ["unique.id", "unique.name", "datacenter", "class", "pool", "region"].map(|key| format!("node.{key}"));
+        let attributes = self.node.attributes.keys().map(|key| format!("attr.{key}"));
+        let names = fixed.into_iter().chain(attributes).chain(self.node.meta.keys().map(|key| format!("meta.{key}")));
+        names.filter_map(|name| Some((name.clone(), self.lookup(&name)?))).chain(self.variables.clone()).collect()
     }
 
     fn lookup(&self, name: &str) -> Option<String> {

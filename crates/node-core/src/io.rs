@@ -7,8 +7,10 @@ use pannier_model::*;
 use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
+use crate::Placed;
 use crate::guard::GuardOrders;
 use crate::records::{AllocRecord, Backing, Save};
+use crate::services::{Check, CheckResult, Offered, Reach, ServiceNews};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskKey {
@@ -36,6 +38,7 @@ pub enum Event {
         abandoned: BTreeSet<AttachmentId>,
     },
     Task(TaskKey, TaskNews),
+    Service(AllocId, ServiceNews),
     NodeCallEnded {
         disk: DiskId,
         outcome: Result<Mounted, CallError>,
@@ -58,7 +61,7 @@ pub enum Event {
     },
 }
 
-/// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted` and `Failed`.
+/// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted`, `Failed` and `SetBack`.
 #[derive(Clone, Debug)]
 pub enum TaskNews {
     Running {
@@ -76,8 +79,34 @@ pub enum TaskNews {
         message: String,
         may_retry: bool,
     },
+    /// What the task needs could not be provided, so it was not started.
+    SetBack(Setback),
+    /// For the task's events.
+    Note(TaskEventKind, String),
+    Awaits(TaskEventKind, Option<Wait>),
+    /// Said once its network is there, and again just before `Running`.
+    Reachable(Arc<Reach>),
+    /// Something that it was given has changed.
+    NeedsRestart(String),
+    MustFail(String),
     Plugin(Result<PluginReport, String>),
     Destroyed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setback {
+    pub kind: TaskEventKind,
+    pub message: String,
+    pub may_retry: bool,
+}
+
+/// An allocation as it stands, for a user who asks its node.
+pub struct Inspection {
+    pub record: Arc<AllocRecord>,
+    pub job: Arc<JobVersion>,
+    /// Nothing may be run in it.
+    pub is_frozen: bool,
+    pub checks: Vec<(Offered, Check, CheckResult)>,
 }
 
 /// What was found mounted after a stage or a publish.
@@ -110,11 +139,8 @@ pub enum Effect {
     /// Pulls the image while the task waits for something else. Nothing is reported.
     Prepare(Launch),
     Start(Launch),
-    Adopt {
-        task: TaskKey,
-        run: u64,
-        plugin: Option<PluginTask>,
-    },
+    /// It has no `targets`.
+    Adopt(Launch),
     Stop {
         task: TaskKey,
         how: Stop,
@@ -123,6 +149,14 @@ pub enum Effect {
     Destroy {
         task: TaskKey,
         plugin: Option<PluginTask>,
+        /// The allocation has no task left, so its network goes too.
+        is_last: bool,
+    },
+    /// All of an allocation's services, in place of those offered before.
+    Offer {
+        alloc: AllocId,
+        services: Vec<Offered>,
+        pauses_checks: bool,
     },
     RemoveAllocDir(AllocId),
     NodeCall(Box<NodeCall>),
@@ -171,6 +205,14 @@ pub struct Launch {
     pub targets: BTreeMap<String, (DiskId, String)>,
     pub plugin: Option<PluginTask>,
     pub is_guarded: bool,
+}
+
+impl Launch {
+    pub fn placed(&self) -> Option<Placed<'_>> {
+        let (job, order) = (&*self.job.spec, &self.record.order);
+        let group = job.group(&order.group)?;
+        Some(Placed { job, group, task: group.task(&self.key.task)?, order })
+    }
 }
 
 /// A task that is a CSI plugin. Directories here and in calls are relative to the node's CSI directory.

@@ -10,6 +10,7 @@ mod io;
 mod lease;
 mod plugins;
 mod records;
+mod services;
 
 use std::collections::BTreeSet;
 
@@ -24,6 +25,9 @@ pub use self::guard::{GuardOrders, GuardedDisk, HeldLease, Stance};
 pub use self::io::*;
 use self::lease::Renewals;
 pub use self::records::{AllocRecord, Backing, DiskRecord, Progress, Records, Save};
+pub use self::services::{
+    Check, CheckResult, CheckStatus, ContainerNetwork, Offered, Reach, ServiceNews, expand_service, service_id,
+};
 
 /// What an agent that has just started assumes of its lease, for `stop_after_client_disconnect` alone.
 const STARTING_GRACE: Span = Span::secs(10);
@@ -138,7 +142,7 @@ impl NodeCore {
             }
             Event::Task(task, news) => {
                 // A frozen task ends only if it is killed, which the guard may have done.
-                let was_frozen = !self.renewals.is_valid(now.up) && self.allocs.is_guarded(task.alloc, &self.disks);
+                let was_frozen = self.is_frozen(now, task.alloc);
                 let was_killed =
                     matches!(&news, TaskNews::Exited { exit, lost, .. } if exit.signal == SIGKILL || lost.is_some());
                 if was_frozen && was_killed {
@@ -149,6 +153,7 @@ impl NodeCore {
                 }
                 self.allocs.hear(now, &task, news);
             }
+            Event::Service(alloc, news) => self.allocs.hear_of_service(now.wall, alloc, news),
             Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, outcome)),
             Event::MountLost(disk) => self.disks.lose_mount(&disk),
             Event::CutOff(disk) => self.disks.finish_cut(&disk),
@@ -251,8 +256,16 @@ impl NodeCore {
 
     /// Takes effect in the next step.
     pub fn restart(&mut self, now: Now, alloc: AllocId, which: &Restart) -> Result<(), String> {
-        let is_frozen = !self.renewals.is_valid(now.up) && self.allocs.is_guarded(alloc, &self.disks);
-        self.allocs.restart(alloc, which, is_frozen)
+        self.allocs.restart(alloc, which, self.is_frozen(now, alloc))
+    }
+
+    fn is_frozen(&self, now: Now, alloc: AllocId) -> bool {
+        !self.renewals.is_valid(now.up) && self.allocs.is_guarded(alloc, &self.disks)
+    }
+
+    /// `None` for an allocation that is not on this node.
+    pub fn inspect(&self, now: Now, alloc: AllocId) -> Option<Inspection> {
+        self.allocs.inspect(alloc, self.is_frozen(now, alloc))
     }
 
     pub fn lease(&self) -> Option<HeldLease> {

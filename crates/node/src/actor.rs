@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use crate::journal::Journal;
 use crate::questions::Questions;
+use crate::services::Services;
 use crate::shell::{Input, Shell, Status, blocking, task_id};
 use crate::{csi, cut, tasks};
 
@@ -31,6 +32,7 @@ pub(crate) struct Actor {
     pub stops: BTreeMap<TaskKey, watch::Sender<Option<Stop>>>,
     pub cgroups: BTreeMap<TaskKey, Option<Cgroup>>,
     pub questions: Questions,
+    pub services: Services,
 }
 
 impl Actor {
@@ -64,6 +66,7 @@ impl Actor {
             for input in received {
                 match input {
                     Input::Event(event) => self.core.handle(now(), event),
+                    Input::Inspect(alloc, asker) => drop(asker.send(self.core.inspect(now(), alloc))),
                     Input::Ask(id, question) => self.questions.answer(&self.shell, &mut self.core, id, *question),
                 }
             }
@@ -82,15 +85,16 @@ impl Actor {
                 let (stop, orders) = (self.stop_channel(&launch.key), orders_if(launch.is_guarded));
                 self.shell.spawn(tasks::start(shell, launch, orders, stop));
             }
-            Effect::Adopt { task, run, plugin } => {
-                let stop = self.stop_channel(&task);
-                self.shell.spawn(tasks::adopt(shell, task, run, plugin, stop));
+            Effect::Adopt(launch) => {
+                let stop = self.stop_channel(&launch.key);
+                self.shell.spawn(tasks::adopt(shell, launch, stop));
             }
+            Effect::Offer { alloc, services, pauses_checks } => self.services.offer(alloc, services, pauses_checks),
             Effect::Stop { task, how } => drop(self.stops.get(&task).map(|stop| stop.send_replace(Some(how)))),
-            Effect::Destroy { task, plugin } => {
+            Effect::Destroy { task, plugin, is_last } => {
                 self.stops.remove(&task);
                 self.cgroups.remove(&task);
-                self.shell.spawn(tasks::destroy(shell, task, plugin));
+                self.shell.spawn(tasks::destroy(shell, task, plugin, is_last));
             }
             Effect::RemoveAllocDir(alloc) => self.shell.spawn(async move {
                 if let Err(error) = blocking(move || mounts::remove_tree(&shell.alloc_dir(alloc))).await {

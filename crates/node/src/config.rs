@@ -1,8 +1,10 @@
 //! How a node is set up.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use pannier_model::{NodeFacts, Span};
+use pannier_model::{NodeFacts, Span, WaitConfig};
+use tokio::sync::watch;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -20,4 +22,21 @@ pub struct Config {
     /// How many finished allocations keep their directories and logs.
     pub finished_kept: usize,
     pub reboots_when_flush_is_late: bool,
+    /// More servers' addresses, as they are found.
+    pub discovered: watch::Receiver<Vec<String>>,
+    pub consul: Option<pannier_consul::Consul>,
+    pub vault: Option<pannier_vault::Vault>,
+    pub templates: TemplateConfig,
+    /// Whether users may run commands in tasks.
+    pub allows_exec: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TemplateConfig {
+    pub denied: Vec<String>,
+    /// Whether `source` and `file` may leave the task's directory. A destination never may.
+    pub reads_host_files: bool,
+    /// For templates without their own.
+    pub wait: WaitConfig,
+    pub block_query_wait: Duration,
 }

@@ -7,6 +7,9 @@ use std::path::Path;
 use pannier_drivers::Drivers;
 use pannier_model::{DriverStatus, NodeFacts};
 
+use crate::Config;
+use crate::neighbours::Neighbours;
+
 /// Stands in where the kernel does not say how fast a processor is, as on most ARM machines.
 const ASSUMED_MHZ: u64 = 1000;
 
@@ -53,6 +56,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
         ("kernel.name", "linux".to_owned()),
         ("kernel.version", system.release().to_string_lossy().into_owned()),
         ("memory.totalbytes", total.memory_mb.saturating_mul(1 << 20).to_string()),
+        ("nomad.service_discovery", true.to_string()),
         ("os.name", field(&release, "ID", '=').unwrap_or_default().to_owned()),
         ("os.version", field(&release, "VERSION_ID", '=').unwrap_or_default().to_owned()),
         ("pannier.version", env!("CARGO_PKG_VERSION").to_owned()),
@@ -66,8 +70,11 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
     }
 }
 
-pub(crate) async fn with_drivers(base: &NodeFacts, drivers: &Drivers) -> NodeFacts {
-    let mut facts = NodeFacts { drivers: BTreeMap::new(), ..base.clone() };
+/// With all that can change while the agent runs.
+pub(crate) async fn present(config: &Config, drivers: &Drivers, neighbours: &mut Neighbours) -> NodeFacts {
+    let mut facts = NodeFacts { drivers: BTreeMap::new(), ..config.facts.clone() };
+    facts.attributes.extend(drivers.network_attributes().await);
+    neighbours.add_to(&mut facts, config).await;
     for (driver, found) in drivers.fingerprint().await {
         let status = DriverStatus { detected: found.detected, healthy: found.healthy, description: found.description };
         facts.drivers.insert(driver.to_string(), status);

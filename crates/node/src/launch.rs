@@ -1,57 +1,33 @@
 //! From a task of a job to what a driver needs to start it.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::{Device, Driver, Logs, Mount, Port, Propagation, Resources, TaskSpec};
+use pannier_drivers::{Device, Driver, Logs, Mount, Origin, Propagation, Resources, TaskSpec};
 use pannier_model::{AttachmentMode, NodeFacts, PropagationMode, VolumeMount};
-use pannier_node_core::{Environment, Launch, Placed, PluginTask, TaskDirs};
+use pannier_node_core::{Environment, Launch, Placed, PluginTask};
 
-use crate::csi::{MOUNT_NAME, SOCKET_NAME};
+use crate::csi::MOUNT_NAME;
+use crate::network;
+use crate::provision::Site;
 use crate::shell::{Shell, task_id};
 use crate::sub_paths::{SubPath, pins_in, pins_of_host_volumes};
 
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
-}
-
 /// Without volumes, which only a start needs.
-pub(crate) fn bare_spec(shell: &Shell, launch: &Launch) -> Result<TaskSpec, String> {
-    build(shell, launch, None)
+pub(crate) fn bare_spec(site: &Site) -> Result<TaskSpec, String> {
+    site.with_environment(|environment| build(site, environment, None))
 }
 
 /// The sub-paths have to be pinned before the start.
-pub(crate) fn spec(shell: &Shell, launch: &Launch, sub_paths: &mut Vec<SubPath>) -> Result<TaskSpec, String> {
-    build(shell, launch, Some(sub_paths))
+pub(crate) fn spec(site: &Site, sub_paths: &mut Vec<SubPath>) -> Result<TaskSpec, String> {
+    site.with_environment(|environment| build(site, environment, Some(sub_paths)))
 }
 
-fn build(shell: &Shell, launch: &Launch, mut sub_paths: Option<&mut Vec<SubPath>>) -> Result<TaskSpec, String> {
-    let (job, order, node) = (&*launch.job.spec, &launch.record.order, shell.facts.borrow().clone());
-    let found = job.group(&order.group).and_then(|group| Some((group, group.task(&launch.key.task)?)));
-    let (group, task) = found.ok_or("the job has no such task")?;
+fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<SubPath>>) -> Result<TaskSpec, String> {
+    let (shell, launch, placed @ Placed { job, group, task, order }) = (&site.shell, &site.launch, site.placed());
+    let node = shell.facts.borrow().clone();
     let driver: Driver = task.driver.parse().map_err(|error: pannier_drivers::DriverError| error.message)?;
-    let mut spec = TaskSpec::new(task_id(&launch.key), &task.name, driver, BTreeMap::new(), &shell.alloc_dir(order.id));
-
-    let seen =
-        |parent: &Path, name: &str| if driver.has_own_root() { format!("/{name}") } else { text(&parent.join(name)) };
-    let dirs = TaskDirs {
-        alloc: seen(&spec.alloc_dir, "alloc"),
-        local: seen(&spec.task_dir, "local"),
-        secrets: seen(&spec.task_dir, "secrets"),
-    };
-    let endpoint = launch.plugin.as_ref().map(|plugin| {
-        let dir = if plugin.shares_root {
-            shell.csi_path(&plugin.socket_dir)
-        } else {
-            plugin.config.mount_dir.clone().into()
-        };
-        ("CSI_ENDPOINT".to_owned(), format!("unix://{}", text(&dir.join(SOCKET_NAME))))
-    });
-    let parent = launch.job.origin.as_ref().map(|origin| ("NOMAD_JOB_PARENT_ID".to_owned(), origin.parent.to_string()));
-    let placed = Placed { job, group, task, order };
-    let environment =
-        Environment::new(placed, &node, &shell.config.region, dirs, endpoint.into_iter().chain(parent).collect());
+    let mut spec = TaskSpec::new(task_id(&launch.key), &task.name, driver, BTreeMap::new(), &site.alloc_dir);
 
     spec.run = launch.run;
     spec.config = task.config.iter().map(|(key, value)| (key.clone(), environment.expand_value(value))).collect();
@@ -69,17 +45,17 @@ fn build(shell: &Shell, launch: &Launch, mut sub_paths: Option<&mut Vec<SubPath>
         max_files: logs.max_files,
         max_file_bytes: u64::from(logs.max_file_size_mb) << 20,
     };
-    let host_ip = node.address.parse().unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
-    spec.ports = order
-        .ports
-        .iter()
-        .map(|port| Port {
-            label: port.label.clone(),
-            host_ip: port.ip.unwrap_or(host_ip),
-            host_port: port.host,
-            to: port.to,
-        })
-        .collect();
+    (spec.ports, spec.dns) = (network::ports(&order.ports, &node), network::dns(placed, &environment));
+    spec.core_mhz = node.core_mhz;
+    spec.origin = Origin {
+        job_name: job.name.clone(),
+        job_id: job.id.to_string(),
+        group: group.name.to_string(),
+        namespace: job.namespace.to_string(),
+        node_name: node.name.clone(),
+        node_id: node.id.to_string(),
+        parent_job_id: launch.job.origin.as_ref().map(|origin| origin.parent.to_string()).unwrap_or_default(),
+    };
     spec.labels.insert("com.hashicorp.nomad.alloc_id".into(), order.id.to_string());
     spec.mounts.extend(
         launch.plugin.iter().filter(|plugin| !plugin.shares_root).flat_map(|plugin| plugin_mounts(shell, plugin)),

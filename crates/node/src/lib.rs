@@ -1,17 +1,27 @@
 //! A node's agent: feeds events to `pannier_node_core`, and carries out its effects. It holds no policy.
 
 mod actor;
+mod commands;
 mod config;
 mod csi;
 mod cut;
 mod facts;
+mod files;
 mod furnish;
 mod guard_link;
+mod handle;
 mod journal;
 mod launch;
+mod leader;
 mod link;
 mod logs;
+mod memory;
+mod migration;
+mod neighbours;
+mod network;
+mod provision;
 mod questions;
+mod services;
 mod shell;
 mod sub_paths;
 mod tasks;
@@ -33,9 +43,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::actor::Actor;
-pub use self::config::Config;
+pub use self::config::{Config, TemplateConfig};
+pub use self::files::Files;
+pub use self::handle::Handle;
 use self::journal::Journal;
 use self::link::Link;
+use self::neighbours::Neighbours;
+use self::services::Services;
 use self::shell::{Shell, Status};
 
 const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(10);
@@ -49,7 +63,6 @@ const RELEASE_PATIENCE: Span = Span::secs(60);
 
 pub struct Node {
     shell: Arc<Shell>,
-    upstream: watch::Receiver<Option<SocketAddr>>,
     _lock: DirLock,
 }
 
@@ -88,21 +101,27 @@ impl Node {
         let boot = pannier_host::boot()?;
         config.facts = NodeFacts { id, boot: boot.clone(), run: RunId::from_bits(new_id()), ..config.facts };
         facts::measure(&mut config.facts, &config.alloc_dir);
-        let facts = watch::Sender::new(Arc::new(facts::with_drivers(&config.facts, &drivers).await));
+        let mut neighbours = Neighbours::recall(journal.0.clone())?;
+        let facts = watch::Sender::new(Arc::new(facts::present(&config, &drivers, &mut neighbours).await));
         let (home, reboots_when_late) = (drivers.helper_cgroup("guard"), config.reboots_when_flush_is_late);
         let (max_kill_timeout, finished_kept) = (config.max_kill_timeout, config.finished_kept);
         let settings = Settings { boot: boot.clone(), can_freeze: home.is_some(), max_kill_timeout, finished_kept };
+        let has_rebooted = records.progress.boot != boot;
         let (guard, instructions) =
             watch::channel(Instruction { boot, home, reboots_when_late, ..Instruction::default() });
 
         let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (status, receipt, cutting, secret_reads, failure, stopping) = Default::default();
+        let (leader, running, turns) = Default::default();
         let shell = Arc::new(Shell {
             config,
             drivers,
             facts,
             inputs,
             to_server,
+            leader,
+            running,
+            turns,
             status,
             receipt,
             cutting,
@@ -110,16 +129,17 @@ impl Node {
             failure,
             stopping,
         });
-        let (leader, upstream) = watch::channel(None);
-        let link = Link::new(shell.clone(), journal.0.clone(), leader)?;
+        provision::Memo::make_room(&shell)?;
+        let services = Services::start(shell.clone(), &records, has_rebooted);
+        let link = Link::new(shell.clone(), journal.0.clone())?;
         let (core, (stops, cgroups, questions)) = (NodeCore::new(settings, records, now()), Default::default());
-        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions };
+        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions, services };
         let failing = shell.clone();
         shell.spawn(async move { failing.fail(actor.run(received).await.to_string()) });
         shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
         shell.spawn(link.run(unsent));
-        shell.spawn(refresh_facts(shell.clone()));
-        Ok(Self { shell, upstream, _lock: lock.sign() })
+        shell.spawn(refresh_facts(shell.clone(), neighbours));
+        Ok(Self { shell, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> NodeId {
@@ -128,7 +148,11 @@ impl Node {
 
     /// The leader's RPC address, as last known.
     pub fn upstream(&self) -> watch::Receiver<Option<SocketAddr>> {
-        self.upstream.clone()
+        self.shell.leader.address.subscribe()
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle(self.shell.clone())
     }
 
     /// Returns if the node cannot go on, with the reason.
@@ -140,7 +164,7 @@ impl Node {
 
     /// Says `message` to the leader, and again on each new stream, until the node's status is as wanted.
     async fn request(&self, message: ToServer, patience: Duration, is_met: impl Fn(&Status) -> bool) -> bool {
-        let (mut status, mut upstream) = (self.shell.status.subscribe(), self.upstream.clone());
+        let (mut status, mut upstream) = (self.shell.status.subscribe(), self.upstream());
         let asking = async {
             loop {
                 upstream.mark_unchanged();
@@ -189,12 +213,18 @@ impl Node {
         for task in drivers.tasks().map_err(io::Error::other)? {
             drivers.destroy(&task).await.map_err(io::Error::other)?;
         }
+        for alloc in drivers.networks().map_err(io::Error::other)? {
+            drivers.destroy_network(&alloc).await.map_err(io::Error::other)?;
+        }
+        if let Some(mut registry) = services::registry(&self.shell) {
+            registry.sync(&Default::default(), false).await;
+        }
         guard_link::dismiss(&self.shell).await;
         drivers.shut_down().await;
         // A connection to a plugin's socket keeps its mount busy until the task that had it has been dropped.
         let deadline = Instant::now() + BUSY_PATIENCE;
         loop {
-            match pannier_guard::filesystem::unmount(&[&self.shell.config.state_dir]) {
+            match pannier_guard::filesystem::unmount(&[&self.shell.config.state_dir, &self.shell.config.alloc_dir]) {
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy && Instant::now() < deadline => {
                     sleep(Duration::from_millis(20)).await;
                 }
@@ -204,10 +234,10 @@ impl Node {
     }
 }
 
-async fn refresh_facts(shell: Arc<Shell>) {
+async fn refresh_facts(shell: Arc<Shell>, mut neighbours: Neighbours) {
     loop {
         sleep(FINGERPRINT_INTERVAL).await;
-        let facts = Arc::new(facts::with_drivers(&shell.config.facts, &shell.drivers).await);
+        let facts = Arc::new(facts::present(&shell.config, &shell.drivers, &mut neighbours).await);
         shell.facts.send_if_modified(|known| std::mem::replace(known, facts) != *known);
     }
 }

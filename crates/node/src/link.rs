@@ -10,11 +10,12 @@ use pannier_database::Database;
 use pannier_model::ClusterId;
 use pannier_node_core::Event;
 use pannier_protocol::*;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::leader::call_back;
 use crate::shell::{Input, Shell, blocking};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -42,7 +43,6 @@ struct Stream {
 pub(crate) struct Link {
     shell: Arc<Shell>,
     database: Database,
-    upstream: watch::Sender<Option<SocketAddr>>,
     cluster: Option<ClusterId>,
     /// The servers that the cluster itself has named.
     learnt: BTreeSet<SocketAddr>,
@@ -56,13 +56,12 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(shell: Arc<Shell>, database: Database, upstream: watch::Sender<Option<SocketAddr>>) -> io::Result<Self> {
+    pub fn new(shell: Arc<Shell>, database: Database) -> io::Result<Self> {
         let (cluster, learnt) = (database.get("cluster")?, database.get("servers")?.unwrap_or_default());
         let (stream, dials, dialling, complaints, searching_since) = Default::default();
         Ok(Self {
             shell,
             database,
-            upstream,
             cluster,
             learnt,
             stream,
@@ -113,7 +112,8 @@ impl Link {
     fn dial_all(&mut self) {
         let is_eager = self.searching_since.is_some_and(|since| since.elapsed() < EAGER_SEARCH);
         self.next_dial = Instant::now() + if is_eager { EAGER_INTERVAL } else { SEARCH_INTERVAL };
-        let names = self.shell.config.servers.iter().cloned().chain(self.learnt.iter().map(SocketAddr::to_string));
+        let (written, discovered) = (self.shell.config.servers.clone(), self.shell.config.discovered.borrow().clone());
+        let names = written.into_iter().chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
         for name in names.filter(|name| self.dialling.insert(name.clone())) {
             self.dials.spawn(async move {
                 let offer = timeout(GREETING_TIMEOUT, greet(&name)).await.unwrap_or_else(|late| Err(late.into()));
@@ -165,7 +165,7 @@ impl Link {
         let stream = self.stream.insert(Stream { inbox, outgoing, _writer: AbortOnDropHandle::new(writer) });
         stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);
-        if self.upstream.send_replace(Some(address)) != Some(address) {
+        if self.shell.leader.address.send_replace(Some(address)) != Some(address) {
             tracing::info!(leader = %address, "connected to the leader");
         }
         self.shell.tell(Event::Connected);
@@ -191,7 +191,8 @@ impl Link {
             Ok(ToNode::RenewNow) => self.shell.tell(Event::RenewNow),
             Ok(ToNode::Servers(servers)) => self.learn(servers).await,
             Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
-            Ok(ToNode::Reply { .. } | ToNode::CallBack(_)) => {}
+            Ok(ToNode::Reply { id, reply }) => self.shell.leader.hear_reply(id, reply),
+            Ok(ToNode::CallBack(ticket)) => self.shell.spawn(call_back(self.shell.clone(), ticket)),
             Ok(ToNode::Secrets { id, secrets }) => self.shell.secret_reads.answer(id, secrets),
             Ok(ToNode::Refused(reason)) => self.complain("the leader".into(), &reason),
             // If it went on dialling, it could reach the next leader first, and mount the other's disks.

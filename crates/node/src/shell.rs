@@ -1,25 +1,27 @@
 //! What every effect has to work with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use pannier_drivers::{Drivers, TaskId};
+use pannier_drivers::{Drivers, Task, TaskId};
 use pannier_guard::Receipt;
 use pannier_host::uptime;
 use pannier_model::{AllocId, AttachmentId, DiskId, NodeFacts, Uptime};
-use pannier_node_core::{Event, TaskKey};
+use pannier_node_core::{Event, Inspection, TaskKey};
 use pannier_protocol::{Question, ToServer};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
 use crate::csi::SecretReads;
+use crate::leader::Leader;
 
 pub(crate) enum Input {
     Event(Event),
     Ask(u64, Box<Question>),
+    Inspect(AllocId, oneshot::Sender<Option<Inspection>>),
 }
 
 /// How the node stands, after each step.
@@ -41,6 +43,10 @@ pub(crate) struct Shell {
     pub inputs: mpsc::UnboundedSender<Input>,
     /// What is sent while there is no stream is dropped. The core says it again on the next.
     pub to_server: mpsc::UnboundedSender<ToServer>,
+    pub leader: Leader,
+    /// The tasks in which a command can be run.
+    pub running: watch::Sender<BTreeMap<TaskKey, Task>>,
+    pub turns: Mutex<BTreeMap<AllocId, Weak<Mutex<()>>>>,
     pub status: watch::Sender<Status>,
     /// The guard's latest that can be relied on.
     pub receipt: watch::Sender<Receipt>,
@@ -63,6 +69,16 @@ impl Shell {
 
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// For work that one of an allocation's tasks does for all.
+    pub async fn turn_of(&self, alloc: AllocId) -> OwnedMutexGuard<()> {
+        let mut turns = self.turns.lock().await;
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(&alloc).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(alloc, Arc::downgrade(&turn));
+        drop(turns);
+        turn.lock_owned().await
     }
 
     pub fn has_lease(&self) -> bool {

@@ -4,14 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use pannier_drivers::{Adopted, DriverError, ErrorKind, Signal, Task, mounts};
-use pannier_model::{DiskId, Exit, Span, Timestamp};
-use pannier_node_core::{Event, Launch, PluginTask, Stop, TaskKey, TaskNews};
+use pannier_drivers::{Adopted, DriverError, ErrorKind, GroupNetwork, Signal, Task, mounts};
+use pannier_model::{DiskId, Exit, Span, TaskEventKind, Timestamp};
+use pannier_node_core::{Event, Launch, PluginTask, Setback, Stop, TaskKey, TaskNews};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::provision::{self, Provision, Site};
 use crate::shell::{Shell, blocking, task_id};
-use crate::{csi, furnish, launch, sub_paths};
+use crate::{csi, furnish, launch, memory, migration, network, sub_paths};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -43,22 +44,22 @@ async fn asked_to(stops: &mut Stops, is_wanted: impl Fn(&Stop) -> bool) -> Stop 
 
 /// A failure shows again, and is reported, when the task starts.
 pub(crate) async fn prepare(shell: Arc<Shell>, launch: Launch) {
-    if let Ok(spec) = launch::bare_spec(&shell, &launch) {
+    if let Some(Ok(spec)) = Site::new(shell.clone(), launch).map(|site| launch::bare_spec(&site)) {
         let _reported_later = shell.drivers.prepare(spec.driver, &spec.config).await;
     }
 }
 
 pub(crate) async fn start(shell: Arc<Shell>, launch: Launch, guard_orders: Option<u64>, mut stops: Stops) {
-    let news = match begin(&shell, &launch, guard_orders, &mut stops).await {
-        Ok(task) if launch.is_guarded && is_killed_as_unguarded(&task).await => {
+    let Some(site) = Site::new(shell, launch) else { return };
+    site.tell(match begin(&site, guard_orders, &mut stops).await {
+        Ok((task, _)) if site.launch.is_guarded && is_killed_as_unguarded(&task).await => {
             let message = "the container is not in its cgroup, so it could not be frozen if the node lost its lease; \
                            the agent and Docker must see the same cgroups";
             TaskNews::Failed { message: message.into(), may_retry: false }
         }
-        Ok(task) => supervise(&shell, &launch.key, task, launch.plugin.as_ref(), &mut stops).await,
+        Ok((task, provision)) => supervise(&site, task, async { provision }, &mut stops).await,
         Err(news) => news,
-    };
-    shell.tell(Event::Task(launch.key, news));
+    });
 }
 
 /// A container that has ended at once is not in its cgroup either, and Docker takes a moment to say so.
@@ -68,25 +69,39 @@ async fn is_killed_as_unguarded(task: &Task) -> bool {
         && task.kill().await.signal == Some(Signal::KILL.number())
 }
 
-async fn begin(
-    shell: &Arc<Shell>,
-    launch: &Launch,
-    guard_orders: Option<u64>,
-    stops: &mut Stops,
-) -> Result<Task, TaskNews> {
+/// All that comes before the driver, in the order in which each needs the last.
+async fn provide(site: &Arc<Site>) -> Result<(Option<GroupNetwork>, Provision), TaskNews> {
+    let set_back =
+        |message, may_retry| TaskNews::SetBack(Setback { kind: TaskEventKind::SetupFailure, message, may_retry });
+    migration::receive(site).await.map_err(|error| set_back(error.to_string(), true))?;
+    let own = site.clone();
+    let furnished = blocking(move || furnish::furnish(&own.shell, &own.launch)).await;
+    furnished.map_err(|error| set_back(error.to_string(), true))?;
+    let network = network::join(&site.shell, &site.launch).await;
+    let network = network.map_err(|error| set_back(error.message.clone(), error.is_retryable()))?;
+    site.set_network(network.as_ref().map(network::status));
+    site.announce(None);
+    Ok((network, Provision::for_start(site.clone()).await.map_err(TaskNews::SetBack)?))
+}
+
+async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -> Result<(Task, Provision), TaskNews> {
+    let (shell, launch) = (&site.shell, &site.launch);
     let mut parts = Vec::new();
-    let spec =
-        launch::spec(shell, launch, &mut parts).map_err(|message| TaskNews::Failed { message, may_retry: false })?;
     let ready = async {
-        shell.drivers.prepare(spec.driver, &spec.config).await?;
+        let (network, provision) = provide(site).await?;
+        let mut spec =
+            launch::spec(site, &mut parts).map_err(|message| TaskNews::Failed { message, may_retry: false })?;
+        spec.network = network;
+        let report = |progress| site.note(TaskEventKind::Driver, progress);
+        shell.drivers.prepare_with_progress(spec.driver, &spec.config, &report).await.map_err(failed)?;
         shell.guard_knows(guard_orders).await;
-        Ok(())
+        Ok((spec, provision))
     };
-    tokio::select! {
+    let (spec, provision) = tokio::select! {
         biased;
         _ = asked_to(stops, |_| true) => return Err(TaskNews::NotStarted),
-        ready = ready => ready.map_err(failed)?,
-    }
+        ready = ready => ready?,
+    };
     let (checker, checked) = (shell.clone(), launch.clone());
     match blocking(move || last_check(&checker, &checked)).await {
         Ok(Check::Clear) => {}
@@ -106,10 +121,10 @@ async fn begin(
     if started.is_err() {
         // Whatever the answer was, it may be reported only once no process is left.
         if let Adopted::Running(task) = find(shell, &launch.key).await {
-            return Ok(task);
+            return Ok((task, provision));
         }
     }
-    started
+    started.map(|task| (task, provision))
 }
 
 enum Check {
@@ -127,7 +142,6 @@ fn last_check(shell: &Shell, launch: &Launch) -> io::Result<Check> {
     if let Some(plugin) = &launch.plugin {
         csi::make_plugin_dirs(shell, plugin)?;
     }
-    furnish::furnish(shell, launch)?;
     // The cgroup exists before the lease is looked at, so the guard's freeze cannot miss it.
     let cgroup = shell.drivers.cgroup(&task_id(&launch.key)).map_err(io::Error::other)?;
     if launch.is_guarded && !shell.has_lease() {
@@ -156,56 +170,72 @@ async fn find(shell: &Shell, key: &TaskKey) -> Adopted {
     }
 }
 
-pub(crate) async fn adopt(shell: Arc<Shell>, key: TaskKey, run: u64, plugin: Option<PluginTask>, mut stops: Stops) {
-    let news = match find(&shell, &key).await {
-        Adopted::Running(task) => supervise(&shell, &key, task, plugin.as_ref(), &mut stops).await,
-        Adopted::Exited { run: found, started_at, exit } if found == run => {
-            shell.tell(Event::Task(key.clone(), TaskNews::Running { since: timestamp(started_at) }));
+pub(crate) async fn adopt(shell: Arc<Shell>, launch: Launch, mut stops: Stops) {
+    let Some(site) = Site::new(shell, launch) else { return };
+    site.set_network(site.launch.record.report.network.clone());
+    site.tell(match find(&site.shell, &site.launch.key).await {
+        Adopted::Running(task) => supervise(&site, task, Provision::for_adopted(site.clone()), &mut stops).await,
+        Adopted::Exited { run, started_at, exit } if run == site.launch.run => {
+            site.announce(None);
+            site.tell(TaskNews::Running { since: timestamp(started_at) });
             exited(exit)
         }
         Adopted::Exited { .. } | Adopted::NotStarted => TaskNews::NotStarted,
-    };
-    shell.tell(Event::Task(key, news));
+    });
 }
 
-async fn supervise(
-    shell: &Shell,
-    key: &TaskKey,
-    task: Task,
-    plugin: Option<&PluginTask>,
-    stops: &mut Stops,
-) -> TaskNews {
-    shell.tell(Event::Task(key.clone(), TaskNews::Running { since: timestamp(task.started_at()) }));
+async fn supervise(site: &Site, task: Task, provision: impl Future<Output = Provision>, stops: &mut Stops) -> TaskNews {
+    let (shell, key) = (&site.shell, &site.launch.key);
+    shell.running.send_modify(|running| drop(running.insert(key.clone(), task.clone())));
+    site.announce(Some(&task));
+    site.tell(TaskNews::Running { since: timestamp(task.started_at()) });
+    // A sidecar needs its sockets, and a task its token, until it has ended.
+    let exit = tokio::select! {
+        exit = see_out(site, &task, stops) => exit,
+        never = async { provision.await.keep(&task).await } => match never {},
+    };
+    shell.running.send_modify(|running| drop(running.remove(key)));
+    exited(exit)
+}
+
+async fn see_out(site: &Site, task: &Task, stops: &mut Stops) -> pannier_drivers::Exit {
     let watch_plugin = async {
-        match plugin {
-            Some(plugin) => csi::watch(shell, plugin).await,
+        match &site.launch.plugin {
+            Some(plugin) => csi::watch(&site.shell, plugin).await,
             None => std::future::pending().await,
         }
     };
     let stop = tokio::select! {
-        exit = task.wait() => return exited(exit),
+        exit = task.wait() => return exit,
         stop = asked_to(stops, |_| true) => stop,
         never = watch_plugin => match never {},
     };
     if let Stop::Gently { signal, grace } = stop {
         tokio::select! {
-            exit = task.stop(signal.parse().ok(), grace.to_std()) => return exited(exit),
+            exit = task.stop(signal.parse().ok(), grace.to_std()) => return exit,
             _ = asked_to(stops, |stop| *stop == Stop::Kill) => {}
         }
     }
-    exited(task.kill().await)
+    task.kill().await
 }
 
-pub(crate) async fn destroy(shell: Arc<Shell>, key: TaskKey, plugin: Option<PluginTask>) {
-    let socket_dir = plugin.map(|plugin| shell.csi_path(&plugin.socket_dir));
-    let secrets = shell.alloc_dir(key.alloc).join(key.task.as_str()).join("secrets");
-    while let Err(error) = shell.drivers.destroy(&task_id(&key)).await {
+pub(crate) async fn destroy(shell: Arc<Shell>, key: TaskKey, plugin: Option<PluginTask>, is_last: bool) {
+    let remove = async || {
+        shell.drivers.destroy(&task_id(&key)).await?;
+        if is_last { shell.drivers.destroy_network(&key.alloc.to_string()).await } else { Ok(()) }
+    };
+    while let Err(error) = remove().await {
         tracing::warn!(alloc = %key.alloc, task = %key.task, %error, "cannot clean up after a task");
         sleep(RETRY_INTERVAL * 5).await;
     }
-    if let Err(error) =
-        blocking(move || socket_dir.iter().chain([&secrets]).try_for_each(|dir| mounts::remove_tree(dir))).await
-    {
+    provision::revoke(&shell, &key);
+    let secrets = shell.alloc_dir(key.alloc).join(key.task.as_str()).join("secrets");
+    let socket_dir = plugin.map(|plugin| shell.csi_path(&plugin.socket_dir));
+    let arrivals = is_last.then(|| migration::arrival_dir(&shell, key.alloc));
+    let remove = move || {
+        socket_dir.iter().chain(&arrivals).try_for_each(|dir| mounts::remove_tree(dir)).and(memory::remove(&secrets))
+    };
+    if let Err(error) = blocking(remove).await {
         tracing::warn!(alloc = %key.alloc, task = %key.task, %error, "cannot remove a task's socket or secrets");
     }
     let pins = sub_paths::pins_of_host_volumes(&shell, key.alloc, &key.task);

@@ -15,6 +15,7 @@ pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) 
         && (&old_job.affinities, &old.affinities) == (&job.affinities, &group.affinities)
         && (&old_job.spreads, &old.spreads) == (&job.spreads, &group.spreads)
         && old.consul == group.consul
+        && mesh(old).eq(mesh(group))
         && group.tasks.iter().all(is_same_task);
     !is_same
 }
@@ -22,6 +23,12 @@ pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) 
 /// How a volume would be made does not concern an allocation that has it.
 fn mounted(group: &TaskGroup) -> impl Iterator<Item = VolumeRequest> {
     group.volumes.values().map(|request| VolumeRequest { create: None, ..request.clone() })
+}
+
+/// What a sidecar and the tasks' environment are made from.
+fn mesh(group: &TaskGroup) -> impl Iterator<Item = (&String, &String, &[serde_json::Value])> {
+    let members = group.services.iter().filter(|service| service.connect.is_some());
+    members.map(|service| (&service.name, &service.port_label, service.upstreams()))
 }
 
 /// The task without the settings that can change while it runs, and with the metadata that it sees.

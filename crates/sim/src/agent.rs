@@ -198,9 +198,9 @@ impl World {
             }
             Effect::Renew { sent, terms } => self.send_to_server(host, ToServer::Renew { sent, terms }),
             Effect::Report(seen) => self.send_to_server(host, ToServer::Observed(seen)),
-            Effect::Prepare(_) | Effect::RemoveAllocDir(_) => {}
+            Effect::Prepare(_) | Effect::Offer { .. } | Effect::RemoveAllocDir(_) => {}
             Effect::Start(launch) => self.start_task(host, orders_if(launch.is_guarded), launch),
-            Effect::Adopt { task, run, .. } => self.adopt_task(host, task, run),
+            Effect::Adopt(launch) => self.adopt_task(host, launch.key, launch.run),
             Effect::Stop { task, how } => self.stop_task(host, task, how),
             Effect::Destroy { task, .. } => self.destroy_task(host, task),
             Effect::NodeCall(call) => {

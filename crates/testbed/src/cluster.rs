@@ -13,7 +13,9 @@ use serde_json::Value;
 
 use crate::host::{BRIDGE, ip};
 use crate::wait::{for_a_while, lock, until};
-use crate::{Entry, Host, Outcome, PLUGIN, Plan, PluginJob, Provider, ScratchDisk, Volume, Writer, journal};
+use crate::{
+    Entry, Host, IMAGE, Neighbour, Outcome, PLUGIN, Plan, PluginJob, Provider, ScratchDisk, Volume, Writer, journal,
+};
 
 /// Where hosts reach the test itself.
 pub const TEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
@@ -23,6 +25,9 @@ pub struct Cluster {
     /// A tmpfs that every host sees.
     pub root: PathBuf,
     pub provider: Provider,
+    /// Each runs only if the plan needs it.
+    pub consul: Neighbour,
+    pub vault: Neighbour,
     hosts: Mutex<Vec<Arc<Host>>>,
     files: AtomicUsize,
 }
@@ -44,10 +49,15 @@ impl Cluster {
         ip(&format!("address add {TEST_ADDRESS}/24 dev {BRIDGE}"));
         fs::write(root.join("traits.json"), serde_json::to_vec(&plan.traits).unwrap()).unwrap();
         let provider = Provider::start(&root, plan.storage);
-        Self { plan, root, provider, hosts: Mutex::default(), files: AtomicUsize::new(0) }
+        let [consul, vault] = ["consul", "vault"].map(|name| Neighbour::new(name, &root));
+        Self { plan, root, provider, consul, vault, hosts: Mutex::default(), files: AtomicUsize::new(0) }
     }
 
     pub(crate) fn start(&self) {
+        [&self.consul, &self.vault]
+            .into_iter()
+            .filter(|it| self.plan.needs.contains(&it.name))
+            .for_each(Neighbour::start);
         let servers = (1..=self.plan.servers).map(|number| format!("s{number}"));
         let names: Vec<_> = servers.chain((1..=self.plan.nodes).map(|number| format!("n{number}"))).collect();
         thread::scope(|scope| {
@@ -105,6 +115,7 @@ impl Cluster {
                 plugin "docker" {{
                   config {{
                     allow_privileged = true
+                    infra_image = "{IMAGE}"
                     volumes {{
                       enabled = true
                     }}
@@ -114,7 +125,9 @@ impl Cluster {
             );
         }
         let top = format!("name = \"{name}\"\ndata_dir = \"$ROOT/{name}/data\"\nbind_addr = \"{address}\"");
-        let config = format!("{top}\nlog_level = \"debug\"\n{agent}\n{role}\n");
+        let neighbours = [&self.consul, &self.vault].into_iter().filter(|it| self.plan.needs.contains(&it.name));
+        let neighbours: String = neighbours.map(Neighbour::agent_block).collect();
+        let config = format!("{top}\nlog_level = \"debug\"\n{neighbours}{agent}\n{role}\n");
         fs::write(host.dir.join("agent.hcl"), self.expand(config)).unwrap();
         lock(&self.hosts).push(host.clone());
         host

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{Host, Storage, TEST_ADDRESS, roles, until};
 
 /// Busybox, and the libraries that the programs in the shared directory need, with the built-in plugin if it is used.
+/// By itself it sleeps, so it can hold a group's network.
 pub const IMAGE: &str = "testbed:1";
 
 pub(crate) fn start(host: &Host) {
@@ -41,12 +42,13 @@ pub(crate) fn start(host: &Host) {
     let pannier = if host.plan.storage == Storage::Local { "../shared/bin/pannier" } else { "" };
     let import = format!(
         "docker image inspect {IMAGE} && exit
-        mkdir -p image/bin image/tmp
+        mkdir -p image/bin image/etc image/tmp
+        echo root:x:0:0::/:/bin/sh > image/etc/passwd
         cp /bin/busybox {pannier} image/bin
         for name in $(/bin/busybox --list); do [ -e image/bin/$name ] || ln -s busybox image/bin/$name; done
         tools=$(command -v mkfs.ext4 || true)
         cp --dereference --parents $tools $(ldd {bin}/* $tools | grep -o '\\s/[^ ]*' | sort -u) image
-        tar -C image -c . | docker import - {IMAGE}
+        tar -C image -c . | docker import -c 'CMD [\"/bin/sleep\", \"86400\"]' - {IMAGE}
         rm -r image",
         bin = bin.display()
     );

@@ -9,8 +9,12 @@ use serde_json::Value;
 pub(crate) const PORT: u16 = 4646;
 
 pub(crate) fn get(address: Ipv4Addr, path: &str) -> Result<Value, String> {
+    get_at(address, PORT, path)
+}
+
+pub(crate) fn get_at(address: Ipv4Addr, port: u16, path: &str) -> Result<Value, String> {
     let fetch = || -> io::Result<String> {
-        let mut stream = TcpStream::connect_timeout(&(address, PORT).into(), Duration::from_secs(2))?;
+        let mut stream = TcpStream::connect_timeout(&(address, port).into(), Duration::from_secs(2))?;
         stream.set_read_timeout(Some(Duration::from_secs(15)))?;
         // This version has no chunks, and closes the connection after one answer.
         stream.write_all(format!("GET /v1/{path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;

@@ -25,7 +25,7 @@ fn has(tool: &str) -> bool {
         "cgroup v1" => cgroups::has_v1(),
         "cgroup v2" => cgroups::unified().is_some(),
         "postgres" => postgres().is_some(),
-        "nomad" => nomad().is_some(),
+        "nomad" | "consul" | "vault" => named(tool).is_some(),
         program => on_path(program.as_ref()).is_some(),
     }
 }
@@ -42,5 +42,10 @@ pub fn postgres() -> Option<PathBuf> {
 
 /// Nomad's command line.
 pub fn nomad() -> Option<PathBuf> {
-    on_path(env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into()).as_ref())
+    named("nomad")
+}
+
+/// A program that the variable of its name may point to.
+pub(crate) fn named(program: &str) -> Option<PathBuf> {
+    on_path(env::var_os(program.to_uppercase()).filter(|path| !path.is_empty()).unwrap_or(program.into()).as_ref())
 }

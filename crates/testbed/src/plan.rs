@@ -54,7 +54,7 @@ pub struct Plan {
     pub agent: &'static str,
     pub server: &'static str,
     pub client: &'static str,
-    /// Any of `postgres` and `nomad`.
+    /// Tools by name, such as `postgres` or `nomad`. `consul` and `vault` are also started, for every agent to use.
     pub needs: &'static [&'static str],
     /// For tests of the audit itself: words of the fault that it has to find.
     pub audit_finds: Option<&'static str>,

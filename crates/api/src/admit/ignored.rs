@@ -9,7 +9,6 @@ type Finding = (bool, &'static str, &'static str);
 /// Settings that the model has no field for: a path in the submitted JSON, a name, and what happens instead.
 const UNSTORED: &[(&str, &str, &str)] = &[
     ("ConsulToken", "consul_token", "the token is dropped"),
-    ("VaultToken", "vault_token", "the token is dropped"),
     ("TaskGroups.Volumes.*.Sticky", "sticky", "a replacement may use another node's host volume"),
     ("TaskGroups.Networks.ReservedPorts.IgnoreCollision", "ignore_collision", "one allocation on a node has the port"),
     ("TaskGroups.Tasks.Schedule", "schedule", "the task is never paused"),
@@ -61,52 +60,50 @@ pub fn settings(job: &Job) -> Vec<String> {
 }
 
 fn of_group(group: &TaskGroup) -> Vec<Finding> {
-    let mut services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
-    let has_checks = services.any(|service| !service.checks.is_empty());
-    let judges =
-        [group.update.as_ref().map(|each| each.health_check), group.migrate.as_ref().map(|each| each.health_check)];
-    let judged_by = |check| judges.contains(&Some(check));
+    let is_apart = group.own_network().is_some();
+    let any = |test: fn(&NetworkResource) -> bool| group.networks.iter().any(test);
     vec![
-        (has_checks && judged_by(HealthCheck::Checks), "health_check", "\"checks\" counts running tasks as healthy"),
-        (group.ephemeral_disk.migrate, "migrate", "the data in ephemeral_disk is not copied to another node"),
-        (group.consul != Consul::default(), "consul", "Consul is not contacted"),
+        (!["", "default"].contains(&&*group.consul.cluster), "cluster", "the node's one Consul is used"),
+        (!group.consul.partition.is_empty(), "partition", "the partition of the node's Consul agent is used"),
+        (!is_apart && any(|it| !it.hostname.is_empty()), "hostname", "it needs a bridge or CNI network"),
+        (!is_apart && any(|it| it.cni.is_some()), "cni", "it needs a bridge or CNI network"),
     ]
 }
 
 fn of_task(task: &Task) -> Vec<Finding> {
+    let has_role = task.connect_service(CONNECT_PROXY).or(task.connect_service(CONNECT_NATIVE)).is_some();
+    let mut modes = task.resources.networks.iter().map(|network| &*network.mode);
     vec![
-        (!task.templates.is_empty(), "template", "no file is rendered"),
-        (!task.artifacts.is_empty(), "artifact", "nothing is downloaded"),
-        (task.vault.is_some(), "vault", "the task gets no token"),
-        (task.identity.is_some() || !task.identities.is_empty(), "identity", "the task gets no token"),
-        (task.consul.is_some(), "consul", "the task gets no token"),
-        (!task.secrets.is_empty(), "secret", "nothing is fetched"),
-        (!task.actions.is_empty(), "action", "it cannot be run"),
-        (!task.kind.is_empty(), "kind", "the task runs like any other"),
-        (task.restart_policy.render_templates, "render_templates", "no file is rendered"),
+        (task.consul.is_some(), "consul", "the node's own token is used"),
+        (
+            task.vault.as_ref().is_some_and(|it| !["", "default"].contains(&&*it.cluster)),
+            "cluster",
+            "the node's one Vault is used",
+        ),
+        (!task.secrets.is_empty(), "secret", "nothing is fetched; use a template"),
+        (!task.actions.is_empty(), "action", "it cannot be run; use `alloc exec`"),
+        (!task.kind.is_empty() && !has_role, "kind", "the task runs like any other"),
+        (modes.any(|mode| !["", "host"].contains(&mode)), "mode", "set it in the group's network"),
         (!task.resources.devices.is_empty(), "device", "no device is reserved or given to the task"),
         (!task.scaling_policies.is_empty(), "scaling", "the resources stay as written"),
     ]
 }
 
 fn of_services(services: &[Service]) -> Vec<Finding> {
+    let any = |test: fn(&Service) -> bool| services.iter().any(test);
     vec![
-        (!services.is_empty(), "service", "nothing is registered"),
-        (services.iter().any(|service| !service.checks.is_empty()), "check", "no check is run"),
-        (services.iter().any(|service| service.connect.is_some()), "connect", "no proxy is started"),
+        (any(|it| it.identity.is_some()), "identity", "the service is registered with the node's own token"),
+        (any(|it| !["", "default"].contains(&&*it.cluster)), "cluster", "the node's one Consul is used"),
+        (
+            any(|it| it.sidecar().is_some_and(|sidecar| sidecar["Proxy"]["TransparentProxy"].is_object())),
+            "transparent_proxy",
+            "only upstreams are reached through the mesh",
+        ),
     ]
 }
 
 fn of_networks(networks: &[NetworkResource]) -> Vec<Finding> {
     vec![
-        (
-            networks.iter().any(|each| !["", "host"].contains(&&*each.mode)),
-            "mode",
-            "the network is as in \"host\" mode",
-        ),
-        (networks.iter().any(|network| network.dns.is_some()), "dns", "tasks keep the driver's resolver"),
-        (networks.iter().any(|network| network.cni.is_some()), "cni", "no CNI plugin is run"),
-        (networks.iter().any(|network| !network.hostname.is_empty()), "hostname", "tasks keep the driver's host name"),
         (networks.iter().any(|network| network.mbits > 0), "mbits", "no bandwidth is reserved"),
         (networks.iter().any(|network| !network.device.is_empty()), "device", "name a host_network in each port"),
         (networks.iter().any(|network| !network.cidr.is_empty()), "cidr", "name a host_network in each port"),

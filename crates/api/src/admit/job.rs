@@ -5,7 +5,7 @@ use pannier_model::*;
 use pannier_state::State;
 use serde_json::Value;
 
-use super::{ignored, mounts, recipe, restore_flags};
+use super::{connect, ignored, mounts, provisions, recipe, restore_flags};
 use crate::wire::REDACTED;
 
 pub struct Verdict {
@@ -21,14 +21,10 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         fields.insert("Namespace".into(), namespace.into());
     }
     let mut warnings = ignored::unstored(&wire);
-    let mut job = match Job::from_wire(wire) {
+    let read = Job::from_wire(wire).map_err(|errors| errors.problems().iter().map(ToString::to_string).collect());
+    let mut job = match read.and_then(connect::expand) {
         Ok(job) => job,
-        Err(errors) => {
-            return Verdict {
-                job: Err(errors.problems().iter().map(ToString::to_string).collect()),
-                warnings: Vec::new(),
-            };
-        }
+        Err(errors) => return Verdict { job: Err(errors), warnings: Vec::new() },
     };
     warnings.extend(ignored::settings(&job));
     let mut errors = Vec::new();
@@ -57,6 +53,8 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
                 warnings.push(placed(format!("`memory_max` has no effect until {switch} allows it")));
             }
             warnings.extend(mounts::warnings(group, task).into_iter().map(placed));
+            errors.extend(provisions::errors(task).into_iter().map(placed));
+            warnings.extend(provisions::warnings(task).map(placed));
             let check = check_config(&task.driver, &task.config);
             errors.extend(check.errors.into_iter().map(placed));
             warnings.extend(check.warnings.into_iter().map(placed));
@@ -157,7 +155,7 @@ mod tests {
     fn each_newer_setting_that_has_no_effect_is_named() {
         let verdict = judged_file(include_str!("../../../jobspec/tests/fixtures/newer.nomad.hcl"));
         assert_eq!(verdict.job.err(), None);
-        let names = "ui consul cni ignore_collision sticky action identity secret schedule selinux_label secrets numa";
+        let names = "ui consul ignore_collision sticky action secret schedule selinux_label secrets numa";
         for name in names.split(' ').map(|name| format!("`{name}`")) {
             assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);
         }
@@ -165,27 +163,15 @@ mod tests {
 
     #[test]
     fn each_setting_that_has_no_effect_is_named() {
-        let check = json!({"Type": "tcp", "Interval": Span::secs(10), "Timeout": Span::secs(2)});
-        let group = json!({
-            "Update": {"Canary": 1, "AutoRevert": true, "AutoPromote": true},
-            "Networks": [{"Mode": "bridge", "DNS": {"Servers": ["192.0.2.1"]}, "DynamicPorts": [{"Label": "p", "HostNetwork": "lan"}]}],
-            "Services": [{"Name": "s", "PortLabel": "p", "Checks": [check], "Connect": {"SidecarService": {}}}],
-            "EphemeralDisk": {"Sticky": true, "Migrate": true},
-            "Scaling": {"Max": 3},
-        });
+        let group = json!({"Networks": [{"MBits": 10, "Hostname": "h"}], "Consul": {"Partition": "p"}});
         let task = json!({
             "Config": {"command": "true", "colour": "red"},
-            "Templates": [{"EmbeddedTmpl": "x", "DestPath": "local/x"}],
-            "Artifacts": [{"GetterSource": "https://example.invalid/x"}],
-            "Vault": {"Policies": ["p"]},
-            "Identity": {"Env": true},
-            "DispatchPayload": {"File": "in"},
+            "Templates": [{"EmbeddedTmpl": "{{ secret `a` }}", "DestPath": "local/x"}],
             "Resources": {"Cores": 1, "MemoryMaxMB": 900, "Devices": [{"Name": "gpu"}]},
         });
         let verdict = judged(json!({"AllAtOnce": true}), group, task);
         assert_eq!(verdict.job.err(), None);
-        let names =
-            "health_check mode dns service check connect migrate template artifact vault identity device memory_max";
+        let names = "mbits hostname partition vault device memory_max";
         assert_eq!(verdict.warnings.len(), names.split(' ').count() + 1, "{:#?}", verdict.warnings);
         for name in names.split(' ').map(|name| format!("`{name}`")).chain(["\"colour\"".into()]) {
             assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);

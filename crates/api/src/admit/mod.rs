@@ -1,8 +1,10 @@
 //! From what a user submits to what the state may store.
 
+mod connect;
 mod ignored;
 pub mod job;
 mod mounts;
+mod provisions;
 mod recipe;
 pub mod volume;
 

@@ -2,6 +2,7 @@
 
 mod agent;
 mod allocs;
+mod client;
 mod doctor;
 mod explain;
 mod history;
@@ -49,6 +50,18 @@ pub fn router(agent: Arc<Agent>) -> Router {
         .route("/v1/jobs/parse", write(submit::parse));
     let of_any_server =
         Router::new().route("/v1/agent/members", get(agent::members)).route("/v1/status/peers", get(agent::peers));
+    let of_a_node = Router::new()
+        .route("/v1/client/stats", get(client::stats::of_node))
+        .route("/v1/client/allocation/{id}/stats", get(client::stats::of_alloc))
+        .route("/v1/client/allocation/{id}/checks", get(client::checks))
+        .route("/v1/client/allocation/{id}/exec", get(client::exec::exec))
+        .route("/v1/client/allocation/{id}/signal", write(client::signal))
+        .route("/v1/client/allocation/{id}/snapshot", get(client::files::snapshot))
+        .route("/v1/client/fs/ls/{id}", get(client::files::list))
+        .route("/v1/client/fs/stat/{id}", get(client::files::stat))
+        .route("/v1/client/fs/cat/{id}", get(client::files::read))
+        .route("/v1/client/fs/readat/{id}", get(client::files::read))
+        .route("/v1/client/fs/stream/{id}", get(client::files::stream));
     let of_the_leader = Router::new()
         .route("/v1/status/leader", get(agent::leader))
         .route("/v1/agent/force-leave", write(agent::force_leave))
@@ -135,6 +148,7 @@ pub fn router(agent: Arc<Agent>) -> Router {
     Router::new()
         .merge(of_this_agent.route_layer(by(Answerer::ThisAgent)))
         .merge(of_any_server.route_layer(by(Answerer::AnyServer)))
+        .merge(of_a_node.route_layer(by(Answerer::Node)))
         .merge(of_the_leader.route_layer(by(Answerer::Leader)))
         .fallback(unserved(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(unserved(StatusCode::METHOD_NOT_ALLOWED))

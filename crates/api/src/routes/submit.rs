@@ -61,6 +61,8 @@ pub struct Submission {
     enforce_index: bool,
     job_modify_index: Index,
     preserve_counts: bool,
+    #[serde(skip)]
+    vault_token: Secret,
     /// For a plan.
     pub diff: bool,
 }
@@ -72,6 +74,7 @@ pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Sub
         if submission.job.is_null() {
             return Err(Error::invalid("the request needs a \"Job\""));
         }
+        submission.vault_token = Secret(submission.job["VaultToken"].as_str().unwrap_or_default().into());
         let namespace = namespace.or(submission.namespace.take()).filter(|name| !name.is_empty());
         let verdict = judge(submission.job.take(), namespace.as_deref(), &agent.info.region, &state);
         Ok((submission, verdict))
@@ -116,6 +119,7 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
         // Some rules, such as one writer for a disk, depend on the count.
         job = Job::from_wire(json!(job)).map_err(Error::invalid)?;
     }
+    call.server.check_vault_policies(&job, submission.vault_token).await?;
     let key = job.key();
     let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))

@@ -106,12 +106,16 @@ pub fn detail(state: &State, alloc: &Allocation) -> Value {
     };
     let (reserved, dynamic): (Vec<_>, Vec<_>) = alloc.ports.iter().partition(is_static);
     let [reserved, dynamic] = [reserved, dynamic].map(|ports| Value::from_iter(ports.into_iter().map(port)));
-    let network = json!({"Mode": "host", "IP": address, "ReservedPorts": reserved, "DynamicPorts": dynamic});
-    let networks = Vec::from_iter((!alloc.ports.is_empty()).then_some(network));
+    let mode = group.own_network().map_or("host", |network| &network.mode);
+    let network = json!({"Mode": mode, "IP": address, "ReservedPorts": reserved, "DynamicPorts": dynamic});
+    let networks = Vec::from_iter((!alloc.ports.is_empty() || mode != "host").then_some(network));
     let more = json!({
         "Job": job::job(state, &alloc.job),
         "DeploymentID": or_empty(alloc.deployment),
         "PreviousAllocation": or_empty(alloc.previous),
+        "NetworkStatus": alloc.report.network.as_ref().map(|it| {
+            json!({"InterfaceName": it.interface, "Address": or_empty(it.address), "DNS": it.dns})
+        }),
         "AllocModifyIndex": alloc.modify_index,
         "Resources": {"CPU": need.cpu_mhz, "MemoryMB": need.memory_mb, "DiskMB": need.disk_mb, "Networks": networks},
         "TaskResources": each_task(|mhz, cores, memory, memory_max| {

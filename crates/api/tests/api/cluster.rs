@@ -27,7 +27,10 @@ impl Api {
         let address = listener.local_addr().unwrap();
         let [name, region, datacenter, version] = ["agent", "eu", "dc1", "0.1.0"].map(String::from);
         let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
-        tokio::spawn(pannier_api::serve(listener, Agent { info, server, upstream: watch::channel(upstream).1 }));
+        tokio::spawn(pannier_api::serve(
+            listener,
+            Agent { info, server, node: None, upstream: watch::channel(upstream).1 },
+        ));
         Self { address, http: pannier_https::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
     }
 

@@ -32,6 +32,9 @@ job "db" {
         data        = file("volume.hcl")
         destination = "local/x"
       }
+      resources {
+        memory_max = 400
+      }
     }
   }
 }"#;
@@ -65,7 +68,7 @@ impl Shell {
         self.run("plugin status -verbose disk", 0, &["Nodes Healthy        = 1"]).await;
         self.run("volume create volume.hcl", 0, &["Created external volume ext-data[0] with ID data[0]"]).await;
         self.run("volume register volume.hcl", 0, &["Volume \"data[0]\" registered"]).await;
-        self.run("job validate db.hcl", 0, &["`template`", "Job validation successful"]).await;
+        self.run("job validate db.hcl", 0, &["`memory_max`", "Job validation successful"]).await;
         self.run("job run -check-index 0 db.hcl", 0, &["Job Warnings", "created: node \"abcdef01\"", "successful"])
             .await;
         self.run("job run -check-index 0 db.hcl", 1, &["Enforcing job modify index 0"]).await;

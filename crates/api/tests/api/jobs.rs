@@ -142,7 +142,7 @@ async fn a_task_s_annotation_agrees_with_the_scheduler() {
         ("ShutdownDelay", json!(1), "in-place update"),
         ("LogConfig", json!({"MaxFiles": 2}), "in-place update"),
         ("RestartPolicy", json!({"Attempts": 1}), "in-place update"),
-        ("Services", json!([{"Name": "s"}]), "in-place update"),
+        ("Services", json!([{"Name": "s", "Provider": "nomad"}]), "in-place update"),
         ("LogConfig", json!({"Disabled": true}), "create/destroy update"),
         ("Env", json!({"A": "b"}), "create/destroy update"),
         ("CSIPluginConfig", json!({"ID": "x", "Type": "node"}), "create/destroy update"),

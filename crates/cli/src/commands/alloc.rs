@@ -1,16 +1,16 @@
-//! `alloc status` and `alloc stop`.
+//! `alloc status`, `stop`, `signal` and `checks`.
 
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::record_to_show;
+use super::{record_to_show, usage};
 use crate::args::Show;
 use crate::client::Client;
 use crate::error::Result;
 use crate::follow;
 use crate::format::{Fields, ago, megabytes, pairs, row, table, time};
 use crate::lookup::Kind;
-use crate::terminal::{say, section};
+use crate::terminal::{say, say_json, section};
 
 pub fn moment(client: &Client, record: &Value, key: &str) -> String {
     if client.verbose { time(&record[key]) } else { ago(record.int(key)) }
@@ -40,6 +40,25 @@ pub fn list(client: &Client, allocs: &[Value]) -> String {
 pub fn group_of(alloc: &Value) -> &Value {
     let groups = alloc["Job"]["TaskGroups"].items();
     groups.iter().find(|group| group["Name"] == alloc["TaskGroup"]).unwrap_or(&Value::Null)
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Also measure what its tasks use
+    #[arg(long)]
+    stats: bool,
+    #[command(flatten)]
+    show: Show,
+}
+
+impl Status {
+    pub async fn run(self, client: &Client) -> Result {
+        status(client, &self.show).await?;
+        match self.show.id.filter(|_| self.stats && !self.show.json) {
+            Some(typed) => usage::of_alloc(client, Kind::Alloc.find(client, &typed).await?.str("ID")).await,
+            None => Ok(()),
+        }
+    }
 }
 
 pub async fn status(client: &Client, show: &Show) -> Result {
@@ -132,5 +151,52 @@ impl Stop {
         let alloc = Kind::Alloc.find(client, &self.allocation).await?;
         let reply = client.put(&["allocation", alloc.str("ID"), "stop"]).json().await?;
         if self.detach { say(reply.str("EvalID")) } else { follow::evaluation(client, reply.str("EvalID")).await }
+    }
+}
+
+#[derive(Args)]
+pub struct Signal {
+    /// The signal to send
+    #[arg(short = 's', default_value = "SIGKILL")]
+    signal: String,
+    /// The task [default: all that run]
+    #[arg(long = "task", value_name = "TASK", conflicts_with = "task")]
+    task_flag: Option<String>,
+    allocation: String,
+    task: Option<String>,
+}
+
+impl Signal {
+    pub async fn run(self, client: &Client) -> Result {
+        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
+        let body = json!({"Signal": self.signal, "Task": self.task.or(self.task_flag).unwrap_or_default()});
+        client.put(&["client", "allocation", alloc.str("ID"), "signal"]).body(body).send().await.map(drop)
+    }
+}
+
+#[derive(Args)]
+pub struct Checks {
+    /// Print the API's JSON
+    #[arg(long)]
+    json: bool,
+    allocation: String,
+}
+
+impl Checks {
+    pub async fn run(self, client: &Client) -> Result {
+        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
+        let found = client.get(&["client", "allocation", alloc.str("ID"), "checks"]).json().await?;
+        if self.json {
+            return say_json(&found);
+        }
+        let checks: Vec<_> = found.as_object().into_iter().flat_map(|all| all.values()).collect();
+        say(format_args!("Status of {} Service Checks", checks.len()))?;
+        checks.into_iter().try_for_each(|check| {
+            let keys = ["ID", "Check", "Group", "Task", "Service", "Status", "Mode", "Output"];
+            say(format_args!(
+                "\n{}",
+                pairs(keys.map(|key| (if key == "Check" { "Name" } else { key }, check.text(key))))
+            ))
+        })
     }
 }

@@ -25,6 +25,9 @@ pub struct Run {
     /// Keep the counts that the job's groups have now
     #[arg(long)]
     preserve_counts: bool,
+    /// Shows that you may use the Vault policies that the job names. It is not stored
+    #[arg(long, env = "VAULT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    vault_token: Option<String>,
     #[command(flatten)]
     file: JobFile,
 }
@@ -35,7 +38,8 @@ impl Run {
     }
 
     pub async fn run(self, client: &Client) -> Result {
-        let job = self.file.parse_checked()?;
+        let mut job = self.file.parse_checked()?;
+        self.vault_token.into_iter().for_each(|token| job["VaultToken"] = token.into());
         let client = &client.within(&job);
         let body = json!({
             "Job": job,

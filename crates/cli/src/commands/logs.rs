@@ -4,13 +4,11 @@ use std::io::{self, Write};
 
 use clap::Args;
 use reqwest::Method;
-use serde_json::Value;
 
-use super::alloc::group_of;
+use super::target::{find, pick_task};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::format::Fields;
-use crate::lookup::Kind;
 use crate::terminal::write_raw;
 
 const TAIL_LINES: u64 = 10;
@@ -55,11 +53,7 @@ enum Start {
 
 impl Logs {
     pub async fn run(self, client: &Client) -> Result {
-        let entry = match self.job {
-            true => newest_of(client, &self.allocation).await?,
-            false => Kind::Alloc.find(client, &self.allocation).await?,
-        };
-        let alloc = client.get(&["allocation", entry.str("ID")]).json().await?;
+        let alloc = find(client, &self.allocation, self.job).await?;
         let task = pick_task(&alloc, self.task.as_deref().or(self.task_flag.as_deref()))?;
         let log = Log { client, alloc: alloc.str("ID"), task, follow: self.follow };
         let start = match (self.bytes, self.lines) {
@@ -101,22 +95,5 @@ impl Log<'_> {
             write_raw(&mut sink, &bytes)?;
         }
         Ok(())
-    }
-}
-
-async fn newest_of(client: &Client, typed: &str) -> Result<Value> {
-    let job = Kind::Job.find(client, typed).await?;
-    let allocs = client.within(&job).get(&["job", job.str("ID"), "allocations"]).json().await?;
-    let newest =
-        allocs.items().iter().max_by_key(|alloc| (alloc["ClientStatus"] == "running", alloc.int("CreateIndex")));
-    newest.cloned().ok_or_else(|| Error::input(format!("Job {:?} has no allocations", job.str("ID"))))
-}
-
-fn pick_task<'a>(alloc: &'a Value, asked: Option<&'a str>) -> Result<&'a str> {
-    let names: Vec<_> = group_of(alloc)["Tasks"].items().iter().map(|task| task.str("Name")).collect();
-    match (asked, &names[..]) {
-        (None, [only]) => Ok(only),
-        (Some(name), _) if names.contains(&name) => Ok(name),
-        _ => Err(Error::input(format!("Name one of the allocation's tasks: {}", names.join(", ")))),
     }
 }

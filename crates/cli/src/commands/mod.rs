@@ -4,7 +4,9 @@ pub mod alloc;
 pub mod author;
 pub mod doctor;
 pub mod drain;
+pub mod exec;
 pub mod explain;
+pub mod fs;
 pub mod history;
 pub mod job;
 pub mod job_status;
@@ -21,6 +23,8 @@ pub mod server;
 pub mod service;
 pub mod snapshot;
 pub mod steer;
+mod target;
+mod usage;
 pub mod variable;
 pub mod volume;
 
@@ -67,7 +71,11 @@ pub async fn run(cli: Cli) -> Result {
         Command::Job(Job::ScalingEvents { job }) => scale::events(client, &job).await,
         Command::Job(Job::Promote(args)) => args.job(client).await,
         Command::Alloc(Alloc::Restart(args)) => args.run(client).await,
-        Command::Alloc(Alloc::Status(show)) => alloc::status(client, &show).await,
+        Command::Alloc(Alloc::Status(args)) => args.run(client).await,
+        Command::Exec(args) | Command::Alloc(Alloc::Exec(args)) => args.run(client).await,
+        Command::Fs(args) | Command::Alloc(Alloc::Fs(args)) => args.run(client).await,
+        Command::Alloc(Alloc::Signal(args)) => args.run(client).await,
+        Command::Alloc(Alloc::Checks(args)) => args.run(client).await,
         Command::Alloc(Alloc::Stop(args)) => args.run(client).await,
         Command::Node(Node::Status(args)) => args.run(client).await,
         Command::Node(Node::Drain(args)) => args.run(client).await,

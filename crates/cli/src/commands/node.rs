@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
-use super::{alloc, record_to_show};
+use super::{alloc, record_to_show, usage};
 use crate::args::Show;
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -45,6 +45,9 @@ pub struct Status {
     /// Show the node of the agent that is asked
     #[arg(long = "self", conflicts_with = "id")]
     own: bool,
+    /// Also measure what the node uses
+    #[arg(long)]
+    stats: bool,
     /// List only the IDs
     #[arg(long, conflicts_with_all = ["id", "own", "json"])]
     quiet: bool,
@@ -60,7 +63,11 @@ impl Status {
         if self.own {
             self.show.id = Some(own_node(client).await?);
         }
-        status(client, &self.show).await
+        status(client, &self.show).await?;
+        match self.show.id.filter(|_| self.stats && !self.show.json) {
+            Some(typed) => usage::of_node(client, Kind::Node.find(client, &typed).await?.str("ID")).await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -22,6 +22,11 @@ pub(crate) struct User {
     groups: Vec<u32>,
 }
 
+/// The user's and the group's ID of a task's `user`, as the host has them.
+pub fn host_ids(user: &str) -> Result<(u32, u32)> {
+    User::find(user, Path::new("/etc")).map(|user| (user.uid, user.gid))
+}
+
 impl User {
     /// Finds `NAME` or `UID`, with an optional `:GROUP`, in the `passwd` and `group` files of a directory.
     pub fn find(wanted: &str, etc: &Path) -> Result<Self> {

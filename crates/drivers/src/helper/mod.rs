@@ -22,6 +22,7 @@ use std::os::unix::net::UnixListener;
 
 pub(crate) use self::guests::request as request_command;
 pub(crate) use self::identity::User;
+pub use self::identity::host_ids;
 pub(crate) use self::launcher::{Launcher, Link};
 pub(crate) use self::plan::*;
 

@@ -46,7 +46,8 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
             "address allow_unauthenticated auth auto_advertise ca_file cert_file checks_use_advertise \
              client_auto_join client_http_check_name client_service_name grpc_address grpc_ca_file key_file \
              namespace server_auto_join server_http_check_name server_rpc_check_name server_serf_check_name \
-             server_service_name share_ssl ssl tags timeout token verify_ssl"
+             server_service_name share_ssl ssl tags timeout token verify_ssl name service_auth_method service_identity \
+             task_auth_method task_identity"
         }
         "limits" => "http_max_conns_per_client https_handshake_timeout rpc_handshake_timeout rpc_max_conns_per_client",
         "plugin.docker" | "plugin.exec" | "plugin.raw_exec" => "args config",
@@ -70,7 +71,8 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              enabled_schedulers encrypt eval_gc_threshold event_buffer_size failover_heartbeat_ttl fence_command \
              heartbeat_grace job_default_priority job_gc_interval job_gc_threshold job_max_priority \
              job_max_source_size job_tracked_versions license_path max_heartbeats_per_second min_heartbeat_ttl \
-             node_gc_threshold node_lease non_voting_server num_schedulers plan_rejection_tracker protocol_version \
+             node_gc_threshold node_lease non_voting_server num_schedulers oidc_issuer \
+             plan_rejection_tracker protocol_version \
              raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval raft_snapshot_threshold \
              raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_join retry_max \
              root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold search server_join start_join \
@@ -106,7 +108,8 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
         }
         "ui.label" => "background_color text text_color",
         "vault" => {
-            "address allow_unauthenticated ca_file ca_path cert_file create_from_role enabled key_file namespace \
+            "address allow_unauthenticated ca_file ca_path cert_file create_from_role default_identity enabled \
+             jwt_auth_backend_path key_file name namespace \
              task_token_ttl tls_server_name tls_skip_verify token"
         }
         _ => return None,

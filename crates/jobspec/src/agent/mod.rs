@@ -1,17 +1,18 @@
 //! The agent's configuration, with Nomad's keys, defaults and rules for merging files.
 
 mod keys;
+mod neighbours;
 mod plugins;
 mod read;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_model::{SchedulerConfig, Span};
+use pannier_model::{Cidr, SchedulerConfig, Span};
 
+pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
 pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
 pub use self::tasks::{ArtifactConfig, CniConfig};
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
@@ -36,6 +37,8 @@ pub struct AgentConfig {
     pub server: ServerConfig,
     pub client: ClientConfig,
     pub plugins: Plugins,
+    pub consul: ConsulConfig,
+    pub vault: VaultConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,6 +82,7 @@ pub struct ServerConfig {
     pub raft_snapshot_threshold: u64,
     pub raft_trailing_logs: u64,
     pub default_scheduler_config: SchedulerConfig,
+    pub oidc_issuer: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,6 +109,8 @@ pub struct ClientConfig {
     pub cgroup_parent: Option<String>,
     pub cni: CniConfig,
     pub artifact: ArtifactConfig,
+    pub template: TemplateConfig,
+    pub disable_remote_exec: bool,
     /// In MHz. `None` leaves this and the next three to be measured.
     pub cpu_total_compute: Option<u64>,
     pub memory_total_mb: Option<u64>,
@@ -139,23 +145,6 @@ pub struct HostNetwork {
     pub reserved_ports: Vec<RangeInclusive<u16>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cidr {
-    pub address: IpAddr,
-    pub prefix: u32,
-}
-
-impl Cidr {
-    pub fn contains(&self, address: IpAddr) -> bool {
-        let shared_bits = match (self.address, address) {
-            (IpAddr::V4(ours), IpAddr::V4(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
-            (IpAddr::V6(ours), IpAddr::V6(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
-            _ => return false,
-        };
-        shared_bits >= self.prefix
-    }
-}
-
 /// What the node keeps from jobs: MHz, MiB, cores and ports.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reserved {
@@ -187,6 +176,7 @@ impl AgentConfig {
         config.server.bootstrap_expect = 1;
         config.client.enabled = true;
         config.client.network_interface = Some("lo".to_owned());
+        (config.consul.server_auto_join, config.consul.client_auto_join) = (false, false);
         config.plugins.raw_exec.enabled = true;
         config
     }
@@ -277,6 +267,8 @@ impl Default for AgentConfig {
             server: ServerConfig::default(),
             client: ClientConfig::default(),
             plugins: Plugins::default(),
+            consul: ConsulConfig::default(),
+            vault: VaultConfig::default(),
         }
     }
 }
@@ -302,6 +294,7 @@ impl Default for ServerConfig {
             raft_snapshot_threshold: 8192,
             raft_trailing_logs: 10240,
             default_scheduler_config: SchedulerConfig::default(),
+            oidc_issuer: String::new(),
         }
     }
 }
@@ -328,6 +321,8 @@ impl Default for ClientConfig {
             cgroup_parent: None,
             cni: CniConfig::default(),
             artifact: ArtifactConfig::default(),
+            template: TemplateConfig::default(),
+            disable_remote_exec: false,
             cpu_total_compute: None,
             memory_total_mb: None,
             disk_total_mb: None,

@@ -3,14 +3,13 @@
 //! Nomad cannot tell an empty string, a zero or `false` from an absent key, so most of those override nothing.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_model::{Preemption, SchedulerAlgorithm, SchedulerConfig, Span};
+use pannier_model::{Cidr, Preemption, SchedulerAlgorithm, SchedulerConfig, Span};
 
 use super::{
-    AgentConfig, Cidr, ClientConfig, Endpoints, HostNetwork, HostVolume, LogLevel, Plugins, SelfFence, ServerConfig,
+    AgentConfig, ClientConfig, Endpoints, HostNetwork, HostVolume, LogLevel, Plugins, SelfFence, ServerConfig,
     ServerJoin, keys,
 };
 use crate::diagnostic::{Fault, Findings};
@@ -56,7 +55,7 @@ impl Reader {
     }
 
     /// Refuses a key that Nomad would, here or further in.
-    fn check_known(&mut self, item: &Item) -> Outcome {
+    pub(super) fn check_known(&mut self, item: &Item) -> Outcome {
         if let Some(known) = keys::of(&self.path.join("."))
             && !known.clone().any(|key| key == item.name())
         {
@@ -91,7 +90,8 @@ impl Reader {
             "server" => self.block(item, |this, item| this.server(&mut config.server, item))?,
             "client" => self.block(item, |this, item| this.client(&mut config.client, &mut config.plugins, item))?,
             "plugin" => self.block(item, |this, item| this.plugin(&mut config.plugins, item))?,
-            "consul" if turns_consul_off(item)? => self.check_known(item)?,
+            "consul" => self.block(item, |this, item| this.consul(&mut config.consul, item))?,
+            "vault" => self.block(item, |this, item| this.vault(&mut config.vault, item))?,
             "acl" => self.unsupported_protection(item, &["enabled"])?,
             "tls" => self.unsupported_protection(item, &["http", "rpc"])?,
             _ => self.ignore(item)?,
@@ -150,6 +150,7 @@ impl Reader {
                 server.node_lease = Some(lease);
             }
             "fence_command" => server.fence_command = item.texts()?,
+            "oidc_issuer" => set(&mut server.oidc_issuer, item.text()?),
             "job_gc_interval" => set(&mut server.job_gc_interval, item.duration()?),
             "job_gc_threshold" => server.job_gc_threshold = item.duration()?,
             "eval_gc_threshold" => server.eval_gc_threshold = item.duration()?,
@@ -321,16 +322,6 @@ pub(super) fn set_some<T: Default + PartialEq>(slot: &mut Option<T>, value: T) {
     }
 }
 
-/// Whether a `consul` block only turns off what Pannier never does.
-fn turns_consul_off(block: &Item) -> Result<bool, Fault> {
-    let items = block.items()?;
-    let is_off = |key: &str| {
-        let switch = items.iter().rfind(|item| item.name() == key);
-        switch.is_some_and(|item| item.flag() == Ok(false))
-    };
-    Ok(["auto_advertise", "server_auto_join", "client_auto_join"].into_iter().all(is_off))
-}
-
 fn address(item: &Item) -> Result<Option<String>, Fault> {
     Ok(Some(item.text()?).filter(|text| !text.is_empty()))
 }
@@ -367,14 +358,9 @@ fn cores(item: &Item) -> Result<BTreeSet<u16>, Fault> {
 }
 
 pub(super) fn cidr(item: &Item) -> Result<Option<Cidr>, Fault> {
-    let parse = |text: &str| {
-        let (address, prefix) = text.split_once('/')?;
-        let (address, prefix): (IpAddr, _) = (address.parse().ok()?, prefix.parse().ok()?);
-        (prefix <= if address.is_ipv4() { 32 } else { 128 }).then_some(Cidr { address, prefix })
-    };
     match item.text()?.as_str() {
         "" => Ok(None),
-        text => parse(text).map(Some).ok_or_else(|| item.invalid("expected a network, such as \"10.0.0.0/8\"")),
+        text => text.parse().map(Some).map_err(|why| item.invalid(why)),
     }
 }
 

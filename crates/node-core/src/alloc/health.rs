@@ -15,29 +15,36 @@ impl Alloc {
             return;
         }
         let migrate = group.migrate.clone().unwrap_or_default();
-        let (steady_for, deadline) = match group.update.as_ref().filter(|_| deployment.is_some()) {
-            Some(update) => (update.min_healthy_time, update.healthy_deadline),
-            None => (migrate.min_healthy_time, migrate.healthy_deadline),
+        let (steady_for, deadline, judge) = match group.update.as_ref().filter(|_| deployment.is_some()) {
+            Some(update) => (update.min_healthy_time, update.healthy_deadline, update.health_check),
+            None => (migrate.min_healthy_time, migrate.healthy_deadline, migrate.health_check),
         };
+        let checked =
+            if judge == HealthCheck::Checks { self.services.healthy_since() } else { Some(Timestamp::default()) };
+        let steady = self.steady_since(group).zip(checked).map(|(running, checked)| running.max(checked));
         let earlier = self.judged_from.filter(|(judged, _)| *judged == deployment);
         self.judged_from = can_run.then(|| earlier.unwrap_or((deployment, now)));
         let healthy = match (self.record.ending, self.judged_from) {
             (Some(ending), _) if ending.cause == EndCause::TaskFailed => false,
             (None, Some((_, from)))
-                if self
-                    .steady_since(group)
-                    .is_some_and(|since| turn.alarm.has_reached(since.max(from) + steady_for)) =>
+                if steady.is_some_and(|since| turn.alarm.has_reached(since.max(from) + steady_for)) =>
             {
                 true
             }
             (None, Some((_, from))) if turn.alarm.has_reached(from + deadline) => false,
             _ => return,
         };
+        if !healthy && self.record.ending.is_none() {
+            let awaited = self.record.report.waiting.as_ref().map(|wait| format!(", waiting for {}", wait.what));
+            let message =
+                format!("Not healthy within the healthy_deadline of {deadline}{}", awaited.unwrap_or_default());
+            group.tasks.iter().for_each(|task| self.note(&task.name, now, TaskEventKind::Unhealthy, &message));
+        }
         self.edit().report.health = Some(Health { healthy, at: now, deployment });
     }
 
     /// Since when every task that is meant to stay has been running.
-    fn steady_since(&self, group: &TaskGroup) -> Option<Timestamp> {
+    pub(super) fn steady_since(&self, group: &TaskGroup) -> Option<Timestamp> {
         let mut staying = group.tasks.iter().filter(|task| task.lifecycle.as_ref().is_none_or(|each| each.sidecar));
         staying.try_fold(Timestamp::default(), |since, task| {
             let state = self.record.report.tasks.get(&task.name).filter(|state| state.phase == TaskPhase::Running)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
 use pannier_model::*;
 
-use super::task::Activity;
+use super::task::{Activity, Demand};
 use super::{Alloc, Surroundings};
 use crate::records::{Doom, EndCause, Ending, Life};
 use crate::{Effect, Launch, Stop, Turn};
@@ -40,8 +40,7 @@ impl Alloc {
         for task in &group.tasks {
             match (self.life(&task.name), self.activity.contains_key(&task.name)) {
                 (Life::Launched, false) => {
-                    let (run, plugin) = (self.record.tasks[&task.name].run, self.plugin_task(&task.name));
-                    turn.effects.push(Effect::Adopt { task: self.key(&task.name), run, plugin });
+                    turn.effects.push(Effect::Adopt(self.launch(task, Targets::new(), false)));
                     self.activity.insert(task.name.clone(), Activity::default());
                 }
                 (Life::Launched, true) => self.consider_stop(turn, group, task, around, doom, is_frozen),
@@ -57,8 +56,8 @@ impl Alloc {
                     }
                 }
                 (Life::Dead { is_destroyed: false }, false) => {
-                    turn.effects
-                        .push(Effect::Destroy { task: self.key(&task.name), plugin: self.plugin_task(&task.name) });
+                    let (key, plugin) = (self.key(&task.name), self.plugin_task(&task.name));
+                    turn.effects.push(Effect::Destroy { task: key, plugin, is_last: self.is_over() });
                     self.activity.insert(task.name.clone(), Activity::default());
                 }
                 (Life::Dead { .. }, _) => {}
@@ -73,8 +72,10 @@ impl Alloc {
                     .collect::<Vec<_>>(),
             );
         }
+        self.offer_services(turn, group, is_frozen);
+        self.heed_checks(turn);
         self.judge(turn, group, ready.is_some());
-        self.sum_up(turn, around, targets.is_some());
+        self.sum_up(turn, group, around, targets.is_some());
     }
 
     fn cause_to_end(&self, turn: &mut Turn, group: &TaskGroup, doom: Option<Doom>) -> Option<EndCause> {
@@ -113,7 +114,7 @@ impl Alloc {
         let is_done = |each: &Task| if is_sidecar(each) { self.has_started(each) } else { self.is_dead(&each.name) };
         match hook(task) {
             // When all are restarted, the others stop first.
-            Some(Prestart) => !self.activity.values().any(|activity| activity.is_restart_asked),
+            Some(Prestart) => !self.activity.values().any(|activity| activity.demand.is_some()),
             None => of(Some(Prestart)).all(is_done),
             Some(Poststart) => of(None).all(|each| self.has_started(each)),
             Some(Poststop) => group.tasks.iter().all(|each| hook(each) == Some(Poststop) || self.is_dead(&each.name)),
@@ -147,6 +148,7 @@ impl Alloc {
         let ending = self.record.ending;
         let is_silent =
             self.activity[&task.name].answer_by.is_some_and(|deadline| turn.alarm.has_waited(deadline - turn.now.up));
+        let demand = self.activity[&task.name].demand.clone().filter(|_| !is_frozen);
         let (how, kind, why) = match (doom, ending.map(|ending| ending.cause)) {
             (_, Some(EndCause::Fenced)) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume was fenced"),
             (Some(_), _) => (Stop::Kill, TaskEventKind::Killing, "Killed, since its volume stayed frozen"),
@@ -167,15 +169,17 @@ impl Alloc {
             (_, None) if is_silent => {
                 (gently, TaskEventKind::PluginUnhealthy, "The plugin did not answer within its health_timeout")
             }
-            (_, None) if self.activity[&task.name].is_restart_asked && !is_frozen => {
-                (gently, TaskEventKind::RestartSignaled, "A user asked for a restart")
-            }
-            (_, None) => return,
+            (_, None) => match &demand {
+                Some(Demand::Restart(why) | Demand::Fault(why)) => (gently, TaskEventKind::RestartSignaled, &**why),
+                Some(Demand::Fail(why)) => (gently, TaskEventKind::Killing, &**why),
+                None => return,
+            },
         };
         let asked = &self.activity[&task.name].stop;
         if asked.is_none() || (how == Stop::Kill && *asked != Some(Stop::Kill)) {
             self.note(&task.name, turn.now.wall, kind, why);
-            self.record.edit().tasks.entry(task.name.clone()).or_default().is_excused = true;
+            let is_at_fault = kind == TaskEventKind::RestartSignaled && matches!(demand, Some(Demand::Fault(_)));
+            self.record.edit().tasks.entry(task.name.clone()).or_default().is_excused = !is_at_fault;
             self.activity.entry(task.name.clone()).or_default().stop = Some(how.clone());
             turn.effects.push(Effect::Stop { task: self.key(&task.name), how });
         }
@@ -190,34 +194,5 @@ impl Alloc {
         hook(task) != Some(Poststop)
             && !group.tasks.iter().any(is_ahead)
             && (!is_delayed || delay == Span::ZERO || turn.alarm.has_reached(ending.at + delay))
-    }
-
-    fn sum_up(&mut self, turn: &mut Turn, around: &Surroundings, has_disks: bool) {
-        let (record, is_over) = (&self.record, self.is_over());
-        let status = match record.ending.map(|ending| ending.cause) {
-            _ if record.report.status.is_terminal() => record.report.status,
-            Some(EndCause::Lost | EndCause::Disconnected | EndCause::Fenced) if is_over => ClientStatus::Lost,
-            _ if is_over && record.report.tasks.values().any(|task| task.failed) => ClientStatus::Failed,
-            _ if is_over => ClientStatus::Complete,
-            _ if record.report.tasks.values().any(|task| task.phase == TaskPhase::Running) => ClientStatus::Running,
-            _ => ClientStatus::Pending,
-        };
-        let released = is_over && !around.disks.has_targets(&record.order);
-        let is_held_by_disks = if is_over { !released } else { !has_disks };
-        let of_disks = is_held_by_disks.then(|| around.disks.wait_of(turn, &record.order, around.plugins)).flatten();
-        let of_predecessor = around.predecessor.filter(|_| record.ending.is_none() && has_disks).map(|other| Wait {
-            what: format!("allocation {} to stop on this node", other.short()),
-            since: turn.now.wall,
-            ends_when: "its processes are gone".into(),
-            ..Wait::default()
-        });
-        let waiting = of_disks.or(of_predecessor).map(|wait| {
-            let same = record.report.waiting.as_ref().filter(|earlier| earlier.what == wait.what);
-            Wait { since: same.map_or(wait.since, |earlier| earlier.since), ..wait }
-        });
-        if (status, released, &waiting) != (record.report.status, record.report.released, &record.report.waiting) {
-            let report = &mut self.edit().report;
-            (report.status, report.released, report.waiting) = (status, released, waiting);
-        }
     }
 }

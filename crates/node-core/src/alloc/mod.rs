@@ -3,6 +3,8 @@
 mod health;
 mod lifecycle;
 mod restart;
+mod services;
+mod summary;
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,11 +12,12 @@ use std::sync::Arc;
 
 use pannier_model::*;
 
+use self::services::Services;
 use self::task::Activity;
 use crate::disk::Disks;
 use crate::plugins::Plugins;
 use crate::records::{AllocRecord, EndCause, Ending, Life, Save, TaskRecord, Tracked};
-use crate::{Effect, PluginTask, TaskKey, TaskNews, Turn};
+use crate::{Effect, Inspection, PluginTask, ServiceNews, TaskKey, TaskNews, Turn};
 
 #[derive(Debug, Default)]
 pub(crate) struct Allocs {
@@ -29,6 +32,7 @@ struct Alloc {
     record: Tracked<AllocRecord>,
     job: Arc<JobVersion>,
     activity: BTreeMap<TaskName, Activity>,
+    services: Services,
     /// The servers list it, as far as is known.
     is_assigned: bool,
     /// The leader at the other end of this stream has the present report.
@@ -50,11 +54,12 @@ struct Surroundings<'a> {
 
 impl Alloc {
     fn new(record: Tracked<AllocRecord>, job: Arc<JobVersion>) -> Self {
-        let (activity, restarting) = Default::default();
+        let (activity, services, restarting) = Default::default();
         Self {
             record,
             job,
             activity,
+            services,
             restarting,
             is_assigned: true,
             is_reported: false,
@@ -128,6 +133,7 @@ impl Allocs {
             if has_rebooted && !alloc.is_over() {
                 let record = alloc.edit();
                 record.report.tasks.values_mut().for_each(|task| task.plugin = None);
+                record.report.services.clear();
                 for task in record.tasks.values_mut() {
                     match task.life {
                         Life::Idle { .. } => task.life = Life::default(),
@@ -204,6 +210,22 @@ impl Allocs {
         if let Some(alloc) = self.allocs.get_mut(&key.alloc) {
             alloc.hear(now, &key.task, news);
         }
+    }
+
+    pub fn hear_of_service(&mut self, now: Timestamp, alloc: AllocId, news: ServiceNews) {
+        if let Some(alloc) = self.allocs.get_mut(&alloc) {
+            alloc.services.hear(now, news);
+        }
+    }
+
+    pub fn inspect(&self, alloc: AllocId, is_frozen: bool) -> Option<Inspection> {
+        let alloc = self.allocs.get(&alloc)?;
+        Some(Inspection {
+            record: alloc.record.share(),
+            job: alloc.job.clone(),
+            is_frozen,
+            checks: alloc.services.results(),
+        })
     }
 
     pub fn report_all_again(&mut self) {

@@ -1,19 +1,34 @@
 //! What becomes of one task as news of it arrives.
 
+use std::sync::Arc;
+
 use pannier_model::*;
 
 use super::{Alloc, restart};
 use crate::records::Life;
-use crate::{Stop, TaskNews};
+use crate::{Reach, Setback, Stop, TaskNews};
 
 /// What the shell is doing with a task.
 #[derive(Debug, Default)]
 pub(super) struct Activity {
     pub is_running: bool,
     pub stop: Option<Stop>,
-    pub is_restart_asked: bool,
+    pub demand: Option<Demand>,
+    pub reach: Option<Arc<Reach>>,
+    /// What keeps it from starting.
+    pub wait: Option<Wait>,
     /// When a plugin that has never answered is started again.
     pub answer_by: Option<Uptime>,
+}
+
+/// Why a running task is to be stopped, though its allocation is not.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Demand {
+    /// It starts again at once, and spends no attempt.
+    Restart(String),
+    /// Its restart policy decides.
+    Fault(String),
+    Fail(String),
 }
 
 impl Alloc {
@@ -52,7 +67,7 @@ impl Alloc {
                 format!("the allocation has no task {task:?}")
             });
         }
-        chosen.for_each(|(_, activity)| activity.is_restart_asked = true);
+        chosen.for_each(|(_, activity)| activity.demand = Some(Demand::Restart("A user asked for a restart".into())));
         for task in tasks.iter().filter(|_| *which == Restart::All) {
             self.restarting.insert(task.name.clone());
             if self.life(&task.name) == (Life::Dead { is_destroyed: true }) {
@@ -89,16 +104,52 @@ impl Alloc {
                 self.set_life(name, Life::Idle { until: now.wall + Span::millis(50) });
             }
             TaskNews::Failed { message, may_retry } => {
-                self.end_run(name);
-                self.note(name, now.wall, TaskEventKind::DriverFailure, message);
-                if may_retry {
-                    self.restart(task, now.wall);
-                } else {
-                    self.note(name, now.wall, TaskEventKind::NotRestarting, "Error was unrecoverable");
-                    self.bury(name, now.wall, true);
-                }
+                self.fail_start(now.wall, task, Setback { kind: TaskEventKind::DriverFailure, message, may_retry });
             }
+            TaskNews::SetBack(setback) => self.fail_start(now.wall, task, setback),
+            TaskNews::Note(kind, message) => self.note_once(name, now.wall, kind, message),
+            TaskNews::Awaits(kind, wait) => {
+                if let Some(Wait { what, last_error, .. }) = &wait {
+                    let cause = last_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+                    self.note_once(name, now.wall, kind, format!("Waiting for {what}{cause}"));
+                }
+                self.activity.entry(name.clone()).or_default().wait = wait;
+            }
+            TaskNews::Reachable(reach) => {
+                if self.record.report.network != reach.network {
+                    self.edit().report.network.clone_from(&reach.network);
+                }
+                self.activity.entry(name.clone()).or_default().reach = Some(reach.clone());
+                self.services.reach = Some(reach);
+            }
+            TaskNews::NeedsRestart(why) => self.demand(name, Demand::Restart(why)),
+            TaskNews::MustFail(why) => self.demand(name, Demand::Fail(why)),
             TaskNews::Exited { exit, at, lost } => self.exit(now.wall, task, exit, at, lost),
+        }
+    }
+
+    /// A retry that fails in the same way does not push other events out.
+    pub(super) fn note_once(&mut self, task: &TaskName, at: Timestamp, kind: TaskEventKind, message: String) {
+        let last = self.record.report.tasks.get(task).and_then(|state| state.events.last());
+        if last.is_none_or(|last| last.message != message) {
+            self.note(task, at, kind, message);
+        }
+    }
+
+    fn demand(&mut self, task: &TaskName, demand: Demand) {
+        if let Some(activity) = self.activity.get_mut(task).filter(|activity| activity.is_running) {
+            activity.demand.get_or_insert(demand);
+        }
+    }
+
+    fn fail_start(&mut self, now: Timestamp, task: &Task, Setback { kind, message, may_retry }: Setback) {
+        self.end_run(&task.name);
+        self.note(&task.name, now, kind, message);
+        if may_retry {
+            self.restart(task, now);
+        } else {
+            self.note(&task.name, now, TaskEventKind::NotRestarting, "Error was unrecoverable");
+            self.bury(&task.name, now, true);
         }
     }
 
@@ -109,7 +160,7 @@ impl Alloc {
         let patience =
             task.csi_plugin_config.as_ref().map(|plugin| plugin.health_timeout.times(1 << state.restarts.min(6)));
         let activity = self.activity.entry(task.name.clone()).or_default();
-        activity.is_running = true;
+        (activity.is_running, activity.wait) = (true, None);
         activity.answer_by = patience.filter(|_| state.plugin.is_none()).map(|patience| now.up + patience);
         if state.phase != TaskPhase::Running {
             let state = self.state(&task.name);
@@ -144,6 +195,8 @@ impl Alloc {
     fn exit(&mut self, now: Timestamp, task: &Task, exit: Exit, at: Timestamp, lost: Option<String>) {
         let name = &task.name;
         let was_stopped = self.activity.get(name).is_some_and(|activity| activity.stop.is_some());
+        let must_fail =
+            self.activity.get(name).is_some_and(|it| was_stopped && matches!(it.demand, Some(Demand::Fail(_))));
         let is_excused = self.end_run(name);
         let message = match (lost, exit) {
             (Some(why), _) => why,
@@ -159,6 +212,8 @@ impl Alloc {
         if self.record.ending.is_some() && (was_stopped || !is_poststop) {
             self.note(name, now, TaskEventKind::Killed, "Task successfully killed");
             self.bury(name, at, false);
+        } else if must_fail {
+            self.bury(name, at, true);
         } else if runs_once && exit.is_success() && !was_stopped {
             self.bury(name, at, false);
         } else if is_excused {

@@ -1,12 +1,11 @@
 //! Where an agent listens, and what it tells others.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, anyhow, bail};
 use pannier_jobspec::agent;
-use pannier_model::HostNetwork;
+use pannier_model::{HostNetwork, Interface};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
@@ -26,15 +25,42 @@ impl Endpoint {
     }
 }
 
+fn interfaces() -> anyhow::Result<Vec<Interface>> {
+    pannier_host::interfaces().context("cannot list the network interfaces")
+}
+
+/// Evaluates a template such as `{{ GetPrivateIP }}`.
+pub fn expand(written: &str) -> anyhow::Result<String> {
+    if !written.contains("{{") {
+        return Ok(written.into());
+    }
+    match pannier_template::expand_address(written, &interfaces()?) {
+        Ok(found) if found.is_empty() || (found.starts_with(':') && !found.starts_with("::")) => {
+            bail!("the template {written:?} matches no address of this machine")
+        }
+        Ok(found) => Ok(found),
+        Err(error) => bail!("the template {written:?} is not valid: {}", error.cause),
+    }
+}
+
+fn is_link_local(each: &Interface) -> bool {
+    match each.address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    }
+}
+
 /// Takes an address or a host's name, with or without a port.
 fn resolve(written: &str, port: u16) -> anyhow::Result<SocketAddr> {
-    if written.contains("{{") {
-        bail!("address templates such as {written:?} are not supported; write the address itself");
+    let written = &expand(written)?;
+    if written.contains(' ') {
+        bail!("{written:?} is more than one address; choose one, as with `| limit 1`");
     }
     if let Ok(ip) = written.trim_matches(['[', ']']).parse::<IpAddr>() {
         return Ok((ip, port).into());
     }
-    let found = if written.contains(':') { written.to_socket_addrs() } else { (written, port).to_socket_addrs() };
+    let found =
+        if written.contains(':') { written.to_socket_addrs() } else { (written.as_str(), port).to_socket_addrs() };
     found
         .with_context(|| format!("cannot resolve {written:?}"))?
         .min_by_key(SocketAddr::is_ipv6)
@@ -43,15 +69,13 @@ fn resolve(written: &str, port: u16) -> anyhow::Result<SocketAddr> {
 
 /// The address of the named interface, or else of the one with the default route.
 pub fn interface_address(name: Option<&str>) -> anyhow::Result<IpAddr> {
-    let mut interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
-    interfaces.retain(|each| !each.is_link_local() && name.is_none_or(|name| each.name == name));
-    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
-    let default =
-        routes.lines().find_map(|line| line.split_once("\t00000000\t").filter(|(name, _)| !name.contains('\t')));
-    let is_default = |name: &str| default.is_some_and(|(default, _)| default == name);
-    let best = interfaces.iter().min_by_key(|each| (!is_default(&each.name), each.is_loopback(), each.ip().is_ipv6()));
+    let (mut interfaces, name) = (interfaces()?, name.map(expand).transpose()?);
+    interfaces.retain(|each| !is_link_local(each) && name.as_ref().is_none_or(|name| each.name == *name));
+    let best = interfaces
+        .iter()
+        .min_by_key(|each| (!each.has_default_route, each.address.is_loopback(), each.address.is_ipv6()));
     match (best, name) {
-        (Some(best), _) => Ok(best.ip()),
+        (Some(best), _) => Ok(best.address),
         (None, Some(name)) => bail!("network_interface {name:?} does not exist, or has no address"),
         (None, None) => Ok(Ipv4Addr::LOCALHOST.into()),
     }
@@ -59,16 +83,18 @@ pub fn interface_address(name: Option<&str>) -> anyhow::Result<IpAddr> {
 
 /// Many machines share one file, so a network that this one is not on is left out.
 pub fn host_networks(written: &BTreeMap<String, agent::HostNetwork>) -> anyhow::Result<BTreeMap<String, HostNetwork>> {
-    let interfaces = if_addrs::get_if_addrs().context("cannot list the network interfaces")?;
+    let interfaces = interfaces()?;
     let mut found = BTreeMap::new();
     for (name, agent::HostNetwork { cidr, interface, reserved_ports }) in written {
+        let interface = interface.as_deref().map(expand).transpose()?;
         let matching = interfaces.iter().filter(|each| {
-            cidr.is_none_or(|cidr| cidr.contains(each.ip())) && interface.as_ref().is_none_or(|name| *name == each.name)
+            cidr.is_none_or(|cidr| cidr.contains(each.address))
+                && interface.as_ref().is_none_or(|name| *name == each.name)
         });
-        match matching.min_by_key(|each| (each.is_link_local(), each.ip().is_ipv6())) {
+        match matching.min_by_key(|each| (is_link_local(each), each.address.is_ipv6())) {
             Some(best) => {
                 let reserved_ports = reserved_ports.iter().cloned().flatten().collect();
-                found.insert(name.clone(), HostNetwork { address: best.ip(), reserved_ports });
+                found.insert(name.clone(), HostNetwork { address: best.address, reserved_ports });
             }
             None => tracing::warn!("host_network {name:?} matches no address of this node"),
         }

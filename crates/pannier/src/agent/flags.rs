@@ -62,6 +62,15 @@ pub struct Flags {
     /// The interface whose address tasks use
     #[arg(long, value_name = "NAME")]
     network_interface: Option<String>,
+    /// Where the Consul agent is
+    #[arg(long, value_name = "ADDRESS")]
+    consul_address: Option<String>,
+    /// Give tasks Vault tokens
+    #[arg(long)]
+    vault_enabled: bool,
+    /// Where Vault is
+    #[arg(long, value_name = "URL")]
+    vault_address: Option<String>,
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -115,6 +124,9 @@ impl Flags {
             _ => LogLevel::Info,
         });
         set(&mut config.log_level, level);
+        set(&mut config.consul.address, self.consul_address);
+        set(&mut config.vault.address, self.vault_address);
+        config.vault.enabled |= self.vault_enabled;
         let (server, client) = (&mut config.server, &mut config.client);
         server.enabled |= self.server;
         set(&mut server.bootstrap_expect, self.bootstrap_expect);

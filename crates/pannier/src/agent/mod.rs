@@ -1,7 +1,9 @@
 //! `pannier agent`: a server, a node and the API in one process.
 
 mod addresses;
+mod discovery;
 mod flags;
+mod neighbours;
 mod parts;
 mod tasks;
 
@@ -24,6 +26,8 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::level_filters::LevelFilter;
 
+use self::addresses::Endpoint;
+use self::discovery::Discovery;
 pub use self::flags::Flags;
 use crate::signals::{Signals, Told};
 use crate::{local_plugin, logging};
@@ -35,6 +39,7 @@ pub struct Agent {
     pub server: Option<Server>,
     node: Option<Node>,
     pub info: AgentInfo,
+    discovery: tokio::sync::Mutex<Discovery>,
     _api: JoinSet<()>,
 }
 
@@ -115,9 +120,11 @@ impl Agent {
     pub async fn start(config: AgentConfig) -> anyhow::Result<Self> {
         // All that can be wrong with the set-up shows before anything is changed.
         let mut http = parts::http_endpoint(&config)?;
-        let server_config = config.server.enabled.then(|| parts::server(&config, http.advertise)).transpose()?;
+        let mut discovery = Discovery::start(neighbours::consul(&config.consul)?, &config);
+        let server_config =
+            config.server.enabled.then(|| parts::server(&config, http.advertise, &discovery)).transpose()?;
         let own_server = server_config.as_ref().map(|server| server.advertise.rpc);
-        config.client.enabled.then(|| parts::node(&config, http.advertise, own_server)).transpose()?;
+        config.client.enabled.then(|| parts::node(&config, http.advertise, own_server, &discovery)).transpose()?;
         for dir in [parts::server_dir(&config), parts::state_dir(&config)].iter().filter(|dir| dir.exists()) {
             DirLock::take(dir)?;
         }
@@ -131,11 +138,22 @@ impl Agent {
         if config.server.enabled {
             let files = getrlimit(Resource::Nofile);
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-            server = Some(Server::start(parts::server(&config, http.advertise)?).await?);
+            server = Some(Server::start(parts::server(&config, http.advertise, &discovery)?).await?);
         }
         if config.client.enabled {
             let own_server = server.as_ref().map(|server| server.config().advertise.rpc);
-            node = Some(Node::start(parts::node(&config, http.advertise, own_server)?).await?);
+            let node_config = parts::node(&config, http.advertise, own_server, &discovery)?;
+            if node_config.servers.is_empty() {
+                tracing::warn!("the client's block names no servers, so it waits to find them in Consul");
+            }
+            node = Some(Node::start(node_config).await?);
+        }
+        if config.consul.auto_advertise {
+            let [rpc, serf] = parts::server_endpoints(&config)?;
+            let own = server.as_ref().map(|server| &server.config().advertise);
+            let endpoints =
+                own.map(|own| [Endpoint { advertise: own.rpc, ..rpc }, Endpoint { advertise: own.serf, ..serf }]);
+            discovery.advertise(&config, http, endpoints);
         }
         let info = AgentInfo {
             name: parts::name(&config),
@@ -149,7 +167,12 @@ impl Agent {
         let mut api = JoinSet::new();
         api.spawn(pannier_api::serve(
             listener,
-            pannier_api::Agent { info: info.clone(), server: server.clone(), upstream },
+            pannier_api::Agent {
+                info: info.clone(),
+                server: server.clone(),
+                node: node.as_ref().map(Node::handle),
+                upstream,
+            },
         ));
         tracing::info!(
             name = info.name,
@@ -159,7 +182,7 @@ impl Agent {
             info.version,
             info.http
         );
-        Ok(Self { config, server, node, info, _api: api })
+        Ok(Self { config, server, node, info, discovery: discovery.into(), _api: api })
     }
 
     /// Returns only if the agent cannot go on.
@@ -222,6 +245,7 @@ impl Agent {
             }
             server.stop().await;
         }
+        self.discovery.lock().await.withdraw().await;
         Ok(())
     }
 
@@ -234,6 +258,7 @@ impl Agent {
         if let Some(server) = &self.server {
             server.stop().await;
         }
+        self.discovery.lock().await.withdraw().await;
         Ok(())
     }
 }

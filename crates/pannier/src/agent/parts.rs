@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use pannier_jobspec::agent::{AgentConfig, SelfFence};
-use pannier_model::{Capacity, HostVolume, NodeFacts};
+use pannier_model::{Capacity, HostVolume, NodeFacts, Span};
 use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::addresses::{Endpoint, host_networks, interface_address};
+use super::addresses::{Endpoint, expand, host_networks, interface_address};
+use super::discovery::Discovery;
+use super::neighbours::{consul, vault};
 use super::tasks::{artifacts, drivers};
 
 pub fn name(config: &AgentConfig) -> String {
@@ -42,10 +44,16 @@ pub fn state_dir(config: &AgentConfig) -> PathBuf {
     dir(config, &config.client.state_dir, "client")
 }
 
-pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_server::Config> {
-    let (server, join) = (&config.server, &config.server.server_join);
-    let rpc = endpoint(config, &config.addresses.rpc, &config.advertise.rpc, config.ports.rpc)?;
-    let serf = endpoint(config, &config.addresses.serf, &config.advertise.serf, config.ports.serf)?;
+/// For RPC and for serf.
+pub fn server_endpoints(config: &AgentConfig) -> anyhow::Result<[Endpoint; 2]> {
+    Ok([
+        endpoint(config, &config.addresses.rpc, &config.advertise.rpc, config.ports.rpc)?,
+        endpoint(config, &config.addresses.serf, &config.advertise.serf, config.ports.serf)?,
+    ])
+}
+
+pub fn server(config: &AgentConfig, http: SocketAddr, discovery: &Discovery) -> anyhow::Result<pannier_server::Config> {
+    let (server, join, [rpc, serf]) = (&config.server, &config.server.server_join, server_endpoints(config)?);
     let mut listen = vec![rpc.listen, serf.listen];
     listen.dedup();
     let retention = Retention {
@@ -81,7 +89,10 @@ pub fn server(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<pannier_
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
         },
-        ..pannier_server::Config::alone("")
+        discovered: discovery.servers(config.consul.server_auto_join),
+        consul: Some(consul(&config.consul)?),
+        vault: vault(&config.vault)?,
+        issuer: server.oidc_issuer.clone(),
     })
 }
 
@@ -97,20 +108,21 @@ fn plain_addresses<'a>(written: impl Iterator<Item = &'a String>) -> anyhow::Res
     if addresses.iter().any(|address| address.contains("provider=")) {
         bail!("cloud auto-join (`provider=…`) is not supported; list the servers' addresses or names");
     }
-    Ok(addresses)
+    addresses.iter().map(|address| expand(address)).collect()
 }
 
 pub fn node(
     config: &AgentConfig,
     http: SocketAddr,
     own_server: Option<SocketAddr>,
+    discovery: &Discovery,
 ) -> anyhow::Result<pannier_node::Config> {
     let client = &config.client;
     let mut servers = plain_addresses(
         client.servers.iter().chain(&client.server_join.retry_join).chain(&client.server_join.start_join),
     )?;
     servers.extend(own_server.map(|address| address.to_string()));
-    if servers.is_empty() {
+    if servers.is_empty() && !config.consul.client_auto_join {
         bail!("the client has no servers; set `servers` or `server_join` in its block");
     }
     if let Some((name, volume)) = client.host_volumes.iter().find(|(_, volume)| !volume.path.exists()) {
@@ -153,6 +165,21 @@ pub fn node(
         artifacts: artifacts(&client.artifact),
         max_kill_timeout: client.max_kill_timeout,
         finished_kept: client.gc_max_allocs as usize,
+        discovered: discovery.servers(config.consul.client_auto_join),
+        consul: Some(consul(&config.consul)?),
+        vault: vault(&config.vault)?,
+        templates: pannier_node::TemplateConfig {
+            denied: client.template.denied.clone(),
+            reads_host_files: client.template.reads_host_files,
+            wait: client.template.wait.clone(),
+            block_query_wait: client
+                .template
+                .block_query_wait
+                .unwrap_or(Span::minutes(5))
+                .min(Span::minutes(10))
+                .to_std(),
+        },
+        allows_exec: !client.disable_remote_exec,
         reboots_when_flush_is_late: client.self_fence == Some(SelfFence::Reboot),
     })
 }

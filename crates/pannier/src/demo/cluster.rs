@@ -34,7 +34,8 @@ impl Cluster {
     fn config(&self, name: &str, http_port: u16, role: &str) -> String {
         let dir = self.dir.join(name);
         format!(
-            "name = {name:?}\ndata_dir = {dir:?}\nbind_addr = \"127.0.0.1\"\nports {{\nhttp = {http_port}\n}}\n{role}"
+            "name = {name:?}\ndata_dir = {dir:?}\nbind_addr = \"127.0.0.1\"\nports {{\nhttp = {http_port}\n}}\n\
+             consul {{\nauto_advertise = false\nserver_auto_join = false\nclient_auto_join = false\n}}\n{role}"
         )
     }
 

@@ -1,10 +1,12 @@
 //! Real clusters, broken in the ways that `docs/testing.md` lists. Each test also ends with the testbed's audit.
 
+mod access_to_tasks;
 mod agents;
 mod audit;
 mod calls;
 mod chaos;
 mod claims;
+mod consul;
 mod deployments;
 mod docker;
 mod drain;
@@ -13,13 +15,20 @@ mod guard;
 mod launches;
 mod lost_nodes;
 mod mounts;
+mod networks;
 mod nomad;
 mod placement;
 mod plugins;
 mod postgres;
+mod provisions;
+mod reported;
 mod script;
 mod servers;
+mod services;
 mod store;
+mod tasks;
+mod templates;
+mod vault;
 mod volumes;
 
 use pannier_testbed::{Cluster, Plan};

@@ -29,7 +29,22 @@ pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer
         return Some(broken.to_string());
     }
     let lacks = |task: &&Task| !node.drivers.get(&task.driver).is_some_and(|driver| driver.healthy);
-    group.tasks.iter().find(lacks).map(|task| format!("missing driver {:?}", task.driver))
+    group.tasks.iter().find(lacks).map(|task| format!("missing driver {:?}", task.driver)).or_else(|| lack(group, node))
+}
+
+/// What the group's network, services and tokens need of a node.
+fn lack(group: &TaskGroup, node: &NodeFacts) -> Option<String> {
+    let lacks = |attribute: &str| !node.attributes.contains_key(attribute);
+    if let Some(network) =
+        group.own_network().filter(|it| lacks(&format!("network.mode.{}", it.mode.replace('/', "."))))
+    {
+        return Some(format!("missing CNI plugins or configuration for network mode {:?}", network.mode));
+    }
+    if group.all_services().any(|service| service.provider == ServiceProvider::Consul) && lacks("consul.version") {
+        return Some("missing Consul, which a service needs unless it has provider = \"nomad\"".into());
+    }
+    let uses_vault = group.tasks.iter().any(|task| task.vault.is_some());
+    (uses_vault && lacks("vault.version")).then(|| "missing Vault, which a task's vault block needs".into())
 }
 
 #[cfg(test)]

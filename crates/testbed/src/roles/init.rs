@@ -16,6 +16,8 @@ pub(super) fn run(name: &str, cgroup: &str, wants_v2: bool) -> io::Result<()> {
     mount("proc", "/proc", "proc", MountFlags::empty(), None)?;
     // This also hides the sockets of the machine's own daemons.
     mount("run", "/run", "tmpfs", MountFlags::empty(), c"mode=755")?;
+    // CNI plugins keep their addresses there.
+    mount("lib", "/var/lib", "tmpfs", MountFlags::empty(), c"mode=755")?;
     if wants_v2 && cgroups::has_v1() {
         // A part of the machine's hierarchy, since a new mount or a write to its root would change all of it.
         let own = format!("{}/{cgroup}", cgroups::unified().ok_or(io::ErrorKind::NotFound)?);

@@ -1,6 +1,7 @@
 //! The other programs that a scenario runs. Cargo builds no binary of a dev-dependency, so the test binary plays each
 //! of them, before its own `main` begins.
 
+mod grpc_health;
 mod init;
 mod keeper;
 mod plugin;
@@ -28,6 +29,7 @@ extern "C" fn play() {
         ("init", [name, cgroup, version]) => init::run(name, cgroup, *version == "V2"),
         ("plugin", [provider, storage]) => plugin::run(provider, storage),
         ("writer", [log, witness]) => writer::run(log, witness),
+        ("grpc-health", [address]) => grpc_health::run(address),
         ("runtime", arguments) => runtime::run(arguments),
         _ => Err(io::Error::other(format!("no such role takes {rest:?}"))),
     };

@@ -1,0 +1,112 @@
+//! The routes that a node answers about its own allocations.
+
+pub mod exec;
+pub mod files;
+pub mod stats;
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use axum::response::IntoResponse;
+use pannier_drivers::Signal;
+use pannier_model::*;
+use pannier_node::Handle;
+use pannier_node_core::{CheckStatus, Inspection};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Agent;
+use crate::call::{Params, decode, uuid};
+use crate::error::{Error, Result};
+use crate::wire::or_empty;
+
+/// A request that has reached its allocation's node.
+pub struct Visit {
+    node: Handle,
+    id: AllocId,
+    alloc: Inspection,
+    params: Params,
+}
+
+fn own_node(agent: &Agent) -> Result<Handle> {
+    agent.node.clone().ok_or_else(|| Error::invalid("this agent is not a node"))
+}
+
+impl FromRequestParts<Arc<Agent>> for Visit {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self> {
+        let Path(id) = Path::<String>::from_request_parts(parts, agent).await.map_err(Error::invalid)?;
+        let (node, id): (_, AllocId) = (own_node(agent)?, uuid("allocation", &id)?);
+        let absent = || Error::not_found(format_args!("on its node, allocation {id}"));
+        Ok(Self { alloc: node.inspect(id).await.ok_or_else(absent)?, node, id, params: Params::of(&parts.uri)? })
+    }
+}
+
+impl Visit {
+    /// The named task, or with an empty name each that runs.
+    fn running(&self, name: &str) -> Result<Vec<(TaskName, pannier_drivers::Task)>> {
+        let mut found = self.node.running(self.id);
+        found.retain(|(task, _)| name.is_empty() || task.as_str() == name);
+        match (found.is_empty() && !name.is_empty(), self.alloc.record.tasks.contains_key(name)) {
+            (false, _) => Ok(found),
+            (true, true) => Err(Error::invalid(format_args!("task {name:?} is not running"))),
+            (true, false) => Err(Error::invalid(format_args!("allocation {} has no task {name:?}", self.id.short()))),
+        }
+    }
+
+    fn check_thawed(&self) -> Result<()> {
+        if self.alloc.is_frozen {
+            Err(Error::conflict("the allocation is frozen, since its node has no lease"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct SignalRequest {
+    task: String,
+    signal: String,
+}
+
+pub async fn signal(visit: Visit, body: Bytes) -> Result {
+    let SignalRequest { task, signal } = decode(&body)?;
+    let name = if signal.is_empty() { "SIGKILL" } else { &signal };
+    let signal: Signal = name.parse().map_err(|_| Error::invalid(format_args!("{name:?} is not a signal")))?;
+    visit.check_thawed()?;
+    let tasks = visit.running(&task)?;
+    if tasks.is_empty() {
+        return Err(Error::invalid(format_args!("no task of allocation {} is running", visit.id.short())));
+    }
+    for (task, running) in tasks {
+        visit.node.note(visit.id, task, TaskEventKind::Signaling, format!("A user sent {name}"));
+        running.signal(signal).await.map_err(|error| Error::conflict(error.message))?;
+    }
+    Ok(Json(json!({})).into_response())
+}
+
+/// Nomad lists only its own provider's, and Consul's are here too.
+pub async fn checks(visit: Visit) -> Result {
+    let group = &visit.alloc.record.order;
+    let group = format!("{}.{}[{}]", visit.alloc.job.spec.id, group.group, group.slot);
+    let entries = visit.alloc.checks.iter().map(|(service, check, result)| {
+        let status = match result.status {
+            CheckStatus::Unknown => "pending",
+            CheckStatus::Passing => "success",
+            CheckStatus::Warning | CheckStatus::Critical => "failure",
+        };
+        let entry = json!({
+            "ID": check.id, "Status": status, "StatusCode": result.http_status.unwrap_or(0), "Output": result.output,
+            "Mode": if check.spec.on_update == OnUpdate::Ignore { "readiness" } else { "healthiness" },
+            "Timestamp": result.at.0 / Span::secs(1).0, "Group": group, "Task": or_empty(service.task.as_ref()),
+            "Service": service.registration.name, "Check": check.spec.name,
+        });
+        (check.id.clone(), entry)
+    });
+    Ok(Json(Value::from_iter(entries)).into_response())
+}

@@ -1,0 +1,111 @@
+//! What tasks and nodes use. Nothing is sampled until someone asks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use futures::future::join_all;
+use pannier_drivers::{CoreTimes, DiskUsage, Usage, host_usage};
+use pannier_host::wall_clock;
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use super::{Visit, own_node};
+use crate::Agent;
+use crate::error::{Error, Result};
+
+/// Between the two samples that a rate comes from.
+const SAMPLE_GAP: Duration = Duration::from_millis(250);
+
+fn percent(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+}
+
+/// The latest sample, and the percentages of one core in user and system mode.
+type Measured = (Usage, f64, f64);
+
+fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
+    let sum = |field: fn(&Usage) -> Option<u64>| {
+        all.iter().filter_map(|(usage, ..)| field(usage)).reduce(u64::saturating_add)
+    };
+    let memory = [
+        ("RSS", sum(|it| it.rss)),
+        ("Cache", sum(|it| it.cache)),
+        ("Swap", sum(|it| it.swap)),
+        ("Usage", sum(|it| it.usage)),
+        ("Max Usage", sum(|it| it.max_usage)),
+    ];
+    let mut of_memory = Value::from_iter(memory.map(|(name, bytes)| (name.replace(' ', ""), bytes.unwrap_or(0))));
+    of_memory["Measured"] = memory.iter().filter_map(|(name, bytes)| bytes.map(|_| *name)).collect();
+    let (user, system) = all.iter().fold((0.0, 0.0), |sums, (_, user, system)| (sums.0 + user, sums.1 + system));
+    let (periods, throttled) =
+        (sum(|it| it.throttled_periods), sum(|it| it.throttled_time?.as_nanos().try_into().ok()));
+    let of_throttling = periods.iter().flat_map(|_| ["Throttled Periods", "Throttled Time"]);
+    let of_cpu = json!({
+        "UserMode": user, "SystemMode": system, "Percent": user + system, "TotalTicks": (user + system) / 100.0 * core_mhz as f64,
+        "ThrottledPeriods": periods.unwrap_or(0), "ThrottledTime": throttled.unwrap_or(0),
+        "Measured": Value::from_iter(["System Mode", "User Mode", "Percent"].into_iter().chain(of_throttling)),
+    });
+    json!({"MemoryStats": of_memory, "CpuStats": of_cpu, "DeviceStats": []})
+}
+
+pub async fn of_alloc(visit: Visit) -> Result {
+    let measure = async |(name, task): (_, pannier_drivers::Task)| {
+        let (first, began) = (task.usage().await.ok()?, Instant::now());
+        sleep(SAMPLE_GAP).await;
+        let second = task.usage().await.ok()?;
+        let rate =
+            |late: Duration, early| percent(late.saturating_sub(early).as_secs_f64(), began.elapsed().as_secs_f64());
+        Some((name, (second, rate(second.user_time, first.user_time), rate(second.system_time, first.system_time))))
+    };
+    let tasks = visit.running(visit.params.text("task").unwrap_or_default())?;
+    let (names, all): (Vec<_>, Vec<_>) = join_all(tasks.into_iter().map(measure)).await.into_iter().flatten().unzip();
+    let (mhz, now) = (visit.node.facts().core_mhz, wall_clock());
+    let each = names.iter().zip(&all).map(|(name, one)| {
+        (name.to_string(), json!({"ResourceUsage": resource_usage(&[*one], mhz), "Timestamp": now, "Pids": {}}))
+    });
+    Ok(Json(json!({"ResourceUsage": resource_usage(&all, mhz), "Tasks": Value::from_iter(each), "Timestamp": now}))
+        .into_response())
+}
+
+fn disk(disk: &DiskUsage) -> Value {
+    json!({
+        "Device": disk.device, "Mountpoint": disk.mount_point.to_string_lossy(), "Size": disk.size, "Used": disk.used,
+        "Available": disk.available, "UsedPercent": percent(disk.used as f64, disk.used as f64 + disk.available as f64),
+        "InodesUsedPercent": percent(disk.inodes_used as f64, disk.inodes as f64),
+    })
+}
+
+pub async fn of_node(State(agent): State<Arc<Agent>>) -> Result {
+    let node = own_node(&agent)?;
+    let (mhz, alloc_dir) = (node.facts().core_mhz, node.alloc_dir().to_owned());
+    let samples = spawn_blocking(move || {
+        let first = host_usage()?;
+        std::thread::sleep(SAMPLE_GAP);
+        Ok((first, host_usage()?, DiskUsage::at(&alloc_dir)?))
+    });
+    let failed = |error| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot measure the node: {error}"));
+    let (first, second, alloc_dir) = samples.await.map_err(std::io::Error::from).flatten().map_err(failed)?;
+    let (mut cores, mut ticks) = (Vec::new(), 0.0);
+    for (early, late) in first.cores.iter().zip(&second.cores) {
+        let spent = |part: fn(&CoreTimes) -> Duration| part(late).saturating_sub(part(early)).as_secs_f64();
+        let share = |part| percent(spent(part), spent(|it| it.total));
+        let busy = share(|it| it.total.saturating_sub(it.idle));
+        ticks += busy / 100.0 * mhz as f64;
+        cores.push(json!({
+            "CPU": late.name, "User": share(|it| it.user), "System": share(|it| it.system), "Idle": share(|it| it.idle),
+            "Total": busy, "TotalPercent": busy,
+        }));
+    }
+    let memory = second.memory;
+    let body = json!({
+        "Memory": {"Total": memory.total, "Available": memory.available, "Used": memory.used, "Free": memory.free},
+        "CPU": cores, "CPUTicksConsumed": ticks, "DiskStats": Value::from_iter(second.disks.iter().map(disk)),
+        "AllocDirStats": disk(&alloc_dir), "DeviceStats": [], "Uptime": second.uptime.as_secs(), "Timestamp": wall_clock(),
+    });
+    Ok(Json(body).into_response())
+}

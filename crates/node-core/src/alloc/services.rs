@@ -1,0 +1,226 @@
+//! Which of an allocation's services are offered, and what their checks mean for its tasks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pannier_model::*;
+
+use super::Alloc;
+use super::task::Demand;
+use crate::records::Life;
+use crate::services::{self, Check, CheckResult, CheckStatus, Offered, Reach, ServiceNews, expand_service};
+use crate::{Effect, Environment, Placed, Turn};
+
+const OUTPUT_CHARS_MAX: usize = 200;
+/// An output that differs each time is not worth a commit each time.
+const QUOTE_LIFETIME: Span = Span::secs(5);
+
+#[derive(Debug, Default)]
+pub(super) struct Services {
+    /// That of the task which said last where it is.
+    pub reach: Option<Arc<Reach>>,
+    /// What `offered` was worked out from.
+    basis: Option<Basis>,
+    offered: Vec<Offered>,
+    /// Why a service cannot be offered, by its name.
+    faults: BTreeMap<String, String>,
+    /// By ID. One that is missing has yet to be registered.
+    registered: BTreeMap<String, Result<Timestamp, String>>,
+    checks: BTreeMap<String, Watched>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Basis {
+    job: Index,
+    is_canary: bool,
+    is_frozen: bool,
+    /// Whose services are offered, with the run of each task.
+    owners: Vec<Option<(TaskName, u64)>>,
+}
+
+#[derive(Debug, Default)]
+struct Watched {
+    latest: CheckResult,
+    /// When the status became what it is.
+    since: Timestamp,
+    /// The output that a wait shows.
+    quote: String,
+    quoted_at: Timestamp,
+    /// The end of `check_restart`'s grace counts from here.
+    watched_from: Timestamp,
+    failing_since: Option<Timestamp>,
+}
+
+fn counts_as_healthy(check: &Check, status: CheckStatus) -> bool {
+    match (check.spec.on_update, status) {
+        (_, CheckStatus::Passing) | (OnUpdate::IgnoreWarnings, CheckStatus::Warning) => true,
+        (on_update, _) => on_update == OnUpdate::Ignore,
+    }
+}
+
+impl Services {
+    pub fn hear(&mut self, now: Timestamp, news: ServiceNews) {
+        match news {
+            ServiceNews::Registered { id, outcome } => {
+                let since = self.registered.get(&id).and_then(|known| known.clone().ok()).unwrap_or(now);
+                self.registered.insert(id, outcome.map(|()| since));
+            }
+            ServiceNews::Checked { id, result } => {
+                let Some(watched) = self.checks.get_mut(&id) else { return };
+                if watched.latest.status != result.status {
+                    watched.since = now;
+                }
+                if watched.since == now || now - watched.quoted_at >= QUOTE_LIFETIME {
+                    (watched.quote, watched.quoted_at) =
+                        (result.output.trim().chars().take(OUTPUT_CHARS_MAX).collect(), now);
+                }
+                watched.latest = result;
+            }
+        }
+    }
+
+    fn all_checks(&self) -> impl Iterator<Item = (&Offered, &Check, &Watched)> {
+        let checks = self.offered.iter().flat_map(|service| service.checks.iter().map(move |check| (service, check)));
+        checks.filter_map(|(service, check)| Some((service, check, self.checks.get(&check.id)?)))
+    }
+
+    pub fn results(&self) -> Vec<(Offered, Check, CheckResult)> {
+        self.all_checks().map(|(service, check, it)| (service.clone(), check.clone(), it.latest.clone())).collect()
+    }
+
+    /// A service that should be registered and is not.
+    pub fn registration_wait(&self) -> Option<Wait> {
+        let fault = self.faults.iter().next().map(|(name, why)| (name, why, "the job is corrected"));
+        let refused = self.offered.iter().find_map(|Offered { registration, .. }| {
+            Some((&registration.name, self.registered.get(&registration.id)?.as_ref().err()?, "Consul takes it"))
+        });
+        fault.or(refused).map(|(name, why, ends_when)| Wait {
+            what: format!("the service {name:?} to be registered"),
+            ends_when: ends_when.into(),
+            last_error: Some(why.clone()),
+            ..Wait::default()
+        })
+    }
+
+    pub fn check_wait(&self) -> Option<Wait> {
+        let (service, check, watched) =
+            self.all_checks().find(|(_, check, it)| !counts_as_healthy(check, it.latest.status))?;
+        Some(Wait {
+            what: format!("the check {:?} of service {:?} to pass", check.spec.name, service.registration.name),
+            ends_when: "the task answers it".into(),
+            last_error: Some(watched.quote.clone()).filter(|output| !output.is_empty()),
+            ..Wait::default()
+        })
+    }
+
+    /// Since when every service has been registered, and every check has passed.
+    pub fn healthy_since(&self) -> Option<Timestamp> {
+        let mut in_consul = self.offered.iter().filter(|service| service.definition.is_some());
+        let registered = in_consul.try_fold(Timestamp::default(), |since, service| {
+            Some(since.max(*self.registered.get(&service.registration.id)?.as_ref().ok()?))
+        });
+        let mut counted = self.all_checks().filter(|(_, check, _)| check.spec.on_update != OnUpdate::Ignore);
+        counted.try_fold(registered.filter(|_| self.faults.is_empty())?, |since, (_, check, watched)| {
+            counts_as_healthy(check, watched.latest.status).then_some(since.max(watched.since))
+        })
+    }
+}
+
+impl Alloc {
+    /// A group's services are offered before its tasks start, since peers' templates and a sidecar wait for them.
+    pub(super) fn offer_services(&mut self, turn: &mut Turn, group: &TaskGroup, is_frozen: bool) {
+        let is_ending = self.record.ending.is_some();
+        // A restarted agent leaves the registrations alone until it has found its tasks.
+        let is_unfound = |task: &Task| {
+            self.life(&task.name) == Life::Launched && self.activity.get(&task.name).is_none_or(|it| it.reach.is_none())
+        };
+        let is_unknown =
+            self.services.reach.is_none() || (self.services.basis.is_none() && group.tasks.iter().any(is_unfound));
+        let has_none = group.all_services().next().is_none() && self.record.report.services.is_empty();
+        if (is_unknown && !is_ending) || (has_none && self.services.faults.is_empty()) {
+            return;
+        }
+        let serving = self.activity.iter().filter(|(_, it)| it.is_running && it.stop.is_none() && it.demand.is_none());
+        let tasks = serving.map(|(name, _)| Some((name.clone(), self.record.tasks.get(name).map_or(0, |it| it.run))));
+        let owners = [None].into_iter().chain(tasks).filter(|_| !is_ending).collect();
+        let basis = Basis { job: self.job.index, is_canary: self.record.order.is_canary, is_frozen, owners };
+        if self.services.basis.as_ref() == Some(&basis) {
+            return;
+        }
+        let (offered, faults) = self.resolve(group, &basis);
+        let now = turn.now.wall;
+        let services = &mut self.services;
+        let earlier = std::mem::take(&mut services.checks);
+        let mut earlier = if is_frozen { BTreeMap::new() } else { earlier };
+        let has_thawed = services.basis.as_ref().is_some_and(|basis| basis.is_frozen);
+        for check in offered.iter().flat_map(|service| &service.checks) {
+            let is_same = !has_thawed && services.offered.iter().any(|service| service.checks.contains(check));
+            let fresh = || Watched { since: now, watched_from: now, ..Watched::default() };
+            services
+                .checks
+                .insert(check.id.clone(), earlier.remove(&check.id).filter(|_| is_same).unwrap_or_else(fresh));
+        }
+        services.registered.retain(|id, _| offered.iter().any(|service| service.registration.id == *id));
+        (services.basis, services.faults, services.offered) = (Some(basis), faults, offered.clone());
+        let registrations: Vec<_> = offered.iter().map(|service| service.registration.clone()).collect();
+        if registrations != self.record.report.services {
+            self.edit().report.services = registrations;
+        }
+        turn.effects.push(Effect::Offer { alloc: self.record.order.id, services: offered, pauses_checks: is_frozen });
+    }
+
+    fn resolve(&self, group: &TaskGroup, basis: &Basis) -> (Vec<Offered>, BTreeMap<String, String>) {
+        let (mut offered, mut faults, order, blank) =
+            (Vec::new(), BTreeMap::new(), &self.record.order, Task::default());
+        for owner in &basis.owners {
+            let task = owner.as_ref().and_then(|(name, _)| group.task(name));
+            let reach = task.map_or(&self.services.reach, |task| &self.activity[&task.name].reach);
+            let Some(mut reach) = reach.as_deref().cloned() else { continue };
+            let (node, region) = (reach.node.clone(), reach.region.clone());
+            let placed = Placed { job: &self.job.spec, group, task: task.unwrap_or(&blank), order };
+            let mut environment = Environment::new(placed, &node, &region, Default::default(), BTreeMap::new());
+            match task {
+                Some(_) => environment.variables.append(&mut reach.variables),
+                None => reach.container = None,
+            }
+            for service in task.map_or(&group.services, |task| &task.services) {
+                let service = expand_service(service, &environment);
+                match services::offer(&service, (order, group, task.map(|task| &task.name)), &reach) {
+                    Ok(service) => offered.push(service),
+                    Err(why) => drop(faults.insert(service.name, why)),
+                }
+            }
+        }
+        (offered, faults)
+    }
+
+    /// Carries out `check_restart`. A check whose result cannot be learnt restarts nothing.
+    pub(super) fn heed_checks(&mut self, turn: &mut Turn) {
+        let Services { offered, checks, .. } = &mut self.services;
+        for check in offered.iter().flat_map(|service| &service.checks) {
+            let rule = check.spec.check_restart.as_ref().filter(|rule| rule.limit > 0);
+            let (Some(rule), Some(watched)) = (rule, checks.get_mut(&check.id)) else { continue };
+            let is_meant = |name: &TaskName| check.spec.task_name.is_empty() || check.spec.task_name == name.as_str();
+            let mut running: Vec<_> =
+                self.activity.iter_mut().filter(|(name, it)| is_meant(name) && it.is_running).collect();
+            let started = running.iter().filter_map(|(name, _)| self.record.report.tasks.get(*name)?.started_at).max();
+            let is_failing = match watched.latest.status {
+                CheckStatus::Critical => true,
+                CheckStatus::Warning => !rule.ignore_warnings,
+                CheckStatus::Passing | CheckStatus::Unknown => false,
+            };
+            let is_due = is_failing
+                && running.iter().all(|(_, activity)| activity.demand.is_none())
+                && started
+                    .is_some_and(|started| turn.alarm.has_reached(started.max(watched.watched_from) + rule.grace));
+            watched.failing_since = is_due.then(|| watched.failing_since.unwrap_or(turn.now.wall));
+            let patience = check.spec.interval.times(i64::from(rule.limit) - 1);
+            if watched.failing_since.is_some_and(|since| turn.alarm.has_reached(since + patience)) {
+                let why = format!("healthcheck: check {:?} unhealthy", check.spec.name);
+                running.iter_mut().for_each(|(_, activity)| activity.demand = Some(Demand::Fault(why.clone())));
+                watched.failing_since = None;
+                turn.again();
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Directories that are kept in memory, so that secrets reach no disk.
+
+use std::ffi::CString;
+use std::io;
+use std::path::Path;
+
+use pannier_drivers::mounts;
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags};
+
+/// An agent without root keeps the plain directory.
+pub(crate) fn mount(dir: &Path, mebibytes: u32, mode: u32) -> io::Result<()> {
+    if mounts::is_mount_point(dir)? {
+        return Ok(());
+    }
+    let options = CString::new(format!("size={mebibytes}m,mode={mode:o}"))?;
+    match rustix::mount::mount(
+        "tmpfs",
+        dir,
+        "tmpfs",
+        MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV,
+        &*options,
+    ) {
+        Ok(()) | Err(Errno::PERM | Errno::ACCESS) => Ok(()),
+        Err(error) => Err(io::Error::other(format!("cannot put {} in memory: {error}", dir.display()))),
+    }
+}
+
+pub(crate) fn remove(dir: &Path) -> io::Result<()> {
+    // Nothing in it can be lost, so a reader that lingers need not be waited for.
+    while rustix::mount::unmount(dir, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW).is_ok() {}
+    mounts::remove_tree(dir)
+}

@@ -1,0 +1,56 @@
+//! What a running task undergoes when a file or a token of its has changed.
+
+use std::collections::BTreeSet;
+
+use pannier_drivers::Task;
+use pannier_model::{ChangeMode, ChangeScript, TaskEventKind};
+use pannier_node_core::TaskNews;
+
+use super::Site;
+use crate::commands;
+
+pub(super) struct Change {
+    pub mode: ChangeMode,
+    pub signal: String,
+    pub script: Option<ChangeScript>,
+    /// Such as "Template re-rendered".
+    pub why: String,
+}
+
+/// A restart makes the rest needless, and each signal is sent once.
+pub(super) async fn apply(site: &Site, task: &Task, changes: Vec<Change>) {
+    if let Some(change) = changes.iter().find(|change| change.mode == ChangeMode::Restart) {
+        return site.tell(TaskNews::NeedsRestart(change.why.clone()));
+    }
+    let mut sent = BTreeSet::new();
+    for Change { mode, signal, script, why } in changes {
+        match (mode, script) {
+            (ChangeMode::Signal, _) if sent.insert(signal.clone()) => {
+                let outcome = match signal.parse() {
+                    Ok(parsed) => task.signal(parsed).await.map_err(|error| error.message),
+                    Err(_) => Err("there is no such signal".into()),
+                };
+                let end = outcome.map_or_else(|error| format!("could not be sent: {error}"), |()| "was sent".into());
+                site.note(TaskEventKind::Signaling, format!("{why}, and {signal} {end}"));
+            }
+            (ChangeMode::Script, Some(script)) => run_script(site, task, &script).await,
+            _ => {}
+        }
+    }
+}
+
+async fn run_script(site: &Site, task: &Task, script: &ChangeScript) {
+    let (command, args): (_, Vec<_>) = site
+        .with_environment(|it| (it.expand(&script.command), script.args.iter().map(|arg| it.expand(arg)).collect()));
+    let name = &script.command;
+    let failure = match commands::run(task, &command, &args, script.timeout).await {
+        Ok((0, _)) => return site.note(TaskEventKind::Template, format!("The change script {name} succeeded")),
+        Ok((code, _)) => format!("The change script {name} ended with exit code {code}"),
+        Err(why) => format!("The change script {name} failed: {why}"),
+    };
+    if script.fail_on_error {
+        site.tell(TaskNews::MustFail(failure))
+    } else {
+        site.note(TaskEventKind::Template, failure)
+    }
+}

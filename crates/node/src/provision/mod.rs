@@ -1,0 +1,88 @@
+//! What a task is given before it starts, and kept supplied with while it runs: tokens, artifacts and templates.
+
+mod artifacts;
+mod change;
+mod identity;
+mod memo;
+mod mesh;
+mod site;
+mod templates;
+mod vault;
+mod watches;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use pannier_drivers::Task;
+use pannier_model::TaskEventKind;
+use pannier_node_core::Setback;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use self::change::Change;
+pub(crate) use self::memo::Memo;
+pub(crate) use self::site::Site;
+use self::templates::Templates;
+pub(crate) use self::vault::revoke;
+
+fn setback(kind: TaskEventKind, message: impl ToString, may_retry: bool) -> Setback {
+    Setback { kind, message: message.to_string(), may_retry }
+}
+
+/// Dropping it ends every renewal and watch.
+pub(crate) struct Provision {
+    site: Arc<Site>,
+    templates: Option<Templates>,
+    keepers: JoinSet<()>,
+    changes: (mpsc::UnboundedSender<Change>, mpsc::UnboundedReceiver<Change>),
+}
+
+impl Provision {
+    fn new(site: Arc<Site>) -> Self {
+        Self { site, templates: None, keepers: JoinSet::new(), changes: mpsc::unbounded_channel() }
+    }
+
+    /// Returns once the task has all that it needs, however long that takes.
+    pub async fn for_start(site: Arc<Site>) -> Result<Self, Setback> {
+        let mut this = Self::new(site.clone());
+        identity::provide(&site, &mut this.keepers, &this.changes.0).await?;
+        vault::provide(&site, &mut this.keepers, &this.changes.0).await?;
+        artifacts::download(&site).await?;
+        this.templates = Templates::load(&site).await?;
+        if let Some(templates) = &mut this.templates {
+            templates.render_all().await?;
+        }
+        mesh::open_sockets(&site, &mut this.keepers).await?;
+        mesh::write_bootstrap(&site).await?;
+        // The task has not seen what these replaced.
+        while this.changes.1.try_recv().is_ok() {}
+        site.is_ready();
+        Ok(this)
+    }
+
+    /// For a task that an earlier agent started. What fails is noted, and never stops it.
+    pub async fn for_adopted(site: Arc<Site>) -> Self {
+        let mut this = Self::new(site.clone());
+        let outcomes = [
+            mesh::open_sockets(&site, &mut this.keepers).await,
+            identity::provide(&site, &mut this.keepers, &this.changes.0).await,
+            vault::provide(&site, &mut this.keepers, &this.changes.0).await,
+            Templates::load(&site).await.map(|templates| this.templates = templates),
+        ];
+        outcomes.into_iter().filter_map(Result::err).for_each(|setback| site.note(setback.kind, setback.message));
+        site.is_ready();
+        this
+    }
+
+    pub async fn keep(self, task: &Task) -> Infallible {
+        let Self { site, templates, mut keepers, changes: (changed, mut changes) } = self;
+        if let Some(templates) = templates {
+            keepers.spawn(templates.follow(changed));
+        }
+        let mut batch = Vec::new();
+        while changes.recv_many(&mut batch, usize::MAX).await > 0 {
+            change::apply(&site, task, std::mem::take(&mut batch)).await;
+        }
+        std::future::pending().await
+    }
+}
