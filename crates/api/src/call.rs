@@ -9,6 +9,7 @@ use axum::extract::{FromRequestParts, Query};
 use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use pannier_acl::{Rights, Rule, Subject};
 use pannier_jobspec::parse_duration;
 use pannier_model::{Index, Namespace, Span};
 use pannier_server::Server;
@@ -19,12 +20,14 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Agent;
 use crate::error::{Error, Result};
+use crate::gate::Pass;
 
 const WAIT_DEFAULT: Span = Span::minutes(5);
 const WAIT_MAX: Span = Span::minutes(10);
 /// A waiting query rests this many times as long as it took, so that long lists cannot starve the leader.
 const REST_FACTOR: u32 = 10;
 
+#[derive(Clone)]
 pub struct Params(Vec<(String, String)>);
 
 impl Params {
@@ -63,9 +66,12 @@ impl Params {
 }
 
 /// A request that has reached a server.
+#[derive(Clone)]
 pub struct Call {
     pub server: Server,
     pub params: Params,
+    pub rights: Arc<Rights>,
+    rule: Rule,
 }
 
 impl FromRequestParts<Arc<Agent>> for Call {
@@ -77,7 +83,8 @@ impl FromRequestParts<Arc<Agent>> for Call {
             return Err(Error::invalid("the parameter \"filter\" is not supported"));
         }
         let server = agent.server.clone().ok_or_else(|| Error::invalid("this agent is not a server"))?;
-        Ok(Self { server, params })
+        let Pass { rights, rule } = Pass::from_request_parts(parts, agent).await?;
+        Ok(Self { server, params, rights, rule })
     }
 }
 
@@ -111,10 +118,24 @@ impl Call {
         }
     }
 
-    /// Whether a list includes the namespace.
+    /// Whether a list includes the namespace: it was asked for, and the route's rule holds there.
     pub fn covers(&self, namespace: &Namespace) -> bool {
         let asked = self.params.text("namespace").unwrap_or("default");
-        asked == "*" || asked == namespace.as_str()
+        (asked == "*" || asked == namespace.as_str()) && self.may(self.rule, namespace)
+    }
+
+    pub fn may(&self, rule: Rule, namespace: &Namespace) -> bool {
+        self.rights.allows(rule, Subject { namespace: Some(namespace), name: None })
+    }
+
+    /// For a list of another kind than the route's own.
+    pub fn under(&self, rule: Rule) -> Self {
+        Self { rule, ..self.clone() }
+    }
+
+    /// Applies the route's rule to what the body turned out to name.
+    pub fn require(&self, namespace: Option<&Namespace>, name: Option<&str>) -> Result<()> {
+        Ok(self.rights.check(self.rule, Subject { namespace: namespace.map(Namespace::as_str), name })?)
     }
 
     pub async fn state(&self) -> Result<State> {
@@ -132,8 +153,10 @@ impl Call {
         let known = self.params.number("index")?.unwrap_or(0);
         let wait = self.params.text("wait").map(parse_duration).transpose();
         let wait = wait.map_err(|error| Error::invalid(format_args!("wait is not a duration: {error}")))?;
-        let deadline =
-            Instant::now() + wait.filter(|wait| *wait > Span::ZERO).unwrap_or(WAIT_DEFAULT).min(WAIT_MAX).to_std();
+        if let Some(wait) = wait.filter(|wait| *wait > WAIT_MAX) {
+            return Err(Error::invalid(format_args!("wait is at most {WAIT_MAX}, not {wait}")));
+        }
+        let deadline = Instant::now() + wait.filter(|wait| *wait > Span::ZERO).unwrap_or(WAIT_DEFAULT).to_std();
 
         let mut changes = self.server.watch();
         let mut state = self.state().await?;
@@ -169,8 +192,13 @@ impl Call {
 /// No body at all counts as an empty object.
 pub fn decode<T: DeserializeOwned>(body: &Bytes) -> Result<T> {
     let body = if matches!(body.trim_ascii(), b"" | b"null") { &b"{}"[..] } else { body };
-    serde_json::from_slice(body)
-        .map_err(|error| Error::invalid(format_args!("the request's JSON is not valid: {error}")))
+    let invalid = |at: &str, error| Error::invalid(format_args!("the request's JSON is not valid{at}: {error}"));
+    let mut reader = serde_json::Deserializer::from_slice(body);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let field = error.path().iter().next().map(|_| format!(" at {}", error.path()));
+        invalid(&field.unwrap_or_default(), error.into_inner())
+    })?;
+    reader.end().map(|()| value).map_err(|error| invalid("", error))
 }
 
 /// Text that is no UUID names nothing, which Nomad's clients expect to hear as 404.

@@ -27,6 +27,10 @@ impl Error {
         Self::Status(StatusCode::CONFLICT, message.to_string())
     }
 
+    pub fn forbidden(message: impl Display) -> Self {
+        Self::Status(StatusCode::FORBIDDEN, message.to_string())
+    }
+
     pub fn not_found(what: impl Display) -> Self {
         Self::Status(StatusCode::NOT_FOUND, format!("{what} not found"))
     }
@@ -43,6 +47,12 @@ impl From<pannier_server::Error> for Error {
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::Status(status, error.to_string())
+    }
+}
+
+impl From<pannier_acl::Denial> for Error {
+    fn from(denial: pannier_acl::Denial) -> Self {
+        Self::forbidden(denial)
     }
 }
 

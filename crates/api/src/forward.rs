@@ -13,21 +13,22 @@ use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use pannier_model::AllocId;
-use pannier_protocol::{Purpose, dial};
+use pannier_acl::Rights;
+use pannier_model::{AllocId, Secret};
+use pannier_protocol::{Purpose, Stream};
 use pannier_server::Server;
 use tokio::io::copy_bidirectional;
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Agent;
 use crate::call::{Params, uuid};
 use crate::error::{Error, NOT_LEADER, Result};
+use crate::gate::{TOKEN, admit};
+use crate::{Agent, Route};
 
 const BODY_BYTES_MAX: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-const HOPS: HeaderName = HeaderName::from_static("x-pannier-hops");
+pub const HOPS: HeaderName = HeaderName::from_static("x-pannier-hops");
 /// From a node to a server, and from there to the leader.
 const HOPS_MAX: u32 = 2;
 /// Long enough for an election, and short enough that a lost quorum is reported quickly.
@@ -47,8 +48,8 @@ pub enum Answerer {
     Node,
 }
 
-pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, request: Request, next: Next) -> Result {
-    let (parts, body) = request.into_parts();
+pub async fn deliver(State((agent, route)): State<(Arc<Agent>, Arc<Route>)>, request: Request, next: Next) -> Result {
+    let ((parts, body), answerer) = (request.into_parts(), route.answerer);
     let params = Params::of(&parts.uri)?;
     // Nomad's clients say "global" when they were told no region.
     if let Some(region) = params.text("region").filter(|region| !["global", &agent.info.region].contains(region)) {
@@ -69,8 +70,14 @@ pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, re
         let began = Instant::now();
         let leading = agent.server.as_ref().filter(|server| server.is_leader() && answerer == Answerer::Node);
         let response = match leader_of(&agent) {
-            _ if is_ours => Some(next.clone().run(Request::from_parts(parts.clone(), body.clone().into())).await),
-            _ if let Some(server) = leading => Some(relay(server, &parts, &params, &body).await.into_response()),
+            _ if is_ours => Some(answer(&agent, &route, &parts, &params, &body, next.clone()).await.into_response()),
+            _ if let Some(server) = leading => {
+                let relayed = async {
+                    admit(&agent, &route, &parts, &params).await?;
+                    relay(server, &parts, &params, &body).await
+                };
+                Some(relayed.await.into_response())
+            }
             Some(leader) if hops < HOPS_MAX => proxy(&agent, leader, &parts, &body, hops).await?,
             _ => None,
         };
@@ -86,14 +93,55 @@ pub async fn deliver(State((agent, answerer)): State<(Arc<Agent>, Answerer)>, re
             give_up_at = None;
         }
         if Instant::now() >= *give_up_at.get_or_insert(Instant::now() + ELECTION_PATIENCE) {
-            let message = "No cluster leader: no quorum of servers can be reached, so nothing was changed";
-            return Err(Error::Status(StatusCode::SERVICE_UNAVAILABLE, message.into()));
+            return Err(no_leader());
         }
         sleep(RETRY_PAUSE).await;
     }
 }
 
-async fn read_body(body: Body) -> Result<Bytes> {
+fn no_leader() -> Error {
+    let message = "No cluster leader: no quorum of servers can be reached, so nothing was changed";
+    Error::Status(StatusCode::SERVICE_UNAVAILABLE, message.into())
+}
+
+/// A query that has waited is answered under the rights that its caller has by then.
+async fn answer(agent: &Arc<Agent>, route: &Route, parts: &Parts, params: &Params, body: &Bytes, next: Next) -> Result {
+    let mut pass = admit(agent, route, parts, params).await?;
+    loop {
+        let mut request = Request::from_parts(parts.clone(), body.clone().into());
+        request.extensions_mut().insert(pass.clone());
+        let response = next.clone().run(request).await;
+        if parts.method != Method::GET || params.text("index").is_none() {
+            return Ok(response);
+        }
+        if std::mem::replace(&mut pass, admit(agent, route, parts, params).await?).rights == pass.rights {
+            return Ok(response);
+        }
+    }
+}
+
+/// For an agent that has no state, or none that is new enough.
+pub async fn ask_leader_for_rights(agent: &Arc<Agent>, secret: &Secret) -> Result<Rights> {
+    let request = Request::get("/v1/acl/rights").header(header::HOST, "leader").header(TOKEN, &secret.0).body(());
+    let (parts, ()) = request.map_err(|_| pannier_acl::Denial::UnknownToken)?.into_parts();
+    let ask = async {
+        loop {
+            if let Some(leader) = leader_of(agent)
+                && let Some(response) = proxy(agent, leader, &parts, &Bytes::new(), 0).await?
+                && !response.headers().contains_key(NOT_LEADER)
+            {
+                return Ok::<_, Error>((response.status(), read_body(response.into_body()).await?));
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    };
+    match timeout(ELECTION_PATIENCE, ask).await.map_err(|_| no_leader())?? {
+        (StatusCode::OK, body) => crate::call::decode(&body),
+        (status, body) => Err(Error::Status(status, String::from_utf8_lossy(&body).into())),
+    }
+}
+
+pub async fn read_body(body: Body) -> Result<Bytes> {
     match timeout(BODY_TIMEOUT, Limited::new(body, BODY_BYTES_MAX).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
@@ -117,7 +165,7 @@ async fn proxy(
     body: &Bytes,
     hops: u32,
 ) -> Result<Option<Response>> {
-    let Ok(stream) = dial(leader, Purpose::Http).await else { return Ok(None) };
+    let Ok(stream) = agent.security.transport.dial(leader, Purpose::Http).await else { return Ok(None) };
     // A machine that lost power closes nothing, so the connection is dropped once it is no longer the leader's.
     let agent = agent.clone();
     match pass_on(stream, parts, body, hops + 1, async move { deposed(&agent, leader).await }).await {
@@ -163,7 +211,7 @@ async fn relay(server: &Server, parts: &Parts, params: &Params, body: &Bytes) ->
 
 /// Sends a request on. The reply, or the WebSocket that it opens, lasts no longer than `until`.
 async fn pass_on(
-    stream: TcpStream,
+    stream: Stream,
     parts: &Parts,
     body: &Bytes,
     hops: u32,
@@ -200,8 +248,8 @@ async fn pass_on(
 }
 
 /// Without a quorum no other is elected, so the leader that an agent knows may be long gone.
-pub async fn is_reachable(leader: SocketAddr) -> bool {
-    dial(leader, Purpose::Http).await.is_ok()
+pub async fn is_reachable(agent: &Agent, leader: SocketAddr) -> bool {
+    agent.security.transport.dial(leader, Purpose::Http).await.is_ok()
 }
 
 async fn deposed(agent: &Agent, leader: SocketAddr) {
@@ -209,7 +257,7 @@ async fn deposed(agent: &Agent, leader: SocketAddr) {
     while last_seen.elapsed() < HANDOVER_GRACE {
         sleep(HANDOVER_GRACE / 5).await;
         if last_reached.elapsed() >= ELECTION_PATIENCE {
-            if !is_reachable(leader).await {
+            if !is_reachable(agent, leader).await {
                 return;
             }
             last_reached = Instant::now();

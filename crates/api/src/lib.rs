@@ -1,32 +1,29 @@
 //! The HTTP API, in the wire shapes of Nomad 1.6. It translates and forwards, and holds no policy.
 
 mod admit;
+mod browsers;
 mod call;
+mod connections;
 mod diff;
 mod error;
 mod forward;
+mod gate;
 mod paths;
 mod routes;
 mod wire;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::Router;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use pannier_jobspec::agent::{AclConfig, LimitsConfig};
 use pannier_model::NodeId;
+use pannier_protocol::Transport;
 use pannier_server::Server;
-use tokio::net::{TcpListener, TcpStream};
+use pannier_tls::Credentials;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
-/// How long a connection may be idle, or take over a request's headers.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub use self::connections::serve;
+pub use self::routes::{Route, table as routes};
 
 #[derive(Clone)]
 pub struct Agent {
@@ -35,6 +32,7 @@ pub struct Agent {
     pub node: Option<pannier_node::Handle>,
     /// The leader's RPC address, as this agent's node knows it. An agent with a server asks that instead.
     pub upstream: watch::Receiver<Option<SocketAddr>>,
+    pub security: Security,
 }
 
 #[derive(Clone, Debug)]
@@ -49,50 +47,21 @@ pub struct AgentInfo {
     pub node: Option<NodeId>,
 }
 
-/// Serves `listener`, and the connections that other agents forward to this one's server or node. It never returns; dropping
-/// it closes them all.
-pub async fn serve(listener: TcpListener, agent: Agent) {
-    let (server, node) = (agent.server.clone(), agent.node.clone());
-    let router = routes::router(Arc::new(agent));
-    let mut connections = JoinSet::new();
-    let mut forwarded = Box::pin(next_forwarded(server.as_ref()));
-    loop {
-        let stream = tokio::select! {
-            accepted = listener.accept() => accepted.map(|(stream, _)| stream),
-            stream = &mut forwarded => {
-                forwarded.set(next_forwarded(server.as_ref()));
-                Ok(stream)
-            }
-            Some(stream) = async { node.as_ref()?.next_call_back().await } => Ok(stream),
-            Some(_) = connections.join_next() => continue,
-        };
-        match stream {
-            Ok(stream) => drop(connections.spawn(serve_connection(stream, router.clone()))),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept an HTTP connection");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
+/// The default has neither TLS nor ACLs.
+#[derive(Clone, Default)]
+pub struct Security {
+    pub acl: AclConfig,
+    pub limits: LimitsConfig,
+    pub allowed_hosts: Vec<String>,
+    /// To other agents.
+    pub transport: Transport,
+    /// For users. Each new connection takes the latest.
+    pub https: watch::Sender<Option<Arc<Credentials>>>,
 }
 
-async fn next_forwarded(server: Option<&Server>) -> TcpStream {
-    if let Some(server) = server
-        && let Some(stream) = server.next_forwarded().await
-    {
-        return stream;
-    }
-    std::future::pending().await
-}
-
-async fn serve_connection(stream: TcpStream, router: Router) {
-    // Without it replies are only slower.
-    let _ = stream.set_nodelay(true);
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(|request| router.call(paths::with_id_in_one_segment(request)));
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await {
-        tracing::trace!(%error, "an HTTP connection ended");
+impl Agent {
+    /// A node follows its servers, so that one with an old file is no way around them.
+    fn has_acls(&self) -> bool {
+        self.security.acl.enabled || (self.server.is_none() && self.node.as_ref().is_some_and(|node| node.has_acls()))
     }
 }

@@ -3,8 +3,8 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    alloc, author, doctor, drain, exec, explain, fs, history, job, job_status, launch, logs, node, plan, records,
-    restart, scale, scheduler, server, service, snapshot, steer, variable, volume,
+    acl, alloc, author, doctor, drain, exec, explain, fs, history, job, job_status, launch, logs, namespace, node,
+    plan, pool, records, restart, scale, scheduler, server, service, snapshot, steer, tls, variable, volume,
 };
 use crate::files::JobFile;
 
@@ -40,6 +40,27 @@ pub struct General {
     /// Refuse to act on a cluster of another region [default: $PANNIER_REGION or $NOMAD_REGION]
     #[arg(long, global = true)]
     pub region: Option<String>,
+    /// The secret of an ACL token [default: $PANNIER_TOKEN or $NOMAD_TOKEN]
+    #[arg(long, global = true, value_name = "SECRET")]
+    pub token: Option<String>,
+    /// The authority that signed the agent's certificate [default: $NOMAD_CACERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub ca_cert: Option<String>,
+    /// A directory of such authorities [default: $NOMAD_CAPATH]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub ca_path: Option<String>,
+    /// A certificate to show to the agent [default: $NOMAD_CLIENT_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub client_cert: Option<String>,
+    /// That certificate's key [default: $NOMAD_CLIENT_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub client_key: Option<String>,
+    /// The name to expect in the agent's certificate [default: $NOMAD_TLS_SERVER_NAME]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// Trust any certificate, and so anyone on the way [default: $NOMAD_SKIP_VERIFY]
+    #[arg(long, global = true)]
+    pub tls_skip_verify: bool,
     /// Show whole IDs and more detail
     #[arg(long, global = true)]
     pub verbose: bool,
@@ -117,6 +138,15 @@ pub enum Command {
     /// Work with variables, which hold secrets for tasks
     #[command(subcommand)]
     Var(variable::Var),
+    /// Work with namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Namespace),
+    /// Work with policies, roles and tokens
+    #[command(subcommand)]
+    Acl(acl::Acl),
+    /// Make an authority and certificates for the cluster
+    #[command(subcommand)]
+    Tls(tls::Tls),
     /// Work with deployments
     #[command(subcommand)]
     Deployment(Deployment),
@@ -209,6 +239,9 @@ pub enum Node {
     Fence(node::Fence),
     /// Remove a node's record. This is no fence
     Purge(node::Purge),
+    /// Work with node pools
+    #[command(subcommand)]
+    Pool(pool::Pool),
 }
 
 #[derive(Subcommand)]

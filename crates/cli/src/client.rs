@@ -1,14 +1,19 @@
 //! Requests to one agent.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pannier_explain::Explanation;
-use pannier_https::{cause, is_loopback};
+use pannier_https::{Tls, cause, is_loopback};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::Value;
 
 use crate::args::General;
 use crate::error::{Error, Result};
+use crate::flags::switch;
 use crate::format::Fields;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,7 +30,7 @@ pub struct Client {
     pub verbose: bool,
 }
 
-fn setting(flag: &Option<String>, name: &str) -> Option<String> {
+pub fn setting(flag: &Option<String>, name: &str) -> Option<String> {
     let from_env = ["PANNIER", "NOMAD"].into_iter().filter_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok());
     flag.clone().into_iter().chain(from_env).find(|value| !value.is_empty())
 }
@@ -34,15 +39,52 @@ fn parse_address(address: &str) -> Result<Url> {
     let spelt = if address.contains("://") { address.into() } else { format!("http://{address}") };
     let url = Url::parse(&spelt).map_err(|error| Error::input(format!("The agent's address is not a URL: {error}")))?;
     match url.scheme() {
-        "http" => Ok(url),
-        other => Err(Error::input(format!("The agent's address must start with http://, not {other}://"))),
+        "http" | "https" => Ok(url),
+        other => Err(Error::input(format!("The agent's address must start with http:// or https://, not {other}://"))),
     }
+}
+
+fn tls(general: &General) -> Result<Tls> {
+    let path = |flag, name| setting(flag, name).map(PathBuf::from);
+    let (certificate, key) = (path(&general.client_cert, "CLIENT_CERT"), path(&general.client_key, "CLIENT_KEY"));
+    if certificate.is_some() != key.is_some() {
+        return Err(Error::input("Give both -client-cert and -client-key, or neither."));
+    }
+    let skips = setting(&None, "SKIP_VERIFY").map(|text| switch(&text)).transpose();
+    let skips = skips.map_err(|error| Error::input(format!("NOMAD_SKIP_VERIFY: {error}")))?;
+    let flagged = general.ca_cert.as_ref().or(general.ca_path.as_ref()).map(PathBuf::from);
+    Ok(Tls {
+        authorities: Vec::from_iter(flagged.or_else(|| path(&None, "CACERT")).or_else(|| path(&None, "CAPATH"))),
+        identity: certificate.zip(key),
+        server_name: setting(&general.tls_server_name, "TLS_SERVER_NAME"),
+        skips_verification: general.tls_skip_verify || skips == Some(true),
+        ..Tls::default()
+    })
+}
+
+/// No message here quotes a value.
+fn credentials(general: &General) -> Result<HeaderMap> {
+    let basic = setting(&None, "HTTP_AUTH").map(|pair| if pair.contains(':') { pair } else { pair + ":" });
+    let basic = basic.map(|pair| format!("Basic {}", BASE64_STANDARD.encode(pair)));
+    let mut headers = HeaderMap::new();
+    for (name, text) in [("x-nomad-token", setting(&general.token, "TOKEN")), ("authorization", basic)] {
+        let Some(text) = text else { continue };
+        let mut value =
+            HeaderValue::from_str(text.trim()).map_err(|_| Error::input("The token has a control character in it."))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(headers)
 }
 
 impl Client {
     pub fn new(general: &General) -> Result<Self> {
         let base = parse_address(setting(&general.address, "ADDR").as_deref().unwrap_or("http://127.0.0.1:4646"))?;
-        let mut builder = pannier_https::builder().connect_timeout(CONNECT_TIMEOUT);
+        let tls = if base.scheme() == "https" { tls(general)? } else { Tls::default() };
+        let builder = tls.builder().map_err(|error| Error::input(format!("Error: {error}")))?;
+        // A redirect would take the token along.
+        let mut builder =
+            builder.connect_timeout(CONNECT_TIMEOUT).default_headers(credentials(general)?).redirect(Policy::none());
         if is_loopback(&base) {
             builder = builder.no_proxy();
         }
@@ -177,7 +219,7 @@ mod tests {
         for (address, loopback) in [("localhost:4646", true), ("http://[::1]:1", true), ("nomad.example:4646", false)] {
             assert_eq!(is_loopback(&parse_address(address).unwrap()), loopback, "{address}");
         }
-        assert!(parse_address("https://nomad.example").unwrap_err().to_string().contains("not https://"));
+        assert!(parse_address("ftp://nomad.example").unwrap_err().to_string().contains("not ftp://"));
         assert!(parse_address("http://").is_err());
     }
 }

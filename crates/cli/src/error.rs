@@ -11,7 +11,7 @@ pub enum Error {
     Input(String),
     #[error(transparent)]
     File(#[from] pannier_jobspec::Diagnostics),
-    #[error("Error: no answer from an agent at {address}: {cause}\nStart one, or set -address or PANNIER_ADDR.")]
+    #[error("Error: no answer from an agent at {address}: {cause}\n{}", advice(cause))]
     Unreachable { address: String, cause: String },
     #[error("Error: {message}")]
     Refused { status: StatusCode, message: String },
@@ -25,6 +25,14 @@ pub enum Error {
     /// The command has said what went wrong, and ends with this status.
     #[error("exit status {0}")]
     Reported(u8),
+}
+
+fn advice(cause: &str) -> &'static str {
+    match cause.to_lowercase() {
+        cause if cause.contains("invalid peer certificate") => "Check -ca-cert and -tls-server-name.",
+        cause if cause.contains("fatal alert") => "Check -client-cert and -client-key.",
+        _ => "Start one, or set -address or PANNIER_ADDR.",
+    }
 }
 
 impl Error {
@@ -41,6 +49,10 @@ impl Error {
         }
     }
 
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Refused { status: StatusCode::FORBIDDEN, .. })
+    }
+
     /// Whether an election or an agent's restart would explain it.
     pub fn may_pass(&self) -> bool {
         match self {
@@ -50,5 +62,13 @@ impl Error {
             }
             _ => false,
         }
+    }
+}
+
+/// For what a command can do without, if its token does not reach that far.
+pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_denial() => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

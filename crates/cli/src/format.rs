@@ -66,6 +66,11 @@ pub fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
     pairs.iter().map(|(key, value)| format!("{key:width$} = {}", cell(value))).collect::<Vec<_>>().join("\n")
 }
 
+/// The named fields of a record, one to a line. A name may have spaces that its key lacks.
+pub fn fields(record: &Value, names: &str) -> String {
+    pairs(names.split('|').map(|name| (name, record.text(&name.replace(' ', "")))))
+}
+
 /// The named fields of a record, as a row.
 pub fn row(record: &Value, keys: &str) -> Vec<String> {
     keys.split('|').map(|key| record.text(key)).collect()

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::client::Client;
 use crate::commands::{alloc, job_status, node, plugin, records, volume};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, if_allowed};
 use crate::format::Fields;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,14 +79,15 @@ impl Kind {
 
 /// A job's whole ID, and a client for its namespace.
 pub async fn find_job(client: &Client, typed: &str) -> Result<(Client, String)> {
-    let job = Kind::Job.find(client, typed).await?;
+    // A token that may only scale or dispatch cannot list, and has to give the whole ID.
+    let Some(job) = if_allowed(Kind::Job.find(client, typed).await)? else { return Ok((client.clone(), typed.into())) };
     Ok((client.within(&job), job.text("ID")))
 }
 
 /// The same among the jobs whose entry has `flag` set, since a parent's prefix also matches all its children.
 pub async fn find_parent(client: &Client, typed: &str, flag: &str, adjective: &str) -> Result<(Client, String)> {
-    let jobs = Kind::Job.matches(client, typed).await?.into_iter();
-    let found = jobs.filter(|job| job[flag] == true || job["ID"] == typed).map(|job| (Kind::Job, job));
+    let Some(jobs) = if_allowed(Kind::Job.matches(client, typed).await)? else { return find_job(client, typed).await };
+    let found = jobs.into_iter().filter(|job| job[flag] == true || job["ID"] == typed).map(|job| (Kind::Job, job));
     let (_, job) = choose(&[Kind::Job], typed, found.collect()).map_err(|found| {
         Error::Input(match &Vec::from_iter(found.into_iter().map(|(_, job)| job))[..] {
             [] => format!("No {adjective} job(s) with prefix or ID {typed:?} found"),
@@ -98,9 +99,15 @@ pub async fn find_parent(client: &Client, typed: &str, flag: &str, adjective: &s
 
 /// An exact ID beats a prefix. A job and its volume often share a name, and then the earlier of `kinds` is taken.
 pub async fn find_among(client: &Client, kinds: &[Kind], typed: &str) -> Result<(Kind, Value)> {
-    let mut found = Vec::new();
+    let (mut found, mut denials) = (Vec::new(), Vec::new());
     for &kind in kinds {
-        found.extend(kind.matches(client, typed).await?.into_iter().map(|record| (kind, record)));
+        match kind.matches(client, typed).await {
+            Err(error) if error.is_denial() => denials.push(error),
+            records => found.extend(records?.into_iter().map(|record| (kind, record))),
+        }
+    }
+    if denials.len() == kinds.len() {
+        return Err(denials.swap_remove(0));
     }
     choose(kinds, typed, found).map_err(|found| {
         let tables = kinds.iter().filter_map(|&kind| {

@@ -27,6 +27,8 @@ pub struct Tls {
     pub identity: Option<(PathBuf, PathBuf)>,
     /// The name that the peer's certificate must have, in place of the URL's.
     pub server_name: Option<String>,
+    /// Any certificate from the authorities will do.
+    pub accepts_any_name: bool,
     pub skips_verification: bool,
 }
 
@@ -54,28 +56,38 @@ impl Tls {
     }
 
     fn builder_for(&self, protocol: &[u8]) -> io::Result<ClientBuilder> {
-        let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let verifier = Arc::new(Verifier::new(self)?);
-        let config = config.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(verifier);
-        let mut config = match &self.identity {
-            Some((certificate, key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, &error))?;
-                let with_identity = config.with_client_auth_cert(certificates(certificate)?, key);
-                with_identity.map_err(|error| unreadable(certificate, &error))?
-            }
-            None => config.with_no_client_auth(),
-        };
+        let mut config = self.client_config(rustls::DEFAULT_VERSIONS)?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(reqwest::Client::builder().tls_backend_preconfigured(config))
     }
+
+    pub fn client_config(&self, versions: &[&'static rustls::SupportedProtocolVersion]) -> io::Result<ClientConfig> {
+        let config = ClientConfig::builder_with_provider(provider()).with_protocol_versions(versions);
+        let verifier = Arc::new(Verifier::new(self)?);
+        let config = config.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(verifier);
+        Ok(match &self.identity {
+            Some((certificate, key)) => {
+                let with_identity = config.with_client_auth_cert(certificates(certificate)?, private_key(key)?);
+                with_identity.map_err(|error| unreadable(certificate, &error))?
+            }
+            None => config.with_no_client_auth(),
+        })
+    }
 }
 
-fn unreadable(path: &Path, error: &dyn Error) -> io::Error {
+/// The parser's own message may quote a line of the key.
+pub fn private_key(path: &Path) -> io::Result<PrivateKeyDer<'static>> {
+    let text = fs::read(path).map_err(|error| unreadable(path, &error))?;
+    let keyless = |_| io::Error::other(format!("{} holds no unencrypted private key in PEM", path.display()));
+    PrivateKeyDer::from_pem_slice(&text).map_err(keyless)
+}
+
+pub fn unreadable(path: &Path, error: &dyn Error) -> io::Error {
     io::Error::other(format!("cannot use {}: {error}", path.display()))
 }
 
 /// Those in a file, or in each file of a directory.
-fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+pub fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
     let files = match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(|file| file.is_file()).collect(),
         Err(_) => vec![path.to_owned()],

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use rustls::CertificateError::{NotValidForName, NotValidForNameContext};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -26,6 +27,7 @@ enum Trust {
 pub(crate) struct Verifier {
     trust: Trust,
     name: Option<ServerName<'static>>,
+    accepts_any_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -48,7 +50,8 @@ impl Verifier {
             ServerName::try_from(name.clone()).map_err(|_| io::Error::other(format!("{name:?} is not a server's name")))
         };
         let name = tls.server_name.as_ref().map(name).transpose()?;
-        Ok(Self { trust, name, algorithms: provider().signature_verification_algorithms })
+        let algorithms = provider().signature_verification_algorithms;
+        Ok(Self { trust, name, accepts_any_name: tls.accepts_any_name, algorithms })
     }
 }
 
@@ -66,7 +69,15 @@ impl ServerCertVerifier for Verifier {
             Trust::System => SYSTEM.as_ref().map_err(Error::clone)?,
             Trust::Only(verifier) => &**verifier,
         };
-        judge.verify_server_cert(certificate, chain, self.name.as_ref().unwrap_or(name), ocsp, now)
+        match judge.verify_server_cert(certificate, chain, self.name.as_ref().unwrap_or(name), ocsp, now) {
+            // The name is checked last, so all else is in order.
+            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+                if self.accepts_any_name =>
+            {
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
     }
 
     fn verify_tls12_signature(

@@ -35,7 +35,7 @@ fn read(file: &mut VariableFile, item: &Item) -> Result<(), Fault> {
         "items" => file.items.extend(item.map()?),
         "modifyindex" => file.modify_index = item.count()?,
         "createindex" | "createtime" | "modifytime" => {}
-        _ => return Err(Fault::new(item.at.clone(), format!("unknown key `{}`", item.key)).suggest(&item.key, KEYS)),
+        _ => return Err(item.unknown(KEYS)),
     }
     Ok(())
 }

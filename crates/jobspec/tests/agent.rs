@@ -76,8 +76,8 @@ fn mistakes_and_missing_protections_are_errors() {
     for (text, wanted) in [
         ("server { bootstrap_expct = 3 }", "did you mean `bootstrap_expect`?"),
         ("telemetry { colour = true }", "unknown key `telemetry.colour`"),
-        ("acl { enabled = true }", "`acl.enabled` is not supported yet"),
-        ("{\"tls\": {\"rpc\": true}}", "`tls.rpc` is not supported yet"),
+        ("acl { enable = true }", "unknown key `acl.enable`"),
+        ("{\"tls\": {\"tls_min_version\": \"ssl3\"}}", "invalid value for `tls_min_version`"),
         ("server { node_lease = \"6m\" }", "from \"1s\" to \"5m\""),
         ("ports { http = 70000 }", "expected a port"),
         ("data_dir = \"data\"", "absolute path"),

@@ -140,7 +140,7 @@ macro_rules! uuids {
     )*};
 }
 
-uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, ErrandId, EvalId, KeyId, NodeId, RunId);
+uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, ErrandId, EvalId, KeyId, NodeId, RoleId, RunId, TokenId);
 
 fn prefix_bounds(prefix: &str) -> Option<(u128, u128)> {
     let digits: String = prefix.chars().filter(|&each| each != '-').collect();

@@ -2,6 +2,7 @@
 //!
 //! These types are stored and sent by field name, so a new field needs a default and no field is renamed.
 
+mod access;
 mod alloc;
 mod assignment;
 mod attachment;
@@ -12,16 +13,19 @@ mod network;
 mod node;
 mod ownership;
 mod plugin;
+mod policy;
 mod random;
 mod registration;
 mod reschedule;
 mod scheduling;
 mod snapshot;
+mod tenancy;
 mod time;
 mod variable;
 mod version;
 mod volume;
 
+pub use access::*;
 pub use alloc::*;
 pub use assignment::*;
 pub use attachment::*;
@@ -32,11 +36,13 @@ pub use network::*;
 pub use node::*;
 pub use ownership::*;
 pub use plugin::*;
+pub use policy::*;
 pub use random::*;
 pub use registration::*;
 pub use reschedule::*;
 pub use scheduling::*;
 pub use snapshot::*;
+pub use tenancy::*;
 pub use time::*;
 pub use variable::*;
 pub use version::*;

@@ -37,6 +37,8 @@ pub struct NodeFacts {
     pub boot: String,
     /// Changes when the agent starts again.
     pub run: RunId,
+    /// Of the secret with which it first came. The leader sets it. Empty for an agent that has none.
+    pub fingerprint: crate::Fingerprint,
 }
 
 impl NodeFacts {

@@ -17,6 +17,8 @@ pub struct SchedulerConfig {
     /// Without it, `memory_max` has no effect.
     pub oversubscribes_memory: bool,
     pub preemption: Preemption,
+    /// Only a management token may then submit, dispatch or scale a job.
+    pub rejects_jobs: bool,
 }
 
 /// Which types of job may push out work of a lower priority.

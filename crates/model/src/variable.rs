@@ -71,6 +71,35 @@ pub struct Sealed {
     pub data: Vec<u8>,
 }
 
+/// One of a volume's secrets. It is stored as text, in the place of its value, so that whatever carries or compares
+/// secrets need not know of keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SealedSecret {
+    /// It opens for no other.
+    pub namespace: Namespace,
+    pub sealed: Sealed,
+}
+
+impl SealedSecret {
+    const MARK: &str = "pannier-sealed";
+
+    pub fn read(text: &str) -> Option<Self> {
+        let [Self::MARK, namespace, key, digits] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+        let data = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok());
+        Some(Self {
+            namespace: namespace.into(),
+            sealed: Sealed { key: key.parse().ok()?, data: data.collect::<Option<_>>()? },
+        })
+    }
+}
+
+impl fmt::Display for SealedSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}:", Self::MARK, self.namespace, self.sealed.key)?;
+        self.sealed.data.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KeyUse {
     #[default]

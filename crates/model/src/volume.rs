@@ -17,6 +17,7 @@ pub type Properties = BTreeMap<String, String>;
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredSecrets", into = "StoredSecrets")]
 pub struct Secrets {
+    /// Once stored, each value is a [`crate::SealedSecret`], or is in the clear from before they were sealed.
     pub given: Properties,
     /// Its items are read for each call and never stored. Those that are `given` override them.
     pub variable: Option<VariableKey>,
@@ -49,6 +50,10 @@ impl From<Secrets> for StoredSecrets {
 }
 
 impl Secrets {
+    pub fn has_sealed(&self) -> bool {
+        self.given.values().any(|value| crate::SealedSecret::read(value).is_some())
+    }
+
     pub fn with(&self, more: &Self) -> Self {
         let given = self.given.clone().into_iter().chain(more.given.clone()).collect();
         Self { given, variable: more.variable.clone().or_else(|| self.variable.clone()) }

@@ -29,6 +29,7 @@ pub struct Config {
     pub templates: TemplateConfig,
     /// Whether users may run commands in tasks.
     pub allows_exec: bool,
+    pub transport: pannier_protocol::Transport,
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pannier_drivers::Task;
 use pannier_model::{AllocId, NodeFacts, TaskEventKind, TaskName};
 use pannier_node_core::{Event, Inspection, TaskKey, TaskNews};
-use tokio::net::TcpStream;
+use pannier_protocol::Stream;
 use tokio::sync::oneshot;
 
 use crate::shell::{Input, Shell};
@@ -29,8 +29,13 @@ impl Handle {
         self.0.config.allows_exec
     }
 
+    /// Whether the servers enforced ACLs when this node last reached them.
+    pub fn has_acls(&self) -> bool {
+        *self.0.leader.has_acls.borrow()
+    }
+
     /// A connection on which the leader sends one request to this agent's API.
-    pub async fn next_call_back(&self) -> Option<TcpStream> {
+    pub async fn next_call_back(&self) -> Option<Stream> {
         self.0.leader.next_call_back().await
     }
 

@@ -15,10 +15,9 @@ use pannier_host::random_seed;
 use pannier_https::Reply;
 use pannier_model::Secret;
 use pannier_node_core::TaskKey;
-use pannier_protocol::{Credential, Petition, Purpose, ToServer, Wanted, dial};
+use pannier_protocol::{Credential, Petition, Purpose, Stream, ToServer, Transport, Wanted};
 use pannier_template::Query;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
@@ -31,23 +30,24 @@ const NO_LEADER: &str = "the servers cannot be reached";
 pub(crate) struct Leader {
     /// Its RPC address, as last known. It is sent again with each new stream.
     pub address: watch::Sender<Option<SocketAddr>>,
+    pub has_acls: watch::Sender<bool>,
+    transport: Transport,
     petitions: watch::Sender<BTreeMap<u64, oneshot::Sender<Result<Credential, String>>>>,
-    call_backs: (mpsc::Sender<TcpStream>, Mutex<mpsc::Receiver<TcpStream>>),
-}
-
-impl Default for Leader {
-    fn default() -> Self {
-        let ((address, petitions), (dialled, taken)) = (Default::default(), mpsc::channel(CALL_BACKS_WAITING));
-        Self { address, petitions, call_backs: (dialled, taken.into()) }
-    }
+    call_backs: (mpsc::Sender<Stream>, Mutex<mpsc::Receiver<Stream>>),
 }
 
 impl Leader {
+    pub fn new(transport: Transport) -> Self {
+        let ((address, has_acls, petitions), (dialled, taken)) =
+            (Default::default(), mpsc::channel(CALL_BACKS_WAITING));
+        Self { address, has_acls, transport, petitions, call_backs: (dialled, taken.into()) }
+    }
+
     pub fn hear_reply(&self, id: u64, reply: Result<Credential, String>) {
         self.petitions.send_modify(|waiting| drop(waiting.remove(&id).map(|asker| asker.send(reply))));
     }
 
-    pub async fn next_call_back(&self) -> Option<TcpStream> {
+    pub async fn next_call_back(&self) -> Option<Stream> {
         self.call_backs.1.lock().await.recv().await
     }
 
@@ -68,7 +68,7 @@ impl Leader {
         let request = Request::get(format!("{}?{}", url.path(), url.query().unwrap_or_default()));
         let request = request.header("host", "localhost").header("x-nomad-token", &token.0).body(Empty::<Bytes>::new());
         let exchange = async {
-            let stream = TokioIo::new(dial(address, Purpose::Http).await?);
+            let stream = TokioIo::new(self.transport.dial(address, Purpose::Http).await?);
             let (mut sender, connection) =
                 hyper::client::conn::http1::handshake(stream).await.map_err(io::Error::other)?;
             tokio::spawn(connection);
@@ -115,8 +115,9 @@ pub(crate) async fn petition(shell: &Shell, key: &TaskKey, wanted: Wanted) -> Re
 pub(crate) async fn call_back(shell: Arc<Shell>, ticket: u64) {
     let Some(address) = *shell.leader.address.borrow() else { return };
     let dialled = async {
-        let mut stream = dial(address, Purpose::CallBack).await?;
-        stream.write_u64(ticket).await.map(|()| stream)
+        let mut stream = shell.leader.transport.dial(address, Purpose::CallBack).await?;
+        stream.write_u64(ticket).await?;
+        stream.flush().await.map(|()| stream)
     };
     match dialled.await {
         Ok(stream) => drop(shell.leader.call_backs.0.try_send(stream)),

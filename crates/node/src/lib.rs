@@ -112,7 +112,7 @@ impl Node {
 
         let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (status, receipt, cutting, secret_reads, failure, stopping) = Default::default();
-        let (leader, running, turns) = Default::default();
+        let (leader, (running, turns)) = (leader::Leader::new(config.transport.clone()), Default::default());
         let shell = Arc::new(Shell {
             config,
             drivers,

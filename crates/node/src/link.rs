@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_database::Database;
-use pannier_model::ClusterId;
+use pannier_model::{ClusterId, Secret};
 use pannier_node_core::Event;
 use pannier_protocol::*;
 use tokio::sync::mpsc;
@@ -44,6 +44,7 @@ pub(crate) struct Link {
     shell: Arc<Shell>,
     database: Database,
     cluster: Option<ClusterId>,
+    secret: Secret,
     /// The servers that the cluster itself has named.
     learnt: BTreeSet<SocketAddr>,
     stream: Option<Stream>,
@@ -58,11 +59,20 @@ pub(crate) struct Link {
 impl Link {
     pub fn new(shell: Arc<Shell>, database: Database) -> io::Result<Self> {
         let (cluster, learnt) = (database.get("cluster")?, database.get("servers")?.unwrap_or_default());
+        let secret = match database.get("secret")? {
+            Some(secret) => secret,
+            None => {
+                let secret = Secret(format!("{:032x}", pannier_host::random_seed()));
+                database.set("secret", &secret).map(|()| secret)?
+            }
+        };
+        shell.leader.has_acls.send_replace(database.get("acls")?.unwrap_or(false));
         let (stream, dials, dialling, complaints, searching_since) = Default::default();
         Ok(Self {
             shell,
             database,
             cluster,
+            secret,
             learnt,
             stream,
             dials,
@@ -115,8 +125,10 @@ impl Link {
         let (written, discovered) = (self.shell.config.servers.clone(), self.shell.config.discovered.borrow().clone());
         let names = written.into_iter().chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
         for name in names.filter(|name| self.dialling.insert(name.clone())) {
+            let transport = self.shell.config.transport.clone();
             self.dials.spawn(async move {
-                let offer = timeout(GREETING_TIMEOUT, greet(&name)).await.unwrap_or_else(|late| Err(late.into()));
+                let offer =
+                    timeout(GREETING_TIMEOUT, greet(&transport, &name)).await.unwrap_or_else(|late| Err(late.into()));
                 (name, offer)
             });
         }
@@ -153,7 +165,12 @@ impl Link {
             blocking(move || database.set("cluster", &cluster)).await?;
             self.cluster = Some(cluster);
         }
-        let hello = Hello { facts: self.shell.facts.borrow().clone(), cluster };
+        if self.shell.leader.has_acls.send_replace(greeting.has_acls) != greeting.has_acls {
+            let database = self.database.clone();
+            let noted = blocking(move || database.set("acls", &greeting.has_acls)).await;
+            noted.unwrap_or_else(|error| tracing::warn!(%error, "cannot write down whether the servers enforce ACLs"));
+        }
+        let hello = Hello { facts: self.shell.facts.borrow().clone(), cluster, secret: self.secret.clone() };
         let (outgoing, mut queued) = mpsc::unbounded_channel::<ToServer>();
         let writer = tokio::spawn(async move {
             outbox.send(&hello).await?;
@@ -210,11 +227,12 @@ impl Link {
 }
 
 /// A name with several addresses is reached at the first that answers, which then names the rest.
-async fn greet(name: &str) -> io::Result<Offer> {
+async fn greet(transport: &Transport, name: &str) -> io::Result<Offer> {
     let mut dials = JoinSet::new();
     for address in resolve(name, DEFAULT_RPC_PORT).await? {
+        let transport = transport.clone();
         dials.spawn(async move {
-            let (outbox, mut inbox) = channel(dial(address, Purpose::Node).await?);
+            let (outbox, mut inbox) = channel(transport.dial(address, Purpose::Node).await?);
             Ok(Offer { address, greeting: inbox.receive().await?, outbox, inbox })
         });
     }

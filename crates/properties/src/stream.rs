@@ -26,7 +26,11 @@ fn to_server(message: ToServer) {
             };
             cluster.submit(Command::StartDrain { node: NODE, drain });
         }
-        ToServer::Answer { .. } | ToServer::ReadSecrets { .. } | ToServer::Petition { .. } | ToServer::Pausing => {}
+        ToServer::Answer { .. }
+        | ToServer::ReadSecrets { .. }
+        | ToServer::OpenSecrets { .. }
+        | ToServer::Petition { .. }
+        | ToServer::Pausing => {}
     }
     cluster.submit(Command::LoseNode(NODE));
     cluster.check_snapshot_and_explanations();

@@ -5,21 +5,20 @@ use std::io;
 use futures::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{ReadHalf, WriteHalf};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
-use crate::{decode, encode};
+use crate::{Stream, decode, encode};
 
 /// All that a peer may send before it has said who it is.
 const INTRODUCTION_BYTES_MAX: usize = 1 << 20;
 
-pub struct Outbox(FramedWrite<OwnedWriteHalf, LengthDelimitedCodec>);
+pub struct Outbox(FramedWrite<WriteHalf<Stream>, LengthDelimitedCodec>);
 
-pub struct Inbox(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
+pub struct Inbox(FramedRead<ReadHalf<Stream>, LengthDelimitedCodec>);
 
-pub fn channel(stream: TcpStream) -> (Outbox, Inbox) {
-    let (read, write) = stream.into_split();
+pub fn channel(stream: Stream) -> (Outbox, Inbox) {
+    let (read, write) = tokio::io::split(stream);
     let codec = |limit| LengthDelimitedCodec::builder().max_frame_length(limit).new_codec();
     (
         Outbox(FramedWrite::new(write, codec(u32::MAX as usize))),

@@ -7,11 +7,15 @@ mod channel;
 mod encoding;
 mod node;
 mod preamble;
+mod seats;
 mod storage;
+mod transport;
 
 pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
 pub use encoding::{decode, encode};
 pub use node::*;
-pub use preamble::{Purpose, accept, dial};
+pub use preamble::Purpose;
+pub use seats::{Seat, Seats};
 pub use storage::*;
+pub use transport::{Stream, Transport};

@@ -20,12 +20,18 @@ pub struct Greeting {
     pub is_leader: bool,
     pub leader: Option<SocketAddr>,
     pub servers: Vec<SocketAddr>,
+    /// The node's own API then asks for tokens too, whatever its configuration says.
+    #[serde(default)]
+    pub has_acls: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub facts: Arc<NodeFacts>,
     pub cluster: ClusterId,
+    /// Nodes may share a certificate, so this is what shows that the ID is its own.
+    #[serde(default)]
+    pub secret: Secret,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +55,11 @@ pub enum ToServer {
     ReadSecrets {
         id: u64,
         variable: VariableKey,
+    },
+    /// The same for values that are sealed. The assignment has to have each of them.
+    OpenSecrets {
+        id: u64,
+        sealed: Properties,
     },
     /// The agent is about to stop while its tasks run on, and asks for a long lease.
     Pausing,

@@ -1,17 +1,13 @@
 //! The first bytes on a connection to a server's RPC port.
 
 use std::io;
-use std::net::SocketAddr;
-use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
+
+use crate::Stream;
 
 const MAGIC: &[u8; 7] = b"PANNIER";
 const VERSION: u8 = 1;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -27,18 +23,22 @@ pub enum Purpose {
     CallBack = 6,
 }
 
-pub async fn dial(address: SocketAddr, purpose: Purpose) -> io::Result<TcpStream> {
-    let mut stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
-    stream.set_nodelay(true)?;
-    stream.write_all(&[&MAGIC[..], &[VERSION, purpose as u8]].concat()).await?;
-    Ok(stream)
+impl Purpose {
+    /// Whether it may reach the log, the membership or the keys.
+    pub fn is_for_servers(self) -> bool {
+        !matches!(self, Self::Node | Self::Http | Self::CallBack)
+    }
 }
 
-pub async fn accept(stream: &mut TcpStream) -> io::Result<Purpose> {
+pub(crate) async fn write(stream: &mut Stream, purpose: Purpose) -> io::Result<()> {
+    stream.write_all(&[&MAGIC[..], &[VERSION, purpose as u8]].concat()).await?;
+    stream.flush().await
+}
+
+pub(crate) async fn read(stream: &mut Stream) -> io::Result<Purpose> {
     let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
     let mut preamble = [0; MAGIC.len() + 2];
-    timeout(PREAMBLE_TIMEOUT, stream.read_exact(&mut preamble)).await??;
-    stream.set_nodelay(true)?;
+    stream.read_exact(&mut preamble).await?;
     let [magic @ .., version, purpose] = preamble;
     if magic != *MAGIC {
         return Err(invalid("the peer is not a Pannier agent; Nomad and Pannier agents do not mix".into()));

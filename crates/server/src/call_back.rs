@@ -6,9 +6,8 @@ use std::sync::Mutex;
 
 use pannier_host::random_seed;
 use pannier_model::NodeId;
-use pannier_protocol::ToNode;
+use pannier_protocol::{Stream, ToNode};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -16,11 +15,11 @@ use crate::{Error, NODE_TIMEOUT, Server, lock};
 
 /// Who waits for a connection, by its ticket.
 #[derive(Default)]
-pub(crate) struct CallBacks(Mutex<BTreeMap<u64, oneshot::Sender<TcpStream>>>);
+pub(crate) struct CallBacks(Mutex<BTreeMap<u64, oneshot::Sender<Stream>>>);
 
 impl Server {
     /// A connection on which the node's agent serves HTTP.
-    pub async fn call_node(&self, node: NodeId) -> Result<TcpStream, Error> {
+    pub async fn call_node(&self, node: NodeId) -> Result<Stream, Error> {
         let session = self.term().await?.session(node).ok_or(Error::NodeUnreachable(node))?;
         let (ticket, (sender, connection)) = (random_seed() as u64, oneshot::channel());
         {
@@ -32,7 +31,7 @@ impl Server {
         timeout(NODE_TIMEOUT, connection).await.ok().and_then(Result::ok).ok_or(Error::NodeUnreachable(node))
     }
 
-    pub(crate) async fn take_call_back(&self, mut stream: TcpStream) -> io::Result<()> {
+    pub(crate) async fn take_call_back(&self, mut stream: Stream) -> io::Result<()> {
         let ticket = timeout(NODE_TIMEOUT, stream.read_u64()).await??;
         let _too_late = lock(&self.0.call_backs.0).remove(&ticket).map(|sender| sender.send(stream));
         Ok(())

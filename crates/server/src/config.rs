@@ -2,9 +2,11 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pannier_consul::Consul;
 use pannier_model::Span;
+use pannier_protocol::Transport;
 use pannier_store::{Compaction, Member};
 use pannier_vault::Vault;
 use tokio::sync::watch;
@@ -34,6 +36,11 @@ pub struct Config {
     pub vault: Option<Vault>,
     /// The `iss` of workload identities. Empty leaves it out.
     pub issuer: String,
+    pub transport: Transport,
+    pub has_acls: bool,
+    pub handshake_timeout: Duration,
+    /// How many connections from one address may be in their handshake at once. Zero is no limit.
+    pub handshakes_per_client: usize,
 }
 
 impl Config {
@@ -62,6 +69,10 @@ impl Config {
             consul: None,
             vault: None,
             issuer: String::new(),
+            transport: Transport::default(),
+            has_acls: false,
+            handshake_timeout: Duration::from_secs(5),
+            handshakes_per_client: 100,
         }
     }
 }

@@ -13,13 +13,12 @@ use std::time::Duration;
 use futures::future::join_all;
 use pannier_host::{new_id, random_seed, write_durably};
 use pannier_model::{ClusterId, KeyId, KeyUse};
-use pannier_protocol::{Purpose, channel, dial};
+use pannier_protocol::{Purpose, Stream, channel};
 use pannier_state::{Command, State};
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use rsa::Generate;
 use rsa::pkcs8::EncodePrivateKey;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -96,7 +95,7 @@ impl Server {
         kept.map_err(|error| Error::Failed(format!("cannot store key {id}: {error}")))
     }
 
-    pub(crate) async fn serve_keys(&self, stream: TcpStream) -> io::Result<()> {
+    pub(crate) async fn serve_keys(&self, stream: Stream) -> io::Result<()> {
         let (mut outbox, mut inbox) = channel(stream);
         let Errand { cluster, id, to_keep } = timeout(PEER_TIMEOUT, inbox.receive()).await??;
         let key = match to_keep {
@@ -110,7 +109,7 @@ impl Server {
     /// The key as that server has it afterwards.
     async fn trade_key(&self, peer: SocketAddr, id: KeyId, to_keep: Option<Material>) -> Option<Material> {
         let exchange = async {
-            let (mut outbox, mut inbox) = channel(dial(peer, Purpose::Keys).await?);
+            let (mut outbox, mut inbox) = channel(self.0.config.transport.dial(peer, Purpose::Keys).await?);
             outbox.send(&Errand { cluster: self.cluster(), id, to_keep }).await?;
             inbox.receive::<Option<Material>>().await
         };

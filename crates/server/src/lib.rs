@@ -15,6 +15,7 @@ mod membership;
 mod provider;
 mod session;
 mod term;
+mod tokens;
 mod variables;
 mod vault;
 mod volume_secrets;
@@ -29,13 +30,13 @@ pub use pannier_host::new_id;
 use pannier_leader::Request;
 pub use pannier_leader::{Retention, Settings};
 use pannier_model::{AllocId, CallErrorKind, ClusterId, Index, NodeId, Restart};
-use pannier_protocol::{Answer, Question};
+use pannier_protocol::{Answer, Question, Stream};
 pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};
 use pannier_state::{Command, State};
 use pannier_store::Store;
 pub use pannier_store::{Compaction, Member, ServerId};
 pub use pannier_volumes::Purpose;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -61,7 +62,7 @@ struct Shared {
     acquaintances: membership::Acquaintances,
     keyring: keyring::Keyring,
     call_backs: call_back::CallBacks,
-    forwarded: tokio::sync::Mutex<mpsc::Receiver<TcpStream>>,
+    forwarded: tokio::sync::Mutex<mpsc::Receiver<(Stream, SocketAddr)>>,
     /// Why the server cannot go on.
     failure: watch::Sender<Option<String>>,
     stopping: CancellationToken,
@@ -74,7 +75,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Server {
     pub async fn start(mut config: Config) -> io::Result<Self> {
-        let store = Store::open(&config.dir, config.compaction).await?;
+        let store = Store::open(&config.dir, config.compaction, config.transport.clone()).await?;
         let mut listeners = Vec::new();
         for address in &config.listen {
             let located = |error| io::Error::other(format!("cannot listen on {address}: {error}"));
@@ -205,8 +206,8 @@ impl Server {
         }
     }
 
-    /// The next connection on which another agent sends API requests. `None` once the server has stopped.
-    pub async fn next_forwarded(&self) -> Option<TcpStream> {
+    /// The next connection on which another agent sends API requests, with its address. `None` once the server has stopped.
+    pub async fn next_forwarded(&self) -> Option<(Stream, SocketAddr)> {
         self.0.forwarded.lock().await.recv().await
     }
 

@@ -1,22 +1,31 @@
 //! The RPC port. Whatever goes wrong on one connection closes only that one.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use pannier_protocol::{Purpose, accept};
+use pannier_protocol::{Purpose, Seat, Seats, Stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use crate::Server;
 
+type Forward = mpsc::Sender<(Stream, SocketAddr)>;
+
 impl Server {
-    pub(crate) async fn listen(self, listener: TcpListener, forward: mpsc::Sender<TcpStream>) {
+    pub(crate) async fn listen(self, listener: TcpListener, forward: Forward) {
+        let handshakes = Seats::new(self.0.config.handshakes_per_client);
         loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
+                    let Some(seat) = handshakes.take(peer.ip()) else {
+                        tracing::debug!(%peer, "closed a connection beyond rpc_max_conns_per_client");
+                        continue;
+                    };
                     let (server, forward) = (self.clone(), forward.clone());
                     self.spawn(async move {
-                        match server.serve(stream, forward).await {
+                        match server.serve(stream, peer, seat, forward).await {
                             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                                 tracing::warn!(%peer, %error, "closed a connection that sent a bad message");
                             }
@@ -33,12 +42,15 @@ impl Server {
         }
     }
 
-    async fn serve(&self, mut stream: TcpStream, forward: mpsc::Sender<TcpStream>) -> io::Result<()> {
-        match accept(&mut stream).await? {
+    async fn serve(&self, stream: TcpStream, peer: SocketAddr, seat: Seat, forward: Forward) -> io::Result<()> {
+        let config = &self.0.config;
+        let (stream, purpose) = timeout(config.handshake_timeout, config.transport.accept(stream)).await??;
+        drop(seat);
+        match purpose {
             Purpose::Node => self.serve_node(stream).await,
             Purpose::Raft => self.0.store.serve_peer(stream).await,
             Purpose::Membership => self.serve_membership(stream).await,
-            Purpose::Http => forward.send(stream).await.map_err(io::Error::other),
+            Purpose::Http => forward.send((stream, peer)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()),
             Purpose::Keys => self.serve_keys(stream).await,
             Purpose::CallBack => self.take_call_back(stream).await,
         }

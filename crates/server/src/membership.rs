@@ -10,11 +10,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use pannier_host::uptime;
 use pannier_model::{ClusterId, Index, Span};
-use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, channel, dial, resolve};
+use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, Stream, channel, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use crate::{Error, Server, lock};
@@ -82,9 +81,14 @@ enum Errand {
     Leave(Card),
 }
 
-async fn run_errand<T: DeserializeOwned>(address: SocketAddr, errand: Errand, patience: Duration) -> Result<T, String> {
+async fn run_errand<T: DeserializeOwned>(
+    server: &Server,
+    address: SocketAddr,
+    errand: Errand,
+    patience: Duration,
+) -> Result<T, String> {
     let exchange = async {
-        let (mut outbox, mut inbox) = channel(dial(address, Purpose::Membership).await?);
+        let (mut outbox, mut inbox) = channel(server.0.config.transport.dial(address, Purpose::Membership).await?);
         outbox.send(&errand).await?;
         inbox.receive::<Result<T, String>>().await
     };
@@ -124,7 +128,7 @@ impl Server {
         }
     }
 
-    pub(crate) async fn serve_membership(&self, stream: TcpStream) -> io::Result<()> {
+    pub(crate) async fn serve_membership(&self, stream: Stream) -> io::Result<()> {
         let (mut outbox, mut inbox) = channel(stream);
         let errand = timeout(PROBE_TIMEOUT, inbox.receive()).await??;
         let (Errand::Probe(card) | Errand::Admit(card) | Errand::Leave(card)) = &errand;
@@ -144,7 +148,7 @@ impl Server {
     }
 
     async fn probe(&self, address: SocketAddr) -> Result<Card, String> {
-        let card: Card = run_errand(address, Errand::Probe(self.card().await), PROBE_TIMEOUT).await?;
+        let card: Card = run_errand(self, address, Errand::Probe(self.card().await), PROBE_TIMEOUT).await?;
         self.0.store.locate(card.id, card.member.rpc);
         Ok(card)
     }
@@ -189,7 +193,7 @@ impl Server {
             answer.map(|card| drop(cards.insert(card.id, card))).unwrap_or_else(|error| trouble.push(error));
         }
         if let Some(leader) = cards.values().find_map(|card| card.leader) {
-            return run_errand(leader, Errand::Admit(own), CHANGE_TIMEOUT).await;
+            return run_errand(self, leader, Errand::Admit(own), CHANGE_TIMEOUT).await;
         }
         let named: BTreeSet<_> =
             cards.values().flat_map(|card| card.knows.iter().copied().chain([card.member.rpc])).collect();
@@ -302,7 +306,7 @@ impl Server {
         let own = self.card().await;
         for (leader, card) in [(own.leader, other.clone()), (other.leader, own)] {
             if let Some(leader) = leader.filter(|_| card.is_initialized)
-                && let Err(error) = run_errand::<()>(leader, Errand::Admit(card), CHANGE_TIMEOUT).await
+                && let Err(error) = run_errand::<()>(self, leader, Errand::Admit(card), CHANGE_TIMEOUT).await
             {
                 tracing::warn!(error, "a server was not let in again");
             }
@@ -329,6 +333,6 @@ impl Server {
         }
         self.0.store.hand_over().await;
         let leader = self.leader().ok_or(Error::NoQuorum)?;
-        run_errand(leader, Errand::Leave(self.card().await), CHANGE_TIMEOUT).await.map_err(Error::Failed)
+        run_errand(self, leader, Errand::Leave(self.card().await), CHANGE_TIMEOUT).await.map_err(Error::Failed)
     }
 }

@@ -34,8 +34,11 @@ impl Server {
         page: Page,
         secrets: Secrets,
     ) -> Result<Paged<DiskSnapshot>, Error> {
-        let question =
-            StorageQuestion::ListSnapshots { plugin: plugin.clone(), page, secrets: self.revealed(&secrets).await? };
+        let question = StorageQuestion::ListSnapshots {
+            plugin: plugin.clone(),
+            page,
+            secrets: self.with_variable(&secrets).await?,
+        };
         match self.ask_if_able(plugin, Ability::ListSnapshots, "list its snapshots", question).await? {
             StorageAnswer::Snapshots(listed) => Ok(listed),
             _ => Err(mismatch()),
@@ -48,7 +51,7 @@ impl Server {
         snapshot: SnapshotId,
         secrets: Secrets,
     ) -> Result<Index, Error> {
-        let secrets = self.revealed(&secrets).await?;
+        let secrets = self.with_variable(&secrets).await?;
         let question = StorageQuestion::DeleteSnapshot { plugin: plugin.clone(), snapshot: snapshot.clone(), secrets };
         self.ask_if_able(&plugin, Ability::Snapshot, &format!("delete snapshot {snapshot:?}"), question).await?;
         self.submit(Command::ForgetSnapshot { plugin, snapshot }).await

@@ -11,12 +11,12 @@ use pannier_leader::Request;
 use pannier_model::*;
 use pannier_protocol::*;
 use pannier_state::Command;
-use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::term::{LONG_LEASE, Term};
+use crate::tokens::fingerprint;
 use crate::{Server, lock};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +26,7 @@ type Asker = oneshot::Sender<Result<Answer, CallError>>;
 
 pub(crate) struct Session {
     run: RunId,
+    fingerprint: Fingerprint,
     outbox: mpsc::UnboundedSender<ToNode>,
     pub assignment_changed: Notify,
     pub closed: CancellationToken,
@@ -89,7 +90,7 @@ impl Term {
 }
 
 impl Server {
-    pub(crate) async fn serve_node(&self, stream: TcpStream) -> io::Result<()> {
+    pub(crate) async fn serve_node(&self, stream: Stream) -> io::Result<()> {
         let (mut outbox, mut inbox) = channel(stream);
         let term = self.term().await.ok();
         let is_leader = match &term {
@@ -97,10 +98,18 @@ impl Server {
             None => false,
         };
         let (cluster, region) = (self.cluster(), self.0.config.region.clone());
-        outbox.send(&Greeting { cluster, region, is_leader, leader: self.leader(), servers: self.peers() }).await?;
+        let (leader, servers, has_acls) = (self.leader(), self.peers(), self.0.config.has_acls);
+        outbox.send(&Greeting { cluster, region, is_leader, leader, servers, has_acls }).await?;
         let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
 
-        let hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
+        let mut hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
+        let shown = fingerprint(&hello.secret);
+        let known = self.state().node(hello.facts.id).map(|node| node.facts.fingerprint.clone());
+        if known.is_some_and(|known| known != Fingerprint::default() && known != shown) {
+            tracing::warn!(node = %NodeLabel::from(&*hello.facts), "refused an agent that lacks this node's secret");
+            return refuse(outbox, inbox, ToNode::Refused("this node ID belongs to another secret".into())).await;
+        }
+        Arc::make_mut(&mut hello.facts).fingerprint = shown;
         if let Some(earlier) = term.session(hello.facts.id).filter(|earlier| earlier.run != hello.facts.run)
             && earlier.is_alive().await
         {
@@ -134,7 +143,7 @@ impl Server {
     async fn open_session(
         &self,
         term: &Term,
-        Hello { facts, cluster }: &Hello,
+        Hello { facts, cluster, .. }: &Hello,
         outbox: mpsc::UnboundedSender<ToNode>,
     ) -> Result<Arc<Session>, String> {
         if Some(*cluster) != self.cluster() {
@@ -152,6 +161,7 @@ impl Server {
         }
         let session = Arc::new(Session {
             run: facts.run,
+            fingerprint: facts.fingerprint.clone(),
             outbox,
             assignment_changed: Notify::new(),
             closed: term.ended.child_token(),
@@ -181,7 +191,8 @@ impl Server {
                     lock(&term.leases).is_shortened_by(node, terms).then_some(Command::ConfirmLease { node, terms })
                 }
                 ToServer::Observed(seen) => Some(Command::Observe { node, seen }),
-                ToServer::Facts(facts) => {
+                ToServer::Facts(mut facts) => {
+                    Arc::make_mut(&mut facts).fingerprint = session.fingerprint.clone();
                     (facts.id == node).then(|| Command::RegisterNode { facts, lease: self.lease_length(term) })
                 }
                 ToServer::Answer { id, answer } => {
@@ -201,6 +212,14 @@ impl Server {
                     term.spawn(async move {
                         let secrets = server.secrets_for(node, &variable).await.map_err(|error| error.to_string());
                         session.send(ToNode::Secrets { id, secrets });
+                    });
+                    None
+                }
+                ToServer::OpenSecrets { id, sealed } => {
+                    let (server, session) = (self.clone(), session.clone());
+                    term.spawn(async move {
+                        let opened = server.open_for(node, sealed).await.map_err(|error| error.to_string());
+                        session.send(ToNode::Secrets { id, secrets: opened.map(Some) });
                     });
                     None
                 }

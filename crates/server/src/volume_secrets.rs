@@ -1,24 +1,100 @@
-//! Plugins' secrets that are kept in Variables. They are decrypted for one call, and stored nowhere else.
+//! Plugins' secrets. They are sealed before they reach the log, or kept in a variable, and are opened for one call.
 
-use pannier_model::{NodeId, Secrets, VariableKey};
+use pannier_model::*;
 
 use crate::{Error, Server};
 
+fn place(namespace: &Namespace) -> String {
+    format!("volume\0{namespace}")
+}
+
+fn has_no_call() -> Error {
+    Error::Invalid("the node has no call to make with them".into())
+}
+
 impl Server {
-    /// For a node that has a disk or a call whose secrets are in the variable.
+    /// A value that is the same as in `earlier` takes its form from there, so that it counts as no change.
+    pub(crate) async fn keep_unchanged(&self, secrets: &mut Properties, earlier: Option<&Properties>) {
+        for (name, value) in secrets {
+            if let Some(kept) = earlier.and_then(|earlier| earlier.get(name))
+                && self.open(kept).await.is_ok_and(|clear| clear == *value)
+            {
+                value.clone_from(kept);
+            }
+        }
+    }
+
+    pub(crate) async fn seal_secrets(&self, namespace: &Namespace, secrets: &mut Properties) -> Result<(), Error> {
+        for (name, value) in secrets {
+            match SealedSecret::read(value) {
+                Some(sealed) if sealed.namespace == *namespace => {}
+                Some(_) => return Err(Error::Invalid(format!("secret {name:?} is another namespace's"))),
+                None => {
+                    let sealed = self.seal(&place(namespace), &[(String::new(), value.clone())].into()).await?;
+                    *value = SealedSecret { namespace: namespace.clone(), sealed }.to_string();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Seals the secrets in a job's `create` blocks. Those that a job has from before they were sealed stay as they are,
+    /// since a change would restart it. A dry run seals nothing, since that may make a key.
+    pub async fn seal_recipes(&self, job: &mut Job, is_dry_run: bool) -> Result<(), Error> {
+        let stored = self.state().job(&job.key()).map(|record| record.current.spec.clone());
+        for group in &mut job.task_groups {
+            for (name, request) in &mut group.volumes {
+                let Some(secrets) = request.create.as_mut().map(|recipe| &mut recipe.plugin_secrets) else { continue };
+                let earlier =
+                    stored.as_ref().and_then(|job| job.group(&group.name)?.volumes.get(name)?.create.as_ref());
+                let earlier = earlier.map(|recipe| &recipe.plugin_secrets);
+                self.keep_unchanged(secrets, earlier).await;
+                if !is_dry_run && earlier != Some(secrets) {
+                    self.seal_secrets(&job.namespace, secrets).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn open(&self, value: &str) -> Result<String, Error> {
+        let Some(SealedSecret { namespace, sealed }) = SealedSecret::read(value) else { return Ok(value.into()) };
+        Ok(self.unseal(&place(&namespace), &sealed).await?.into_values().collect())
+    }
+
+    async fn open_all(&self, mut secrets: Properties) -> Result<Secrets, Error> {
+        for value in secrets.values_mut() {
+            *value = self.open(value).await?;
+        }
+        Ok(secrets.into())
+    }
+
+    /// Those of the node's disks and calls.
+    fn assigned_secrets(&self, node: NodeId) -> Vec<Secrets> {
+        let Assignment { disks, calls, errands, .. } = self.state().assignment(node).unwrap_or_default();
+        let of_disks = disks.into_iter().map(|it| it.secrets).chain(calls.into_iter().map(|it| it.secrets));
+        of_disks.chain(errands.into_iter().map(|it| it.secrets)).collect()
+    }
+
     pub(crate) async fn secrets_for(&self, node: NodeId, variable: &VariableKey) -> Result<Option<Secrets>, Error> {
-        let assignment = self.state().assignment(node).unwrap_or_default();
-        let (of_disks, of_calls) = (assignment.disks.iter(), assignment.calls.iter());
-        let named = of_disks.map(|it| &it.secrets).chain(of_calls.map(|it| &it.secrets));
-        let mut named = named.chain(assignment.errands.iter().map(|it| &it.secrets));
-        if !named.any(|secrets| secrets.variable.as_ref() == Some(variable)) {
-            return Err(Error::Invalid("the node has no call to make with it".into()));
+        if !self.assigned_secrets(node).iter().any(|secrets| secrets.variable.as_ref() == Some(variable)) {
+            return Err(has_no_call());
         }
         Ok(self.read_variable(&variable.namespace, &variable.path).await?.map(Secrets::from))
     }
 
-    /// The result must not be put in a command.
+    pub(crate) async fn open_for(&self, node: NodeId, sealed: Properties) -> Result<Secrets, Error> {
+        let is_assigned = self.assigned_secrets(node).iter().any(|secrets| secrets.given == sealed);
+        if is_assigned { self.open_all(sealed).await } else { Err(has_no_call()) }
+    }
+
+    /// Of secrets that are stored. The result must not be put in a command.
     pub(crate) async fn revealed(&self, secrets: &Secrets) -> Result<Secrets, Error> {
+        self.with_variable(&secrets.with(&self.open_all(secrets.given.clone()).await?)).await
+    }
+
+    /// The same for those that a user has just given. Nothing in them is opened, since nothing says whose they are.
+    pub(crate) async fn with_variable(&self, secrets: &Secrets) -> Result<Secrets, Error> {
         let Some(VariableKey { namespace, path }) = &secrets.variable else { return Ok(secrets.clone()) };
         let missing = || format!("secrets_variable: there is no variable {path:?} in namespace {namespace:?}");
         let mut items = self.read_variable(namespace, path).await?.ok_or_else(|| Error::Invalid(missing()))?;

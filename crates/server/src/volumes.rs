@@ -24,11 +24,20 @@ fn find<'a>(state: &'a State, key: &VolumeKey) -> Result<&'a Volume, Refusal> {
 
 impl Server {
     /// Creates or registers a volume. For one that exists, the user's settings change and the disk is expanded.
-    pub async fn submit_volume(&self, volume: Volume, purpose: Purpose) -> Result<Volume, Error> {
+    pub async fn submit_volume(&self, mut volume: Volume, purpose: Purpose) -> Result<Volume, Error> {
         let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
+        // A create that is asked for again has to equal the first, to join it.
+        let earlier = match state.errand_to(CallKind::Create, &volume.key).map(|errand| &errand.work) {
+            Some(Work::Create { volume, .. }) => Some(&volume.secrets.given),
+            _ => state.volume(&volume.key).map(|stored| &stored.secrets.given),
+        };
+        self.keep_unchanged(&mut volume.secrets.given, earlier).await;
+        let (id, now) = (ErrandId::from_bits(new_id()), wall_clock());
+        // Sealing may make a key, and what is refused must change nothing.
+        submission(&state, volume.clone(), purpose, id, now)?;
+        self.seal_secrets(&volume.key.namespace, &mut volume.secrets.given).await?;
         let (key, plugin) = (&volume.key, &volume.disk.plugin);
-        let Submission { commands, errand } =
-            submission(&state, volume.clone(), purpose, ErrandId::from_bits(new_id()), wall_clock())?;
+        let Submission { commands, errand } = submission(&state, volume.clone(), purpose, id, now)?;
         // A plugin without a controller may still grow a disk on its node.
         if errand.is_some() && (state.volume(key).is_none() || state.expects_controller(plugin)) {
             require_controller(&state, plugin)?;
@@ -52,11 +61,12 @@ impl Server {
     }
 
     /// Destroys the disk and deregisters the volume. `secrets` are added to the volume's own.
-    pub async fn delete_volume(&self, key: VolumeKey, secrets: Secrets) -> Result<Index, Error> {
+    pub async fn delete_volume(&self, key: VolumeKey, mut secrets: Secrets) -> Result<Index, Error> {
         let (term, state) = (self.term().await?, self.confirmed_state().await?);
         let volume = find(&state, &key)?;
         state.check_ability(&volume.disk.plugin, Ability::Create)?;
         require_controller(&state, &volume.disk.plugin)?;
+        self.seal_secrets(&key.namespace, &mut secrets.given).await?;
         let id = state.errand_to(CallKind::Delete, &key).map_or_else(|| ErrandId::from_bits(new_id()), |it| it.id);
         let begin = Command::BeginErrand(Errand { secrets, ..Errand::on(id, volume, Work::Delete) }.into());
         self.await_release(volume, &begin).await;
@@ -85,12 +95,13 @@ impl Server {
         key: &VolumeKey,
         name: String,
         parameters: Properties,
-        secrets: Secrets,
+        mut secrets: Secrets,
     ) -> Result<DiskSnapshot, Error> {
         let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
         let (volume, id) = (find(&state, key)?, ErrandId::from_bits(new_id()));
         state.check_ability(&volume.disk.plugin, Ability::Snapshot)?;
         require_controller(&state, &volume.disk.plugin)?;
+        self.seal_secrets(&key.namespace, &mut secrets.given).await?;
         let work = Work::Snapshot { name, parameters, is_scheduled: false };
         term.submit(Command::BeginErrand(Errand { secrets, ..Errand::on(id, volume, work) }.into())).await?;
         match self.await_errand(&term, &state, id).await? {

@@ -233,7 +233,10 @@ impl World {
                 Command::StartDrain { node, drain }
             }
             ToServer::Facts(facts) => Command::RegisterNode { facts, lease: self.servers.node_lease },
-            ToServer::Answer { .. } | ToServer::ReadSecrets { .. } | ToServer::Petition { .. } => return,
+            ToServer::Answer { .. }
+            | ToServer::ReadSecrets { .. }
+            | ToServer::OpenSecrets { .. }
+            | ToServer::Petition { .. } => return,
         };
         self.queue(term, command);
     }

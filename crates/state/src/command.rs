@@ -167,6 +167,9 @@ pub enum Command {
         id: String,
     },
 
+    Access(Box<crate::AccessChange>),
+    Tenancy(Box<crate::TenancyChange>),
+
     Collect(Vec<Garbage>),
 }
 

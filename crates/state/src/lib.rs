@@ -3,6 +3,7 @@
 //! It knows no clock, no chance and no Raft: time and new IDs arrive inside commands. A clone is cheap, and is a
 //! snapshot.
 
+mod access;
 mod apply;
 mod assignment;
 mod command;
@@ -15,10 +16,13 @@ mod refusal;
 mod snapshot;
 mod summary;
 mod tables;
+mod tenancy;
 
+pub use access::AccessChange;
 pub use command::*;
 pub use plugins::{PluginCounts, PluginInstance};
 pub use refusal::{Refusal, RefusalKind};
 pub use snapshot::{BrokenSnapshot, Snapshot};
 pub use summary::GroupSummary;
 pub use tables::{Changes, State};
+pub use tenancy::TenancyChange;

@@ -61,6 +61,18 @@ pub enum Refusal {
     NodeDraining(NodeLabel),
     #[error("variable {path:?} is at index {found}, not {expected}")]
     VariableChanged { path: String, expected: Index, found: Index },
+    #[error("{noun} {name:?} not found")]
+    Unknown { noun: &'static str, name: String },
+    #[error("{noun} {name:?} is built in, and cannot be {change}")]
+    BuiltIn { noun: &'static str, name: String, change: &'static str },
+    #[error("{noun} {name:?} still has {user}")]
+    StillUsed { noun: &'static str, name: String, user: String },
+    #[error("a role named {0:?} already exists")]
+    RoleExists(String),
+    #[error("another token has this secret")]
+    SecretTaken,
+    #[error("ACL bootstrap already done (reset index: {0})")]
+    Bootstrapped(Index),
     #[error("disk {0} would have two users that exclude each other")]
     TwoWriters(DiskId),
     #[error("these commands were decided from state {expected}, but the state is at {found}")]
@@ -82,7 +94,12 @@ impl Refusal {
     pub fn kind(&self) -> RefusalKind {
         use Refusal::*;
         match self {
-            UnknownJob(_) | UnknownAlloc(_) | UnknownNode(_) | UnknownVolume(_) | UnknownVersion(..)
+            UnknownJob(_)
+            | UnknownAlloc(_)
+            | UnknownNode(_)
+            | UnknownVolume(_)
+            | UnknownVersion(..)
+            | Unknown { .. }
             | UnknownDeployment(_) => RefusalKind::NotFound,
             UnknownPlugin(_)
             | JobTypeChanged { .. }
@@ -93,6 +110,10 @@ impl Refusal {
             | Lacks { .. }
             | Shrinking { .. }
             | FixedAtCreation { .. }
+            | BuiltIn { .. }
+            | RoleExists(_)
+            | SecretTaken
+            | Bootstrapped(_)
             | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
             | VariableChanged { .. }
@@ -103,6 +124,7 @@ impl Refusal {
             | VolumeDeleting(_)
             | ErrandUnderWay(..)
             | VolumeExists(_)
+            | StillUsed { .. }
             | NodeNotLost(_) => RefusalKind::Conflict,
             TwoWriters(_) | Outdated { .. } | Illegal(_) => RefusalKind::Internal,
         }

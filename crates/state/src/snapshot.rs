@@ -27,6 +27,13 @@ pub struct Snapshot {
     root_keys: Vec<RootKey>,
     vault_grants: Vec<VaultGrant>,
     errands: Vec<Arc<Errand>>,
+    policies: Vec<Arc<AclPolicy>>,
+    roles: Vec<Arc<AclRole>>,
+    tokens: Vec<Arc<AclToken>>,
+    bootstrap_index: Index,
+    /// Absent from snapshots of the time when namespaces and pools were only names.
+    namespaces: Option<Vec<NamespaceRecord>>,
+    pools: Vec<NodePool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +81,12 @@ impl State {
             root_keys: self.root_keys.values().cloned().collect(),
             vault_grants: self.vault_grants.values().cloned().collect(),
             errands: self.errands.values().cloned().collect(),
+            policies: self.access.policies.values().cloned().collect(),
+            roles: self.access.roles.values().cloned().collect(),
+            tokens: self.access.tokens.values().cloned().collect(),
+            bootstrap_index: self.access.bootstrap_index,
+            namespaces: Some(self.tenancy.namespaces.values().cloned().collect()),
+            pools: self.tenancy.pools.values().cloned().collect(),
         }
     }
 
@@ -112,6 +125,15 @@ impl State {
         state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();
         state.root_keys = snapshot.root_keys.into_iter().map(|each| (each.id, each)).collect();
         state.vault_grants = snapshot.vault_grants.into_iter().map(|each| (each.accessor.clone(), each)).collect();
+        state.access.policies = snapshot.policies.into_iter().map(|each| (each.name.clone(), each)).collect();
+        state.access.roles = snapshot.roles.into_iter().map(|each| (each.id, each)).collect();
+        state.access.bootstrap_index = snapshot.bootstrap_index;
+        snapshot.tokens.into_iter().for_each(|token| state.access.set_token(token.accessor, Some(token)));
+        state.tenancy.pools = snapshot.pools.into_iter().map(|each| (each.name.clone(), each)).collect();
+        match snapshot.namespaces {
+            Some(all) => state.tenancy.namespaces = all.into_iter().map(|each| (each.name.clone(), each)).collect(),
+            None => state.record_names_in_use(),
+        }
         Ok(state)
     }
 }

@@ -25,6 +25,8 @@ pub struct State {
     pub(crate) root_keys: OrdMap<KeyId, RootKey>,
     pub(crate) vault_grants: OrdMap<String, VaultGrant>,
     pub(crate) errands: OrdMap<ErrandId, Arc<Errand>>,
+    pub(crate) access: crate::access::Access,
+    pub(crate) tenancy: crate::tenancy::Tenancy,
 
     pub(crate) allocs_by_job: Links<JobKey, AllocId>,
     pub(crate) allocs_by_node: Links<NodeId, AllocId>,

@@ -22,7 +22,7 @@ use openraft::metrics::RaftServerMetrics;
 use openraft::{ChangeMembers, Raft, ReadPolicy, ServerState, SnapshotPolicy};
 use pannier_host::DirLock;
 use pannier_model::ClusterId;
-use pannier_protocol::{decode, encode};
+use pannier_protocol::{Transport, decode, encode};
 use pannier_state::{Batch, State};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -99,7 +99,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn open(dir: &Path, compaction: Compaction) -> io::Result<Self> {
+    pub async fn open(dir: &Path, compaction: Compaction, transport: Transport) -> io::Result<Self> {
         let lock = DirLock::take(dir)?;
         let located =
             |error: &dyn std::fmt::Display| io::Error::other(format!("cannot open {}: {error}", dir.display()));
@@ -125,7 +125,7 @@ impl Store {
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let (state, sightings) = (machine.watch(), network::Sightings::default());
-        let network = network::Network { identity: identity.clone(), sightings: sightings.clone() };
+        let network = network::Network { identity: identity.clone(), sightings: sightings.clone(), transport };
         let raft = Raft::new(identity.server, config, network, log, machine).await.map_err(|error| located(&error))?;
 
         let mut metrics = raft.server_metrics();

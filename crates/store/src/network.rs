@@ -13,9 +13,8 @@ use openraft::network::RPCOption;
 use openraft::raft::*;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use pannier_model::ClusterId;
-use pannier_protocol::{Inbox, Outbox, Purpose, channel, dial};
+use pannier_protocol::{Inbox, Outbox, Purpose, Stream, Transport, channel};
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -78,6 +77,7 @@ impl Sightings {
 pub(crate) struct Network {
     pub identity: Arc<Identity>,
     pub sightings: Sightings,
+    pub transport: Transport,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -105,8 +105,8 @@ fn out_of_turn() -> Unreachable<Types> {
     unreachable(&io::Error::other("the peer answered another question"))
 }
 
-async fn introduce(address: SocketAddr, introduction: Introduction) -> io::Result<Link> {
-    let (mut outbox, mut inbox) = channel(dial(address, Purpose::Raft).await?);
+async fn introduce(transport: Transport, address: SocketAddr, introduction: Introduction) -> io::Result<Link> {
+    let (mut outbox, mut inbox) = channel(transport.dial(address, Purpose::Raft).await?);
     outbox.send(&introduction).await?;
     inbox.receive::<Result<(), String>>().await?.map_err(io::Error::other)?;
     Ok((outbox, inbox))
@@ -118,8 +118,9 @@ impl Peer {
             let cluster = self.network.identity.cluster();
             let (cluster, to) = (cluster.ok_or_else(|| io::Error::other("this server is in no cluster"))?, self.id);
             for address in self.network.sightings.of(to).into_iter().chain([self.address]).collect::<BTreeSet<_>>() {
+                let transport = self.network.transport.clone();
                 self.dials.spawn(async move {
-                    timeout(DIAL_TIMEOUT, introduce(address, Introduction { cluster, to })).await?
+                    timeout(DIAL_TIMEOUT, introduce(transport, address, Introduction { cluster, to })).await?
                 });
             }
         }
@@ -238,7 +239,7 @@ impl RaftNetworkV2<Types> for Peer {
 
 impl Store {
     /// Answers another server, until it closes the stream or sends something garbled.
-    pub async fn serve_peer(&self, stream: TcpStream) -> io::Result<()> {
+    pub async fn serve_peer(&self, stream: Stream) -> io::Result<()> {
         let (mut outbox, mut inbox) = channel(stream);
         let Introduction { cluster, to } = timeout(CALL_TIMEOUT, inbox.receive()).await??;
         let verdict = match to == self.id() {

@@ -31,7 +31,9 @@ fn nothing_after(after: u64) -> Batch {
 }
 
 async fn founded(dir: &Path, entries_between_snapshots: u64) -> (Store, Tenure) {
-    let store = Store::open(dir, Compaction { entries_between_snapshots, entries_kept: 0 }).await.unwrap();
+    let store = Store::open(dir, Compaction { entries_between_snapshots, entries_kept: 0 }, Transport::default())
+        .await
+        .unwrap();
     store.found([(store.id(), Member::default())].into()).await.unwrap();
     let tenure = lead(&store).await;
     (store, tenure)
@@ -63,14 +65,14 @@ async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
 
     let (path, compaction) =
         (dir.path().join("snapshot"), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
-    let refusal = async || Store::open(dir.path(), compaction).await.err().unwrap().to_string();
+    let refusal = async || Store::open(dir.path(), compaction, Transport::default()).await.err().unwrap().to_string();
     let whole = std::fs::read(&path).unwrap();
     std::fs::write(&path, [&whole[..9], &[!whole[9]], &whole[10..]].concat()).unwrap();
     assert_eq!(refusal().await, format!("cannot open {}: its snapshot is damaged", dir.path().display()));
     std::fs::remove_file(&path).unwrap();
     assert!(refusal().await.ends_with("its snapshot is missing, or older than its log"));
     std::fs::write(&path, whole).unwrap();
-    let store = Store::open(dir.path(), compaction).await.unwrap();
+    let store = Store::open(dir.path(), compaction, Transport::default()).await.unwrap();
     lead(&store).await;
     assert_eq!(store.watch_state().borrow().index(), 20);
 }

@@ -65,6 +65,12 @@ impl Cluster {
                 scope.spawn(move || host.power_on());
             }
         });
+        if self.plan.acls {
+            let bootstrap = format!("acl bootstrap {}", self.file(crate::TOKEN));
+            until("there is a token", || {
+                self.cli(&bootstrap).result().or_else(|_| self.cli("acl token self").result())
+            });
+        }
         if self.plan.servers > 0 {
             self.await_voters(self.plan.servers);
         }
@@ -77,13 +83,16 @@ impl Cluster {
 
     /// Configures a server, a node or both, by its name, and leaves it off.
     pub fn add(&self, name: &str) -> Arc<Host> {
-        let (Plan { servers, lease_seconds, agent, server, client, .. }, address) = (self.plan, address_of(name));
+        let (Plan { servers, lease_seconds, acls, agent, server, client, .. }, address) = (self.plan, address_of(name));
         let host = Arc::new(Host::new(name, address, &self.root, self.plan, self.provider.clone()));
         let peers: Vec<_> = (1..=servers).map(|number| address_of(&format!("s{number}")).to_string()).collect();
         let (mut role, servers) = (String::new(), servers.max(1));
         if !name.starts_with('n') {
             role += &format!(
-                r#"server {{
+                r#"acl {{
+                  enabled = {acls}
+                }}
+                server {{
                   enabled = true
                   bootstrap_expect = {servers}
                   node_lease = "{lease_seconds}s"

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -27,6 +27,7 @@ pub struct Host {
     pub(crate) plan: Plan,
     provider: Provider,
     life: Mutex<Life>,
+    certificates: OnceLock<PathBuf>,
 }
 
 #[derive(Default)]
@@ -40,7 +41,16 @@ impl Host {
     pub(crate) fn new(name: &str, address: Ipv4Addr, root: &Path, plan: Plan, provider: Provider) -> Self {
         let dir = root.join(name);
         fs::create_dir(&dir).unwrap();
-        Self { name: name.into(), address, dir, root: root.into(), plan, provider, life: Mutex::default() }
+        Self {
+            name: name.into(),
+            address,
+            dir,
+            root: root.into(),
+            plan,
+            provider,
+            life: Mutex::default(),
+            certificates: OnceLock::new(),
+        }
     }
 
     /// Its `cgroup_parent`.
@@ -254,18 +264,38 @@ impl Host {
 
     /// Reads a route under `/v1/` from this host's agent.
     pub fn get(&self, path: &str) -> Result<Value, String> {
-        http::get(self.address, path)
+        match self.certificates.get() {
+            Some(dir) => http::get_securely(&self.url(), dir, path),
+            None => http::get(self.address, path),
+        }
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}:{}", self.address, http::PORT)
+        let scheme = if self.certificates.get().is_some() { "https" } else { "http" };
+        format!("{scheme}://{}:{}", self.address, http::PORT)
+    }
+
+    /// From now on its agent is asked over HTTPS, with the files that the `tls` commands wrote to `dir`.
+    pub fn expect_https(&self, dir: &Path) {
+        self.certificates.get_or_init(|| dir.into());
+    }
+
+    /// The variables with which a command line reaches this host's agent as its operator.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("NOMAD_ADDR", self.url()), ("NOMAD_TOKEN", http::TOKEN.into())];
+        if let Some(dir) = self.certificates.get() {
+            let files = http::certificates(dir).map(|file| file.display().to_string());
+            variables.extend(["NOMAD_CACERT", "NOMAD_CLIENT_CERT", "NOMAD_CLIENT_KEY"].into_iter().zip(files));
+            variables.push(("NOMAD_TLS_SERVER_NAME", "localhost".into()));
+        }
+        variables
     }
 
     /// Runs the command line against this host's agent. Arguments are split at spaces.
     pub fn cli(&self, arguments: &str) -> Outcome {
         let mut command = clean("timeout");
         command.arg("60").arg(self.root.join("shared/bin/pannier")).args(arguments.split(' '));
-        Outcome::of(command.env("PANNIER_ADDR", self.url()))
+        Outcome::of(command.envs(self.environment()))
     }
 
     pub fn log(&self) -> String {

@@ -25,6 +25,7 @@ mod wait;
 pub use cluster::{Cluster, TEST_ADDRESS};
 pub use docker::IMAGE;
 pub use host::Host;
+pub use http::TOKEN;
 pub use jobs::{Driver, PLUGIN, PluginJob, Volume, Writer};
 pub use journal::Entry;
 pub use loops::ScratchDisk;

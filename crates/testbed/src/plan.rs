@@ -50,6 +50,8 @@ pub struct Plan {
     /// Whether each node has a Docker daemon, with [`crate::IMAGE`] in it.
     pub docker: bool,
     pub lease_seconds: u64,
+    /// Whether the servers enforce ACLs, with [`crate::TOKEN`] as the first token. The nodes' files say nothing of it.
+    pub acls: bool,
     /// More HCL for each agent's top level, `server` block and `client` block. `$ROOT` is the shared directory.
     pub agent: &'static str,
     pub server: &'static str,
@@ -72,6 +74,7 @@ impl Plan {
             cgroups: Cgroups::Native,
             docker: false,
             lease_seconds: 3,
+            acls: false,
             agent: "",
             server: "",
             client: "",

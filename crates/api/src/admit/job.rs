@@ -12,6 +12,8 @@ pub struct Verdict {
     /// The job, or all that is wrong with it.
     pub job: Result<Job, Vec<String>>,
     pub warnings: Vec<String>,
+    /// Set once the job could be read. From there on, errors and warnings tell of what is in it.
+    pub namespace: Option<Namespace>,
 }
 
 /// A `namespace` from the request overrides the job's own.
@@ -24,7 +26,7 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
     let read = Job::from_wire(wire).map_err(|errors| errors.problems().iter().map(ToString::to_string).collect());
     let mut job = match read.and_then(connect::expand) {
         Ok(job) => job,
-        Err(errors) => return Verdict { job: Err(errors), warnings: Vec::new() },
+        Err(errors) => return Verdict { job: Err(errors), warnings: Vec::new(), namespace: None },
     };
     warnings.extend(ignored::settings(&job));
     let mut errors = Vec::new();
@@ -32,6 +34,7 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         errors.push(format!("the job is for region {:?}, and this cluster is region {region:?}", job.region));
     }
     job.region = region.into();
+    errors.extend(homelessness(&job, state));
     if job.periodic.as_ref().is_some_and(|each| each.enabled && each.next_after(pannier_host::wall_clock()).is_none()) {
         errors.push("periodic: the schedule never fires again, since its years have passed".into());
     }
@@ -75,7 +78,32 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
             }
         }
     }
-    Verdict { job: if errors.is_empty() { Ok(job) } else { Err(errors) }, warnings }
+    Verdict {
+        namespace: Some(job.namespace.clone()),
+        job: if errors.is_empty() { Ok(job) } else { Err(errors) },
+        warnings,
+    }
+}
+
+fn homelessness(job: &Job, state: &State) -> Vec<String> {
+    let (namespace, pool, mut errors) = (&job.namespace, &job.node_pool, Vec::new());
+    match state.namespace(namespace) {
+        None => errors.push(no_namespace(namespace)),
+        Some(record) => {
+            let tasks = job.task_groups.iter().flat_map(|group| &group.tasks);
+            errors.extend(tasks.filter(|task| !record.allows_driver(&task.driver)).map(|task| {
+                format!("task {:?}: namespace {namespace:?} does not allow the driver {:?}", task.name, task.driver)
+            }));
+        }
+    }
+    if state.pool(pool).is_none() {
+        errors.push(format!("nonexistent node pool {pool:?}; start a node in it, or run `pannier node pool apply`"));
+    }
+    errors
+}
+
+pub fn no_namespace(name: &Namespace) -> String {
+    format!("nonexistent namespace {name:?}; `pannier namespace apply {name}` creates it")
 }
 
 /// Real jobs ask for modes that their volume's file does not list. The plugin has the last word on those.

@@ -3,6 +3,7 @@
 mod connect;
 mod ignored;
 pub mod job;
+pub mod label;
 mod mounts;
 mod provisions;
 mod recipe;

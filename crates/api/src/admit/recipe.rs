@@ -32,7 +32,12 @@ pub fn judge(
         ("plugin_id", wanted.disk.plugin != volume.disk.plugin),
         ("capacity_min", wanted.capacity_min > volume.capacity().max(volume.capacity_min)),
         ("mount_options", wanted.mount_options != volume.mount_options && recipe_has_options(request)),
-        ("secrets", wanted.secrets != volume.secrets),
+        // The values are sealed, so only their names can be compared.
+        (
+            "secrets",
+            wanted.secrets.variable != volume.secrets.variable
+                || !wanted.secrets.given.keys().eq(volume.secrets.given.keys()),
+        ),
         ("parameters", wanted.parameters != volume.parameters),
         ("context", wanted.context != volume.context),
         ("snapshot_id", wanted.genesis.snapshot != volume.genesis.snapshot),

@@ -103,8 +103,12 @@ fn segments(topologies: Option<Vec<Topology>>) -> Vec<Properties> {
 
 impl Submitted {
     /// The volume's own namespace overrides the request's.
+    pub fn namespace(&self, of_request: &Namespace) -> Namespace {
+        given(self.namespace.clone()).map_or_else(|| of_request.clone(), Namespace::from)
+    }
+
     pub fn admit(self, purpose: Purpose, namespace: &Namespace, state: &State) -> Result<Volume, String> {
-        let namespace = given(self.namespace).unwrap_or_else(|| namespace.to_string());
+        let namespace = self.namespace(namespace);
         if namespace.len() > 128 || !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         {
             return Err(format!("namespace {namespace:?} must be at most 128 letters, digits, dashes and underscores"));

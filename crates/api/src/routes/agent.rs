@@ -65,7 +65,8 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
         "Version": {"Version": info.version, "VersionPrerelease": "", "VersionMetadata": "pannier"},
         "Server": {"Enabled": agent.server.is_some()},
         "Client": {"Enabled": info.node.is_some()},
-        "ACL": {"Enabled": false},
+        "ACL": {"Enabled": agent.has_acls()},
+        "TLSConfig": {"EnableHTTP": agent.security.https.borrow().is_some(), "EnableRPC": agent.security.transport.is_secure()},
     });
     reply(json!({"config": config, "member": own, "stats": stats}))
 }
@@ -73,7 +74,7 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
 pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
     let is_healthy = match (&agent.server, leader_of(&agent)) {
         (Some(server), _) if server.is_leader() => server.confirmed_state().await.is_ok(),
-        (_, Some(leader)) => is_reachable(leader).await,
+        (_, Some(leader)) => is_reachable(&agent, leader).await,
         (_, None) => false,
     };
     let verdict = json!({"ok": is_healthy, "message": if is_healthy { "ok" } else { "no leader" }});

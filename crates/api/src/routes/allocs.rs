@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use axum::extract::Path;
+use pannier_acl::Place;
 use pannier_model::*;
 use pannier_server::new_id;
 use pannier_state::{Command, Refusal, State};
@@ -23,6 +24,15 @@ fn find_eval<'a>(state: &'a State, id: &str) -> Result<&'a Evaluation> {
 
 pub fn find_deployment<'a>(state: &'a State, id: &str) -> Result<&'a Deployment> {
     state.deployment(uuid("deployment", id)?).ok_or_else(|| Error::not_found(format_args!("deployment {id}")))
+}
+
+/// Of the record with this ID.
+pub fn namespace_of(state: &State, place: Place, id: &str) -> Result<Namespace> {
+    Ok(match place {
+        Place::Eval => find_eval(state, id)?.job.namespace.clone(),
+        Place::Deployment => find_deployment(state, id)?.job.namespace.clone(),
+        _ => find(state, id)?.job.spec.namespace.clone(),
+    })
 }
 
 pub fn matching<'a>(call: &'a Call, state: &'a State, prefix: &str) -> impl Iterator<Item = &'a Allocation> {

@@ -1,17 +1,21 @@
 //! The check of the whole cluster.
 
+use std::sync::Arc;
+
+use axum::extract::State;
 use futures::{StreamExt, stream};
 use pannier_explain::{Examination, Protection, diagnose};
 use serde_json::json;
 
+use crate::Agent;
 use crate::call::Call;
 use crate::error::Result;
 
-/// The one place that says how the agents' ports are protected.
-const PROTECTION: Protection = Protection { has_tls: false, has_acls: false };
 const MEASURED_AT_ONCE: usize = 64;
 
-pub async fn examine(call: Call) -> Result {
+pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+    let has_tls = agent.security.https.borrow().is_some() && agent.security.transport.is_secure();
+    let protection = Protection { has_tls, has_acls: agent.has_acls() };
     let state = call.state().await?;
     let held = state.disks().filter(|disk| state.holders_of(&disk.id).next().is_some());
     let measurings: Vec<_> = held
@@ -21,7 +25,6 @@ pub async fn examine(call: Call) -> Result {
         })
         .collect();
     let measurements = stream::iter(measurings).buffer_unordered(MEASURED_AT_ONCE).collect().await;
-    let examination =
-        Examination { state: &state, now: pannier_host::wall_clock(), protection: PROTECTION, measurements };
+    let examination = Examination { state: &state, now: pannier_host::wall_clock(), protection, measurements };
     Ok(call.reply(state.index(), json!({"Findings": diagnose(&examination)})))
 }

@@ -43,6 +43,7 @@ fn dispatched_id(parent: &JobId, prefix: &str) -> Result<JobId> {
 }
 
 pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+    super::scheduler::check_takes_jobs(&call)?;
     let request: DispatchRequest = decode(&body)?;
     check_id(&id, request.job.as_deref())?;
     let payload = BASE64_STANDARD.decode(request.payload.unwrap_or_default());

@@ -10,6 +10,7 @@ use pannier_state::{Command, Refusal, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::table::READ_JOB;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
 use crate::wire;
@@ -48,8 +49,9 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
 }
 
 pub async fn allocations(call: Call, Path(id): Path<String>) -> Result {
-    read_node(call, id, |state, node| {
-        let mut allocs: Vec<_> = state.allocs_on(node.id()).collect();
+    read_node(call.clone(), id, |state, node| {
+        let is_shown = |alloc: &&Allocation| call.may(READ_JOB, &alloc.job.spec.namespace);
+        let mut allocs: Vec<_> = state.allocs_on(node.id()).filter(is_shown).collect();
         allocs.sort_by_key(|alloc| Reverse(alloc.create_index));
         allocs.into_iter().map(|alloc| wire::alloc::detail(state, alloc)).collect()
     })

@@ -17,7 +17,9 @@ use crate::{Agent, diff, wire};
 
 pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
     let (submission, verdict) = examine(agent, &call, body).await?;
-    let (job, state) = (Arc::new(admitted(verdict.job, Some(&id))?), call.server.state());
+    let mut job = admitted(verdict.job, Some(&id))?;
+    call.server.seal_recipes(&mut job, true).await?;
+    let (job, state) = (Arc::new(job), call.server.state());
     let index = state.index();
     let body = off_thread(move || {
         let preview = preview(&state, job.clone(), pannier_host::wall_clock(), &mut Dice::new(new_id()))?;

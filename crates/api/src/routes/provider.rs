@@ -28,7 +28,10 @@ fn page(call: &Call) -> Result<Page> {
 fn secrets(call: &Call, headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
     let variable = call.params.text("secrets_variable");
     let variable = variable.map(|path| call.namespace().map(|namespace| VariableKey { namespace, path: path.into() }));
-    Ok(Secrets { variable: variable.transpose()?, ..secrets_of(headers, body)? })
+    let variable = variable.transpose()?;
+    call.rights.check_secrets(variable.as_ref())?;
+    let secrets = Secrets { variable, ..secrets_of(headers, body)? };
+    if secrets.has_sealed() { Err(Error::invalid("a secret must be given in the clear")) } else { Ok(secrets) }
 }
 
 pub async fn disks(call: Call) -> Result {

@@ -44,6 +44,7 @@ impl From<SchedulerConfig> for Wire {
             scheduler_algorithm: config.algorithm.to_string(),
             memory_oversubscription_enabled: config.oversubscribes_memory,
             preemption_config: WirePreemption { system, sysbatch, batch, service },
+            reject_job_registration: config.rejects_jobs,
             ..Self::default()
         }
     }
@@ -53,9 +54,6 @@ impl TryFrom<Wire> for SchedulerConfig {
     type Error = Error;
 
     fn try_from(wire: Wire) -> Result<Self> {
-        if wire.reject_job_registration {
-            return Err(Error::invalid("RejectJobRegistration is not supported: it needs access control"));
-        }
         if wire.pause_eval_broker {
             return Err(Error::invalid("PauseEvalBroker is not supported: evaluations are not queued"));
         }
@@ -65,8 +63,24 @@ impl TryFrom<Wire> for SchedulerConfig {
         };
         let WirePreemption { system, sysbatch, batch, service } = wire.preemption_config;
         let preemption = Preemption { system, sysbatch, batch, service };
-        Ok(Self { algorithm, oversubscribes_memory: wire.memory_oversubscription_enabled, preemption })
+        Ok(Self {
+            algorithm,
+            oversubscribes_memory: wire.memory_oversubscription_enabled,
+            preemption,
+            rejects_jobs: wire.reject_job_registration,
+        })
     }
+}
+
+/// As in Nomad, nobody is exempt while ACLs are off.
+pub fn check_takes_jobs(call: &Call) -> Result<()> {
+    let is_exempt = call.rights.is_management && call.rights.token.is_some();
+    if call.server.state().scheduler_config().rejects_jobs && !is_exempt {
+        return Err(Error::forbidden(
+            "Job registration, dispatch, and scale are disabled by the scheduler configuration",
+        ));
+    }
+    Ok(())
 }
 
 pub async fn configuration(call: Call) -> Result {

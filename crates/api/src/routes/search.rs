@@ -1,10 +1,13 @@
 //! Finding IDs by their start.
 
 use axum::body::Bytes;
+use pannier_acl::Subject;
+use pannier_model::Node;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{allocs, jobs, nodes, variables, volumes};
+use super::table::{LIST_VOLUMES, NODE_READ, PLUGIN_LIST, READ_JOB};
+use super::{allocs, jobs, namespaces, nodes, pools, variables, volumes};
 use crate::call::{Call, decode};
 use crate::error::{Error, Result};
 
@@ -24,15 +27,22 @@ fn first(ids: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
 
 pub async fn by_prefix(call: Call, body: Bytes) -> Result {
     let (Search { prefix, context }, state) = (decode(&body)?, &call.state().await?);
+    let (reader, all) = (call.under(READ_JOB), Subject::default());
+    let plugins = state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(&prefix));
     let mut found = vec![
-        ("jobs", first(jobs::matching(&call, state, &prefix).iter().map(|job| &job.current.spec.id))),
-        ("volumes", first(volumes::matching(&call, state, &prefix).iter().map(|volume| &volume.key.id))),
-        ("plugins", first(state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(&prefix)))),
+        ("jobs", first(jobs::matching(&reader, state, &prefix).iter().map(|job| &job.current.spec.id))),
+        ("volumes", first(volumes::matching(&call.under(LIST_VOLUMES), state, &prefix).iter().map(|it| &it.key.id))),
+        ("plugins", first(plugins.filter(|_| call.rights.allows(PLUGIN_LIST, all)))),
         ("vars", first(variables::matching(&call, state, &prefix).map(|variable| &variable.key.path))),
-        ("nodes", first(nodes::matching(state, &prefix, false).map(|node| node.id()))),
-        ("allocs", first(allocs::matching(&call, state, &prefix).map(|alloc| alloc.id))),
-        ("evals", first(allocs::matching_evals(&call, state, &prefix).map(|eval| eval.id))),
-        ("deployment", first(allocs::matching_deployments(&call, state, &prefix).map(|each| each.id))),
+        (
+            "nodes",
+            first(nodes::matching(state, &prefix, false).map(Node::id).filter(|_| call.rights.allows(NODE_READ, all))),
+        ),
+        ("allocs", first(allocs::matching(&reader, state, &prefix).map(|alloc| alloc.id))),
+        ("evals", first(allocs::matching_evals(&reader, state, &prefix).map(|eval| eval.id))),
+        ("deployment", first(allocs::matching_deployments(&reader, state, &prefix).map(|each| each.id))),
+        ("namespaces", first(namespaces::matching(&call, state, &prefix).map(|each| &each.name))),
+        ("node_pools", first(pools::matching(&call, state, &prefix).map(|each| &each.name))),
     ];
     found.retain(|(name, _)| context == "all" || context == *name);
     if found.is_empty() {

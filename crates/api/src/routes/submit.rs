@@ -69,7 +69,7 @@ pub struct Submission {
 
 pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
     let (state, namespace) = (call.server.confirmed_state().await?, call.params.text("namespace").map(String::from));
-    off_thread(move || {
+    let examined = off_thread(move || {
         let mut submission: Submission = decode(&body)?;
         if submission.job.is_null() {
             return Err(Error::invalid("the request needs a \"Job\""));
@@ -78,12 +78,14 @@ pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Sub
         let namespace = namespace.or(submission.namespace.take()).filter(|name| !name.is_empty());
         let verdict = judge(submission.job.take(), namespace.as_deref(), &agent.info.region, &state);
         Ok((submission, verdict))
-    })
-    .await
+    });
+    let (submission, verdict) = examined.await?;
+    call.require(verdict.namespace.as_ref(), None)?;
+    Ok((submission, verdict))
 }
 
 pub async fn validate(State(agent): State<Arc<Agent>>, call: Call, body: Bytes) -> Result {
-    let (_, Verdict { job, warnings }) = examine(agent, &call, body).await?;
+    let (_, Verdict { job, warnings, .. }) = examine(agent, &call, body).await?;
     let errors = job.err().unwrap_or_default();
     let body = json!({
         "DriverConfigValidated": true,
@@ -110,8 +112,9 @@ pub fn admitted(job: Result<Job, Vec<String>>, in_path: Option<&str>) -> Result<
 }
 
 async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Result {
-    let (submission, Verdict { job, warnings }) = examine(agent, &call, body).await?;
+    let (submission, Verdict { job, warnings, .. }) = examine(agent, &call, body).await?;
     let mut job = admitted(job, id.as_deref())?;
+    call.rights.check_job(&job)?;
     if let Some(stored) = call.server.state().job(&job.key()).filter(|_| submission.preserve_counts) {
         for group in &mut job.task_groups {
             group.count = stored.current.spec.group(&group.name).map_or(group.count, |stored| stored.count);
@@ -120,6 +123,7 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
         job = Job::from_wire(json!(job)).map_err(Error::invalid)?;
     }
     call.server.check_vault_policies(&job, submission.vault_token).await?;
+    call.server.seal_recipes(&mut job, false).await?;
     let key = job.key();
     let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))
@@ -127,6 +131,7 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
 
 /// Nomad's clients expect no evaluation of a job that only launches others.
 async fn commit(call: &Call, job: Job, check_index: Option<Index>) -> Result<(Option<EvalId>, Index)> {
+    super::scheduler::check_takes_jobs(call)?;
     let (runs, eval) = (job.periodic.is_none() && job.parameterized.is_none(), EvalId::from_bits(new_id()));
     let index = call.server.submit(Command::RegisterJob { spec: job.into(), eval, check_index }).await?;
     Ok((runs.then_some(eval), index))

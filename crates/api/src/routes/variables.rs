@@ -32,7 +32,9 @@ pub fn matching<'a>(
     state: &'a pannier_state::State,
     prefix: &'a str,
 ) -> impl Iterator<Item = &'a Variable> {
-    state.variables().filter(move |each| call.covers(&each.key.namespace) && each.key.path.starts_with(prefix))
+    state.variables().filter(move |Variable { key, .. }| {
+        call.covers(&key.namespace) && key.path.starts_with(prefix) && call.rights.on_variable(key, VariableRight::List)
+    })
 }
 
 pub async fn list(call: Call) -> Result {
@@ -61,6 +63,8 @@ pub async fn put(call: Call, Path(path): Path<String>, body: Bytes) -> Result {
     let own =
         request["Namespace"].as_str().filter(|it| !["", "*"].contains(it) && call.params.text("namespace").is_none());
     let key = VariableKey { namespace: own.map_or(call.namespace()?, Namespace::from), path };
+    call.require(Some(&key.namespace), Some(&key.path))?;
+    super::namespaces::check_exists(&call.server.confirmed_state().await?, &key.namespace)?;
     match call.server.put_variable(key.clone(), &items, call.params.number("cas")?).await {
         Ok(index) => {
             let stored = call.server.state().variable(&key).cloned().unwrap_or_default();
@@ -79,13 +83,14 @@ pub async fn purge(call: Call, Path(path): Path<String>) -> Result {
     }
 }
 
-/// A failed check-and-set is answered with the variable as it is.
+/// A failed check-and-set is answered with the variable as it is, and with its items for one who may read them.
 async fn conflict(call: &Call, key: VariableKey, error: pannier_server::Error) -> Result {
     let pannier_server::Error::Refused(Refusal::VariableChanged { found, .. }) = error else {
         return Err(error.into());
     };
     let body = match call.server.state().variable(&key) {
-        Some(present) => opened(call, present).await?,
+        Some(present) if call.rights.on_variable(&key, VariableRight::Read) => opened(call, present).await?,
+        Some(present) => entry(present),
         None => entry(&Variable { key, ..Variable::default() }),
     };
     Ok((StatusCode::CONFLICT, call.reply(found, body)).into_response())

@@ -12,6 +12,7 @@ use pannier_state::{Command, Refusal, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::table::READ_JOB;
 use crate::admit::volume::Submitted;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
@@ -71,8 +72,16 @@ async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<Volume
     let submitted = decode::<Request>(body)?.volumes.filter(|volumes| !volumes.is_empty());
     let submitted = submitted.ok_or_else(|| Error::invalid("the request needs \"Volumes\""))?;
     let (namespace, state) = (call.namespace()?, call.server.confirmed_state().await?);
-    let admitted = submitted.into_iter().map(|each| each.admit(purpose, &namespace, &state));
-    admitted.collect::<Result<_, _>>().map_err(|problem| Error::invalid(format_args!("invalid volume: {problem}")))
+    let admit = |each: Submitted| {
+        let home = each.namespace(&namespace);
+        call.require(Some(&home), None)?;
+        let admitted = each.admit(purpose, &namespace, &state);
+        let volume = admitted.map_err(|problem| Error::invalid(format_args!("invalid volume: {problem}")))?;
+        super::namespaces::check_exists(&state, &home)?;
+        call.rights.check_volume(&state, &volume)?;
+        Ok(volume)
+    };
+    submitted.into_iter().map(admit).collect()
 }
 
 pub async fn register(call: Call, body: Bytes) -> Result {
@@ -148,7 +157,7 @@ pub async fn plugin(call: Call, Path(id): Path<String>) -> Result {
     let id = PluginId::from(id);
     call.read(|state| {
         let plugin = state.plugin(&id).ok_or_else(|| Error::not_found(format_args!("plugin {id:?}")))?;
-        Ok(View::at(None, csi::plugin_detail(state, plugin)))
+        Ok(View::at(None, csi::plugin_detail(state, plugin, |namespace| call.may(READ_JOB, namespace))))
     })
     .await
 }

@@ -141,7 +141,8 @@ pub fn plugin_entry(state: &State, plugin: &Plugin) -> Value {
     merged(plugin_health(state, &plugin.id), own)
 }
 
-pub fn plugin_detail(state: &State, plugin: &Plugin) -> Value {
+pub fn plugin_detail(state: &State, plugin: &Plugin, is_shown: impl Fn(&Namespace) -> bool) -> Value {
+    let allocs = state.instances_of(&plugin.id).map(|each| each.alloc);
     let by_node = |show: fn(&PluginInstance) -> Option<Value>| {
         Value::from_iter(
             state.instances_of(&plugin.id).filter_map(|each| Some((each.alloc.node.to_string(), show(&each)?))),
@@ -151,7 +152,7 @@ pub fn plugin_detail(state: &State, plugin: &Plugin) -> Value {
         "Version": plugin.version,
         "Controllers": by_node(controller_info),
         "Nodes": by_node(node_info),
-        "Allocations": alloc::entries(state, state.instances_of(&plugin.id).map(|each| each.alloc)),
+        "Allocations": alloc::entries(state, allocs.filter(|alloc| is_shown(&alloc.job.spec.namespace))),
     });
     merged(plugin_entry(state, plugin), more)
 }

@@ -5,8 +5,8 @@ pub mod csi;
 pub mod job;
 pub mod node;
 
-use pannier_model::{MountOptions, Timestamp};
-use serde_json::Value;
+use pannier_model::{MountOptions, Stamp, Timestamp};
+use serde_json::{Value, json};
 
 /// Stands in for a secret or a mount flag.
 pub const REDACTED: &str = "[REDACTED]";
@@ -28,6 +28,10 @@ pub fn merged(mut entry: Value, more: Value) -> Value {
         entry.extend(more);
     }
     entry
+}
+
+pub fn stamped(stamp: Stamp, record: Value) -> Value {
+    merged(record, json!({"CreateIndex": stamp.created, "ModifyIndex": stamp.modified}))
 }
 
 pub fn redacted(options: &MountOptions) -> MountOptions {

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use pannier_api::{Agent, AgentInfo};
+use pannier_api::{Agent, AgentInfo, Security};
 use pannier_server::{Config, Server};
-use reqwest::{Method, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -18,24 +18,55 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Api {
     pub address: SocketAddr,
+    pub token: String,
     http: reqwest::Client,
 }
 
 impl Api {
     pub async fn start(server: Option<Server>, upstream: Option<SocketAddr>) -> Self {
+        Self::serve(server, upstream, Security::default()).await
+    }
+
+    /// With ACLs, and tokens as brief as a test likes.
+    pub async fn guarded(server: Option<Server>, upstream: Option<SocketAddr>) -> Self {
+        let mut security = Security::default();
+        (security.acl.enabled, security.acl.token_min_expiration_ttl) = (true, pannier_model::Span::ZERO);
+        Self::serve(server, upstream, security).await
+    }
+
+    pub async fn serve(server: Option<Server>, upstream: Option<SocketAddr>, security: Security) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let [name, region, datacenter, version] = ["agent", "eu", "dc1", "0.1.0"].map(String::from);
         let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
         tokio::spawn(pannier_api::serve(
             listener,
-            Agent { info, server, node: None, upstream: watch::channel(upstream).1 },
+            Agent { info, server, node: None, upstream: watch::channel(upstream).1, security },
         ));
-        Self { address, http: pannier_https::builder().no_proxy().timeout(PATIENCE).build().unwrap() }
+        Self {
+            address,
+            token: String::new(),
+            http: pannier_https::builder().no_proxy().timeout(PATIENCE).build().unwrap(),
+        }
+    }
+
+    pub fn with(&self, token: &str) -> Self {
+        Self { token: token.into(), ..self.clone() }
+    }
+
+    /// As one whose token has a new policy with these rules.
+    pub async fn holding(&self, name: &str, rules: &str) -> Self {
+        self.put(&format!("/acl/policy/{name}"), json!({"Rules": rules})).await;
+        let token = self.put("/acl/token", json!({"Name": name, "Type": "client", "Policies": [name]})).await;
+        self.with(token["SecretID"].as_str().unwrap())
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("http://{}/v1{path}", self.address)).header("x-nomad-token", &self.token)
     }
 
     pub async fn send(&self, method: Method, path: &str, body: String) -> Response {
-        self.http.request(method, format!("http://{}/v1{path}", self.address)).body(body).send().await.unwrap()
+        self.request(method, path).body(body).send().await.unwrap()
     }
 
     /// The status and the text.
@@ -86,7 +117,9 @@ impl Cluster {
         config.node_lease = pannier_model::Span::minutes(5);
         change(&mut config);
         let server = Server::start(config).await.unwrap();
-        Self { api: Api::start(Some(server.clone()), None).await, server, dir }
+        let own = Some(server.clone());
+        let api = if server.config().has_acls { Api::guarded(own, None).await } else { Api::start(own, None).await };
+        Self { api, server, dir }
     }
 
     pub async fn empty() -> Self {
@@ -97,7 +130,26 @@ impl Cluster {
 
     /// With one node, on which the plugin `disk` is healthy.
     pub async fn with_node() -> Self {
-        let cluster = Self::empty().await;
+        Self::empty().await.and_node().await
+    }
+
+    /// Its API is called with the management token.
+    pub async fn with_acls() -> Self {
+        let cluster = Self::configured(|config| config.has_acls = true).await;
+        let api = &cluster.api;
+        api.until("/status/leader", Value::is_string).await;
+        Self { api: api.with(api.put("/acl/bootstrap", Value::Null).await["SecretID"].as_str().unwrap()), ..cluster }
+    }
+
+    #[track_caller]
+    pub fn assert_not_stored(&self, secret: &str) {
+        let log = std::fs::read(self.dir.path().join("server/raft.redb")).unwrap();
+        let snapshot = pannier_protocol::encode(&self.server.state().snapshot()).unwrap();
+        assert!(![log, snapshot].iter().any(|bytes| String::from_utf8_lossy(bytes).contains(secret)));
+    }
+
+    pub async fn and_node(self) -> Self {
+        let cluster = self;
         tokio::spawn(node::run(cluster.server.leader().unwrap(), cluster.api.address));
         let mut plugin = job("plugin");
         plugin["Job"]["Type"] = "system".into();

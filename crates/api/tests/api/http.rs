@@ -77,6 +77,7 @@ async fn bad_requests_get_a_fitting_status_and_change_nothing() {
 async fn ids_with_slashes_and_namespaces_stay_apart() {
     let Cluster { api, dir: _dir, .. } = Cluster::empty().await;
     api.put("/jobs", job("a/b")).await;
+    api.put("/namespace/prod", Value::Null).await;
     api.put("/jobs?namespace=prod", job("a")).await;
     for path in ["/job/a/b", "/job/a%2Fb"] {
         assert_eq!(api.get(path).await["Region"], "eu");
@@ -132,14 +133,12 @@ async fn secrets_reach_no_reply_and_survive_a_round_trip() {
     }
     assert!(!replies.contains("hunter2") && replies.contains("[REDACTED]"));
 
+    let sealed = server.state().volumes().next().unwrap().secrets.given["password"].clone();
     api.put("/jobs", json!({"Job": api.get("/job/db").await})).await;
     api.put("/volume/csi/a/data[0]", json!({"Volumes": [detail]})).await;
     assert_eq!(api.get("/job/db").await["Version"], 0);
     let stored = server.state().volumes().next().cloned().unwrap();
-    assert_eq!(
-        (&*stored.secrets.given["password"], &*stored.mount_options.mount_flags[0]),
-        ("hunter2", "pass=hunter2")
-    );
+    assert_eq!((&*stored.secrets.given["password"], &*stored.mount_options.mount_flags[0]), (&*sealed, "pass=hunter2"));
 }
 
 #[tokio::test]

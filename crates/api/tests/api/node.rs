@@ -12,7 +12,7 @@ pub const NODE: NodeId = NodeId::from_bits(0xabcd_ef01 << 96);
 pub const LOG: &str = "one\ntwo\n\u{1b}[1mthree\n";
 
 pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
-    let (mut outbox, mut inbox) = channel(dial(leader, Purpose::Node).await?);
+    let (mut outbox, mut inbox) = channel(Transport::default().dial(leader, Purpose::Node).await?);
     let greeting: Greeting = inbox.receive().await?;
     let facts = NodeFacts {
         id: NODE,
@@ -30,7 +30,9 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
         dynamic_ports: (20_000, 32_000),
         ..NodeFacts::default()
     };
-    outbox.send(&Hello { facts: facts.into(), cluster: greeting.cluster.unwrap() }).await?;
+    outbox
+        .send(&Hello { facts: facts.into(), cluster: greeting.cluster.unwrap(), secret: Secret("n1".into()) })
+        .await?;
     let (mut versions, mut told, mut latest, mut restarts) = (Vec::new(), Vec::new(), None, BTreeMap::new());
     loop {
         match inbox.receive().await? {

@@ -41,6 +41,10 @@ impl Shell {
         Self::on(Cluster::empty(), nomad).await
     }
 
+    pub async fn with_acls(nomad: Option<OsString>) -> Self {
+        Self::on(async { Cluster::with_acls().await.and_node().await }, nomad).await
+    }
+
     async fn on(cluster: impl Future<Output = Cluster>, nomad: Option<OsString>) -> Self {
         if let Ok(line) = env::var(LINE) {
             io::stdout().write_all(OUTPUT_STARTS.as_bytes()).and_then(|()| io::stdout().flush()).unwrap();
@@ -59,6 +63,7 @@ impl Shell {
         let mut command = Command::new(self.nomad.clone().unwrap_or(env::current_exe().unwrap().into()));
         command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default()).env("CHECKPOINT_DISABLE", "1");
         command.env("NOMAD_ADDR", format!("http://{}", self.cluster.api.address)).env(LINE, line).env("TZ", "UTC");
+        command.env("NOMAD_TOKEN", &self.cluster.api.token);
         match self.nomad {
             Some(_) => command.args(line.split(' ')),
             None => command.args(["--exact", thread::current().name().unwrap()]),

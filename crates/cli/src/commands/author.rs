@@ -48,7 +48,7 @@ impl InitVolume {
     }
 }
 
-fn write_example(noun: &str, path: &Path, text: &str) -> Result {
+pub fn write_example(noun: &str, path: &Path, text: &str) -> Result {
     match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Ok(()) => say(format_args!("Example {} file written to {}", noun.to_lowercase(), path.display())),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {

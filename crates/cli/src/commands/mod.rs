@@ -1,5 +1,6 @@
 //! One module for each family of commands.
 
+pub mod acl;
 pub mod alloc;
 pub mod author;
 pub mod doctor;
@@ -12,9 +13,11 @@ pub mod job;
 pub mod job_status;
 pub mod launch;
 pub mod logs;
+pub mod namespace;
 pub mod node;
 pub mod plan;
 pub mod plugin;
+pub mod pool;
 pub mod records;
 pub mod restart;
 pub mod scale;
@@ -24,6 +27,7 @@ pub mod service;
 pub mod snapshot;
 pub mod steer;
 mod target;
+pub mod tls;
 mod usage;
 pub mod variable;
 pub mod volume;
@@ -45,11 +49,13 @@ pub async fn run(cli: Cli) -> Result {
         Command::Init(args) | Command::Job(Job::Init(args)) => return args.run(),
         Command::Volume(Volume::Init(args)) => return args.run(),
         Command::Fmt(args) => return args.run(),
+        Command::Tls(command) => return command.run(&cli.general),
+        Command::Node(Node::Pool(pool::Pool::Init(args))) => return args.run(),
         _ => {}
     }
     let client = &Client::new(&cli.general)?;
     match cli.command {
-        Command::Version | Command::Init(_) | Command::Job(Job::Init(_)) | Command::Fmt(_) => Ok(()),
+        Command::Version | Command::Init(_) | Command::Job(Job::Init(_)) | Command::Fmt(_) | Command::Tls(_) => Ok(()),
         Command::Run(args) | Command::Job(Job::Run(args)) => args.run(client).await,
         Command::Stop(args) | Command::Job(Job::Stop(args)) => args.run(client).await,
         Command::Status(args) => any_status(client, args).await,
@@ -100,6 +106,9 @@ pub async fn run(cli: Cli) -> Result {
         Command::Deployment(Deployment::Resume(args)) => args.resume(client).await,
         Command::Eval(Eval::Status(args)) => args.run(client).await,
         Command::Eval(Eval::List(args)) => args.run(client).await,
+        Command::Acl(command) => command.run(client).await,
+        Command::Namespace(command) => command.run(client).await,
+        Command::Node(Node::Pool(command)) => command.run(client).await,
         Command::Service(command) => command.run(client).await,
         Command::Var(command) => command.run(client).await,
         Command::Server(command) => command.run(client).await,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{alloc, record_to_show, usage};
 use crate::args::Show;
 use crate::client::Client;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, if_allowed};
 use crate::format::{Fields, joined, megabytes, pairs, row, table, time};
 use crate::lookup::Kind;
 use crate::terminal::{confirm, say, section};
@@ -110,7 +110,7 @@ pub async fn status(client: &Client, show: &Show) -> Result {
         ("Host Volumes", names("HostVolumes")),
         ("Driver Status", joined(&drivers)),
     ];
-    let reason = client.explain("node", node.str("ID")).await?.reason;
+    let reason = if_allowed(client.explain("node", node.str("ID")).await)?.and_then(|explanation| explanation.reason);
     say(pairs(basics.into_iter().chain(reason.map(|reason| ("Reason", reason)))))?;
     if show.short {
         return Ok(());

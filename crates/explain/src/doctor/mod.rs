@@ -91,7 +91,7 @@ pub fn diagnose(examination: &Examination) -> Vec<Finding> {
 }
 
 fn protection(Protection { has_tls, has_acls }: Protection) -> Vec<Finding> {
-    let remedy = "Keep the HTTP, RPC and serf ports on a network that you trust.";
+    let remedy = "Turn it on as docs/security.md describes, or keep the ports on a network that you trust.";
     let lacks = [
         (has_tls, Check::Tls, "There is no TLS, so secrets and commands cross the network in the clear."),
         (

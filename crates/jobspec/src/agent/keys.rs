@@ -8,7 +8,7 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              disable_anonymous_signature disable_update_check enable_debug enable_syslog http_api_response_headers \
              leave_on_interrupt leave_on_terminate limits log_file log_include_location log_json log_level \
              log_rotate_bytes log_rotate_duration log_rotate_max_files name plugin plugin_dir ports region sentinel \
-             server syslog_facility telemetry tls ui vault"
+             server syslog_facility telemetry tls ui vault http_allowed_hosts"
         }
         "acl" => {
             "enabled policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl \
@@ -49,7 +49,10 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              server_service_name share_ssl ssl tags timeout token verify_ssl name service_auth_method service_identity \
              task_auth_method task_identity"
         }
-        "limits" => "http_max_conns_per_client https_handshake_timeout rpc_handshake_timeout rpc_max_conns_per_client",
+        "limits" => {
+            "http_max_conns_per_client http_stall_timeout https_handshake_timeout rpc_handshake_timeout \
+             rpc_max_conns_per_client"
+        }
         "plugin.docker" | "plugin.exec" | "plugin.raw_exec" => "args config",
         "plugin.docker.config" => {
             "allow_caps allow_privileged allow_runtimes auth disable_log_collection endpoint extra_labels gc \

@@ -3,6 +3,7 @@
 mod keys;
 mod neighbours;
 mod plugins;
+mod protection;
 mod read;
 mod tasks;
 
@@ -14,6 +15,7 @@ use pannier_model::{Cidr, SchedulerConfig, Span};
 
 pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
 pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
+pub use self::protection::{AclConfig, LimitsConfig, TlsConfig};
 pub use self::tasks::{ArtifactConfig, CniConfig};
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
 
@@ -39,6 +41,11 @@ pub struct AgentConfig {
     pub plugins: Plugins,
     pub consul: ConsulConfig,
     pub vault: VaultConfig,
+    pub acl: AclConfig,
+    pub tls: TlsConfig,
+    pub limits: LimitsConfig,
+    /// The names by which browsers and local programs may ask for an API without TLS. They may contain `*`.
+    pub http_allowed_hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -195,7 +202,7 @@ impl AgentConfig {
 
     /// Checks what no single file can get wrong. Call it once command-line flags are applied.
     pub fn validate(&self) -> Result<(), Diagnostics> {
-        let (server, client) = (&self.server, &self.client);
+        let (server, client, tls) = (&self.server, &self.client, &self.tls);
         let has_own_dirs = (!server.enabled || server.data_dir.is_some())
             && (!client.enabled || (client.state_dir.is_some() && client.alloc_dir.is_some()));
         let rules = [
@@ -213,6 +220,21 @@ impl AgentConfig {
                 client.min_dynamic_port <= client.max_dynamic_port,
                 "`min_dynamic_port` is above `max_dynamic_port`",
                 "the defaults are 20000 and 32000",
+            ),
+            (
+                !(tls.http || tls.rpc) || (tls.cert_file.is_some() && tls.key_file.is_some()),
+                "`tls` needs `cert_file` and `key_file`",
+                "`pannier tls cert create` makes them",
+            ),
+            (
+                !(tls.rpc || (tls.http && tls.verify_https_client)) || tls.ca_file.is_some(),
+                "`tls` needs `ca_file` to check its peers",
+                "`pannier tls ca create` makes one",
+            ),
+            (
+                self.acl.token_min_expiration_ttl <= self.acl.token_max_expiration_ttl,
+                "`token_min_expiration_ttl` is above `token_max_expiration_ttl`",
+                "the defaults are \"1m\" and \"24h\"",
             ),
         ];
         let errors: Vec<_> = (rules.into_iter().filter(|(holds, ..)| !holds))
@@ -269,6 +291,10 @@ impl Default for AgentConfig {
             plugins: Plugins::default(),
             consul: ConsulConfig::default(),
             vault: VaultConfig::default(),
+            acl: AclConfig::default(),
+            tls: TlsConfig::default(),
+            limits: LimitsConfig::default(),
+            http_allowed_hosts: Vec::new(),
         }
     }
 }

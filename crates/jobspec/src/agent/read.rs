@@ -92,27 +92,13 @@ impl Reader {
             "plugin" => self.block(item, |this, item| this.plugin(&mut config.plugins, item))?,
             "consul" => self.block(item, |this, item| this.consul(&mut config.consul, item))?,
             "vault" => self.block(item, |this, item| this.vault(&mut config.vault, item))?,
-            "acl" => self.unsupported_protection(item, &["enabled"])?,
-            "tls" => self.unsupported_protection(item, &["http", "rpc"])?,
+            "acl" => self.block(item, |this, item| this.acl(&mut config.acl, item))?,
+            "tls" => self.block(item, |this, item| this.tls(&mut config.tls, item))?,
+            "limits" => self.block(item, |this, item| this.limits(&mut config.limits, item))?,
+            "http_allowed_hosts" => config.http_allowed_hosts.extend(item.texts()?),
             _ => self.ignore(item)?,
         }
         Ok(())
-    }
-
-    /// Starting without a protection that the file asks for would leave the cluster open.
-    fn unsupported_protection(&mut self, block: &Item, switches: &[&str]) -> Outcome {
-        self.block(block, |this, item| {
-            if !switches.contains(&item.name().as_str()) {
-                return this.ignore(item);
-            }
-            if item.flag()? {
-                return Err(Fault::new(item.at.clone(), format!("`{}` is not supported yet", this.full_name(item)))
-                    .hint(
-                        "the agent would run without this protection; turn it off only on a network that you trust",
-                    ));
-            }
-            Ok(())
-        })
     }
 
     fn endpoints<T: Default + PartialEq>(
@@ -182,6 +168,7 @@ impl Reader {
                 }
             }
             "memory_oversubscription_enabled" => scheduler.oversubscribes_memory = item.flag()?,
+            "reject_job_registration" => scheduler.rejects_jobs = item.flag()?,
             "preemption_config" => self.block(item, |this, item| {
                 let preemption = &mut scheduler.preemption;
                 match item.name().as_str() {

@@ -46,6 +46,10 @@ impl Item {
         Fault::new(self.value.at.clone(), format!("invalid value for `{}`", self.key)).hint(hint.to_string())
     }
 
+    pub fn unknown<'a>(&self, known: impl IntoIterator<Item = &'a str>) -> Fault {
+        Fault::new(self.at.clone(), format!("unknown key `{}`", self.key)).suggest(&self.key, known)
+    }
+
     pub fn text(&self) -> Result<String, Fault> {
         self.value.text().ok_or_else(|| self.invalid("expected a string"))
     }

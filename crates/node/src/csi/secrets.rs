@@ -1,4 +1,4 @@
-//! The secrets of a call. Those in a variable are fetched from the leader each time, and never written down.
+//! The secrets of a call. The leader opens them each time, so they are never written down in the clear.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -31,29 +31,43 @@ impl SecretReads {
     }
 }
 
-fn unreadable(variable: &VariableKey, why: &str) -> CallError {
-    CallError::new(CallErrorKind::NotSent, format!("cannot read the secrets in variable {:?}: {why}", variable.path))
+fn unreadable(variable: Option<&VariableKey>, why: &str) -> CallError {
+    let place = variable.map(|variable| format!(" in variable {:?}", variable.path)).unwrap_or_default();
+    CallError::new(CallErrorKind::NotSent, format!("cannot read the secrets{place}: {why}"))
 }
 
-async fn read(shell: &Shell, variable: &VariableKey) -> Result<Option<Secrets>, CallError> {
+async fn ask(shell: &Shell, question: impl FnOnce(u64) -> ToServer) -> Reply {
     let (id, (reader, reply)) = (pannier_host::new_id() as u64, oneshot::channel());
     shell.secret_reads.waiting().insert(id, reader);
-    shell.send(ToServer::ReadSecrets { id, variable: variable.clone() });
+    shell.send(question(id));
     let reply = timeout(PATIENCE, reply).await.ok().and_then(Result::ok);
     shell.secret_reads.waiting().remove(&id);
     // The call was allowed under a lease, which may have ended during this wait.
-    let reply = reply.filter(|_| shell.has_lease()).unwrap_or(Err("the leader did not answer".into()));
-    reply.map_err(|why| unreadable(variable, &why))
+    reply.filter(|_| shell.has_lease()).unwrap_or(Err("the leader did not answer".into()))
+}
+
+async fn gather(shell: &Shell, secrets: &Secrets, needs_variable: bool) -> Result<csi::Secrets, CallError> {
+    let mut all = Secrets::default();
+    if let Some(variable) = &secrets.variable {
+        let stored = ask(shell, |id| ToServer::ReadSecrets { id, variable: variable.clone() }).await;
+        match stored.map_err(|why| unreadable(Some(variable), &why))? {
+            None if needs_variable => return Err(unreadable(Some(variable), "it does not exist")),
+            stored => all = stored.unwrap_or_default(),
+        }
+    }
+    all = all.with(secrets);
+    if secrets.has_sealed() {
+        let opened = ask(shell, |id| ToServer::OpenSecrets { id, sealed: secrets.given.clone() }).await;
+        all = all.with(&opened.map_err(|why| unreadable(None, &why))?.unwrap_or_default());
+    }
+    Ok(csi::Secrets(all.given))
 }
 
 pub(super) async fn secrets(shell: &Shell, secrets: &Secrets) -> Result<csi::Secrets, CallError> {
-    let Some(variable) = &secrets.variable else { return Ok(csi::Secrets(secrets.given.clone())) };
-    let stored = read(shell, variable).await?.ok_or_else(|| unreadable(variable, "it does not exist"))?;
-    Ok(csi::Secrets(stored.with(secrets).given))
+    gather(shell, secrets, true).await
 }
 
 /// For a detach, which a variable that was deleted must not keep from being tried.
 pub(super) async fn secrets_if_any(shell: &Shell, secrets: &Secrets) -> Result<csi::Secrets, CallError> {
-    let Some(variable) = &secrets.variable else { return Ok(csi::Secrets(secrets.given.clone())) };
-    Ok(csi::Secrets(read(shell, variable).await?.unwrap_or_default().with(secrets).given))
+    gather(shell, secrets, false).await
 }

@@ -59,8 +59,11 @@ impl Discovery {
                 format!("Nomad {role} {} Check", if tag == "serf" { "Serf".into() } else { tag.to_uppercase() });
             let mut check = json!({"CheckID": id, "Name": name_of_check, "Interval": "10s", "Timeout": "5s"});
             match tag {
-                "http" => {
-                    check["HTTP"] = format!("http://{target}/v1/agent/health?type={}", role.to_lowercase()).into()
+                // Consul has no certificate of the cluster's, so where one is needed it can only connect.
+                "http" if !(config.tls.http && config.tls.verify_https_client) => {
+                    let scheme = if config.tls.http { "https" } else { "http" };
+                    check["HTTP"] = format!("{scheme}://{target}/v1/agent/health?type={}", role.to_lowercase()).into();
+                    check["TLSSkipVerify"] = config.tls.http.into();
                 }
                 _ => check["TCP"] = target.to_string().into(),
             }

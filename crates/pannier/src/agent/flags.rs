@@ -8,7 +8,7 @@ use pannier_jobspec::Source;
 use pannier_jobspec::agent::{AgentConfig, LogLevel};
 
 /// Runs a server, a node, or both.
-#[derive(clap::Parser)]
+#[derive(Clone, clap::Parser)]
 #[command(name = "pannier agent", bin_name = "pannier agent")]
 pub struct Flags {
     /// Be server and node on loopback, with the local plugin, and stop all tasks on exit
@@ -65,6 +65,9 @@ pub struct Flags {
     /// Where the Consul agent is
     #[arg(long, value_name = "ADDRESS")]
     consul_address: Option<String>,
+    /// Ask every request for a token
+    #[arg(long)]
+    acl_enabled: bool,
     /// Give tasks Vault tokens
     #[arg(long)]
     vault_enabled: bool,
@@ -126,6 +129,7 @@ impl Flags {
         set(&mut config.log_level, level);
         set(&mut config.consul.address, self.consul_address);
         set(&mut config.vault.address, self.vault_address);
+        config.acl.enabled |= self.acl_enabled;
         config.vault.enabled |= self.vault_enabled;
         let (server, client) = (&mut config.server, &mut config.client);
         server.enabled |= self.server;

@@ -5,6 +5,7 @@ mod discovery;
 mod flags;
 mod neighbours;
 mod parts;
+mod security;
 mod tasks;
 
 use std::path::Path;
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use pannier_api::AgentInfo;
+use pannier_api::{AgentInfo, Security};
 use pannier_host::DirLock;
 use pannier_jobspec::agent::{AgentConfig, LogLevel};
 use pannier_model::Span;
@@ -40,11 +41,12 @@ pub struct Agent {
     node: Option<Node>,
     pub info: AgentInfo,
     discovery: tokio::sync::Mutex<Discovery>,
+    security: Security,
     _api: JoinSet<()>,
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
-    let mut config = flags.load()?;
+    let mut config = flags.clone().load()?;
     logging::to_stderr(level(config.log_level));
     let mut signals = Signals::catch()?;
     let scratch = (config.dev_mode && config.data_dir.is_none()).then(scratch_dir).transpose()?;
@@ -53,7 +55,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let outcome = async {
         let agent = Agent::start(config).await?;
         let told = tokio::select! {
-            told = told_to_stop(&mut signals) => told,
+            told = told_to_stop(&mut signals, || agent.reload(&flags)) => told,
             failure = agent.serve() => {
                 if agent.config.dev_mode {
                     agent.dismantle().await?;
@@ -64,7 +66,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         tracing::info!("stopping; another signal ends the agent at once");
         tokio::select! {
             stopped = agent.stop(told) => stopped,
-            _ = told_to_stop(&mut signals) => bail!("told again to stop"),
+            _ = told_to_stop(&mut signals, || ()) => bail!("told again to stop"),
         }
     };
     let outcome = outcome.await;
@@ -82,12 +84,10 @@ pub fn scratch_dir() -> anyhow::Result<std::path::PathBuf> {
     Ok(dir.context("cannot make a temporary directory")?.keep())
 }
 
-async fn told_to_stop(signals: &mut Signals) -> Told {
+async fn told_to_stop(signals: &mut Signals, reload: impl Fn()) -> Told {
     loop {
         match signals.next().await {
-            Told::HangUp => {
-                tracing::warn!("the configuration is not reloaded on SIGHUP; restart the agent, which tasks outlive")
-            }
+            Told::HangUp => reload(),
             told => return told,
         }
     }
@@ -120,11 +120,17 @@ impl Agent {
     pub async fn start(config: AgentConfig) -> anyhow::Result<Self> {
         // All that can be wrong with the set-up shows before anything is changed.
         let mut http = parts::http_endpoint(&config)?;
+        let security = security::of(&config)?;
+        let transport = &security.transport;
         let mut discovery = Discovery::start(neighbours::consul(&config.consul)?, &config);
         let server_config =
-            config.server.enabled.then(|| parts::server(&config, http.advertise, &discovery)).transpose()?;
+            config.server.enabled.then(|| parts::server(&config, http.advertise, &discovery, transport)).transpose()?;
         let own_server = server_config.as_ref().map(|server| server.advertise.rpc);
-        config.client.enabled.then(|| parts::node(&config, http.advertise, own_server, &discovery)).transpose()?;
+        config
+            .client
+            .enabled
+            .then(|| parts::node(&config, http.advertise, own_server, &discovery, transport))
+            .transpose()?;
         for dir in [parts::server_dir(&config), parts::state_dir(&config)].iter().filter(|dir| dir.exists()) {
             DirLock::take(dir)?;
         }
@@ -138,11 +144,11 @@ impl Agent {
         if config.server.enabled {
             let files = getrlimit(Resource::Nofile);
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-            server = Some(Server::start(parts::server(&config, http.advertise, &discovery)?).await?);
+            server = Some(Server::start(parts::server(&config, http.advertise, &discovery, transport)?).await?);
         }
         if config.client.enabled {
             let own_server = server.as_ref().map(|server| server.config().advertise.rpc);
-            let node_config = parts::node(&config, http.advertise, own_server, &discovery)?;
+            let node_config = parts::node(&config, http.advertise, own_server, &discovery, transport)?;
             if node_config.servers.is_empty() {
                 tracing::warn!("the client's block names no servers, so it waits to find them in Consul");
             }
@@ -172,17 +178,30 @@ impl Agent {
                 server: server.clone(),
                 node: node.as_ref().map(Node::handle),
                 upstream,
+                security: security.clone(),
             },
         ));
         tracing::info!(
             name = info.name,
             server = server.is_some(),
             client = node.is_some(),
-            "Pannier {} is serving http://{}",
+            "Pannier {} is serving {}://{}",
             info.version,
+            if config.tls.http { "https" } else { "http" },
             info.http
         );
-        Ok(Self { config, server, node, info, discovery: discovery.into(), _api: api })
+        let of_server = server.iter().flat_map(|server| &server.config().listen);
+        for warning in security::warnings(&config, http.listen, of_server.copied()) {
+            tracing::warn!("{warning}");
+        }
+        Ok(Self { config, server, node, info, discovery: discovery.into(), security, _api: api })
+    }
+
+    fn reload(&self, flags: &Flags) {
+        match flags.clone().load().and_then(|new| security::reload(&self.security, &self.config, new.tls)) {
+            Ok(()) => tracing::info!("reloaded the `tls` block; other settings need a restart, which tasks outlive"),
+            Err(error) => tracing::error!("cannot reload, so nothing has changed: {error:#}"),
+        }
     }
 
     /// Returns only if the agent cannot go on.

@@ -35,6 +35,7 @@ fn tls(written: &PeerTls, prefix: &str, verifies: Option<bool>) -> anyhow::Resul
         authorities: if written.authorities.is_empty() { usual() } else { written.authorities.clone() },
         identity: certificate.zip(key),
         server_name: written.server_name.clone().or_else(|| variable(&format!("{prefix}_TLS_SERVER_NAME"))),
+        accepts_any_name: false,
         skips_verification: written.verifies.or(verifies) == Some(false),
     })
 }

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::bail;
 use pannier_jobspec::agent::{AgentConfig, SelfFence};
 use pannier_model::{Capacity, HostVolume, NodeFacts, Span};
+use pannier_protocol::Transport;
 use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -52,7 +54,12 @@ pub fn server_endpoints(config: &AgentConfig) -> anyhow::Result<[Endpoint; 2]> {
     ])
 }
 
-pub fn server(config: &AgentConfig, http: SocketAddr, discovery: &Discovery) -> anyhow::Result<pannier_server::Config> {
+pub fn server(
+    config: &AgentConfig,
+    http: SocketAddr,
+    discovery: &Discovery,
+    transport: &Transport,
+) -> anyhow::Result<pannier_server::Config> {
     let (server, join, [rpc, serf]) = (&config.server, &config.server.server_join, server_endpoints(config)?);
     let mut listen = vec![rpc.listen, serf.listen];
     listen.dedup();
@@ -93,6 +100,12 @@ pub fn server(config: &AgentConfig, http: SocketAddr, discovery: &Discovery) -> 
         consul: Some(consul(&config.consul)?),
         vault: vault(&config.vault)?,
         issuer: server.oidc_issuer.clone(),
+        transport: transport.clone(),
+        has_acls: config.acl.enabled,
+        handshake_timeout: Some(config.limits.rpc_handshake_timeout.to_std())
+            .filter(|it| !it.is_zero())
+            .unwrap_or(Duration::MAX),
+        handshakes_per_client: config.limits.rpc_max_conns_per_client,
     })
 }
 
@@ -116,6 +129,7 @@ pub fn node(
     http: SocketAddr,
     own_server: Option<SocketAddr>,
     discovery: &Discovery,
+    transport: &Transport,
 ) -> anyhow::Result<pannier_node::Config> {
     let client = &config.client;
     let mut servers = plain_addresses(
@@ -179,6 +193,7 @@ pub fn node(
                 .min(Span::minutes(10))
                 .to_std(),
         },
+        transport: transport.clone(),
         allows_exec: !client.disable_remote_exec,
         reboots_when_flush_is_late: client.self_fence == Some(SelfFence::Reboot),
     })

@@ -23,6 +23,7 @@ mod postgres;
 mod provisions;
 mod reported;
 mod script;
+mod security;
 mod servers;
 mod services;
 mod store;

@@ -83,6 +83,7 @@ fn each_type_of_job_keeps_to_its_datacenters_pool_and_namespace() {
             ..Script::new("agent")
         });
         await_running_on(cluster, "agent", &["n1", "n3"]);
+        cluster.cli("namespace apply ops").success();
         let run = "echo $NOMAD_NAMESPACE $NOMAD_DC";
         cluster.run(Script {
             job: "type = \"batch\"\nnode_pool = \"spare\"\nnamespace = \"ops\"",

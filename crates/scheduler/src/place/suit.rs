@@ -9,17 +9,6 @@ pub(super) fn is_in_scope(job: &Job, node: &NodeFacts) -> bool {
         && job.datacenters.iter().any(|pattern| matches_glob(pattern, &node.datacenter))
 }
 
-fn matches_glob(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    for part in parts {
-        let Some((_, after)) = rest.split_once(part) else { return false };
-        rest = after;
-    }
-    rest.ends_with(last)
-}
-
 /// The first rule that the node breaks.
 pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
     let of_tasks = group.tasks.iter().flat_map(|task| &task.constraints);

@@ -1,5 +1,6 @@
 //! Applying commands. Each takes effect whole, or not at all.
 
+mod access;
 mod calls;
 mod collect;
 mod deployments;
@@ -13,6 +14,7 @@ mod nodes;
 mod observe;
 mod plan;
 mod secrets;
+mod tenancy;
 mod volumes;
 mod writer;
 
@@ -52,6 +54,7 @@ impl Writer<'_> {
         state.index += 1;
         let mut writer = Writer { index: state.index, state, at, changes: Changes::default() };
         writer.dispatch(command)?;
+        writer.record_names_in(command);
         for disk in &writer.changes.disks {
             exclusion::check(writer.state, disk)?;
         }
@@ -108,6 +111,8 @@ impl Writer<'_> {
                 alloc.deleted_services.insert(id.clone());
                 self.put_alloc(alloc);
             }),
+            Command::Access(change) => self.change_access(change),
+            Command::Tenancy(change) => self.change_tenancy(change),
             Command::Collect(garbage) => garbage.iter().try_for_each(|each| self.collect(each)),
         }
     }

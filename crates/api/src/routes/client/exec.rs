@@ -1,42 +1,81 @@
 //! A command in a running task, over a WebSocket in Nomad's frames.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{State, WebSocketUpgrade};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{SinkExt, StreamExt};
-use pannier_drivers::{ExecInput, ExecOutput, ExecSpec, Session};
+use pannier_acl::{Place, Rule, Subject};
+use pannier_drivers::{Driver, ExecInput, ExecOutput, ExecSpec, Session};
+use pannier_model::{NamespaceRight, Secret};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Visit;
+use crate::Agent;
 use crate::error::{Error, Result};
+use crate::gate::{Pass, identify};
 
 const MESSAGE_BYTES_MAX: usize = 1 << 20;
+const CLOSE_REASON_BYTES_MAX: usize = 123;
 /// Writing is what shows that a peer has gone without a word.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn exec(visit: Visit, headers: HeaderMap, upgrade: WebSocketUpgrade) -> Result {
-    let forbidden = |why: &str| Err(Error::Status(StatusCode::FORBIDDEN, why.into()));
-    // A browser lets any page open a WebSocket to anywhere.
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    if text(header::ORIGIN).is_some_and(|origin| origin.split_once("://").map(|(_, host)| host) != text(header::HOST)) {
-        return forbidden("a page from another origin may not run commands");
+pub async fn exec(State(agent): State<Arc<Agent>>, pass: Pass, visit: Visit, upgrade: WebSocketUpgrade) -> Result {
+    let upgrade = upgrade.max_message_size(MESSAGE_BYTES_MAX);
+    if !visit.params.flag("ws_handshake")? {
+        let session = open(&visit, &pass).await?;
+        return Ok(upgrade.on_upgrade(|socket| carry(socket, session)));
     }
+    Ok(upgrade.on_upgrade(async move |mut socket| {
+        let opened = async {
+            let rights = identify(&agent, &handshake(&mut socket).await?).await?.into();
+            open(&visit, &Pass { rights, ..pass }).await
+        };
+        match opened.await {
+            Ok(session) => carry(socket, session).await,
+            Err(error) => {
+                let why = if let Error::Status(_, why) = &error { why } else { "there is no leader" };
+                let reason = why[..why.floor_char_boundary(CLOSE_REASON_BYTES_MAX)].into();
+                let _gone = socket.send(Message::Close(Some(CloseFrame { code: close_code::POLICY, reason }))).await;
+                let _answered = timeout(HEARTBEAT_INTERVAL, socket.count()).await;
+            }
+        }
+    }))
+}
+
+/// A browser cannot put the token in a header, so it is the first frame.
+async fn handshake(socket: &mut WebSocket) -> Result<Secret> {
+    let first = timeout(HEARTBEAT_INTERVAL, socket.recv()).await.ok().flatten().and_then(Result::ok);
+    let frame = first.and_then(|first| serde_json::from_slice::<Value>(&first.into_data()).ok());
+    let frame = frame.filter(|frame| frame["version"] == 1);
+    let frame =
+        frame.ok_or_else(|| Error::invalid("the first frame must have \"version\": 1 and an \"auth_token\""))?;
+    Ok(Secret(frame["auth_token"].as_str().unwrap_or_default().into()))
+}
+
+async fn open(visit: &Visit, Pass { rights, rule }: &Pass) -> Result<Session> {
+    let job = &visit.alloc.job.spec;
+    let subject = Subject { namespace: Some(&job.namespace), name: None };
+    rights.check(*rule, subject)?;
     if !visit.node.allows_exec() {
-        return forbidden("this node has disable_remote_exec set");
+        return Err(Error::forbidden("this node has disable_remote_exec set"));
     }
     let argv = serde_json::from_str(visit.params.required("command")?);
     let argv = argv.map_err(|_| Error::invalid("command must be a JSON list of strings"))?;
     let (name, has_terminal) = (visit.params.required("task")?, visit.params.flag("tty")?);
+    let spec = job.group(&visit.alloc.record.order.group).and_then(|group| group.task(name));
+    if spec.is_some_and(|task| matches!(task.driver.parse(), Ok(Driver::RawExec))) {
+        rights.check(Rule::In(Place::Alloc, &[NamespaceRight::AllocNodeExec]), subject)?;
+    }
     visit.check_thawed()?;
     let (_, task) = visit.running(name)?.swap_remove(0);
     let session = task.exec(ExecSpec { argv, has_terminal }).await.map_err(|error| Error::invalid(error.message))?;
     tracing::info!(alloc = %visit.id, task = name, "a user runs a command in a task");
-    Ok(upgrade.max_message_size(MESSAGE_BYTES_MAX).on_upgrade(|socket| carry(socket, session)))
+    Ok(session)
 }
 
 fn inputs(frame: &Value) -> impl Iterator<Item = ExecInput> + use<> {

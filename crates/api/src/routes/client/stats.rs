@@ -54,7 +54,7 @@ fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
 }
 
 pub async fn of_alloc(visit: Visit) -> Result {
-    let measure = async |(name, task): (_, pannier_drivers::Task)| {
+    let measure = |(name, task): (_, pannier_drivers::Task)| async move {
         let (first, began) = (task.usage().await.ok()?, Instant::now());
         sleep(SAMPLE_GAP).await;
         let second = task.usage().await.ok()?;

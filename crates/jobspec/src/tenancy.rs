@@ -1,0 +1,69 @@
+//! The files of namespaces and node pools, in HCL or as the API's JSON. Both become the API's JSON.
+
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Fault, Findings};
+use crate::literal::{self, Item};
+use crate::{Diagnostics, Source};
+
+pub fn parse_namespace(source: &Source) -> Result<Value, Diagnostics> {
+    parse(source, |wire, item| match spelling(item).as_str() {
+        "quota" => item.text().map(|quota| wire["Quota"] = quota.into()),
+        "nodepoolconfig" | "nodepoolconfiguration" => Err(enterprise(item)),
+        "capabilities" => item.items()?.into_iter().try_for_each(|item| {
+            let field = match spelling(item).as_str() {
+                "enabledtaskdrivers" => "EnabledTaskDrivers",
+                "disabledtaskdrivers" => "DisabledTaskDrivers",
+                _ => return Err(item.unknown(["enabled_task_drivers", "disabled_task_drivers"])),
+            };
+            item.texts().map(|drivers| wire["Capabilities"][field] = drivers.into())
+        }),
+        _ => read_common(wire, item, "capabilities"),
+    })
+}
+
+pub fn parse_node_pool(source: &Source) -> Result<Value, Diagnostics> {
+    fn read(wire: &mut Value, item: &Item) -> Result<(), Fault> {
+        match spelling(item).as_str() {
+            "schedulerconfig" | "schedulerconfiguration" => Err(enterprise(item)),
+            "nodepool" => item.items()?.into_iter().try_for_each(|named| {
+                if !wire["Name"].is_null() {
+                    return Err(Fault::new(named.at.clone(), "a file holds one node pool"));
+                }
+                wire["Name"] = named.key.clone().into();
+                named.items()?.into_iter().try_for_each(|item| read(wire, item))
+            }),
+            _ => read_common(wire, item, "node_pool"),
+        }
+    }
+    parse(source, read)
+}
+
+fn parse(source: &Source, read: impl Fn(&mut Value, &Item) -> Result<(), Fault>) -> Result<Value, Diagnostics> {
+    let items = literal::parse(source).map_err(|fault| fault.within(source))?;
+    let (mut wire, mut findings) = (json!({}), Findings::default());
+    for item in literal::present(&items) {
+        findings.note(read(&mut wire, item));
+    }
+    findings.finish(source).map(|_| wire)
+}
+
+/// The same for HCL's key and for JSON's.
+fn spelling(item: &Item) -> String {
+    item.name().replace('_', "")
+}
+
+fn read_common(wire: &mut Value, item: &Item, own_key: &str) -> Result<(), Fault> {
+    match spelling(item).as_str() {
+        "name" => wire["Name"] = item.text()?.into(),
+        "description" => wire["Description"] = item.text()?.into(),
+        "meta" => wire["Meta"] = json!(item.map()?),
+        "createindex" | "modifyindex" | "hash" => {}
+        _ => return Err(item.unknown(["name", "description", "meta", own_key])),
+    }
+    Ok(())
+}
+
+fn enterprise(item: &Item) -> Fault {
+    Fault::new(item.at.clone(), format!("`{}` is a feature of Nomad Enterprise, which Pannier lacks", item.key))
+}

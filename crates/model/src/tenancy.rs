@@ -1,0 +1,61 @@
+//! Namespaces and node pools, which divide jobs and nodes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Namespace, Stamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NamespaceRecord {
+    pub name: Namespace,
+    pub description: String,
+    pub meta: BTreeMap<String, String>,
+    /// Empty stands for all.
+    pub enabled_drivers: Vec<String>,
+    pub disabled_drivers: Vec<String>,
+    pub stamp: Stamp,
+}
+
+impl NamespaceRecord {
+    pub fn allows_driver(&self, driver: &str) -> bool {
+        let lists = |drivers: &[String]| drivers.iter().any(|each| each == driver);
+        (self.enabled_drivers.is_empty() || lists(&self.enabled_drivers)) && !lists(&self.disabled_drivers)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodePool {
+    pub name: String,
+    pub description: String,
+    pub meta: BTreeMap<String, String>,
+    pub stamp: Stamp,
+}
+
+impl NodePool {
+    pub const ALL: &str = "all";
+    pub const STANDARD: &str = "default";
+
+    pub fn is_built_in(name: &str) -> bool {
+        [Self::ALL, Self::STANDARD].contains(&name)
+    }
+}
+
+/// Whether it can name a namespace, a pool, a policy or a role.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+/// `*` stands for any text.
+pub fn matches_glob(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    for part in parts {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last)
+}
