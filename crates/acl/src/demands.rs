@@ -10,7 +10,7 @@ fn need(is_met: bool, what: impl FnOnce() -> String) -> Result<(), Denial> {
 }
 
 impl Rights {
-    pub fn check_job(&self, job: &Job) -> Result<(), Denial> {
+    pub fn check_job(&self, state: &State, job: &Job) -> Result<(), Denial> {
         let namespace = &job.namespace;
         for group in &job.task_groups {
             if let Some(task) = group.tasks.iter().find(|task| task.csi_plugin_config.is_some()) {
@@ -24,22 +24,43 @@ impl Rights {
                 }
                 self.need_in(namespace, NamespaceRight::MountVolume, &purpose)?;
                 need(self.in_area(Area::Plugin, Level::Read), || format!("plugin:read, for {purpose}"))?;
-                if let Some(recipe) = &request.create {
+                if let Some(volume) = request.volume_for(namespace, 0) {
                     self.need_in(namespace, NamespaceRight::WriteVolume, &purpose)?;
-                    let path = Some(recipe.secrets_variable.clone()).filter(|path| !path.is_empty());
-                    self.check_secrets(path.map(|path| VariableKey { namespace: namespace.clone(), path }).as_ref())?;
+                    // As if it were new, since the block makes one for each index that lacks its own.
+                    self.check_origin(state, &volume)?;
+                    self.check_secrets(volume.secrets.variable.as_ref())?;
                 }
             }
         }
         Ok(())
     }
 
-    /// A second name for a disk reaches its data, so it takes the right to change the first.
     pub fn check_volume(&self, state: &State, volume: &Volume) -> Result<(), Denial> {
-        let may_write = |other: &Volume| self.in_namespace(&other.key.namespace, NamespaceRight::WriteVolume);
-        let what = || format!("{} in each namespace that has this disk", NamespaceRight::WriteVolume);
-        need(state.volumes_of(&volume.disk).all(may_write), what)?;
+        // One that exists cannot change where its data came from.
+        if state.volume(&volume.key).is_none() {
+            self.check_origin(state, volume)?;
+        }
         self.check_secrets(volume.secrets.variable.as_ref())
+    }
+
+    /// A second name for a disk, a clone and a restored snapshot all reach another volume's data.
+    fn check_origin(&self, state: &State, Volume { disk, genesis, .. }: &Volume) -> Result<(), Denial> {
+        let original = genesis.clone.clone().map(|external_id| DiskId { external_id, ..disk.clone() });
+        self.need_each([disk].into_iter().chain(&original).flat_map(|disk| state.volumes_of(disk)), "disk")?;
+        genesis.snapshot.iter().try_for_each(|snapshot| self.check_snapshot(state, &disk.plugin, snapshot))
+    }
+
+    /// The state knows the owners only of those that a schedule made.
+    pub fn check_snapshot(&self, state: &State, plugin: &PluginId, id: &SnapshotId) -> Result<(), Denial> {
+        let keeps =
+            |it: &&Volume| it.disk.plugin == *plugin && it.scheduled_snapshots.kept.iter().any(|it| it.id == *id);
+        self.need_each(state.volumes().filter(keeps), "snapshot")
+    }
+
+    fn need_each<'a>(&self, mut owners: impl Iterator<Item = &'a Volume>, noun: &str) -> Result<(), Denial> {
+        let right = NamespaceRight::WriteVolume;
+        let is_met = owners.all(|owner| self.in_namespace(&owner.key.namespace, right));
+        need(is_met, || format!("{right} in each namespace that has this {noun}"))
     }
 
     /// The items go to a plugin, which may be the caller's own.

@@ -30,7 +30,8 @@ use crate::{Agent, paths, routes};
 
 /// How long a connection may be idle, or take over a request's headers.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
-/// Of a request's headers, and of what is held for a reader that is slow. A stream is read no faster than it is taken.
+const HEADER_BYTES_MAX: usize = 64 << 10;
+/// Of what is held for a reader that is slow. A stream is read no faster than it is taken.
 const BUFFER_BYTES_MAX: usize = 256 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Another agent brings the requests of all its clients, and a node one for each thing that its templates watch.
@@ -158,6 +159,7 @@ impl Doors {
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES_MAX);
+        builder.max_header_size(HEADER_BYTES_MAX);
         if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await {
             tracing::trace!(%error, "an HTTP connection ended");
         }

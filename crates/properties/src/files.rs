@@ -1,7 +1,10 @@
 //! Files that users write: each is refused with a message, or accepted and loses nothing on its way.
 
 use pannier_jobspec::agent::AgentConfig;
-use pannier_jobspec::{Diagnostics, JobInputs, JobOptions, Source, format, parse_job_with, parse_volume};
+use pannier_jobspec::{
+    Diagnostics, JobInputs, JobOptions, Source, format, parse_job_with, parse_namespace, parse_node_pool, parse_policy,
+    parse_volume,
+};
 use pannier_model::Job;
 use serde_json::Value;
 
@@ -86,4 +89,20 @@ pub fn config(bytes: &[u8]) -> bool {
 pub fn config_samples() -> Vec<Vec<u8>> {
     let json = r#"{"ports": {"http": 1}, "server": [{"node_lease": "5s"}], "client": {"reserved": {"reserved_ports": "1-9"}}}"#;
     [include_str!("../../jobspec/tests/fixtures/agent.hcl"), json].map(|text| text.as_bytes().to_vec()).into()
+}
+
+/// Also as a namespace or a node pool.
+pub fn policy(bytes: &[u8]) -> bool {
+    let as_tenancy = [parse_namespace, parse_node_pool].map(|parse| accepted(bytes, |source| parse(&source)));
+    accepted(bytes, |source| parse_policy(&source)).is_some() || as_tenancy.iter().any(Option::is_some)
+}
+
+pub fn policy_samples() -> Vec<Vec<u8>> {
+    let samples = [
+        "namespace \"a-*\" {\npolicy = \"read\"\nvariables {\npath \"b/*\" {\ncapabilities = [\"list\"]\n}\n}\n}\nnode {\npolicy = \"deny\"\n}\n",
+        r#"{"namespace": {"capabilities": ["read-job"]}, "host_volume": [{"v": {"policy": "write"}}]}"#,
+        "name = \"a\"\ncapabilities {\nenabled_task_drivers = [\"exec\"]\n}\nmeta {\nk = 1\n}\n",
+        "node_pool \"a\" {\ndescription = \"b\"\n}\n",
+    ];
+    samples.map(|text| text.as_bytes().to_vec()).into()
 }

@@ -15,4 +15,5 @@ pub struct Property {
 pub const JOB: Property = Property { name: "job", check: files::job, samples: files::job_samples };
 pub const VOLUME: Property = Property { name: "volume", check: files::volume, samples: files::volume_samples };
 pub const CONFIG: Property = Property { name: "config", check: files::config, samples: files::config_samples };
+pub const POLICY: Property = Property { name: "policy", check: files::policy, samples: files::policy_samples };
 pub const PROTOCOL: Property = Property { name: "protocol", check: stream::check, samples: stream::samples };

@@ -72,6 +72,11 @@ fn any_agent_file_is_refused_or_read() {
 }
 
 #[test]
+fn any_policy_is_refused_or_read() {
+    holds(&POLICY);
+}
+
+#[test]
 fn any_message_is_refused_or_acted_on_without_harm() {
     holds(&PROTOCOL);
 }

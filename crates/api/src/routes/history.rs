@@ -67,7 +67,7 @@ pub async fn revert(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<
             "version {wanted} of job {key} only records that it was stopped; pick another, or stop the job"
         )));
     }
-    call.rights.check_job(&target.spec)?;
+    call.rights.check_job(&state, &target.spec)?;
     let (eval, index, warnings) = resubmit(agent, &call, Job::clone(&target.spec), job.current.index).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))
 }

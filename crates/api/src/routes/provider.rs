@@ -99,5 +99,7 @@ pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Resul
 
 pub async fn delete_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Result {
     let (snapshot, secrets) = (call.params.required("snapshot_id")?.into(), secrets(&call, &headers, &body)?);
-    Ok(call.reply(call.server.delete_snapshot(plugin(&call)?, snapshot, secrets).await?, Value::Null))
+    let plugin = plugin(&call)?;
+    call.rights.check_snapshot(&call.server.state(), &plugin, &snapshot)?;
+    Ok(call.reply(call.server.delete_snapshot(plugin, snapshot, secrets).await?, Value::Null))
 }

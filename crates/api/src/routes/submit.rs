@@ -114,7 +114,7 @@ pub fn admitted(job: Result<Job, Vec<String>>, in_path: Option<&str>) -> Result<
 async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Result {
     let (submission, Verdict { job, warnings, .. }) = examine(agent, &call, body).await?;
     let mut job = admitted(job, id.as_deref())?;
-    call.rights.check_job(&job)?;
+    call.rights.check_job(&call.server.state(), &job)?;
     if let Some(stored) = call.server.state().job(&job.key()).filter(|_| submission.preserve_counts) {
         for group in &mut job.task_groups {
             group.count = stored.current.spec.group(&group.name).map_or(group.count, |stored| stored.count);

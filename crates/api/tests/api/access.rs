@@ -1,6 +1,8 @@
 //! Who may do what.
 
 use pannier_acl::{Place, Rule};
+use pannier_model::DiskSnapshot;
+use pannier_state::{Command, State};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -171,6 +173,19 @@ async fn a_job_or_a_volume_needs_the_rights_for_what_it_reaches() {
     let writer = admin.holding("writer", rules).await;
     let recipe = json!({"PluginID": "disk", "SecretsVariable": "keys"});
     refuses(&writer, "/jobs", csi(recipe), "read on variable \"keys\"").await;
+    let made_from = |field: &str, source: &str| {
+        let mut copy = volume("copy", "dev");
+        copy[field] = source.into();
+        json!({"Volumes": [copy]})
+    };
+    refuses(&writer, "/volume/csi/copy/create", made_from("CloneID", "hidden"), "that has this disk").await;
+    let mut scheduled = cluster.server.state().volumes().next().unwrap().clone();
+    (scheduled.key.id, scheduled.disk.external_id) = ("nightly".into(), "nightly".into());
+    scheduled.scheduled_snapshots.kept.push(DiskSnapshot { id: "monday".into(), ..DiskSnapshot::default() });
+    cluster.server.submit(Command::PutVolume(scheduled.into())).await.unwrap();
+    refuses(&writer, "/volume/csi/copy/create", made_from("SnapshotID", "monday"), "has this snapshot").await;
+    let delete = "/volumes/snapshot?namespace=dev&plugin_id=disk&snapshot_id=monday";
+    assert_eq!(status(&writer, Method::DELETE, delete, Value::Null).await, 403);
     let mut own = volume("own", "dev");
     own["ExternalID"] = "hidden".into();
     refuses(&writer, "/volume/csi/own", json!({"Volumes": [own]}), "each namespace that has this disk").await;
@@ -235,11 +250,11 @@ async fn a_token_ends_when_it_expires_or_is_deleted_and_is_never_stored() {
     // The records survive a snapshot, and one from before namespaces had records gets them.
     let state = cluster.server.state();
     let stored = pannier_protocol::encode(&state.snapshot()).unwrap();
-    assert!(pannier_state::State::restore(pannier_protocol::decode(&stored).unwrap()).unwrap() == state);
+    assert!(State::restore(pannier_protocol::decode(&stored).unwrap()).unwrap() == state);
     admin.put("/namespace/old", Value::Null).await;
     admin.put("/jobs", job_in("old", "a")).await;
     let mut old = json!(cluster.server.state().snapshot());
     old.as_object_mut().unwrap().retain(|key, _| !["namespaces", "pools"].contains(&key.as_str()));
-    let restored = pannier_state::State::restore(serde_json::from_value(old).unwrap()).unwrap();
+    let restored = State::restore(serde_json::from_value(old).unwrap()).unwrap();
     assert!(restored.namespace("old").is_some() && restored.pool("default").is_some());
 }

@@ -108,6 +108,9 @@ async fn without_acls(nomad: Option<OsString>) {
 async fn pannier_manages_access_and_tenants() {
     with_acls(None).await;
     without_acls(None).await;
+    let shell = Shell::without_node(None).await;
+    shell.write("empty.hcl", "");
+    shell.run("acl policy apply empty empty.hcl", 1, &["empty.hcl has no rules"]).await;
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use pannier_api::Security;
 use pannier_model::Span;
+use pannier_protocol::{Greeting, Purpose, Transport, channel};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -73,6 +74,9 @@ async fn what_is_past_a_limit_or_from_another_site_is_refused_by_name() {
     let cut = api.send(Method::PUT, "/namespace", r#"{"Meta": {"k": "v"#.into()).await.text().await.unwrap();
     assert!(cut.contains("at Meta.k") && cut.contains("line 1"), "{cut}");
 
+    let padded = api.request(Method::GET, "/jobs").header("x-filler", "x".repeat(65 << 10));
+    assert_eq!(padded.send().await.unwrap().status(), 431);
+
     for (name, value, words) in
         [("origin", "https://other.example", "another origin"), ("host", "rebound.example", "http_allowed_hosts")]
     {
@@ -81,4 +85,20 @@ async fn what_is_past_a_limit_or_from_another_site_is_refused_by_name() {
     }
     let own = api.request(Method::GET, "/jobs").header("origin", format!("http://{}", api.address));
     assert_eq!(own.send().await.unwrap().text().await.unwrap(), "[]");
+}
+
+#[tokio::test]
+async fn a_peer_that_never_says_what_it_wants_gives_up_its_place() {
+    let patience = Duration::from_secs(2);
+    let cluster =
+        Cluster::configured(|config| (config.handshakes_per_client, config.handshake_timeout) = (1, patience)).await;
+    let address = cluster.server.config().advertise.rpc;
+    let is_greeted = async || {
+        let Ok(stream) = Transport::default().dial(address, Purpose::Node).await else { return false };
+        channel(stream).1.receive::<Greeting>().await.is_ok()
+    };
+    let mut silent = TcpStream::connect(address).await.unwrap();
+    assert!(!is_greeted().await);
+    assert_eq!(timeout(PATIENCE, silent.read(&mut [0])).await.unwrap().unwrap(), 0);
+    timeout(PATIENCE, async { while !is_greeted().await {} }).await.unwrap();
 }

@@ -8,6 +8,7 @@ mod parts;
 mod security;
 mod tasks;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use pannier_api::{AgentInfo, Security};
 use pannier_host::DirLock;
-use pannier_jobspec::agent::{AgentConfig, LogLevel};
+use pannier_jobspec::agent::{AgentConfig, LogLevel, TlsConfig};
 use pannier_model::Span;
 use pannier_node::Node;
 use pannier_server::Server;
@@ -42,6 +43,8 @@ pub struct Agent {
     pub info: AgentInfo,
     discovery: tokio::sync::Mutex<Discovery>,
     security: Security,
+    /// The API's.
+    listen: SocketAddr,
     _api: JoinSet<()>,
 }
 
@@ -190,16 +193,26 @@ impl Agent {
             if config.tls.http { "https" } else { "http" },
             info.http
         );
-        let of_server = server.iter().flat_map(|server| &server.config().listen);
-        for warning in security::warnings(&config, http.listen, of_server.copied()) {
+        let agent =
+            Self { config, server, node, info, discovery: discovery.into(), security, listen: http.listen, _api: api };
+        agent.warn_if_open(&agent.config.tls);
+        Ok(agent)
+    }
+
+    fn warn_if_open(&self, tls: &TlsConfig) {
+        let of_server = self.server.iter().flat_map(|server| &server.config().listen);
+        for warning in security::warnings(&self.config, tls, self.listen, of_server.copied()) {
             tracing::warn!("{warning}");
         }
-        Ok(Self { config, server, node, info, discovery: discovery.into(), security, _api: api })
     }
 
     fn reload(&self, flags: &Flags) {
-        match flags.clone().load().and_then(|new| security::reload(&self.security, &self.config, new.tls)) {
-            Ok(()) => tracing::info!("reloaded the `tls` block; other settings need a restart, which tasks outlive"),
+        let apply = |new: AgentConfig| security::reload(&self.security, &self.config, &new.tls).map(|()| new.tls);
+        match flags.clone().load().and_then(apply) {
+            Ok(tls) => {
+                self.warn_if_open(&tls);
+                tracing::info!("reloaded the `tls` block; other settings need a restart, which tasks outlive");
+            }
             Err(error) => tracing::error!("cannot reload, so nothing has changed: {error:#}"),
         }
     }

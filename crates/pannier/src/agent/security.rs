@@ -14,14 +14,14 @@ pub fn of(config: &AgentConfig) -> anyhow::Result<Security> {
         allowed_hosts: config.http_allowed_hosts.iter().cloned().chain([super::parts::name(config)]).collect(),
         ..Security::default()
     };
-    reload(&security, config, config.tls.clone()).map(|()| security)
+    reload(&security, config, &config.tls).map(|()| security)
 }
 
 /// Takes all of `tls`, or nothing.
-pub fn reload(security: &Security, config: &AgentConfig, tls: TlsConfig) -> anyhow::Result<()> {
+pub fn reload(security: &Security, config: &AgentConfig, tls: &TlsConfig) -> anyhow::Result<()> {
     // Consul's check has the scheme in it.
     let serving = |tls: &TlsConfig| (tls.http, tls.http && tls.verify_https_client);
-    ensure!(serving(&tls) == serving(&config.tls), "a change of `tls.http` or `verify_https_client` needs a restart");
+    ensure!(serving(tls) == serving(&config.tls), "a change of `tls.http` or `verify_https_client` needs a restart");
     let load = |checks_clients| {
         Credentials::load(Settings {
             authority: tls.ca_file.clone(),
@@ -42,8 +42,13 @@ pub fn reload(security: &Security, config: &AgentConfig, tls: TlsConfig) -> anyh
     Ok(())
 }
 
-pub fn warnings(config: &AgentConfig, http: SocketAddr, mut rpc: impl Iterator<Item = SocketAddr>) -> Vec<String> {
-    let (tls, is_exposed) = (&config.tls, |address: &SocketAddr| !address.ip().is_loopback());
+pub fn warnings(
+    config: &AgentConfig,
+    tls: &TlsConfig,
+    http: SocketAddr,
+    mut rpc: impl Iterator<Item = SocketAddr>,
+) -> Vec<String> {
+    let is_exposed = |address: &SocketAddr| !address.ip().is_loopback();
     let (http, rpc) = (Some(http).filter(is_exposed), rpc.find(is_exposed));
     let without_acls = match (config.server.enabled, tls.http && tls.verify_https_client) {
         (true, false) => "ACLs, so whoever reaches it can run tasks as root",

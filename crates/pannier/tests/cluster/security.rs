@@ -95,6 +95,7 @@ fn take_up_tls(cluster: &Cluster) {
         );
         host.reconfigure("log_level", &block);
         reload(&host, "reloaded the `tls` block");
+        assert_eq!(host.log().contains("until `rpc_upgrade_mode` is turned off"), host.name.starts_with('s'));
         cluster.await_voters(3);
     }
     for host in cluster.hosts() {

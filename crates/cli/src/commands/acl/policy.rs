@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use pannier_jobspec::parse_policy;
+use pannier_model::Rules;
 use serde_json::json;
 
 use crate::args::Listing;
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::read_source;
 use crate::format::{Fields, fields, row};
 use crate::terminal::{say, section};
@@ -45,7 +46,10 @@ impl Policy {
         match self {
             Self::Apply { description, job, group, task, name, file } => {
                 let source = read_source(&file)?;
-                parse_policy(&source)?;
+                // A failed download would otherwise wipe a policy, with its `deny`.
+                if parse_policy(&source)? == Rules::default() {
+                    return Err(Error::input(format!("Error: {} has no rules", source.name())));
+                }
                 let (namespace, [group, task]) =
                     (client.namespace().unwrap_or("default"), [group, task].map(Option::unwrap_or_default));
                 let of_job = job.map(|job| json!({"Namespace": namespace, "JobID": job, "Group": group, "Task": task}));
