@@ -39,6 +39,7 @@ pub enum Place {
     Alloc,
     Eval,
     Deployment,
+    ScalingPolicy,
 }
 
 /// What a request is about.

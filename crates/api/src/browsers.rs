@@ -40,7 +40,7 @@ impl Entrance {
 
 /// A page cannot keep its browser from sending all three. Browsers send `Sec-Fetch-Mode` only to secure origins, so
 /// here it marks a program's `fetch`, which names a language too.
-fn is_from_browser(headers: &HeaderMap) -> bool {
+pub fn is_from_browser(headers: &HeaderMap) -> bool {
     let has_language = headers.contains_key(header::ACCEPT_LANGUAGE) && !headers.contains_key("sec-fetch-mode");
     has_language || headers.contains_key(header::ORIGIN) || headers.contains_key(header::REFERER)
 }

@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Agent;
 use crate::error::{Error, Result};
+use crate::filter::{Filter, switch};
 use crate::gate::Pass;
 
 const WAIT_DEFAULT: Span = Span::minutes(5);
@@ -58,10 +59,16 @@ impl Params {
     /// The name alone means true.
     pub fn flag(&self, name: &str) -> Result<bool> {
         match self.all(name).next() {
-            Some("" | "true" | "True" | "TRUE" | "t" | "T" | "1") => Ok(true),
-            None | Some("false" | "False" | "FALSE" | "f" | "F" | "0") => Ok(false),
-            Some(other) => Err(Error::invalid(format_args!("{name} must be true or false, not {other:?}"))),
+            Some("") => Ok(true),
+            None => Ok(false),
+            Some(text) => {
+                switch(text).ok_or_else(|| Error::invalid(format_args!("{name} must be true or false, not {text:?}")))
+            }
         }
+    }
+
+    pub fn add(&mut self, name: &str, value: &str) {
+        self.0.push((name.into(), value.into()));
     }
 }
 
@@ -71,6 +78,7 @@ pub struct Call {
     pub server: Server,
     pub params: Params,
     pub rights: Arc<Rights>,
+    pub filter: Option<Filter>,
     rule: Rule,
 }
 
@@ -79,12 +87,10 @@ impl FromRequestParts<Arc<Agent>> for Call {
 
     async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self> {
         let params = Params::of(&parts.uri)?;
-        if params.text("filter").is_some() {
-            return Err(Error::invalid("the parameter \"filter\" is not supported"));
-        }
+        let filter = params.text("filter").map(Filter::parse).transpose()?;
         let server = agent.server.clone().ok_or_else(|| Error::invalid("this agent is not a server"))?;
         let Pass { rights, rule } = Pass::from_request_parts(parts, agent).await?;
-        Ok(Self { server, params, rights, rule })
+        Ok(Self { server, params, rights, filter, rule })
     }
 }
 
@@ -93,15 +99,35 @@ pub struct View {
     body: Value,
     /// When it last changed. A list has no such record, and takes the state's index.
     index: Option<Index>,
+    /// Set if the filter has been applied, with the token of the next page.
+    paged: Option<Option<String>>,
 }
 
 impl View {
     pub fn at(index: impl Into<Option<Index>>, body: impl Into<Value>) -> Self {
-        Self { body: body.into(), index: index.into() }
+        Self { body: body.into(), index: index.into(), paged: None }
     }
 
     pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
         Self::at(None, Value::from_iter(entries))
+    }
+
+    pub fn page(entries: Vec<Value>, next_token: Option<String>) -> Self {
+        Self { paged: Some(next_token), ..Self::list(entries) }
+    }
+
+    pub fn truncated(mut self, length: usize) -> Self {
+        self.body.as_array_mut().into_iter().for_each(|entries| entries.truncate(length));
+        self
+    }
+
+    /// A list without pages can be filtered all the same.
+    fn filtered(mut self, filter: Option<&Filter>) -> Result<Self> {
+        if let (Some(filter), Value::Array(entries), None) = (filter, &mut self.body, &self.paged) {
+            let judged = entries.drain(..).map(|entry| Ok(filter.passes(&entry)?.then_some(entry)));
+            *entries = judged.filter_map(Result::transpose).collect::<Result<_>>()?;
+        }
+        Ok(self)
     }
 }
 
@@ -145,7 +171,8 @@ impl Call {
     /// Answers a read. With `index` it waits until there is something newer, or `wait` is over.
     pub async fn read(&self, look: impl Fn(&State) -> Result<View>) -> Result {
         let (state, view) = self.await_news(look).await?;
-        Ok(self.reply(view.index.unwrap_or(state.index()), view.body))
+        let next = view.paged.flatten().map(|token| [("x-nomad-nexttoken", token)]);
+        Ok((next, self.reply(view.index.unwrap_or(state.index()), view.body)).into_response())
     }
 
     /// The waiting alone, for a reply that takes more than a look.
@@ -158,6 +185,7 @@ impl Call {
         }
         let deadline = Instant::now() + wait.filter(|wait| *wait > Span::ZERO).unwrap_or(WAIT_DEFAULT).to_std();
 
+        let look = |state: &State| look(state)?.filtered(self.filter.as_ref());
         let mut changes = self.server.watch();
         let mut state = self.state().await?;
         let mut view = look(&state)?;

@@ -62,12 +62,21 @@ impl From<Refusal> for Error {
     }
 }
 
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::NotLeader => "this server is not the leader",
+            Self::Status(_, message) => message,
+        })
+    }
+}
+
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         match self {
             Self::NotLeader => {
                 let mark = [(NOT_LEADER, HeaderValue::from_static("true"))];
-                (StatusCode::SERVICE_UNAVAILABLE, mark, "this server is not the leader").into_response()
+                (StatusCode::SERVICE_UNAVAILABLE, mark, self.to_string()).into_response()
             }
             Self::Status(status, message) => (status, message).into_response(),
         }

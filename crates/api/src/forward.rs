@@ -50,13 +50,22 @@ pub enum Answerer {
 
 pub async fn deliver(State((agent, route)): State<(Arc<Agent>, Arc<Route>)>, request: Request, next: Next) -> Result {
     let ((parts, body), answerer) = (request.into_parts(), route.answerer);
-    let params = Params::of(&parts.uri)?;
+    let mut params = Params::of(&parts.uri)?;
     // Nomad's clients say "global" when they were told no region.
     if let Some(region) = params.text("region").filter(|region| !["global", &agent.info.region].contains(region)) {
-        return Err(Error::invalid(format_args!("this cluster is region {:?}, not {region:?}", agent.info.region)));
+        return Err(Error::invalid(format_args!(
+            "this cluster is region {:?}, not {region:?}, and Pannier has no federation",
+            agent.info.region
+        )));
     }
     // The body is kept, so that the request can be sent again after an election.
     let body = read_body(body).await?;
+    // Nomad's clients name the node of a write in its body.
+    if answerer == Answerer::Node
+        && let Some(node) = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default()["NodeID"].as_str()
+    {
+        params.add("node_id", node);
+    }
     let is_stale_read = parts.method == Method::GET && params.flag("stale")?;
     let hops = parts.headers.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0);
     let mut give_up_at = None;
@@ -178,10 +187,12 @@ async fn proxy(
     }
 }
 
-/// The allocation that a route under `/v1/client` names.
+/// The allocation that a node's route names.
 fn alloc_in(uri: &Uri) -> Result<Option<AllocId>> {
     match uri.path().split('/').collect::<Vec<_>>()[..] {
-        [_, _, _, "allocation", id, _] | [_, _, _, "fs", _, id] => uuid("allocation", id).map(Some),
+        [_, _, _, "allocation", id, _] | [_, _, "allocation", id, _] | [_, _, _, "fs", _, id] => {
+            uuid("allocation", id).map(Some)
+        }
         _ => Ok(None),
     }
 }

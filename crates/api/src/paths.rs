@@ -15,10 +15,9 @@ const JOB_ACTIONS: &[&str] = &[
     "scale",
     "services",
     "stable",
+    "submission",
     "summary",
     "versions",
-    // Not served, and no part of an ID either.
-    "submission",
 ];
 
 /// The path with the slashes inside its ID escaped, if it has any.

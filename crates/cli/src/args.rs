@@ -3,16 +3,21 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    acl, alloc, author, doctor, drain, exec, explain, fs, history, job, job_status, launch, logs, namespace, node,
-    plan, pool, records, restart, scale, scheduler, server, service, snapshot, steer, tls, variable, volume,
+    acl, agent, alloc, api, author, doctor, drain, evals, exec, explain, fs, history, job, job_status, keyring, launch,
+    logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server, service, snapshot,
+    steer, tls, variable, volume,
 };
 use crate::files::JobFile;
+use crate::output::Selection;
 
 const AGENT_COMMANDS: &str = "\
 Running a cluster:
-  agent         Run a server, a node or both
-  demo          Start a cluster and show data surviving a failure
-  plugin local  Run the built-in CSI plugin";
+  agent            Run a server, a node or both
+  config validate  Check an agent's configuration
+  demo             Start a cluster and show data surviving a failure
+  plugin local     Run the built-in CSI plugin
+
+-autocomplete-install sets up completion for bash, zsh and fish, and -autocomplete-uninstall removes it.";
 
 /// Runs Nomad's job files, and never leaves a volume stuck.
 #[derive(Parser)]
@@ -65,16 +70,15 @@ pub struct General {
     #[arg(long, global = true)]
     pub verbose: bool,
     /// Accepted for Nomad's scripts. Output has no colour.
-    #[arg(long, global = true, hide = true)]
+    #[arg(long, global = true, hide = true, alias = "force-color")]
     no_color: bool,
 }
 
 /// One record, or the list of them.
 #[derive(Args, Default)]
 pub struct Show {
-    /// Print the API's JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub listing: Listing,
     /// Print only the first section
     #[arg(long)]
     pub short: bool,
@@ -82,11 +86,14 @@ pub struct Show {
     pub id: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Listing {
     /// Print the API's JSON
     #[arg(long)]
     pub json: bool,
+    /// Print that through a Go template
+    #[arg(short = 't', conflicts_with = "json")]
+    pub template: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -162,6 +169,13 @@ pub enum Command {
     /// Tidy the cluster's records
     #[command(subcommand)]
     System(System),
+    /// Look at the policies that autoscalers follow
+    #[command(subcommand)]
+    Scaling(policy::Scaling),
+    /// Show the state of the agent that is asked
+    AgentInfo(Listing),
+    /// Check an agent's health, as a Nagios plugin does. Exits with 2 if it is not healthy
+    Check(agent::Check),
     /// Print the version
     Version,
 }
@@ -242,6 +256,11 @@ pub enum Node {
     /// Work with node pools
     #[command(subcommand)]
     Pool(pool::Pool),
+    /// Show or change a node's metadata
+    #[command(subcommand)]
+    Meta(meta::Meta),
+    /// Show or add to the servers that a node knows
+    Config(agent::NodeConfig),
 }
 
 #[derive(Subcommand)]
@@ -276,7 +295,12 @@ pub enum Deployment {
     /// Show a deployment
     Status(records::DeploymentStatus),
     /// List the deployments
-    List(Listing),
+    List {
+        #[command(flatten)]
+        listing: Listing,
+        #[command(flatten)]
+        selection: Selection,
+    },
     /// Let healthy canaries take over, and update the rest
     Promote(steer::Promote),
     /// End a deployment as failed, and revert the job if it asks for that
@@ -285,6 +309,9 @@ pub enum Deployment {
     Pause { deployment: String },
     /// Continue a paused deployment
     Resume(steer::Steer),
+    /// Passed on, so that the agent says why it cannot be done.
+    #[command(hide = true)]
+    Unblock(steer::Steer),
 }
 
 #[derive(Subcommand)]
@@ -292,7 +319,9 @@ pub enum Eval {
     /// Show an evaluation
     Status(records::EvalStatus),
     /// List the evaluations
-    List(records::EvalList),
+    List(evals::List),
+    /// Drop evaluations that are complete
+    Delete(evals::Delete),
 }
 
 #[derive(Subcommand)]
@@ -303,10 +332,52 @@ pub enum Operator {
     /// Show or change the scheduler's configuration
     #[command(subcommand)]
     Scheduler(scheduler::Scheduler),
+    /// Send any request to the API, and print the reply
+    Api(api::Api),
+    /// Work with the keys that seal variables and sign identities
+    #[command(subcommand)]
+    Root(keyring::Root),
 }
 
 #[derive(Subcommand)]
 pub enum System {
     /// Drop every record that is over. Recovery never needs this
     Gc,
+    /// Bring what is derived in line with the records
+    #[command(subcommand)]
+    Reconcile(Reconcile),
+}
+
+#[derive(Subcommand)]
+pub enum Reconcile {
+    /// It changes nothing, since summaries are computed whenever they are read
+    Summaries,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn leaves(command: &clap::Command) -> Vec<Vec<&str>> {
+        let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+        let below = |inner| if clap::Command::has_subcommands(inner) { leaves(inner) } else { vec![Vec::new()] };
+        shown.flat_map(|inner| below(inner).into_iter().map(|rest| [vec![inner.get_name()], rest].concat())).collect()
+    }
+
+    #[test]
+    fn the_tree_is_sound_and_the_docs_list_each_command() {
+        Cli::command().debug_assert();
+        let page = include_str!("../../../docs/compatibility.md").split("\n## ").find(|it| it.starts_with("Commands"));
+        let cells = page.unwrap().lines().filter_map(|row| row.strip_prefix("| ")?.split(" |").next());
+        let spans: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+        let is_listed = |leaf: &Vec<&str>| {
+            spans.iter().any(|span| {
+                let mut words = span.split(' ');
+                leaf.iter().all(|name| words.next().is_some_and(|word| word.split("\\|").any(|each| each == *name)))
+            })
+        };
+        assert_eq!(Vec::from_iter(leaves(&Cli::command()).into_iter().filter(|leaf| !is_listed(leaf))), [[""; 0]; 0]);
+    }
 }

@@ -123,6 +123,21 @@ impl Client {
         Request { client: self, builder: self.http.request(method, url).query(&scope) }
     }
 
+    /// For a path and a query as a user wrote them. It cannot lead to another host, which would be sent the token.
+    pub fn request_as_typed(&self, method: Method, target: &str) -> Result<(Url, Request<'_>)> {
+        let mut url =
+            self.base.join(target).map_err(|error| Error::input(format!("The path is not valid: {error}")))?;
+        if url.origin() != self.base.origin() {
+            return Err(Error::input("The URL is not the agent's. Give a path, and the agent with -address."));
+        }
+        for (name, value) in [("namespace", &self.namespace), ("region", &self.region)] {
+            if let Some(value) = value.as_ref().filter(|_| url.query_pairs().all(|(key, _)| key != name)) {
+                url.query_pairs_mut().append_pair(name, value);
+            }
+        }
+        Ok((url.clone(), Request { client: self, builder: self.http.request(method, url) }))
+    }
+
     pub fn get(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::GET, path).adjust(|builder| builder.timeout(READ_TIMEOUT))
     }
@@ -194,14 +209,25 @@ impl Request<'_> {
         self.adjust(|builder| builder.json(&body))
     }
 
+    pub async fn send_for_any_status(self) -> Result<Response> {
+        self.builder.send().await.map_err(|error| self.client.unreachable(&error))
+    }
+
     pub async fn send(self) -> Result<Response> {
-        let response = self.builder.send().await.map_err(|error| self.client.unreachable(&error))?;
+        let response = self.send_for_any_status().await?;
         let status = response.status();
         if status.is_success() || status.is_informational() {
             return Ok(response);
         }
         let message = response.text().await.ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         Err(Error::Refused { status, message: message.unwrap_or_else(|| format!("the agent answered {status}")) })
+    }
+
+    /// A list, and the token of its next page.
+    pub async fn page(self) -> Result<(Vec<Value>, Option<String>)> {
+        let (client, response) = (self.client, self.send().await?);
+        let next = response.headers().get("X-Nomad-NextToken").and_then(|token| token.to_str().ok()).map(String::from);
+        Ok((client.read(response).await?.items().to_vec(), next))
     }
 
     pub async fn json(self) -> Result<Value> {

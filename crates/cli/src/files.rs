@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
 use pannier_jobspec::{Diagnostics, DirEntry, Host, JobInputs, JobOptions, Source, parse_job_with};
+use pannier_model::JobSource;
 use serde_json::Value;
 
+use crate::commands::job::Tokens;
 use crate::error::{Error, Result};
+use crate::output::warn_if_given;
 
 /// More than any file that the parser or the API takes. It keeps `/dev/zero` from filling the memory.
 const BYTES_MAX: u64 = 16 << 20;
@@ -37,6 +40,14 @@ pub struct JobFile {
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
     #[arg(default_value_t = true, default_missing_value = "true")]
     hcl2_strict: bool,
+    #[command(flatten)]
+    pub tokens: Tokens,
+    #[arg(long, hide = true)]
+    policy_override: bool,
+    #[arg(long, hide = true)]
+    vault_namespace: Option<String>,
+    #[arg(long, hide = true)]
+    consul_namespace: Option<String>,
     /// The job file, or - for standard input
     file: PathBuf,
 }
@@ -77,7 +88,7 @@ fn list_dir(path: &str) -> io::Result<Vec<DirEntry>> {
 }
 
 /// One word for a POSIX shell.
-fn quoted(word: String) -> String {
+pub fn quoted(word: String) -> String {
     if word.chars().all(|c| c.is_alphanumeric() || "-_=./:,@+".contains(c)) {
         return word;
     }
@@ -98,21 +109,43 @@ impl JobFile {
 
     /// Takes any job that has the right shape.
     pub fn parse(&self) -> Result<Value> {
-        self.read(false)
+        Ok(self.read(false)?.0)
     }
 
     /// Also shows each broken rule at its line, which the agent cannot.
     pub fn parse_checked(&self) -> Result<Value> {
+        Ok(self.read(true)?.0)
+    }
+
+    /// The same, and what it was read from.
+    pub fn parse_with_source(&self) -> Result<(Value, JobSource)> {
         self.read(true)
     }
 
-    fn read(&self, validate: bool) -> Result<Value> {
+    fn read(&self, validate: bool) -> Result<(Value, JobSource)> {
+        warn_if_given(self.policy_override, "-policy-override", "there are no Sentinel policies");
+        warn_if_given(self.vault_namespace.is_some(), "-vault-namespace", "set `namespace` in the job's `vault` block");
+        warn_if_given(self.consul_namespace.is_some(), "-consul-namespace", "set `namespace` in a `consul` block");
         let source = read_source(&self.file)?;
         if self.json && !source.text().trim_start().starts_with('{') {
             return Err(Error::input(format!("Error: -json was given, but {} is not a JSON object", source.name())));
         }
         let options = JobOptions { hcl1: self.hcl1, validate, list_dir: Some(&list_dir) };
-        self.variables.apply(!self.hcl2_strict, |inputs| parse_job_with(&source, inputs, options))
+        let format = match (source.text().trim_start().starts_with('{'), self.hcl1) {
+            (true, _) => "json",
+            (_, true) => "hcl1",
+            _ => "hcl2",
+        };
+        self.variables.apply(!self.hcl2_strict, |inputs| {
+            let flags = inputs.vars.iter().filter_map(|pair| pair.split_once('='));
+            let kept = JobSource {
+                source: source.text().into(),
+                format: format.into(),
+                variable_flags: Some(flags.map(|(name, value)| (name.into(), value.into())).collect()),
+                variables: inputs.var_files.iter().map(Source::text).collect::<Vec<_>>().join("\n"),
+            };
+            Ok((parse_job_with(&source, inputs, options)?, kept))
+        })
     }
 }
 

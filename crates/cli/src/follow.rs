@@ -9,6 +9,7 @@ use crate::client::Client;
 use crate::commands::records;
 use crate::error::{Error, Result};
 use crate::format::{Fields, now};
+use crate::live::Live;
 use crate::terminal::say;
 
 /// Nomad's exit status when something could not be placed.
@@ -66,8 +67,9 @@ pub async fn evaluation(client: &Client, id: &str) -> Result {
     let name = client.id(&eval, "ID");
     headline(format_args!("Monitoring evaluation {name:?}"))?;
     progress(format_args!("Evaluation triggered by job {:?}", eval.str("JobID")))?;
+    let live = Live::new(format_args!("Evaluation {name:?} is waiting"));
     while matches!(eval.str("Status"), "pending" | "blocked") {
-        eval = client.watch(&["evaluation", id], &mut index).await?;
+        eval = live.during("", client.watch(&["evaluation", id], &mut index)).await?;
     }
     let client = &client.within(&eval);
     let has_deployment = !eval.str("DeploymentID").is_empty();
@@ -114,6 +116,7 @@ async fn until_over(client: &Client, id: &str) -> Result<Value> {
     let mut deployment = client.watch(&["deployment", id], &mut index).await?;
     let name = client.id(&deployment, "ID");
     headline(format_args!("Monitoring deployment {name:?}"))?;
+    let live = Live::new(format_args!("Deployment {name:?} in progress"));
     while matches!(deployment.str("Status"), "running" | "paused") {
         let awaited = awaited_command(&deployment);
         if let Some((state, command)) = awaited.filter(|_| awaited != said) {
@@ -123,7 +126,8 @@ async fn until_over(client: &Client, id: &str) -> Result<Value> {
         if awaited.is_none() {
             reasons.update(client, "job", deployment.str("JobID")).await?;
         }
-        deployment = client.watch(&["deployment", id], &mut index).await?;
+        let groups = records::groups(&deployment);
+        deployment = live.during(&groups, client.watch(&["deployment", id], &mut index)).await?;
     }
     let status = deployment.str("Status");
     if status == "failed" {

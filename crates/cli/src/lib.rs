@@ -3,13 +3,17 @@
 mod args;
 mod client;
 mod commands;
+mod completion;
 mod diff;
 mod error;
 mod files;
 mod flags;
 mod follow;
 mod format;
+mod live;
 mod lookup;
+mod output;
+mod spellings;
 mod terminal;
 
 use std::ffi::OsString;
@@ -22,6 +26,10 @@ use self::error::Error;
 
 /// Runs one command. `args` starts with the program's name.
 pub async fn run(args: Vec<OsString>) -> ExitCode {
+    let args = spellings::modern(args);
+    if let Some(outcome) = completion::run_if_asked(&args).await.or_else(|| spellings::left_out(&args).map(Err)) {
+        return outcome.inspect_err(|error| terminal::warn(error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let words: Vec<_> = args.iter().skip(1).map(|arg| arg.to_str().unwrap_or_default()).collect();
     let mut is_plan = matches!(words[..], ["plan", ..] | ["job", "plan", ..]);
     let mut is_doctor = matches!(words[..], ["doctor", ..]);

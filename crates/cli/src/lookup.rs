@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::client::Client;
+use crate::client::{Client, Request};
 use crate::commands::{alloc, job_status, node, plugin, records, volume};
 use crate::error::{Error, Result, if_allowed};
 use crate::format::Fields;
@@ -48,11 +48,17 @@ impl Kind {
 
     /// The list entries whose ID starts with `prefix`.
     pub async fn list(self, client: &Client, prefix: &str) -> Result<Vec<Value>> {
-        let mut request = client.get(&[&format!("{}s", self.noun())]).query("prefix", prefix);
-        if matches!(self, Self::Volume | Self::Plugin) {
-            request = request.query("type", "csi");
+        Ok(self.request(client).query("prefix", prefix).page().await?.0)
+    }
+
+    /// For the list. Records with random IDs come newest first.
+    pub fn request(self, client: &Client) -> Request<'_> {
+        let request = client.get(&[&format!("{}s", self.noun())]);
+        match self {
+            Self::Volume | Self::Plugin => request.query("type", "csi"),
+            Self::Alloc | Self::Deployment | Self::Eval => request.query("reverse", true),
+            Self::Job | Self::Node => request,
         }
-        Ok(request.json().await?.items().to_vec())
     }
 
     fn is_exact(self, record: &Value, typed: &str) -> bool {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 
 /// Spells control characters as JSON does, so JSON stays JSON.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     let mut clean = String::with_capacity(text.len() + 1);
     for each in text.chars() {
         let reorders = matches!(each, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -29,10 +29,12 @@ pub fn write_raw(mut sink: impl Write, bytes: &[u8]) -> Result {
 }
 
 pub fn say(text: impl Display) -> Result {
+    crate::live::erase();
     write_raw(io::stdout(), harmless(&format!("{text}\n")).as_bytes())
 }
 
 pub fn warn(text: impl Display) {
+    crate::live::erase();
     // There is nowhere left to report a failure of this.
     let _ = write_raw(io::stderr(), harmless(&format!("{text}\n")).as_bytes());
 }

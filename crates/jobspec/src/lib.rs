@@ -20,7 +20,7 @@ mod volume;
 pub use diagnostic::{Diagnostic, Diagnostics, Parsed, Place, Severity};
 pub use eval::{DirEntry, Host, ListDir, ReadFile};
 pub use fmt::format;
-pub use job::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, parse_job, parse_job_with};
+pub use job::{EXAMPLE_JOB, EXAMPLE_JOB_CONNECT, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, parse_job, parse_job_with};
 pub use policy::parse_policy;
 pub use source::Source;
 pub use tenancy::{parse_namespace, parse_node_pool};

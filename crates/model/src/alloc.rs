@@ -92,6 +92,7 @@ pub struct Allocation {
     pub reschedules: Vec<Reschedule>,
     /// Why it was asked to stop. Asked to stop is not stopped: see `report`.
     pub stop: Option<StopReason>,
+    pub skips_shutdown_delay: bool,
     /// Set when it is to be replaced.
     pub evict: Option<Eviction>,
     /// Since when its node has been away, while `max_client_disconnect` lets it run on.

@@ -52,6 +52,7 @@ pub struct AllocOrder {
     /// It starts once these have stopped.
     pub preempted: Vec<AllocId>,
     pub stop: Option<StopReason>,
+    pub skips_shutdown_delay: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

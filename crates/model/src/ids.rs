@@ -140,7 +140,21 @@ macro_rules! uuids {
     )*};
 }
 
-uuids!(AllocId, AttachmentId, CallId, ClusterId, DeploymentId, ErrandId, EvalId, KeyId, NodeId, RoleId, RunId, TokenId);
+uuids!(
+    AllocId,
+    AttachmentId,
+    CallId,
+    ClusterId,
+    DeploymentId,
+    ErrandId,
+    EvalId,
+    KeyId,
+    NodeId,
+    RoleId,
+    RunId,
+    ScalingPolicyId,
+    TokenId
+);
 
 fn prefix_bounds(prefix: &str) -> Option<(u128, u128)> {
     let digits: String = prefix.chars().filter(|&each| each != '-').collect();

@@ -66,6 +66,17 @@ pub struct ScalingEvent {
     pub index: Index,
 }
 
+/// The file that a job was read from, as Nomad's API spells it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct JobSource {
+    pub source: String,
+    pub format: String,
+    pub variable_flags: Option<BTreeMap<String, String>>,
+    /// The text of its variable files.
+    pub variables: String,
+}
+
 /// A job and its recent past.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobRecord {
@@ -78,6 +89,8 @@ pub struct JobRecord {
     pub launched_until: Timestamp,
     /// The latest few, oldest first.
     pub scalings: BTreeMap<GroupName, Vec<ScalingEvent>>,
+    /// By version.
+    pub sources: BTreeMap<u64, Arc<JobSource>>,
     /// Also moves when the job's allocations, evaluations or deployments do.
     pub modify_index: Index,
 }

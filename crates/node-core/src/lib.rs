@@ -259,6 +259,11 @@ impl NodeCore {
         self.allocs.restart(alloc, which, self.is_frozen(now, alloc))
     }
 
+    /// Has the next step remove this allocation's directory, or all, as far as they are over. Returns how many.
+    pub fn discard(&mut self, only: Option<AllocId>) -> usize {
+        self.allocs.discard(only)
+    }
+
     fn is_frozen(&self, now: Now, alloc: AllocId) -> bool {
         !self.renewals.is_valid(now.up) && self.allocs.is_guarded(alloc, &self.disks)
     }

@@ -46,6 +46,13 @@ impl Handle {
         answer.await.ok()?
     }
 
+    /// Removes what is left of one allocation, or of all, as far as they are over. Returns how many.
+    pub async fn discard(&self, only: Option<AllocId>) -> Option<usize> {
+        let (asker, answer) = oneshot::channel();
+        self.0.inputs.send(Input::Discard(only, asker)).ok()?;
+        answer.await.ok()
+    }
+
     pub fn running(&self, alloc: AllocId) -> Vec<(TaskName, Task)> {
         let all = self.0.running.borrow();
         all.iter().filter(|(key, _)| key.alloc == alloc).map(|(key, task)| (key.task.clone(), task.clone())).collect()

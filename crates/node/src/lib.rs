@@ -19,6 +19,7 @@ mod memory;
 mod migration;
 mod neighbours;
 mod network;
+mod overrides;
 mod provision;
 mod questions;
 mod services;
@@ -49,6 +50,8 @@ pub use self::handle::Handle;
 use self::journal::Journal;
 use self::link::Link;
 use self::neighbours::Neighbours;
+pub use self::overrides::Meta;
+use self::overrides::Overrides;
 use self::services::Services;
 use self::shell::{Shell, Status};
 
@@ -102,7 +105,9 @@ impl Node {
         config.facts = NodeFacts { id, boot: boot.clone(), run: RunId::from_bits(new_id()), ..config.facts };
         facts::measure(&mut config.facts, &config.alloc_dir);
         let mut neighbours = Neighbours::recall(journal.0.clone())?;
-        let facts = watch::Sender::new(Arc::new(facts::present(&config, &drivers, &mut neighbours).await));
+        let overrides = Overrides::recall(journal.0.clone())?;
+        let facts = watch::Sender::default();
+        overrides.publish(facts::present(&config, &drivers, &mut neighbours).await, &facts).await;
         let (home, reboots_when_late) = (drivers.helper_cgroup("guard"), config.reboots_when_flush_is_late);
         let (max_kill_timeout, finished_kept) = (config.max_kill_timeout, config.finished_kept);
         let settings = Settings { boot: boot.clone(), can_freeze: home.is_some(), max_kill_timeout, finished_kept };
@@ -117,6 +122,7 @@ impl Node {
             config,
             drivers,
             facts,
+            overrides,
             inputs,
             to_server,
             leader,
@@ -237,7 +243,7 @@ impl Node {
 async fn refresh_facts(shell: Arc<Shell>, mut neighbours: Neighbours) {
     loop {
         sleep(FINGERPRINT_INTERVAL).await;
-        let facts = Arc::new(facts::present(&shell.config, &shell.drivers, &mut neighbours).await);
-        shell.facts.send_if_modified(|known| std::mem::replace(known, facts) != *known);
+        let facts = facts::present(&shell.config, &shell.drivers, &mut neighbours).await;
+        shell.overrides.publish(facts, &shell.facts).await;
     }
 }

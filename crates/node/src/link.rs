@@ -123,7 +123,8 @@ impl Link {
         let is_eager = self.searching_since.is_some_and(|since| since.elapsed() < EAGER_SEARCH);
         self.next_dial = Instant::now() + if is_eager { EAGER_INTERVAL } else { SEARCH_INTERVAL };
         let (written, discovered) = (self.shell.config.servers.clone(), self.shell.config.discovered.borrow().clone());
-        let names = written.into_iter().chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
+        let written = written.into_iter().chain(self.shell.overrides.servers.borrow().clone());
+        let names = written.chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
         for name in names.filter(|name| self.dialling.insert(name.clone())) {
             let transport = self.shell.config.transport.clone();
             self.dials.spawn(async move {

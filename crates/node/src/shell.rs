@@ -22,6 +22,7 @@ pub(crate) enum Input {
     Event(Event),
     Ask(u64, Box<Question>),
     Inspect(AllocId, oneshot::Sender<Option<Inspection>>),
+    Discard(Option<AllocId>, oneshot::Sender<usize>),
 }
 
 /// How the node stands, after each step.
@@ -40,6 +41,7 @@ pub(crate) struct Shell {
     pub config: Config,
     pub drivers: Drivers,
     pub facts: watch::Sender<Arc<NodeFacts>>,
+    pub overrides: crate::overrides::Overrides,
     pub inputs: mpsc::UnboundedSender<Input>,
     /// What is sent while there is no stream is dropped. The core says it again on the next.
     pub to_server: mpsc::UnboundedSender<ToServer>,

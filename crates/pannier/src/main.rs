@@ -21,6 +21,7 @@ fn main() -> ExitCode {
     let word = |at: usize| args.get(at).and_then(|word| word.to_str());
     let outcome = match (word(1), word(2)) {
         (Some("agent"), _) => with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), agent::run(flags))),
+        (Some("config"), Some("validate")) => with_flags(&args[2..], agent::Validate::run),
         (Some("demo"), _) => with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), demo::run(flags))),
         (Some("plugin"), Some("local")) => {
             with_flags(&args[2..], |flags| run(Builder::new_current_thread(), local_plugin::run(flags)))

@@ -1,6 +1,7 @@
 //! A server: feeds requests, reports and the time to the leader's decisions, and carries out what is committed. It
 //! holds no policy.
 
+mod backlog;
 mod call_back;
 mod config;
 mod drift;
@@ -41,6 +42,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub use self::backlog::{BACKLOG_COMMITS, Cursor, Overrun};
 pub use self::config::Config;
 pub use self::error::{Error, ErrorKind};
 pub use self::identity::Claims;
@@ -60,6 +62,7 @@ struct Shared {
     /// Set while this server leads and has caught up.
     term: watch::Sender<Option<Arc<Term>>>,
     acquaintances: membership::Acquaintances,
+    backlog: watch::Sender<backlog::Backlog>,
     keyring: keyring::Keyring,
     call_backs: call_back::CallBacks,
     forwarded: tokio::sync::Mutex<mpsc::Receiver<(Stream, SocketAddr)>>,
@@ -90,7 +93,9 @@ impl Server {
         let (forward, forwarded) = mpsc::channel(64);
         let (keyring, forwarded) = (keyring::Keyring::open(&config.dir)?, forwarded.into());
         let (term, acquaintances, call_backs, failure, stopping) = Default::default();
-        let shared = Shared { config, store, term, acquaintances, keyring, call_backs, forwarded, failure, stopping };
+        let backlog = watch::Sender::new(backlog::Backlog::starting_at(store.watch_state().borrow().clone()));
+        let shared =
+            Shared { backlog, config, store, term, acquaintances, keyring, call_backs, forwarded, failure, stopping };
         let server = Self(Arc::new(shared));
         for listener in listeners {
             server.spawn(server.clone().listen(listener, forward.clone()));
@@ -98,6 +103,7 @@ impl Server {
         server.spawn(server.clone().lead_when_elected());
         server.spawn(server.clone().find_cluster());
         server.spawn(server.clone().gather_keys());
+        server.spawn(server.clone().keep_backlog());
         server.spawn(server.clone().keep_vault_token());
         Ok(server)
     }
@@ -167,6 +173,7 @@ impl Server {
             command,
             Command::SetVariable { items: Some(_), .. }
                 | Command::RegisterJob { .. }
+                | Command::KeepSource { .. }
                 | Command::Launch { .. }
                 | Command::Evaluate { .. }
                 | Command::PutVolume(_)

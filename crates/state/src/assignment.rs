@@ -36,6 +36,7 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
         oversubscribes_memory: alloc.oversubscribes_memory,
         preempted: alloc.preempted.clone(),
         stop: alloc.stop,
+        skips_shutdown_delay: alloc.skips_shutdown_delay,
     }
 }
 

@@ -38,6 +38,14 @@ pub enum Command {
         allocs: Vec<AllocId>,
         why: Eviction,
     },
+    /// It counts only for those that have been asked to stop.
+    SkipShutdownDelay(Vec<AllocId>),
+    /// For the version that was current at index `registered`.
+    KeepSource {
+        job: JobKey,
+        registered: Index,
+        source: Arc<JobSource>,
+    },
     /// Registers a child of a periodic or parameterized job. It is refused if the child exists.
     Launch {
         parent: JobKey,

@@ -7,6 +7,7 @@ mod access;
 mod apply;
 mod assignment;
 mod command;
+mod difference;
 mod directory;
 mod errands;
 mod index;
@@ -20,6 +21,7 @@ mod tenancy;
 
 pub use access::AccessChange;
 pub use command::*;
+pub use difference::{Difference, Pair};
 pub use plugins::{PluginCounts, PluginInstance};
 pub use refusal::{Refusal, RefusalKind};
 pub use snapshot::{BrokenSnapshot, Snapshot};

@@ -45,6 +45,8 @@ struct StoredJob {
     launched_until: Timestamp,
     #[serde(default)]
     scalings: BTreeMap<GroupName, Vec<ScalingEvent>>,
+    #[serde(default)]
+    sources: BTreeMap<u64, Arc<JobSource>>,
     modify_index: Index,
 }
 
@@ -63,6 +65,7 @@ impl State {
             stable: job.stable.clone(),
             launched_until: job.launched_until,
             scalings: job.scalings.clone(),
+            sources: job.sources.clone(),
             modify_index: job.modify_index,
         };
         Snapshot {
@@ -94,9 +97,17 @@ impl State {
         let versions: BTreeMap<_, _> = snapshot.versions.into_iter().map(|version| (version.index, version)).collect();
         let version = |index: Index| versions.get(&index).cloned().ok_or(BrokenSnapshot(index));
         let mut state = Self { index: snapshot.index, scheduler_config: snapshot.scheduler_config, ..Self::default() };
-        for StoredJob { current, earlier, stable, launched_until, scalings, modify_index } in snapshot.jobs {
+        for StoredJob { current, earlier, stable, launched_until, scalings, sources, modify_index } in snapshot.jobs {
             let earlier = earlier.into_iter().map(version).collect::<Result<_, _>>()?;
-            let job = JobRecord { current: version(current)?, earlier, stable, launched_until, scalings, modify_index };
+            let job = JobRecord {
+                current: version(current)?,
+                earlier,
+                stable,
+                launched_until,
+                scalings,
+                sources,
+                modify_index,
+            };
             state.set_job(&job.current.spec.key(), Some(job.into()));
         }
         for mut alloc in snapshot.allocs {

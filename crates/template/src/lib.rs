@@ -108,6 +108,10 @@ impl Template {
     }
 
     pub fn render(&self, facts: Facts) -> Rendering {
+        self.render_on(facts, &gotmpl::Value::Nil)
+    }
+
+    fn render_on(&self, facts: Facts, data: &gotmpl::Value) -> Rendering {
         let scope = Arc::new(Scope::new(facts, self.refuses_missing_keys));
         let text = with_deep_stack(|| {
             let missing = if self.refuses_missing_keys { MissingKey::Error } else { MissingKey::Invalid };
@@ -121,7 +125,7 @@ impl Template {
                 |engine: gotmpl::Template, (name, tree): &(String, ListNode)| engine.add_parse_tree(name, tree.clone());
             let engine = Arc::new(self.trees.iter().fold(engine, add));
             scope.notes().engine = Arc::downgrade(&engine);
-            scope.execute("", &gotmpl::Value::Nil).map_err(|cause| Error { line: scope.notes().line, cause })
+            scope.execute("", data).map_err(|cause| Error { line: scope.notes().line, cause })
         });
         let mut notes = scope.notes();
         // An error may only come of what is missing.
@@ -145,9 +149,23 @@ fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Error>
 /// Evaluates an address template of go-sockaddr, such as `{{ GetPrivateIP }}`. Other text stays as it is.
 pub fn expand_address(text: &str, interfaces: &[Interface]) -> Result<String, Error> {
     let template = Template::parse_with(text, Syntax::default(), &[address::FUNCTIONS])?;
-    match template.render(Facts { interfaces: interfaces.into(), ..Facts::default() }).outcome {
-        Outcome::Text(text) => Ok(text.trim().into()),
-        Outcome::Awaits(need) => Err(Error { line: 1, cause: format!("{need} is unknown") }),
-        Outcome::Failed(error) => Err(error),
+    let facts = Facts { interfaces: interfaces.into(), ..Facts::default() };
+    template.render(facts).outcome.finished().map(|text| text.trim().into())
+}
+
+/// Evaluates the template of a command's `-t`, with `data` as its dot.
+pub fn format_data(text: &str, data: &serde_json::Value) -> Result<String, Error> {
+    let template = Template::parse_with(text, Syntax::default(), functions::SPRIG)?;
+    template.render_on(Facts::default(), &values::from_json(data)).outcome.finished()
+}
+
+impl Outcome {
+    /// For a template that has nothing to wait for.
+    fn finished(self) -> Result<String, Error> {
+        match self {
+            Self::Text(text) => Ok(text),
+            Self::Awaits(need) => Err(Error { line: 1, cause: format!("{need} is unknown") }),
+            Self::Failed(error) => Err(error),
+        }
     }
 }

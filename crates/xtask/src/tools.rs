@@ -25,9 +25,11 @@ const PACKAGES: &[(&str, &str)] = &[
     ("xz-utils", "command -v xz"),
     ("zstd", "command -v zstd && command -v pzstd"),
     ("zip", "command -v zip"),
+    ("python3-pip", "python3 -m pip --version"),
 ];
 /// Each program from conda-forge, and its version as it is spelt there.
 const PROGRAMS: [(&str, &str); 3] = [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3")];
+const PYTHON_NOMAD: &str = "python-nomad==2.1.0";
 
 fn holds(script: &str) -> bool {
     Command::new("sh").args(["-c", script]).output().is_ok_and(|done| done.status.success())
@@ -56,9 +58,21 @@ pub fn install_packages() {
     run(Command::new("apt-get").env("DEBIAN_FRONTEND", "noninteractive").args(options).args(missing));
 }
 
-/// The variables `NOMAD`, `CONSUL` and `VAULT`, for those programs that the tests would not find by themselves.
+/// The variables `NOMAD`, `CONSUL`, `VAULT` and `PYTHONPATH`, for what the tests would not find by themselves.
 pub fn install_programs(target: &Path) -> Vec<(String, PathBuf)> {
-    PROGRAMS.iter().filter_map(|(name, version)| install_program(target, name, version)).collect()
+    let programs = PROGRAMS.iter().filter_map(|(name, version)| install_program(target, name, version));
+    programs.chain(install_python_nomad(target)).collect()
+}
+
+fn install_python_nomad(target: &Path) -> Option<(String, PathBuf)> {
+    let dir = target.join("tools/python");
+    if !dir.join("nomad").exists()
+        && !holds("python3 -c 'from nomad import Nomad'")
+        && holds("python3 -m pip --version")
+    {
+        run(Command::new("python3").args(["-m", "pip", "install", "--quiet", "--target"]).arg(&dir).arg(PYTHON_NOMAD));
+    }
+    dir.join("nomad").exists().then_some(("PYTHONPATH".into(), dir))
 }
 
 fn install_program(target: &Path, name: &str, version: &str) -> Option<(String, PathBuf)> {

@@ -18,7 +18,8 @@ use crate::{Agent, AgentInfo};
 /// What Nomad 1.6 reports, and its tools print.
 const RAFT_PROTOCOL: &str = "3";
 
-fn reply(body: Value) -> Response {
+/// Nomad's clients read these headers of every query.
+pub fn reply(body: Value) -> Response {
     let headers = [("x-nomad-index", "1"), ("x-nomad-knownleader", "true"), ("x-nomad-lastcontact", "0")];
     (headers, Json(body)).into_response()
 }
@@ -55,6 +56,7 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
         let advertised = &server.config().advertise;
         own = member(info, advertised, server.id().to_string(), true);
         addresses = merged(addresses, json!({"RPC": advertised.rpc, "Serf": advertised.serf}));
+        stats["raft"] = json!({"num_peers": server.peers().len().saturating_sub(1).to_string(), "applied_index": server.state().index().to_string()});
         stats["nomad"] = json!({"server": "true", "leader": server.is_leader().to_string(), "leader_addr": or_empty(server.leader())});
     }
     let config = json!({
@@ -148,4 +150,31 @@ pub async fn remove_peer(call: Call) -> Result {
 
 pub async fn collect(call: Call) -> Result {
     Ok(call.reply(call.server.collect_now().await?, Value::Null))
+}
+
+/// Summaries are computed whenever they are read, so there is never anything to correct.
+pub async fn reconcile_summaries(call: Call) -> Result {
+    Ok(call.reply(call.server.confirmed_state().await?.index(), Value::Null))
+}
+
+/// As in Nomad, a group with a server that does not answer gets a 429, with the same body.
+pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+    let (index, members) = (call.state().await?.index(), call.server.members().await);
+    let server = |each: &MemberStatus| {
+        json!({
+            "ID": each.id.to_string(),
+            "Name": format!("{}.{}", each.member.name, agent.info.region),
+            "Address": each.member.rpc,
+            "SerfStatus": if each.is_alive { "alive" } else { "failed" },
+            "Leader": each.is_leader && each.is_alive,
+            "Healthy": each.is_alive,
+            "Voter": each.is_voter,
+        })
+    };
+    let voters = || members.iter().filter(|each| each.is_voter);
+    let tolerance = voters().filter(|each| each.is_alive).count().saturating_sub(voters().count() / 2 + 1);
+    let is_healthy = members.iter().all(|each| each.is_alive);
+    let body = json!({"Healthy": is_healthy, "FailureTolerance": tolerance, "Servers": Value::from_iter(members.iter().map(server))});
+    Ok((if is_healthy { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS }, call.reply(index, body))
+        .into_response())
 }

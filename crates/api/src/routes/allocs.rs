@@ -1,7 +1,5 @@
 //! What the scheduler makes: allocations, evaluations and deployments.
 
-use std::cmp::Reverse;
-
 use axum::extract::Path;
 use pannier_acl::Place;
 use pannier_model::*;
@@ -11,6 +9,7 @@ use serde_json::json;
 
 use crate::call::{Call, View, uuid};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire;
 
 pub fn find<'a>(state: &'a State, id: &str) -> Result<&'a Allocation> {
@@ -18,7 +17,7 @@ pub fn find<'a>(state: &'a State, id: &str) -> Result<&'a Allocation> {
     Ok(state.alloc(id).ok_or(Refusal::UnknownAlloc(id))?)
 }
 
-fn find_eval<'a>(state: &'a State, id: &str) -> Result<&'a Evaluation> {
+pub fn find_eval<'a>(state: &'a State, id: &str) -> Result<&'a Evaluation> {
     state.eval(uuid("evaluation", id)?).ok_or_else(|| Error::not_found(format_args!("evaluation {id}")))
 }
 
@@ -30,6 +29,7 @@ pub fn find_deployment<'a>(state: &'a State, id: &str) -> Result<&'a Deployment>
 pub fn namespace_of(state: &State, place: Place, id: &str) -> Result<Namespace> {
     Ok(match place {
         Place::Eval => find_eval(state, id)?.job.namespace.clone(),
+        Place::ScalingPolicy => super::scaling::find(state, id)?.job.spec.namespace.clone(),
         Place::Deployment => find_deployment(state, id)?.job.namespace.clone(),
         _ => find(state, id)?.job.spec.namespace.clone(),
     })
@@ -55,7 +55,22 @@ pub fn matching_deployments<'a>(
 }
 
 pub async fn list(call: Call) -> Result {
-    call.read(|state| Ok(View::list(wire::alloc::entries(state, matching(&call, state, call.prefix()))))).await
+    let has_resources = call.params.flag("resources")?;
+    let has_tasks = call.params.text("task_states").is_none() || call.params.flag("task_states")?;
+    call.read(|state| {
+        let entry = |alloc: &&Allocation| {
+            let mut entry = wire::alloc::entry(state, alloc);
+            if has_resources {
+                entry["AllocatedResources"] = wire::alloc::detail(state, alloc)["AllocatedResources"].take();
+            }
+            if has_tasks { entry } else { wire::merged(entry, json!({"TaskStates": null})) }
+        };
+        let position = |alloc: &&Allocation| Position::created(alloc.create_index, alloc.id);
+        call.page_of_entries(matching(&call, state, call.prefix()), position, entry, |it| {
+            wire::alloc::detail(state, it)
+        })
+    })
+    .await
 }
 
 pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
@@ -63,9 +78,18 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
         .await
 }
 
+/// It follows the stop, so that a stop that fails leaves no mark.
+pub async fn skip_shutdown_delay(call: &Call, allocs: Vec<AllocId>) -> Result<()> {
+    Ok(call.server.submit(Command::SkipShutdownDelay(allocs)).await.map(drop)?)
+}
+
 pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
+    let skips_delay = call.params.flag("no_shutdown_delay")?;
     let alloc = find(&call.server.confirmed_state().await?, &id)?.clone();
     let index = call.server.submit(Command::Evict { allocs: vec![alloc.id], why: Eviction::Operator }).await?;
+    if skips_delay {
+        skip_shutdown_delay(&call, vec![alloc.id]).await?;
+    }
     // The replacement is placed in the same commit, under an evaluation of the scheduler's own.
     let job = alloc.job_key();
     let made = call
@@ -81,22 +105,6 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
     Ok(call.reply(index, json!({"EvalID": eval, "Index": index})))
 }
 
-pub async fn evaluations(call: Call) -> Result {
-    let passes = |name, value: &str| call.params.text(name).is_none_or(|wanted| wanted == value);
-    call.read(|state| {
-        let evals = matching_evals(&call, state, call.prefix());
-        let mut evals: Vec<_> =
-            evals.filter(|eval| passes("job", &eval.job.id) && passes("status", eval.status.as_str())).collect();
-        evals.sort_by_key(|eval| Reverse(eval.create_index));
-        Ok(View::list(evals.into_iter().map(wire::job::eval)))
-    })
-    .await
-}
-
-pub async fn evaluation(call: Call, Path(id): Path<String>) -> Result {
-    call.read(|state| find_eval(state, &id).map(|eval| View::at(eval.modify_index, wire::job::eval(eval)))).await
-}
-
 pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Result {
     call.read(|state| {
         let eval = find_eval(state, &id)?;
@@ -107,9 +115,8 @@ pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Result {
 
 pub async fn deployments(call: Call) -> Result {
     call.read(|state| {
-        let mut deployments: Vec<_> = matching_deployments(&call, state, call.prefix()).collect();
-        deployments.sort_by_key(|deployment| Reverse(deployment.create_index));
-        Ok(View::list(deployments.into_iter().map(wire::job::deployment)))
+        let position = |each: &&Deployment| Position::created(each.create_index, each.id);
+        call.page(matching_deployments(&call, state, call.prefix()), position, |each| wire::job::deployment(each))
     })
     .await
 }

@@ -35,6 +35,7 @@ struct VersionRequest {
     job_version: u64,
     enforce_prior_version: Option<u64>,
     stable: bool,
+    vault_token: Option<Secret>,
 }
 
 fn read(call: &Call, id: String, body: &Bytes) -> Result<(JobKey, VersionRequest)> {
@@ -51,7 +52,7 @@ pub async fn set_stable(call: Call, Path(id): Path<String>, body: Bytes) -> Resu
 }
 
 pub async fn revert(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
-    let (key, VersionRequest { job_version: wanted, enforce_prior_version, .. }) = read(&call, id, &body)?;
+    let (key, VersionRequest { job_version: wanted, enforce_prior_version, vault_token, .. }) = read(&call, id, &body)?;
     let state = call.server.confirmed_state().await?;
     let job = find(&state, &key)?;
     let target = job.versions().find(|each| each.version == wanted);
@@ -68,6 +69,7 @@ pub async fn revert(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<
         )));
     }
     call.rights.check_job(&state, &target.spec)?;
+    call.server.check_vault_policies(&target.spec, vault_token.unwrap_or_default()).await?;
     let (eval, index, warnings) = resubmit(agent, &call, Job::clone(&target.spec), job.current.index).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))
 }

@@ -7,8 +7,10 @@ use pannier_model::*;
 use pannier_state::{Refusal, State};
 use serde_json::Value;
 
+use super::READ_JOB;
 use crate::call::{Call, View};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire;
 
 pub fn find<'a>(state: &'a State, key: &JobKey) -> Result<&'a JobRecord> {
@@ -33,10 +35,16 @@ pub fn matching<'a>(call: &Call, state: &'a State, prefix: &str) -> Vec<&'a JobR
 }
 
 pub async fn list(call: Call) -> Result {
-    let entries = |state: &State| {
-        Ok(View::list(matching(&call, state, call.prefix()).into_iter().map(|job| wire::job::job_entry(state, job))))
+    call.read(|state| page(&call, state, matching(&call, state, call.prefix()))).await
+}
+
+pub fn page<'a>(call: &Call, state: &State, jobs: impl IntoIterator<Item = &'a JobRecord>) -> Result<View> {
+    let position = |job: &&JobRecord| Position::named(&job.current.spec.id, &job.current.spec.namespace);
+    // A filter must not let one who may only list a job guess at its contents.
+    let whole = |job: &&JobRecord| {
+        call.may(READ_JOB, &job.current.spec.namespace).then(|| wire::job::job(state, &job.current)).into()
     };
-    call.read(entries).await
+    call.page_of_entries(jobs, position, |job| wire::job::job_entry(state, job), whole)
 }
 
 pub async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {

@@ -5,11 +5,14 @@ mod agent;
 mod allocs;
 mod client;
 mod doctor;
+mod evals;
 mod explain;
+mod fuzzy;
 mod history;
 mod jobs;
 mod keys;
 mod launches;
+mod left_out;
 mod logs;
 mod namespaces;
 mod nodes;
@@ -18,10 +21,13 @@ mod pools;
 mod provider;
 mod restart;
 mod scale;
+mod scaling;
 mod scheduler;
 mod search;
 mod services;
+mod source;
 mod steer;
+mod stream;
 mod submit;
 mod table;
 mod variables;
@@ -33,15 +39,24 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{self, MethodRouter};
 use pannier_acl::Rule;
 
 pub use self::allocs::namespace_of;
-pub use self::table::table;
+pub use self::table::{NODE_READ, READ_JOB, table};
 use crate::Agent;
 use crate::error::Error;
 use crate::forward::{Answerer, deliver};
+
+/// Records as their routes show them, for events.
+pub mod entries {
+    pub use super::acl::policies::entry as policy;
+    pub use super::acl::roles::entry as role;
+    pub use super::acl::tokens::entry as token;
+    pub use super::pools::entry as pool;
+    pub use super::services::entry as service;
+}
 
 pub struct Route {
     /// PUT stands for POST too, as in Nomad.
@@ -83,7 +98,8 @@ pub fn router(agent: &Arc<Agent>) -> Router {
     };
     let unserved = |status| {
         move |method: Method, uri: Uri| async move {
-            Error::Status(status, format!("Pannier does not serve {method} {}", uri.path()))
+            let unknown = || Error::Status(status, format!("Pannier does not serve {method} {}", uri.path()));
+            left_out::refusal(uri.path()).unwrap_or_else(unknown)
         }
     };
     (table().into_iter().fold(Router::new(), add))
@@ -91,5 +107,6 @@ pub fn router(agent: &Arc<Agent>) -> Router {
         .method_not_allowed_fallback(unserved(StatusCode::METHOD_NOT_ALLOWED))
         // `deliver` has its own limit.
         .layer(DefaultBodyLimit::disable())
+        .layer(from_fn(crate::encoding::encode))
         .with_state(agent.clone())
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::table::READ_JOB;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire;
 
 pub fn find_even_purged<'a>(state: &'a State, id: &str) -> Result<&'a Node> {
@@ -20,7 +21,7 @@ pub fn find_even_purged<'a>(state: &'a State, id: &str) -> Result<&'a Node> {
     Ok(state.node(id).ok_or(Refusal::UnknownNode(id))?)
 }
 
-fn find<'a>(state: &'a State, id: &str) -> Result<&'a Node> {
+pub fn find<'a>(state: &'a State, id: &str) -> Result<&'a Node> {
     let node = find_even_purged(state, id)?;
     if node.purged { Err(Refusal::UnknownNode(node.id()).into()) } else { Ok(node) }
 }
@@ -32,12 +33,12 @@ pub fn matching<'a>(state: &'a State, prefix: &str, purged_too: bool) -> impl It
 
 pub async fn list(call: Call) -> Result {
     let purged_too = call.params.flag("purged")?;
-    call.read(|state| {
-        let mut nodes: Vec<_> = matching(state, call.prefix(), purged_too).collect();
-        nodes.sort_by_key(|node| Reverse(node.create_index));
-        Ok(View::list(nodes.into_iter().map(|node| wire::node::entry(state, node))))
-    })
-    .await
+    call.read(|state| page(&call, state, matching(state, call.prefix(), purged_too))).await
+}
+
+pub fn page<'a>(call: &Call, state: &State, nodes: impl Iterator<Item = &'a Node>) -> Result<View> {
+    let position = |node: &&Node| Position::of(node.id());
+    call.page_of_entries(nodes, position, |node| wire::node::entry(state, node), |node| wire::node::detail(state, node))
 }
 
 async fn read_node(call: Call, id: String, show: impl Fn(&State, &Node) -> Value) -> Result {

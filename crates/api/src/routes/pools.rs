@@ -14,9 +14,10 @@ use super::table::LIST_JOBS;
 use crate::admit::label;
 use crate::call::{Call, View, decode};
 use crate::error::{Error, Result};
-use crate::wire::{self, stamped};
+use crate::paging::Position;
+use crate::wire::stamped;
 
-fn entry(pool: &NodePool) -> Value {
+pub fn entry(pool: &NodePool) -> Value {
     let meta = (!pool.meta.is_empty()).then_some(&pool.meta);
     let entry =
         json!({"Name": pool.name, "Description": pool.description, "Meta": meta, "SchedulerConfiguration": null});
@@ -32,7 +33,8 @@ pub fn matching<'a>(call: &'a Call, state: &'a State, prefix: &'a str) -> impl I
 }
 
 pub async fn list(call: Call) -> Result {
-    call.read(|state| Ok(View::list(matching(&call, state, call.prefix()).map(entry)))).await
+    call.read(|state| call.page(matching(&call, state, call.prefix()), |it| Position::of(&it.name), |it| entry(it)))
+        .await
 }
 
 pub async fn detail(call: Call, Path(name): Path<String>) -> Result {
@@ -43,9 +45,7 @@ pub async fn jobs(call: Call, Path(name): Path<String>) -> Result {
     call.read(|state| {
         find(state, &name)?;
         let jobs = super::jobs::matching(&call.under(LIST_JOBS), state, call.prefix()).into_iter();
-        Ok(View::list(
-            jobs.filter(|job| job.current.spec.node_pool == name).map(|job| wire::job::job_entry(state, job)),
-        ))
+        super::jobs::page(&call, state, jobs.filter(|job| job.current.spec.node_pool == name))
     })
     .await
 }
@@ -55,7 +55,7 @@ pub async fn nodes(call: Call, Path(name): Path<String>) -> Result {
         find(state, &name)?;
         let nodes = super::nodes::matching(state, call.prefix(), false);
         let nodes = nodes.filter(|node| name == NodePool::ALL || node.facts.pool == name);
-        Ok(View::list(nodes.map(|node| wire::node::entry(state, node))))
+        super::nodes::page(&call, state, nodes)
     })
     .await
 }

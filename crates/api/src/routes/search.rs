@@ -3,15 +3,16 @@
 use axum::body::Bytes;
 use pannier_acl::Subject;
 use pannier_model::Node;
+use pannier_state::State;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::table::{LIST_VOLUMES, NODE_READ, PLUGIN_LIST, READ_JOB};
-use super::{allocs, jobs, namespaces, nodes, pools, variables, volumes};
+use super::table::{LIST_POLICIES, LIST_VOLUMES, NODE_READ, PLUGIN_LIST, READ_JOB};
+use super::{allocs, jobs, namespaces, nodes, pools, scaling, variables, volumes};
 use crate::call::{Call, decode};
 use crate::error::{Error, Result};
 
-const MATCHES_MAX: usize = 20;
+pub const MATCHES_MAX: usize = 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -25,25 +26,31 @@ fn first(ids: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
     ids.into_iter().take(MATCHES_MAX + 1).map(|id| id.to_string()).collect()
 }
 
-pub async fn by_prefix(call: Call, body: Bytes) -> Result {
-    let (Search { prefix, context }, state) = (decode(&body)?, &call.state().await?);
+/// For each context, what the caller may see.
+pub fn starting_with(call: &Call, state: &State, prefix: &str) -> Vec<(&'static str, Vec<String>)> {
     let (reader, all) = (call.under(READ_JOB), Subject::default());
-    let plugins = state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(&prefix));
-    let mut found = vec![
-        ("jobs", first(jobs::matching(&reader, state, &prefix).iter().map(|job| &job.current.spec.id))),
-        ("volumes", first(volumes::matching(&call.under(LIST_VOLUMES), state, &prefix).iter().map(|it| &it.key.id))),
+    let plugins = state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(prefix));
+    vec![
+        ("jobs", first(jobs::matching(&reader, state, prefix).iter().map(|job| &job.current.spec.id))),
+        ("volumes", first(volumes::matching(&call.under(LIST_VOLUMES), state, prefix).iter().map(|it| &it.key.id))),
         ("plugins", first(plugins.filter(|_| call.rights.allows(PLUGIN_LIST, all)))),
-        ("vars", first(variables::matching(&call, state, &prefix).map(|variable| &variable.key.path))),
+        ("vars", first(variables::matching(call, state, prefix).map(|variable| &variable.key.path))),
         (
             "nodes",
-            first(nodes::matching(state, &prefix, false).map(Node::id).filter(|_| call.rights.allows(NODE_READ, all))),
+            first(nodes::matching(state, prefix, false).map(Node::id).filter(|_| call.rights.allows(NODE_READ, all))),
         ),
-        ("allocs", first(allocs::matching(&reader, state, &prefix).map(|alloc| alloc.id))),
-        ("evals", first(allocs::matching_evals(&reader, state, &prefix).map(|eval| eval.id))),
-        ("deployment", first(allocs::matching_deployments(&reader, state, &prefix).map(|each| each.id))),
-        ("namespaces", first(namespaces::matching(&call, state, &prefix).map(|each| &each.name))),
-        ("node_pools", first(pools::matching(&call, state, &prefix).map(|each| &each.name))),
-    ];
+        ("allocs", first(allocs::matching(&reader, state, prefix).map(|alloc| alloc.id))),
+        ("evals", first(allocs::matching_evals(&reader, state, prefix).map(|eval| eval.id))),
+        ("deployment", first(allocs::matching_deployments(&reader, state, prefix).map(|each| each.id))),
+        ("namespaces", first(namespaces::matching(call, state, prefix).map(|each| &each.name))),
+        ("node_pools", first(pools::matching(call, state, prefix).map(|each| &each.name))),
+        ("scaling_policy", first(scaling::matching(&call.under(LIST_POLICIES), state, prefix).map(|each| each.id))),
+    ]
+}
+
+pub async fn by_prefix(call: Call, body: Bytes) -> Result {
+    let (Search { prefix, context }, state) = (decode(&body)?, &call.state().await?);
+    let mut found = starting_with(&call, state, &prefix);
     found.retain(|(name, _)| context == "all" || context == *name);
     if found.is_empty() {
         return Err(Error::invalid(format_args!("there is no search context {context:?}")));

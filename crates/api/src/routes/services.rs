@@ -11,9 +11,10 @@ use sha2::{Digest, Sha256};
 use super::{allocs, jobs};
 use crate::call::{Call, View};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire::or_empty;
 
-fn entry(state: &State, alloc: &Allocation, service: &Registration) -> Value {
+pub fn entry(state: &State, alloc: &Allocation, service: &Registration) -> Value {
     json!({
         "ID": service.id,
         "ServiceName": service.name,
@@ -58,12 +59,13 @@ pub async fn instances(call: Call, Path(name): Path<String>) -> Result {
     call.read(|state| {
         let mut found = state.registrations_of(&namespace, &name);
         found.retain(|(_, service)| tag.is_none_or(|tag| service.tags.iter().any(|each| each == tag)));
-        // Rendezvous hashing: a key keeps its choice while other instances come and go.
-        if let Some((count, key)) = choice {
-            found.sort_by_cached_key(|(_, service)| Sha256::digest(format!("{key}|{}", service.id)));
-            found.truncate(count);
-        }
-        Ok(View::list(found.into_iter().map(|(alloc, service)| entry(state, alloc, service))))
+        let position = |(_, service): &(_, &Registration)| match choice {
+            // Rendezvous hashing: a key keeps its choice while other instances come and go.
+            Some((_, key)) => Position::of(format!("{:x}", Sha256::digest(format!("{key}|{}", service.id)))),
+            None => Position::of(&service.id),
+        };
+        let page = call.page(found, position, |(alloc, service)| entry(state, alloc, service))?;
+        Ok(page.truncated(choice.map_or(usize::MAX, |(count, _)| count)))
     })
     .await
 }

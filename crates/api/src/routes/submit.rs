@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::jobs::{check_id, find};
+use super::{allocs, source};
 use crate::Agent;
 use crate::admit::job::{Verdict, bulleted, judge};
 use crate::call::{Call, decode};
@@ -61,6 +62,8 @@ pub struct Submission {
     enforce_index: bool,
     job_modify_index: Index,
     preserve_counts: bool,
+    #[serde(rename = "Submission")]
+    source: Option<JobSource>,
     #[serde(skip)]
     vault_token: Secret,
     /// For a plan.
@@ -112,7 +115,7 @@ pub fn admitted(job: Result<Job, Vec<String>>, in_path: Option<&str>) -> Result<
 }
 
 async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Result {
-    let (submission, Verdict { job, warnings, .. }) = examine(agent, &call, body).await?;
+    let (submission, Verdict { job, mut warnings, .. }) = examine(agent, &call, body).await?;
     let mut job = admitted(job, id.as_deref())?;
     call.rights.check_job(&call.server.state(), &job)?;
     if let Some(stored) = call.server.state().job(&job.key()).filter(|_| submission.preserve_counts) {
@@ -125,7 +128,11 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
     call.server.check_vault_policies(&job, submission.vault_token).await?;
     call.server.seal_recipes(&mut job, false).await?;
     let key = job.key();
+    let source = submission.source.filter(|it| !it.source.is_empty() && !source::may_hold_secrets(&job, it));
     let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
+    if let Some(source) = source {
+        warnings.extend(source::keep(&call, &key, index, source).await);
+    }
     Ok(evaluated(&call, &key, eval, index, &warnings))
 }
 
@@ -167,8 +174,12 @@ pub fn evaluated(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, 
 pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
     let is_parent = call.server.state().job(&job).is_some_and(|job| job.current.is_parent());
-    let index =
-        call.server.submit(Command::StopJob { job: job.clone(), purge: call.params.flag("purge")?, eval }).await?;
+    let (purge, skips_delay) = (call.params.flag("purge")?, call.params.flag("no_shutdown_delay")?);
+    let index = call.server.submit(Command::StopJob { job: job.clone(), purge, eval }).await?;
+    if skips_delay {
+        let stopping = call.server.state().allocs_of(&job).filter(|it| !it.is_finished()).map(|it| it.id).collect();
+        allocs::skip_shutdown_delay(&call, stopping).await?;
+    }
     Ok(evaluated(&call, &job, (!is_parent).then_some(eval), index, &[]))
 }
 

@@ -1,11 +1,12 @@
 //! Every route, with who answers it and what it asks of its caller. Nothing is served that is not here.
 
-use pannier_acl::Place::{Alloc, Body, Deployment, Eval, Query};
+use pannier_acl::Place::{Alloc, Body, Deployment, Eval, Query, ScalingPolicy};
 use pannier_acl::Rule::{self, AllOf, AnyOf, Filtered, In, Management, Pool, Public, Successor, Variable, Workload};
 use pannier_model::NamespaceRight::*;
 use pannier_model::{Area, Level, PoolRight, VariableRight};
 
 use super::acl::{policies, roles, tokens};
+use super::client::upkeep;
 use super::*;
 
 const AGENT_READ: Rule = Rule::Area(Area::Agent, Level::Read);
@@ -23,6 +24,8 @@ const SUBMIT_JOB: Rule = In(Query, &[SubmitJob]);
 const READ_ALLOC: Rule = In(Alloc, &[ReadJob]);
 const READ_FILES: Rule = In(Alloc, &[ReadFs]);
 const READ_SERVICES: Rule = AnyOf(&[READ_JOB, Workload]);
+pub const LIST_POLICIES: Rule = AnyOf(&[In(Query, &[ListScalingPolicies]), AllOf(&[LIST_JOBS, READ_JOB])]);
+const READ_POLICY: Rule = In(ScalingPolicy, &[ReadScalingPolicy, ReadJob]);
 const STEER: Rule = In(Deployment, &[SubmitJob]);
 pub const LIST_VOLUMES: Rule = In(Query, &[ListVolume, ReadVolume, MountVolume, ListJobs]);
 const READ_VOLUME: Rule = In(Query, &[ReadVolume, MountVolume, ReadJob]);
@@ -35,6 +38,8 @@ pub fn table() -> Vec<Route> {
         get("/v1/agent/self", AGENT_READ, agent::describe),
         get("/v1/agent/health", Public, agent::health),
         write("/v1/agent/join", AGENT_WRITE, agent::join),
+        get("/v1/agent/servers", AGENT_READ, upkeep::servers),
+        write("/v1/agent/servers", AGENT_WRITE, upkeep::suggest_servers),
         get("/v1/regions", Public, agent::regions),
         write("/v1/jobs/parse", In(Query, &[ParseJob, SubmitJob]), submit::parse),
     ];
@@ -44,8 +49,15 @@ pub fn table() -> Vec<Route> {
     ];
     let of_a_node = vec![
         get("/v1/client/stats", NODE_READ, client::stats::of_node),
+        get("/v1/client/metadata", NODE_READ, upkeep::meta),
+        write("/v1/client/metadata", NODE_WRITE, upkeep::change_meta),
+        get("/v1/client/gc", NODE_WRITE, upkeep::collect),
+        write("/v1/client/gc", NODE_WRITE, upkeep::collect),
+        get("/v1/client/allocation/{id}/gc", In(Alloc, &[SubmitJob]), upkeep::collect_one),
+        write("/v1/client/allocation/{id}/gc", In(Alloc, &[SubmitJob]), upkeep::collect_one),
         get("/v1/client/allocation/{id}/stats", READ_ALLOC, client::stats::of_alloc),
         get("/v1/client/allocation/{id}/checks", READ_ALLOC, client::checks),
+        get("/v1/allocation/{id}/checks", READ_ALLOC, client::checks),
         get("/v1/client/allocation/{id}/exec", In(Alloc, &[AllocExec]), client::exec::exec).with_handshake(),
         write("/v1/client/allocation/{id}/signal", In(Alloc, &[AllocLifecycle]), client::signal),
         get("/v1/client/allocation/{id}/snapshot", AnyOf(&[READ_FILES, Successor]), client::files::snapshot),
@@ -67,7 +79,11 @@ pub fn table() -> Vec<Route> {
         get("/.well-known/jwks.json", Public, keys::public),
         get("/.well-known/openid-configuration", Public, keys::discovery),
         write("/v1/system/gc", Management, agent::collect),
+        write("/v1/system/reconcile/summaries", Management, agent::reconcile_summaries),
+        get("/v1/operator/autopilot/health", OPERATOR_READ, agent::servers_health),
         write("/v1/search", Filtered, search::by_prefix),
+        write("/v1/search/fuzzy", Filtered, fuzzy::search),
+        get("/v1/event/stream", Filtered, stream::events),
 
         write("/v1/acl/bootstrap", Public, tokens::bootstrap),
         get("/v1/acl/rights", Public, tokens::rights),
@@ -112,6 +128,7 @@ pub fn table() -> Vec<Route> {
         get("/v1/job/{id}/deployments", READ_JOB, jobs::deployments),
         write("/v1/job/{id}/evaluate", SUBMIT_JOB, submit::evaluate),
         get("/v1/job/{id}/evaluations", READ_JOB, jobs::evaluations),
+        get("/v1/job/{id}/submission", READ_JOB, source::submission),
         get("/v1/job/{id}/summary", READ_JOB, jobs::summary),
         get("/v1/job/{id}/versions", READ_JOB, history::versions),
         write("/v1/job/{id}/revert", SUBMIT_JOB, history::revert),
@@ -122,6 +139,8 @@ pub fn table() -> Vec<Route> {
         get("/v1/job/{id}/services", READ_JOB, services::of_job),
         write("/v1/job/{id}/dispatch", In(Query, &[DispatchJob]), launches::dispatch),
         write("/v1/job/{id}/periodic/force", In(Query, &[DispatchJob, SubmitJob]), launches::force),
+        get("/v1/scaling/policies", LIST_POLICIES, scaling::list),
+        get("/v1/scaling/policy/{id}", READ_POLICY, scaling::detail),
 
         get("/v1/allocations", READ_JOB, allocs::list),
         get("/v1/allocation/{id}", AnyOf(&[READ_ALLOC, Successor]), allocs::detail),
@@ -129,8 +148,10 @@ pub fn table() -> Vec<Route> {
         get("/v1/allocation/{id}/services", READ_ALLOC, services::of_alloc),
         write("/v1/client/allocation/{id}/restart", In(Alloc, &[AllocLifecycle]), restart::restart),
         get("/v1/client/fs/logs/{id}", In(Alloc, &[ReadLogs, ReadFs]), logs::stream),
-        get("/v1/evaluations", READ_JOB, allocs::evaluations),
-        get("/v1/evaluation/{id}", In(Eval, &[ReadJob]), allocs::evaluation),
+        get("/v1/evaluations", READ_JOB, evals::list),
+        delete("/v1/evaluations", Management, evals::delete),
+        get("/v1/evaluations/count", READ_JOB, evals::count),
+        get("/v1/evaluation/{id}", In(Eval, &[ReadJob]), evals::detail),
         get("/v1/evaluation/{id}/allocations", In(Eval, &[ReadJob]), allocs::of_evaluation),
         get("/v1/deployments", READ_JOB, allocs::deployments),
         get("/v1/deployment/{id}", In(Deployment, &[ReadJob]), allocs::deployment),
@@ -154,6 +175,7 @@ pub fn table() -> Vec<Route> {
         get("/v1/node/{id}/allocations", NODE_READ, nodes::allocations),
         write("/v1/node/{id}/drain", NODE_WRITE, nodes::drain),
         write("/v1/node/{id}/eligibility", NODE_WRITE, nodes::eligibility),
+        write("/v1/node/{id}/evaluate", NODE_WRITE, evals::of_node),
         // A wrong fence makes two writers, in any namespace.
         write("/v1/node/{id}/fence", AllOf(&[NODE_WRITE, OPERATOR_WRITE]), nodes::fence),
         write("/v1/node/{id}/purge", NODE_WRITE, nodes::purge),

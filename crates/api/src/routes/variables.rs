@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::call::{Call, View, decode};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire::merged;
 
 fn entry(variable: &Variable) -> Value {
@@ -38,7 +39,8 @@ pub fn matching<'a>(
 }
 
 pub async fn list(call: Call) -> Result {
-    call.read(|state| Ok(View::list(matching(&call, state, call.prefix()).map(entry)))).await
+    let position = |each: &&Variable| Position::named(&each.key.path, &each.key.namespace);
+    call.read(|state| call.page(matching(&call, state, call.prefix()), position, |each| entry(each))).await
 }
 
 /// A query for one that does not exist waits for it too.

@@ -1,6 +1,6 @@
 //! CSI volumes and plugins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::body::Bytes;
 use axum::extract::Path;
@@ -16,6 +16,7 @@ use super::table::READ_JOB;
 use crate::admit::volume::Submitted;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
+use crate::paging::Position;
 use crate::wire::csi;
 
 pub fn find<'a>(call: &Call, state: &'a State, id: &str) -> Result<&'a Volume> {
@@ -43,15 +44,13 @@ pub async fn list(call: Call) -> Result {
                 && call.params.text("plugin_id").is_none_or(|plugin| plugin == volume.disk.plugin.as_str())
                 && node.is_none_or(|node| state.users_of(volume).any(|(alloc, _)| alloc.node == node))
         };
-        let mut health = BTreeMap::new();
-        Ok(View::list(matching(&call, state, call.prefix()).into_iter().filter(is_listed).map(|volume| {
-            let plugin = &volume.disk.plugin;
-            csi::volume_entry(
-                state,
-                volume,
-                health.entry(plugin).or_insert_with(|| csi::plugin_health(state, plugin)).clone(),
-            )
-        })))
+        let mut volumes = matching(&call, state, call.prefix());
+        volumes.retain(is_listed);
+        let plugins = BTreeSet::from_iter(volumes.iter().map(|volume| &volume.disk.plugin));
+        let health = BTreeMap::from_iter(plugins.into_iter().map(|id| (id, csi::plugin_health(state, id))));
+        let entry = |volume: &&Volume| csi::volume_entry(state, volume, health[&volume.disk.plugin].clone());
+        // The list needs fewer rights than a volume's detail, so the filter sees no more than the entry.
+        call.page(volumes, |volume| Position::named(&volume.key.id, &volume.key.namespace), entry)
     })
     .await
 }

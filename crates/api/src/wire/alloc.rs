@@ -18,7 +18,7 @@ pub fn entries<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocatio
     allocs.into_iter().map(|alloc| entry(state, alloc)).collect()
 }
 
-fn entry(state: &State, alloc: &Allocation) -> Value {
+pub fn entry(state: &State, alloc: &Allocation) -> Value {
     let spec = &alloc.job.spec;
     let health = alloc.health();
     let health = (health.is_some() || alloc.is_canary).then(|| {

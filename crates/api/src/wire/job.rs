@@ -9,6 +9,7 @@ use pannier_scheduler::next_launch;
 use pannier_state::State;
 use serde_json::{Value, json};
 
+use super::scaling::Policy;
 use super::{REDACTED, merged, or_empty, redacted, time};
 
 /// Also a version whose job has been purged.
@@ -41,7 +42,12 @@ pub fn job(state: &State, version: &JobVersion) -> Value {
         "ModifyIndex": current.map_or(version.index, |record| record.modify_index),
         "JobModifyIndex": version.index,
     });
-    merged(json!(spec), owned)
+    let mut job = merged(json!(spec), owned);
+    for (at, policy) in spec.task_groups.iter().enumerate().filter_map(|(at, it)| Some((at, Policy::of(version, it)?)))
+    {
+        job["TaskGroups"][at]["Scaling"] = policy.detail();
+    }
+    job
 }
 
 fn parent_id(version: &JobVersion) -> String {

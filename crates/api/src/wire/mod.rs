@@ -4,6 +4,7 @@ pub mod alloc;
 pub mod csi;
 pub mod job;
 pub mod node;
+pub mod scaling;
 
 use pannier_model::{MountOptions, Stamp, Timestamp};
 use serde_json::{Value, json};

@@ -39,7 +39,9 @@ async fn with_tenants() -> Cluster {
     for name in ["dev", "prod"] {
         api.put("/namespace", json!({"Name": name})).await;
     }
-    api.put("/jobs", job_in("prod", "hidden")).await;
+    let mut hidden = job_in("prod", "hidden");
+    hidden["Job"]["TaskGroups"][0]["Scaling"] = json!({"Min": 1, "Max": 2});
+    api.put("/jobs", hidden).await;
     api.put("/volume/csi/hidden", json!({"Volumes": [volume("hidden", "prod")]})).await;
     api.put("/var/hidden?namespace=prod", json!({"Items": {"password": "hidden"}})).await;
     api.until("/job/hidden/deployment?namespace=prod", |it| it["Status"] == "successful").await;
@@ -61,6 +63,7 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
     let first = async |list: &str| admin.get(&format!("/{list}?namespace=prod")).await[0]["ID"].clone();
     let (alloc, eval, deployment) =
         (first("allocations").await, first("evaluations").await, first("deployments").await);
+    let policy = first("scaling/policies").await;
     let ids = [
         ("/node/pool/", json!("default")),
         ("/namespace/", json!("default")),
@@ -73,6 +76,7 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
     let mut body = job_in("prod", "hidden");
     (body["Volumes"], body["Namespace"]) = (json!([volume("hidden", "prod")]), "prod".into());
     (body["Items"], body["Context"]) = (json!({"a": "b"}), "all".into());
+    body["Text"] = "hid".into();
 
     let (routes, before) = (pannier_api::routes(), cluster.server.state().index());
     let public: Vec<_> = routes.iter().filter(|route| route.rule == Rule::Public).map(|route| route.path).collect();
@@ -84,6 +88,7 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
         let id = match route.rule.place() {
             Some(Place::Alloc) => &alloc,
             Some(Place::Eval) => &eval,
+            Some(Place::ScalingPolicy) => &policy,
             Some(Place::Deployment) => &deployment,
             _ => ids.iter().find(|(part, _)| route.path.contains(part)).map_or(&body["Job"]["ID"], |(_, id)| id),
         };
@@ -92,7 +97,10 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
         // The stand-in node takes no call back, so a request that is let in would only wait.
         let is_at_node = path.starts_with("/client/");
         let ask = async |caller: &Api, namespace: &str| {
-            let answer = caller.call(route.method.clone(), &format!("{path}{namespace}"), body.clone()).await;
+            let answer = match format!("{path}{namespace}") {
+                path if path.starts_with("/event/") => crate::events::backlog(caller, &path).await,
+                path => caller.call(route.method.clone(), &path, body.clone()).await,
+            };
             let shows_nothing = answer.0 != 200 || !answer.1.contains("hidden");
             (answer.0 == 403 && answer.1.starts_with("Permission denied"), shows_nothing)
         };

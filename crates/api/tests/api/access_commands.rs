@@ -45,7 +45,7 @@ async fn tenancy(shell: &Shell) {
     shell.run("namespace apply -json apps.json", 0, &[]).await;
     shell.run("job run -detach web.hcl", 0, &[]).await;
     shell.run("node pool jobs -namespace apps fast", 0, &["web"]).await;
-    shell.run("namespace delete apps", 1, &["still has job \"web\""]).await;
+    shell.run("namespace delete apps", 1, &["non-terminal jobs, such as \"web\""]).await;
     shell.run("node pool delete fast", 1, &["still has jobs"]).await;
     shell.run("namespace delete default", 1, &["built in"]).await;
     shell.run("node pool delete all", 1, &["built in"]).await;

@@ -164,3 +164,17 @@ pub fn job(id: &str) -> Value {
     let task = json!({"Name": "main", "Driver": "exec", "Config": {"command": "true"}});
     json!({"Job": {"ID": id, "TaskGroups": [{"Name": "group", "Tasks": [task]}]}})
 }
+
+/// With a service in the built-in catalogue.
+pub fn web(id: &str, tag: &str) -> Value {
+    let mut body = job(id);
+    let group = &mut body["Job"]["TaskGroups"][0];
+    group["Networks"] = json!([{"DynamicPorts": [{"Label": "http"}]}]);
+    group["Services"] = json!([{"Name": "web", "Provider": "nomad", "PortLabel": "http", "Tags": [tag]}]);
+    body
+}
+
+/// One field of each entry.
+pub fn column(list: &Value, field: &str) -> Vec<String> {
+    list.as_array().unwrap().iter().map(|entry| entry[field].as_str().unwrap().into()).collect()
+}

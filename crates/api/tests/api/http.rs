@@ -38,7 +38,18 @@ async fn bad_requests_get_a_fitting_status_and_change_nothing() {
     let before = server.state().index();
     for (method, path, body, status, words) in [
         (Method::GET, "/nothing", Value::Null, 404, "does not serve"),
-        (Method::PUT, "/job/a/submission", job("a"), 404, "does not serve"),
+        (Method::PUT, "/job/a/submission", job("a"), 405, "does not serve"),
+        (Method::GET, "/quotas", Value::Null, 501, "Enterprise"),
+        (Method::GET, "/sentinel/policy/a", Value::Null, 501, "Enterprise"),
+        (Method::POST, "/acl/oidc/auth-url", Value::Null, 501, "single sign-on"),
+        (Method::GET, "/jobs?region=us", Value::Null, 400, "federation"),
+        (Method::GET, "/jobs?next_token=!", Value::Null, 400, "next_token"),
+        (Method::GET, "/jobs?per_page=-1", Value::Null, 400, "per_page"),
+        (Method::GET, "/event/stream?topic=Jobs", Value::Null, 400, "no topic"),
+        (Method::PUT, "/search/fuzzy", json!({"Text": "é", "Context": "all"}), 400, "at least 2"),
+        (Method::PUT, "/search/fuzzy", json!({"Text": 7}), 400, "at Text"),
+        (Method::PUT, "/jobs", json!({"Job": {"ID": "a", "TaskGroups": [{"Name": "g", "Count": "x"}]}}), 400, "Count"),
+        (Method::DELETE, "/evaluations", Value::Null, 400, "EvalIDs"),
         (Method::DELETE, "/jobs", Value::Null, 405, "DELETE /v1/jobs"),
         (Method::GET, "/job/none", Value::Null, 404, "not found"),
         (Method::GET, "/allocation/zz", Value::Null, 404, "not found"),
@@ -160,4 +171,30 @@ async fn a_purged_node_is_hidden_but_can_still_be_fenced() {
 
     api.put(&fence, Value::Null).await;
     api.json(Method::DELETE, &detach, Value::Null).await;
+}
+
+#[test]
+fn the_docs_list_each_route() {
+    let page = include_str!("../../../../docs/compatibility.md");
+    let rows = page.split("\n## ").find(|part| part.starts_with("Routes")).unwrap().lines();
+    let mut listed = Vec::new();
+    for row in rows.filter(|row| row.starts_with('|')) {
+        for (method, cell) in ["GET", "PUT", "DELETE"].into_iter().zip(row.split('|').skip(2)) {
+            for span in cell.split('`').skip(1).step_by(2) {
+                let parts = Vec::from_iter(span.split('?').take(1).flat_map(|path| path.split(['{', '}'])));
+                let (choices, end) = (parts.get(1).unwrap_or(&""), parts.get(2).unwrap_or(&""));
+                let paths = choices.split(',').map(|choice| format!("{method} /v1/{}{choice}{end}", parts[0]));
+                listed.extend(
+                    paths.map(|path| ["ID", "NAME", "PATH"].iter().fold(path, |it, word| it.replace(word, "_"))),
+                );
+            }
+        }
+    }
+    let routes = pannier_api::routes().into_iter().filter(|route| route.path.starts_with("/v1/"));
+    let blanked =
+        |path: &str| Vec::from_iter(path.split('/').map(|it| if it.starts_with('{') { "_" } else { it })).join("/");
+    let mut served = Vec::from_iter(routes.map(|route| format!("{} {}", route.method, blanked(route.path))));
+    served.sort();
+    listed.sort();
+    assert_eq!(served, listed);
 }

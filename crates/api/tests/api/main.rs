@@ -2,14 +2,18 @@
 
 mod access;
 mod access_commands;
+mod clients;
 mod cluster;
 mod commands;
+mod events;
 mod forwarding;
 mod http;
 mod job_commands;
 mod jobs;
 mod limits;
+mod lists;
 mod node;
 mod peers;
+mod script_commands;
 mod sealing;
 mod shell;

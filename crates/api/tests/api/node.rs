@@ -99,10 +99,20 @@ fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocR
         let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
         (task.name.clone(), TaskState { phase: TaskPhase::Running, events, plugin, restarts, ..TaskState::default() })
     };
+    let service = |service: &Service| Registration {
+        id: format!("_nomad-task-{}-{}", order.id, service.name),
+        name: service.name.clone(),
+        provider: service.provider,
+        tags: service.tags.clone(),
+        address: "127.0.0.1".into(),
+        port: order.ports.first().map_or(0, |port| port.host),
+        ..Registration::default()
+    };
     order.claims.iter().all(|claim| claim.state == ClaimState::Held).then(|| AllocReport {
         status: ClientStatus::Running,
         tasks: group.tasks.iter().map(task).collect(),
         health: Some(Health { healthy: true, at, deployment: order.deployment }),
+        services: group.services.iter().map(service).collect(),
         ..AllocReport::default()
     })
 }

@@ -18,13 +18,17 @@ const OUTPUT_STARTS: &str = "<output>";
 /// Nomad's binary. Outside CI it may be missing.
 pub async fn nomad() -> Option<OsString> {
     let nomad = env::var_os("NOMAD").filter(|path| !path.is_empty()).unwrap_or("nomad".into());
-    if Command::new(&nomad).arg("version").env("CHECKPOINT_DISABLE", "1").output().await.is_err() {
-        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs nomad: set NOMAD, or put it on PATH");
+    is_there("nomad", Command::new(&nomad).arg("version").env("CHECKPOINT_DISABLE", "1")).await.then_some(nomad)
+}
+
+pub async fn is_there(tool: &str, probe: &mut Command) -> bool {
+    let is_there = probe.output().await.is_ok_and(|done| done.status.success());
+    if !is_there {
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI needs {tool}, which `cargo xtask test` installs");
         // Unlike `println!`, this is not captured by the test harness.
-        io::stdout().write_all(b"\nSKIPPED: needs nomad\n").unwrap();
-        return None;
+        io::stdout().write_all(format!("\nSKIPPED: needs {tool}\n").as_bytes()).unwrap();
     }
-    Some(nomad)
+    is_there
 }
 
 pub struct Shell {

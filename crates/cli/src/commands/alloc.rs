@@ -4,13 +4,13 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{record_to_show, usage};
-use crate::args::Show;
+use crate::args::{Listing, Show};
 use crate::client::Client;
 use crate::error::Result;
 use crate::follow;
 use crate::format::{Fields, ago, megabytes, pairs, row, table, time};
 use crate::lookup::Kind;
-use crate::terminal::{say, say_json, section};
+use crate::terminal::{say, section};
 
 pub fn moment(client: &Client, record: &Value, key: &str) -> String {
     if client.verbose { time(&record[key]) } else { ago(record.int(key)) }
@@ -54,7 +54,7 @@ pub struct Status {
 impl Status {
     pub async fn run(self, client: &Client) -> Result {
         status(client, &self.show).await?;
-        match self.show.id.filter(|_| self.stats && !self.show.json) {
+        match self.show.id.filter(|_| self.stats && !self.show.listing.is_raw()) {
             Some(typed) => usage::of_alloc(client, Kind::Alloc.find(client, &typed).await?.str("ID")).await,
             None => Ok(()),
         }
@@ -143,13 +143,17 @@ pub struct Stop {
     /// Print the evaluation's ID and return
     #[arg(long)]
     detach: bool,
+    /// Do not wait out the shutdown_delay
+    #[arg(long)]
+    no_shutdown_delay: bool,
     allocation: String,
 }
 
 impl Stop {
     pub async fn run(self, client: &Client) -> Result {
         let alloc = Kind::Alloc.find(client, &self.allocation).await?;
-        let reply = client.put(&["allocation", alloc.str("ID"), "stop"]).json().await?;
+        let request = client.put(&["allocation", alloc.str("ID"), "stop"]);
+        let reply = request.query("no_shutdown_delay", self.no_shutdown_delay).json().await?;
         if self.detach { say(reply.str("EvalID")) } else { follow::evaluation(client, reply.str("EvalID")).await }
     }
 }
@@ -176,9 +180,8 @@ impl Signal {
 
 #[derive(Args)]
 pub struct Checks {
-    /// Print the API's JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    listing: Listing,
     allocation: String,
 }
 
@@ -186,8 +189,8 @@ impl Checks {
     pub async fn run(self, client: &Client) -> Result {
         let alloc = Kind::Alloc.find(client, &self.allocation).await?;
         let found = client.get(&["client", "allocation", alloc.str("ID"), "checks"]).json().await?;
-        if self.json {
-            return say_json(&found);
+        if self.listing.is_raw() {
+            return self.listing.print(&found);
         }
         let checks: Vec<_> = found.as_object().into_iter().flat_map(|all| all.values()).collect();
         say(format_args!("Status of {} Service Checks", checks.len()))?;

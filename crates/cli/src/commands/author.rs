@@ -5,12 +5,18 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, Source};
+use pannier_jobspec::{
+    EXAMPLE_JOB, EXAMPLE_JOB_CONNECT, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, Source,
+};
 
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::read_bytes;
 use crate::flags::switch;
+use crate::format::Fields;
 use crate::terminal::{say, warn, write_raw};
+
+const TEMPLATES: &str = "nomad/job-templates/";
 
 fn cannot(verb: &str, path: &Path, error: io::Error) -> Error {
     Error::input(format!("Error: cannot {verb} {}: {error}", path.display()))
@@ -21,13 +27,42 @@ pub struct Init {
     /// Leave out the comments and the optional blocks
     #[arg(long)]
     short: bool,
+    /// Write two services that use Consul's service mesh
+    #[arg(long)]
+    connect: bool,
+    /// Write the item "template" of the variable nomad/job-templates/NAME
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["short", "connect"])]
+    template: Option<String>,
+    /// List those variables
+    #[arg(long, conflicts_with_all = ["short", "connect", "template"])]
+    list_templates: bool,
     #[arg(default_value = "example.nomad.hcl")]
     file: PathBuf,
 }
 
 impl Init {
     pub fn run(&self) -> Result {
-        write_example("Job", &self.file, if self.short { EXAMPLE_JOB_SHORT } else { EXAMPLE_JOB })
+        let usual = if self.short { EXAMPLE_JOB_SHORT } else { EXAMPLE_JOB };
+        write_example("Job", &self.file, if self.connect { EXAMPLE_JOB_CONNECT } else { usual })
+    }
+
+    pub fn needs_agent(&self) -> bool {
+        self.list_templates || self.template.is_some()
+    }
+
+    pub async fn run_with(&self, client: &Client) -> Result {
+        let Some(name) = &self.template else {
+            let (found, _) = client.get(&["vars"]).query("prefix", TEMPLATES).page().await?;
+            if found.is_empty() {
+                return Err(Error::input(format!("No variables in {TEMPLATES}")));
+            }
+            return found.iter().try_for_each(|each| say(each.str("Path").trim_start_matches(TEMPLATES)));
+        };
+        let path = format!("{TEMPLATES}{name}");
+        let variable = client.get(&super::variable::route(&path)).json().await?;
+        let text = variable["Items"]["template"].as_str();
+        let text = text.ok_or_else(|| Error::input(format!("Variable {path:?} has no item \"template\"")))?;
+        write_example("Job", &self.file, text)
     }
 }
 
@@ -49,8 +84,13 @@ impl InitVolume {
 }
 
 pub fn write_example(noun: &str, path: &Path, text: &str) -> Result {
+    write_new(noun, path, text)?;
+    say(format_args!("Example {} file written to {}", noun.to_lowercase(), path.display()))
+}
+
+pub fn write_new(noun: &str, path: &Path, text: &str) -> Result {
     match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-        Ok(()) => say(format_args!("Example {} file written to {}", noun.to_lowercase(), path.display())),
+        Ok(()) => Ok(()),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             Err(Error::input(format!("{noun} '{}' already exists", path.display())))
         }

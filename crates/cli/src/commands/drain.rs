@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::follow::{Reasons, headline, progress};
 use crate::format::Fields;
+use crate::live::Live;
 use crate::terminal::{confirm, say};
 
 const DEADLINE: Span = Span::hours(1);
@@ -94,10 +95,12 @@ impl Drain {
 async fn monitor(client: &Client, id: &str) -> Result {
     headline("Ctrl-C stops monitoring, and does not cancel the drain")?;
     let (mut index, mut reasons) = (0, Reasons::default());
+    let (live, mut left) = (Live::new(format_args!("Draining node {id}")), String::new());
     loop {
-        let node = client.watch(&["node", id], &mut index).await?;
+        let node = live.during(&left, client.watch(&["node", id], &mut index)).await?;
         if node["DrainStrategy"].is_object() {
             reasons.update(client, "node", id).await?;
+            left = if Live::is_seen() { remaining(client, id).await } else { left };
         } else if node["LastDrain"]["Status"] == "complete" {
             return headline(format_args!("Drain complete for node {id}"));
         } else {
@@ -106,4 +109,11 @@ async fn monitor(client: &Client, id: &str) -> Result {
             return Err(Error::Reported(1));
         }
     }
+}
+
+/// It is only commentary, so a failure shows nothing.
+async fn remaining(client: &Client, id: &str) -> String {
+    let mut allocs = client.get(&["node", id, "allocations"]).page().await.unwrap_or_default().0;
+    allocs.retain(|alloc| matches!(alloc.str("ClientStatus"), "pending" | "running"));
+    if allocs.is_empty() { String::new() } else { super::alloc::list(client, &allocs) }
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::job::print_warnings;
+use super::job::{Tokens, print_warnings};
 use super::{alloc, print_list, records};
 use crate::args::Listing;
 use crate::client::Client;
@@ -12,22 +12,21 @@ use crate::error::{Error, Result};
 use crate::follow::Detach;
 use crate::format::{Fields, pairs, time};
 use crate::lookup::{Kind, find_job};
-use crate::terminal::{pretty, say, say_json};
+use crate::terminal::{pretty, say};
 
 #[derive(Args)]
 pub struct History {
     /// Show how each version differs from the one before
-    #[arg(short = 'p')]
+    #[arg(short = 'p', conflicts_with_all = ["json", "template"])]
     diffs: bool,
     /// Show each version's whole job
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["json", "template"])]
     full: bool,
     /// Show only this version
     #[arg(long)]
     version: Option<u64>,
-    /// Print the API's JSON
-    #[arg(long, conflicts_with_all = ["diffs", "full"])]
-    json: bool,
+    #[command(flatten)]
+    listing: Listing,
     job: String,
 }
 
@@ -39,8 +38,8 @@ impl History {
         let chosen: Vec<_> = versions.filter(|(_, job)| self.version.is_none_or(|it| job["Version"] == it)).collect();
         match (self.version, chosen.first()) {
             (Some(version), None) => Err(Error::input(format!("Job {id:?} has no version {version}"))),
-            (Some(_), Some((_, job))) if self.json => say_json(job),
-            _ if self.json => say_json(&reply["Versions"]),
+            (Some(_), Some((_, job))) if self.listing.is_raw() => self.listing.print(job),
+            _ if self.listing.is_raw() => self.listing.print(&reply["Versions"]),
             _ => {
                 let texts = chosen.into_iter().map(|(at, job)| self.describe(job, &reply["Diffs"][at]));
                 say(texts.collect::<Result<Vec<_>>>()?.join("\n\n"))
@@ -68,6 +67,8 @@ impl History {
 pub struct Revert {
     #[command(flatten)]
     detach: Detach,
+    #[command(flatten)]
+    tokens: Tokens,
     job: String,
     #[arg(value_name = "VERSION")]
     job_version: u64,
@@ -76,7 +77,8 @@ pub struct Revert {
 impl Revert {
     pub async fn run(self, client: &Client) -> Result {
         let (client, id) = find_job(client, &self.job).await?;
-        let reply = client.put(&["job", &id, "revert"]).body(json!({"JobVersion": self.job_version})).json().await?;
+        let body = json!({"JobVersion": self.job_version, "VaultToken": self.tokens.for_vault()});
+        let reply = client.put(&["job", &id, "revert"]).body(body).json().await?;
         print_warnings(&reply)?;
         self.detach.or_follow(&client, &reply).await
     }
@@ -100,7 +102,7 @@ impl Records {
 
     pub async fn allocations(self, client: &Client) -> Result {
         let allocs = self.fetch(client, "allocations").await?;
-        if self.listing.json { say_json(&allocs) } else { say(alloc::list(client, allocs.items())) }
+        if self.listing.is_raw() { self.listing.print(&allocs) } else { say(alloc::list(client, allocs.items())) }
     }
 }
 
@@ -115,10 +117,10 @@ pub struct Deployments {
 
 impl Deployments {
     pub async fn run(self, client: &Client) -> Result {
-        let (found, json) = (self.records.fetch(client, "deployments").await?, self.records.listing.json);
+        let (found, listing) = (self.records.fetch(client, "deployments").await?, &self.records.listing);
         match &found[0] {
-            _ if !self.latest => print_list(client, Kind::Deployment, found.items(), json),
-            latest if json => say_json(latest),
+            _ if !self.latest => print_list(client, Kind::Deployment, found.items(), listing),
+            latest if listing.is_raw() => listing.print(latest),
             Value::Null => say("No deployment found"),
             latest => say(records::deployment(client, latest)),
         }

@@ -3,13 +3,37 @@
 use clap::Args;
 use serde_json::{Value, json};
 
+use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::JobFile;
 use crate::follow;
 use crate::format::{Fields, upcoming};
 use crate::lookup::Kind;
+use crate::output::warn_if_given;
 use crate::terminal::{confirm, say, say_json, warn};
+
+const NO_QUEUE: &str = "evaluations are not queued";
+
+#[derive(Args)]
+pub struct Tokens {
+    /// Shows that you may use the Vault policies that the job names. It is not stored
+    #[arg(long, env = "VAULT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    vault_token: Option<String>,
+    #[arg(long, hide = true)]
+    consul_token: Option<String>,
+}
+
+impl Tokens {
+    pub fn for_vault(&self) -> Option<&str> {
+        warn_if_given(
+            self.consul_token.is_some(),
+            "-consul-token",
+            "services are registered with the node's own token",
+        );
+        self.vault_token.as_deref()
+    }
+}
 
 #[derive(Args)]
 pub struct Run {
@@ -25,9 +49,8 @@ pub struct Run {
     /// Keep the counts that the job's groups have now
     #[arg(long)]
     preserve_counts: bool,
-    /// Shows that you may use the Vault policies that the job names. It is not stored
-    #[arg(long, env = "VAULT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
-    vault_token: Option<String>,
+    #[arg(long, hide = true)]
+    eval_priority: Option<u32>,
     #[command(flatten)]
     file: JobFile,
 }
@@ -38,11 +61,13 @@ impl Run {
     }
 
     pub async fn run(self, client: &Client) -> Result {
-        let mut job = self.file.parse_checked()?;
-        self.vault_token.into_iter().for_each(|token| job["VaultToken"] = token.into());
+        warn_if_given(self.eval_priority.is_some(), "-eval-priority", NO_QUEUE);
+        let (mut job, source) = self.file.parse_with_source()?;
+        self.file.tokens.for_vault().into_iter().for_each(|token| job["VaultToken"] = token.into());
         let client = &client.within(&job);
         let body = json!({
             "Job": job,
+            "Submission": source,
             "EnforceIndex": self.check_index.is_some(),
             "JobModifyIndex": self.check_index.unwrap_or_default(),
             "PreserveCounts": self.preserve_counts,
@@ -99,12 +124,21 @@ pub struct Stop {
     /// Do not ask before stopping a job that was named by a prefix
     #[arg(long)]
     yes: bool,
+    /// Do not wait out the shutdown_delay
+    #[arg(long)]
+    no_shutdown_delay: bool,
+    /// In every region, of which there is one.
+    #[arg(long = "global", hide = true)]
+    _global: bool,
+    #[arg(long, hide = true)]
+    eval_priority: Option<u32>,
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<String>,
 }
 
 impl Stop {
     pub async fn run(self, client: &Client) -> Result {
+        warn_if_given(self.eval_priority.is_some(), "-eval-priority", NO_QUEUE);
         // All are looked up first, so that a misspelt name stops none.
         let mut jobs = Vec::new();
         for typed in &self.jobs {
@@ -118,7 +152,9 @@ impl Stop {
         }
         let mut evals = Vec::new();
         for job in &jobs {
-            let reply = client.within(job).delete(&["job", job.str("ID")]).query("purge", self.purge).json().await?;
+            let client = client.within(job);
+            let request = client.delete(&["job", job.str("ID")]).query("purge", self.purge);
+            let reply = request.query("no_shutdown_delay", self.no_shutdown_delay).json().await?;
             evals.push(reply.text("EvalID"));
         }
         // A job that only launches others has none.
@@ -131,23 +167,25 @@ impl Stop {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// Print the job without the "Job" wrapper
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    listing: Listing,
     /// Print an earlier version
     #[arg(long)]
     version: Option<u64>,
-    job: String,
+    /// Without it, -json and -t are given the list of jobs
+    #[arg(required_unless_present_any = ["json", "template"])]
+    job: Option<String>,
 }
 
 impl Inspect {
     pub async fn run(self, client: &Client) -> Result {
-        let entry = Kind::Job.find(client, &self.job).await?;
+        let Some(typed) = &self.job else { return self.listing.print(&Kind::Job.list(client, "").await?) };
+        let entry = Kind::Job.find(client, typed).await?;
         let history = client.within(&entry).get(&["job", entry.str("ID"), "versions"]).json().await?;
         let job =
             history["Versions"].items().iter().find(|job| self.version.is_none_or(|wanted| job["Version"] == wanted));
         let job = job.ok_or_else(|| Error::input(format!("Job {:?} has no such version", entry.str("ID"))))?;
-        if self.json { say_json(job) } else { say_json(&json!({"Job": job})) }
+        if self.listing.is_raw() { self.listing.print(job) } else { say_json(&json!({"Job": job})) }
     }
 }
 

@@ -1,22 +1,28 @@
 //! One module for each family of commands.
 
 pub mod acl;
+pub mod agent;
 pub mod alloc;
+pub mod api;
 pub mod author;
 pub mod doctor;
 pub mod drain;
+pub mod evals;
 pub mod exec;
 pub mod explain;
 pub mod fs;
 pub mod history;
 pub mod job;
 pub mod job_status;
+pub mod keyring;
 pub mod launch;
 pub mod logs;
+pub mod meta;
 pub mod namespace;
 pub mod node;
 pub mod plan;
 pub mod plugin;
+pub mod policy;
 pub mod pool;
 pub mod records;
 pub mod restart;
@@ -39,14 +45,14 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::format::Fields;
 use crate::lookup::{Kind, find_among};
-use crate::terminal::{say, say_json};
+use crate::terminal::say;
 
 pub async fn run(cli: Cli) -> Result {
     // These need no agent, so a bad address must not stop them.
     match &cli.command {
         Command::Version => return say(concat!("Pannier v", env!("CARGO_PKG_VERSION"))),
         Command::Run(run) | Command::Job(Job::Run(run)) if run.output => return run.print(),
-        Command::Init(args) | Command::Job(Job::Init(args)) => return args.run(),
+        Command::Init(args) | Command::Job(Job::Init(args)) if !args.needs_agent() => return args.run(),
         Command::Volume(Volume::Init(args)) => return args.run(),
         Command::Fmt(args) => return args.run(),
         Command::Tls(command) => return command.run(&cli.general),
@@ -55,7 +61,20 @@ pub async fn run(cli: Cli) -> Result {
     }
     let client = &Client::new(&cli.general)?;
     match cli.command {
-        Command::Version | Command::Init(_) | Command::Job(Job::Init(_)) | Command::Fmt(_) | Command::Tls(_) => Ok(()),
+        Command::Version | Command::Fmt(_) | Command::Tls(_) => Ok(()),
+        Command::Init(args) | Command::Job(Job::Init(args)) => args.run_with(client).await,
+        Command::AgentInfo(listing) => agent::info(client, &listing).await,
+        Command::Check(args) => args.run(client).await,
+        Command::Scaling(command) => command.run(client).await,
+        Command::Node(Node::Meta(command)) => command.run(client).await,
+        Command::Node(Node::Config(args)) => args.run(client).await,
+        Command::Eval(Eval::Delete(args)) => args.run(client).await,
+        Command::Operator(Operator::Api(args)) => args.run(client).await,
+        Command::Operator(Operator::Root(command)) => command.run(client).await,
+        Command::Deployment(Deployment::Unblock(args)) => args.unblock(client).await,
+        Command::System(System::Reconcile(Reconcile::Summaries)) => {
+            client.put(&["system", "reconcile", "summaries"]).send().await.map(drop)
+        }
         Command::Run(args) | Command::Job(Job::Run(args)) => args.run(client).await,
         Command::Stop(args) | Command::Job(Job::Stop(args)) => args.run(client).await,
         Command::Status(args) => any_status(client, args).await,
@@ -99,7 +118,10 @@ pub async fn run(cli: Cli) -> Result {
         Command::Volume(Volume::Detach(args)) => args.run(client).await,
         Command::Plugin(Plugin::Status(args)) => plugin::status(client, &args.show).await,
         Command::Deployment(Deployment::Status(args)) => args.run(client).await,
-        Command::Deployment(Deployment::List(args)) => list(client, Kind::Deployment, args.json).await,
+        Command::Deployment(Deployment::List { listing, selection }) => {
+            let print = async |page: Vec<_>| print_list(client, Kind::Deployment, &page, &listing);
+            selection.show(Kind::Deployment.request(client), print).await
+        }
         Command::Deployment(Deployment::Promote(args)) => args.deployment(client).await,
         Command::Deployment(Deployment::Fail(args)) => args.fail(client).await,
         Command::Deployment(Deployment::Pause { deployment }) => steer::pause(client, &deployment).await,
@@ -134,13 +156,9 @@ async fn any_status(client: &Client, mut args: job_status::Status) -> Result {
     }
 }
 
-async fn list(client: &Client, kind: Kind, json: bool) -> Result {
-    print_list(client, kind, &kind.list(client, "").await?, json)
-}
-
-fn print_list(client: &Client, kind: Kind, records: &[Value], json: bool) -> Result {
+fn print_list(client: &Client, kind: Kind, records: &[Value], listing: &Listing) -> Result {
     match kind {
-        _ if json => say_json(&records),
+        _ if listing.is_raw() => listing.print(&records),
         _ if !records.is_empty() => say(kind.table(client, records)),
         Kind::Job => say("No running jobs"),
         Kind::Volume | Kind::Plugin => say(format_args!("No CSI {}s", kind.noun())),
@@ -151,12 +169,14 @@ fn print_list(client: &Client, kind: Kind, records: &[Value], json: bool) -> Res
 /// Fetches the record that is to be described, with a client for its namespace. If the list or the JSON was asked for,
 /// it prints that instead.
 async fn record_to_show(client: &Client, kind: Kind, show: &Show) -> Result<Option<(Client, Value)>> {
-    let Some(typed) = &show.id else { return list(client, kind, show.json).await.map(|()| None) };
+    let Some(typed) = &show.id else {
+        return print_list(client, kind, &kind.list(client, "").await?, &show.listing).map(|()| None);
+    };
     let entry = kind.find(client, typed).await?;
     let client = client.within(&entry);
     let record = match kind {
         Kind::Volume | Kind::Plugin => client.get(&[kind.noun(), "csi", entry.str("ID")]).json().await?,
         _ => client.get(&[kind.noun(), entry.str("ID")]).json().await?,
     };
-    if show.json { say_json(&record).map(|()| None) } else { Ok(Some((client, record))) }
+    if show.listing.is_raw() { show.listing.print(&record).map(|()| None) } else { Ok(Some((client, record))) }
 }

@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::read_source;
 use crate::format::{Fields, pairs, row, table};
-use crate::terminal::{say, say_json, section};
+use crate::terminal::{say, section};
 
 #[derive(Subcommand)]
 pub enum Namespace {
@@ -31,7 +31,11 @@ pub enum Namespace {
     /// Delete a namespace that has no volumes, variables or jobs that run
     Delete { name: String },
     /// Print a namespace as JSON
-    Inspect { name: String },
+    Inspect {
+        #[command(flatten)]
+        listing: Listing,
+        name: String,
+    },
     /// List the namespaces
     List(Listing),
     /// Show a namespace
@@ -46,9 +50,9 @@ fn listed(records: &[Value]) -> String {
     table("Name|Description", records.iter().map(|each| row(each, "Name|Description")))
 }
 
-pub async fn list(client: &Client, path: &[&str], noun: &str, json: bool) -> Result {
-    match client.get(path).json().await?.items() {
-        all if json => say_json(&all),
+pub fn list(records: &[Value], noun: &str, listing: &Listing) -> Result {
+    match records {
+        all if listing.is_raw() => listing.print(&all),
         [] => say(format_args!("No {noun}s found")),
         all => say(listed(all)),
     }
@@ -92,10 +96,9 @@ impl Namespace {
                 client.delete(&["namespace", &name]).send().await?;
                 say(format_args!("Successfully deleted namespace {name:?}!"))
             }
-            Self::Inspect { name } | Self::Status { name, listing: Listing { json: true } } => {
-                say_json(&find(&name).await?)
-            }
-            Self::List(Listing { json }) => list(client, &["namespaces"], "namespace", json).await,
+            Self::Inspect { name, listing } => listing.print(&find(&name).await?),
+            Self::Status { name, listing } if listing.is_raw() => listing.print(&find(&name).await?),
+            Self::List(listing) => list(&client.get(&["namespaces"]).page().await?.0, "namespace", &listing),
             Self::Status { name, .. } => {
                 let record = find(&name).await?;
                 let drivers = |field: &str| {

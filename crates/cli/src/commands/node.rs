@@ -3,12 +3,13 @@
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
-use super::{alloc, record_to_show, usage};
+use super::{alloc, print_list, record_to_show, usage};
 use crate::args::Show;
 use crate::client::Client;
 use crate::error::{Error, Result, if_allowed};
 use crate::format::{Fields, joined, megabytes, pairs, row, table, time};
 use crate::lookup::Kind;
+use crate::output::Selection;
 use crate::terminal::{confirm, say, section};
 
 #[derive(Args)]
@@ -49,33 +50,68 @@ pub struct Status {
     #[arg(long)]
     stats: bool,
     /// List only the IDs
-    #[arg(long, conflicts_with_all = ["id", "own", "json"])]
+    #[arg(long, conflicts_with_all = ["id", "own", "json", "template"])]
     quiet: bool,
+    /// List each node's operating system
+    #[arg(long)]
+    os: bool,
+    /// List how many allocations each node runs
+    #[arg(long)]
+    allocs: bool,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     show: Show,
 }
 
 impl Status {
     pub async fn run(mut self, client: &Client) -> Result {
-        if self.quiet {
-            return Kind::Node.list(client, "").await?.iter().try_for_each(|node| say(node.str("ID")));
+        if self.show.id.is_none() && !self.own {
+            return self.selection.show(Kind::Node.request(client), async |page| self.print(client, &page).await).await;
+        }
+        if self.selection.is_set() {
+            return Err(Error::input("-filter, -per-page and -page-token are for the list, not for one node"));
         }
         if self.own {
             self.show.id = Some(own_node(client).await?);
         }
         status(client, &self.show).await?;
-        match self.show.id.filter(|_| self.stats && !self.show.json) {
+        match self.show.id.filter(|_| self.stats && !self.show.listing.is_raw()) {
             Some(typed) => usage::of_node(client, Kind::Node.find(client, &typed).await?.str("ID")).await,
             None => Ok(()),
         }
     }
+
+    async fn print(&self, client: &Client, nodes: &[Value]) -> Result {
+        if self.quiet {
+            return nodes.iter().try_for_each(|node| say(node.str("ID")));
+        }
+        if self.show.listing.is_raw() || nodes.is_empty() {
+            return print_list(client, Kind::Node, nodes, &self.show.listing);
+        }
+        let (mut header, mut rows) = columns(client, nodes);
+        header.extend([("|OS", self.os), ("|Running Allocs", self.allocs)].iter().filter(|it| it.1).map(|it| it.0));
+        for (node, row) in nodes.iter().zip(&mut rows) {
+            row.extend(self.os.then(|| node["Attributes"].text("os.name")));
+            if self.allocs {
+                let (allocs, _) = client.get(&["node", node.str("ID"), "allocations"]).page().await?;
+                row.push(allocs.iter().filter(|alloc| alloc["ClientStatus"] == "running").count().to_string());
+            }
+        }
+        say(table(&header, rows))
+    }
 }
 
 pub fn list(client: &Client, nodes: &[Value]) -> String {
+    let (header, rows) = columns(client, nodes);
+    table(&header, rows)
+}
+
+fn columns(client: &Client, nodes: &[Value]) -> (String, Vec<Vec<String>>) {
     let more = if client.verbose { "Address|Version|" } else { "" };
     let keys = format!("NodePool|Datacenter|Name|NodeClass|{more}Drain|SchedulingEligibility|Status");
     let rows = nodes.iter().map(|node| [vec![client.id(node, "ID")], row(node, &keys)].concat());
-    table(&format!("ID|Node Pool|DC|Name|Class|{more}Drain|Eligibility|Status"), rows)
+    (format!("ID|Node Pool|DC|Name|Class|{more}Drain|Eligibility|Status"), rows.collect())
 }
 
 fn drain_of(node: &Value) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use pannier_jobspec::parse_node_pool;
 
-use super::author::write_example;
+use super::author::{write_example, write_new};
 use super::{namespace, print_list};
 use crate::args::Listing;
 use crate::client::Client;
@@ -13,7 +13,8 @@ use crate::error::Result;
 use crate::files::read_source;
 use crate::format::Fields;
 use crate::lookup::Kind;
-use crate::terminal::{say, say_json};
+use crate::output::Selection;
+use crate::terminal::say;
 
 const POOLS: &[&str] = &["node", "pools"];
 const NOUN: &str = "node pool";
@@ -50,11 +51,16 @@ pub enum Pool {
     /// Write an example pool file
     Init(Init),
     /// List a pool's jobs
-    Jobs(Named),
+    Jobs(Members),
     /// List the pools
-    List(Listing),
+    List {
+        #[command(flatten)]
+        listing: Listing,
+        #[command(flatten)]
+        selection: Selection,
+    },
     /// List a pool's nodes
-    Nodes(Named),
+    Nodes(Members),
 }
 
 #[derive(Args)]
@@ -65,9 +71,20 @@ pub struct Named {
 }
 
 #[derive(Args)]
+pub struct Members {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    pool: Named,
+}
+
+#[derive(Args)]
 pub struct Init {
     #[arg(long, default_value = "hcl", value_name = "FORMAT", value_parser = ["hcl", "json"])]
     out: String,
+    /// Say nothing on success
+    #[arg(long)]
+    quiet: bool,
     /// [default: pool.nomad.hcl, or pool.nomad.json]
     file: Option<PathBuf>,
 }
@@ -75,15 +92,16 @@ pub struct Init {
 impl Init {
     pub fn run(&self) -> Result {
         let file = self.file.clone().unwrap_or(format!("pool.nomad.{}", self.out).into());
-        write_example("Node pool", &file, if self.out == "json" { EXAMPLE_JSON } else { EXAMPLE_HCL })
+        let text = if self.out == "json" { EXAMPLE_JSON } else { EXAMPLE_HCL };
+        if self.quiet { write_new("Node pool", &file, text) } else { write_example("Node pool", &file, text) }
     }
 }
 
-impl Named {
+impl Members {
     async fn members(self, client: &Client, kind: Kind) -> Result {
-        let pool = namespace::find(client, POOLS, NOUN, &self.name).await?;
-        let found = client.get(&["node", "pool", pool.str("Name"), &format!("{}s", kind.noun())]).json().await?;
-        print_list(client, kind, found.items(), self.listing.json)
+        let pool = namespace::find(client, POOLS, NOUN, &self.pool.name).await?;
+        let request = client.get(&["node", "pool", pool.str("Name"), &format!("{}s", kind.noun())]);
+        self.selection.show(request, async |page| print_list(client, kind, &page, &self.pool.listing)).await
     }
 }
 
@@ -101,11 +119,13 @@ impl Pool {
             }
             Self::Info(Named { listing, name }) => {
                 let pool = namespace::find(client, POOLS, NOUN, &name).await?;
-                if listing.json { say_json(&pool) } else { namespace::show(&pool, []) }
+                if listing.is_raw() { listing.print(&pool) } else { namespace::show(&pool, []) }
             }
             Self::Init(args) => args.run(),
             Self::Jobs(named) => named.members(client, Kind::Job).await,
-            Self::List(Listing { json }) => namespace::list(client, POOLS, NOUN, json).await,
+            Self::List { listing, selection } => {
+                selection.show(client.get(POOLS), async |page| namespace::list(&page, NOUN, &listing)).await
+            }
             Self::Nodes(named) => named.members(client, Kind::Node).await,
         }
     }

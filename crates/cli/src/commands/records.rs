@@ -1,11 +1,13 @@
 //! The scheduler's records: deployments and evaluations.
 
 use clap::Args;
+use pannier_jobspec::parse_duration;
+use pannier_model::Span;
 use serde_json::Value;
 
 use super::alloc::moment;
-use super::{print_list, record_to_show};
-use crate::args::{Listing, Show};
+use super::record_to_show;
+use crate::args::Show;
 use crate::client::Client;
 use crate::error::Result;
 use crate::follow;
@@ -16,8 +18,11 @@ use crate::terminal::{say, section};
 #[derive(Args)]
 pub struct DeploymentStatus {
     /// Follow it until it ends
-    #[arg(long, requires = "id", conflicts_with = "json")]
+    #[arg(long, requires = "id", conflicts_with_all = ["json", "template"])]
     monitor: bool,
+    /// How often Nomad's command looks again. This one hears of each change at once.
+    #[arg(long = "wait", hide = true, value_parser = |text: &str| parse_duration(text).map_err(|it| it.to_string()))]
+    _wait: Option<Span>,
     #[command(flatten)]
     show: Show,
 }
@@ -51,6 +56,10 @@ pub fn deployment(client: &Client, record: &Value) -> String {
         ("Status", record.text("Status")),
         ("Description", record.text("StatusDescription")),
     ]);
+    format!("{basics}\n\nDeployed\n{}", groups(record))
+}
+
+pub fn groups(record: &Value) -> String {
     let groups = || record["TaskGroups"].entries();
     let reverts = groups().any(|(_, group)| group["AutoRevert"] == true);
     let has_canaries = groups().any(|(_, group)| group.int("DesiredCanaries") > 0);
@@ -74,14 +83,13 @@ pub fn deployment(client: &Client, record: &Value) -> String {
         [name.clone()].into_iter().chain(cells).collect()
     };
     let header = shown().fold("Task Group".to_owned(), |header, (title, ..)| header + "|" + title);
-    let groups = table(&header, groups().map(line));
-    format!("{basics}\n\nDeployed\n{groups}")
+    table(&header, groups().map(line))
 }
 
 #[derive(Args)]
 pub struct EvalStatus {
     /// Follow it, and its deployment, until they end
-    #[arg(long, requires = "id", conflicts_with = "json")]
+    #[arg(long, requires = "id", conflicts_with_all = ["json", "template"])]
     monitor: bool,
     #[command(flatten)]
     show: Show,
@@ -93,26 +101,6 @@ impl EvalStatus {
             Some(typed) => follow::evaluation(client, Kind::Eval.find(client, typed).await?.str("ID")).await,
             None => eval_status(client, &self.show).await,
         }
-    }
-}
-
-#[derive(Args)]
-pub struct EvalList {
-    /// Only this job's
-    #[arg(long)]
-    job: Option<String>,
-    /// Only those with this status
-    #[arg(long)]
-    status: Option<String>,
-    #[command(flatten)]
-    listing: Listing,
-}
-
-impl EvalList {
-    pub async fn run(self, client: &Client) -> Result {
-        let request = client.get(&["evaluations"]).query("job", self.job.unwrap_or_default());
-        let evals = request.query("status", self.status.unwrap_or_default()).json().await?;
-        print_list(client, Kind::Eval, evals.items(), self.listing.json)
     }
 }
 

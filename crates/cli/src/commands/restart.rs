@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::follow::{Reasons, headline, progress};
 use crate::format::Fields;
+use crate::live::Live;
 use crate::lookup::{Kind, find_job};
 use crate::terminal::{ask, say, warn};
 
@@ -96,8 +97,8 @@ pub struct JobRestart {
     /// Stop the allocations and have them replaced, instead of restarting them in place
     #[arg(long, conflicts_with = "task")]
     reschedule: bool,
-    /// Accepted for Nomad's scripts, with a warning.
-    #[arg(long, hide = true)]
+    /// With -reschedule, do not wait out the shutdown_delay. A restart in place never does
+    #[arg(long)]
     no_shutdown_delay: bool,
     /// Answer every question with yes
     #[arg(long)]
@@ -113,9 +114,6 @@ impl JobRestart {
     pub async fn run(mut self, client: &Client) -> Result {
         if self.batch_wait == BatchWait::Ask && !self.yes && !io::stdin().is_terminal() {
             return Err(Error::input("Error: -batch-wait=ask needs a terminal"));
-        }
-        if self.no_shutdown_delay && self.reschedule {
-            warn("-no-shutdown-delay has no effect: each allocation waits out its shutdown_delay.");
         }
         self.task.sort();
         self.task.dedup();
@@ -144,7 +142,9 @@ impl JobRestart {
                 headline(format_args!("Restarting a batch of {}", allocations(batch.len())))?;
             }
             let earlier = errors.len();
-            for (alloc, outcome) in batch.iter().zip(join_all(batch.iter().map(|it| self.handle(client, it))).await) {
+            let work = join_all(batch.iter().map(|it| self.handle(client, it)));
+            let outcomes = Live::new(format_args!("Waiting for {}", allocations(batch.len()))).during("", work).await;
+            for (alloc, outcome) in batch.iter().zip(outcomes) {
                 errors.extend(outcome.err().map(|error| format!("Allocation {:?}: {error}", client.id(alloc, "ID"))));
             }
             if batches.peek().is_some() && !self.proceeds(&errors[earlier..]).await? {
@@ -213,7 +213,7 @@ impl JobRestart {
         let subject = format!("allocation {:?} for group {:?}", client.id(alloc, "ID"), alloc.str("TaskGroup"));
         if self.reschedule {
             progress(format_args!("Rescheduling {subject}"))?;
-            return reschedule(client, alloc).await;
+            return reschedule(client, alloc, self.no_shutdown_delay).await;
         }
         if self.task.is_empty() {
             progress(format_args!("Restarting {} tasks in {subject}", if self.all_tasks { "all" } else { "running" }))?;
@@ -241,8 +241,9 @@ fn is_wanted(alloc: &Value) -> bool {
     alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running")
 }
 
-async fn reschedule(client: &Client, old: &Value) -> Result {
-    let reply = client.put(&["allocation", old.str("ID"), "stop"]).json().await?;
+async fn reschedule(client: &Client, old: &Value, skips_delay: bool) -> Result {
+    let reply =
+        client.put(&["allocation", old.str("ID"), "stop"]).query("no_shutdown_delay", skips_delay).json().await?;
     let (mut id, mut index, mut reasons) = (old.text("ID"), 0, Reasons::default());
     loop {
         let alloc = client.watch(&["allocation", &id], &mut index).await?;

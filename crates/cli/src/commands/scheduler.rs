@@ -8,7 +8,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::switch;
 use crate::format::{Fields, pairs};
-use crate::terminal::{say, say_json};
+use crate::terminal::say;
 
 const PATH: &[&str] = &["operator", "scheduler", "configuration"];
 
@@ -55,7 +55,7 @@ impl Scheduler {
         let reply = client.get(PATH).json().await?;
         let (config, preemption) = (&reply["SchedulerConfig"], &reply["SchedulerConfig"]["PreemptionConfig"]);
         let new = match self {
-            Self::GetConfig(Listing { json: true }) => return say_json(&reply),
+            Self::GetConfig(listing) if listing.is_raw() => return listing.print(&reply),
             Self::GetConfig(_) => {
                 return say(pairs([
                     ("Scheduler Algorithm", config.text("SchedulerAlgorithm")),

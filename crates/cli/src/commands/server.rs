@@ -6,36 +6,50 @@ use serde_json::Value;
 use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::{Fields, row, table};
-use crate::terminal::{say, say_json};
+use crate::format::{Fields, joined, row, table};
+use crate::terminal::say;
 
 #[derive(Subcommand)]
 pub enum Server {
     /// List the servers
-    Members(Listing),
+    Members {
+        /// Also show each one's tags, as -verbose does
+        #[arg(long)]
+        detailed: bool,
+        #[command(flatten)]
+        listing: Listing,
+    },
     /// Have this server join others
     Join {
         #[arg(required = true, value_name = "ADDRESS")]
         addresses: Vec<String>,
     },
     /// Remove a server that will not come back
-    ForceLeave { name: String },
+    ForceLeave {
+        /// It is always removed at once.
+        #[arg(long, hide = true)]
+        prune: bool,
+        name: String,
+    },
 }
 
 impl Server {
     pub async fn run(self, client: &Client) -> Result {
         match self {
-            Self::Members(listing) => {
+            Self::Members { detailed, listing } => {
                 let reply = client.get(&["agent", "members"]).json().await?;
-                if listing.json {
-                    return say_json(&reply["Members"]);
+                if listing.is_raw() {
+                    return listing.print(&reply["Members"]);
                 }
+                let detailed = detailed || client.verbose;
                 let line = |member: &Value| {
-                    [row(member, "Name|Addr|Port|Status|Leader"), row(&member["Tags"], "raft_vsn|build|dc|region")]
-                        .concat()
+                    let tags = &member["Tags"];
+                    let all: Vec<_> = tags.entries().map(|(key, _)| format!("{key}={}", tags.str(key))).collect();
+                    let all = Vec::from_iter(detailed.then(|| joined(&all)));
+                    [row(member, "Name|Addr|Port|Status|Leader"), row(tags, "raft_vsn|build|dc|region"), all].concat()
                 };
-                let header = "Name|Address|Port|Status|Leader|Raft Version|Build|Datacenter|Region";
-                say(table(header, reply["Members"].items().iter().map(line)))
+                let header = "Name|Address|Port|Status|Leader|Raft Version|Build|Datacenter|Region".to_owned();
+                say(table(&(header + if detailed { "|Tags" } else { "" }), reply["Members"].items().iter().map(line)))
             }
             Self::Join { addresses } => {
                 let request = addresses
@@ -47,7 +61,7 @@ impl Server {
                     error => Err(Error::input(format!("Error joining: {error}"))),
                 }
             }
-            Self::ForceLeave { name } => {
+            Self::ForceLeave { name, prune: _ } => {
                 client.put(&["agent", "force-leave"]).query("node", name).send().await.map(drop)
             }
         }

@@ -8,7 +8,8 @@ use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
 use crate::format::{Fields, pairs, table};
-use crate::terminal::{say, say_json};
+use crate::output::Selection;
+use crate::terminal::say;
 
 const NONE_FOUND: &str = "No service registrations found";
 
@@ -20,6 +21,8 @@ pub enum Service {
     Info {
         #[command(flatten)]
         listing: Listing,
+        #[command(flatten)]
+        selection: Selection,
         name: String,
     },
     /// Take one instance out of the catalogue, for as long as its allocation lasts
@@ -35,11 +38,13 @@ impl Service {
         match self {
             Self::List(listing) => {
                 let found = client.get(&["services"]).json().await?;
-                if listing.json { say_json(&found) } else { list(client, found.items()) }
+                if listing.is_raw() { listing.print(&found) } else { list(client, found.items()) }
             }
-            Self::Info { listing, name } => {
-                let found = client.get(&["service", &name]).json().await?;
-                if listing.json { say_json(&found) } else { instances(client, found.items()) }
+            Self::Info { listing, selection, name } => {
+                let print = async |found: Vec<_>| {
+                    if listing.is_raw() { listing.print(&found) } else { instances(client, &found) }
+                };
+                selection.show(client.get(&["service", &name]), print).await
             }
             Self::Delete { name, id } => {
                 client.delete(&["service", &name, &id]).send().await?;

@@ -5,11 +5,13 @@ use pannier_model::Span;
 use serde_json::{Value, json};
 
 use super::volume::{Secrets, pairs_of};
+use crate::args::Listing;
 use crate::client::{Client, Request};
 use crate::error::{Error, Result};
 use crate::format::{Fields, bytes, row, table, time};
+use crate::live::Live;
 use crate::lookup::Kind;
-use crate::terminal::{say, say_json};
+use crate::terminal::say;
 
 #[derive(Subcommand)]
 pub enum Snapshot {
@@ -34,9 +36,8 @@ pub enum Snapshot {
         /// Where to go on from
         #[arg(long, default_value = "", hide_default_value = true)]
         page_token: String,
-        /// Print the API's JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        listing: Listing,
         #[command(flatten)]
         credentials: Credentials,
     },
@@ -97,15 +98,17 @@ impl Snapshot {
                 let volume = Kind::Volume.find(client, &volume).await?;
                 let wanted =
                     json!({"SourceVolumeID": volume["ID"], "Name": name, "Parameters": parameters, "Secrets": secrets});
-                let reply = client.within(&volume).put(&path).body(json!({"Snapshots": [wanted]})).json().await?;
+                let client = client.within(&volume);
+                let request = client.put(&path).body(json!({"Snapshots": [wanted]}));
+                let reply = Live::new("Waiting for the snapshot").during("", request.json()).await?;
                 say(list(reply["Snapshots"].items()))
             }
-            Self::List { plugin, per_page, page_token, json, credentials } => {
+            Self::List { plugin, per_page, page_token, listing, credentials } => {
                 let request = client.get(&path).query("plugin_id", find_plugin(client, plugin).await?);
                 let request = request.query("per_page", per_page).query("next_token", page_token);
                 let reply = credentials.add_to(request)?.json().await?;
                 match (reply["Snapshots"].items(), reply.str("NextToken")) {
-                    _ if json => say_json(&reply),
+                    _ if listing.is_raw() => listing.print(&reply),
                     ([], "") => say("No snapshots"),
                     (page, "") => say(list(page)),
                     (page, next) => say(format_args!("{}\n\nThere are more. Add -page-token {next}", list(page))),

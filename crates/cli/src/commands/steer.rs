@@ -58,6 +58,11 @@ impl Steer {
         self.detach.or_follow(client, &reply).await
     }
 
+    pub async fn unblock(self, client: &Client) -> Result {
+        let (_, reply) = steer(client, "unblock", &self.deployment, json!({})).await?;
+        self.detach.or_follow(client, &reply).await
+    }
+
     pub async fn resume(self, client: &Client) -> Result {
         let (id, reply) = steer(client, "pause", &self.deployment, json!({"Pause": false})).await?;
         say(format_args!("Deployment {id:?} resumed"))?;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::client::{Client, Request};
 use crate::error::{Error, Result};
 use crate::format::{Fields, pairs, table, time};
+use crate::output::{Selection, say_through};
 use crate::terminal::{say, say_json, section, warn, write_raw};
 
 #[derive(Subcommand)]
@@ -25,6 +26,8 @@ pub enum Var {
         /// [default: table in a terminal, and otherwise json]
         #[arg(long)]
         out: Option<Output>,
+        #[command(flatten)]
+        template: Template,
         path: String,
     },
     /// List the variables
@@ -32,6 +35,10 @@ pub enum Var {
         /// [default: table in a terminal, and otherwise json]
         #[arg(long)]
         out: Option<Output>,
+        #[command(flatten)]
+        template: Template,
+        #[command(flatten)]
+        selection: Selection,
         prefix: Option<String>,
     },
     /// Remove a variable for good
@@ -59,7 +66,30 @@ pub enum Output {
     Hcl,
     /// Only the paths
     Terse,
+    GoTemplate,
     None,
+}
+
+#[derive(Args)]
+pub struct Template {
+    /// The template of -out=go-template
+    #[arg(long, required_if_eq("out", "go-template"))]
+    template: Option<String>,
+}
+
+impl Template {
+    /// Scripts get JSON.
+    fn choose(&self, out: Option<Output>, in_terminal: Output) -> Result<Output> {
+        match (out, &self.template) {
+            (None | Some(Output::GoTemplate), Some(_)) => Ok(Output::GoTemplate),
+            (Some(_), Some(_)) => Err(Error::input("-template is only for -out=go-template")),
+            (out, None) => Ok(out.unwrap_or(if io::stdout().is_terminal() { in_terminal } else { Output::Json })),
+        }
+    }
+
+    fn print(&self, record: &Value) -> Result {
+        say_through(self.template.as_deref().unwrap_or_default(), record)
+    }
 }
 
 #[derive(Args)]
@@ -76,17 +106,14 @@ pub struct Put {
     /// [default: none in a terminal, and otherwise json]
     #[arg(long)]
     out: Option<Output>,
+    #[command(flatten)]
+    template: Template,
     /// A path, a specification as @FILE or -, or both. Then items as KEY=VALUE, KEY=@FILE or KEY=-
     #[arg(required = true, value_name = "PATH|@FILE|KEY=VALUE")]
     words: Vec<String>,
 }
 
-/// Scripts get JSON.
-fn chosen(out: Option<Output>, in_terminal: Output) -> Output {
-    out.unwrap_or(if io::stdout().is_terminal() { in_terminal } else { Output::Json })
-}
-
-fn route(path: &str) -> Vec<&str> {
+pub fn route(path: &str) -> Vec<&str> {
     iter::once("var").chain(path.trim_matches('/').split('/')).collect()
 }
 
@@ -94,23 +121,27 @@ impl Var {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Put(put) => put.run(client).await,
-            Self::Get { item, out, path } => {
+            Self::Get { item, out, template, path } => {
                 let variable = client.get(&route(&path)).json().await?;
-                let Some(name) = item else { return print(&variable, chosen(out, Output::Table)) };
+                let Some(name) = item else { return print(&variable, template.choose(out, Output::Table)?, &template) };
                 let value = variable["Items"][&name].as_str();
                 let value = value.ok_or_else(|| Error::input(format!("Variable {path:?} has no item {name:?}")))?;
                 if io::stdout().is_terminal() { say(value) } else { write_raw(io::stdout(), value.as_bytes()) }
             }
-            Self::List { out, prefix } => {
-                let found = client.get(&["vars"]).query("prefix", prefix.unwrap_or_default()).json().await?;
+            Self::List { out, template, selection, prefix } => {
+                let out = template.choose(out, Output::Table)?;
                 let line = |each: &Value| vec![each.text("Namespace"), each.text("Path"), time(&each["ModifyTime"])];
-                match chosen(out, Output::Table) {
+                let print = async |found: Vec<Value>| match out {
                     Output::Json => say_json(&found),
-                    Output::Terse => found.items().iter().try_for_each(|each| say(each.str("Path"))),
-                    Output::Hcl | Output::None => Err(Error::input("A list is shown as table, json or terse")),
-                    Output::Table if found.items().is_empty() => say("No variables found"),
-                    Output::Table => say(table("Namespace|Path|Last Updated", found.items().iter().map(line))),
-                }
+                    Output::GoTemplate => template.print(&found.into()),
+                    Output::Terse => found.iter().try_for_each(|each| say(each.str("Path"))),
+                    Output::Hcl | Output::None => {
+                        Err(Error::input("A list is shown as table, json, terse or go-template"))
+                    }
+                    Output::Table if found.is_empty() => say("No variables found"),
+                    Output::Table => say(table("Namespace|Path|Last Updated", found.iter().map(line))),
+                };
+                selection.show(client.get(&["vars"]).query("prefix", prefix.unwrap_or_default()), print).await
             }
             Self::Purge { check_index, path } => {
                 checked(client.delete(&route(&path)), check_index).await?;
@@ -154,6 +185,7 @@ impl Put {
         if self.words.iter().filter(|word| *word == "-" || word.ends_with("=-")).count() > 1 {
             return Err(Error::input("Standard input can be read only once"));
         }
+        let out = self.template.choose(self.out, Output::None)?;
         let (mut file, mut path, mut items) = (VariableFile::default(), None, Vec::new());
         for (position, word) in self.words.iter().enumerate() {
             match (word.strip_prefix('@').or((word == "-").then_some(word)), word.split_once('=')) {
@@ -179,12 +211,11 @@ impl Put {
             if client.namespace().is_some() { client } else { &client.within(&json!({"Namespace": file.namespace})) };
         let check_index = (!self.force).then(|| self.check_index.unwrap_or(file.modify_index));
         let stored = checked(client.put(&route(&path)).body(json!({"Items": file.items})), check_index).await?;
-        let out = chosen(self.out, Output::None);
         if out == Output::None {
             let verb = if stored["CreateIndex"] == stored["ModifyIndex"] { "Created" } else { "Updated" };
             warn(format_args!("{verb} variable {path:?} with modify index {}", stored["ModifyIndex"]));
         }
-        print(&stored, out)
+        print(&stored, out, &self.template)
     }
 }
 
@@ -197,8 +228,9 @@ fn as_hcl(variable: &Value) -> String {
     text + "\nitems = {\n" + &variable["Items"].entries().map(line).collect::<String>() + "}\n"
 }
 
-fn print(variable: &Value, out: Output) -> Result {
+fn print(variable: &Value, out: Output, template: &Template) -> Result {
     match out {
+        Output::GoTemplate => template.print(variable),
         Output::None => Ok(()),
         Output::Json => say_json(variable),
         Output::Hcl => say(as_hcl(variable).trim_end()),

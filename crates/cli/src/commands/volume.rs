@@ -14,6 +14,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::{Variables, read_source};
 use crate::format::{Fields, bytes, pairs, row, table, time};
+use crate::live::Live;
 use crate::lookup::Kind;
 use crate::terminal::{say, section, warn};
 
@@ -60,7 +61,8 @@ impl File {
         }
         let path = ["volume", "csi", &id];
         let before = client.get(&path).json().await.ok();
-        client.put(&[&path, action].concat()).body(json!({"Volumes": [parsed.value]})).send().await?;
+        let request = client.put(&[&path, action].concat()).body(json!({"Volumes": [parsed.value]}));
+        Live::new(format_args!("Waiting for volume {id:?}")).during("", request.send()).await?;
         let after = client.get(&path).json().await?;
         let Some(before) = before else { return Ok(Some(after)) };
         match after.int("Capacity") {
@@ -99,7 +101,11 @@ pub fn list(volumes: &[Value]) -> String {
 
 pub async fn status(client: &Client, show: &Show) -> Result {
     let Some((client, volume)) = &record_to_show(client, Kind::Volume, show).await? else {
-        return if client.verbose && show.id.is_none() && !show.json { list_disks(client).await } else { Ok(()) };
+        return if client.verbose && show.id.is_none() && !show.listing.is_raw() {
+            list_disks(client).await
+        } else {
+            Ok(())
+        };
     };
     let explanation = client.explain("volume", volume.str("ID")).await?;
     let mut basics: Vec<_> = [
@@ -240,7 +246,8 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self, client: &Client) -> Result {
         let secrets = self.secrets.read()?;
-        client.delete(&["volume", "csi", &self.volume, "delete"]).body(json!({"Secrets": secrets})).send().await?;
+        let request = client.delete(&["volume", "csi", &self.volume, "delete"]).body(json!({"Secrets": secrets}));
+        Live::new(format_args!("Deleting volume {:?}", self.volume)).during("", request.send()).await?;
         say(format_args!("Successfully deleted volume {:?}!", self.volume))
     }
 }

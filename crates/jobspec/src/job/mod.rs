@@ -25,6 +25,7 @@ use crate::{Diagnostic, Diagnostics, Source};
 pub const EXAMPLE_JOB: &str = include_str!("examples/long.nomad.hcl");
 /// What `job init -short` writes.
 pub const EXAMPLE_JOB_SHORT: &str = include_str!("examples/short.nomad.hcl");
+pub const EXAMPLE_JOB_CONNECT: &str = include_str!("examples/connect.nomad.hcl");
 
 /// What a job file is evaluated with. Of the three sources of variables, each overrides those above it.
 #[derive(Clone, Copy, Default)]

@@ -193,6 +193,9 @@ impl Alloc {
         let delay = group.shutdown_delay.unwrap_or_default() + task.shutdown_delay;
         hook(task) != Some(Poststop)
             && !group.tasks.iter().any(is_ahead)
-            && (!is_delayed || delay == Span::ZERO || turn.alarm.has_reached(ending.at + delay))
+            && (!is_delayed
+                || self.record.order.skips_shutdown_delay
+                || delay == Span::ZERO
+                || turn.alarm.has_reached(ending.at + delay))
     }
 }

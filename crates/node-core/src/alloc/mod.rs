@@ -25,6 +25,7 @@ pub(crate) struct Allocs {
     /// The job versions that are saved.
     jobs: BTreeMap<Index, Arc<JobVersion>>,
     pending_saves: Vec<Save>,
+    discarded: BTreeSet<AllocId>,
 }
 
 #[derive(Debug)]
@@ -145,7 +146,7 @@ impl Allocs {
             alloc
         };
         let allocs = records.into_iter().map(|(id, record)| (id, restore(record))).collect();
-        Self { allocs, jobs, pending_saves: Vec::new() }
+        Self { allocs, jobs, pending_saves: Vec::new(), discarded: BTreeSet::new() }
     }
 
     pub fn assign(&mut self, now: Timestamp, orders: &[AllocOrder], jobs: Vec<Arc<JobVersion>>) {
@@ -317,15 +318,28 @@ impl Allocs {
         })
     }
 
-    /// Forgets the oldest allocations that the servers know to be over, beyond the number kept for their logs.
-    pub fn collect(&mut self, turn: &mut Turn, kept: usize) {
+    /// Those that the servers know to be over and that no other needs, oldest first.
+    fn collectable(&self) -> Vec<AllocId> {
         let needed: BTreeSet<_> = self.allocs.values().flat_map(Alloc::unclaimed).collect();
         let done = self.allocs.values().filter(|alloc| alloc.is_settled() && !alloc.is_assigned);
         let done = done.filter(|alloc| !needed.contains(&alloc.record.order.id));
         let mut done: Vec<_> =
             done.map(|alloc| (alloc.record.ending.map(|ending| ending.at), alloc.record.order.id)).collect();
         done.sort();
-        for &(_, id) in &done[..done.len().saturating_sub(kept)] {
+        done.into_iter().map(|(_, id)| id).collect()
+    }
+
+    pub fn discard(&mut self, only: Option<AllocId>) -> usize {
+        let chosen: Vec<_> = self.collectable().into_iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
+        self.discarded.extend(&chosen);
+        chosen.len()
+    }
+
+    /// Forgets those that a user has discarded, and the oldest beyond the number kept for their logs.
+    pub fn collect(&mut self, turn: &mut Turn, kept: usize) {
+        let (done, discarded) = (self.collectable(), std::mem::take(&mut self.discarded));
+        let (oldest, rest) = done.split_at(done.len().saturating_sub(kept));
+        for &id in oldest.iter().chain(rest.iter().filter(|id| discarded.contains(id))) {
             self.allocs.remove(&id);
             self.pending_saves.push(Save::Alloc(id, None));
             turn.effects.push(Effect::RemoveAllocDir(id));

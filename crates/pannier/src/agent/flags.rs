@@ -1,14 +1,16 @@
 //! The agent's configuration, from its files and then its flags.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use pannier_jobspec::Source;
 use pannier_jobspec::agent::{AgentConfig, LogLevel};
 
 /// Runs a server, a node, or both.
-#[derive(Clone, clap::Parser)]
+#[derive(Clone, Default, clap::Parser)]
 #[command(name = "pannier agent", bin_name = "pannier agent")]
 pub struct Flags {
     /// Be server and node on loopback, with the local plugin, and stop all tasks on exit
@@ -74,6 +76,23 @@ pub struct Flags {
     /// Where Vault is
     #[arg(long, value_name = "URL")]
     vault_address: Option<String>,
+}
+
+/// Checks an agent's configuration, and starts nothing.
+#[derive(clap::Parser)]
+#[command(name = "pannier config validate", bin_name = "pannier config validate")]
+pub struct Validate {
+    /// Files, or directories of .hcl and .json files, in the order in which the agent is given them
+    #[arg(required = true, value_name = "PATH")]
+    config: Vec<PathBuf>,
+}
+
+impl Validate {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        Flags { config: self.config, ..Flags::default() }.load()?;
+        writeln!(std::io::stdout(), "Configuration is valid!")?;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {

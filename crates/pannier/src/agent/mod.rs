@@ -30,7 +30,7 @@ use tracing::level_filters::LevelFilter;
 
 use self::addresses::Endpoint;
 use self::discovery::Discovery;
-pub use self::flags::Flags;
+pub use self::flags::{Flags, Validate};
 use crate::signals::{Signals, Told};
 use crate::{local_plugin, logging};
 

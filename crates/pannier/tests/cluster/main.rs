@@ -29,6 +29,7 @@ mod services;
 mod store;
 mod tasks;
 mod templates;
+mod upkeep;
 mod vault;
 mod volumes;
 

@@ -118,7 +118,9 @@ fn a_damaged_or_newer_data_directory_is_refused_by_name_and_left_untouched() {
 /// What the servers say, less what is worked out from the time or from which nodes are up.
 fn records(cluster: &Cluster) -> Value {
     let pick = |path: &str, fields: &[&str]| -> Vec<Value> {
-        cluster.list(path).iter().map(|record| fields.iter().map(|field| record[field].clone()).collect()).collect()
+        let mut all = cluster.list(path);
+        all.sort_by_key(|record| (std::cmp::Reverse(record["CreateIndex"].as_u64()), record["ID"].to_string()));
+        all.iter().map(|record| fields.iter().map(|field| record[field].clone()).collect()).collect()
     };
     let volume = cluster.get("volume/csi/db");
     json!({

@@ -75,6 +75,7 @@ impl Writer<'_> {
                 job.earlier[EARLIER_VERSIONS_KEPT - 1] = stable.clone();
             }
             job.stable.retain(|stable| job.earlier.iter().any(|each| each.version == *stable));
+            job.sources.retain(|version, _| job.earlier.iter().any(|each| each.version == *version));
         }
         self.state.set_job(&key, Some(JobRecord { current: version.into(), modify_index: index, ..job }.into()));
     }
@@ -93,6 +94,22 @@ impl Writer<'_> {
         }
         job.stable.retain(|each| *each != version);
         job.stable.extend(stable.then_some(version));
+        Ok(())
+    }
+
+    pub fn keep_source(&mut self, key: &JobKey, registered: Index, source: &Arc<JobSource>) -> Result<(), Refusal> {
+        let job = self.edit_job(key)?;
+        let version = job.versions().find(|each| each.index <= registered).map(|each| each.version);
+        job.sources.extend(version.map(|version| (version, source.clone())));
+        Ok(())
+    }
+
+    pub fn skip_shutdown_delay(&mut self, allocs: &[AllocId]) -> Result<(), Refusal> {
+        for &id in allocs {
+            if let Some(alloc) = self.state.alloc(id).filter(|alloc| alloc.stop.is_some() || alloc.evict.is_some()) {
+                self.put_alloc(Allocation { skips_shutdown_delay: true, ..alloc.clone() });
+            }
+        }
         Ok(())
     }
 

@@ -67,6 +67,8 @@ impl Writer<'_> {
             Command::StopJob { job, purge, eval } => self.stop_job(job, *purge, *eval),
             Command::Evaluate { job, trigger, eval } => self.evaluate(job, *trigger, *eval),
             Command::Evict { allocs, why } => self.evict(allocs, *why),
+            Command::SkipShutdownDelay(allocs) => self.skip_shutdown_delay(allocs),
+            Command::KeepSource { job, registered, source } => self.keep_source(job, *registered, source),
             Command::Launch { parent, child, occasion, eval } => self.launch(parent, child, occasion, *eval),
             Command::SkipLaunch(job) => self.pass_launches(job, self.at),
             Command::SetStable { job, version, stable } => self.set_stable(job, *version, *stable),

@@ -49,7 +49,9 @@ impl Writer<'_> {
     }
 
     fn user_of_namespace(&self, name: &Namespace) -> Option<String> {
-        let job = self.unended_jobs().find(|job| job.namespace == *name).map(|job| format!("job {:?}", job.id));
+        let job = self.unended_jobs().find(|job| job.namespace == *name);
+        // Terraform tries again for as long as it reads "has non-terminal jobs".
+        let job = job.map(|job| format!("non-terminal jobs, such as {:?}", job.id));
         let volume = self.state.volumes().find(|each| each.key.namespace == *name);
         let variable = self.state.variables().find(|each| each.key.namespace == *name);
         job.or(volume.map(|each| format!("volume {:?}", each.key.id)))

@@ -24,6 +24,8 @@ pub const ALL: &[&[Function]] = &[
     vault::FUNCTIONS,
 ];
 
+pub const SPRIG: &[&[Function]] = &[sprig::FUNCTIONS];
+
 /// Whether consul-template has a function that is not here.
 pub fn is_left_out(name: &str) -> bool {
     let names = "exportedServices parseYAML partitions peerings pkiCert plugin toTOML writeToFile";

@@ -25,7 +25,7 @@ struct JobAcl {
     task: String,
 }
 
-fn entry(policy: &AclPolicy) -> Value {
+pub fn entry(policy: &AclPolicy) -> Value {
     let of_job = policy.workloads.clone().map(|Workloads { job, group, task }| JobAcl {
         namespace: job.namespace.to_string(),
         job: job.id.to_string(),

@@ -25,7 +25,7 @@ pub struct Link {
     pub name: String,
 }
 
-fn entry(role: &AclRole) -> Value {
+pub fn entry(role: &AclRole) -> Value {
     let policies = Value::from_iter(role.policies.iter().map(|name| json!({"Name": name})));
     stamped(
         role.stamp,

@@ -20,9 +20,10 @@ use crate::admit::label;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
 use crate::gate::secret_in;
+use crate::paging::Position;
 use crate::wire::{merged, or_empty, stamped, time};
 
-fn entry(state: &State, token: &AclToken) -> Value {
+pub fn entry(state: &State, token: &AclToken) -> Value {
     let roles = token.roles.iter().filter_map(|id| state.role(*id));
     let entry = json!({
         "AccessorID": token.accessor,
@@ -54,9 +55,8 @@ pub async fn list(AclCall(call): AclCall) -> Result {
     call.read(|state| {
         let is_listed =
             |it: &&AclToken| it.accessor.to_string().starts_with(call.prefix()) && (it.is_global || !only_global);
-        let mut tokens: Vec<_> = state.tokens().filter(is_listed).collect();
-        tokens.sort_by_key(|token| token.stamp.created);
-        Ok(View::list(tokens.into_iter().map(|token| entry(state, token))))
+        let position = |token: &&AclToken| Position::created(token.stamp.created, token.accessor);
+        call.page(state.tokens().filter(is_listed), position, |token| entry(state, token))
     })
     .await
 }
@@ -163,6 +163,7 @@ pub async fn create(extract::State(agent): extract::State<Arc<Agent>>, AclCall(c
 }
 
 pub async fn update(AclCall(call): AclCall, Path(accessor): Path<String>, body: Bytes) -> Result {
+    crate::routes::left_out::refusal(&format!("/v1/acl/token/{accessor}")).map_or(Ok(()), Err)?;
     let request: Request = decode(&body)?;
     if ![accessor.as_str(), ""].contains(&request.accessor.as_str()) {
         return Err(Error::invalid("the path and the body name different tokens"));

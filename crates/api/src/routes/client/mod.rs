@@ -3,6 +3,7 @@
 pub mod exec;
 pub mod files;
 pub mod stats;
+pub mod upkeep;
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ pub struct Visit {
     params: Params,
 }
 
-fn own_node(agent: &Agent) -> Result<Handle> {
+pub fn own_node(agent: &Agent) -> Result<Handle> {
     agent.node.clone().ok_or_else(|| Error::invalid("this agent is not a node"))
 }
 

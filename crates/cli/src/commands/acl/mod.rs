@@ -14,7 +14,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::files::read_source;
 use crate::format::{Fields, table};
-use crate::terminal::{say, say_json};
+use crate::terminal::say;
 
 #[derive(Subcommand)]
 pub enum Acl {
@@ -42,7 +42,7 @@ impl Acl {
             Self::Bootstrap { listing, file } => {
                 let secret = file.map(|file| read_source(&file)).transpose()?;
                 let body = json!({"BootstrapSecret": secret.as_ref().map(|source| source.text().trim())});
-                token::show(&client.put(&["acl", "bootstrap"]).body(body).json().await?, listing.json)
+                token::show(&client.put(&["acl", "bootstrap"]).body(body).json().await?, &listing)
             }
             Self::Policy(command) => command.run(client).await,
             Self::Role(command) => command.run(client).await,
@@ -51,9 +51,15 @@ impl Acl {
     }
 }
 
-async fn list(client: &Client, plural: &str, json: bool, header: &str, line: fn(&Value) -> Vec<String>) -> Result {
+async fn list(
+    client: &Client,
+    plural: &str,
+    listing: &Listing,
+    header: &str,
+    line: fn(&Value) -> Vec<String>,
+) -> Result {
     match client.get(&["acl", plural]).json().await?.items() {
-        all if json => say_json(&all),
+        all if listing.is_raw() => listing.print(&all),
         [] => say(format_args!("No {plural} found")),
         all => say(table(header, all.iter().map(line))),
     }

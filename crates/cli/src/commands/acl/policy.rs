@@ -69,8 +69,9 @@ impl Policy {
                 }
                 section("Rules", format_args!("\n{}", policy.str("Rules").trim_end()))
             }
-            Self::List(Listing { json }) => {
-                super::list(client, "policies", json, "Name|Description", |each| row(each, "Name|Description")).await
+            Self::List(listing) => {
+                super::list(client, "policies", &listing, "Name|Description", |each| row(each, "Name|Description"))
+                    .await
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::format::{Fields, fields, row};
-use crate::terminal::{say, say_json};
+use crate::terminal::say;
 
 #[derive(Subcommand)]
 pub enum Role {
@@ -58,7 +58,7 @@ impl Parts {
             "Description": self.description.unwrap_or(earlier.text("Description")),
             "Policies": ([earlier["Policies"].items(), &links("Name", &self.policy)].concat()),
         });
-        show(&client.put(path).body(body).json().await?, self.listing.json)
+        show(&client.put(path).body(body).json().await?, &self.listing)
     }
 }
 
@@ -68,9 +68,9 @@ fn flattened(role: &Value) -> Value {
     flat
 }
 
-fn show(role: &Value, json: bool) -> Result {
+fn show(role: &Value, listing: &Listing) -> Result {
     match role {
-        _ if json => say_json(role),
+        _ if listing.is_raw() => listing.print(role),
         Value::Object(_) => say(fields(&flattened(role), "ID|Name|Description|Policies|Create Index|Modify Index")),
         _ => Err(Error::Garbled("it is no role".into())),
     }
@@ -92,10 +92,10 @@ impl Role {
             }
             Self::Info { listing, by_name, id } => {
                 let path: &[&str] = if by_name { &["acl", "role", "name", &id] } else { &["acl", "role", &id] };
-                show(&client.get(path).json().await?, listing.json)
+                show(&client.get(path).json().await?, &listing)
             }
-            Self::List(Listing { json }) => {
-                super::list(client, "roles", json, COLUMNS, |role| row(&flattened(role), COLUMNS)).await
+            Self::List(listing) => {
+                super::list(client, "roles", &listing, COLUMNS, |role| row(&flattened(role), COLUMNS)).await
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
 use crate::format::{Fields, pairs, row, table, time};
-use crate::terminal::{say, say_json, section};
+use crate::terminal::{say, section};
 
 #[derive(Subcommand)]
 pub enum Token {
@@ -80,13 +80,13 @@ impl Parts {
             "Roles": or_earlier([links("ID", &self.role_id), links("Name", &self.role_name)].concat(), "Roles"),
             "ExpirationTTL": earlier["ExpirationTTL"],
         });
-        show(&client.put(path).body(body).json().await?, self.listing.json)
+        show(&client.put(path).body(body).json().await?, &self.listing)
     }
 }
 
-pub fn show(token: &Value, json: bool) -> Result {
-    if json {
-        return say_json(token);
+pub fn show(token: &Value, listing: &Listing) -> Result {
+    if listing.is_raw() {
+        return listing.print(token);
     }
     let is_management = token["Type"] == "management";
     let policies = Vec::from_iter(token["Policies"].items().iter().filter_map(Value::as_str)).join(" ");
@@ -124,12 +124,10 @@ impl Token {
                 client.delete(&["acl", "token", &accessor]).send().await?;
                 say(format_args!("Token {accessor} successfully deleted"))
             }
-            Self::Info { listing, accessor } => {
-                show(&client.get(&["acl", "token", &accessor]).json().await?, listing.json)
-            }
-            Self::Own(listing) => show(&client.get(&["acl", "token", "self"]).json().await?, listing.json),
-            Self::List(Listing { json }) => {
-                super::list(client, "tokens", json, "Name|Type|Global|Accessor ID|Expired", line).await
+            Self::Info { listing, accessor } => show(&client.get(&["acl", "token", &accessor]).json().await?, &listing),
+            Self::Own(listing) => show(&client.get(&["acl", "token", "self"]).json().await?, &listing),
+            Self::List(listing) => {
+                super::list(client, "tokens", &listing, "Name|Type|Global|Accessor ID|Expired", line).await
             }
         }
     }

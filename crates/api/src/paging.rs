@@ -1,0 +1,75 @@
+//! Lists in order, filtered and in pages.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use pannier_model::{Index, Namespace};
+use serde_json::Value;
+
+use crate::call::{Call, View};
+use crate::error::{Error, Result};
+
+/// A record's place in its list. It never changes, so a page goes on from it even if the record has gone.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(String);
+
+impl Position {
+    pub fn of(id: impl ToString) -> Self {
+        Self(id.to_string())
+    }
+
+    /// An exact match of a prefix comes first, which is where Nomad's command line looks for it.
+    pub fn named(name: &str, namespace: &Namespace) -> Self {
+        Self(format!("{name}\0{namespace}"))
+    }
+
+    pub fn created(index: Index, id: impl std::fmt::Display) -> Self {
+        Self(format!("{index:016x}{id}"))
+    }
+
+    fn from_token(token: &str) -> Result<Self> {
+        let text = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        text.map(Self).ok_or_else(|| Error::invalid("next_token is not one that a list has given"))
+    }
+}
+
+impl Call {
+    pub fn page<T>(
+        &self,
+        records: impl IntoIterator<Item = T>,
+        position: impl Fn(&T) -> Position,
+        entry: impl Fn(&T) -> Value,
+    ) -> Result<View> {
+        self.page_of_entries(records, position, &entry, &entry)
+    }
+
+    /// As in Nomad, the filter sees the `whole` record, and not only its entry.
+    pub fn page_of_entries<T>(
+        &self,
+        records: impl IntoIterator<Item = T>,
+        position: impl Fn(&T) -> Position,
+        entry: impl Fn(&T) -> Value,
+        whole: impl Fn(&T) -> Value,
+    ) -> Result<View> {
+        let size = self.params.number("per_page")?.filter(|size| *size > 0).unwrap_or(u64::MAX);
+        let start = self.params.text("next_token").map(Position::from_token).transpose()?;
+        let is_reversed = self.params.flag("reverse")?;
+        let order = |one: &Position, other: &Position| if is_reversed { other.cmp(one) } else { one.cmp(other) };
+        let mut records: Vec<_> = records.into_iter().map(|record| (position(&record), record)).collect();
+        records.retain(|(position, _)| start.as_ref().is_none_or(|start| order(position, start).is_ge()));
+        records.sort_by(|one, other| order(&one.0, &other.0));
+
+        let mut page = Vec::new();
+        for (position, record) in records {
+            let entry = entry(&record);
+            let passes = match &self.filter {
+                None => true,
+                Some(filter) if filter.is_content_with(&entry) => filter.passes(&entry)?,
+                Some(filter) => filter.passes(&crate::wire::merged(entry.clone(), whole(&record)))?,
+            };
+            if passes && page.len() as u64 == size {
+                return Ok(View::page(page, Some(BASE64_URL_SAFE_NO_PAD.encode(position.0))));
+            }
+            page.extend(passes.then_some(entry));
+        }
+        Ok(View::page(page, None))
+    }
+}
