@@ -158,7 +158,8 @@ async fn terraform_s_resources_are_created_read_back_and_destroyed() {
 #[tokio::test]
 async fn traefik_finds_its_services_and_hears_of_changes() {
     let cluster = Cluster::with_acls().await.and_node().await;
-    let traefik = cluster.api.holding("traefik", r#"namespace "default" { capabilities = ["read-job"] }"#).await;
+    let traefik =
+        cluster.api.holding("traefik", r#"namespace "default" { capabilities = ["list-jobs", "read-job"] }"#).await;
     let mut watch = Stream::open(&traefik, "index=0&topic=Service%3A%2A").await;
     for (id, tag) in [("shown", "traefik.enable=true"), ("private", "other")] {
         cluster.api.put("/jobs", web(id, tag)).await;
@@ -173,7 +174,16 @@ async fn traefik_finds_its_services_and_hears_of_changes() {
         [["shown"], ["127.0.0.1"], ["dc1"]]
     );
     assert!(found[0]["Port"].as_u64() >= Some(20_000));
-    assert_eq!(traefik.get("/job/shown/scale").await["TaskGroups"]["group"]["Running"], 1);
+
+    // With `allowEmptyServices` it also reads jobs, to find those that are scaled to zero.
+    let mut idle = web("idle", "traefik.enable=true");
+    let group = &mut idle["Job"]["TaskGroups"][0];
+    (group["Count"], group["Scaling"]) = (0.into(), json!({"Min": 0, "Max": 1}));
+    cluster.api.put("/jobs", idle).await;
+    assert_eq!(column(&traefik.get("/jobs?stale=").await, "ID"), ["idle", "plugin", "private", "shown"]);
+    let group = traefik.get("/job/idle").await["TaskGroups"][0].take();
+    let read = json!([group["Count"], group["Scaling"]["Enabled"], group["Services"][0]["Tags"]]);
+    assert_eq!(read, json!([0, true, ["traefik.enable=true"]]));
 
     destroy(&cluster.api, "/job/shown").await;
     assert_eq!(watch.until("ServiceDeregistration").await["Key"], found[0]["ID"]);
