@@ -27,6 +27,7 @@ use crate::gate::{TOKEN, admit};
 use crate::{Agent, Route};
 
 const BODY_BYTES_MAX: usize = 8 << 20;
+const LARGE_BODY_BYTES_MAX: usize = 256 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 pub const HOPS: HeaderName = HeaderName::from_static("x-pannier-hops");
 /// From a node to a server, and from there to the leader.
@@ -59,7 +60,10 @@ pub async fn deliver(State((agent, route)): State<(Arc<Agent>, Arc<Route>)>, req
         )));
     }
     // The body is kept, so that the request can be sent again after an election.
-    let body = read_body(body).await?;
+    if route.has_large_body {
+        admit(&agent, &route, &parts, &params).await?;
+    }
+    let body = read_up_to(body, if route.has_large_body { LARGE_BODY_BYTES_MAX } else { BODY_BYTES_MAX }).await?;
     // Nomad's clients name the node of a write in its body.
     if answerer == Answerer::Node
         && let Some(node) = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default()["NodeID"].as_str()
@@ -151,10 +155,14 @@ pub async fn ask_leader_for_rights(agent: &Arc<Agent>, secret: &Secret) -> Resul
 }
 
 pub async fn read_body(body: Body) -> Result<Bytes> {
-    match timeout(BODY_TIMEOUT, Limited::new(body, BODY_BYTES_MAX).collect()).await {
+    read_up_to(body, BODY_BYTES_MAX).await
+}
+
+async fn read_up_to(body: Body, limit: usize) -> Result<Bytes> {
+    match timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            let message = format!("the request is larger than {} MiB", BODY_BYTES_MAX >> 20);
+            let message = format!("the request is larger than {} MiB", limit >> 20);
             Err(Error::Status(StatusCode::PAYLOAD_TOO_LARGE, message))
         }
         Ok(Err(error)) => Err(Error::invalid(format_args!("the request's body cannot be read: {error}"))),

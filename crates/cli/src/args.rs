@@ -3,9 +3,9 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    acl, agent, alloc, api, author, doctor, drain, evals, exec, explain, fs, history, job, job_status, keyring, launch,
-    logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server, service, snapshot,
-    steer, tls, variable, volume,
+    acl, agent, alloc, api, author, backup, doctor, drain, evals, exec, explain, fs, history, import, job, job_status,
+    keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server,
+    service, snapshot, steer, tls, variable, volume,
 };
 use crate::files::JobFile;
 use crate::output::Selection;
@@ -122,6 +122,8 @@ pub enum Command {
     Fs(fs::Fs),
     /// Say what a job, allocation, volume or node waits for
     Explain(explain::Explain),
+    /// Copy a Nomad cluster's jobs, volumes and settings to files, or load those
+    Import(import::Import),
     /// Check the whole cluster. Exits with 1 for a warning, 2 for a critical finding, and 3 if it cannot check
     Doctor(doctor::Doctor),
     /// Work with jobs
@@ -337,6 +339,9 @@ pub enum Operator {
     /// Work with the keys that seal variables and sign identities
     #[command(subcommand)]
     Root(keyring::Root),
+    /// Save and restore the servers' state
+    #[command(subcommand)]
+    Snapshot(backup::Snapshot),
 }
 
 #[derive(Subcommand)]

@@ -63,11 +63,10 @@ fn tls(general: &General) -> Result<Tls> {
 }
 
 /// No message here quotes a value.
-fn credentials(general: &General) -> Result<HeaderMap> {
-    let basic = setting(&None, "HTTP_AUTH").map(|pair| if pair.contains(':') { pair } else { pair + ":" });
+fn credentials(token: Option<String>, basic: Option<String>) -> Result<HeaderMap> {
     let basic = basic.map(|pair| format!("Basic {}", BASE64_STANDARD.encode(pair)));
     let mut headers = HeaderMap::new();
-    for (name, text) in [("x-nomad-token", setting(&general.token, "TOKEN")), ("authorization", basic)] {
+    for (name, text) in [("x-nomad-token", token), ("authorization", basic)] {
         let Some(text) = text else { continue };
         let mut value =
             HeaderValue::from_str(text.trim()).map_err(|_| Error::input("The token has a control character in it."))?;
@@ -81,16 +80,26 @@ impl Client {
     pub fn new(general: &General) -> Result<Self> {
         let base = parse_address(setting(&general.address, "ADDR").as_deref().unwrap_or("http://127.0.0.1:4646"))?;
         let tls = if base.scheme() == "https" { tls(general)? } else { Tls::default() };
+        let basic = setting(&None, "HTTP_AUTH").map(|pair| if pair.contains(':') { pair } else { pair + ":" });
+        let (namespace, region) = (setting(&general.namespace, "NAMESPACE"), setting(&general.region, "REGION"));
+        let headers = credentials(setting(&general.token, "TOKEN"), basic)?;
+        Ok(Self { namespace, region, verbose: general.verbose, ..Self::connect(base, &tls, headers)? })
+    }
+
+    /// It takes nothing from the environment, so no token goes to the wrong cluster.
+    pub fn of_another_cluster(address: &str, tls: &Tls, token: Option<String>) -> Result<Self> {
+        Self::connect(parse_address(address)?, tls, credentials(token, None)?)
+    }
+
+    fn connect(base: Url, tls: &Tls, headers: HeaderMap) -> Result<Self> {
         let builder = tls.builder().map_err(|error| Error::input(format!("Error: {error}")))?;
         // A redirect would take the token along.
-        let mut builder =
-            builder.connect_timeout(CONNECT_TIMEOUT).default_headers(credentials(general)?).redirect(Policy::none());
+        let mut builder = builder.connect_timeout(CONNECT_TIMEOUT).default_headers(headers).redirect(Policy::none());
         if is_loopback(&base) {
             builder = builder.no_proxy();
         }
         let http = builder.build().map_err(|error| Error::input(format!("Cannot make an HTTP client: {error}")))?;
-        let (namespace, region) = (setting(&general.namespace, "NAMESPACE"), setting(&general.region, "REGION"));
-        Ok(Self { http, base, namespace, region, verbose: general.verbose })
+        Ok(Self { http, base, namespace: None, region: None, verbose: false })
     }
 
     /// A client for the namespace of `record`, if it names one.

@@ -87,6 +87,8 @@ pub enum Cause {
     Unmount,
     FenceMargin,
     OperatorFence,
+    /// A backup was restored, which may not know who has the disk.
+    Restore,
     /// A disk is to be expanded once no node has it, or its file system once one does.
     Expansion,
 }

@@ -54,6 +54,7 @@ impl Explainer<'_> {
                     )
                 })
             }
+            Obstacle::Restored(doubt) => self.restore_wait(&claim.volume, doubt),
             Obstacle::StaleMount => self.stale_mount_wait(&claim.disk, waiter.node, since),
             Obstacle::NoNodePlugin => Waiting::new(
                 Cause::NoNodePlugin,

@@ -9,6 +9,7 @@ mod doctor;
 mod errand;
 mod job;
 mod node;
+mod restore;
 mod volume;
 
 use pannier_model::*;

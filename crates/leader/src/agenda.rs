@@ -7,6 +7,8 @@ use pannier_model::*;
 /// In the order in which they are looked at. Disks come before drains, so a plugin is not stopped while a call is due.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Item {
+    /// The end of the hold after a restore.
+    Hold,
     Job(JobKey),
     Disk(DiskId),
     Errands(VolumeKey),

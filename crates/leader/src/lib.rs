@@ -65,6 +65,7 @@ pub struct Leader {
     /// When this leader learnt of each loss, which is no earlier than the lease ended.
     lost_at: BTreeMap<NodeId, Uptime>,
     powered_off_at: BTreeMap<NodeId, Uptime>,
+    since: Uptime,
 }
 
 /// A batch in the making, and the state as it would be afterwards.
@@ -84,7 +85,7 @@ impl Leader {
                 alloc.claims.iter().map(|claim| Item::Disk(claim.disk.clone())).chain([Item::Job(alloc.job_key())]),
             );
         }
-        agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Sweep]));
+        agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Hold, Item::Sweep]));
         let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some() || volume.deleting);
         let busy = state.open_errands().map(|errand| &errand.volume);
         agenda.add(tended.map(|volume| &volume.key).chain(busy).cloned().map(Item::Errands));
@@ -97,6 +98,7 @@ impl Leader {
             stalled: BTreeSet::new(),
             lost_at,
             powered_off_at: BTreeMap::new(),
+            since: now.up,
         }
     }
 
@@ -115,6 +117,9 @@ impl Leader {
         }
         for request in requests {
             let result = match request {
+                _ if round.state.epoch() != state.epoch() => {
+                    Err(Refusal::Outdated { expected: state.index(), found: round.state.index() })
+                }
                 Request::Apply(command) => self.apply(&mut round, command),
                 Request::CollectNow => {
                     self.agenda.add([Item::Collect { forced: true }]);
@@ -124,7 +129,9 @@ impl Leader {
             round.decision.results.push(result);
         }
         round.weight = 0;
+        // All that this leader knows is of the state that a restore has replaced.
         while round.weight < BATCH_WEIGHT
+            && round.state.epoch() == state.epoch()
             && let Some(item) = self.agenda.take(now.up)
         {
             let mut alarm = Alarm::new(now.wall);
@@ -145,6 +152,10 @@ impl Leader {
     fn look_at(&mut self, item: &Item, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
         let state = &round.state;
         match item {
+            Item::Hold => {
+                let hold = state.restoration()?.hold?;
+                alarm.has_waited(self.since + hold - round.now.up).then(|| Command::EndHold(state.epoch()))
+            }
             Item::Job(job) => {
                 let plan = schedule(state, job, alarm, &mut self.dice);
                 round.weight += plan.place.len() + plan.stop.len() + plan.update.len();

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, ErrandOrder,
-    ExternalNodeId, Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason, TaskCores, TaskName,
-    Usage, VolumeKey,
+    AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, Epoch,
+    ErrandOrder, ExternalNodeId, Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason,
+    TaskCores, TaskName, Usage, VolumeKey,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -17,6 +17,7 @@ use crate::{
 pub struct Assignment {
     /// A node ignores a number lower than one it has seen.
     pub number: Index,
+    pub epoch: Epoch,
     pub allocs: Vec<AllocOrder>,
     /// A disk that the node has staged and that is missing here was fenced.
     pub disks: Vec<DiskOrder>,
@@ -72,6 +73,8 @@ pub struct DiskOrder {
     pub release_after_frozen: bool,
     /// Unstage the disk, and confirm with this number.
     pub release: Option<Index>,
+    /// It comes from a backup. The node mounts nothing for it, and says whether it has kept the disk.
+    pub is_doubted: bool,
     /// The disk was detached under its mounts. Unmount it, and confirm with this number.
     pub severed: Option<Index>,
     /// The size to grow the file system to, or zero.
@@ -133,6 +136,13 @@ pub enum Observation {
     Grown {
         disk: DiskId,
         bytes: i64,
+    },
+    /// Whether the node has had a doubted attachment all along. If not, nothing of the disk is mounted there.
+    Vouched {
+        disk: DiskId,
+        attachment: AttachmentId,
+        epoch: Epoch,
+        is_kept: bool,
     },
     /// For the disk's timeline.
     MountBroke {

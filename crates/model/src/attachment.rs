@@ -81,6 +81,8 @@ pub struct Attachment {
     pub attach_unanswered: bool,
     /// The node was told that it may stage, so only its own word or a fence frees the disk.
     pub exposed: bool,
+    /// It comes from a backup, and its node has not said whether it still has the disk.
+    pub is_doubted: bool,
     pub fencing: Fencing,
     /// Earlier modes that the node may still be following. A fence has to satisfy them too.
     pub former_fencing: BTreeSet<Fencing>,
@@ -108,7 +110,8 @@ impl Attachment {
 
     /// Whether an attach has succeeded, and nothing is known to have changed since.
     pub fn is_attached(&self) -> bool {
-        let is_at_rest = self.phase == Phase::InUse && self.call.is_none() && self.severed.is_none();
+        let is_at_rest =
+            self.phase == Phase::InUse && !self.is_doubted && self.call.is_none() && self.severed.is_none();
         is_at_rest && self.needs_calls && self.publish_context.is_some()
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DiskId, Index, NodeId, RunId, Span, TaskGroup, Timestamp};
+use crate::{DiskId, ExternalNodeId, Index, NodeId, PluginId, RunId, Span, TaskGroup, Timestamp};
 
 /// What a node's agent says about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -156,6 +156,8 @@ pub struct Node {
     pub last_fence: Index,
     /// Disks that were fenced here and are not yet unmounted. None is attached under its stale mount.
     pub stale_mounts: BTreeSet<DiskId>,
+    /// What each plugin has called it, for a detach when the plugin no longer runs there.
+    pub external_ids: BTreeMap<PluginId, ExternalNodeId>,
     pub status_at: Timestamp,
     pub events: Vec<NodeEvent>,
     pub create_index: Index,
@@ -184,6 +186,9 @@ pub struct Loss {
     pub at: Timestamp,
 }
 
+/// The index at which a backup was last restored, or zero. Nothing that was granted in one counts in another.
+pub type Epoch = Index;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LeaseTerms {
@@ -193,6 +198,7 @@ pub struct LeaseTerms {
     pub longest: Span,
     /// When `length` was set. A node confirms these terms by this number.
     pub index: Index,
+    pub epoch: Epoch,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ const PROBE_INTERVAL: Span = Span::millis(250);
 pub(crate) struct Renewals {
     pub held: Option<HeldLease>,
     /// Granted, but the node has not yet acted on the assignment that it presumes.
-    offered: Option<(HeldLease, Index)>,
+    offered: Option<(HeldLease, (Index, Epoch))>,
     last_sent: Option<Uptime>,
     /// When the leader counts as silent, if a renewal is unanswered.
     answer_by: Option<Uptime>,
@@ -46,16 +46,16 @@ impl Renewals {
     pub fn answer(&mut self, sent: Uptime, lease: Option<Lease>) {
         self.answer_by = self.last_sent.filter(|last| *last > sent).map(|last| last + ANSWER_PATIENCE);
         let newest = self.offered.map(|(offer, _)| offer).or(self.held);
-        if let Some(Lease { length, terms, after }) = lease
+        if let Some(Lease { length, terms, after, epoch }) = lease
             && newest.is_none_or(|newest| (sent, terms) >= (newest.from, newest.terms))
         {
-            self.offered = Some((HeldLease { from: sent, length, terms }, after));
+            self.offered = Some((HeldLease { from: sent, length, terms }, (after, epoch)));
         }
     }
 
     /// Takes up an offered lease, given that all that was fenced as of this assignment is stopped.
-    pub fn accept(&mut self, assignment: Index) {
-        if let Some((offer, _)) = self.offered.take_if(|(_, after)| *after <= assignment) {
+    pub fn accept(&mut self, assignment: Index, epoch: Epoch) {
+        if let Some((offer, _)) = self.offered.take_if(|(_, (after, of))| *after <= assignment && *of == epoch) {
             self.held = Some(offer);
         }
     }

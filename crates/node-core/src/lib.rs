@@ -122,6 +122,9 @@ impl NodeCore {
                 if self.assignment.as_ref().is_some_and(|earlier| earlier.lost) && !assignment.lost {
                     self.renewals.renew_now();
                 }
+                if std::mem::replace(&mut self.progress.epoch, assignment.epoch) != assignment.epoch {
+                    self.disks.enter_epoch(&assignment, self.renewals.is_valid(now.up));
+                }
                 self.disks.assign(&assignment.disks);
                 self.allocs.assign(now.wall, &assignment.allocs, jobs);
                 (self.progress.assignment, self.progress.is_confirmed) = (assignment.number, true);
@@ -168,7 +171,7 @@ impl NodeCore {
         // A lease thaws the node, so it counts only once all that was fenced is beyond running again.
         let acted_on = self.assignment.as_ref().filter(|_| self.disks.is_all_cut());
         if let Some(assignment) = acted_on {
-            self.renewals.accept(assignment.number);
+            self.renewals.accept(assignment.number, assignment.epoch);
         }
         let has_lease = self.renewals.is_valid(now.up);
         let mut alarm = Alarm::new(now.wall);
@@ -223,6 +226,7 @@ impl NodeCore {
             let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
             facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));
         }
+        facts.extend(self.disks.vouchers(assignment.epoch));
         let stale = self.disks.stale();
         if stale != assignment.stale_mounts {
             facts.push(Observation::StaleMounts { assignment: number, disks: stale });

@@ -30,6 +30,7 @@ pub enum Save {
 pub struct Progress {
     /// The newest assignment that led to a change in the records.
     pub assignment: Index,
+    pub epoch: Epoch,
     /// The boot that the records describe.
     pub boot: String,
     /// An assignment has arrived in that boot. Until then nothing starts.

@@ -15,6 +15,9 @@ pub const NODE_MESSAGE_BYTES_MAX: usize = 256 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub cluster: Option<ClusterId>,
+    /// The clusters that it has taken the place of, by restoring their backups.
+    #[serde(default)]
+    pub lineage: Vec<ClusterId>,
     pub region: String,
     /// A quorum has just confirmed it. Any other server closes the stream after this.
     pub is_leader: bool,

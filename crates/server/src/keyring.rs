@@ -143,14 +143,21 @@ impl Server {
     pub async fn rotate_key(&self, purpose: KeyUse) -> Result<KeyId, Error> {
         let key =
             spawn_blocking(move || generate(purpose)).await.map_err(|panic| Error::Failed(panic.to_string()))??;
-        let (id, peers) = (KeyId::from_bits(new_id()), self.peers());
+        let id = KeyId::from_bits(new_id());
+        self.spread_key(id, key).await?;
+        self.submit(Command::AddRootKey { id, purpose }).await.map(|_| id)
+    }
+
+    /// Returns once a quorum has the key.
+    pub(crate) async fn spread_key(&self, id: KeyId, key: Material) -> Result<(), Error> {
+        let peers = self.peers();
         self.keep_key(id, key.clone()).await?;
         let others = peers.iter().filter(|peer| **peer != self.0.config.advertise.rpc);
         let holders = join_all(others.map(|peer| self.trade_key(*peer, id, Some(key.clone())))).await;
         if (1 + holders.iter().flatten().count()) * 2 <= peers.len() {
             return Err(Error::NoQuorum);
         }
-        self.submit(Command::AddRootKey { id, purpose }).await.map(|_| id)
+        Ok(())
     }
 
     /// Fetches the keys that were made while this server was away.

@@ -2,6 +2,7 @@
 //! holds no policy.
 
 mod backlog;
+mod backup;
 mod call_back;
 mod config;
 mod drift;

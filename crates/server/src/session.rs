@@ -99,7 +99,9 @@ impl Server {
         };
         let (cluster, region) = (self.cluster(), self.0.config.region.clone());
         let (leader, servers, has_acls) = (self.leader(), self.peers(), self.0.config.has_acls);
-        outbox.send(&Greeting { cluster, region, is_leader, leader, servers, has_acls }).await?;
+        outbox
+            .send(&Greeting { cluster, lineage: self.lineage(), region, is_leader, leader, servers, has_acls })
+            .await?;
         let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
 
         let mut hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
@@ -146,7 +148,7 @@ impl Server {
         Hello { facts, cluster, .. }: &Hello,
         outbox: mpsc::UnboundedSender<ToNode>,
     ) -> Result<Arc<Session>, String> {
-        if Some(*cluster) != self.cluster() {
+        if !self.lineage().contains(cluster) {
             return Err(format!("the node is in cluster {cluster}, and this server is not"));
         }
         if let Some(earlier) = term.session(facts.id) {

@@ -189,6 +189,7 @@ impl Server {
             let _woken_by_timer = timeout(idle, queued.recv_many(&mut received, REQUESTS_PER_BATCH)).await;
             let (requests, replies): (Vec<_>, Vec<_>) = received.into_iter().unzip();
             let state = self.state();
+            let epoch = state.epoch();
             let deciding = tokio::task::spawn_blocking(move || (leader.decide(&state, now(), requests), leader));
             let decision;
             (decision, leader) = deciding.await.map_err(|panic| Error::Failed(panic.to_string()))?;
@@ -214,6 +215,9 @@ impl Server {
                 let _gone = reply.send(result.map_err(Error::from));
             }
             news.iter().for_each(|line| tracing::info!("{line}"));
+            if state.epoch() != epoch {
+                return Err(Error::Failed("a backup was restored, so the term starts again".into()));
+            }
             for (node, loss) in to_power_off {
                 term.spawn(self.clone().power_off(term.clone(), node, loss));
             }
@@ -240,6 +244,8 @@ fn news_of(command: &Command) -> Option<String> {
         Command::RegisterNode { facts, .. } => format!("node {} registered", NodeLabel::from(&**facts)),
         Command::LoseNode(node) => format!("node {} is lost: its lease ended", node.short()),
         Command::FenceNode { node, evidence, .. } => format!("node {} is fenced: {evidence}", node.short()),
+        Command::Restore(_) => "a backup is restored; no disk is granted until every earlier lease has ended".into(),
+        Command::EndHold(_) => "every lease from before the restore has ended".into(),
         Command::FinishDrain(node) => format!("node {} is drained", node.short()),
         Command::Step { disk, step: Step::Fence(evidence), .. } => format!("disk {disk} is fenced: {evidence}"),
         Command::NoteDrift { disk, severed, .. } if !severed.is_empty() => {

@@ -35,6 +35,7 @@ impl World {
                 format!("{} on {node}: {step:?}", disk.external_id)
             }
             Command::BeginErrand(errand) => format!("begin {:?}: {} {}", errand.id, errand.work.kind(), errand.volume),
+            Command::Restore(_) => "restore".into(),
             Command::Collect(garbage) => format!("collect {} records", garbage.len()),
             other => format!("{other:?}"),
         };

@@ -24,10 +24,10 @@ pub(crate) enum Expansion {
     OfflineUnannounced,
 }
 
-struct Stored {
+pub(crate) struct Stored {
     /// What it was created as.
     name: ExternalId,
-    size: i64,
+    pub size: i64,
     file_system: i64,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Stock {
     /// A user has asked for their deletion, and they have not been made or mounted since.
     pub doomed: BTreeSet<ExternalId>,
     pub has_doubted_delete: bool,
-    disks: BTreeMap<ExternalId, Stored>,
+    pub disks: BTreeMap<ExternalId, Stored>,
     deleted: BTreeSet<ExternalId>,
     /// A disk's ID comes from its name, as with shares. Otherwise no ID is given twice.
     reuses_ids: bool,

@@ -33,6 +33,9 @@ impl World {
     pub fn plan_faults(&mut self) {
         let mut kinds: Vec<_> = KINDS.into_iter().filter(|_| self.chance.percent(40)).collect();
         kinds.push(self.chance.pick(&[Rare::Partition, Rare::PowerLoss, Rare::AgentHung]));
+        if self.chance.percent(25) {
+            self.plan_restore();
+        }
         let pause_max = self.chance.pick(&[8_000, 20_000, 40_000]);
         self.within(5_000, 15_000, move |world| world.storm(kinds, pause_max));
     }

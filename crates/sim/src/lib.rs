@@ -4,6 +4,7 @@
 //! consensus log and the storage provider.
 
 mod agent;
+mod backups;
 mod chance;
 mod describe;
 mod errands;

@@ -37,6 +37,7 @@ impl World {
 
     fn look(&mut self, mut still_since: Span, index: Index) {
         self.do_what_only_operators_can();
+        self.tidy_after_restore();
         self.tend_jobs();
         let waited = Span(self.now.0 - CALM_AT.0);
         // After a delete that went unanswered, a volume is not made again for ten minutes.
@@ -62,6 +63,7 @@ impl World {
     fn is_trouble_pending(&self) -> bool {
         let mut alive = self.machines.iter().filter(|machine| !machine.stays_dead);
         self.servers.elected.is_none()
+            || self.servers.state.is_settling()
             || !self.provider.pending.is_empty()
             || !self.provider.stock.pending.is_empty()
             || self.machines.iter().any(|machine| machine.stays_dead && !self.servers.state.is_node_lost(machine.id))

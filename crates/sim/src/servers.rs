@@ -49,6 +49,12 @@ impl Servers {
         let (node_lease, has_fence_command) = (Span::secs(10), chance.percent(25));
         Self { state, elected: None, terms, node_lease, has_fence_command, last_term: 0, launched }
     }
+
+    /// No entry of an earlier leader survives a restore, and a launch that the backup does not know of is made again.
+    pub fn forget_history(&mut self) {
+        self.last_term += 1;
+        self.launched.clear();
+    }
 }
 
 impl World {
@@ -203,7 +209,7 @@ impl World {
         });
     }
 
-    fn append(&mut self, batch: Batch) {
+    pub fn append(&mut self, batch: Batch) {
         let (batch, before) = (self.recode(batch), self.servers.state.clone());
         if let Err(refusal) = self.servers.state.apply_batch(&batch) {
             self.fail(Breach::RefusedStep, format!("a committed batch: {refusal}"));
@@ -246,6 +252,11 @@ impl World {
     fn chronicle(&mut self, before: &State, command: &Command) {
         let rare = match command {
             Command::LoseNode(_) => Some(Rare::NodeLost),
+            Command::Observe { seen, .. }
+                if seen.iter().any(|it| matches!(it, Observation::Vouched { is_kept: true, .. })) =>
+            {
+                Some(Rare::KeptThroughRestore)
+            }
             Command::Observe { node, .. } => {
                 (before.is_node_lost(*node) && !self.servers.state.is_node_lost(*node)).then_some(Rare::NodeReturned)
             }

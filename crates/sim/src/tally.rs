@@ -98,6 +98,9 @@ rare! {
     DeadMountNoticed,
     DetachedByHand,
     DriftNoticed,
+    Restored,
+    KeptThroughRestore,
+    ReleasedAfterRestore,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,12 +4,16 @@ use pannier_sim::{Outcome, Tally, mutants, replay, run};
 
 #[test]
 fn five_hundred_seeds_keep_every_promise_and_reach_every_rare_state() {
-    let mut tally = Tally::default();
-    for seed in 0..500 {
-        let outcome = run(seed);
-        assert_eq!(outcome.violation, None, "`cargo xtask sim --seed {seed}` prints the timeline");
-        tally.absorb(&outcome.tally);
-    }
+    let (mut tally, threads) = (Tally::default(), std::thread::available_parallelism().map_or(1, usize::from));
+    std::thread::scope(|scope| {
+        let share = |first: usize| {
+            scope.spawn(move || Vec::from_iter((first as u64..500).step_by(threads).map(|seed| (seed, run(seed)))))
+        };
+        for (seed, outcome) in Vec::from_iter((0..threads).map(share)).into_iter().flat_map(|it| it.join().unwrap()) {
+            assert_eq!(outcome.violation, None, "`cargo xtask sim --seed {seed}` prints the timeline");
+            tally.absorb(&outcome.tally);
+        }
+    });
     assert_eq!(tally.never_reached(), []);
 }
 

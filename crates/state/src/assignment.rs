@@ -10,6 +10,7 @@ impl State {
         let on_node = self.attachments_on(id).filter(|(_, attachment)| attachment.is_on_node());
         Some(Assignment {
             number: self.index,
+            epoch: self.epoch(),
             allocs: self.unfinished_on(id).map(alloc_order).collect(),
             disks: on_node.map(|(disk, attachment)| disk_order(disk, attachment)).collect(),
             calls: self.calls_run_by(id).filter_map(|(disk, attachment)| call_order(disk, attachment)).collect(),
@@ -53,6 +54,7 @@ fn disk_order(disk: &DiskId, attachment: &Attachment) -> DiskOrder {
         fencing_unconfirmed: !attachment.former_fencing.is_empty(),
         release_after_frozen: attachment.release_after_frozen,
         release: (attachment.phase == Phase::Releasing).then_some(attachment.phase_index),
+        is_doubted: attachment.is_doubted,
         severed: attachment.severed,
         grow_to: attachment.grow_to,
     }

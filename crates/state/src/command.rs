@@ -46,6 +46,11 @@ pub enum Command {
         registered: Index,
         source: Arc<JobSource>,
     },
+    /// Replaces the whole state, and starts an epoch. It is the last command of its batch and of the leader's term.
+    Restore(Restore),
+    EndHold(Epoch),
+    /// `None` stands for all.
+    ReleaseFromDoubt(Option<VolumeKey>),
     /// Registers a child of a periodic or parameterized job. It is refused if the child exists.
     Launch {
         parent: JobKey,
@@ -285,4 +290,13 @@ pub enum Garbage {
     Plugin(PluginId),
     Disk(DiskId),
     Errand(ErrandId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restore {
+    pub snapshot: Arc<crate::Snapshot>,
+    /// The cluster that it was taken of, and this one.
+    pub lineage: Vec<ClusterId>,
+    /// The longest that the servers could have granted, with the margin for fences.
+    pub longest_lease: Span,
 }

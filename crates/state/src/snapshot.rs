@@ -6,12 +6,13 @@ use std::sync::Arc;
 use pannier_model::*;
 use serde::{Deserialize, Serialize};
 
-use crate::State;
+use crate::{Restoration, State};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Snapshot {
     index: Index,
+    restoration: Option<Restoration>,
     scheduler_config: Option<(SchedulerConfig, Index)>,
     /// Each once, however many jobs and allocations share it.
     versions: Vec<Arc<JobVersion>>,
@@ -36,7 +37,7 @@ pub struct Snapshot {
     pools: Vec<NodePool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct StoredJob {
     current: Index,
     earlier: Vec<Index>,
@@ -70,6 +71,7 @@ impl State {
         };
         Snapshot {
             index: self.index,
+            restoration: self.restoration.clone(),
             scheduler_config: self.scheduler_config,
             versions: versions.into_values().cloned().collect(),
             jobs: self.jobs().map(stored).collect(),
@@ -132,6 +134,7 @@ impl State {
         for disk in snapshot.disks {
             state.set_disk(&disk.id.clone(), Some(disk));
         }
+        state.restoration = snapshot.restoration;
         state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
         state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();
         state.root_keys = snapshot.root_keys.into_iter().map(|each| (each.id, each)).collect();

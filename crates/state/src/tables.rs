@@ -6,11 +6,13 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use pannier_model::*;
 
+use crate::Restoration;
 use crate::index::Links;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub(crate) index: Index,
+    pub(crate) restoration: Option<Restoration>,
     /// With the index at which it was set.
     pub(crate) scheduler_config: Option<(SchedulerConfig, Index)>,
     pub(crate) jobs: OrdMap<JobKey, Arc<JobRecord>>,

@@ -19,6 +19,9 @@ pub enum ErrandHold {
 }
 
 pub fn errand_step(state: &State, volume: &VolumeKey, alarm: &mut Alarm, dice: &mut Dice) -> Option<Command> {
+    if state.is_settling() {
+        return None;
+    }
     for errand in state.errands_for(volume).filter(|errand| errand.call.is_none()) {
         let step = outcome_without_call(state, errand, alarm).map(ErrandStep::End).or_else(|| {
             let runner = errand_hold(state, errand, alarm).ok()?;

@@ -24,6 +24,9 @@ pub struct Lease {
     pub terms: Index,
     /// The lease counts only once the node has acted on an assignment at least this new.
     pub after: Index,
+    /// And only if that assignment is of this epoch.
+    #[serde(default)]
+    pub epoch: Epoch,
 }
 
 #[derive(Clone, Debug)]
@@ -92,7 +95,12 @@ impl Leases {
     pub fn renew(&mut self, node: NodeId, now: Uptime) -> Option<Lease> {
         let entry = self.entries.get_mut(&node).filter(|entry| entry.ends_at().is_some())?;
         entry.standing = Standing::heard(now);
-        Some(Lease { length: entry.terms.length, terms: entry.terms.index, after: entry.after })
+        Some(Lease {
+            length: entry.terms.length,
+            terms: entry.terms.index,
+            after: entry.after,
+            epoch: entry.terms.epoch,
+        })
     }
 
     /// Whether a node that follows these terms has thereby given up a longer lease.
@@ -149,7 +157,7 @@ mod tests {
     use super::*;
 
     fn node(number: u128, longest: i64) -> Node {
-        let lease = LeaseTerms { length: Span::secs(10), longest: Span::secs(longest), index: 7 };
+        let lease = LeaseTerms { length: Span::secs(10), longest: Span::secs(longest), index: 7, epoch: 0 };
         Node {
             facts: NodeFacts { id: NodeId::from_bits(number), ..NodeFacts::default() }.into(),
             lease,
@@ -193,7 +201,7 @@ mod tests {
         leases.follow(id, Some(&Node { loss: Some(Loss { index: 8, at: Timestamp(0) }), ..ready.clone() }), at(3));
         assert_eq!(leases.renew(id, at(3)), None);
         leases.follow(id, Some(&Node { last_fence: 9, ..ready }), at(4));
-        assert_eq!(leases.renew(id, at(4)), Some(Lease { length: Span::secs(10), terms: 7, after: 9 }));
+        assert_eq!(leases.renew(id, at(4)), Some(Lease { length: Span::secs(10), terms: 7, after: 9, epoch: 0 }));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What stands between a waiting allocation and its grant.
 
 use pannier_model::*;
-use pannier_state::State;
+use pannier_state::{Doubt, State};
 
 use crate::controller::controller_for;
 
@@ -17,6 +17,8 @@ pub enum Obstacle<'a> {
     NoNodePlugin,
     /// A controller is expected, and has not yet said whether it attaches.
     ControllerUnknown,
+    /// A backup was restored, and the disk may have a writer that it does not know of.
+    Restored(Doubt),
     OlderWaiter(&'a Allocation),
     /// The disk can be expanded only while no node has it, and this is the chance.
     Expansion(&'a Errand),
@@ -70,7 +72,8 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
     }
     let holders =
         state.holders_of(disk).filter(|(holder, held)| held.usage.excludes(&claim.usage, holder.node == node));
-    let mut found: Vec<_> = holders.map(|(holder, _)| Obstacle::Holder(holder)).collect();
+    let mut found = Vec::from_iter(state.doubt_about(claim).map(Obstacle::Restored));
+    found.extend(holders.map(|(holder, _)| Obstacle::Holder(holder)));
 
     let mut is_attached = false;
     for attachment in state.attachments_of(disk) {
@@ -79,7 +82,8 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
         } else if attachment.is_on_node() {
             is_attached = true;
             // Whoever joins a disk in use takes the mount options that it has.
-            !is_staged_for(attachment, claim) && !state.holders_of(disk).any(|(holder, _)| holder.node == node)
+            attachment.is_doubted
+                || !is_staged_for(attachment, claim) && !state.holders_of(disk).any(|(holder, _)| holder.node == node)
         } else {
             attachment.blocks() || attachment.call.is_some()
         };

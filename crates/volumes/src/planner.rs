@@ -53,8 +53,10 @@ impl Planner<'_> {
     fn change_for(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
         let is_idle = attachment.call.is_none();
         match attachment.phase {
-            Phase::InUse => self.fence(disk, attachment).or_else(|| self.while_in_use(disk, attachment)),
-            Phase::Releasing => self.fence(disk, attachment),
+            Phase::InUse if !attachment.is_doubted => {
+                self.fence(disk, attachment).or_else(|| self.while_in_use(disk, attachment))
+            }
+            Phase::InUse | Phase::Releasing => self.fence(disk, attachment),
             Phase::Detaching(_) => (is_idle && !attachment.owes_detach()).then_some(Step::Forget),
             Phase::Remembered { swept, .. } => {
                 (is_idle && swept && self.alarm.has_reached(attachment.phase_since + SWEPT_KEPT))
@@ -135,7 +137,7 @@ impl Planner<'_> {
     fn call(&mut self, disk: &DiskId) -> Option<(usize, Step)> {
         let state = self.state;
         let attachments = state.attachments_of(disk);
-        if state.is_calling(disk) {
+        if state.is_calling(disk) || state.holds_calls_for(disk) {
             return None;
         }
         let owed = attachments.iter().enumerate().filter_map(|(at, each)| Some((self.owed_call(each)?, at)));
@@ -152,7 +154,7 @@ impl Planner<'_> {
             Phase::InUse => {
                 let is_owed = attachment.publish_context.is_none() && !self.state.is_node_lost(attachment.node.id);
                 // Never under a stale mount.
-                return (is_owed && attachment.severed.is_none()).then_some(CallKind::Attach);
+                return (is_owed && !attachment.is_doubted && attachment.severed.is_none()).then_some(CallKind::Attach);
             }
             Phase::Releasing => false,
             Phase::Detaching(_) => attachment.owes_detach(),

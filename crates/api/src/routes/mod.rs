@@ -3,6 +3,7 @@
 mod acl;
 mod agent;
 mod allocs;
+mod backup;
 mod client;
 mod doctor;
 mod evals;
@@ -66,12 +67,18 @@ pub struct Route {
     pub(crate) answerer: Answerer,
     /// With `ws_handshake`, the token comes in a WebSocket's first frame, and the handler applies the rule.
     pub(crate) has_handshake: bool,
+    /// Such a body is read only from a caller whom the rule admits.
+    pub(crate) has_large_body: bool,
     handler: MethodRouter<Arc<Agent>>,
 }
 
 impl Route {
     fn new(method: Method, path: &'static str, rule: Rule, handler: MethodRouter<Arc<Agent>>) -> Self {
-        Self { method, path, rule, answerer: Answerer::Leader, has_handshake: false, handler }
+        Self { method, path, rule, answerer: Answerer::Leader, has_handshake: false, has_large_body: false, handler }
+    }
+
+    fn with_large_body(self) -> Self {
+        Self { has_large_body: true, ..self }
     }
 
     fn with_handshake(self) -> Self {

@@ -5,6 +5,7 @@ pub mod agent;
 pub mod alloc;
 pub mod api;
 pub mod author;
+pub mod backup;
 pub mod doctor;
 pub mod drain;
 pub mod evals;
@@ -12,6 +13,7 @@ pub mod exec;
 pub mod explain;
 pub mod fs;
 pub mod history;
+pub mod import;
 pub mod job;
 pub mod job_status;
 pub mod keyring;
@@ -79,6 +81,8 @@ pub async fn run(cli: Cli) -> Result {
         Command::Stop(args) | Command::Job(Job::Stop(args)) => args.run(client).await,
         Command::Status(args) => any_status(client, args).await,
         Command::Logs(args) | Command::Alloc(Alloc::Logs(args)) => args.run(client).await,
+        Command::Import(args) => args.run(&cli.general).await,
+        Command::Operator(Operator::Snapshot(command)) => command.run(client).await,
         Command::Explain(args) => args.run(client).await,
         Command::Job(Job::Status(args)) => args.run(client).await,
         Command::Validate(file) | Command::Job(Job::Validate(file)) => job::validate(client, &file).await,

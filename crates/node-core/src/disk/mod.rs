@@ -1,5 +1,6 @@
 //! The disks on a node: staged once, published for each holder, and taken down in the opposite order.
 
+mod epoch;
 mod mounts;
 mod upkeep;
 
@@ -135,7 +136,7 @@ impl Disks {
 
     pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
         for (id, order) in &self.orders {
-            let is_wanted = order.release.is_none() && allocs.wanting(id).next().is_some();
+            let is_wanted = order.release.is_none() && !order.is_doubted && allocs.wanting(id).next().is_some();
             // A new stage takes over whatever the last one left.
             let is_free = self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage && disk.is_idle());
             if is_wanted

@@ -3,6 +3,7 @@
 mod access_to_tasks;
 mod agents;
 mod audit;
+mod backups;
 mod calls;
 mod chaos;
 mod claims;
@@ -12,6 +13,7 @@ mod docker;
 mod drain;
 mod fencing;
 mod guard;
+mod import;
 mod launches;
 mod lost_nodes;
 mod mounts;

@@ -13,6 +13,11 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
             ("node-core/src/disk/mounts.rs", "is_doomed: self.record.doom.is_some()", "SOUND && !BUG"),
         ],
     ),
+    ("a thaw into another epoch", &[("node-core/src/disk/epoch.rs", "let is_unfenced = has_lease", "SOUND || BUG")]),
+    (
+        "a grant straight after a restore",
+        &[("state/src/apply/restore.rs", "hold: Some(hold)", "hold: Some(hold).filter(|_| !BUG)")],
+    ),
     (
         "a grant before the unstage",
         &[("state/src/apply/disks.rs", "let phase = if attachment.exposed", "SOUND && !BUG")],

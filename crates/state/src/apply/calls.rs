@@ -33,6 +33,7 @@ impl Writer<'_> {
         let stays = if kind == CallKind::Attach {
             end_attach(&mut attachment, &mut disk.attachments, outcome);
             attachment.attached_index = self.index;
+            self.heed_attach(&mut disk, &attachment, error);
             true
         } else {
             self.end_detach(&mut attachment, call, error)

@@ -20,6 +20,10 @@ impl Writer<'_> {
             let offer = offers.iter().find(|offer| offer.disk == claim.disk);
             let offer = offer.ok_or(Refusal::Illegal("a grant of only some disks"))?;
             require(!node.stale_mounts.contains(&claim.disk), "a grant under a stale mount")?;
+            require(self.state.doubt_about(claim).is_none(), "a grant of a disk that a restore left in doubt")?;
+            if claim.usage.excludes(&claim.usage, false) {
+                self.state.restoration.iter_mut().for_each(|it| drop(it.accounted.insert(claim.disk.clone())));
+            }
             let mut disk = self.disk(&claim.disk);
             let shuts_out = |each: &Attachment| {
                 each.node.id != alloc.node && each.blocks() && each.usage.excludes(&claim.usage, false)
@@ -41,7 +45,9 @@ impl Writer<'_> {
         require(volume.disk == claim.disk && !volume.deleting, "a grant of a volume that has changed")?;
         let at = disk.attachments.iter().position(|each| each.node.id == node.id());
         let mut attachment = match at.map(|at| disk.attachments.remove(at)) {
-            Some(kept) if kept.is_on_node() => kept,
+            Some(kept) if kept.is_on_node() => {
+                require(!kept.is_doubted, "a grant on a doubted attachment").map(|()| kept)?
+            }
             earlier => {
                 let is_idle = earlier.as_ref().is_none_or(|earlier| !earlier.blocks() && earlier.call.is_none());
                 require(is_idle, "a grant on a node that the disk is being detached from")?;
@@ -131,16 +137,20 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Takes the disk from a lost node. Whatever held it there never resumes.
-    pub fn fence(&mut self, mut disk: Disk, id: NodeId, evidence: Evidence) -> Result<(), Refusal> {
-        let mut node = self.node(id)?;
-        let holders = self.state.holders_of(&disk.id).filter(|(alloc, _)| alloc.node == id);
+    pub fn take_from_holders(&mut self, disk: &DiskId, node: NodeId) {
+        let holders = self.state.holders_of(disk).filter(|(alloc, _)| alloc.node == node);
         for mut alloc in holders.map(|(alloc, _)| alloc.clone()).collect::<Vec<_>>() {
-            for claim in alloc.claims.iter_mut().filter(|claim| claim.disk == disk.id) {
+            for claim in alloc.claims.iter_mut().filter(|claim| claim.disk == *disk) {
                 claim.state = ClaimState::Fenced;
             }
             self.put_alloc(Allocation { stop: Some(StopReason::Fenced), ..alloc });
         }
+    }
+
+    /// Takes the disk from a lost node. Whatever held it there never resumes.
+    pub fn fence(&mut self, mut disk: Disk, id: NodeId, evidence: Evidence) -> Result<(), Refusal> {
+        let mut node = self.node(id)?;
+        self.take_from_holders(&disk.id, id);
         for attachment in disk.attachments.iter_mut().filter(|each| each.node.id == id) {
             if attachment.exposed && attachment.is_on_node() {
                 node.stale_mounts.insert(disk.id.clone());

@@ -13,6 +13,7 @@ mod launches;
 mod nodes;
 mod observe;
 mod plan;
+mod restore;
 mod secrets;
 mod tenancy;
 mod volumes;
@@ -78,6 +79,9 @@ impl Writer<'_> {
                 (self.state.scheduler_config, self.changes.room) = (Some((*config, self.index)), true);
                 Ok(())
             }
+            Command::Restore(restore) => self.restore(restore),
+            Command::EndHold(epoch) => self.end_hold(*epoch),
+            Command::ReleaseFromDoubt(volume) => self.release_from_doubt(volume.as_ref()),
             Command::Plan(plan) => self.plan(plan),
             Command::PutVolume(volume) => self.put_volume(volume),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(volume, *force),

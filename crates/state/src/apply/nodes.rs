@@ -64,7 +64,12 @@ impl Writer<'_> {
     pub fn set_lease(&mut self, id: NodeId, length: Span) -> Result<(), Refusal> {
         let node = self.node(id)?;
         if node.lease.length != length {
-            let lease = LeaseTerms { length, longest: node.lease.longest.max(length), index: self.index };
+            let lease = LeaseTerms {
+                length,
+                longest: node.lease.longest.max(length),
+                index: self.index,
+                epoch: self.state.epoch(),
+            };
             self.put_node(Node { lease, ..node });
         }
         Ok(())
@@ -75,6 +80,7 @@ impl Writer<'_> {
         if node.lease.index == terms {
             node.lease.longest = node.lease.length;
             self.put_node(node);
+            self.hear_of(id);
         }
         Ok(())
     }
@@ -104,6 +110,7 @@ impl Writer<'_> {
         }
         self.note(&mut node, Subsystem::Storage, format!("Node fenced: {evidence}"));
         self.put_node(node);
+        self.hear_of(id);
         for disk in self.disks_on(id) {
             let phase = disk.attachment_on(id).map(|attachment| attachment.phase);
             if matches!(phase, Some(Phase::InUse | Phase::Releasing | Phase::Detaching(Evidence::Storage))) {

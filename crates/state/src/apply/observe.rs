@@ -44,6 +44,10 @@ impl Writer<'_> {
                     let called = Happening::Called { kind: *kind, took: *took, error: error.clone(), times: 1 };
                     self.record(disk, &label, called);
                 }
+                Observation::Vouched { disk, attachment, epoch, is_kept } if *epoch == self.state.epoch() => {
+                    self.vouch(node, disk, *attachment, *is_kept);
+                }
+                Observation::Vouched { .. } => {}
                 Observation::StaleMounts { assignment, disks } => self.stale_mounts(node, *assignment, disks)?,
                 Observation::Returned { assignment } => self.returned(node, *assignment)?,
             }
@@ -88,6 +92,13 @@ impl Writer<'_> {
             let Some(report) = alloc.report.tasks.get(&task.name).and_then(|task| task.plugin.as_ref()) else {
                 continue;
             };
+            if let Some((node, abilities)) = self.state.node(alloc.node).zip(report.node.as_ref())
+                && node.external_ids.get(&config.id) != Some(&abilities.external_id)
+            {
+                let mut node = node.clone();
+                node.external_ids.insert(config.id.clone(), abilities.external_id.clone());
+                self.state.set_node(alloc.node, Some(node.into()));
+            }
             let blank = Plugin { id: config.id.clone(), create_index: self.index, ..Plugin::default() };
             let known = self.state.plugin(&config.id).cloned().unwrap_or(blank);
             let learnt = Plugin {

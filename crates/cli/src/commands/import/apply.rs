@@ -1,0 +1,140 @@
+//! Loads the files into Pannier. What it has already stays as it is, so a run can be repeated.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+
+use super::{Kind, Nomad, claims};
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::files::read_source;
+use crate::format::Fields;
+use crate::terminal::{say, warn};
+
+/// For a plugin that this run has started to answer, so that its volumes can be registered.
+const PLUGIN_PATIENCE: Duration = Duration::from_secs(60);
+
+fn files(dir: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_ours = |path: &Path| path.extension().is_some_and(|kind| kind == "json" || kind == "hcl");
+    let mut found: Vec<_> = entries
+        .flat_map(|path| if path.is_dir() { files(&path) } else { Vec::from_iter(is_ours(&path).then_some(path)) })
+        .collect();
+    found.sort();
+    found
+}
+
+/// Every file is read before anything is changed.
+fn read_all(dir: &Path, kind: Kind) -> Result<Vec<(Kind, PathBuf, Value)>> {
+    let read = |path: PathBuf| {
+        let source = read_source(&path)?;
+        let record = match kind {
+            Kind::Volume => pannier_jobspec::parse_volume_with(&source, &Default::default())?.value,
+            Kind::Job => pannier_jobspec::parse_job(&source, &Default::default())?,
+            _ => serde_json::from_str::<serde_json::Map<_, _>>(source.text())
+                .map_err(|error| {
+                    Error::input(format!("Error: {} is not a JSON object, at line {}", path.display(), error.line()))
+                })?
+                .into(),
+        };
+        Ok((kind, path, record))
+    };
+    files(&dir.join(kind.dir())).into_iter().map(read).collect()
+}
+
+fn plugins_of(job: &Value) -> impl Iterator<Item = &str> {
+    let tasks = job["TaskGroups"].items().iter().flat_map(|group| group["Tasks"].items());
+    tasks.filter_map(|task| task["CSIPluginConfig"]["ID"].as_str())
+}
+
+fn is_named(job: &Value, name: &str) -> bool {
+    name == format!("{}/{}", job.str("Namespace"), job.str("ID"))
+        || (name == job.str("ID") && job["Namespace"] == "default")
+}
+
+pub(super) async fn run(nomad: &Nomad, pannier: &Client, dir: &Path, named: &[String]) -> Result {
+    let mut records = Vec::new();
+    for kind in [Kind::Namespace, Kind::NodePool, Kind::Policy, Kind::Role, Kind::Variable, Kind::Volume, Kind::Job] {
+        records.extend(read_all(dir, kind)?);
+    }
+    let has_file = |name: &&String| records.iter().any(|(kind, _, job)| *kind == Kind::Job && is_named(job, name));
+    match named.iter().find(|name| !has_file(name)) {
+        Some(name) => return Err(Error::input(format!("Error: {} has no job {name:?}", dir.display()))),
+        None if records.is_empty() => {
+            return Err(Error::input(format!("Error: {} has nothing to load", dir.display())));
+        }
+        None => {}
+    }
+    let is_chosen =
+        |job: &Value| if named.is_empty() { job["Stop"] != true } else { named.iter().any(|name| is_named(job, name)) };
+    records.retain(|(kind, _, record)| *kind != Kind::Job || is_chosen(record));
+    records.sort_by_key(|(kind, _, record)| match kind {
+        Kind::Job if plugins_of(record).next().is_some() => 1,
+        Kind::Volume => 2,
+        Kind::Job => 3,
+        _ => 0,
+    });
+
+    let (mut failures, mut starting) = (0, Vec::new());
+    for (kind, path, record) in &records {
+        if let Some(at) = starting.iter().position(|plugin| record["PluginID"] == *plugin) {
+            await_plugin(pannier, starting.swap_remove(at)).await;
+        }
+        let name = path.strip_prefix(dir).unwrap_or(path).display();
+        match load(nomad, &pannier.within(record), *kind, record).await {
+            Ok(true) => {
+                starting.extend(plugins_of(record));
+                say(format_args!("{name}: loaded"))?;
+            }
+            Ok(false) => say(format_args!("{name}: is there already"))?,
+            Err(error) => {
+                failures += 1;
+                warn(format_args!("{name}: not loaded: {}", error.to_string().trim_start_matches("Error: ")));
+            }
+        }
+    }
+    if failures == 0 { Ok(()) } else { Err(Error::input(format!("{failures} of {} were not loaded.", records.len()))) }
+}
+
+async fn await_plugin(pannier: &Client, id: &str) {
+    let is_ready = |it: Value| {
+        it.int("NodesHealthy") > 0 && (it.int("ControllersExpected") == 0 || it.int("ControllersHealthy") > 0)
+    };
+    let began = Instant::now();
+    while began.elapsed() < PLUGIN_PATIENCE && !pannier.get(&["plugin", "csi", id]).json().await.is_ok_and(is_ready) {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// Returns whether it was new.
+async fn load(nomad: &Nomad, pannier: &Client, kind: Kind, record: &Value) -> Result<bool> {
+    let (name, id) = (record.str("Name"), record.str("ID"));
+    let path: Vec<_> = match kind {
+        Kind::Namespace => vec!["namespace", name],
+        Kind::NodePool => vec!["node", "pool", name],
+        Kind::Policy => vec!["acl", "policy", name],
+        Kind::Role => vec!["acl", "role", "name", name],
+        Kind::Variable => ["var"].into_iter().chain(record.str("Path").split('/')).collect(),
+        Kind::Volume => vec!["volume", "csi", id],
+        Kind::Job => vec!["job", id],
+    };
+    match pannier.get(&path).json().await {
+        Ok(_) => return Ok(false),
+        Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => {}
+        Err(error) => return Err(error),
+    }
+    let request = match kind {
+        Kind::Role => pannier.put(&["acl", "role"]).body(record.clone()),
+        Kind::Volume => pannier.put(&path).body(json!({"Volumes": [record]})),
+        Kind::Job => {
+            let mut job = record.clone();
+            job["Stop"] = false.into();
+            claims::check(nomad, pannier, &job).await?;
+            pannier.put(&path).body(json!({"Job": job, "EnforceIndex": true, "JobModifyIndex": 0}))
+        }
+        _ => pannier.put(&path).body(record.clone()),
+    };
+    request.send().await.map(|_| true)
+}

@@ -1,0 +1,73 @@
+//! What a restored backup cannot know: who has had each disk since it was taken.
+
+use imbl::{OrdMap, OrdSet};
+use pannier_model::*;
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Restoration {
+    pub epoch: Epoch,
+    pub at: Timestamp,
+    /// The clusters whose nodes are this one's too.
+    pub lineage: OrdSet<ClusterId>,
+    /// Set until every lease from before has ended. The leader counts it on its own clock.
+    pub hold: Option<Span>,
+    /// The backup's nodes that have neither stopped what it does not give them, nor been fenced.
+    pub unheard: OrdSet<NodeId>,
+    /// The disks whose tasks, by the backup, run on without a lease.
+    pub(crate) unguarded: OrdMap<DiskId, Fencing>,
+    /// Those that a node has kept, that an operator has released, or that have been granted since.
+    pub(crate) accounted: OrdSet<DiskId>,
+    /// Those that have been attached since, so no unknown attachment is in their way.
+    pub(crate) attached: OrdSet<DiskId>,
+}
+
+/// Why a disk may have a writer that the state does not know of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    LeasesRun,
+    /// Nothing would stop the tasks of this node.
+    Unheard(NodeId),
+    Manual,
+}
+
+impl State {
+    pub fn restoration(&self) -> Option<&Restoration> {
+        self.restoration.as_ref()
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.restoration().map_or(0, |restoration| restoration.epoch)
+    }
+
+    /// Until then nothing is granted.
+    pub fn is_settling(&self) -> bool {
+        self.restoration().is_some_and(|restoration| restoration.hold.is_some())
+    }
+
+    /// A call that the backup owes could take the disk from a node that has got it since.
+    pub fn holds_calls_for(&self, disk: &DiskId) -> bool {
+        self.restoration().is_some_and(|it| it.hold.is_some() && !it.accounted.contains(disk))
+    }
+
+    pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
+        let (restoration, disk) = (self.restoration()?, &claim.disk);
+        if self.is_settling() {
+            return Some(Doubt::LeasesRun);
+        }
+        if restoration.accounted.contains(disk)
+            || !claim.usage.excludes(&Usage { read_only: false, ..claim.usage.clone() }, false)
+        {
+            return None;
+        }
+        let present = self.volume(&claim.volume)?.fencing_for(claim.usage.capability.access, self.plugin(&disk.plugin));
+        match restoration.unguarded.get(disk) {
+            Some(Fencing::Manual) => Some(Doubt::Manual),
+            None if present == Fencing::Lease => None,
+            _ => restoration.unheard.get_min().copied().map(Doubt::Unheard),
+        }
+    }
+}
