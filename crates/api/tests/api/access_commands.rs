@@ -1,7 +1,5 @@
 //! `acl`, `namespace` and `node pool`, typed to Pannier's command line and to Nomad's.
 
-use std::ffi::OsString;
-
 use serde_json::Value;
 
 use crate::shell::{Shell, nomad};
@@ -54,8 +52,7 @@ async fn tenancy(shell: &Shell) {
     shell.run("node pool delete fast", 0, &["Successfully deleted node pool \"fast\"!"]).await;
 }
 
-async fn with_acls(nomad: Option<OsString>) {
-    let shell = Shell::with_acls(nomad).await;
+async fn manage_access(shell: &Shell) {
     let json = async |line: &str| serde_json::from_str::<Value>(&shell.run(line, 0, &[]).await).unwrap();
     shell.run("acl bootstrap", 1, &["ACL bootstrap already done"]).await;
     shell.run("acl token self", 0, &["= Bootstrap Token", "= management"]).await;
@@ -95,19 +92,20 @@ async fn with_acls(nomad: Option<OsString>) {
     shell.run(&format!("job status -token {secret}"), 1, &["Permission denied"]).await;
     shell.run(&format!("acl token delete {accessor}"), 0, &["successfully deleted"]).await;
     shell.run(&format!("acl token self -token {secret}"), 1, &["ACL token not found"]).await;
-    tenancy(&shell).await;
 }
 
-async fn without_acls(nomad: Option<OsString>) {
-    let shell = Shell::open(nomad).await;
-    shell.run("acl bootstrap", 1, &["ACL support disabled"]).await;
-    tenancy(&shell).await;
+async fn session(shell: &Shell) {
+    if shell.has_acls() {
+        manage_access(shell).await;
+    } else {
+        shell.run("acl bootstrap", 1, &["ACL support disabled"]).await;
+    }
+    tenancy(shell).await;
 }
 
 #[tokio::test]
 async fn pannier_manages_access_and_tenants() {
-    with_acls(None).await;
-    without_acls(None).await;
+    Shell::under_each_protection(None, session).await;
     let shell = Shell::without_node(None).await;
     shell.write("empty.hcl", "");
     shell.run("acl policy apply empty empty.hcl", 1, &["empty.hcl has no rules"]).await;
@@ -116,7 +114,6 @@ async fn pannier_manages_access_and_tenants() {
 #[tokio::test]
 async fn nomad_manages_access_and_tenants() {
     if let Some(nomad) = nomad().await {
-        with_acls(Some(nomad.clone())).await;
-        without_acls(Some(nomad)).await;
+        Shell::under_each_protection(Some(nomad), session).await;
     }
 }

@@ -1,7 +1,5 @@
 //! One session of commands, typed to Pannier's command line and to Nomad's.
 
-use std::ffi::OsString;
-
 use serde_json::Value;
 
 use crate::node::{LOG, NODE};
@@ -52,15 +50,13 @@ capability {
 const BATCH: &str = r#"{"Job": {"ID": "big", "Type": "batch", "TaskGroups": [{"Name": "g", "Tasks": [
   {"Name": "t", "Driver": "exec", "Config": {"command": "true"}, "Resources": {"MemoryMB": 99999}}]}]}}"#;
 
-async fn open(nomad: Option<OsString>) -> Shell {
-    let shell = Shell::open(nomad).await;
-    for (name, text) in [("db.hcl", JOB), ("volume.hcl", VOLUME), ("big.json", BATCH)] {
-        shell.write(name, text);
-    }
-    shell
-}
-
 impl Shell {
+    fn write_files(&self) {
+        for (name, text) in [("db.hcl", JOB), ("volume.hcl", VOLUME), ("big.json", BATCH)] {
+            self.write(name, text);
+        }
+    }
+
     async fn bring_up(&self) {
         self.run("server members", 0, &["server.eu", "alive", "true"]).await;
         self.run("operator raft list-peers", 0, &["server.eu", "leader"]).await;
@@ -115,26 +111,28 @@ impl Shell {
     }
 }
 
-#[tokio::test]
-async fn nomad_s_command_line_works_unchanged() {
-    let Some(nomad) = nomad().await else { return };
-    let shell = open(Some(nomad)).await;
+async fn session(shell: &Shell) {
+    shell.write_files();
     shell.bring_up().await;
     shell.look_around().await;
     shell.take_down().await;
+}
+
+#[tokio::test]
+async fn nomad_s_command_line_works_unchanged() {
+    let Some(nomad) = nomad().await else { return };
+    Shell::under_each_protection(Some(nomad), session).await;
 }
 
 #[tokio::test]
 async fn pannier_s_command_line_does_the_same() {
-    let shell = open(None).await;
-    shell.bring_up().await;
-    shell.look_around().await;
-    shell.take_down().await;
+    session(&Shell::open(None).await).await;
 }
 
 #[tokio::test]
 async fn pannier_s_command_line_also_explains() {
-    let shell = open(None).await;
+    let shell = Shell::open(None).await;
+    shell.write_files();
     shell.run("-help", 0, &["agent", "demo", "plugin local", " -address"]).await;
     shell.run("job run -bogus db.hcl", 1, &["'-bogus'"]).await;
     shell.run("run missing.hcl", 1, &["cannot read missing.hcl"]).await;

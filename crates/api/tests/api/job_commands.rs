@@ -142,7 +142,7 @@ impl Shell {
 #[tokio::test]
 async fn nomad_s_command_line_manages_jobs() {
     let Some(nomad) = nomad().await else { return };
-    Shell::open(Some(nomad.clone())).await.session().await;
+    Shell::under_each_protection(Some(nomad.clone()), Shell::session).await;
     Shell::without_node(Some(nomad)).await.plan_as_nomad_does().await;
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod access_commands;
+mod certificates;
 mod clients;
 mod cluster;
 mod commands;

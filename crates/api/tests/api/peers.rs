@@ -4,34 +4,16 @@ use std::path::Path;
 
 use pannier_model::*;
 use pannier_protocol::*;
-use pannier_tls::{AuthorityOrder, CertificateOrder, Credentials, Pair, Role, Settings};
+use pannier_tls::Role;
 use serde_json::{Value, json};
 
+use crate::certificates::{issue, make_authority};
 use crate::cluster::{Cluster, job};
 use crate::node::NODE;
 
-fn save(dir: &Path, stem: &str, Pair { certificate, key }: Pair) {
-    std::fs::write(dir.join(format!("{stem}.pem")), certificate).unwrap();
-    std::fs::write(dir.join(format!("{stem}.key")), key).unwrap();
-}
-
-/// It has a new certificate from `signer`, and trusts the authority `own`.
 fn transport(dir: &Path, signer: &str, role: Role, region: &str, checks_roles: bool) -> Transport {
-    let (more_names, more_addresses) = Default::default();
-    let order =
-        CertificateOrder { role, region: region.into(), domain: "nomad".into(), days: 1, more_names, more_addresses };
-    save(dir, "agent", order.make(&dir.join(format!("{signer}.pem")), &dir.join(format!("{signer}.key"))).unwrap());
-    let credentials = Credentials::load(Settings {
-        authority: Some(dir.join("own.pem")),
-        certificate: dir.join("agent.pem"),
-        key: dir.join("agent.key"),
-        region: "eu".into(),
-        checks_roles,
-        checks_clients: true,
-        needs_tls13: false,
-    });
     let transport = Transport::default();
-    transport.set(Some(credentials.unwrap()), false);
+    transport.set(Some(issue(dir, signer, role, region, checks_roles)), false);
     transport
 }
 
@@ -47,8 +29,7 @@ async fn meet(caller: &Transport, callee: &Transport, purpose: Purpose) -> bool 
 async fn a_certificate_allows_only_what_its_role_does() {
     let dir = tempfile::tempdir().unwrap();
     for name in ["own", "other"] {
-        let order = AuthorityOrder { subject: vec![(3, name.into())], days: 1, permitted_domains: Vec::new() };
-        save(dir.path(), name, order.make().unwrap());
+        make_authority(dir.path(), name);
     }
     let signed = |signer, role, region| transport(dir.path(), signer, role, region, true);
     let (server, node) = (signed("own", Role::Server, "eu"), signed("own", Role::Client, "eu"));

@@ -48,7 +48,9 @@ async fn session(shell: &Shell) {
     prints("server members -t {{range.}}{{.Status}}{{end}}", "alive").await;
     prints("namespace list -t {{range.}}{{.Name}}{{end}}", "default").await;
     prints("node pool list -filter Name!=all -t {{range.}}{{.Name}}{{end}}", "default").await;
-    prints("acl token list -t {{range.}}{{.Type}}{{end}}", "management").await;
+    if shell.has_acls() {
+        prints("acl token list -t {{range.}}{{.Type}}{{end}}", "management").await;
+    }
     prints("var get -out go-template -template {{.Namespace}} nomad/job-templates/web1", "default").await;
     prints("var list -out terse -filter Path\tmatches\t`2$`", "nomad/job-templates/web2").await;
     shell.run("node status -t {{nope}}", 1, &["nope"]).await;
@@ -79,7 +81,7 @@ async fn session(shell: &Shell) {
 #[tokio::test]
 async fn nomad_s_command_line_serves_scripts() {
     let Some(nomad) = nomad().await else { return };
-    session(&Shell::with_acls(Some(nomad)).await).await;
+    Shell::under_each_protection(Some(nomad), session).await;
 }
 
 #[tokio::test]

@@ -5,11 +5,14 @@ use std::io::{self, Write};
 use std::process::{ExitCode, Stdio};
 use std::{env, fs, thread};
 
+use pannier_api::Security;
+use pannier_tls::Role;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use crate::cluster::{Cluster, PATIENCE};
+use crate::certificates::{issue, make_authority};
+use crate::cluster::{Api, Cluster, PATIENCE};
 
 /// Set when this test binary was started to be Pannier's command line.
 const LINE: &str = "PANNIER_TEST_COMMAND";
@@ -31,9 +34,18 @@ pub async fn is_there(tool: &str, probe: &mut Command) -> bool {
     is_there
 }
 
+async fn obey_if_started_as_command() {
+    if let Ok(line) = env::var(LINE) {
+        io::stdout().write_all(OUTPUT_STARTS.as_bytes()).and_then(|()| io::stdout().flush()).unwrap();
+        let code = pannier_cli::run(["pannier"].into_iter().chain(line.split(' ')).map(OsString::from).collect()).await;
+        std::process::exit((0..=255).find(|each| ExitCode::from(*each) == code).unwrap().into());
+    }
+}
+
 pub struct Shell {
     pub cluster: Cluster,
     nomad: Option<OsString>,
+    address: String,
 }
 
 impl Shell {
@@ -49,14 +61,35 @@ impl Shell {
         Self::on(async { Cluster::with_acls().await.and_node().await }, nomad).await
     }
 
+    /// Runs `session` with and without ACLs, and with and without mutual TLS.
+    pub async fn under_each_protection(nomad: Option<OsString>, session: impl AsyncFn(&Self)) {
+        obey_if_started_as_command().await;
+        let run = async |(has_acls, has_tls)| {
+            let shell = if has_acls { Self::with_acls(nomad.clone()).await } else { Self::open(nomad.clone()).await };
+            session(&if has_tls { shell.over_tls().await } else { shell }).await;
+        };
+        futures::future::join_all([(false, false), (true, false), (false, true), (true, true)].map(run)).await;
+    }
+
+    /// Commands then go to a second port of the server, which demands a certificate.
+    async fn over_tls(self) -> Self {
+        let (dir, mut security) = (self.cluster.dir.path(), Security::default());
+        make_authority(dir, "own");
+        security.https.send_replace(Some(issue(dir, "own", Role::Server, "eu", true).into()));
+        security.acl.enabled = self.has_acls();
+        issue(dir, "own", Role::Cli, "eu", true);
+        let api = Api::serve(Some(self.cluster.server.clone()), None, security).await;
+        Self { address: format!("https://{}", api.address), ..self }
+    }
+
+    pub fn has_acls(&self) -> bool {
+        self.cluster.server.config().has_acls
+    }
+
     async fn on(cluster: impl Future<Output = Cluster>, nomad: Option<OsString>) -> Self {
-        if let Ok(line) = env::var(LINE) {
-            io::stdout().write_all(OUTPUT_STARTS.as_bytes()).and_then(|()| io::stdout().flush()).unwrap();
-            let code =
-                pannier_cli::run(["pannier"].into_iter().chain(line.split(' ')).map(OsString::from).collect()).await;
-            std::process::exit((0..=255).find(|each| ExitCode::from(*each) == code).unwrap().into());
-        }
-        Self { cluster: cluster.await, nomad }
+        obey_if_started_as_command().await;
+        let cluster = cluster.await;
+        Self { address: format!("http://{}", cluster.api.address), cluster, nomad }
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -66,8 +99,12 @@ impl Shell {
     fn start(&self, line: &str) -> Child {
         let mut command = Command::new(self.nomad.clone().unwrap_or(env::current_exe().unwrap().into()));
         command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default()).env("CHECKPOINT_DISABLE", "1");
-        command.env("NOMAD_ADDR", format!("http://{}", self.cluster.api.address)).env(LINE, line).env("TZ", "UTC");
+        command.env("NOMAD_ADDR", &self.address).env(LINE, line).env("TZ", "UTC");
         command.env("NOMAD_TOKEN", &self.cluster.api.token);
+        if self.address.starts_with("https") {
+            command.env("NOMAD_CACERT", "own.pem");
+            command.env("NOMAD_CLIENT_CERT", "holder.pem").env("NOMAD_CLIENT_KEY", "holder.key");
+        }
         match self.nomad {
             Some(_) => command.args(line.split(' ')),
             None => command.args(["--exact", thread::current().name().unwrap()]),
