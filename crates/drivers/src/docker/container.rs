@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bollard::errors::Error;
 use bollard::models::ContainerState;
-use bollard::query_parameters::{KillContainerOptions, StatsOptions};
+use bollard::query_parameters::{EventsOptions, KillContainerOptions, StatsOptions};
 use futures::StreamExt;
 
 use super::{Docker, explain, session, status};
@@ -20,6 +20,7 @@ const DAEMON_RETRY: Duration = Duration::from_millis(250);
 /// Docker says nothing of a container while it is stuck, so the cgroup is looked at this often.
 const RECHECK: Duration = Duration::from_secs(5);
 const LAST_OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
+const LATE_EVENT_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Container {
@@ -116,11 +117,28 @@ impl Container {
             // The answer carries less than an inspection does.
             let _ = client.wait_container(&self.id, None).next().await;
             match client.inspect_container(&self.id, None).await.map(|container| container.state) {
-                Ok(state) => return exit_of(&state?),
+                Ok(state) => {
+                    let mut exit = exit_of(&state?)?;
+                    if exit.signal == Some(libc::SIGKILL) && !exit.oom_killed && !self.killed.load(Ordering::Relaxed) {
+                        exit.oom_killed = self.has_oom_event(client).await;
+                    }
+                    return Some(exit);
+                }
                 Err(Error::DockerResponseServerError { status_code: 404, .. }) => return Some(removed()),
                 Err(_) => tokio::time::sleep(DAEMON_RETRY).await,
             }
         }
+    }
+
+    /// When Docker hears of the exit before it hears of the lack of memory, only its events tell the cause.
+    async fn has_oom_event(&self, client: &bollard::Docker) -> bool {
+        let until = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LATE_EVENT_PATIENCE;
+        let mut events = client.events(Some(EventsOptions {
+            since: Some("1".into()),
+            until: Some(format!("{}.{:09}", until.as_secs(), until.subsec_nanos())),
+            filters: Some([("container".into(), vec![self.id.clone()]), ("event".into(), vec!["oom".into()])].into()),
+        }));
+        matches!(tokio::time::timeout(2 * LATE_EVENT_PATIENCE, events.next()).await, Ok(Some(Ok(_))))
     }
 
     /// A daemon that is down or hung must not keep a killed task's volumes from being released.
