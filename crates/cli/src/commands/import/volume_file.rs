@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::claims::is_claimed;
 use crate::format::Fields;
 
-/// In HCL it stays text, whatever is in it.
+/// A volume file is literal, except that no escape and no closing quote counts after a `${`.
 fn quoted(text: &str) -> String {
-    Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
+    Value::from(text).to_string().replace("${", "$\\u007b")
 }
 
 fn map(name: &str, entries: &Value) -> String {
@@ -81,7 +81,7 @@ mod tests {
             "ID": "data[0]", "Namespace": "n", "Name": "\"${x}\n%{if}", "PluginID": "p", "ExternalID": "vol-1",
             "RequestedCapabilities": [{"AccessMode": "single-node-writer", "AttachmentMode": "file-system"}],
             "MountOptions": {"FSType": "xfs", "MountFlags": ["[REDACTED]"]},
-            "Topologies": [null, zone], "Parameters": {"a/b": "${c}"}, "Context": {"d": "e"},
+            "Topologies": [null, zone], "Parameters": {"a/b": "${c}"}, "Context": {"d": "${\"e"},
         });
         let source = pannier_jobspec::Source::new("v.hcl", &text(&volume));
         let read = pannier_jobspec::parse_volume_with(&source, &Default::default()).unwrap().value;
