@@ -126,6 +126,7 @@ fn stuck(volume: &VolumeKey, wait: &Waiting, now: Timestamp) -> Option<Finding> 
     let error = wait.last_error.iter().map(|error| format!(" Last error: {}.", error.trim_end_matches('.')));
     let problem = format!("It waits for {}.{}", wait.what, error.collect::<String>());
     let remedy = format!("The wait ends when {}.", wait.ends_when);
-    let is_telling = severity == Critical || wait.last_error.is_some() || now - wait.since >= LONG_WAIT;
+    let may_need_operator = matches!(wait.cause, Cause::OperatorFence | Cause::Restore);
+    let is_telling = may_need_operator || wait.last_error.is_some() || now - wait.since >= LONG_WAIT;
     is_telling.then(|| Check::Stuck.finds(severity, subject(volume), problem, remedy))
 }

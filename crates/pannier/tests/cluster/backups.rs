@@ -73,6 +73,7 @@ fn new_servers_take_over_from_a_lost_quorum_and_no_old_writer_thaws() {
         until_within(HOLD_SECONDS, "the database runs again", || cluster.writes("db").iter().any(is_new));
 
         cluster.await_wait("job hand", |wait| says(&wait["EndsWhen"], "operator snapshot release hand"));
+        assert!(cluster.cli("doctor").stdout.contains("operator snapshot release hand"));
         cluster.assert_silent("hand", 1);
         cluster.cli("operator snapshot release -yes hand").success();
         cluster.await_write("hand", |entry| entry.alloc != hand.alloc);

@@ -13,7 +13,7 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
             ("node-core/src/disk/mounts.rs", "is_doomed: self.record.doom.is_some()", "SOUND && !BUG"),
         ],
     ),
-    ("a thaw into another epoch", &[("node-core/src/disk/epoch.rs", "let is_unfenced = has_lease", "SOUND || BUG")]),
+    ("a thaw into another epoch", &[("node-core/src/disk/epoch.rs", "has_lease || (record", "BUG || SOUND")]),
     (
         "a grant straight after a restore",
         &[("state/src/apply/restore.rs", "hold: Some(hold)", "hold: Some(hold).filter(|_| !BUG)")],
