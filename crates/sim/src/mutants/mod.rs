@@ -4,14 +4,13 @@
 
 mod list;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 use self::list::MUTANTS;
 
-const CRATES: [&str; 8] = ["leader", "model", "node-core", "protocol", "scheduler", "sim", "state", "volumes"];
 const SWITCH: &str = r#"
 pub fn planted(name: &str) -> bool {
     static CHOSEN: std::sync::OnceLock<String> = std::sync::OnceLock::new();
@@ -32,16 +31,32 @@ fn read_tree(path: PathBuf, files: &mut BTreeMap<PathBuf, String>) -> io::Result
     Ok(())
 }
 
+fn without_test_dependencies(manifest: &str) -> &str {
+    manifest.split("[dev-dependencies]").next().unwrap_or_default()
+}
+
+/// Adds this crate, and those of the workspace that it needs.
+fn gather_crates(name: &str, found: &mut BTreeSet<String>) -> io::Result<()> {
+    if !found.insert(name.into()) {
+        return Ok(());
+    }
+    let manifest = fs::read_to_string(workspace().join("crates").join(name).join("Cargo.toml"))?;
+    let lines = without_test_dependencies(&manifest).lines();
+    let mut needed = lines.filter_map(|line| line.strip_prefix("pannier-")?.split(['.', ' ']).next());
+    needed.try_for_each(|name| gather_crates(name, found))
+}
+
 /// The simulator's part of the workspace with every bug planted. It fails if one no longer has exactly one place.
 pub fn planted_source() -> io::Result<BTreeMap<PathBuf, String>> {
-    let mut files = BTreeMap::new();
-    let of_crates = CRATES.iter().flat_map(|name| ["Cargo.toml", "src"].map(|part| format!("crates/{name}/{part}")));
+    let (mut files, mut crates) = (BTreeMap::new(), BTreeSet::new());
+    gather_crates("sim", &mut crates)?;
+    let of_crates = crates.iter().flat_map(|name| ["Cargo.toml", "src"].map(|part| format!("crates/{name}/{part}")));
     for path in of_crates.chain(["Cargo.toml".into(), "Cargo.lock".into()]) {
         read_tree(path.into(), &mut files)?;
     }
     for (path, text) in files.iter_mut().filter(|(path, _)| path.ends_with("Cargo.toml")) {
         // Tests and the default member name crates that are not copied.
-        let kept = text.split("[dev-dependencies]").next().unwrap_or_default();
+        let kept = without_test_dependencies(text);
         *text = if path.starts_with("crates") { kept.into() } else { text.replace("crates/pannier\"", "crates/sim\"") };
     }
     files.entry("crates/model/src/lib.rs".into()).or_default().push_str(SWITCH);
