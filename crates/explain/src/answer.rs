@@ -93,11 +93,41 @@ pub enum Cause {
     Expansion,
 }
 
+/// Whether a wait ends by itself. The gravest is last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outlook {
+    /// Pannier is taking the steps.
+    #[default]
+    Moving,
+    /// A step has failed, and is tried again.
+    Retrying,
+    /// Something else has to change first, such as room on a node.
+    Blocked,
+    /// Only a person can end it.
+    Operator,
+}
+
+impl Cause {
+    fn outlook(self) -> Outlook {
+        use Cause::*;
+        match self {
+            AttemptsSpent | DeploymentFailed | VolumeGone | OperatorFence => Outlook::Operator,
+            Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore => Outlook::Blocked,
+            Reschedule | Retry => Outlook::Retrying,
+            Leader | Deployment | Starting | Stopping | Node | Drain | Holder | StaleMount | Call | TakingTurns
+            | Unmount | FenceMargin | Expansion => Outlook::Moving,
+        }
+    }
+}
+
 /// One thing awaited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Waiting {
     pub cause: Cause,
+    #[serde(default)]
+    pub outlook: Outlook,
     pub who: String,
     /// Completes "waiting for …". It holds no duration, so it changes only when the wait does.
     pub what: String,
@@ -113,7 +143,7 @@ pub struct Waiting {
 impl Waiting {
     pub(crate) fn new(cause: Cause, since: Timestamp, what: impl Into<String>, ends_when: impl Into<String>) -> Self {
         let (what, ends_when, who, text) = (what.into(), ends_when.into(), String::new(), String::new());
-        Self { cause, who, what, since, ends_when, last_error: None, retry_at: None, text }
+        Self { cause, outlook: cause.outlook(), who, what, since, ends_when, last_error: None, retry_at: None, text }
     }
 
     pub(crate) fn by(self, who: impl Into<String>) -> Self {
@@ -121,7 +151,13 @@ impl Waiting {
     }
 
     pub(crate) fn after(self, last_error: Option<String>) -> Self {
-        Self { last_error, ..self }
+        let outlook = if last_error.is_some() { self.outlook.max(Outlook::Retrying) } else { self.outlook };
+        Self { last_error, outlook, ..self }
+    }
+
+    /// For a wait that is unlike most of its cause.
+    pub(crate) fn being(self, outlook: Outlook) -> Self {
+        Self { outlook, ..self }
     }
 
     pub(crate) fn retrying(self, at: Timestamp) -> Self {

@@ -3,7 +3,7 @@
 use pannier_model::*;
 use pannier_volumes::{CallHold, FENCE_MARGIN, Obstacle, call_hold, is_fence_wanted, obstacles};
 
-use crate::{Cause, Explainer, Waiting, alloc_name, disk_name};
+use crate::{Cause, Explainer, Outlook, Waiting, alloc_name, disk_name};
 
 impl Explainer<'_> {
     /// Never empty.
@@ -86,7 +86,8 @@ impl Explainer<'_> {
         let (who, node, disk) = (alloc_name(holder), self.node_name(holder.node), disk_name(id));
         if holder.is_live() {
             let what = format!("{disk}, which {who} holds on {node}");
-            return Waiting::new(Cause::Holder, holder.created_at, what, "that allocation stops");
+            return Waiting::new(Cause::Holder, holder.created_at, what, "that allocation stops")
+                .being(Outlook::Blocked);
         }
         let own_reason = holder.report.waiting.as_ref();
         let error = own_reason.and_then(|wait| wait.last_error.clone()).or_else(|| self.node_error(id, holder.node));

@@ -4,7 +4,7 @@ use pannier_model::*;
 use pannier_volumes::{ErrandHold, errand_hold};
 
 use crate::disk::{controller_is_back, failed_call, leader_step};
-use crate::{Cause, Explainer, Waiting, disk_name};
+use crate::{Cause, Explainer, Outlook, Waiting, disk_name};
 
 impl Explainer<'_> {
     pub(crate) fn errand_wait(&self, errand: &Errand) -> Waiting {
@@ -29,7 +29,8 @@ impl Explainer<'_> {
                 since,
                 format!("{name}, which plugin {plugin:?} can do only while no node has the disk"),
                 "its holders have stopped, as in an update or after `pannier alloc stop`; replacements wait for it",
-            ),
+            )
+            .being(Outlook::Blocked),
             (_, Err(ErrandHold::BackingOff)) => Waiting {
                 retry_at: errand.retry_at(),
                 ..Waiting::new(Cause::Retry, since, format!("{name} to be tried again"), succeeds)

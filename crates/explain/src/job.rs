@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 
-use crate::{Cause, Explainer, Explanation, Subject, Waiting, counted};
+use crate::{Cause, Explainer, Explanation, Outlook, Subject, Waiting, counted};
 
 impl Explainer<'_> {
     pub fn job(&self, job: &JobRecord) -> Explanation {
@@ -53,6 +53,7 @@ impl Explainer<'_> {
         let for_operator = |why: &str, command: &str| {
             let ends_when = format!("`pannier deployment {command} {id}` is run, or a changed job is submitted");
             Waiting::new(Cause::Deployment, deployment.modified_at, format!("an operator, since {why}"), ends_when)
+                .being(Outlook::Operator)
         };
         let serves = |id: &&AllocId| self.state.alloc(**id).is_some_and(|canary| self.state.is_serving(canary));
         let (canaries, wanted) = groups().filter(|group| group.awaits_promotion()).fold((0, 0), |sum, group| {

@@ -7,17 +7,20 @@ mod answer;
 mod disk;
 mod doctor;
 mod errand;
+mod handover;
 mod job;
 mod node;
 mod restore;
+mod survey;
 mod volume;
 
 use pannier_model::*;
 use pannier_state::State;
 
-pub use answer::{Cause, Explanation, Subject, TimelineEntry, Waiting};
-pub use doctor::{Check, Examination, Finding, Protection, Severity, diagnose};
-pub use volume::{fencing_of, stage_of};
+pub use answer::{Cause, Explanation, Outlook, Subject, TimelineEntry, Waiting};
+pub use doctor::{Check, Examination, Finding, Protection, Severity, diagnose, fencing_limit};
+pub use handover::{Handover, Milestone, Progress, Stride};
+pub use volume::{fencing_of, fencing_rule, stage_of};
 
 /// Answers about one state at one moment.
 #[derive(Clone, Copy)]

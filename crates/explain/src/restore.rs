@@ -3,12 +3,17 @@
 use pannier_model::VolumeKey;
 use pannier_state::Doubt;
 
-use crate::{Cause, Explainer, Waiting};
+use crate::{Cause, Explainer, Outlook, Waiting};
 
 impl Explainer<'_> {
     pub(crate) fn restore_wait(&self, volume: &VolumeKey, doubt: Doubt) -> Waiting {
         let restoration = self.state.restoration().cloned().unwrap_or_default();
         let release = format!("`pannier operator snapshot release {}` says that no other machine has it", volume.id);
+        let outlook = match doubt {
+            Doubt::LeasesRun => Outlook::Moving,
+            Doubt::Unheard(_) => Outlook::Blocked,
+            Doubt::Manual => Outlook::Operator,
+        };
         let (what, ends_when) = match doubt {
             Doubt::LeasesRun => (
                 "the leases from before a backup was restored to end".into(),
@@ -25,6 +30,6 @@ impl Explainer<'_> {
                 (format!("an operator, since no node has kept volume {volume} through a restore"), release)
             }
         };
-        Waiting::new(Cause::Restore, restoration.at, what, ends_when)
+        Waiting::new(Cause::Restore, restoration.at, what, ends_when).being(outlook)
     }
 }

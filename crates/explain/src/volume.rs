@@ -90,25 +90,33 @@ impl Explainer<'_> {
     }
 }
 
-fn fencing_fact(volume: &Volume, mode: Fencing) -> String {
-    let rule = match mode {
-        Fencing::Storage => "the disk leaves a lost node once its lease has ended and the detach has succeeded. This \
-                             trusts the provider's detach to cut the machine off"
-            .to_owned(),
+/// When the mode lets a disk leave a lost node.
+pub fn fencing_rule(mode: Fencing) -> String {
+    match mode {
+        Fencing::Storage => "the disk leaves a lost node once its lease has ended and the detach has succeeded".into(),
         Fencing::Lease => format!(
-            "a node without a lease freezes the tasks, and the disk leaves it {FENCE_MARGIN} later, after any detach. \
-             This needs the node's kernel and guard to run, which those of a paused virtual machine do not"
+            "a node without a lease freezes the tasks, and the disk leaves it {FENCE_MARGIN} later, after any detach"
         ),
         Fencing::Manual => "the disk leaves a lost node only after `pannier node fence` or a fence_command, or when \
-                            the node releases it. Until then whoever needs it alone waits"
-            .to_owned(),
+                            the node releases it"
+            .into(),
+    }
+}
+
+fn fencing_fact(volume: &Volume, mode: Fencing) -> String {
+    let limit = match mode {
+        Fencing::Storage => "This trusts the provider's detach to cut the machine off",
+        Fencing::Lease => {
+            "This needs the node's kernel and guard to run, which those of a paused virtual machine do not"
+        }
+        Fencing::Manual => "Until then whoever needs it alone waits",
     };
     let origin = match volume.fencing {
         None => " (the default)",
         Some(chosen) if chosen != mode => " (the plugin has no detach for \"storage\" to rely on)",
         Some(_) => "",
     };
-    format!("Its fencing mode is {mode}{origin}: {rule}.")
+    format!("Its fencing mode is {mode}{origin}: {}. {limit}.", fencing_rule(mode))
 }
 
 fn timeline_entry(event: &DiskEvent) -> TimelineEntry {

@@ -10,6 +10,8 @@ use pannier_model::*;
 use pannier_state::State;
 use serde::{Deserialize, Serialize};
 
+pub use self::volumes::fencing_limit;
+
 /// How the agents' ports are protected.
 #[derive(Clone, Copy, Debug)]
 pub struct Protection {

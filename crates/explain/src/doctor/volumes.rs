@@ -20,7 +20,7 @@ pub(super) fn check(examination: &Examination) -> Vec<Finding> {
     let (state, mut findings) = (examination.state, Vec::new());
     let explainer = Explainer::new(state, examination.now);
     for volume in state.volumes() {
-        findings.extend(fencing(state, volume));
+        findings.extend(fencing_limit(state, volume));
         if state.volumes_of(&volume.disk).next().is_some_and(|first| first.key == volume.key) {
             findings.extend(shared_disk(state, &volume.disk).into_iter().chain(strangers(state, volume)));
             findings.extend(examination.measurements.get(&volume.disk).into_iter().flat_map(|it| health(volume, it)));
@@ -33,7 +33,8 @@ pub(super) fn check(examination: &Examination) -> Vec<Finding> {
     findings
 }
 
-fn fencing(state: &State, volume: &Volume) -> Option<Finding> {
+/// `None` for a volume whose users need no fence among themselves.
+pub fn fencing_limit(state: &State, volume: &Volume) -> Option<Finding> {
     let by_default = fencing_of(state, &Volume { fencing: None, ..volume.clone() });
     let is_shared =
         |each: &Capability| matches!(each.access, AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly);

@@ -1,6 +1,7 @@
 //! Leads a real leader into each of its waiting states, and reads the answer.
 
 mod cluster;
+mod handovers;
 
 use cluster::{Cluster, causes, database, disk, node};
 use pannier_explain::{Cause, Explanation};
