@@ -19,7 +19,7 @@ mod wire;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use pannier_jobspec::agent::{AclConfig, LimitsConfig};
+use pannier_jobspec::agent::{AclConfig, LimitsConfig, UiConfig};
 use pannier_model::NodeId;
 use pannier_protocol::Transport;
 use pannier_server::Server;
@@ -37,6 +37,7 @@ pub struct Agent {
     /// The leader's RPC address, as this agent's node knows it. An agent with a server asks that instead.
     pub upstream: watch::Receiver<Option<SocketAddr>>,
     pub security: Security,
+    pub ui: UiConfig,
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::commands::{
     acl, agent, alloc, api, author, backup, doctor, drain, evals, exec, explain, fs, history, import, job, job_status,
     keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server,
-    service, snapshot, steer, tls, variable, volume,
+    service, snapshot, steer, tls, ui, variable, volume,
 };
 use crate::files::JobFile;
 use crate::output::Selection;
@@ -126,6 +126,8 @@ pub enum Command {
     Import(import::Import),
     /// Check the whole cluster. Exits with 1 for a warning, 2 for a critical finding, and 3 if it cannot check
     Doctor(doctor::Doctor),
+    /// Open the web UI, or print its address
+    Ui(ui::Ui),
     /// Work with jobs
     #[command(subcommand)]
     Job(Job),

@@ -108,6 +108,10 @@ impl Client {
         Self { namespace: own.or(self.namespace.clone()), ..self.clone() }
     }
 
+    pub fn address(&self) -> Url {
+        self.base.clone()
+    }
+
     pub fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref()
     }

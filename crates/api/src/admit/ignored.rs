@@ -43,10 +43,7 @@ pub fn settings(job: &Job) -> Vec<String> {
         let found = findings.iter().filter(|(is_set, ..)| *is_set);
         warnings.extend(found.map(|(_, name, instead)| format!("{place}: `{name}` has no effect yet; {instead}")));
     };
-    let of_job = [
-        (job.multiregion.is_some(), "multiregion", "the job runs in this region alone"),
-        (job.ui.is_some(), "ui", "no page shows it"),
-    ];
+    let of_job = [(job.multiregion.is_some(), "multiregion", "the job runs in this region alone")];
     report(&format!("job {:?}", job.id), &of_job);
     for group in &job.task_groups {
         let place = format!("group {:?}", group.name);

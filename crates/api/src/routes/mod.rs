@@ -31,6 +31,7 @@ mod steer;
 mod stream;
 mod submit;
 mod table;
+mod ui;
 mod variables;
 mod volumes;
 

@@ -12,11 +12,12 @@ use super::*;
 const AGENT_READ: Rule = Rule::Area(Area::Agent, Level::Read);
 const AGENT_WRITE: Rule = Rule::Area(Area::Agent, Level::Write);
 pub const NODE_READ: Rule = Rule::Area(Area::Node, Level::Read);
-const NODE_WRITE: Rule = Rule::Area(Area::Node, Level::Write);
-const OPERATOR_READ: Rule = Rule::Area(Area::Operator, Level::Read);
-const OPERATOR_WRITE: Rule = Rule::Area(Area::Operator, Level::Write);
+pub const NODE_WRITE: Rule = Rule::Area(Area::Node, Level::Write);
+pub const OPERATOR_READ: Rule = Rule::Area(Area::Operator, Level::Read);
+pub const OPERATOR_WRITE: Rule = Rule::Area(Area::Operator, Level::Write);
 pub const PLUGIN_LIST: Rule = Rule::Area(Area::Plugin, Level::List);
-const PLUGIN_READ: Rule = Rule::Area(Area::Plugin, Level::Read);
+pub const PLUGIN_READ: Rule = Rule::Area(Area::Plugin, Level::Read);
+pub const EXPLAIN_NODE: Rule = AllOf(&[NODE_READ, OPERATOR_READ]);
 
 pub const LIST_JOBS: Rule = In(Query, &[ListJobs]);
 pub const READ_JOB: Rule = In(Query, &[ReadJob]);
@@ -28,7 +29,7 @@ pub const LIST_POLICIES: Rule = AnyOf(&[In(Query, &[ListScalingPolicies]), AllOf
 const READ_POLICY: Rule = In(ScalingPolicy, &[ReadScalingPolicy, ReadJob]);
 const STEER: Rule = In(Deployment, &[SubmitJob]);
 pub const LIST_VOLUMES: Rule = In(Query, &[ListVolume, ReadVolume, MountVolume, ListJobs]);
-const READ_VOLUME: Rule = In(Query, &[ReadVolume, MountVolume, ReadJob]);
+pub const READ_VOLUME: Rule = In(Query, &[ReadVolume, MountVolume, ReadJob]);
 const WRITE_VOLUME: Rule = AllOf(&[In(Query, &[WriteVolume]), PLUGIN_READ]);
 const SUBMIT_VOLUME: Rule = AllOf(&[In(Body, &[WriteVolume]), PLUGIN_READ]);
 
@@ -42,6 +43,12 @@ pub fn table() -> Vec<Route> {
         write("/v1/agent/servers", AGENT_WRITE, upkeep::suggest_servers),
         get("/v1/regions", Public, agent::regions),
         write("/v1/jobs/parse", In(Query, &[ParseJob, SubmitJob]), submit::parse),
+
+        get("/", Public, ui::file),
+        get("/ui", Public, ui::file),
+        get("/ui/", Public, ui::file),
+        get("/ui/{*path}", Public, ui::file),
+        get("/v1/ui/settings", Filtered, ui::session::settings),
     ];
     let of_any_server = vec![
         get("/v1/agent/members", NODE_READ, agent::members),
@@ -200,10 +207,19 @@ pub fn table() -> Vec<Route> {
 
         // These two name the jobs and volumes of every namespace.
         get("/v1/doctor", OPERATOR_READ, doctor::examine),
-        get("/v1/explain/node/{id}", AllOf(&[NODE_READ, OPERATOR_READ]), explain::node),
+        get("/v1/explain/node/{id}", EXPLAIN_NODE, explain::node),
         get("/v1/explain/job/{id}", READ_JOB, explain::job),
         get("/v1/explain/allocation/{id}", READ_ALLOC, explain::allocation),
         get("/v1/explain/volume/{id}", READ_VOLUME, explain::volume),
+
+        get("/v1/ui/session", Filtered, ui::session::session),
+        get("/v1/ui/overview", Filtered, ui::overview::overview),
+        get("/v1/ui/jobs", LIST_JOBS, ui::lists::jobs),
+        get("/v1/ui/allocations", READ_JOB, ui::lists::allocations),
+        get("/v1/ui/nodes", NODE_READ, ui::lists::nodes),
+        get("/v1/ui/volumes", LIST_VOLUMES, ui::lists::volumes),
+        get("/v1/ui/node/{id}", NODE_READ, ui::records::node),
+        get("/v1/ui/volume/{id}", READ_VOLUME, ui::records::volume),
     ];
     let groups = [
         (Answerer::ThisAgent, of_this_agent),

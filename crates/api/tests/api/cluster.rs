@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use pannier_api::{Agent, AgentInfo, Security};
+use pannier_jobspec::agent::UiConfig;
 use pannier_server::{Config, Server};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
@@ -35,13 +36,22 @@ impl Api {
     }
 
     pub async fn serve(server: Option<Server>, upstream: Option<SocketAddr>, security: Security) -> Self {
+        Self::serve_ui(server, upstream, security, UiConfig::default()).await
+    }
+
+    pub async fn serve_ui(
+        server: Option<Server>,
+        upstream: Option<SocketAddr>,
+        security: Security,
+        ui: UiConfig,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let [name, region, datacenter, version] = ["agent", "eu", "dc1", "0.1.0"].map(String::from);
         let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
         tokio::spawn(pannier_api::serve(
             listener,
-            Agent { info, server, node: None, upstream: watch::channel(upstream).1, security },
+            Agent { info, server, node: None, upstream: watch::channel(upstream).1, security, ui },
         ));
         Self {
             address,

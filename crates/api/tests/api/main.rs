@@ -18,3 +18,4 @@ mod peers;
 mod script_commands;
 mod sealing;
 mod shell;
+mod ui;

@@ -36,6 +36,7 @@ pub mod snapshot;
 pub mod steer;
 mod target;
 pub mod tls;
+pub mod ui;
 mod usage;
 pub mod variable;
 pub mod volume;
@@ -112,6 +113,7 @@ pub async fn run(cli: Cli) -> Result {
         Command::Node(Node::Fence(args)) => args.run(client).await,
         Command::Node(Node::Purge(args)) => args.run(client).await,
         Command::Doctor(args) => args.run(client).await,
+        Command::Ui(args) => args.run(client).await,
         Command::Volume(Volume::Init(_)) => Ok(()),
         Command::Volume(Volume::Snapshot(command)) => command.run(client).await,
         Command::Volume(Volume::Create(file)) => file.create(client).await,

@@ -6,6 +6,7 @@ mod plugins;
 mod protection;
 mod read;
 mod tasks;
+mod ui;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -17,6 +18,7 @@ pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
 pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
 pub use self::protection::{AclConfig, LimitsConfig, TlsConfig};
 pub use self::tasks::{ArtifactConfig, CniConfig};
+pub use self::ui::{UiConfig, UiLabel};
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +46,7 @@ pub struct AgentConfig {
     pub acl: AclConfig,
     pub tls: TlsConfig,
     pub limits: LimitsConfig,
+    pub ui: UiConfig,
     /// The names by which browsers and local programs may ask for an API without TLS. They may contain `*`.
     pub http_allowed_hosts: Vec<String>,
 }
@@ -294,6 +297,7 @@ impl Default for AgentConfig {
             acl: AclConfig::default(),
             tls: TlsConfig::default(),
             limits: LimitsConfig::default(),
+            ui: UiConfig::default(),
             http_allowed_hosts: Vec::new(),
         }
     }

@@ -95,6 +95,7 @@ impl Reader {
             "acl" => self.block(item, |this, item| this.acl(&mut config.acl, item))?,
             "tls" => self.block(item, |this, item| this.tls(&mut config.tls, item))?,
             "limits" => self.block(item, |this, item| this.limits(&mut config.limits, item))?,
+            "ui" => self.block(item, |this, item| this.ui(&mut config.ui, item))?,
             "http_allowed_hosts" => config.http_allowed_hosts.extend(item.texts()?),
             _ => self.ignore(item)?,
         }

@@ -182,6 +182,7 @@ impl Agent {
                 node: node.as_ref().map(Node::handle),
                 upstream,
                 security: security.clone(),
+                ui: config.ui.clone(),
             },
         ));
         tracing::info!(

@@ -45,6 +45,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let show = async {
         story::tell(&mut cluster).await?;
         if !flags.exit {
+            say(format_args!("\nThe failover is drawn at {}/ui/volumes/ledger@default", cluster.address()));
             say(format_args!("\nThe cluster stays up for your own jobs, until Ctrl-C. In another terminal:\n"));
             say(format_args!("  export PANNIER_ADDR={}", cluster.address()));
             for command in ["volume status ledger", "explain ledger", "job run YOUR-JOB.nomad.hcl"] {

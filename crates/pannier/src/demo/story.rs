@@ -39,6 +39,7 @@ pub async fn tell(cluster: &mut Cluster) -> anyhow::Result<()> {
     }
     say("1. Start a server and a node, and give a job a volume.\n");
     cluster.start_server().await?;
+    say(format_args!("   The web UI is at {}/ui/", cluster.address()));
     cluster.start_mortal_node()?;
     let server = &cluster.server()?.clone();
     let [binary, dir] = local_plugin::variables(&cluster.dir.join("volumes"))?;

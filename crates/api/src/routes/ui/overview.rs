@@ -1,0 +1,148 @@
+//! All that waits and that the caller may see, the most pressing first, and the cluster in figures.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use pannier_acl::{Rule, Subject};
+use pannier_explain::{Explainer, Explanation, Milestone, Outlook};
+use pannier_model::*;
+use pannier_state::State;
+use serde_json::{Value, json};
+
+use super::lists::{node_standing, volume_standing};
+use super::{Coverage, survey};
+use crate::call::Call;
+use crate::error::Result;
+use crate::routes::table::{EXPLAIN_NODE, LIST_JOBS, LIST_VOLUMES, NODE_READ, READ_JOB, READ_VOLUME};
+
+const CONCERNS_MAX: usize = 20;
+const WAITS_MAX: usize = 3;
+const FAILOVERS_MAX: usize = 5;
+const RECENT: Span = Span::hours(24);
+
+struct Concern<'a> {
+    name: &'a str,
+    namespace: Option<&'a Namespace>,
+    explanation: Explanation,
+    /// Those whose own page tells more of the wait.
+    volumes: Vec<&'a VolumeKey>,
+}
+
+impl Concern<'_> {
+    fn urgency(&self) -> Option<(Reverse<Outlook>, Timestamp)> {
+        self.explanation.waits.iter().map(|wait| (Reverse(wait.outlook), wait.since)).min()
+    }
+
+    fn to_wire(&self) -> Value {
+        let Explanation { subject, id, summary, waits, .. } = &self.explanation;
+        let mut told = BTreeSet::new();
+        let mut waits = Vec::from_iter(waits.iter().filter(|wait| told.insert(&wait.what)));
+        waits.sort_by_key(|wait| Reverse(wait.outlook));
+        json!({
+            "Subject": subject,
+            "ID": id,
+            "Name": self.name,
+            "Namespace": self.namespace,
+            "Summary": summary,
+            "Waits": waits[..waits.len().min(WAITS_MAX)],
+            "HasMore": waits.len() > WAITS_MAX,
+            "Volumes": Value::from_iter(self.volumes.iter().map(|key| json!({"ID": key.id, "Namespace": key.namespace}))),
+        })
+    }
+}
+
+pub async fn overview(call: Call) -> Result {
+    survey(call, |call, state| {
+        let now = pannier_host::wall_clock();
+        let explainer = Explainer::new(state, now);
+        let mut concerns = concerns(call, state, explainer);
+        concerns.sort_by_cached_key(Concern::urgency);
+        let outlooks = tally(concerns.iter().filter_map(Concern::urgency).map(|(Reverse(outlook), _)| outlook));
+        let nodes = may(call, NODE_READ).then(|| Vec::from_iter(state.nodes(..).filter(|node| !node.purged)));
+        let down = nodes.iter().flatten().filter_map(|node| Some((Reverse(node.loss?.at), node.id(), &node.facts.name)));
+        let down = BTreeSet::from_iter(down).into_iter().take(CONCERNS_MAX);
+        Ok(json!({
+            "Concerns": Value::from_iter(concerns.iter().take(CONCERNS_MAX).map(Concern::to_wire)),
+            "Outlooks": outlooks,
+            "DownNodes": Value::from_iter(down.map(|(at, id, name)| json!({"ID": id, "Name": name, "LeaseEnded": at.0}))),
+            "Failovers": failovers(call, state, explainer, now),
+            "Nodes": nodes.as_ref().map(|nodes| tally(nodes.iter().map(|node| node_standing(node)))),
+            "Jobs": count(call, LIST_JOBS, state.jobs(), |it| (&it.current.spec.namespace, state.job_status(it))),
+            "Allocations": count(call, READ_JOB, state.allocs(..), |it| (&it.job.spec.namespace, it.client_status())),
+            "Volumes": count(call, LIST_VOLUMES, state.volumes(), |it| (&it.key.namespace, volume_standing(state, it))),
+        }))
+    })
+    .await
+}
+
+fn may(call: &Call, rule: Rule) -> bool {
+    call.rights.allows(rule, Subject::default())
+}
+
+fn tally<T: Ord>(all: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    all.for_each(|each| *counts.entry(each).or_default() += 1);
+    counts
+}
+
+/// `None` for a caller who may list them nowhere.
+fn count<'a, T: 'a, Status: Ord>(
+    call: &Call,
+    rule: Rule,
+    records: impl Iterator<Item = &'a T>,
+    describe: impl Fn(&'a T) -> (&'a Namespace, Status),
+) -> Option<BTreeMap<Status, usize>> {
+    let call = call.under(rule);
+    let mut coverage = Coverage::of(&call);
+    let covered = records.map(describe).filter(|(namespace, _)| coverage.has(namespace));
+    may(&call, rule).then(|| tally(covered.map(|(_, status)| status)))
+}
+
+/// A job, its volume and that volume's node often wait for the same thing, which is told once, of the job.
+fn concerns<'a>(call: &Call, state: &'a State, explainer: Explainer) -> Vec<Concern<'a>> {
+    let (of_jobs, of_volumes) = (call.under(READ_JOB), call.under(READ_VOLUME));
+    let concern = |name, namespace, explanation| Concern { name, namespace, explanation, volumes: Vec::new() };
+    let jobs = explainer.restless_jobs().into_iter().filter(|key| of_jobs.covers(&key.namespace));
+    let mut concerns: Vec<_> = (jobs.filter_map(|key| state.job(&key)))
+        .map(|job| concern(job.current.spec.id.as_str(), Some(&job.current.spec.namespace), explainer.job(job)))
+        .collect();
+    let mut told = BTreeMap::new();
+    for (at, each) in concerns.iter().enumerate() {
+        told.extend(each.explanation.waits.iter().map(|wait| (wait.what.clone(), at)));
+    }
+    for volume in state.volumes().filter(|volume| of_volumes.covers(&volume.key.namespace)) {
+        let mut explanation = explainer.volume(volume);
+        let sharers = BTreeSet::from_iter(explanation.waits.iter().filter_map(|wait| told.get(&wait.what).copied()));
+        sharers.into_iter().for_each(|at| concerns[at].volumes.push(&volume.key));
+        explanation.waits.retain(|wait| !told.contains_key(&wait.what));
+        if !explanation.waits.is_empty() {
+            told.extend(explanation.waits.iter().map(|wait| (wait.what.clone(), concerns.len())));
+            concerns.push(concern(volume.key.id.as_str(), Some(&volume.key.namespace), explanation));
+        }
+    }
+    let is_restless = |node: &&Node| node.drain.is_some() || !node.is_ready() || !node.stale_mounts.is_empty();
+    for node in state.nodes(..).filter(is_restless).filter(|_| may(call, EXPLAIN_NODE)) {
+        let mut explanation = explainer.node(node);
+        explanation.waits.retain(|wait| !told.contains_key(&wait.what));
+        concerns.push(concern(node.facts.name.as_str(), None, explanation));
+    }
+    concerns.retain(|each| !each.explanation.waits.is_empty());
+    concerns
+}
+
+/// The latest first. An operator who wakes after the mending still wants to know of it.
+fn failovers(call: &Call, state: &State, explainer: Explainer, now: Timestamp) -> Value {
+    let call = call.under(READ_VOLUME);
+    let is_recent_loss = |event: &DiskEvent| event.what == Happening::LeaseEnded && now - event.at < RECENT;
+    let mut found = Vec::new();
+    for disk in state.disks().filter(|disk| disk.timeline.iter().any(is_recent_loss)) {
+        let Some(volume) = state.volumes_of(&disk.id).find(|it| call.covers(&it.key.namespace)) else { continue };
+        let own = explainer.handovers(&disk.id).into_iter();
+        let own = own.filter(|it| it.strides[0].milestone == Milestone::LeaseEnded && now - it.began < RECENT);
+        found.extend(own.map(|handover| (&volume.key, handover)));
+    }
+    found.sort_by_key(|(_, handover)| Reverse(handover.began));
+    let entry =
+        |(key, handover): &(&VolumeKey, _)| json!({"ID": key.id, "Namespace": key.namespace, "Handover": handover});
+    found.iter().take(FAILOVERS_MAX).map(entry).collect()
+}
