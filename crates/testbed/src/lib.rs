@@ -4,6 +4,7 @@
 //! [`Host`]s, and a [`Provider`] behind a real CSI plugin. Every scenario ends with an audit of the disks.
 
 mod audit;
+mod browser;
 mod cgroups;
 mod cluster;
 mod docker;
@@ -22,6 +23,7 @@ mod roles;
 mod scenario;
 mod wait;
 
+pub use browser::Browser;
 pub use cluster::{Cluster, TEST_ADDRESS};
 pub use docker::IMAGE;
 pub use host::Host;

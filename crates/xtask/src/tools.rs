@@ -25,6 +25,8 @@ const PACKAGES: &[(&str, &str)] = &[
     ("xz-utils", "command -v xz"),
     ("zstd", "command -v zstd && command -v pzstd"),
     ("zip", "command -v zip"),
+    ("chromium", "command -v chromium"),
+    ("chromium-driver", "command -v chromedriver"),
     ("python3-pip", "python3 -m pip --version"),
 ];
 /// Each program from conda-forge, and its version as it is spelt there.

@@ -31,6 +31,7 @@ mod services;
 mod store;
 mod tasks;
 mod templates;
+mod ui;
 mod upkeep;
 mod vault;
 mod volumes;
