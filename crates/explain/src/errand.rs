@@ -18,7 +18,14 @@ impl Explainer<'_> {
             Work::Snapshot { name, .. } => format!("snapshot {name:?} of volume {volume}"),
             Work::Prune(snapshot) => format!("the pruning of snapshot {snapshot:?} of volume {volume}"),
         };
-        let succeeds = format!("plugin {plugin:?} answers it with success");
+        let mut succeeds = format!("plugin {plugin:?} answers it with success");
+        if errand.work == Work::Delete && errand.may_be_done() {
+            succeeds += &format!(
+                ", or `pannier volume deregister -force {}` gives it up; the volume stays closed, because an earlier \
+                 call may have destroyed the disk",
+                volume.id
+            );
+        }
         let wait = match (errand.call, errand_hold(self.state, errand, &mut Alarm::new(self.now))) {
             (Some(call), _) => {
                 let what = format!("{name}, which the controller on {} is running", self.node_name(call.runner));

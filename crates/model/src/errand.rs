@@ -26,6 +26,8 @@ pub struct Errand {
     pub failure: Option<Failure>,
     /// Until when an unanswered call may still land.
     pub in_doubt_until: Timestamp,
+    /// A call was turned away as busy or unavailable, which plugins also say of work that they have begun.
+    pub was_put_off: bool,
     /// Set when it is over. It is then kept for a moment, for whoever waits for it.
     pub outcome: Option<Result<Done, CallError>>,
     pub create_index: Index,
@@ -112,6 +114,11 @@ impl Errand {
     /// Whether the provider may be working on it, or may yet do so.
     pub fn may_land(&self, now: Timestamp) -> bool {
         self.call.is_some() || now < self.in_doubt_until
+    }
+
+    /// Whether an earlier call may have done the work, so that a refusal now proves nothing.
+    pub fn may_be_done(&self) -> bool {
+        self.was_put_off || self.in_doubt_until > Timestamp::default()
     }
 
     pub fn failures(&self) -> u32 {

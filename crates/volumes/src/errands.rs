@@ -86,7 +86,8 @@ fn outcome_without_call(state: &State, errand: &Errand, alarm: &mut Alarm) -> Op
     let last_error = errand.failure.as_ref().map(|failure| failure.error.clone());
     let given_up = last_error.filter(|_| errand.failures() >= Errand::PATIENCE);
     match (&errand.work, &volume.snapshot_schedule) {
-        (Work::Delete, _) => refusal.filter(|_| alarm.has_reached(errand.in_doubt_until)),
+        // The volume opens again only if its disk is known to be there.
+        (Work::Delete, _) => refusal.filter(|_| !errand.may_be_done()),
         _ if volume.deleting => moot("the volume is being deleted"),
         (&Work::Expand { capacity_min, .. }, _) => {
             let controller = state.plugin(&errand.disk.plugin).and_then(|plugin| plugin.controller);

@@ -50,6 +50,26 @@ fn a_volume_is_not_made_again_while_its_delete_may_land() {
 }
 
 #[test]
+fn a_refusal_opens_a_volume_again_only_if_no_earlier_delete_may_have_landed() {
+    use CallErrorKind::*;
+    for (first, may_have_landed) in [(NotSent, false), (Busy, true), (Unanswered, true)] {
+        let mut cluster = cluster(1, 0);
+        add_volume(&mut cluster, "data", None);
+        cluster.apply(delete(&volume(&cluster)));
+        end_errand(&mut cluster, Err(CallError::new(first, "")));
+        cluster.pass(Attachment::LATE_LANDING + Span::secs(1));
+        end_errand(&mut cluster, Err(CallError::new(Refused, "internal")));
+        cluster.change_leader();
+        cluster.pass(Span::minutes(1));
+        assert_eq!(volume(&cluster).deleting, may_have_landed, "{first:?}");
+        if may_have_landed {
+            end_errand(&mut cluster, Err(CallError::new(NotFound, "")));
+            assert_eq!(cluster.state.volumes().count(), 0);
+        }
+    }
+}
+
+#[test]
 fn a_delete_never_hits_a_later_volume_of_the_same_id() {
     let mut cluster = cluster(1, 0);
     add_volume(&mut cluster, "data", None);

@@ -130,6 +130,7 @@ impl Writer<'_> {
         if error.kind == CallErrorKind::Unanswered {
             errand.in_doubt_until = self.at + Attachment::LATE_LANDING;
         }
+        errand.was_put_off |= error.kind == CallErrorKind::Busy;
         errand.failure = Some(Failure { call: kind, error, count: errand.failures().saturating_add(1), at: self.at });
         self.put_errand(errand);
     }
