@@ -29,6 +29,14 @@ pub fn of(point: &Path, own_dirs: &[PathBuf]) -> Option<Backing> {
     Some(Backing { device, sequence: sequence(device)? })
 }
 
+/// Whether the kernel has dropped the device, as after a detach, or has left it without a size.
+pub fn is_gone(device: (u32, u32)) -> bool {
+    match fs::read_to_string(in_sysfs(device).join("size")) {
+        Ok(sectors) => sectors.trim() == "0",
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    }
+}
+
 /// A file system keeps an exclusive hold on its device until its last mount, seen or unseen, is gone.
 pub fn is_held(backing: &Backing) -> bool {
     let (major, minor) = backing.device;

@@ -158,7 +158,9 @@ impl World {
             self.waste(format!("n{host}: {} {} failed: {error}", call.kind, disk.external_id));
         }
         let may_die = self.provider.habits.has_fuse_mounts();
-        let outcome = outcome.map(|()| Mounted { is_mount: true, backing: None, may_die });
+        let has_mounted = matches!(call.kind, CallKind::Stage | CallKind::Publish);
+        let backing = (has_mounted && self.provider.habits.has_block_devices).then(Backing::default);
+        let outcome = outcome.map(|()| Mounted { is_mount: true, backing, may_die });
         self.in_run(host, run, Span::millis(1), move |world| world.tell(host, Event::NodeCallEnded { disk, outcome }));
     }
 }

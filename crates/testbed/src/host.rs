@@ -117,6 +117,13 @@ impl Host {
         status
     }
 
+    /// Takes away the devices under its mounted volumes, and tells no plugin.
+    pub fn unplug_volumes(&self) {
+        let mounts = self.mounts();
+        let is_mounted = |device: &&loops::Loop| mounts.iter().any(|point| device.open(&self.path(point)).is_some());
+        loops::under(&self.root).iter().filter(is_mounted).for_each(loops::Loop::unplug);
+    }
+
     pub fn reboot(&self) {
         self.power_off();
         self.power_on();

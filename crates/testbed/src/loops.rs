@@ -11,6 +11,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use crate::process::Outcome;
 
 const LOOP_CLR_FD: libc::Ioctl = 0x4c01;
+const LOOP_SET_STATUS64: libc::Ioctl = 0x4c04;
 const LOOP_GET_STATUS64: libc::Ioctl = 0x4c05;
 const FIFREEZE: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 119);
 const FITHAW: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 120);
@@ -40,12 +41,19 @@ fn in_use() -> impl Iterator<Item = (Loop, u64)> {
     let bound = fs::read_dir("/sys/block").into_iter().flatten().flatten();
     bound.filter(|entry| entry.path().join("loop").exists()).filter_map(|entry| {
         let path = Path::new("/dev").join(entry.file_name());
-        let (file, mut status) = (File::open(&path).ok()?, [0_u64; 29]);
-        // SAFETY: the request fills a `loop_info64`, which has 232 bytes and begins with the backing device.
-        let has_answered = unsafe { libc::ioctl(file.as_raw_fd(), LOOP_GET_STATUS64, status.as_mut_ptr()) } == 0;
+        let (file, mut status) = (File::open(&path).ok()?, Status::default());
+        let has_answered = exchange(&file, LOOP_GET_STATUS64, &mut status);
         let device = file.metadata().ok()?.rdev();
         has_answered.then_some((Loop { path, device, file }, status[0]))
     })
+}
+
+/// A `loop_info64`. It begins with the backing device, and its fourth word is the offset.
+type Status = [u64; 29];
+
+fn exchange(device: &File, request: libc::Ioctl, status: &mut Status) -> bool {
+    // SAFETY: both requests take a pointer to a `loop_info64`, which has 232 bytes.
+    unsafe { libc::ioctl(device.as_raw_fd(), request, status.as_mut_ptr()) == 0 }
 }
 
 impl Loop {
@@ -63,6 +71,14 @@ impl Loop {
         let is_frozen = self.file.read_exact_at(&mut features, FEATURES).is_ok() && features[0] & NEEDS_RECOVERY == 0;
         control(dir, SHUTDOWN, if is_frozen { SHUTDOWN_UNDER_FREEZE } else { SHUTDOWN_WITHOUT_FLUSH });
         control(dir, FITHAW, 0);
+    }
+
+    /// Leaves it without a single sector, under whatever has it mounted. Its image stays as it is.
+    pub fn unplug(&self) {
+        let mut status = Status::default();
+        assert!(exchange(&self.file, LOOP_GET_STATUS64, &mut status));
+        status[3] = 1 << 40;
+        assert!(exchange(&self.file, LOOP_SET_STATUS64, &mut status), "{:?} could not be unplugged", self.path);
     }
 
     /// That of a block volume has no mount to end with. It goes once nothing has it open.

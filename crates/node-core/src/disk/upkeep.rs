@@ -67,7 +67,8 @@ impl Disk {
         if is_leaving || self.is_broken() || (self.is_guarded() && !turn.has_lease) {
             return;
         }
-        if record.may_die {
+        // A device that is detached and attached again comes back as another, and no list at the provider shows that.
+        if record.may_die || record.backing.is_some() {
             self.probe(turn);
         }
         match record.order.grow_to {

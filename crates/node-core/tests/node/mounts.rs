@@ -1,5 +1,5 @@
 use pannier_model::*;
-use pannier_node_core::{Event, Mounted, TaskNews};
+use pannier_node_core::{Backing, Event, Mounted, TaskNews};
 
 use crate::rig::*;
 
@@ -63,6 +63,25 @@ fn a_plugin_that_may_still_be_mounting_is_killed_before_the_node_unmounts_by_its
     assert!(!rig.has_reported_unstage);
     assert_eq!(rig.exit("plugin", 137), ["start plugin"]);
     assert_eq!(rig.pass(Span::secs(10)), ["own unstage"]);
+}
+
+#[test]
+fn a_stage_whose_device_is_gone_is_made_again_although_the_servers_see_no_drift() {
+    let mut rig = staging_for(Task { volume_mounts: vec![VolumeMount::default()], ..task("db") });
+    let on_a_device = || {
+        let mounted = Mounted { is_mount: true, backing: Some(Backing::default()), may_die: false };
+        Event::NodeCallEnded { disk: disk(), outcome: Ok(mounted) }
+    };
+    assert_eq!(rig.tell(on_a_device()), ["publish"]);
+    assert_eq!(rig.tell(on_a_device()), ["start db"]);
+
+    let broken = rig.probed.iter().map(|dir| (dir.clone(), "its device is gone".into())).collect();
+    assert_eq!(rig.tell(Event::Probed { disk: disk(), broken }), ["kill db"]);
+    assert_eq!(rig.exit("db", 137), ["unpublish"]);
+    assert_eq!(answer(&mut rig, None), ["unstage"]);
+    assert_eq!(answer(&mut rig, None), ["stage"]);
+    assert_eq!(rig.tell(on_a_device()), ["publish"]);
+    assert_eq!(rig.tell(on_a_device()), ["start db"]);
 }
 
 #[test]

@@ -16,6 +16,8 @@ pub struct Rig {
     /// About the allocation that was added last.
     pub report: Arc<AllocReport>,
     pub has_reported_unstage: bool,
+    /// What the latest probe was to look at.
+    pub probed: Vec<String>,
     is_renewed: bool,
 }
 
@@ -30,8 +32,8 @@ impl Rig {
             Settings { boot: "1".into(), can_freeze: true, max_kill_timeout: Span::secs(30), finished_kept: 9 };
         let mut core = NodeCore::new(settings, Records::default(), now);
         core.handle(now, Event::Connected);
-        let (assignment, jobs, report) = Default::default();
-        Self { core, now, assignment, jobs, report, has_reported_unstage: false, is_renewed: true }
+        let (assignment, jobs, report, probed) = Default::default();
+        Self { core, now, assignment, jobs, report, probed, has_reported_unstage: false, is_renewed: true }
     }
 
     pub fn add(&mut self, job_type: JobType, group: TaskGroup, claims: Vec<Claim>) -> Vec<String> {
@@ -96,6 +98,7 @@ impl Rig {
                     Effect::Stop { task, .. } => done.push(format!("stop {}", task.task)),
                     Effect::NodeCall(call) if call.plugin.is_some() => done.push(call.kind.to_string()),
                     Effect::NodeCall(call) => done.push(format!("own {}", call.kind)),
+                    Effect::Probe { dirs, .. } => self.probed = dirs,
                     Effect::Report(seen) => seen.into_iter().for_each(|each| self.observe(each)),
                     _ => {}
                 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_drivers::mounts;
+use pannier_guard::backing;
 use pannier_model::DiskId;
 use pannier_node_core::Event;
 use rustix::io::Errno;
@@ -30,13 +31,16 @@ const SIGNS_OF_DEATH: [Errno; 9] = [
 
 enum Death {
     Vanished,
+    Unplugged,
     Failed(io::Error),
     Hung,
 }
 
 fn examine(point: &Path) -> io::Result<Option<Death>> {
-    if !mounts::is_mount_point(point)? {
-        return Ok(Some(Death::Vanished));
+    let Some(mount) = mounts::mount_at(point)? else { return Ok(Some(Death::Vanished)) };
+    // Such a file system answers from memory, whatever has become of its device.
+    if !mount.may_die() && mount.device.0 != 0 {
+        return Ok(backing::is_gone(mount.device).then_some(Death::Unplugged));
     }
     Ok(mounts::probe(point, PATIENCE).err().and_then(|error| match Errno::from_io_error(&error) {
         Some(errno) => SIGNS_OF_DEATH.contains(&errno).then_some(Death::Failed(error)),
@@ -55,6 +59,7 @@ pub(crate) async fn probe(shell: Arc<Shell>, disk: DiskId, dirs: Vec<String>) {
     for (dir, examined) in dirs.iter().zip(running) {
         let why = match examined.await {
             Ok(Ok(Some(Death::Vanished))) => "it was unmounted".to_owned(),
+            Ok(Ok(Some(Death::Unplugged))) => "its device is gone".to_owned(),
             Ok(Ok(Some(Death::Failed(error)))) => error.to_string(),
             // Without a lease the guard may have frozen the process that serves it.
             Ok(Ok(Some(Death::Hung))) if shell.has_lease() => {

@@ -42,6 +42,19 @@ fn a_fuse_mount_that_hangs_is_made_again_and_does_not_hang_the_agent() {
 }
 
 #[test]
+fn a_file_system_whose_device_goes_is_made_again_although_the_disk_is_listed_as_attached() {
+    scenario(plan(Storage::Local), |cluster| {
+        let first = cluster.deploy(Writer { group: NO_RESTARTS, ..Writer::new("db") }, "");
+        cluster.host("n1").unplug_volumes();
+
+        until("it is noticed", || events(cluster, "db", "mount-broke") == 1);
+        assert_has(&cluster.cli("explain volume db").success(), &["its device is gone"]);
+        assert_eq!(cluster.await_write("db", |entry| entry.run != first.run).alloc, first.alloc);
+        assert_eq!(events(cluster, "db", "severed"), 0);
+    });
+}
+
+#[test]
 fn a_disk_that_someone_detaches_is_unmounted_and_attached_again_and_a_strangers_attach_is_left_alone() {
     scenario(Plan { traits: Traits { lists: true, ..Traits::default() }, ..plan(Storage::Cloud) }, |cluster| {
         let first = cluster.deploy(Writer { group: NO_RESTARTS, ..Writer::new("db") }, "");
