@@ -12,8 +12,21 @@ impl World {
     pub fn plan_restore(&mut self) {
         self.within(8_000, 90_000, |world| {
             let backup = world.servers.state.clone();
-            world.within(1_000, 80_000, move |world| world.restore(&backup));
+            let backup_age = world.chance.millis(1_000, 80_000);
+            if world.chance.percent(40) {
+                world.isolate_a_holder(backup_age);
+            }
+            world.after(backup_age, move |world| world.restore(&backup));
         });
+    }
+
+    /// It misses all that happens until the restore, so it returns with just the disks that the backup has there.
+    fn isolate_a_holder(&mut self, backup_age: Span) {
+        let holders = (0..self.machines.len()).filter(|&host| !self.machines[host].mounted.is_empty());
+        let Some(host) = self.chance.any(holders) else { return };
+        note!(self, "fault: n{host} is cut off from the backup until after the restore");
+        let until = self.now + backup_age + self.chance.millis(0, 10_000);
+        (self.machines[host].deaf_until, self.machines[host].mute_until) = (until, until);
     }
 
     /// The documented limit: a disk's fence must not have become stricter since the backup, nor its node be new.
