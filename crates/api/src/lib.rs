@@ -27,7 +27,7 @@ use pannier_tls::Credentials;
 use tokio::sync::watch;
 
 pub use self::connections::serve;
-pub use self::routes::{Route, table as routes};
+pub use self::routes::{Metrics, Route, table as routes};
 
 #[derive(Clone)]
 pub struct Agent {
@@ -38,6 +38,7 @@ pub struct Agent {
     pub upstream: watch::Receiver<Option<SocketAddr>>,
     pub security: Security,
     pub ui: UiConfig,
+    pub metrics: Metrics,
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::commands::{
     acl, agent, alloc, api, author, backup, doctor, drain, evals, exec, explain, fs, history, import, job, job_status,
     keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server,
-    service, snapshot, steer, tls, ui, variable, volume,
+    service, snapshot, steer, telemetry, tls, ui, variable, volume,
 };
 use crate::files::JobFile;
 use crate::output::Selection;
@@ -180,6 +180,8 @@ pub enum Command {
     AgentInfo(Listing),
     /// Check an agent's health, as a Nagios plugin does. Exits with 2 if it is not healthy
     Check(agent::Check),
+    /// Follow an agent's log
+    Monitor(telemetry::Monitor),
     /// Print the version
     Version,
 }
@@ -338,6 +340,8 @@ pub enum Operator {
     Scheduler(scheduler::Scheduler),
     /// Send any request to the API, and print the reply
     Api(api::Api),
+    /// Print the metrics of the agent that is asked
+    Metrics(telemetry::Metrics),
     /// Work with the keys that seal variables and sign identities
     #[command(subcommand)]
     Root(keyring::Root),

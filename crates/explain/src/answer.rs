@@ -59,7 +59,7 @@ impl Explanation {
 }
 
 /// What kind of thing is awaited, for programs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// A step that the leader takes as soon as it looks.

@@ -29,7 +29,7 @@ impl Explainer<'_> {
         self.job_waits(job).first().map(|wait| wait.line(self.now))
     }
 
-    fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
+    pub(crate) fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
         let key = job.current.spec.key();
         let ordered = self.state.open_errands().filter_map(|errand| Some((errand, errand.customer()?)));
         let mut waits: Vec<_> = (ordered.filter(|(_, customer)| customer.job == key))

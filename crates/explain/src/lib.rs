@@ -10,6 +10,7 @@ mod errand;
 mod handover;
 mod job;
 mod node;
+mod oldest;
 mod restore;
 mod survey;
 mod volume;

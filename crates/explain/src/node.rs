@@ -40,7 +40,7 @@ impl Explainer<'_> {
         Explanation::new(Subject::Node, id, summary, waits, facts, self.now)
     }
 
-    fn drain_wait(&self, node: &Node) -> Option<Waiting> {
+    pub(crate) fn drain_wait(&self, node: &Node) -> Option<Waiting> {
         let drain = node.drain.as_ref()?;
         let wait = match drain_step(self.state, node.id(), &mut Alarm::new(self.now))? {
             DrainStep::Wait(what) => {

@@ -72,10 +72,21 @@ fn keys_without_effect_are_warnings() {
 }
 
 #[test]
+fn the_longest_prefix_decides_whether_a_metric_is_published_and_no_sink_is_passed_over_in_silence() {
+    let text = r#"telemetry { statsd_address = "a:1", filter_default = false
+        prefix_filter = ["+nomad", "-nomad.raft", "+nomad.raft.apply", "-pannier.csi", "+pannier.csi"] }"#;
+    let Parsed { value: config, warnings } = load(&[text]).unwrap();
+    let names = ["nomad.client", "nomad.raft.peers", "nomad.raft.apply", "pannier.csi.errors", "pannier.nodes"];
+    assert_eq!(names.map(|name| config.telemetry.publishes(name)), [true, false, true, false, false]);
+    assert!(warnings[0].summary().ends_with("`telemetry.statsd_address` has no effect in Pannier"));
+}
+
+#[test]
 fn mistakes_and_missing_protections_are_errors() {
     for (text, wanted) in [
         ("server { bootstrap_expct = 3 }", "did you mean `bootstrap_expect`?"),
         ("telemetry { colour = true }", "unknown key `telemetry.colour`"),
+        ("telemetry { prefix_filter = [\"nomad\"] }", "\"nomad\" must begin with + or -"),
         ("acl { enable = true }", "unknown key `acl.enable`"),
         ("{\"tls\": {\"tls_min_version\": \"ssl3\"}}", "invalid value for `tls_min_version`"),
         ("server { node_lease = \"6m\" }", "from \"1s\" to \"5m\""),

@@ -88,6 +88,7 @@ async fn reach(dir: &Path) -> io::Result<UnixStream> {
         .arg0("pannier")
         .arg(pannier_guard::COMMAND)
         .arg(dir)
+        .envs(pannier_log::format().is_json.then_some((pannier_log::JSON_VARIABLE, "true")))
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .current_dir("/");

@@ -1,6 +1,7 @@
 //! A node's agent: feeds events to `pannier_node_core`, and carries out its effects. It holds no policy.
 
 mod actor;
+mod census;
 mod commands;
 mod config;
 mod csi;
@@ -44,7 +45,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::actor::Actor;
+pub use self::census::Census;
 pub use self::config::{Config, TemplateConfig};
+pub use self::csi::CallTally;
 pub use self::files::Files;
 pub use self::handle::Handle;
 use self::journal::Journal;
@@ -132,6 +135,7 @@ impl Node {
             receipt,
             cutting,
             secret_reads,
+            meter: csi::Meter::default(),
             failure,
             stopping,
         });

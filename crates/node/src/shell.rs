@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
-use crate::csi::SecretReads;
+use crate::csi::{Meter, SecretReads};
 use crate::leader::Leader;
 
 pub(crate) enum Input {
@@ -55,6 +55,7 @@ pub(crate) struct Shell {
     /// Fenced disks whose file systems could still write if they were unmounted.
     pub cutting: watch::Sender<BTreeSet<DiskId>>,
     pub secret_reads: SecretReads,
+    pub meter: Meter,
     /// Why the node cannot go on.
     pub failure: watch::Sender<Option<String>>,
     pub stopping: CancellationToken,

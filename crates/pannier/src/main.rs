@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use pannier_cli::parse_args;
 use tokio::runtime::Builder;
+use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
 fn main() -> ExitCode {
@@ -34,7 +35,7 @@ fn main() -> ExitCode {
         _ => run(Builder::new_current_thread(), async { Ok(pannier_cli::run(args.clone()).await) }),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("Error: {error:#}");
+        logging::announce(Level::ERROR, format!("{error:#}"), pannier_log::format());
         ExitCode::FAILURE
     })
 }

@@ -14,6 +14,7 @@ mod keyring;
 mod listener;
 mod lost_services;
 mod membership;
+mod progress;
 mod provider;
 mod session;
 mod term;

@@ -7,6 +7,7 @@ mod identity;
 mod log;
 mod machine;
 mod network;
+pub mod progress;
 #[cfg(test)]
 mod tests;
 

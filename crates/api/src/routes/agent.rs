@@ -157,6 +157,12 @@ pub async fn reconcile_summaries(call: Call) -> Result {
     Ok(call.reply(call.server.confirmed_state().await?.index(), Value::Null))
 }
 
+/// How many more voters can be lost.
+pub fn failure_tolerance(members: &[MemberStatus]) -> usize {
+    let voters = || members.iter().filter(|each| each.is_voter);
+    voters().filter(|each| each.is_alive).count().saturating_sub(voters().count() / 2 + 1)
+}
+
 /// As in Nomad, a group with a server that does not answer gets a 429, with the same body.
 pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Result {
     let (index, members) = (call.state().await?.index(), call.server.members().await);
@@ -171,8 +177,7 @@ pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Resu
             "Voter": each.is_voter,
         })
     };
-    let voters = || members.iter().filter(|each| each.is_voter);
-    let tolerance = voters().filter(|each| each.is_alive).count().saturating_sub(voters().count() / 2 + 1);
+    let tolerance = failure_tolerance(&members);
     let is_healthy = members.iter().all(|each| each.is_alive);
     let body = json!({"Healthy": is_healthy, "FailureTolerance": tolerance, "Servers": Value::from_iter(members.iter().map(server))});
     Ok((if is_healthy { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS }, call.reply(index, body))

@@ -15,6 +15,8 @@ mod keys;
 mod launches;
 mod left_out;
 mod logs;
+mod metrics;
+mod monitor;
 mod namespaces;
 mod nodes;
 mod plan;
@@ -46,6 +48,7 @@ use axum::routing::{self, MethodRouter};
 use pannier_acl::Rule;
 
 pub use self::allocs::namespace_of;
+pub use self::metrics::Metrics;
 pub use self::table::{NODE_READ, READ_JOB, table};
 use crate::Agent;
 use crate::error::Error;

@@ -41,6 +41,9 @@ pub fn table() -> Vec<Route> {
         write("/v1/agent/join", AGENT_WRITE, agent::join),
         get("/v1/agent/servers", AGENT_READ, upkeep::servers),
         write("/v1/agent/servers", AGENT_WRITE, upkeep::suggest_servers),
+        get("/v1/agent/monitor", AGENT_READ, monitor::follow),
+        // As in Nomad, whose scrapers send no token.
+        get("/v1/metrics", Public, metrics::scrape),
         get("/v1/regions", Public, agent::regions),
         write("/v1/jobs/parse", In(Query, &[ParseJob, SubmitJob]), submit::parse),
 

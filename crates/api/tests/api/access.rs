@@ -80,7 +80,7 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
 
     let (routes, before) = (pannier_api::routes(), cluster.server.state().index());
     let public: Vec<_> = routes.iter().filter(|route| route.rule == Rule::Public).map(|route| route.path).collect();
-    let expected = "/v1/agent/health /v1/regions / /ui /ui/ /ui/{*path} /v1/status/peers /v1/status/leader \
+    let expected = "/v1/agent/health /v1/metrics /v1/regions / /ui /ui/ /ui/{*path} /v1/status/peers /v1/status/leader \
                     /.well-known/jwks.json /.well-known/openid-configuration /v1/acl/bootstrap /v1/acl/rights";
     assert_eq!(public.join(" "), expected);
     let stateless = Api::guarded(None, cluster.server.leader()).await;

@@ -51,7 +51,15 @@ impl Api {
         let info = AgentInfo { name, region, datacenter, version, http: address, node: Some(NODE) };
         tokio::spawn(pannier_api::serve(
             listener,
-            Agent { info, server, node: None, upstream: watch::channel(upstream).1, security, ui },
+            Agent {
+                info,
+                server,
+                node: None,
+                upstream: watch::channel(upstream).1,
+                security,
+                ui,
+                metrics: Default::default(),
+            },
         ));
         Self {
             address,

@@ -35,6 +35,7 @@ pub mod service;
 pub mod snapshot;
 pub mod steer;
 mod target;
+pub mod telemetry;
 pub mod tls;
 pub mod ui;
 mod usage;
@@ -68,6 +69,8 @@ pub async fn run(cli: Cli) -> Result {
         Command::Init(args) | Command::Job(Job::Init(args)) => args.run_with(client).await,
         Command::AgentInfo(listing) => agent::info(client, &listing).await,
         Command::Check(args) => args.run(client).await,
+        Command::Monitor(args) => args.run(client).await,
+        Command::Operator(Operator::Metrics(args)) => args.run(client).await,
         Command::Scaling(command) => command.run(client).await,
         Command::Node(Node::Meta(command)) => command.run(client).await,
         Command::Node(Node::Config(args)) => args.run(client).await,

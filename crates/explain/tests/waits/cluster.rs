@@ -79,7 +79,7 @@ impl Cluster {
     pub fn set_plugin_health(&mut self, number: u128, healthy: bool) {
         let alloc = self.state.instances_on(node(number)).next().unwrap().alloc.id;
         let plugin = healthy.then(|| PluginReport {
-            controller: Some(ControllerAbilities { attaches: true, ..Default::default() }),
+            controller: Some(ControllerAbilities { attaches: true, creates: true, ..Default::default() }),
             node: Some(NodeAbilities::default()),
             ..PluginReport::default()
         });

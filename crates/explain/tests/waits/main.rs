@@ -31,6 +31,25 @@ fn a_healthy_job_waits_for_nothing_and_its_volume_names_the_holder() {
 }
 
 #[test]
+fn a_delete_that_may_have_landed_says_why_it_goes_on_and_how_to_give_it_up() {
+    let mut cluster = Cluster::new();
+    let volume = Volume { key: VolumeKey::new("default", "old"), disk: disk("old"), ..Volume::default() };
+    cluster.apply(Command::PutVolume(volume.clone().into()));
+    let errand = Errand::on(ErrandId::from_bits(1), cluster.state.volume(&volume.key).unwrap(), Work::Delete);
+    cluster.apply(Command::BeginErrand(errand.into()));
+    for kind in [CallErrorKind::Busy, CallErrorKind::Refused] {
+        cluster.pass(Span::secs(1));
+        let call = cluster.state.open_errands().next().unwrap().call.unwrap().id;
+        cluster.see(node(1), Observation::ErrandEnded { call, outcome: Err(CallError::new(kind, "no")) });
+    }
+    let words = ["delete failed 2 times", "may have destroyed the disk", "`pannier volume deregister -force old`"];
+    assert_waits(&cluster.volume("old"), Cause::Retry, &words);
+    assert_eq!(cluster.explainer().oldest_waits().get(&Cause::Retry), Some(&Span::secs(2)));
+    cluster.apply(Command::DeregisterVolume { volume: volume.key, force: true });
+    assert_eq!(cluster.state.open_errands().count(), 0);
+}
+
+#[test]
 fn a_failing_attach_shows_the_error_the_retry_and_a_missing_controller() {
     let mut cluster = Cluster::new();
     cluster.ask("db", Fencing::Lease);

@@ -6,6 +6,7 @@ mod plugins;
 mod protection;
 mod read;
 mod tasks;
+mod telemetry;
 mod ui;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,7 @@ pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
 pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
 pub use self::protection::{AclConfig, LimitsConfig, TlsConfig};
 pub use self::tasks::{ArtifactConfig, CniConfig};
+pub use self::telemetry::TelemetryConfig;
 pub use self::ui::{UiConfig, UiLabel};
 use crate::{Diagnostic, Diagnostics, Parsed, Source};
 
@@ -36,6 +38,9 @@ pub struct AgentConfig {
     pub advertise: Endpoints<Option<String>>,
     pub ports: Endpoints<u16>,
     pub log_level: LogLevel,
+    pub log_json: bool,
+    pub log_include_location: bool,
+    pub telemetry: TelemetryConfig,
     pub leave_on_interrupt: bool,
     pub leave_on_terminate: bool,
     pub server: ServerConfig,
@@ -178,7 +183,7 @@ pub enum SelfFence {
 }
 
 impl AgentConfig {
-    /// One process that is server and client, on loopback only, with `raw_exec` on.
+    /// One process that is server and client, on loopback only, with `raw_exec` and all metrics on.
     pub fn dev() -> Self {
         let mut config =
             Self { dev_mode: true, bind_addr: "127.0.0.1".to_owned(), log_level: LogLevel::Debug, ..Self::default() };
@@ -188,6 +193,8 @@ impl AgentConfig {
         config.client.network_interface = Some("lo".to_owned());
         (config.consul.server_auto_join, config.consul.client_auto_join) = (false, false);
         config.plugins.raw_exec.enabled = true;
+        config.telemetry.prometheus_metrics = true;
+        (config.telemetry.publish_node_metrics, config.telemetry.publish_allocation_metrics) = (true, true);
         config
     }
 
@@ -287,6 +294,9 @@ impl Default for AgentConfig {
             advertise: Endpoints::default(),
             ports: Endpoints { http: 4646, rpc: 4647, serf: 4648 },
             log_level: LogLevel::Info,
+            log_json: false,
+            log_include_location: false,
+            telemetry: TelemetryConfig::default(),
             leave_on_interrupt: false,
             leave_on_terminate: false,
             server: ServerConfig::default(),

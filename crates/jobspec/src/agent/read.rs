@@ -83,6 +83,9 @@ impl Reader {
             "advertise" => self.endpoints(&mut config.advertise, item, address)?,
             "ports" => self.endpoints(&mut config.ports, item, port)?,
             "log_level" => config.log_level = log_level(item)?.unwrap_or(config.log_level),
+            "log_json" => config.log_json |= item.flag()?,
+            "log_include_location" => config.log_include_location |= item.flag()?,
+            "telemetry" => self.block(item, |this, item| this.telemetry(&mut config.telemetry, item))?,
             "leave_on_interrupt" => config.leave_on_interrupt |= item.flag()?,
             "leave_on_terminate" => config.leave_on_terminate |= item.flag()?,
             // Pannier never checks for updates.

@@ -13,6 +13,15 @@ pub(crate) async fn controller_call(
     order: &CallOrder,
     abilities: ControllerAbilities,
 ) -> Result<Properties, CallError> {
+    shell.meter.time(&order.disk, order.kind, attach_or_detach(shell, plugin, order, abilities)).await
+}
+
+async fn attach_or_detach(
+    shell: &Shell,
+    plugin: &PluginTask,
+    order: &CallOrder,
+    abilities: ControllerAbilities,
+) -> Result<Properties, CallError> {
     let (volume_id, node_id) = (order.disk.external_id.to_string(), order.external_node.to_string());
     let (client, usage) = (client(shell, plugin), &order.usage);
     if order.kind == CallKind::Detach {
@@ -35,6 +44,15 @@ pub(crate) async fn controller_call(
 }
 
 pub(crate) async fn errand_call(
+    shell: &Shell,
+    plugin: &PluginTask,
+    order: ErrandOrder,
+    abilities: ControllerAbilities,
+) -> Result<Done, CallError> {
+    shell.meter.time(&order.disk.clone(), order.work.kind(), run_errand(shell, plugin, order, abilities)).await
+}
+
+async fn run_errand(
     shell: &Shell,
     plugin: &PluginTask,
     order: ErrandOrder,

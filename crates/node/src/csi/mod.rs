@@ -2,6 +2,7 @@
 
 mod controller;
 mod health;
+mod meter;
 mod mounts;
 mod probe;
 mod questions;
@@ -18,6 +19,8 @@ use pannier_node_core::PluginTask;
 
 pub(crate) use self::controller::{controller_call, errand_call};
 pub(crate) use self::health::watch;
+pub use self::meter::CallTally;
+pub(crate) use self::meter::Meter;
 pub(crate) use self::mounts::node_call;
 pub(crate) use self::probe::probe;
 pub(crate) use self::questions::ask;

@@ -48,11 +48,14 @@ pub(crate) async fn node_call(shell: &Shell, call: &NodeCall, guard_orders: u64)
         return Err(CallError::new(CallErrorKind::NotSent, why));
     }
     let dir = Some(&call.dir).filter(|dir| !dir.is_empty()).map(|dir| shell.csi_path(dir));
-    match (call.kind, &call.plugin, dir) {
-        (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
-        (CallKind::Grow, Some(plugin), _) => grow(shell, call, plugin).await.map(|()| Mounted::default()),
-        (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
-    }
+    let work = async {
+        match (call.kind, &call.plugin, dir) {
+            (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
+            (CallKind::Grow, Some(plugin), _) => grow(shell, call, plugin).await.map(|()| Mounted::default()),
+            (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
+        }
+    };
+    if call.plugin.is_some() { shell.meter.time(&call.order.disk, call.kind, work).await } else { work.await }
 }
 
 /// The staging path or target in a directory, as the plugin sees it.

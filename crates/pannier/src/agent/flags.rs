@@ -8,6 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use pannier_jobspec::Source;
 use pannier_jobspec::agent::{AgentConfig, LogLevel};
+use tracing::Level;
+
+use crate::logging;
 
 /// Runs a server, a node, or both.
 #[derive(Clone, Default, clap::Parser)]
@@ -37,6 +40,9 @@ pub struct Flags {
     /// How much to log
     #[arg(long, value_name = "LEVEL", value_parser = ["trace", "debug", "info", "warn", "error", "off"], ignore_case = true)]
     log_level: Option<String>,
+    /// Write each line of the log as JSON
+    #[arg(long)]
+    log_json: bool,
     /// Be a server
     #[arg(long)]
     server: bool,
@@ -119,11 +125,11 @@ impl Flags {
             }
         }
         let parsed = if self.dev { AgentConfig::dev() } else { AgentConfig::default() }.load(&sources)?;
-        for warning in &parsed.warnings {
-            eprintln!("Warning: {}", warning.summary());
-        }
         let mut config = parsed.value;
         self.apply(&mut config)?;
+        for warning in &parsed.warnings {
+            logging::announce(Level::WARN, warning.summary(), super::log_format(&config));
+        }
         config.validate()?;
         Ok(config)
     }
@@ -146,6 +152,7 @@ impl Flags {
             _ => LogLevel::Info,
         });
         set(&mut config.log_level, level);
+        config.log_json |= self.log_json;
         set(&mut config.consul.address, self.consul_address);
         set(&mut config.vault.address, self.vault_address);
         config.acl.enabled |= self.acl_enabled;

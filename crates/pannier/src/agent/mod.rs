@@ -50,7 +50,7 @@ pub struct Agent {
 
 pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let mut config = flags.clone().load()?;
-    logging::to_stderr(level(config.log_level));
+    logging::to_stderr(level(config.log_level), log_format(&config));
     let mut signals = Signals::catch()?;
     let scratch = (config.dev_mode && config.data_dir.is_none()).then(scratch_dir).transpose()?;
     config.data_dir = config.data_dir.or(scratch.clone());
@@ -105,6 +105,10 @@ fn level(level: LogLevel) -> LevelFilter {
         LogLevel::Error => LevelFilter::ERROR,
         LogLevel::Off => LevelFilter::OFF,
     }
+}
+
+fn log_format(config: &AgentConfig) -> pannier_log::Format {
+    pannier_log::Format { is_json: config.log_json, has_location: config.log_include_location }
 }
 
 /// Whether the tasks are about to end with the agent: systemd is shutting down, or the agent is a container's init.
@@ -183,6 +187,7 @@ impl Agent {
                 upstream,
                 security: security.clone(),
                 ui: config.ui.clone(),
+                metrics: pannier_api::Metrics::new(config.telemetry.clone()),
             },
         ));
         tracing::info!(
@@ -208,11 +213,14 @@ impl Agent {
     }
 
     fn reload(&self, flags: &Flags) {
-        let apply = |new: AgentConfig| security::reload(&self.security, &self.config, &new.tls).map(|()| new.tls);
+        let apply = |new: AgentConfig| security::reload(&self.security, &self.config, &new.tls).map(|()| new);
         match flags.clone().load().and_then(apply) {
-            Ok(tls) => {
-                self.warn_if_open(&tls);
-                tracing::info!("reloaded the `tls` block; other settings need a restart, which tasks outlive");
+            Ok(new) => {
+                pannier_log::set_level(level(new.log_level));
+                self.warn_if_open(&new.tls);
+                tracing::info!(
+                    "reloaded the `tls` block and `log_level`; other settings need a restart, which tasks outlive"
+                );
             }
             Err(error) => tracing::error!("cannot reload, so nothing has changed: {error:#}"),
         }

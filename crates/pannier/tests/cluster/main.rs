@@ -16,6 +16,7 @@ mod guard;
 mod import;
 mod launches;
 mod lost_nodes;
+mod monitoring;
 mod mounts;
 mod networks;
 mod nomad;

@@ -1,5 +1,6 @@
 //! What tasks and nodes use. Nothing is sampled until someone asks.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures::future::join_all;
-use pannier_drivers::{CoreTimes, DiskUsage, Usage, host_usage};
+use pannier_drivers::{CoreTimes, DiskUsage, HostUsage, Usage, host_usage};
 use pannier_host::wall_clock;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -21,12 +22,21 @@ use crate::error::{Error, Result};
 /// Between the two samples that a rate comes from.
 const SAMPLE_GAP: Duration = Duration::from_millis(250);
 
-fn percent(part: f64, whole: f64) -> f64 {
+pub fn percent(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
 }
 
 /// The latest sample, and the percentages of one core in user and system mode.
-type Measured = (Usage, f64, f64);
+pub type Measured = (Usage, f64, f64);
+
+/// `None` if the task has ended.
+pub async fn measure(task: pannier_drivers::Task) -> Option<Measured> {
+    let (first, began) = (task.usage().await.ok()?, Instant::now());
+    sleep(SAMPLE_GAP).await;
+    let second = task.usage().await.ok()?;
+    let rate = |late: Duration, early| percent(late.saturating_sub(early).as_secs_f64(), began.elapsed().as_secs_f64());
+    Some((second, rate(second.user_time, first.user_time), rate(second.system_time, first.system_time)))
+}
 
 fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
     let sum = |field: fn(&Usage) -> Option<u64>| {
@@ -54,14 +64,7 @@ fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
 }
 
 pub async fn of_alloc(visit: Visit) -> Result {
-    let measure = |(name, task): (_, pannier_drivers::Task)| async move {
-        let (first, began) = (task.usage().await.ok()?, Instant::now());
-        sleep(SAMPLE_GAP).await;
-        let second = task.usage().await.ok()?;
-        let rate =
-            |late: Duration, early| percent(late.saturating_sub(early).as_secs_f64(), began.elapsed().as_secs_f64());
-        Some((name, (second, rate(second.user_time, first.user_time), rate(second.system_time, first.system_time))))
-    };
+    let measure = |(name, task)| async move { Some((name, measure(task).await?)) };
     let tasks = visit.running(visit.params.text("task").unwrap_or_default())?;
     let (names, all): (Vec<_>, Vec<_>) = join_all(tasks.into_iter().map(measure)).await.into_iter().flatten().unzip();
     let (mhz, now) = (visit.node.facts().core_mhz, wall_clock());
@@ -80,32 +83,44 @@ fn disk(disk: &DiskUsage) -> Value {
     })
 }
 
+/// How one core spent the time between two samples, in percent.
+pub struct CoreLoad {
+    pub name: String,
+    pub user: f64,
+    pub system: f64,
+    pub idle: f64,
+    pub busy: f64,
+}
+
+/// The latest sample, and each core's load. It blocks.
+pub fn measure_host() -> io::Result<(HostUsage, Vec<CoreLoad>)> {
+    let first = host_usage()?;
+    std::thread::sleep(SAMPLE_GAP);
+    let second = host_usage()?;
+    let load = |(early, late): (&CoreTimes, &CoreTimes)| {
+        let spent = |part: fn(&CoreTimes) -> Duration| part(late).saturating_sub(part(early)).as_secs_f64();
+        let share = |part| percent(spent(part), spent(|it| it.total));
+        let (user, system, idle) = (share(|it| it.user), share(|it| it.system), share(|it| it.idle));
+        CoreLoad { name: late.name.clone(), user, system, idle, busy: share(|it| it.total.saturating_sub(it.idle)) }
+    };
+    let loads = first.cores.iter().zip(&second.cores).map(load).collect();
+    Ok((second, loads))
+}
+
 pub async fn of_node(State(agent): State<Arc<Agent>>) -> Result {
     let node = own_node(&agent)?;
     let (mhz, alloc_dir) = (node.facts().core_mhz, node.alloc_dir().to_owned());
-    let samples = spawn_blocking(move || {
-        let first = host_usage()?;
-        std::thread::sleep(SAMPLE_GAP);
-        Ok((first, host_usage()?, DiskUsage::at(&alloc_dir)?))
-    });
+    let samples = spawn_blocking(move || Ok((measure_host()?, DiskUsage::at(&alloc_dir)?)));
     let failed = |error| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot measure the node: {error}"));
-    let (first, second, alloc_dir) = samples.await.map_err(std::io::Error::from).flatten().map_err(failed)?;
-    let (mut cores, mut ticks) = (Vec::new(), 0.0);
-    for (early, late) in first.cores.iter().zip(&second.cores) {
-        let spent = |part: fn(&CoreTimes) -> Duration| part(late).saturating_sub(part(early)).as_secs_f64();
-        let share = |part| percent(spent(part), spent(|it| it.total));
-        let busy = share(|it| it.total.saturating_sub(it.idle));
-        ticks += busy / 100.0 * mhz as f64;
-        cores.push(json!({
-            "CPU": late.name, "User": share(|it| it.user), "System": share(|it| it.system), "Idle": share(|it| it.idle),
-            "Total": busy, "TotalPercent": busy,
-        }));
-    }
-    let memory = second.memory;
+    let ((host, loads), alloc_dir) = samples.await.map_err(io::Error::from).flatten().map_err(failed)?;
+    let (memory, ticks) = (host.memory, loads.iter().map(|load| load.busy / 100.0 * mhz as f64).sum::<f64>());
+    let cores = loads.iter().map(|CoreLoad { name, user, system, idle, busy }| {
+        json!({"CPU": name, "User": user, "System": system, "Idle": idle, "Total": busy, "TotalPercent": busy})
+    });
     let body = json!({
         "Memory": {"Total": memory.total, "Available": memory.available, "Used": memory.used, "Free": memory.free},
-        "CPU": cores, "CPUTicksConsumed": ticks, "DiskStats": Value::from_iter(second.disks.iter().map(disk)),
-        "AllocDirStats": disk(&alloc_dir), "DeviceStats": [], "Uptime": second.uptime.as_secs(), "Timestamp": wall_clock(),
+        "CPU": Value::from_iter(cores), "CPUTicksConsumed": ticks, "DiskStats": Value::from_iter(host.disks.iter().map(disk)),
+        "AllocDirStats": disk(&alloc_dir), "DeviceStats": [], "Uptime": host.uptime.as_secs(), "Timestamp": wall_clock(),
     });
     Ok(Json(body).into_response())
 }

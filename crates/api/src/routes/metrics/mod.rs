@@ -1,0 +1,118 @@
+//! The metrics of this agent. Nothing is collected, and next to nothing is kept, unless someone scrapes.
+
+mod cluster;
+mod failovers;
+mod node;
+mod raft;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::IntoResponse;
+use pannier_host::wall_clock;
+use pannier_jobspec::agent::TelemetryConfig;
+use pannier_metrics::{Labels, Sheet};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::{JoinError, spawn_blocking};
+use tokio::time::sleep;
+
+use self::failovers::Failovers;
+use crate::Agent;
+use crate::call::Params;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Default)]
+pub struct Metrics {
+    config: Arc<TelemetryConfig>,
+    /// Scrapes take turns, so that however many come, they keep one thread busy at most.
+    kept: Arc<Mutex<Kept>>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// Until the collection interval is over.
+    latest: Option<Sheet>,
+    failovers: Failovers,
+}
+
+impl Metrics {
+    pub fn new(config: TelemetryConfig) -> Self {
+        Self { config: config.into(), ..Self::default() }
+    }
+}
+
+pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
+    let (content_type, write): (_, fn(&Sheet) -> String) = match Params::of(&uri)?.text("format") {
+        None | Some("json") => ("application/json", |sheet| {
+            sheet.to_json(&jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S +0000 UTC").to_string())
+        }),
+        Some("prometheus") if agent.metrics.config.prometheus_metrics => {
+            ("text/plain; version=0.0.4; charset=utf-8", Sheet::to_prometheus)
+        }
+        Some("prometheus") => {
+            let why = "Prometheus is not enabled; set `prometheus_metrics` in the agent's `telemetry` block";
+            return Err(Error::Status(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.into()));
+        }
+        Some(other) => return Err(Error::invalid(format_args!("format must be prometheus or json, not {other:?}"))),
+    };
+    let mut kept = agent.metrics.kept.clone().lock_owned().await;
+    // The work goes on if its caller hangs up, and so it keeps its turn.
+    let written = tokio::spawn(async move {
+        if kept.latest.is_none() {
+            kept = collect(agent, kept).await?;
+        }
+        spawn_blocking(move || kept.latest.as_ref().map(write).unwrap_or_default()).await
+    });
+    let failed = |error| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot collect metrics: {error}"));
+    Ok(([(header::CONTENT_TYPE, content_type)], written.await.flatten().map_err(failed)?).into_response())
+}
+
+async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<OwnedMutexGuard<Kept>, JoinError> {
+    let (Metrics { config, kept: shared }, mut sheet) = (agent.metrics.clone(), Sheet::default());
+    let (host, interval) = (host_label(&agent), config.collection_interval);
+    sheet.gauge("pannier.build_info", "Always 1.", &host.with("version", &agent.info.version), true);
+    if let Some(node) = &agent.node {
+        node::collect(&mut sheet, &host, node, &config).await;
+    }
+    if let Some(server) = &agent.server {
+        raft::collect(&mut sheet, &host, server).await;
+    }
+    let of_the_state = spawn_blocking(move || {
+        if let Some(server) = &agent.server {
+            let (state, now) = (server.state(), wall_clock());
+            kept.failovers.collect(&mut sheet, &host, &state, now);
+            if server.is_leader() {
+                cluster::collect(&mut sheet, &host, &state, now, &config);
+            }
+        }
+        sheet.retain(|name| config.publishes(name));
+        kept.latest = Some(sheet);
+        kept
+    });
+    let kept = of_the_state.await?;
+    tokio::spawn(async move {
+        sleep(interval.to_std()).await;
+        let stale = shared.lock().await.latest.take();
+        spawn_blocking(move || drop(stale));
+    });
+    Ok(kept)
+}
+
+fn host_label(agent: &Agent) -> Labels {
+    let (config, none) = (&agent.metrics.config, Labels::default());
+    match (config.use_node_name, config.disable_hostname) {
+        (true, _) => none.with("host", &agent.info.name),
+        (false, true) => none,
+        (false, false) => none.with("host", rustix::system::uname().nodename().to_string_lossy()),
+    }
+}
+
+/// Nomad tells a launch's parent from its name.
+fn with_launch(labels: Labels, job: &str) -> Labels {
+    let kinds = [("/dispatch-", "dispatch_id"), ("/periodic-", "periodic_id")];
+    match kinds.into_iter().find_map(|(mark, label)| Some((job.split_once(mark)?, label))) {
+        Some(((parent, own), label)) => labels.with("parent_id", parent).with(label, own),
+        None => labels,
+    }
+}
