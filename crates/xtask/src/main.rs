@@ -9,7 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, thread};
 
+use xtask::workspace;
+
 const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]
+       cargo xtask deny
+       cargo xtask dist [--binary PATH]
        cargo xtask sim [--seeds N] [--seed S] [--mutants]
        cargo xtask chaos [--faults N] [--seed S]
        cargo xtask fuzz [--minutes N]";
@@ -22,6 +26,9 @@ fn main() -> io::Result<ExitCode> {
     let (chore, rest) = arguments.split_first().map_or(("", &[][..]), |(chore, rest)| (chore.as_str(), rest));
     match chore {
         "test" => test(cargo(), rest),
+        "deny" if rest.is_empty() => deny(),
+        "dist" if rest.is_empty() => dist(None),
+        "dist" if rest.len() == 2 && rest[0] == "--binary" => dist(Some(rest[1].as_ref())),
         "sim" => cargo().args(["run", "--release", "-p", "pannier-sim", "--"]).args(rest).status().map(exit_code),
         "chaos" if let Some([faults, seed]) = numbers(rest, [("--faults", 5), ("--seed", 1)]) => chaos(faults, seed),
         "fuzz" if let Some([minutes]) = numbers(rest, [("--minutes", 10)]) => fuzz::run(minutes),
@@ -43,10 +50,6 @@ fn numbers<const N: usize>(arguments: &[String], options: [(&str, u64); N]) -> O
     Some(values)
 }
 
-fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new(".")).to_owned()
-}
-
 fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(workspace());
@@ -55,6 +58,28 @@ fn cargo() -> Command {
 
 fn exit_code(status: ExitStatus) -> ExitCode {
     if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Advisories are left out, since they would need the network and could fail a commit that passed yesterday.
+fn deny() -> io::Result<ExitCode> {
+    let mut deny = Command::new(tools::cargo_deny(&workspace().join("target")));
+    let status = deny.current_dir(workspace()).args(["--locked", "check", "licenses", "bans"]).status();
+    Ok(status.map_or_else(|error| failure(format!("cannot run cargo-deny, so install it: {error}")), exit_code))
+}
+
+fn dist(binary: Option<&Path>) -> io::Result<ExitCode> {
+    let target = workspace().join(env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from));
+    if binary.is_none() && !cargo().args(["build", "--release", "--locked"]).status()?.success() {
+        return Ok(ExitCode::FAILURE);
+    }
+    let packed = xtask::dist::pack(binary.unwrap_or(&target.join("release/pannier")), &target.join("dist"));
+    packed.iter().flatten().for_each(|file| println!("{}", file.display()));
+    Ok(packed.map_or_else(failure, |_| ExitCode::SUCCESS))
+}
+
+fn failure(why: impl std::fmt::Display) -> ExitCode {
+    eprintln!("Error: {why}");
+    ExitCode::FAILURE
 }
 
 fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {

@@ -18,6 +18,9 @@ const PACKAGES: &[(&str, &str)] = &[
     ("iptables", "command -v iptables"),
     ("docker-registry", "command -v docker-registry"),
     ("apache2-utils", "command -v htpasswd"),
+    ("prometheus", "command -v promtool"),
+    ("dpkg-dev", "command -v dpkg-shlibdeps"),
+    ("systemd", "command -v systemd-analyze"),
     ("git", "command -v git"),
     ("openssh-client", "command -v ssh-keygen"),
     ("openssl", "command -v openssl"),
@@ -31,6 +34,7 @@ const PACKAGES: &[(&str, &str)] = &[
 ];
 /// Each program from conda-forge, and its version as it is spelt there.
 const PROGRAMS: [(&str, &str); 3] = [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3")];
+const CARGO_DENY: &str = "0.19.0";
 const PYTHON_NOMAD: &str = "python-nomad==2.1.0";
 
 fn holds(script: &str) -> bool {
@@ -64,6 +68,11 @@ pub fn install_packages() {
 pub fn install_programs(target: &Path) -> Vec<(String, PathBuf)> {
     let programs = PROGRAMS.iter().filter_map(|(name, version)| install_program(target, name, version));
     programs.chain(install_python_nomad(target)).collect()
+}
+
+/// The one on `PATH`, or else one from conda-forge, which takes seconds where building it takes minutes.
+pub fn cargo_deny(target: &Path) -> PathBuf {
+    install_program(target, "cargo-deny", CARGO_DENY).map_or("cargo-deny".into(), |(_, program)| program)
 }
 
 fn install_python_nomad(target: &Path) -> Option<(String, PathBuf)> {

@@ -20,6 +20,7 @@ mod monitoring;
 mod mounts;
 mod networks;
 mod nomad;
+mod package;
 mod placement;
 mod plugins;
 mod postgres;

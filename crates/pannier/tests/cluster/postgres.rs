@@ -105,6 +105,42 @@ fn rows_survive_an_update_a_killed_agent_and_a_rerun() {
 }
 
 #[test]
+fn three_servers_and_their_nodes_restart_in_turn_with_no_pause_and_no_move() {
+    scenario(Plan { servers: 3, nodes: 3, lease_seconds: 10, ..plan() }, |cluster| {
+        let database = start(cluster);
+        let history = || {
+            let started = sql(&database, "select pg_postmaster_start_time()").unwrap();
+            let allocs: Vec<_> = cluster.allocs("db").iter().map(|alloc| alloc["ID"].clone()).collect();
+            (started, allocs, cluster.explain("volume db")["Timeline"].take(), database.guard().unwrap())
+        };
+        let (before, mut rows) = (history(), 0);
+        let mut commit = || {
+            check_and_add(&database, rows);
+            rows += 100;
+            true
+        };
+        // The leader goes first, and its successor has its turn too.
+        let mut hosts = cluster.hosts();
+        let leader = cluster.leader().name.clone();
+        hosts.sort_by_key(|host| host.name != leader);
+        for host in hosts {
+            host.stop_agent();
+            // Longer than a lease and its margin, for those whose absence could end one.
+            let is_vital = [&leader, &database.name].contains(&&host.name);
+            for_a_while(if is_vital { cluster.plan.failover_seconds() } else { 1 }, "it commits", &mut commit);
+            host.start_agent();
+            until("the agent is back", || commit() && host.cli("check").result().is_ok());
+            until("every server answers", || commit() && cluster.try_get("operator/autopilot/health").is_ok());
+        }
+        cluster.await_plugin(3, 3);
+        assert_eq!(history(), before);
+        for log in cluster.hosts().iter().map(|host| host.log()) {
+            assert!(!log.contains("the guard froze") && !log.contains("its lease ended"), "{log}");
+        }
+    });
+}
+
+#[test]
 fn rows_survive_a_power_cut_and_a_move_to_another_node() {
     scenario(Plan { lease_seconds: 5, ..plan() }, |cluster| {
         let first = start(cluster);

@@ -1,0 +1,1 @@
+complete -c pannier -a '(env COMP_LINE=(commandline -cp) pannier)'
