@@ -101,9 +101,9 @@ export function patch(parent, content) {
   for (const node of [...spare.values()].flat()) node.remove();
   let place = parent.firstChild;
   nodes.forEach((node, at) => {
+    update(node, children[at]);
     // Moving an element takes its focus away, so the others move around the one that has it.
     if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
     else parent.insertBefore(node, place);
-    update(node, children[at]);
   });
 }

@@ -15,7 +15,7 @@ export const AGES_PACE = { everyMs: 3000 };
 /** Thrown by a page that cannot be drawn yet. */
 export const PENDING = Symbol("pending");
 
-/** @typedef {{data?: any, error?: import("./api.js").ApiError}} Reading */
+/** @typedef {{data?: any, error?: import("./api.js").ApiError, isNeeded?: boolean}} Reading */
 
 /** @type {Map<string, {value: any, life: AbortController, isUsed: boolean}>} */
 const held = new Map();
@@ -108,9 +108,16 @@ export function read(path, query, pace) {
 }
 
 /** The data, without which there is no page. @param {Reading} reading @returns {any} */
-export function need({ data, error }) {
-  if (data === undefined) throw error ?? PENDING;
-  return data;
+export function need(reading) {
+  reading.isNeeded = true;
+  if (reading.data === undefined) throw reading.error ?? PENDING;
+  return reading.data;
+}
+
+/** Why the page shows older data than it should, if it does. @returns {Error | undefined} */
+export function staleness() {
+  const readings = [...held.values()].filter((entry) => entry.isUsed).map((entry) => entry.value);
+  return readings.find(({ isNeeded, data, error }) => isNeeded && data !== undefined && error)?.error;
 }
 
 /** Holds the page back for a part that it can do without, so that it appears in one piece. @param {Reading} reading */

@@ -8,14 +8,20 @@ import { sleep, visible } from "../core/waiting.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 /**
- * @typedef {{lines: import("../core/dom.js").Described[], unfinished: string, count: number, state: string, isPinned:
- * boolean}} Log
+ * @typedef {object} Log
+ * @property {import("../core/dom.js").Described[]} lines
+ * @property {string} unfinished The last line, until it ends
+ * @property {number} count Of lines so far, which are their keys
+ * @property {string} state
+ * @property {boolean} isPinned To its end
+ * @property {boolean} [isFinal] Its task will not run again
  */
 
 const LINES_AT_FIRST = 500;
 const LINES_MAX = 3000;
 const LINE_LENGTH_MAX = 8192;
 const RETRY_MS = 3000;
+const ENDED = "The task has ended.";
 /** A terminal's colours and movements. */
 const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
@@ -51,10 +57,11 @@ function follow(url, signal) {
       const either = AbortSignal.any([signal, hidden.signal]);
       document.addEventListener("visibilitychange", () => hidden.abort(), { signal: either });
       log.state = await readToEnd(log, url, either).then(
-        () => "The task has ended.",
+        () => ENDED,
         (error) => (error.status ? error.message : "The stream broke off. Trying again."),
       );
       redraw();
+      if (log.state === ENDED && log.isFinal) return;
       await sleep(RETRY_MS, either);
       hidden.abort();
       await visible();
@@ -75,6 +82,7 @@ export function logsTab(alloc, query) {
     lines: LINES_AT_FIRST,
   });
   const log = hold(url, (signal) => follow(url, signal));
+  log.isFinal = ["complete", "failed"].includes(alloc.ClientStatus);
   const choice = (label, key, all, chosen) =>
     h(
       "nav.chips",

@@ -31,7 +31,7 @@ export function serversPage() {
         [
           ["Server", (each) => h("strong", each.Name)],
           ["Status", (each) => h("span.tags", badge(each.Status), each.Leader && badge("leader")), "beside"],
-          ["Address", (each) => mono(`${each.Addr}:${each.Tags.port}`)],
+          ["Address", (each) => mono(`${each.Addr}:${each.Tags.port}`), "long"],
           ["Datacenter", (each) => each.Tags.dc],
         ],
         Members.map((each) => ({ ...each, ID: each.Tags.id })),

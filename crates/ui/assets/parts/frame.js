@@ -4,7 +4,7 @@ import { go, to, varied } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { age, capitalised, clock } from "../core/format.js";
 import { now, session } from "../core/session.js";
-import { read, redraw } from "../core/store.js";
+import { read, redraw, staleness } from "../core/store.js";
 import { nextTheme, theme } from "../core/theme.js";
 import { icon } from "./icons.js";
 import { SECTIONS, showKeys } from "./keys.js";
@@ -77,7 +77,7 @@ function namespaceSwitch({ section, id, query }) {
 
 /** @param {Place} place @returns {Content} */
 function topBar(place) {
-  const { known, outage } = session;
+  const [known, outage] = [session.known, session.outage ?? staleness()];
   const changeTheme = () => {
     nextTheme();
     redraw();
@@ -103,7 +103,8 @@ function topBar(place) {
 
 /** Only the first sentence is read out, since the age changes each second. @returns {Content} */
 function outageBanner() {
-  const { outage, heardAt } = session;
+  const outage = session.outage ?? staleness();
+  const heardAt = session.outage && session.heardAt;
   return (
     outage &&
     h(
@@ -111,7 +112,7 @@ function outageBanner() {
       icon("alert"),
       h(
         "p",
-        h("strong", { role: "alert" }, "Lost the server. "),
+        h("strong", { role: "alert" }, session.outage ? "Lost the server. " : "This page is out of date. "),
         `${outage.message.replace(/\.$/, "")}. `,
         heardAt && `This page is as it was at ${clock(heardAt)}, ${age(now() - heardAt)} ago. `,
         "Trying again.",

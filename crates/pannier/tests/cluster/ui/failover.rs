@@ -53,7 +53,7 @@ fn an_operator_signs_in_runs_a_job_and_watches_its_volume_fail_over() {
         browser.sees("pre", "first\nsecond");
 
         browser.press("go");
-        browser.sees("h1", "Nothing is waiting");
+        browser.sees(".verdict", "Nothing is waiting");
         go_to(browser, "Volumes", "db");
         browser.sees(".step.running.done", &first.host);
         browser.run("window.held = document.querySelector('summary'); held.focus()");
