@@ -126,9 +126,8 @@ function failoversCard(failovers) {
 
 /** @param {import("../core/address.js").Place} place @returns {import("../main.js").Page} */
 export function overviewPage({ namespace }) {
-  const reading = read(["ui", "overview"], { namespace });
+  const overview = need(read(["ui", "overview"], { namespace }));
   const doctor = may("operator:read") ? read(["doctor"], {}, DOCTOR_PACE) : undefined;
-  const overview = need(reading);
   // A wait that `doctor` names is among the concerns, which are fresher.
   const findings = (doctor?.data?.Findings ?? []).filter((finding) => finding.Check !== "stuck");
   const hidden = sum(Object.values(overview.Outlooks)) - overview.Concerns.length;
