@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use crate::workspace;
+use crate::{notices, output_of, workspace};
 
 /// Each file or directory of the source, and its place below `/usr` or `/usr/local`.
 const CONTENTS: [(&str, &str); 11] = [
@@ -22,6 +22,7 @@ const CONTENTS: [(&str, &str); 11] = [
     ("README.md", "share/doc/pannier/README.md"),
     ("LICENSE", "share/doc/pannier/copyright"),
 ];
+const NOTICES: &str = "share/doc/pannier/third-party-notices";
 const PROGRAM: u32 = 0o755;
 const TEXT: u32 = 0o644;
 
@@ -39,6 +40,8 @@ pub fn pack(binary: &Path, out: &Path) -> io::Result<[PathBuf; 2]> {
         let (tree, tarball) = (scratch.join(&name), out.join(format!("{name}.tar.gz")));
         copy(binary, &tree.join("bin/pannier"), PROGRAM)?;
         CONTENTS.iter().try_for_each(|(from, to)| copy(&workspace().join(from), &tree.join(to), TEXT))?;
+        fs::write(tree.join(NOTICES), notices::text()?)?;
+        fs::set_permissions(tree.join(NOTICES), Permissions::from_mode(TEXT))?;
         let mut tar = Command::new("tar");
         tar.args(["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "-czf"]).arg(&tarball);
         output_of(tar.arg(&name).current_dir(&scratch))?;
@@ -101,14 +104,4 @@ fn copy(from: &Path, to: &Path, mode: u32) -> io::Result<()> {
 
 fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::other(format!("{}: {error}", path.display()))
-}
-
-fn output_of(command: &mut Command) -> io::Result<String> {
-    let program = command.get_program().display().to_string();
-    let done = command.output().map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-    match done.status.success() {
-        true => Ok(text(&done.stdout)),
-        false => Err(io::Error::other(format!("{program} ended with {}: {}", done.status, text(&done.stderr)))),
-    }
 }

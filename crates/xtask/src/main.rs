@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, thread};
 
-use xtask::workspace;
+use xtask::{cargo, workspace};
 
 const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]
        cargo xtask deny
@@ -48,12 +48,6 @@ fn numbers<const N: usize>(arguments: &[String], options: [(&str, u64); N]) -> O
             value.parse().ok().filter(|value| *value > 0)?;
     }
     Some(values)
-}
-
-fn cargo() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace());
-    cargo
 }
 
 fn exit_code(status: ExitStatus) -> ExitCode {

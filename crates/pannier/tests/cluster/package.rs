@@ -27,6 +27,13 @@ fn the_package_has_a_sound_unit_examples_and_completions_and_its_demo_passes() {
         ))
         .success();
 
+        let notices = std::fs::read_to_string(host.dir.join("local/share/doc/pannier/third-party-notices")).unwrap();
+        for words in ["\ntokio v", "Copyright (c) Tokio Contributors", "\nimbl v", "Mozilla Public License Version 2.0"]
+        {
+            assert!(notices.contains(words), "the notices lack {words:?}");
+        }
+        assert!(!notices.contains("\npannier-") && !notices.contains("\nprotox v"), "only others' linked crates");
+
         let says = |script: &str| host.sh(&format!("PATH=/usr/local/bin:$PATH; exec 2>&1; {script}")).success();
         assert_eq!(says("systemd-analyze verify --man=no --recursive-errors=no pannier.service"), "");
         for role in ["server", "client"] {
