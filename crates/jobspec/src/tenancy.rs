@@ -7,7 +7,7 @@ use crate::literal::{self, Item};
 use crate::{Diagnostics, Source};
 
 pub fn parse_namespace(source: &Source) -> Result<Value, Diagnostics> {
-    parse(source, |wire, item| match spelling(item).as_str() {
+    parse(source, "namespace", r#"add the line `name = "NAME"`"#, |wire, item| match spelling(item).as_str() {
         "quota" => item.text().map(|quota| wire["Quota"] = quota.into()),
         "nodepoolconfig" | "nodepoolconfiguration" => Err(enterprise(item)),
         "capabilities" => item.items()?.into_iter().try_for_each(|item| {
@@ -36,16 +36,25 @@ pub fn parse_node_pool(source: &Source) -> Result<Value, Diagnostics> {
             _ => read_common(wire, item, "node_pool"),
         }
     }
-    parse(source, read)
+    parse(source, "node pool", r#"a pool starts with `node_pool "NAME" {`"#, read)
 }
 
-fn parse(source: &Source, read: impl Fn(&mut Value, &Item) -> Result<(), Fault>) -> Result<Value, Diagnostics> {
+fn parse(
+    source: &Source,
+    noun: &str,
+    hint: &str,
+    read: impl Fn(&mut Value, &Item) -> Result<(), Fault>,
+) -> Result<Value, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
     let (mut wire, mut findings) = (json!({}), Findings::default());
     for item in literal::present(&items) {
         findings.note(read(&mut wire, item));
     }
-    findings.finish(source).map(|_| wire)
+    findings.finish(source)?;
+    if wire["Name"].as_str().is_none_or(str::is_empty) {
+        return Err(Fault::new(0..0, format!("this file names no {noun}")).hint(hint).within(source));
+    }
+    Ok(wire)
 }
 
 /// The same for HCL's key and for JSON's.
@@ -66,4 +75,19 @@ fn read_common(wire: &mut Value, item: &Item, own_key: &str) -> Result<(), Fault
 
 fn enterprise(item: &Item) -> Fault {
     Fault::new(item.at.clone(), format!("`{}` is a feature of Nomad Enterprise, which Pannier lacks", item.key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_without_a_name_is_itself_named() {
+        for parse in [parse_namespace, parse_node_pool] {
+            for text in ["", "{}", "name = \"\""] {
+                let said = parse(&Source::new("empty.hcl", text)).unwrap_err().render(false);
+                assert!(said.contains("empty.hcl") && said.contains("this file names no"), "{said}");
+            }
+        }
+    }
 }
