@@ -47,17 +47,8 @@ pub fn builder() -> ClientBuilder {
 
 impl Tls {
     pub fn builder(&self) -> io::Result<ClientBuilder> {
-        self.builder_for(b"http/1.1")
-    }
-
-    /// For gRPC.
-    pub fn http2_builder(&self) -> io::Result<ClientBuilder> {
-        Ok(self.builder_for(b"h2")?.http2_prior_knowledge())
-    }
-
-    fn builder_for(&self, protocol: &[u8]) -> io::Result<ClientBuilder> {
         let mut config = self.client_config(rustls::DEFAULT_VERSIONS)?;
-        config.alpn_protocols = vec![protocol.to_vec()];
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(reqwest::Client::builder().tls_backend_preconfigured(config))
     }
 
