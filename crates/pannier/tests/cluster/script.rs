@@ -20,29 +20,34 @@ impl<'a> Script<'a> {
     pub fn new(name: &'a str) -> Self {
         Self { name, job: "", group: "", task: "", run: "exec sleep 600" }
     }
-}
 
-impl Display for Script<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The job file, with `run` just as it is.
+    pub fn write(&self, f: &mut fmt::Formatter<'_>, task_name: &str, driver: &str) -> fmt::Result {
         let Self { name, job, group, task, run } = self;
-        let script = format!("exec >> $ROOT/files/{name}.said; {run}");
         write!(
             f,
             r#"job "{name}" {{
               {job}
               group "main" {{
                 {group}
-                task "script" {{
-                  driver = "raw_exec"
+                task "{task_name}" {{
+                  driver = "{driver}"
                   config {{
                     command = "/bin/sh"
-                    args = ["-c", {script:?}]
+                    args = ["-c", {run:?}]
                   }}
                   {task}
                 }}
               }}
             }}"#
         )
+    }
+}
+
+impl Display for Script<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let run = &format!("exec >> $ROOT/files/{}.said; {}", self.name, self.run);
+        Script { run, ..*self }.write(f, "script", "raw_exec")
     }
 }
 

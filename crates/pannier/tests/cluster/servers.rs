@@ -16,7 +16,7 @@ fn followers(cluster: &Cluster) -> Vec<Arc<Host>> {
     cluster.hosts().into_iter().filter(|host| host.name.starts_with('s') && host.name != leader.name).collect()
 }
 
-fn submit(cluster: &Cluster, through: &Host, name: &str) -> Outcome {
+pub fn submit(cluster: &Cluster, through: &Host, name: &str) -> Outcome {
     through.cli(&format!("job run -detach {}", cluster.file(idle_job(name, "service", ""))))
 }
 

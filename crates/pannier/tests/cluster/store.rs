@@ -10,17 +10,14 @@ use pannier_model::Dice;
 use pannier_testbed::*;
 use serde_json::{Value, json};
 
-use crate::{idle_job, scenario};
+use crate::scenario;
+use crate::servers::submit;
 
 /// One for each format that was released, oldest first. None is ever changed.
 const FIXTURES: [&[u8]; 1] = [include_bytes!("../fixtures/format-1.tar.gz")];
 
 fn lone_server() -> Plan {
     Plan { nodes: 0, server: "raft_snapshot_threshold = 8\nraft_trailing_logs = 4", ..Plan::with(Storage::Share) }
-}
-
-fn submit(cluster: &Cluster, host: &Host, job: &str) -> Outcome {
-    host.cli(&format!("job run -detach {}", cluster.file(idle_job(job, "service", ""))))
 }
 
 fn job_ids(cluster: &Cluster) -> BTreeSet<String> {

@@ -6,6 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use pannier_testbed::*;
 
+use crate::script::Script;
+
 /// `volume`, `mount`, `group` and `task` are more HCL for those blocks.
 #[derive(Clone, Copy)]
 pub struct Shell<'a> {
@@ -53,56 +55,49 @@ impl<'a> Shell<'a> {
 
 impl Display for Shell<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { job, source, access, attachment, on, volume, mount, group, task } = self;
-        let script = format!(
-            "trap exit INT; F=/shared/shells/{job}$NOMAD_ALLOC_INDEX; while sleep 0.1; do \
+        let Self { job: name, source, access, attachment, on, volume, mount, group, task } = self;
+        let run = &format!(
+            "trap exit INT; F=/shared/shells/{name}$NOMAD_ALLOC_INDEX; while sleep 0.1; do \
              if [ -e $F.in ]; then mv $F.in $F.sh; sh $F.sh > $F.part 2>&1; mv $F.part $F.out; fi; done"
         );
-        write!(
-            f,
-            r#"job "{job}" {{
-              constraint {{
-                attribute = "${{node.unique.name}}"
-                regexp = "^{on}"
-              }}
-              update {{
-                min_healthy_time = "200ms"
-              }}
-              group "main" {{
-                {group}
-                volume "data" {{
-                  type = "csi"
-                  source = "{source}"
-                  access_mode = "{access}"
-                  attachment_mode = "{attachment}"
-                  {volume}
-                }}
-                volume "shared" {{
-                  type = "host"
-                  source = "shared"
-                }}
-                task "shell" {{
-                  driver = "exec"
-                  config {{
-                    command = "/bin/sh"
-                    args = ["-c", {script:?}]
-                  }}
-                  env {{
-                    HOST = "${{node.unique.name}}"
-                  }}
-                  volume_mount {{
-                    volume = "data"
-                    destination = "/data"
-                    {mount}
-                  }}
-                  volume_mount {{
-                    volume = "shared"
-                    destination = "/shared"
-                  }}
-                  {task}
-                }}
-              }}
+        let job = &format!(
+            r#"constraint {{
+              attribute = "${{node.unique.name}}"
+              regexp = "^{on}"
+            }}
+            update {{
+              min_healthy_time = "200ms"
             }}"#
-        )
+        );
+        let group = &format!(
+            r#"{group}
+            volume "data" {{
+              type = "csi"
+              source = "{source}"
+              access_mode = "{access}"
+              attachment_mode = "{attachment}"
+              {volume}
+            }}
+            volume "shared" {{
+              type = "host"
+              source = "shared"
+            }}"#
+        );
+        let task = &format!(
+            r#"env {{
+              HOST = "${{node.unique.name}}"
+            }}
+            volume_mount {{
+              volume = "data"
+              destination = "/data"
+              {mount}
+            }}
+            volume_mount {{
+              volume = "shared"
+              destination = "/shared"
+            }}
+            {task}"#
+        );
+        Script { name, job, group, task, run }.write(f, "shell", "exec")
     }
 }
