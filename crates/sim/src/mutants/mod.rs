@@ -49,7 +49,8 @@ fn gather_crates(name: &str, found: &mut BTreeSet<String>) -> io::Result<()> {
 /// The simulator's part of the workspace with every bug planted. It fails if one no longer has exactly one place.
 pub fn planted_source() -> io::Result<BTreeMap<PathBuf, String>> {
     let (mut files, mut crates) = (BTreeMap::new(), BTreeSet::new());
-    gather_crates("sim", &mut crates)?;
+    // The workspace names the second as a patch.
+    ["sim", "base2histogram"].into_iter().try_for_each(|name| gather_crates(name, &mut crates))?;
     let of_crates = crates.iter().flat_map(|name| ["Cargo.toml", "src"].map(|part| format!("crates/{name}/{part}")));
     for path in of_crates.chain(["Cargo.toml".into(), "Cargo.lock".into()]) {
         read_tree(path.into(), &mut files)?;
