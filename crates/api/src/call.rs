@@ -13,15 +13,18 @@ use pannier_acl::{Rights, Rule, Subject};
 use pannier_jobspec::parse_duration;
 use pannier_model::{Index, Namespace, Span};
 use pannier_server::Server;
-use pannier_state::State;
+use pannier_state::{Concern, State};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::Agent;
 use crate::error::{Error, Result};
 use crate::filter::{Filter, switch};
 use crate::gate::Pass;
+pub use crate::view::View;
 
 const WAIT_DEFAULT: Span = Span::minutes(5);
 const WAIT_MAX: Span = Span::minutes(10);
@@ -80,6 +83,7 @@ pub struct Call {
     pub rights: Arc<Rights>,
     pub filter: Option<Filter>,
     rule: Rule,
+    concern: Concern,
 }
 
 impl FromRequestParts<Arc<Agent>> for Call {
@@ -90,45 +94,13 @@ impl FromRequestParts<Arc<Agent>> for Call {
         let filter = params.text("filter").map(Filter::parse).transpose()?;
         let server = agent.server.clone().ok_or_else(|| Error::invalid("this agent is not a server"))?;
         let Pass { rights, rule } = Pass::from_request_parts(parts, agent).await?;
-        Ok(Self { server, params, rights, filter, rule })
+        Ok(Self { server, params, rights, filter, rule, concern: Concern::Everything })
     }
 }
 
-/// What a read shows of one state.
-pub struct View {
-    body: Value,
-    /// When it last changed. A list has no such record, and takes the state's index.
-    index: Option<Index>,
-    /// Set if the filter has been applied, with the token of the next page.
-    paged: Option<Option<String>>,
-}
-
-impl View {
-    pub fn at(index: impl Into<Option<Index>>, body: impl Into<Value>) -> Self {
-        Self { body: body.into(), index: index.into(), paged: None }
-    }
-
-    pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
-        Self::at(None, Value::from_iter(entries))
-    }
-
-    pub fn page(entries: Vec<Value>, next_token: Option<String>) -> Self {
-        Self { paged: Some(next_token), ..Self::list(entries) }
-    }
-
-    pub fn truncated(mut self, length: usize) -> Self {
-        self.body.as_array_mut().into_iter().for_each(|entries| entries.truncate(length));
-        self
-    }
-
-    /// A list without pages can be filtered all the same.
-    fn filtered(mut self, filter: Option<&Filter>) -> Result<Self> {
-        if let (Some(filter), Value::Array(entries), None) = (filter, &mut self.body, &self.paged) {
-            let judged = entries.drain(..).map(|entry| Ok(filter.passes(&entry)?.then_some(entry)));
-            *entries = judged.filter_map(Result::transpose).collect::<Result<_>>()?;
-        }
-        Ok(self)
-    }
+/// Does work that may take long, without holding up the other requests of this thread.
+pub fn at_length<T>(work: impl FnOnce() -> T) -> T {
+    if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread { block_in_place(work) } else { work() }
 }
 
 impl Call {
@@ -159,6 +131,11 @@ impl Call {
         Self { rule, ..self.clone() }
     }
 
+    /// For a read that shows only this, and so need not be woken by any other change.
+    pub fn about(&self, concern: Concern) -> Self {
+        Self { concern, ..self.clone() }
+    }
+
     /// Applies the route's rule to what the body turned out to name.
     pub fn require(&self, namespace: Option<&Namespace>, name: Option<&str>) -> Result<()> {
         Ok(self.rights.check(self.rule, Subject { namespace: namespace.map(Namespace::as_str), name })?)
@@ -171,8 +148,7 @@ impl Call {
     /// Answers a read. With `index` it waits until there is something newer, or `wait` is over.
     pub async fn read(&self, look: impl Fn(&State) -> Result<View>) -> Result {
         let (state, view) = self.await_news(look).await?;
-        let next = view.paged.flatten().map(|token| [("x-nomad-nexttoken", token)]);
-        Ok((next, self.reply(view.index.unwrap_or(state.index()), view.body)).into_response())
+        Ok(at_length(|| (self.headers(view.index.unwrap_or(state.index())), view.body).into_response()))
     }
 
     /// The waiting alone, for a reply that takes more than a look.
@@ -185,22 +161,27 @@ impl Call {
         }
         let deadline = Instant::now() + wait.filter(|wait| *wait > Span::ZERO).unwrap_or(WAIT_DEFAULT).to_std();
 
-        let look = |state: &State| look(state)?.filtered(self.filter.as_ref());
-        let mut changes = self.server.watch();
-        let mut state = self.state().await?;
+        let look = |state: &State| at_length(|| look(state)?.filtered(self.filter.as_ref()));
+        let waiter = (known > 0).then(|| self.server.wait_on(self.concern.clone()));
+        let state = self.state().await?;
         let mut view = look(&state)?;
-        let mut is_news = known == 0 || view.index.unwrap_or(state.index()) > known;
-        while !is_news && timeout_at(deadline, changes.changed()).await.is_ok_and(|changed| changed.is_ok()) {
-            let began = Instant::now();
-            state = changes.borrow_and_update().clone();
+        let Some(mut waiter) = waiter.filter(|_| view.index.unwrap_or(state.index()) <= known) else {
+            return Ok((state, view));
+        };
+        // A state that was kept while waiting would keep all that has been replaced since.
+        drop(state);
+        loop {
+            let is_woken = timeout_at(deadline, waiter.changed()).await == Ok(true);
+            let (began, state) = (Instant::now(), self.server.state());
             let earlier = std::mem::replace(&mut view, look(&state)?);
-            is_news =
+            let is_news =
                 view.index.is_some_and(|index| index > known) || (state.index() >= known && view.body != earlier.body);
-            if !is_news {
-                sleep(began.elapsed() * REST_FACTOR).await;
+            if is_news || !is_woken {
+                return Ok((state, view));
             }
+            drop((state, earlier));
+            sleep_until(deadline.min(Instant::now() + began.elapsed() * REST_FACTOR)).await;
         }
-        Ok((state, view))
     }
 
     pub fn reply(&self, index: Index, body: Value) -> Response {

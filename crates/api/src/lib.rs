@@ -14,6 +14,7 @@ mod gate;
 mod paging;
 mod paths;
 mod routes;
+mod view;
 mod wire;
 
 use std::net::SocketAddr;

@@ -70,9 +70,14 @@ pub fn new_id() -> u128 {
 
 /// Replaces a file, readable only by its owner. After a crash it has the old content or the new.
 pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_durably(path, |mut file| file.write_all(content))
+}
+
+/// The same for content that is written as it is made.
+pub fn replace_durably(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_added_extension("new");
-    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(content)?;
+    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    write(&file)?;
     file.sync_all()?;
     fs::rename(&draft, path)?;
     path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())

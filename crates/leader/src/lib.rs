@@ -4,6 +4,7 @@
 //! commit that registers it. Nothing takes effect before that batch is applied.
 
 mod agenda;
+mod round;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,10 +15,17 @@ use pannier_state::{Batch, Changes, Command, Refusal, State};
 use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner, errand_step};
 
 use self::agenda::{Agenda, Item};
+use self::round::Round;
 
 const SWEEP_INTERVAL: Span = Span::secs(10);
 /// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
 const BATCH_WEIGHT: usize = 2000;
+/// Reading this many allocations takes about as long as writing one.
+const READS_PER_WRITE: usize = 32;
+/// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
+const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 10;
+/// For how long after a step the answer to it is expected.
+const DISKS_MOVING: Span = Span::millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -46,6 +54,8 @@ pub enum Request {
 
 pub struct Decision {
     pub batch: Batch,
+    /// What the batch makes of the state.
+    pub state: State,
     /// For each request, the index of its command. They hold once the batch is committed.
     pub results: Vec<Result<Index, Refusal>>,
     pub changes: Changes,
@@ -65,26 +75,16 @@ pub struct Leader {
     /// When this leader learnt of each loss, which is no earlier than the lease ended.
     lost_at: BTreeMap<NodeId, Uptime>,
     powered_off_at: BTreeMap<NodeId, Uptime>,
+    disks_move_until: Uptime,
     since: Uptime,
-}
-
-/// A batch in the making, and the state as it would be afterwards.
-struct Round {
-    state: State,
-    now: Now,
-    weight: usize,
-    decision: Decision,
 }
 
 impl Leader {
     pub fn new(state: &State, settings: Settings, now: Now, seed: u128) -> Self {
         let mut agenda = Agenda::default();
         agenda.add(state.jobs().map(|job| Item::Job(job.current.spec.key())));
-        for alloc in state.allocs(..).filter(|alloc| !alloc.is_finished()) {
-            agenda.add(
-                alloc.claims.iter().map(|claim| Item::Disk(claim.disk.clone())).chain([Item::Job(alloc.job_key())]),
-            );
-        }
+        agenda.add(state.jobs_with_allocs().cloned().map(Item::Job));
+        agenda.add(state.claimed_disks().cloned().map(Item::Disk));
         agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Hold, Item::Sweep]));
         let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some() || volume.deleting);
         let busy = state.open_errands().map(|errand| &errand.volume);
@@ -98,6 +98,7 @@ impl Leader {
             stalled: BTreeSet::new(),
             lost_at,
             powered_off_at: BTreeMap::new(),
+            disks_move_until: now.up,
             since: now.up,
         }
     }
@@ -108,22 +109,19 @@ impl Leader {
     }
 
     pub fn decide(&mut self, state: &State, now: Now, requests: Vec<Request>) -> Decision {
-        let batch = Batch { after: state.index(), at: now.wall, commands: Vec::new() };
-        let (results, changes, to_power_off, faults) = Default::default();
-        let decision = Decision { batch, results, changes, to_power_off, faults };
-        let mut round = Round { state: state.clone(), now, weight: 0, decision };
+        let mut round = Round::new(state, now);
         if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
             let _never_refused = self.apply(&mut round, Command::ConfigureScheduler(self.settings.scheduler));
         }
         for request in requests {
             let result = match request {
-                _ if round.state.epoch() != state.epoch() => {
-                    Err(Refusal::Outdated { expected: state.index(), found: round.state.index() })
+                _ if round.state().epoch() != state.epoch() => {
+                    Err(Refusal::Outdated { expected: state.index(), found: round.state().index() })
                 }
                 Request::Apply(command) => self.apply(&mut round, command),
                 Request::CollectNow => {
                     self.agenda.add([Item::Collect { forced: true }]);
-                    Ok(round.state.index())
+                    Ok(round.state().index())
                 }
             };
             round.decision.results.push(result);
@@ -131,9 +129,14 @@ impl Leader {
         round.weight = 0;
         // All that this leader knows is of the state that a restore has replaced.
         while round.weight < BATCH_WEIGHT
-            && round.state.epoch() == state.epoch()
-            && let Some(item) = self.agenda.take(now.up)
+            && round.state().epoch() == state.epoch()
+            && let Some(item) = self.agenda.take(now.up, |job| queue_priority(round.state(), job))
         {
+            if matches!(&item, Item::Job(job) if queue_priority(round.state(), job).is_some())
+                && (!round.decision.changes.disks.is_empty() || now.up < self.disks_move_until)
+            {
+                round.weight = round.weight.max(BATCH_WEIGHT - QUEUE_WEIGHT_BESIDE_DISKS);
+            }
             let mut alarm = Alarm::new(now.wall);
             let command = self.look_at(&item, &mut round, &mut alarm);
             self.agenda.set_timer(&item, alarm.rings_in().map(|wait| now.up + wait));
@@ -146,19 +149,34 @@ impl Leader {
                 None => {}
             }
         }
+        if !round.decision.changes.disks.is_empty() {
+            self.disks_move_until = now.up + DISKS_MOVING;
+        }
         round.decision
     }
 
     fn look_at(&mut self, item: &Item, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
-        let state = &round.state;
+        let state = &round.decision.state;
         match item {
             Item::Hold => {
                 let hold = state.restoration()?.hold?;
                 alarm.has_waited(self.since + hold - round.now.up).then(|| Command::EndHold(state.epoch()))
             }
+            Item::Room => {
+                self.agenda.add(state.unsettled_jobs().cloned().map(Item::Job));
+                None
+            }
+            Item::Stalled => {
+                self.agenda.add(std::mem::take(&mut self.stalled).into_iter().map(Item::Disk));
+                let idle = state.open_errands().filter(|errand| errand.call.is_none());
+                self.agenda.add(idle.map(|errand| Item::Errands(errand.volume.clone())));
+                None
+            }
+            Item::Queue => None,
             Item::Job(job) => {
                 let plan = schedule(state, job, alarm, &mut self.dice);
                 round.weight += plan.place.len() + plan.stop.len() + plan.update.len();
+                round.weight += state.alloc_count_of(job) / READS_PER_WRITE;
                 let command = (!plan.is_empty()).then(|| Command::Plan(plan.into()));
                 command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }
@@ -184,7 +202,7 @@ impl Leader {
     }
 
     fn look_at_disk(&mut self, disk: &DiskId, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
-        let (state, now) = (&round.state, round.now.up);
+        let (state, now) = (&round.decision.state, round.now.up);
         let margin_left = |node| self.lost_at.get(&node).map_or(FENCE_MARGIN, |&lost_at| lost_at + FENCE_MARGIN - now);
         match (Planner { state, alarm, dice: &mut self.dice, margin_left: &margin_left }).next_step(disk) {
             DiskPlan::Do(command) => return Some(command),
@@ -206,20 +224,18 @@ impl Leader {
     }
 
     fn apply(&mut self, round: &mut Round, command: Command) -> Result<Index, Refusal> {
-        let changes = round.state.apply(round.now.wall, &command)?;
-        round.decision.batch.commands.push(command);
-        round.weight += 1;
+        let changes = round.apply(command)?;
         for &node in &changes.nodes {
-            if round.state.node(node).is_some_and(|node| node.loss.is_some()) {
+            if round.state().node(node).is_some_and(|node| node.loss.is_some()) {
                 self.lost_at.entry(node).or_insert(round.now.up);
             } else {
                 self.lost_at.remove(&node);
                 self.powered_off_at.remove(&node);
             }
         }
-        self.wake(&round.state, &changes);
+        self.wake(round.state(), &changes);
         round.decision.changes.absorb(changes);
-        Ok(round.state.index())
+        Ok(round.state().index())
     }
 
     fn wake(&mut self, state: &State, changes: &Changes) {
@@ -228,13 +244,14 @@ impl Leader {
         self.agenda.add(state.draining_nodes().map(Item::Drain));
         let of_disks = changes.disks.iter().flat_map(|disk| state.errands_on(disk)).map(|errand| &errand.volume);
         self.agenda.add(changes.volumes.iter().chain(of_disks).cloned().map(Item::Errands));
-        if changes.room {
-            self.agenda.add(state.unsettled_jobs().cloned().map(Item::Job));
-        }
-        if changes.room || changes.plugins {
-            self.agenda.add(std::mem::take(&mut self.stalled).into_iter().map(Item::Disk));
-            let idle = state.open_errands().filter(|errand| errand.call.is_none());
-            self.agenda.add(idle.map(|errand| Item::Errands(errand.volume.clone())));
-        }
+        self.agenda.add(changes.room.then_some(Item::Room));
+        self.agenda.add((changes.room || changes.plugins).then_some(Item::Stalled));
     }
+}
+
+/// `None` for a job that is looked at before the disks, so that a disk is not let go from the node that is to keep it.
+fn queue_priority(state: &State, job: &JobKey) -> Option<u32> {
+    let spec = &state.job(job)?.current.spec;
+    let mut volumes = spec.task_groups.iter().flat_map(|group| group.volumes.values());
+    volumes.all(|volume| volume.volume_type != VolumeType::Csi).then_some(spec.priority)
 }

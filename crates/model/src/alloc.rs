@@ -10,7 +10,7 @@ use crate::job::keywords;
 use crate::{
     AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, HealthCheck, Index, JobKey,
     JobVersion, NetworkStatus, NodeFacts, NodeId, PluginReport, Registration, Reschedule, Task, TaskGroup, TaskName,
-    Timestamp,
+    Timestamp, is_default,
 };
 
 keywords! {
@@ -58,11 +58,11 @@ impl ClientStatus {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default = "Allocation::blank")]
 pub struct Allocation {
     pub id: AllocId,
     /// Shared, and so stored apart: whoever reads an allocation back links it by `job_index`.
-    #[serde(skip, default = "unlinked")]
+    #[serde(skip)]
     pub job: Arc<JobVersion>,
     pub job_index: Index,
     pub group: GroupName,
@@ -70,48 +70,79 @@ pub struct Allocation {
     /// allocation that it is to replace.
     pub slot: u32,
     /// Until its promotion.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_canary: bool,
     pub node: NodeId,
     pub eval: EvalId,
+    #[serde(skip_serializing_if = "is_default")]
     pub deployment: Option<DeploymentId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub previous: Option<AllocId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub next: Option<AllocId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub ports: Vec<PortBinding>,
+    #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<Claim>,
+    #[serde(skip_serializing_if = "is_default")]
     pub cores: TaskCores,
     /// What those cores are worth on its node.
+    #[serde(skip_serializing_if = "is_default")]
     pub cores_mhz: u64,
     /// Whether its tasks may go up to their `memory_max`.
+    #[serde(skip_serializing_if = "is_default")]
     pub oversubscribes_memory: bool,
     /// Those that were stopped to make room for it.
+    #[serde(skip_serializing_if = "is_default")]
     pub preempted: Vec<AllocId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub preempted_by: Option<AllocId>,
     /// An operator's word on its health, which overrides its node's.
+    #[serde(skip_serializing_if = "is_default")]
     pub verdict: Option<Health>,
     /// The failures that led to this allocation, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
     pub reschedules: Vec<Reschedule>,
     /// Why it was asked to stop. Asked to stop is not stopped: see `report`.
+    #[serde(skip_serializing_if = "is_default")]
     pub stop: Option<StopReason>,
+    #[serde(skip_serializing_if = "is_default")]
     pub skips_shutdown_delay: bool,
     /// Set when it is to be replaced.
+    #[serde(skip_serializing_if = "is_default")]
     pub evict: Option<Eviction>,
     /// Since when its node has been away, while `max_client_disconnect` lets it run on.
+    #[serde(skip_serializing_if = "is_default")]
     pub disconnected_at: Option<Timestamp>,
     /// The IDs of the registrations that an operator has taken out of the catalogue.
+    #[serde(skip_serializing_if = "is_default")]
     pub deleted_services: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_unreported")]
     pub report: Arc<AllocReport>,
+    #[serde(skip_serializing_if = "is_default")]
     pub create_index: Index,
+    #[serde(skip_serializing_if = "is_default")]
     pub modify_index: Index,
+    #[serde(skip_serializing_if = "is_default")]
     pub created_at: Timestamp,
+    #[serde(skip_serializing_if = "is_default")]
     pub modified_at: Timestamp,
 }
 
-fn unlinked() -> Arc<JobVersion> {
-    static NONE: LazyLock<Arc<JobVersion>> = LazyLock::new(Arc::default);
-    NONE.clone()
+/// With this, a record that two states share is known to be the same by its address.
+impl Eq for Allocation {}
+
+fn is_unreported(report: &Arc<AllocReport>) -> bool {
+    is_default::<AllocReport>(report)
 }
 
 impl Allocation {
+    /// The default, without the cost of a job and a report of its own.
+    pub fn blank() -> Self {
+        static BLANK: LazyLock<Allocation> = LazyLock::new(Allocation::default);
+        BLANK.clone()
+    }
+
     pub fn job_key(&self) -> JobKey {
         self.job.spec.key()
     }
@@ -248,13 +279,20 @@ pub struct AllocReport {
     pub revision: u64,
     /// Terminal only once every process is gone.
     pub status: ClientStatus,
-    pub tasks: BTreeMap<TaskName, TaskState>,
+    /// Boxed, since even a map of one has room for eleven.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tasks: BTreeMap<TaskName, Box<TaskState>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
     /// What keeps its tasks from starting, where the node knows more than the servers.
+    #[serde(skip_serializing_if = "is_default")]
     pub waiting: Option<Wait>,
+    #[serde(skip_serializing_if = "is_default")]
     pub services: Vec<Registration>,
+    #[serde(skip_serializing_if = "is_default")]
     pub network: Option<NetworkStatus>,
     /// Its processes are gone for good and its volumes are unpublished.
+    #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
 }
 
@@ -282,14 +320,21 @@ pub struct Wait {
 #[serde(default)]
 pub struct TaskState {
     pub phase: TaskPhase,
+    #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub restarts: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub last_restart: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
     pub started_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
     pub finished_at: Option<Timestamp>,
     /// The latest few, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
     pub events: Vec<TaskEvent>,
     /// Set while the task is a CSI plugin that answers.
+    #[serde(skip_serializing_if = "is_default")]
     pub plugin: Option<PluginReport>,
 }
 
@@ -307,6 +352,7 @@ pub struct TaskEvent {
     pub kind: TaskEventKind,
     pub at: Timestamp,
     pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub exit: Option<Exit>,
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, Epoch,
     ErrandOrder, ExternalNodeId, Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason,
-    TaskCores, TaskName, Usage, VolumeKey,
+    TaskCores, TaskName, Usage, VolumeKey, is_default,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -17,22 +17,53 @@ use crate::{
 pub struct Assignment {
     /// A node ignores a number lower than one it has seen.
     pub number: Index,
+    #[serde(skip_serializing_if = "is_default")]
     pub epoch: Epoch,
     pub allocs: Vec<AllocOrder>,
     /// A disk that the node has staged and that is missing here was fenced.
+    #[serde(skip_serializing_if = "is_default")]
     pub disks: Vec<DiskOrder>,
+    #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<CallOrder>,
+    #[serde(skip_serializing_if = "is_default")]
     pub errands: Vec<ErrandOrder>,
     /// The node has no lease until it has acted on this assignment and asked to return.
+    #[serde(skip_serializing_if = "is_default")]
     pub lost: bool,
     /// The fenced disks that the servers take to be mounted still.
+    #[serde(skip_serializing_if = "is_default")]
     pub stale_mounts: BTreeSet<DiskId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub draining: bool,
 }
 
 impl Assignment {
     pub fn has_calls(&self) -> bool {
         !self.calls.is_empty() || !self.errands.is_empty()
+    }
+}
+
+/// An assignment, told as a change to the last one on the same stream. The first changes an empty one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Amendment {
+    /// Of the allocations it has only those that are new or have changed. The rest is whole.
+    pub news: Assignment,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped: BTreeSet<AllocId>,
+}
+
+impl Amendment {
+    pub fn apply_to(self, assignment: &mut Assignment) {
+        let mut allocs = std::mem::take(&mut assignment.allocs);
+        allocs.retain(|order| !self.dropped.contains(&order.id));
+        for order in self.news.allocs {
+            match allocs.binary_search_by_key(&order.id, |each| each.id) {
+                Ok(at) => allocs[at] = order,
+                Err(at) => allocs.insert(at, order),
+            }
+        }
+        *assignment = Assignment { allocs, ..self.news };
     }
 }
 
@@ -43,16 +74,26 @@ pub struct AllocOrder {
     pub job_index: Index,
     pub group: GroupName,
     pub slot: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub is_canary: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub deployment: Option<DeploymentId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub previous: Option<AllocId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub ports: Vec<PortBinding>,
+    #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<Claim>,
+    #[serde(skip_serializing_if = "is_default")]
     pub cores: TaskCores,
+    #[serde(skip_serializing_if = "is_default")]
     pub oversubscribes_memory: bool,
     /// It starts once these have stopped.
+    #[serde(skip_serializing_if = "is_default")]
     pub preempted: Vec<AllocId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub stop: Option<StopReason>,
+    #[serde(skip_serializing_if = "is_default")]
     pub skips_shutdown_delay: bool,
 }
 

@@ -118,6 +118,12 @@ macro_rules! uuids {
             }
         }
 
+        impl From<$name> for u128 {
+            fn from(id: $name) -> Self {
+                id.bits()
+            }
+        }
+
         impl FromStr for $name {
             type Err = uuid::Error;
 

@@ -62,3 +62,8 @@ pub fn size_text(bytes: i64) -> String {
     let digits = usize::from(power > 0 && scaled < 10.0);
     format!("{scaled:.digits$} {}", units[power as usize])
 }
+
+/// Leaves a field out of the records that a cluster has by the million.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

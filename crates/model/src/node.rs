@@ -1,5 +1,6 @@
 //! Machines that run work.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -47,16 +48,16 @@ impl NodeFacts {
     }
 
     /// The value of a name such as `node.unique.name`, `attr.kernel.name` or `meta.rack`.
-    pub fn lookup(&self, name: &str) -> Option<String> {
+    pub fn lookup(&self, name: &str) -> Option<Cow<'_, str>> {
         match name {
-            "node.unique.id" => Some(self.id.to_string()),
-            "node.unique.name" => Some(self.name.clone()),
-            "node.datacenter" => Some(self.datacenter.clone()),
-            "node.class" => Some(self.class.clone()),
-            "node.pool" => Some(self.pool.clone()),
+            "node.unique.id" => Some(self.id.to_string().into()),
+            "node.unique.name" => Some(Cow::from(&self.name)),
+            "node.datacenter" => Some(Cow::from(&self.datacenter)),
+            "node.class" => Some(Cow::from(&self.class)),
+            "node.pool" => Some(Cow::from(&self.pool)),
             _ => match name.split_once('.')? {
-                ("attr", key) => self.attributes.get(key).cloned(),
-                ("meta", key) => self.meta.get(key).cloned(),
+                ("attr", key) => self.attributes.get(key).map(Cow::from),
+                ("meta", key) => self.meta.get(key).map(Cow::from),
                 _ => None,
             },
         }

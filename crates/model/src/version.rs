@@ -77,6 +77,9 @@ pub struct JobSource {
     pub variables: String,
 }
 
+/// With this, a version that is shared is known to be the same by its address.
+impl Eq for JobVersion {}
+
 /// A job and its recent past.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobRecord {

@@ -130,7 +130,9 @@ impl<'a> Environment<'a> {
     fn lookup(&self, name: &str) -> Option<String> {
         let quoted = name.strip_prefix("env[\"").and_then(|rest| rest.strip_suffix("\"]"));
         let variable = self.variables.get(quoted.unwrap_or(name)).cloned();
-        variable.or_else(|| self.node.lookup(name)).or_else(|| (name == "node.region").then(|| self.region.to_owned()))
+        variable
+            .or_else(|| self.node.lookup(name).map(String::from))
+            .or_else(|| (name == "node.region").then(|| self.region.to_owned()))
     }
 
     /// An unknown reference stays as it is, for the task's own shell. Values are not expanded again.

@@ -277,6 +277,10 @@ impl NodeCore {
         self.allocs.inspect(alloc, self.is_frozen(now, alloc))
     }
 
+    pub fn inspect_all(&self, now: Now) -> Vec<Inspection> {
+        self.allocs.ids().filter_map(|alloc| self.inspect(now, alloc)).collect()
+    }
+
     pub fn lease(&self) -> Option<HeldLease> {
         self.renewals.held
     }

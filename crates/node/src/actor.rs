@@ -67,6 +67,7 @@ impl Actor {
                 match input {
                     Input::Event(event) => self.core.handle(now(), event),
                     Input::Inspect(alloc, asker) => drop(asker.send(self.core.inspect(now(), alloc))),
+                    Input::InspectAll(asker) => drop(asker.send(self.core.inspect_all(now()))),
                     Input::Discard(only, asker) => drop(asker.send(self.core.discard(only))),
                     Input::Ask(id, question) => self.questions.answer(&self.shell, &mut self.core, id, *question),
                 }

@@ -1,7 +1,6 @@
 //! What is on this node at one moment, for its metrics.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,9 +8,10 @@ use futures::future::join_all;
 use pannier_drivers::mounts::{self, Space};
 use pannier_model::*;
 use pannier_node_core::Inspection;
+use tokio::sync::oneshot;
 
 use crate::csi::MOUNT_NAME;
-use crate::shell::blocking;
+use crate::shell::{Input, blocking};
 use crate::{CallTally, Handle};
 
 /// A scrape does not wait longer for a file system.
@@ -19,7 +19,7 @@ const MEASURING: Duration = Duration::from_secs(2);
 
 pub struct Census {
     pub has_lease: bool,
-    /// Those that have a directory, which is from the start of their first task until they are collected.
+    /// Until they are collected.
     pub allocs: Vec<Inspection>,
     /// The file systems that are mounted for them, and answer.
     pub volumes: BTreeMap<VolumeKey, Space>,
@@ -28,11 +28,9 @@ pub struct Census {
 
 impl Handle {
     pub async fn census(&self) -> Census {
-        let dir = self.alloc_dir().to_owned();
-        let id_of = |entry: fs::DirEntry| entry.file_name().to_str()?.parse::<AllocId>().ok();
-        let ids = blocking(move || Ok(BTreeSet::from_iter(fs::read_dir(dir)?.flatten().filter_map(id_of)))).await;
-        let inspections = join_all(ids.unwrap_or_default().into_iter().map(|id| self.inspect(id))).await;
-        let allocs: Vec<_> = inspections.into_iter().flatten().collect();
+        let (asker, answer) = oneshot::channel();
+        let _stopped = self.0.inputs.send(Input::InspectAll(asker));
+        let allocs = answer.await.unwrap_or_default();
         let volumes = self.measure_volumes(&allocs).await;
         Census { has_lease: self.0.has_lease(), allocs, volumes, calls: self.0.meter.tallies().clone() }
     }

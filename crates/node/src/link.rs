@@ -6,8 +6,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use pannier_database::Database;
-use pannier_model::{ClusterId, Secret};
+use pannier_model::{Amendment, Assignment, ClusterId, Index, JobVersion, Secret};
 use pannier_node_core::Event;
 use pannier_protocol::*;
 use tokio::sync::mpsc;
@@ -35,6 +36,8 @@ struct Offer {
 
 struct Stream {
     inbox: Inbox,
+    /// As the amendments on this stream have made it.
+    assignment: Assignment,
     outgoing: mpsc::UnboundedSender<ToServer>,
     /// Apart from the reading, so that a stalled write holds up nothing.
     _writer: AbortOnDropHandle<io::Result<()>>,
@@ -48,6 +51,8 @@ pub(crate) struct Link {
     /// The servers that the cluster itself has named.
     learnt: BTreeSet<SocketAddr>,
     stream: Option<Stream>,
+    /// Those of the last assignment, which a new leader need not send again.
+    jobs: BTreeMap<Index, Arc<JobVersion>>,
     dials: JoinSet<(String, io::Result<Offer>)>,
     dialling: BTreeSet<String>,
     /// The last complaint about each server, so that none is logged twice in a row.
@@ -67,7 +72,7 @@ impl Link {
             }
         };
         shell.leader.has_acls.send_replace(database.get("acls")?.unwrap_or(false));
-        let (stream, dials, dialling, complaints, searching_since) = Default::default();
+        let (stream, jobs, dials, dialling, complaints, searching_since) = Default::default();
         Ok(Self {
             shell,
             database,
@@ -75,6 +80,7 @@ impl Link {
             secret,
             learnt,
             stream,
+            jobs,
             dials,
             dialling,
             complaints,
@@ -171,7 +177,13 @@ impl Link {
             let noted = blocking(move || database.set("acls", &greeting.has_acls)).await;
             noted.unwrap_or_else(|error| tracing::warn!(%error, "cannot write down whether the servers enforce ACLs"));
         }
-        let hello = Hello { facts: self.shell.facts.borrow().clone(), cluster, secret: self.secret.clone() };
+        let hello = Hello {
+            facts: self.shell.facts.borrow().clone(),
+            cluster,
+            secret: self.secret.clone(),
+            takes_amendments: true,
+            jobs_kept: self.jobs.keys().copied().collect(),
+        };
         let (outgoing, mut queued) = mpsc::unbounded_channel::<ToServer>();
         let writer = tokio::spawn(async move {
             outbox.send(&hello).await?;
@@ -180,7 +192,8 @@ impl Link {
             }
             Ok(())
         });
-        let stream = self.stream.insert(Stream { inbox, outgoing, _writer: AbortOnDropHandle::new(writer) });
+        let (assignment, _writer) = (Assignment::default(), AbortOnDropHandle::new(writer));
+        let stream = self.stream.insert(Stream { inbox, assignment, outgoing, _writer });
         stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);
         if self.shell.leader.address.send_replace(Some(address)) != Some(address) {
@@ -205,6 +218,9 @@ impl Link {
     async fn hear(&mut self, message: io::Result<ToNode>) {
         match message {
             Ok(ToNode::Assignment { assignment, jobs }) => self.shell.tell(Event::Assigned { assignment, jobs }),
+            Ok(ToNode::Amendment { amendment, jobs }) => {
+                self.amend(amendment, &jobs).unwrap_or_else(|error| self.disconnect(&error));
+            }
             Ok(ToNode::Renewed { sent, lease }) => self.shell.tell(Event::Renewed { sent, lease }),
             Ok(ToNode::RenewNow) => self.shell.tell(Event::RenewNow),
             Ok(ToNode::Servers(servers)) => self.learn(servers).await,
@@ -218,12 +234,27 @@ impl Link {
                 "another agent is renewing the lease of this node ID; was a data directory copied? If so, empty {}",
                 self.shell.config.state_dir.display()
             )),
-            Err(error) => {
-                tracing::debug!(%error, "the stream to the leader ended");
-                self.stream = None;
-                self.shell.tell(Event::Disconnected);
-            }
+            Err(error) => self.disconnect(&error),
         }
+    }
+
+    fn amend(&mut self, amendment: Amendment, jobs: &[(Index, Bytes)]) -> io::Result<()> {
+        let Some(Stream { assignment, .. }) = &mut self.stream else { return Ok(()) };
+        for (index, job) in jobs {
+            self.jobs.insert(*index, decode(job)?);
+        }
+        amendment.apply_to(assignment);
+        let needed: BTreeSet<_> = assignment.allocs.iter().map(|order| order.job_index).collect();
+        self.jobs.retain(|index, _| needed.contains(index));
+        self.shell
+            .tell(Event::Assigned { assignment: assignment.clone(), jobs: self.jobs.values().cloned().collect() });
+        Ok(())
+    }
+
+    fn disconnect(&mut self, error: &io::Error) {
+        tracing::debug!(%error, "the stream to the leader ended");
+        self.stream = None;
+        self.shell.tell(Event::Disconnected);
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) enum Input {
     Event(Event),
     Ask(u64, Box<Question>),
     Inspect(AllocId, oneshot::Sender<Option<Inspection>>),
+    InspectAll(oneshot::Sender<Vec<Inspection>>),
     Discard(Option<AllocId>, oneshot::Sender<usize>),
 }
 

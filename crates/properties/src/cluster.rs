@@ -42,8 +42,12 @@ pub fn plugin_report() -> Arc<AllocReport> {
         plugin: Some(PluginReport { controller, node, ..PluginReport::default() }),
         ..TaskState::default()
     };
-    AllocReport { status: ClientStatus::Running, tasks: [("plugin".into(), task)].into(), ..AllocReport::default() }
-        .into()
+    AllocReport {
+        status: ClientStatus::Running,
+        tasks: [("plugin".into(), task.into())].into(),
+        ..AllocReport::default()
+    }
+    .into()
 }
 
 impl Cluster {

@@ -13,7 +13,7 @@ mod transport;
 
 pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
-pub use encoding::{decode, encode};
+pub use encoding::{decode, encode, encode_into};
 pub use node::*;
 pub use preamble::Purpose;
 pub use seats::{Seat, Seats};

@@ -1,5 +1,6 @@
 //! The stream between a node and the leader. The server greets, the node says hello, and then either may speak.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -35,6 +36,12 @@ pub struct Hello {
     /// Nodes may share a certificate, so this is what shows that the ID is its own.
     #[serde(default)]
     pub secret: Secret,
+    /// Otherwise each assignment is sent whole.
+    #[serde(default)]
+    pub takes_amendments: bool,
+    /// The job versions of its last assignment. The first amendment leaves them out.
+    #[serde(default)]
+    pub jobs_kept: BTreeSet<Index>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +86,11 @@ pub enum ToNode {
     Assignment {
         assignment: Assignment,
         jobs: Vec<Arc<JobVersion>>,
+    },
+    /// Jobs come by the same rule, each with its index. They are encoded, once for all the nodes that run them.
+    Amendment {
+        amendment: Amendment,
+        jobs: Vec<(Index, Bytes)>,
     },
     /// Without a lease if the node is lost.
     Renewed {

@@ -103,14 +103,14 @@ impl<'a> Draft<'a> {
 
     /// Notes what has become of a live allocation's node, and stops the allocation if it is lost with it.
     pub fn check_presence(&mut self, alloc: &Allocation) -> Presence {
-        let node = self.state.node(alloc.node).filter(|node| !node.purged);
-        if node.is_some_and(Node::is_ready) {
+        if self.state.is_in_reach(alloc) {
             if self.waits_in_vain(alloc) {
                 self.stop(alloc, StopReason::Reconnected);
                 return Presence::Lost;
             }
             return if alloc.disconnected_at.is_some() { Presence::Back } else { Presence::Here };
         }
+        let node = self.state.node(alloc.node).filter(|node| !node.purged);
         let may_run_on = node.is_some() && alloc.evict.is_none() && alloc.report.status == ClientStatus::Running;
         let since = alloc.disconnected_at.unwrap_or(self.alarm.now());
         let mut has_time = |limit| !self.alarm.has_reached(since + limit);

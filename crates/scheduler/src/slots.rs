@@ -1,7 +1,5 @@
 //! Services and batch jobs: a group has `count` slots, and each should have one allocation.
 
-use std::collections::BTreeMap;
-
 use pannier_model::*;
 
 use crate::canaries;
@@ -28,19 +26,23 @@ pub(crate) fn reconcile<'a>(
     group: &'a TaskGroup,
     allocs: &[&'a Allocation],
 ) {
-    let (mut slots, mut canaries) = (BTreeMap::<u32, Vec<&Allocation>>::new(), Vec::new());
+    let (mut seated, mut canaries) = (Vec::new(), Vec::new());
     for &alloc in allocs {
         if alloc.is_canary && rollout.canaries_for(group) > 0 && alloc.deployment == rollout.id_for(group) {
             canaries.push(alloc);
         } else if !alloc.is_canary && alloc.slot < group.count {
-            slots.entry(alloc.slot).or_default().push(alloc);
+            seated.push(alloc);
         } else if alloc.is_live() {
             draft.stop(alloc, StopReason::NotNeeded);
         }
     }
     let is_held_back = rollout.holds_back(group);
-    let need =
-        |slot| (slot, need_of(draft, placer, job, group, slots.get(&slot).map_or(&[], Vec::as_slice), is_held_back));
+    seated.sort_by_cached_key(|alloc| alloc.slot);
+    let mut slots = seated.chunk_by(|one, other| one.slot == other.slot).peekable();
+    let need = |slot| {
+        let allocs = slots.next_if(|allocs| allocs[0].slot == slot).unwrap_or_default();
+        (slot, need_of(draft, placer, job, group, allocs, is_held_back))
+    };
     let needs: Vec<_> = (0..group.count).map(need).filter(|(_, need)| !matches!(need, Need::Nothing)).collect();
     let (mut replacements, others): (Vec<_>, Vec<_>) =
         needs.into_iter().partition(|(_, need)| matches!(need, Need::Replace(_)));
@@ -52,7 +54,8 @@ pub(crate) fn reconcile<'a>(
     let request = Request { deployment: rollout.id_for(group), ..Request::new(group) };
     let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count).filter(|_| !rollout.is_paused());
     canaries::reconcile(draft, placer, job, request, rollout.canaries_for(group), &canaries, free_slots);
-    let (is_held_back, mut allowance) = (rollout.holds_back(group), rollout.allowance(draft, group, allocs));
+    let is_held_back = rollout.holds_back(group);
+    let mut allowance = if replacements.is_empty() { 0 } else { rollout.allowance(draft, group, allocs) };
 
     // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
     // For the same reason, those that do not serve go before those that do.

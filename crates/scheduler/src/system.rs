@@ -26,13 +26,9 @@ pub(crate) fn reconcile<'a>(
     if group.count == 0 {
         return;
     }
-    let mut latest: BTreeMap<NodeId, &Allocation> = BTreeMap::new();
-    for &alloc in allocs {
-        let known = latest.entry(alloc.node).or_insert(alloc);
-        if (alloc.is_live(), alloc.create_index) > (known.is_live(), known.create_index) {
-            *known = alloc;
-        }
-    }
+    let mut oldest_first = allocs.to_vec();
+    oldest_first.sort_by_cached_key(|alloc| (alloc.node.bits(), alloc.is_live(), alloc.create_index));
+    let latest: BTreeMap<NodeId, &Allocation> = oldest_first.into_iter().map(|alloc| (alloc.node, alloc)).collect();
     let request = Request::new(group);
     let mut allowance = allowance(draft, job, allocs);
     for &alloc in latest.values().filter(|alloc| alloc.is_live()) {
@@ -54,15 +50,16 @@ pub(crate) fn reconcile<'a>(
         }
     }
 
-    let suitable = placer.suitable_nodes(group);
-    if suitable.is_empty() && !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc)) {
+    let is_nowhere = !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc));
+    if is_nowhere && !draft.state.node_ids().iter().any(|node| placer.could_take(group, *node)) {
         placer.place(draft, request);
     }
     // A sysbatch job that has run its course is not run again for each node that joins.
     let is_over = draft.state.job(&draft.plan.job).is_some_and(|job| draft.state.job_status(job) == JobStatus::Dead);
-    for node in suitable {
+    for &node in draft.state.node_ids() {
         let previous = latest.get(&node).copied();
-        if !draft.is_full() && previous.map_or(!is_over, |last| is_vacated(draft, job, last)) {
+        let is_open = !previous.is_some_and(Allocation::is_live) && !draft.is_full() && placer.could_take(group, node);
+        if is_open && previous.map_or(!is_over, |last| is_vacated(draft, job, last)) {
             placer.place_on(draft, Request { previous, ..request }, node);
         }
     }

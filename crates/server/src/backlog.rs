@@ -10,6 +10,9 @@ use tokio::sync::watch;
 use crate::Server;
 
 pub const BACKLOG_COMMITS: usize = 256;
+/// Fewer are kept once they hold this many earlier forms of allocations, but always a few.
+const BACKLOG_WRITES: u64 = 50_000;
+const BACKLOG_COMMITS_MIN: usize = 8;
 
 pub(crate) struct Backlog {
     /// The number of the oldest. Each state that is kept takes the next.
@@ -22,12 +25,17 @@ impl Backlog {
         Self { first: 0, states: [state].into() }
     }
 
-    fn push(&mut self, state: State) {
+    /// Returns those that are no longer kept.
+    fn push(&mut self, state: State) -> Vec<State> {
+        let (count, written) = (self.states.len(), state.allocs_written());
+        let is_surplus = |(at, old): &(usize, &State)| {
+            let is_heavy = written.abs_diff(old.allocs_written()) > BACKLOG_WRITES;
+            count - at > if is_heavy { BACKLOG_COMMITS_MIN } else { BACKLOG_COMMITS }
+        };
+        let surplus = self.states.iter().enumerate().take_while(is_surplus).count();
         self.states.push_back(state);
-        if self.states.len() > BACKLOG_COMMITS + 1 {
-            self.states.pop_front();
-            self.first += 1;
-        }
+        self.first += surplus;
+        self.states.drain(..surplus).collect()
     }
 }
 
@@ -57,7 +65,7 @@ impl Server {
         let backlog = self.0.backlog.borrow();
         let passed = backlog.states.iter().skip(1).take_while(|state| state.index() < index).count();
         // A reader that starts at the very edge would be overrun by the next commit.
-        let margin = backlog.states.len().saturating_sub(BACKLOG_COMMITS - BACKLOG_COMMITS / 8);
+        let margin = backlog.states.len() / 8;
         let is_too_old = backlog.first > 0 && backlog.states.front().is_some_and(|oldest| index <= oldest.index());
         let skipped = if is_too_old { margin } else { passed };
         Cursor { at: backlog.first + skipped, backlog: self.0.backlog.subscribe() }
@@ -67,10 +75,15 @@ impl Server {
         let mut changes = self.watch();
         loop {
             let state = changes.borrow_and_update().clone();
+            let mut surplus = Vec::new();
             self.0.backlog.send_if_modified(|backlog| {
                 let is_new = backlog.states.back().is_none_or(|last| last.index() != state.index());
-                is_new.then(|| backlog.push(state)).is_some()
+                is_new.then(|| surplus = backlog.push(state)).is_some()
             });
+            if !surplus.is_empty() {
+                // The last holder of a state frees all that only it had.
+                let _freed = tokio::task::spawn_blocking(|| drop(surplus)).await;
+            }
             if changes.changed().await.is_err() {
                 return;
             }

@@ -6,6 +6,7 @@ mod backup;
 mod call_back;
 mod config;
 mod drift;
+mod encoded_jobs;
 mod errands;
 mod error;
 mod fence_command;
@@ -16,6 +17,8 @@ mod lost_services;
 mod membership;
 mod progress;
 mod provider;
+mod relay;
+mod renewals;
 mod session;
 mod term;
 mod tokens;
@@ -23,6 +26,7 @@ mod variables;
 mod vault;
 mod volume_secrets;
 mod volumes;
+mod waiters;
 
 use std::io;
 use std::net::SocketAddr;
@@ -50,6 +54,7 @@ pub use self::error::{Error, ErrorKind};
 pub use self::identity::Claims;
 pub use self::membership::MemberStatus;
 use self::term::Term;
+pub use self::waiters::Waiter;
 
 /// How long a request waits for a leader that was just elected to catch up.
 const TERM_START_TIMEOUT: Duration = Duration::from_secs(3);
@@ -65,6 +70,7 @@ struct Shared {
     term: watch::Sender<Option<Arc<Term>>>,
     acquaintances: membership::Acquaintances,
     backlog: watch::Sender<backlog::Backlog>,
+    waiters: waiters::Waiters,
     keyring: keyring::Keyring,
     call_backs: call_back::CallBacks,
     forwarded: tokio::sync::Mutex<mpsc::Receiver<(Stream, SocketAddr)>>,
@@ -94,10 +100,21 @@ impl Server {
         }
         let (forward, forwarded) = mpsc::channel(64);
         let (keyring, forwarded) = (keyring::Keyring::open(&config.dir)?, forwarded.into());
-        let (term, acquaintances, call_backs, failure, stopping) = Default::default();
+        let (term, waiters, acquaintances, call_backs, failure, stopping) = Default::default();
         let backlog = watch::Sender::new(backlog::Backlog::starting_at(store.watch_state().borrow().clone()));
-        let shared =
-            Shared { backlog, config, store, term, acquaintances, keyring, call_backs, forwarded, failure, stopping };
+        let shared = Shared {
+            backlog,
+            waiters,
+            config,
+            store,
+            term,
+            acquaintances,
+            keyring,
+            call_backs,
+            forwarded,
+            failure,
+            stopping,
+        };
         let server = Self(Arc::new(shared));
         for listener in listeners {
             server.spawn(server.clone().listen(listener, forward.clone()));
@@ -106,6 +123,7 @@ impl Server {
         server.spawn(server.clone().find_cluster());
         server.spawn(server.clone().gather_keys());
         server.spawn(server.clone().keep_backlog());
+        server.spawn(server.clone().wake_waiters(server.state()));
         server.spawn(server.clone().keep_vault_token());
         Ok(server)
     }

@@ -44,14 +44,15 @@ impl Server {
 
     async fn serve(&self, stream: TcpStream, peer: SocketAddr, seat: Seat, forward: Forward) -> io::Result<()> {
         let config = &self.0.config;
-        let (stream, purpose) = timeout(config.handshake_timeout, config.transport.accept(stream)).await??;
+        let (stream, purpose) = timeout(config.handshake_timeout, Box::pin(config.transport.accept(stream))).await??;
         drop(seat);
+        // The others are boxed, so that the thousands of nodes do not each have room for them.
         match purpose {
             Purpose::Node => self.serve_node(stream).await,
-            Purpose::Raft => self.0.store.serve_peer(stream).await,
-            Purpose::Membership => self.serve_membership(stream).await,
+            Purpose::Raft => Box::pin(self.0.store.serve_peer(stream)).await,
+            Purpose::Membership => Box::pin(self.serve_membership(stream)).await,
             Purpose::Http => forward.send((stream, peer)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()),
-            Purpose::Keys => self.serve_keys(stream).await,
+            Purpose::Keys => Box::pin(self.serve_keys(stream)).await,
             Purpose::CallBack => self.take_call_back(stream).await,
         }
     }

@@ -1,16 +1,15 @@
 //! The leader's end of a node's stream.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pannier_host::{uptime, wall_clock};
-use pannier_leader::Request;
+use pannier_host::wall_clock;
 use pannier_model::*;
 use pannier_protocol::*;
-use pannier_state::Command;
+use pannier_state::{Briefing, Command};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +26,8 @@ type Asker = oneshot::Sender<Result<Answer, CallError>>;
 pub(crate) struct Session {
     run: RunId,
     fingerprint: Fingerprint,
-    outbox: mpsc::UnboundedSender<ToNode>,
+    /// Boxed, since even an empty channel has room for dozens.
+    outbox: mpsc::UnboundedSender<Box<ToNode>>,
     pub assignment_changed: Notify,
     pub closed: CancellationToken,
     offered_terms: AtomicU64,
@@ -39,7 +39,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn send(&self, message: ToNode) {
-        let _closed = self.outbox.send(message);
+        let _closed = self.outbox.send(message.into());
     }
 
     /// Returns whether these terms are news to the node.
@@ -119,7 +119,7 @@ impl Server {
             return refuse(outbox, inbox, ToNode::Duplicate).await;
         }
         let (sender, outgoing) = mpsc::unbounded_channel();
-        let session = match self.open_session(&term, &hello, sender).await {
+        let session = match Box::pin(self.open_session(&term, &hello, sender)).await {
             Ok(session) => session,
             Err(reason) => {
                 tracing::warn!(node = %NodeLabel::from(&*hello.facts), reason, "refused a node");
@@ -131,8 +131,8 @@ impl Server {
         let ended = tokio::select! {
             biased;
             () = session.closed.cancelled() => Ok(()),
-            ended = self.hear(&term, &session, node, inbox) => ended,
-            ended = self.tell(&session, node, outbox, outgoing) => ended,
+            ended = self.hear(&term, &session, node, inbox, term.open_relay()) => ended,
+            ended = self.tell(&term, &session, &hello, outbox, outgoing) => ended,
         };
         session.closed.cancel();
         let mut sessions = lock(&term.sessions);
@@ -146,7 +146,7 @@ impl Server {
         &self,
         term: &Term,
         Hello { facts, cluster, .. }: &Hello,
-        outbox: mpsc::UnboundedSender<ToNode>,
+        outbox: mpsc::UnboundedSender<Box<ToNode>>,
     ) -> Result<Arc<Session>, String> {
         if !self.lineage().contains(cluster) {
             return Err(format!("the node is in cluster {cluster}, and this server is not"));
@@ -184,15 +184,34 @@ impl Server {
         if term.is_pausing.load(Ordering::Relaxed) { usual.max(LONG_LEASE) } else { usual }
     }
 
-    async fn hear(&self, term: &Term, session: &Arc<Session>, node: NodeId, mut inbox: Inbox) -> io::Result<()> {
+    async fn hear(
+        &self,
+        term: &Term,
+        session: &Arc<Session>,
+        node: NodeId,
+        mut inbox: Inbox,
+        commands: mpsc::Sender<Box<Command>>,
+    ) -> io::Result<()> {
         let silence_limit = self.0.config.node_lease.max(LONG_LEASE).times(2).to_std();
+        let mut has_reported = false;
         loop {
             let command = match timeout(silence_limit, inbox.receive()).await?? {
                 ToServer::Renew { sent, terms } => {
-                    renew(term, session, node, sent, terms);
+                    session.followed_terms.send_replace(terms);
+                    term.renew(session, node, sent);
                     lock(&term.leases).is_shortened_by(node, terms).then_some(Command::ConfirmLease { node, terms })
                 }
-                ToServer::Observed(seen) => Some(Command::Observe { node, seen }),
+                ToServer::Observed(mut seen) => {
+                    // A new stream begins with all that the node has said before, and that needs no new commit.
+                    if !std::mem::replace(&mut has_reported, true) {
+                        let state = self.state();
+                        let is_known = |id, report| state.alloc(id).is_some_and(|alloc| alloc.report == report);
+                        seen.retain(
+                            |it| !matches!(it, Observation::Alloc(id, report) if is_known(*id, report.clone())),
+                        );
+                    }
+                    (!seen.is_empty()).then_some(Command::Observe { node, seen })
+                }
                 ToServer::Facts(mut facts) => {
                     Arc::make_mut(&mut facts).fingerprint = session.fingerprint.clone();
                     (facts.id == node).then(|| Command::RegisterNode { facts, lease: self.lease_length(term) })
@@ -233,33 +252,39 @@ impl Server {
                 }
             };
             if let Some(command) = command {
-                // If it is not committed the term ends, and the node says it all again to the next leader.
-                term.queue(Request::Apply(command)).await.map_err(io::Error::other)?;
+                commands.send(command.into()).await.map_err(|_| io::Error::other("the term has ended"))?;
             }
         }
     }
 
     async fn tell(
         &self,
+        term: &Term,
         session: &Session,
-        node: NodeId,
+        hello: &Hello,
         mut outbox: Outbox,
-        mut outgoing: mpsc::UnboundedReceiver<ToNode>,
+        mut outgoing: mpsc::UnboundedReceiver<Box<ToNode>>,
     ) -> io::Result<()> {
         let mut group = self.0.store.watch_group().clone();
         group.mark_unchanged();
-        let mut jobs_sent = BTreeSet::new();
+        let (node, mut briefing) = (hello.facts.id, Briefing::default());
+        let mut kept = hello.jobs_kept.clone();
         loop {
             let message = tokio::select! {
-                Some(message) = outgoing.recv() => message,
+                biased;
+                Some(message) = outgoing.recv() => *message,
                 Ok(()) = group.changed() => ToNode::Servers(self.peers()),
                 () = session.assignment_changed.notified() => {
                     let state = self.state();
-                    let Some(assignment) = state.assignment(node) else { return Ok(()) };
-                    let needed: BTreeMap<_, _> = state.unfinished_on(node).map(|each| (each.job_index, &each.job)).collect();
-                    let jobs = needed.values().filter(|job| !jobs_sent.contains(&job.index)).map(|&job| job.clone()).collect();
-                    jobs_sent = needed.into_keys().collect();
-                    ToNode::Assignment { assignment, jobs }
+                    let Some((amendment, jobs)) = briefing.update(&state, node) else { return Ok(()) };
+                    if hello.takes_amendments {
+                        let kept = std::mem::take(&mut kept);
+                        let jobs = jobs.iter().filter(|job| !kept.contains(&job.index)).map(|job| term.encoded_jobs.get(job)).collect::<io::Result<_>>()?;
+                        ToNode::Amendment { amendment, jobs }
+                    } else {
+                        let Some(assignment) = state.assignment(node) else { return Ok(()) };
+                        ToNode::Assignment { assignment, jobs }
+                    }
                 }
             };
             outbox.send(&message).await?;
@@ -272,16 +297,4 @@ async fn refuse(mut outbox: Outbox, mut inbox: Inbox, refusal: ToNode) -> io::Re
     outbox.send(&refusal).await?;
     let _still_open = timeout(PROBE_TIMEOUT / 4, async { while inbox.receive::<ToServer>().await.is_ok() {} }).await;
     Ok(())
-}
-
-/// The lease counts from now, but is granted only once a quorum has confirmed this leader.
-fn renew(term: &Term, session: &Arc<Session>, node: NodeId, sent: Uptime, terms: Index) {
-    session.followed_terms.send_replace(terms);
-    let lease = lock(&term.leases).renew(node, uptime());
-    let (confirmed, session) = (term.confirm(), session.clone());
-    tokio::spawn(async move {
-        if confirmed.await.is_ok() {
-            session.send(ToNode::Renewed { sent, lease });
-        }
-    });
 }

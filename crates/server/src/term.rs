@@ -17,6 +17,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::encoded_jobs::EncodedJobs;
+use crate::renewals::Unconfirmed;
 use crate::session::Session;
 use crate::{Error, Server, lock};
 
@@ -26,13 +28,16 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUESTS_QUEUED: usize = 4096;
-const REQUESTS_PER_BATCH: usize = 1024;
+const REQUESTS_PER_BATCH: usize = REQUESTS_QUEUED;
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
+type Queued = (Request, Option<Reply<Index>>);
 
 pub(crate) struct Term {
-    requests: mpsc::Sender<(Request, Reply<Index>)>,
+    requests: mpsc::Sender<Queued>,
     confirmations: mpsc::UnboundedSender<Reply<()>>,
+    pub renewals: mpsc::UnboundedSender<Unconfirmed>,
+    pub encoded_jobs: EncodedJobs,
     pub leases: Mutex<Leases>,
     pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
     /// The server is about to stop, so a node that registers gets the long lease.
@@ -52,10 +57,14 @@ impl Term {
         async { confirmed.await.unwrap_or(Err(Error::NotLeader)) }
     }
 
-    /// Requests are applied in the order in which they are queued.
+    /// A place in the queue. Requests are applied in the order in which they take theirs.
+    pub async fn reserve(&self) -> Result<mpsc::Permit<'_, Queued>, Error> {
+        self.requests.reserve().await.map_err(|_| Error::NotLeader)
+    }
+
     pub async fn queue(&self, request: Request) -> Result<oneshot::Receiver<Result<Index, Error>>, Error> {
         let (reply, outcome) = oneshot::channel();
-        self.requests.send((request, reply)).await.map_err(|_| Error::NotLeader)?;
+        self.reserve().await?.send((request, Some(reply)));
         Ok(outcome)
     }
 
@@ -128,10 +137,13 @@ impl Server {
         let (requests, queued) = mpsc::channel(REQUESTS_QUEUED);
         let (confirmations, unconfirmed) = mpsc::unbounded_channel();
         let leases = Mutex::new(Leases::new(state.nodes(..), uptime()));
-        let (sessions, is_pausing, ended) = Default::default();
-        let term = Arc::new(Term { requests, confirmations, leases, sessions, is_pausing, ended });
+        let (renewals, unanswered) = mpsc::unbounded_channel();
+        let (encoded_jobs, sessions, is_pausing, ended) = Default::default();
+        let term =
+            Arc::new(Term { requests, confirmations, renewals, encoded_jobs, leases, sessions, is_pausing, ended });
         let _ends_with_this_call = term.ended.clone().drop_guard();
         term.spawn(self.clone().confirm_in_batches(tenure, unconfirmed));
+        term.spawn(self.clone().answer_renewals(tenure, unanswered));
         term.spawn(term.clone().revoke_leases());
         term.spawn(self.clone().survey_providers(term.clone()));
         term.spawn(self.clone().finish_member_changes());
@@ -144,8 +156,8 @@ impl Server {
     }
 
     /// A commit outlasts the loss of the quorum, and the term must not: it would take its own isolation for the nodes'.
-    async fn commit(&self, tenure: Tenure, term: &Term, batch: Batch) -> Result<(), Error> {
-        let mut commit = pin!(self.0.store.commit(tenure, batch));
+    async fn commit(&self, tenure: Tenure, term: &Term, batch: Batch, outcome: State) -> Result<(), Error> {
+        let mut commit = pin!(self.0.store.commit(tenure, batch, outcome));
         let quorum_lost = async {
             loop {
                 sleep(SLOW_COMMIT).await;
@@ -180,7 +192,7 @@ impl Server {
         &self,
         tenure: Tenure,
         term: &Arc<Term>,
-        mut queued: mpsc::Receiver<(Request, Reply<Index>)>,
+        mut queued: mpsc::Receiver<Queued>,
     ) -> Result<std::convert::Infallible, Error> {
         let mut leader = Leader::new(&self.state(), self.0.config.leader, now(), random_seed());
         loop {
@@ -193,13 +205,13 @@ impl Server {
             let deciding = tokio::task::spawn_blocking(move || (leader.decide(&state, now(), requests), leader));
             let decision;
             (decision, leader) = deciding.await.map_err(|panic| Error::Failed(panic.to_string()))?;
-            let Decision { batch, results, changes, to_power_off, faults } = decision;
+            let Decision { batch, state: outcome, results, changes, to_power_off, faults } = decision;
             for (subject, refusal) in faults {
                 tracing::error!(subject, %refusal, "the state refused a planned step, which is a bug in Pannier");
             }
             let news: Vec<_> = batch.commands.iter().filter_map(news_of).collect();
             if !batch.commands.is_empty() {
-                self.commit(tenure, term, batch).await?;
+                self.commit(tenure, term, batch, outcome).await?;
             }
 
             let state = self.state();
@@ -212,7 +224,7 @@ impl Server {
                 session.follow(state.node(*id));
             }
             for (reply, result) in replies.into_iter().zip(results) {
-                let _gone = reply.send(result.map_err(Error::from));
+                let _gone = reply.map(|reply| reply.send(result.map_err(Error::from)));
             }
             news.iter().for_each(|line| tracing::info!("{line}"));
             if state.epoch() != epoch {

@@ -1,13 +1,13 @@
 //! The streams between nodes and leaders. Each keeps its order, and can stall, break, or outlive its leader's rule.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use pannier_leader::Request;
 use pannier_model::*;
 use pannier_node_core::Event;
 use pannier_protocol::{ToNode, ToServer};
-use pannier_state::Command;
+use pannier_state::{Briefing, Command};
 
 use crate::Rare;
 use crate::world::{World, note};
@@ -26,7 +26,7 @@ pub(crate) struct Stream {
 
 enum Session {
     Opening,
-    Open { heard_at: Uptime, offered_terms: Index, jobs_sent: BTreeSet<Index> },
+    Open { heard_at: Uptime, offered_terms: Index, briefing: Briefing, told: Box<Assignment> },
     Closed,
 }
 
@@ -97,7 +97,8 @@ impl World {
         let (term, node) = (self.streams[id].term, self.machines[self.streams[id].host].id);
         let offered_terms = self.term(term).state.node(node).map_or(0, |node| node.lease.index);
         let heard_at = self.term_time(term).up;
-        self.streams[id].session = Session::Open { heard_at, offered_terms, jobs_sent: BTreeSet::new() };
+        self.streams[id].session =
+            Session::Open { heard_at, offered_terms, briefing: Briefing::default(), told: Box::default() };
         if let Some(rival) = self.term(term).sessions.insert(node, id) {
             self.close_session(rival);
         }
@@ -126,15 +127,16 @@ impl World {
     pub fn follow_node(&mut self, id: usize) {
         let stream = &mut self.streams[id];
         let (state, node) = (&self.servers.terms[&stream.term].state, self.machines[stream.host].id);
-        let Session::Open { offered_terms, jobs_sent, .. } = &mut stream.session else { return };
-        let Some((record, assignment)) = state.node(node).filter(|node| !node.purged).zip(state.assignment(node))
+        let Session::Open { offered_terms, briefing, told, .. } = &mut stream.session else { return };
+        let Some((record, (amendment, jobs))) =
+            state.node(node).filter(|node| !node.purged).zip(briefing.update(state, node))
         else {
             return self.close_session(id);
         };
         let has_new_terms = std::mem::replace(offered_terms, record.lease.index) != record.lease.index;
-        let needed: BTreeMap<_, _> = state.unfinished_on(node).map(|each| (each.job_index, &each.job)).collect();
-        let jobs = needed.values().filter(|job| !jobs_sent.contains(&job.index)).map(|&job| job.clone()).collect();
-        *jobs_sent = needed.into_keys().collect();
+        amendment.apply_to(told);
+        assert_eq!(Some(&**told), state.assignment(node).as_ref(), "the amendments do not add up");
+        let assignment = Assignment::clone(told);
         let assignment = if self.chance.percent(5) { self.recode(assignment) } else { assignment };
         if has_new_terms {
             self.send_to_node(id, Some(ToNode::RenewNow));

@@ -1,17 +1,66 @@
 //! A node's share of the state.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use pannier_model::*;
 
 use crate::State;
 
+/// What a node has been told on one stream, so that telling it more costs what has changed and not all that it runs.
+#[derive(Debug, Default)]
+pub struct Briefing {
+    allocs: OrdMap<AllocId, Arc<Allocation>>,
+    /// How many of those run each job version. The node keeps a version for as long as any does.
+    users: BTreeMap<Index, usize>,
+}
+
+impl Briefing {
+    /// The way from the last assignment to that of this state, and the job versions that the node lacks for it.
+    pub fn update(&mut self, state: &State, node: NodeId) -> Option<(Amendment, Vec<Arc<JobVersion>>)> {
+        let mut amendment = Amendment { news: state.assignment_with(node, Vec::new())?, ..Amendment::default() };
+        let present = state.unfinished_by_node.members(&node).cloned().unwrap_or_default();
+        let (mut jobs, mut left) = (Vec::new(), Vec::new());
+        for difference in self.allocs.diff(&present) {
+            let (old, new) = match difference {
+                DiffItem::Add(_, new) => (None, Some(new)),
+                DiffItem::Update { old: (_, old), new: (_, new) } => (Some(old), Some(new)),
+                DiffItem::Remove(_, old) => (Some(old), None),
+            };
+            left.extend(old.map(|old| old.job_index));
+            let Some(new) = new else {
+                amendment.dropped.extend(old.map(|old| old.id));
+                continue;
+            };
+            let users = self.users.entry(new.job_index).or_default();
+            jobs.extend((*users == 0).then(|| new.job.clone()));
+            *users += 1;
+            let order = Some(alloc_order(new));
+            amendment.news.allocs.extend(order.filter(|order| old.is_none_or(|old| alloc_order(old) != *order)));
+        }
+        for job in left {
+            let others = self.users.remove(&job).unwrap_or(0).saturating_sub(1);
+            self.users.extend((others > 0).then_some((job, others)));
+        }
+        self.allocs = present;
+        Some((amendment, jobs))
+    }
+}
+
 impl State {
     pub fn assignment(&self, id: NodeId) -> Option<Assignment> {
+        self.assignment_with(id, self.unfinished_on(id).map(alloc_order).collect())
+    }
+
+    fn assignment_with(&self, id: NodeId, allocs: Vec<AllocOrder>) -> Option<Assignment> {
         let node = self.node(id)?;
         let on_node = self.attachments_on(id).filter(|(_, attachment)| attachment.is_on_node());
         Some(Assignment {
             number: self.index,
             epoch: self.epoch(),
-            allocs: self.unfinished_on(id).map(alloc_order).collect(),
+            allocs,
             disks: on_node.map(|(disk, attachment)| disk_order(disk, attachment)).collect(),
             calls: self.calls_run_by(id).filter_map(|(disk, attachment)| call_order(disk, attachment)).collect(),
             errands: self.errands_run_by(id).filter_map(|errand| self.errand_order(errand)).collect(),

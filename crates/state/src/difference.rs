@@ -28,7 +28,7 @@ pub enum Difference<'a> {
     Token(Pair<'a, AclToken>),
 }
 
-fn pairs<'a, K: Ord + Clone, T: 'a, V: PartialEq + Borrow<T>>(
+pub(crate) fn pairs<'a, K: Ord + Clone, T: 'a, V: PartialEq + Borrow<T>>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,
 ) -> impl Iterator<Item = Pair<'a, T>> {

@@ -17,7 +17,7 @@ impl State {
     }
 
     pub fn open_errands(&self) -> impl Iterator<Item = &Errand> {
-        self.errands_by_volume.iter().filter_map(|&(_, (_, id))| self.errand(id))
+        self.errands_by_volume.iter().filter_map(|(_, &(_, id))| self.errand(id))
     }
 
     /// The open ones, oldest first.

@@ -7,6 +7,7 @@ mod access;
 mod apply;
 mod assignment;
 mod command;
+mod concern;
 mod difference;
 mod directory;
 mod errands;
@@ -21,7 +22,9 @@ mod tables;
 mod tenancy;
 
 pub use access::AccessChange;
+pub use assignment::Briefing;
 pub use command::*;
+pub use concern::Concern;
 pub use difference::{Difference, Pair};
 pub use plugins::{PluginCounts, PluginInstance};
 pub use refusal::{Refusal, RefusalKind};

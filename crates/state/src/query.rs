@@ -45,7 +45,7 @@ impl State {
 
     /// Jobs with an evaluation that is pending or blocked.
     pub fn unsettled_jobs(&self) -> impl Iterator<Item = &JobKey> {
-        self.open_evals.iter().map(|(job, _)| job)
+        self.open_evals.keys()
     }
 
     pub fn alloc(&self, id: AllocId) -> Option<&Allocation> {
@@ -58,16 +58,35 @@ impl State {
 
     /// Those of a purged job of the same name too.
     pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Allocation> + use<'_> {
-        self.allocs_by_job.of(job).filter_map(|&id| self.alloc(id))
+        self.allocs_by_job.allocs(job)
+    }
+
+    /// Purged ones too.
+    pub fn jobs_with_allocs(&self) -> impl Iterator<Item = &JobKey> {
+        self.allocs_by_job.keys()
+    }
+
+    pub fn alloc_count_of(&self, job: &JobKey) -> usize {
+        self.allocs_by_job.members(job).map_or(0, |allocs| allocs.len())
+    }
+
+    /// Grows with each write of an allocation. Two readings tell how much two states no longer share.
+    pub fn allocs_written(&self) -> u64 {
+        self.allocs_written.0
     }
 
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
-        self.allocs_by_node.of(&node).filter_map(|&id| self.alloc(id))
+        self.unfinished_on(node).chain(self.finished_by_node.allocs(&node))
     }
 
     /// Those that may still have a process or a mount on the node.
     pub fn unfinished_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
-        self.unfinished_by_node.of(&node).filter_map(|&id| self.alloc(id))
+        self.unfinished_by_node.allocs(&node)
+    }
+
+    /// Those of them that have volumes.
+    pub fn claimants_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.claimants_by_node.allocs(&node)
     }
 
     /// What the node's live allocations reserve.
@@ -134,12 +153,28 @@ impl State {
         self.nodes.range(ids).map(|(_, node)| node.as_ref())
     }
 
+    /// In order, and purged ones too.
+    pub fn node_ids(&self) -> &[NodeId] {
+        &self.node_ids
+    }
+
+    /// Every node once, beginning with the one at this position.
+    pub fn nodes_from(&self, position: usize) -> impl Iterator<Item = &Node> {
+        let first = self.node_ids.get(position).copied().unwrap_or_default();
+        self.nodes(first..).chain(self.nodes(..first))
+    }
+
     pub fn node_count(&self) -> usize {
         self.nodes.len()
     }
 
     pub fn is_node_ready(&self, id: NodeId) -> bool {
         self.node(id).is_some_and(Node::is_ready)
+    }
+
+    /// Whether a live allocation's node is ready. Such a node is never collected, so only the few others are searched.
+    pub fn is_in_reach(&self, live: &Allocation) -> bool {
+        !self.unready.contains((), live.node)
     }
 
     pub fn is_node_lost(&self, id: NodeId) -> bool {
@@ -182,6 +217,11 @@ impl State {
     pub fn calls_run_by(&self, node: NodeId) -> impl Iterator<Item = (&DiskId, &Attachment)> {
         let calling = |id| self.attachments_of(id).iter().find(|each| each.call.is_some());
         self.calls_by_runner.of(&node).filter_map(move |id| Some((id, calling(id)?)))
+    }
+
+    /// Those with a claim that is waiting or held.
+    pub fn claimed_disks(&self) -> impl Iterator<Item = &DiskId> {
+        self.claimants.keys()
     }
 
     /// The claims on a disk that are waiting or held, oldest first.

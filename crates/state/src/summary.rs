@@ -1,7 +1,8 @@
-//! A job's status and counts, computed from its allocations.
+//! A job's status and counts, computed from its allocations. None is stored.
 
 use std::collections::BTreeMap;
 
+use imbl::OrdMap;
 use pannier_model::*;
 
 use crate::State;
@@ -15,6 +16,53 @@ pub struct GroupSummary {
     pub failed: u32,
     pub lost: u32,
     pub unknown: u32,
+}
+
+impl GroupSummary {
+    fn count_of(&mut self, status: ClientStatus) -> &mut u32 {
+        match status {
+            ClientStatus::Pending => &mut self.starting,
+            ClientStatus::Running => &mut self.running,
+            ClientStatus::Complete => &mut self.complete,
+            ClientStatus::Failed => &mut self.failed,
+            ClientStatus::Lost => &mut self.lost,
+            ClientStatus::Unknown => &mut self.unknown,
+        }
+    }
+}
+
+/// An index of allocations by their job's create index and their group, of which only the counts are kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tallies(OrdMap<(Index, JobKey, GroupName), GroupSummary>);
+
+impl Tallies {
+    pub fn recount(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
+        let column = |alloc: &Allocation| {
+            ((alloc.job.create_index, alloc.job_key(), alloc.group.clone()), alloc.client_status())
+        };
+        let (old, new) = (old.map(column), new.map(column));
+        if old == new {
+            return;
+        }
+        if let Some((group, status)) = new {
+            *self.0.entry(group).or_default().count_of(status) += 1;
+        }
+        if let Some((group, status)) = old
+            && let Some(counts) = self.0.get_mut(&group)
+        {
+            *counts.count_of(status) -= 1;
+            if *counts == GroupSummary::default() {
+                self.0.remove(&group);
+            }
+        }
+    }
+
+    fn of(&self, job: &JobVersion) -> impl Iterator<Item = (GroupName, GroupSummary)> {
+        let (created, key) = (job.create_index, job.spec.key());
+        let from_first = self.0.range((created, key.clone(), GroupName::default())..);
+        let own = from_first.take_while(move |((index, job, _), _)| *index == created && *job == key);
+        own.map(|((.., group), counts)| (group.clone(), *counts))
+    }
 }
 
 impl State {
@@ -43,17 +91,7 @@ impl State {
     pub fn job_summary(&self, job: &JobRecord) -> BTreeMap<GroupName, GroupSummary> {
         let groups = job.current.spec.task_groups.iter();
         let mut summary: BTreeMap<_, _> = groups.map(|group| (group.name.clone(), GroupSummary::default())).collect();
-        for alloc in self.own_allocs(job) {
-            let group = summary.entry(alloc.group.clone()).or_default();
-            *match alloc.client_status() {
-                ClientStatus::Pending => &mut group.starting,
-                ClientStatus::Running => &mut group.running,
-                ClientStatus::Complete => &mut group.complete,
-                ClientStatus::Failed => &mut group.failed,
-                ClientStatus::Lost => &mut group.lost,
-                ClientStatus::Unknown => &mut group.unknown,
-            } += 1;
-        }
+        summary.extend(self.tallies.of(&job.current));
         for (group, unplaced) in self.blocked_eval(&job.current.spec.key()).iter().flat_map(|eval| &eval.unplaced) {
             summary.entry(group.clone()).or_default().queued = unplaced.count;
         }

@@ -7,7 +7,8 @@ use imbl::OrdMap;
 use pannier_model::*;
 
 use crate::Restoration;
-use crate::index::Links;
+use crate::index::{Allocs, Links};
+use crate::summary::Tallies;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -30,9 +31,15 @@ pub struct State {
     pub(crate) access: crate::access::Access,
     pub(crate) tenancy: crate::tenancy::Tenancy,
 
-    pub(crate) allocs_by_job: Links<JobKey, AllocId>,
-    pub(crate) allocs_by_node: Links<NodeId, AllocId>,
-    pub(crate) unfinished_by_node: Links<NodeId, AllocId>,
+    pub(crate) allocs_written: Odometer,
+    /// In order, so that a sample can start anywhere.
+    pub(crate) node_ids: Arc<Vec<NodeId>>,
+    pub(crate) allocs_by_job: Allocs<JobKey>,
+    pub(crate) unfinished_by_node: Allocs<NodeId>,
+    pub(crate) finished_by_node: Allocs<NodeId>,
+    /// The unfinished ones that have claims.
+    pub(crate) claimants_by_node: Allocs<NodeId>,
+    pub(crate) tallies: Tallies,
     /// Allocations with an open claim, oldest first.
     pub(crate) claimants: Links<DiskId, (Index, AllocId)>,
     /// Live allocations that run the plugin, oldest first.
@@ -46,6 +53,7 @@ pub struct State {
     pub(crate) deployments_by_job: Links<JobKey, (Index, DeploymentId)>,
     pub(crate) jobs_by_plugin: Links<PluginId, JobKey>,
     pub(crate) system_jobs: Links<(), JobKey>,
+    pub(crate) unready: Links<(), NodeId>,
     pub(crate) draining: Links<(), NodeId>,
     pub(crate) volumes_by_disk: Links<DiskId, VolumeKey>,
     pub(crate) disks_by_node: Links<NodeId, DiskId>,
@@ -54,6 +62,16 @@ pub struct State {
     pub(crate) errands_by_volume: Links<VolumeKey, (Index, ErrandId)>,
     pub(crate) errands_by_disk: Links<DiskId, (Index, ErrandId)>,
     pub(crate) errands_by_runner: Links<NodeId, ErrandId>,
+}
+
+/// Counts what this process has done, so it is no part of what makes two states equal.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Odometer(pub u64);
+
+impl PartialEq for Odometer {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// What commands touched, so that the work they cause grows with that and not with the cluster.
@@ -109,10 +127,16 @@ impl State {
 
     pub(crate) fn set_alloc(&mut self, id: AllocId, new: Option<Arc<Allocation>>) -> Option<Arc<Allocation>> {
         let before = swap(&mut self.allocs, &id, new.as_ref());
-        let (old, new) = (before.as_deref(), new.as_deref());
-        self.allocs_by_job.relink(old, new, |alloc| [(alloc.job_key(), id)]);
-        self.allocs_by_node.relink(old, new, |alloc| [(alloc.node, id)]);
-        self.unfinished_by_node.relink(old, new, |alloc| (!alloc.is_finished()).then_some((alloc.node, id)));
+        self.allocs_written.0 += 1;
+        let (old, new) = (before.as_ref(), new.as_ref());
+        self.allocs_by_job.refile(old, new, |alloc| Some(alloc.job_key()));
+        self.unfinished_by_node.refile(old, new, |alloc| (!alloc.is_finished()).then_some(alloc.node));
+        self.finished_by_node.refile(old, new, |alloc| alloc.is_finished().then_some(alloc.node));
+        self.claimants_by_node
+            .refile(old, new, |alloc| (!alloc.claims.is_empty() && !alloc.is_finished()).then_some(alloc.node));
+
+        let (old, new) = (old.map(Arc::as_ref), new.map(Arc::as_ref));
+        self.tallies.recount(old, new);
         self.claimants.relink(old, new, |alloc| {
             let open = alloc.claims.iter().filter(|claim| claim.state.is_open());
             open.map(|claim| (claim.disk.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
@@ -155,6 +179,12 @@ impl State {
 
     pub(crate) fn set_node(&mut self, id: NodeId, new: Option<Arc<Node>>) -> Option<Arc<Node>> {
         let old = swap(&mut self.nodes, &id, new.as_ref());
+        match (self.node_ids.binary_search(&id), &new) {
+            (Err(at), Some(_)) => Arc::make_mut(&mut self.node_ids).insert(at, id),
+            (Ok(at), None) => _ = Arc::make_mut(&mut self.node_ids).remove(at),
+            _ => {}
+        }
+        self.unready.relink(old.as_deref(), new.as_deref(), |node| (!node.is_ready()).then_some(((), id)));
         self.draining.relink(old.as_deref(), new.as_deref(), |node| node.drain.as_ref().map(|_| ((), id)));
         old
     }

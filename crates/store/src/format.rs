@@ -103,6 +103,7 @@ pub(crate) struct Checkpoint {
     last: Option<Position>,
     members_at: Option<Position>,
     members: Members,
+    /// It has to come last.
     pub state: Bytes,
 }
 

@@ -7,7 +7,7 @@ use pannier_database::Database;
 use pannier_model::ClusterId;
 
 use crate::ServerId;
-use crate::log::blocking;
+use crate::blocking;
 
 pub(crate) struct Identity {
     pub server: ServerId,

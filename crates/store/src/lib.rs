@@ -2,12 +2,14 @@
 //!
 //! A single server is a group of one, so there is one path.
 
+mod compactor;
 mod format;
 mod identity;
 mod log;
 mod machine;
 mod network;
 pub mod progress;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -31,8 +33,8 @@ use tokio::time::timeout;
 pub use self::format::{FORMAT, Member, ServerId, Tenure};
 use self::format::{Proposal, Types};
 use self::identity::Identity;
-use self::log::blocking;
-use self::machine::Machine;
+use self::log::Log;
+use self::machine::{Foreseen, Machine};
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -57,6 +59,15 @@ pub enum Error {
 
 fn failed(error: impl ToString) -> Error {
     Error::Failed(error.to_string())
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// No holder of these locks leaves their data half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The group as this server sees it.
@@ -92,6 +103,8 @@ impl Group {
 
 pub struct Store {
     raft: Raft<Types, Machine>,
+    log: Log,
+    foreseen: Arc<Mutex<Option<Foreseen>>>,
     identity: Arc<Identity>,
     sightings: network::Sightings,
     state: watch::Receiver<State>,
@@ -107,7 +120,7 @@ impl Store {
         let path = dir.to_owned();
         let parts = blocking(move || {
             let (log, machine) = log::open(&path)?;
-            Ok((Arc::new(Identity::load(log.0.clone())?), machine, log))
+            Ok((Arc::new(Identity::load(log.database.clone())?), machine, log))
         });
         let (identity, machine, log) = parts.await.map_err(|error| located(&error))?;
         let config = openraft::Config {
@@ -127,7 +140,10 @@ impl Store {
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let (state, sightings) = (machine.watch(), network::Sightings::default());
         let network = network::Network { identity: identity.clone(), sightings: sightings.clone(), transport };
-        let raft = Raft::new(identity.server, config, network, log, machine).await.map_err(|error| located(&error))?;
+        let (file, foreseen, applied) = (machine.file.clone(), machine.foreseen.clone(), machine.bytes_applied.clone());
+        let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
+        let raft = raft.map_err(|error| located(&error))?;
+        tokio::spawn(compactor::compact_by_size(raft.clone(), file, applied));
 
         let mut metrics = raft.server_metrics();
         let (publisher, group) = watch::channel(Group::of(&metrics.borrow_watched()));
@@ -142,7 +158,7 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, identity, sightings, state, group, _lock: lock.sign() })
+        Ok(Self { raft, log, foreseen, identity, sightings, state, group, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> ServerId {
@@ -193,10 +209,14 @@ impl Store {
     }
 
     /// Returns once the batch is committed and applied here. After an error it may still be committed.
-    pub async fn commit(&self, tenure: Tenure, batch: Batch) -> Result<(), Error> {
+    ///
+    /// `outcome` is what the batch makes of the state that it was decided from.
+    pub async fn commit(&self, tenure: Tenure, batch: Batch, outcome: State) -> Result<(), Error> {
+        let after = batch.after;
         // An entry that cannot be read back would stop every server, for good.
         let encoded = blocking(move || encode(&batch).and_then(|bytes| decode::<Batch>(&bytes).map(|_| bytes)));
         let proposal = Proposal { tenure, batch: encoded.await.map_err(failed)?.into() };
+        *lock(&self.foreseen) = Some(Foreseen { batch: proposal.batch.clone(), after, outcome });
         match self.raft.client_write(proposal).await {
             Ok(response) => response.data.0.map_or(Ok(()), |refusal| Err(Error::Failed(refusal))),
             Err(error) if error.api_error().is_some() => Err(Error::NotLeader),
@@ -269,5 +289,6 @@ impl Store {
         if let Err(error) = self.raft.shutdown().await {
             tracing::warn!(%error, "Raft did not stop cleanly");
         }
+        let _reported_by_raft = self.log.after_earlier(|_| Ok(())).await;
     }
 }

@@ -1,78 +1,60 @@
-//! Applies committed entries to the state in memory, and keeps its latest snapshot in a file.
+//! Applies committed entries to the state in memory, and takes its snapshots.
 
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{fs, io};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use openraft::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot};
-use pannier_host::{despite_full_disk, write_durably};
-use pannier_protocol::{decode, encode};
+use pannier_model::Index;
+use pannier_protocol::{decode, encode_into};
 use pannier_state::State;
 use tokio::sync::watch;
 
-use crate::format::{Applied, Checkpoint, Proposal, Tenure, Types};
-use crate::log::blocking;
+use crate::format::{Applied, Proposal, Tenure, Types};
+use crate::snapshot::{Image, SnapshotFile};
+use crate::{blocking, lock};
 
 pub(crate) struct Machine {
     meta: SnapshotMetaOf<Types>,
     state: watch::Sender<State>,
-    file: SnapshotFile,
+    pub file: SnapshotFile,
+    pub foreseen: Arc<Mutex<Option<Foreseen>>>,
+    /// Of the entries that were applied since the last snapshot was begun.
+    pub bytes_applied: Arc<AtomicU64>,
 }
 
-#[derive(Clone)]
-struct SnapshotFile {
-    path: PathBuf,
-    /// The last entry that the file covers.
-    covers: Arc<Mutex<Option<LogIdOf<Types>>>>,
+/// What the leader's own batch makes of the state. It worked that out while deciding, and need not again.
+pub(crate) struct Foreseen {
+    pub batch: Bytes,
+    pub after: Index,
+    pub outcome: State,
 }
 
-impl SnapshotFile {
-    fn read(&self) -> io::Result<Option<SnapshotOf<Types, Bytes>>> {
-        let stored = match fs::read(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            stored => stored?,
-        };
-        let is_whole = |(bytes, sum): &(&[u8], &[u8; 4])| crc32fast::hash(bytes).to_le_bytes() == **sum;
-        let (bytes, _) =
-            stored.split_last_chunk().filter(is_whole).ok_or(io::Error::other("its snapshot is damaged"))?;
-        decode::<Checkpoint>(bytes)?.into_raft().map(Some)
-    }
-
-    /// One that was slow to build must not replace a newer one from the leader.
-    fn write(&self, meta: &SnapshotMetaOf<Types>, state: Bytes) -> io::Result<()> {
-        let mut covers = self.covers.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        if meta.last_log_id >= *covers {
-            let mut bytes = encode(&Checkpoint::of(meta, state))?;
-            bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-            // The part that fitted must not keep the room from the log.
-            let write = || {
-                write_durably(&self.path, &bytes)
-                    .inspect_err(|_| drop(fs::remove_file(self.path.with_extension("new"))))
-            };
-            despite_full_disk(write, || false)?;
-            *covers = meta.last_log_id;
-        }
-        Ok(())
-    }
+fn restore(bytes: Bytes) -> io::Result<State> {
+    let snapshot = decode(&bytes)?;
+    drop(bytes);
+    State::restore(snapshot).map_err(io::Error::other)
 }
 
-fn restore(bytes: &[u8]) -> io::Result<State> {
-    State::restore(decode(bytes)?).map_err(io::Error::other)
+fn replayed(mut state: State, batch: &[u8]) -> io::Result<(State, Applied)> {
+    let refusal = state.apply_batch(&decode(batch)?).err();
+    Ok((state, Applied(refusal.map(|refusal| refusal.to_string()))))
 }
 
 impl Machine {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        let file = SnapshotFile { path: dir.join("snapshot"), covers: Arc::default() };
-        let (meta, state) = match file.read()? {
-            Some(Snapshot { meta, snapshot }) => (meta, restore(&snapshot)?),
+        let (file, stored) = SnapshotFile::open(dir)?;
+        let (meta, state) = match stored {
+            Some(Snapshot { meta, snapshot }) => (meta, restore(snapshot)?),
             None => Default::default(),
         };
-        let file = SnapshotFile { covers: Arc::new(meta.last_log_id.into()), ..file };
-        Ok(Self { meta, state: watch::Sender::new(state), file })
+        let (foreseen, bytes_applied) = Default::default();
+        Ok(Self { meta, state: watch::Sender::new(state), file, foreseen, bytes_applied })
     }
 
     pub fn last_applied(&self) -> Option<LogIdOf<Types>> {
@@ -83,23 +65,31 @@ impl Machine {
         self.state.subscribe()
     }
 
-    async fn apply_batch(&mut self, committed_in: Tenure, proposal: Proposal) -> io::Result<Applied> {
-        if proposal.tenure != committed_in {
+    async fn apply_batch(&mut self, committed_in: Tenure, Proposal { tenure, batch }: Proposal) -> io::Result<Applied> {
+        self.bytes_applied.fetch_add(batch.len() as u64, Ordering::Relaxed);
+        let foreseen = lock(&self.foreseen).take();
+        if tenure != committed_in {
             return Ok(Applied(Some("the batch was decided by an earlier leader".into())));
         }
-        let state = self.state.clone();
+        let published = self.state.clone();
         blocking(move || {
-            let mut next = state.borrow().clone();
-            let refusal = next.apply_batch(&decode(&proposal.batch)?).err();
-            state.send_replace(next);
-            Ok(Applied(refusal.map(|refusal| refusal.to_string())))
+            let present = published.borrow().clone();
+            let (next, applied) = match foreseen.filter(|it| it.after == present.index() && it.batch == batch) {
+                Some(Foreseen { outcome, .. }) => {
+                    debug_assert!(replayed(present, &batch)?.0 == outcome, "the followers would get another state");
+                    (outcome, Applied::default())
+                }
+                None => replayed(present, &batch)?,
+            };
+            published.send_replace(next);
+            Ok(applied)
         })
         .await
     }
 }
 
 impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Bytes;
+    type SnapshotData = Image;
     type SnapshotBuilder = Builder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
@@ -128,22 +118,26 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
+        self.bytes_applied.store(0, Ordering::Relaxed);
         Builder { meta: self.meta.clone(), state: self.state.borrow().clone(), file: self.file.clone() }
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, snapshot: Bytes) -> io::Result<()> {
-        let (file, stored) = (self.file.clone(), meta.clone());
-        let state =
-            blocking(move || restore(&snapshot).and_then(|state| file.write(&stored, snapshot).map(|()| state)))
-                .await?;
+    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
+        let (file, stored, published) = (self.file.clone(), meta.clone(), self.state.clone());
+        blocking(move || {
+            let bytes = image.load()?;
+            let state = restore(bytes.clone())?;
+            file.write(&stored, |file| file.write_all(&bytes))?;
+            published.send_replace(state);
+            Ok(())
+        })
+        .await?;
         self.meta = meta.clone();
-        self.state.send_replace(state);
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Bytes>>> {
-        let file = self.file.clone();
-        blocking(move || file.read()).await
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
+        Ok(self.file.latest())
     }
 }
 
@@ -154,14 +148,15 @@ pub(crate) struct Builder {
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
-    type SnapshotData = Bytes;
+    type SnapshotData = Image;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Bytes>> {
-        let (meta, state, file) = (self.meta.clone(), self.state.clone(), self.file.clone());
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
+        let (meta, state, file) = (self.meta.clone(), std::mem::take(&mut self.state), self.file.clone());
         blocking(move || {
-            let snapshot = Bytes::from(encode(&state.snapshot())?);
-            file.write(&meta, snapshot.clone())?;
-            Ok(Snapshot { meta, snapshot })
+            let snapshot = state.snapshot();
+            // Its indexes would keep alive what later commits replace.
+            drop(state);
+            file.write(&meta, |file| encode_into(file, &snapshot))
         })
         .await
     }

@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use openraft::alias::{SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::*;
-use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use pannier_model::ClusterId;
 use pannier_protocol::{Inbox, Outbox, Purpose, Stream, Transport, channel};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::Store;
 use crate::format::{Checkpoint, Entry, Member, Position, ServerId, Types, Vote};
 use crate::identity::Identity;
+use crate::snapshot::Image;
+use crate::{Store, blocking, lock};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -65,11 +65,11 @@ pub(crate) struct Sightings(Arc<Mutex<BTreeMap<ServerId, SocketAddr>>>);
 
 impl Sightings {
     pub fn note(&self, id: ServerId, address: SocketAddr) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(id, address);
+        lock(&self.0).insert(id, address);
     }
 
     fn of(&self, id: ServerId) -> Option<SocketAddr> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).copied()
+        lock(&self.0).get(&id).copied()
     }
 }
 
@@ -168,7 +168,7 @@ impl Peer {
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Bytes;
+    type SnapshotData = Image;
 
     async fn append_entries(
         &mut self,
@@ -209,12 +209,12 @@ impl RaftNetworkV2<Types> for Peer {
     async fn full_snapshot(
         &mut self,
         vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Bytes>,
+        Snapshot { meta, snapshot }: SnapshotOf<Types, Image>,
         cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let request =
-            Request::Snapshot { vote: vote.into(), checkpoint: Checkpoint::of(&snapshot.meta, snapshot.snapshot) };
+        let state = blocking(|| snapshot.load()).await.map_err(|error| unreachable(&error))?;
+        let request = Request::Snapshot { vote: vote.into(), checkpoint: Checkpoint::of(&meta, state) };
         tokio::select! {
             closed = cancelled => Err(closed.into()),
             response = self.call(request, SNAPSHOT_TIMEOUT) => match response? {
@@ -279,7 +279,9 @@ impl Store {
                 Response::Voted { vote: vote.into(), granted: vote_granted, last: last_log_id.map(Into::into) }
             }
             Request::Snapshot { vote, checkpoint } => {
-                let response = self.raft.install_full_snapshot(vote.into(), checkpoint.into_raft()?).await;
+                let Snapshot { meta, snapshot } = checkpoint.into_raft()?;
+                let snapshot = Snapshot { meta, snapshot: Image::Received(snapshot) };
+                let response = self.raft.install_full_snapshot(vote.into(), snapshot).await;
                 Response::Following(response.map_err(io::Error::other)?.vote.into())
             }
             Request::HandOver { vote, to, last } => {

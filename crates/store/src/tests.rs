@@ -1,9 +1,9 @@
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
+use pannier_state::{Command, Garbage};
 use tempfile::TempDir;
 
 use super::*;
-use crate::log::Log;
 
 struct Fresh;
 
@@ -26,8 +26,11 @@ async fn lead(store: &Store) -> Tenure {
     tenure
 }
 
-fn nothing_after(after: u64) -> Batch {
-    Batch { after, at: Default::default(), commands: vec![pannier_state::Command::Collect(Vec::new())] }
+async fn commit(store: &Store, tenure: Tenure, after: u64, garbage: Vec<Garbage>) -> Result<(), Error> {
+    let batch = Batch { after, at: Default::default(), commands: vec![Command::Collect(garbage)] };
+    let mut outcome = store.watch_state().borrow().clone();
+    outcome.apply(batch.at, &batch.commands[0]).unwrap();
+    store.commit(tenure, batch, outcome).await
 }
 
 async fn founded(dir: &Path, entries_between_snapshots: u64) -> (Store, Tenure) {
@@ -44,11 +47,11 @@ async fn a_batch_is_void_in_another_tenure_and_on_another_state() {
     let dir = TempDir::new().unwrap();
     let (store, tenure) = founded(dir.path(), 100).await;
     let earlier = Tenure { term: tenure.term - 1, ..tenure };
-    assert!(store.commit(earlier, nothing_after(0)).await.unwrap_err().to_string().contains("an earlier leader"));
+    assert!(commit(&store, earlier, 0, Vec::new()).await.unwrap_err().to_string().contains("an earlier leader"));
     assert!(matches!(store.confirm(earlier).await, Err(Error::NotLeader)));
-    assert!(store.commit(tenure, nothing_after(5)).await.unwrap_err().to_string().contains("decided from state 5"));
+    assert!(commit(&store, tenure, 5, Vec::new()).await.unwrap_err().to_string().contains("decided from state 5"));
     assert_eq!(store.watch_state().borrow().index(), 0);
-    store.commit(tenure, nothing_after(0)).await.unwrap();
+    commit(&store, tenure, 0, Vec::new()).await.unwrap();
     assert_eq!(store.watch_state().borrow().index(), 1);
 }
 
@@ -57,7 +60,7 @@ async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
     let dir = TempDir::new().unwrap();
     let (store, tenure) = founded(dir.path(), 4).await;
     for index in 0..20 {
-        store.commit(tenure, nothing_after(index)).await.unwrap();
+        commit(&store, tenure, index, Vec::new()).await.unwrap();
     }
     store.raft.wait(None).metrics(|metrics| metrics.purged.is_some(), "the log is compacted").await.unwrap();
     store.close().await;
@@ -75,4 +78,35 @@ async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
     let store = Store::open(dir.path(), compaction, Transport::default()).await.unwrap();
     lead(&store).await;
     assert_eq!(store.watch_state().borrow().index(), 20);
+}
+
+#[tokio::test]
+async fn a_few_large_entries_are_compacted_too() {
+    let dir = TempDir::new().unwrap();
+    let (store, tenure) = founded(dir.path(), 1000).await;
+    let megabyte = Garbage::Job(pannier_model::JobKey::new("default", "x".repeat(1 << 20)));
+    let mut commits = 0;
+    while store.raft.metrics().borrow_watched().snapshot.is_none_or(|last| last.index < 12) {
+        commit(&store, tenure, commits, vec![megabyte.clone()]).await.unwrap();
+        commits += 1;
+        assert!(commits < 200, "snapshots do not keep up");
+    }
+    store.raft.wait(None).metrics(|metrics| metrics.purged.is_some(), "the log is compacted").await.unwrap();
+}
+
+#[tokio::test]
+async fn the_leader_is_confirmed_while_its_disk_hangs() {
+    let dir = TempDir::new().unwrap();
+    let (store, tenure) = founded(dir.path(), 100).await;
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let hang = store.log.after_earlier(move |_| held.recv().map_err(io::Error::other));
+    let meanwhile = async {
+        store.raft.wait(None).log_index_at_least(Some(2), "the entry is appended").await.unwrap();
+        store.confirm(tenure).await.unwrap();
+        assert_eq!(store.watch_state().borrow().index(), 0, "it was applied before it was on disk");
+        release.send(()).unwrap();
+    };
+    let (hung, committed, ()) = tokio::join!(biased; hang, commit(&store, tenure, 0, Vec::new()), meanwhile);
+    assert!(hung.is_ok() && committed.is_ok());
+    assert_eq!(store.watch_state().borrow().index(), 1);
 }

@@ -4,7 +4,7 @@ use axum::extract::Path;
 use pannier_acl::Place;
 use pannier_model::*;
 use pannier_server::new_id;
-use pannier_state::{Command, Refusal, State};
+use pannier_state::{Command, Concern, Refusal, State};
 use serde_json::json;
 
 use crate::call::{Call, View, uuid};
@@ -57,6 +57,7 @@ pub fn matching_deployments<'a>(
 pub async fn list(call: Call) -> Result {
     let has_resources = call.params.flag("resources")?;
     let has_tasks = call.params.text("task_states").is_none() || call.params.flag("task_states")?;
+    let call = call.about(Concern::Allocs);
     call.read(|state| {
         let entry = |alloc: &&Allocation| {
             let mut entry = wire::alloc::entry(state, alloc);
@@ -74,6 +75,7 @@ pub async fn list(call: Call) -> Result {
 }
 
 pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Alloc(uuid("allocation", &id)?));
     call.read(|state| find(state, &id).map(|alloc| View::at(alloc.modify_index, wire::alloc::detail(state, alloc))))
         .await
 }
@@ -106,6 +108,7 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
 }
 
 pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Eval(uuid("evaluation", &id)?));
     call.read(|state| {
         let eval = find_eval(state, &id)?;
         Ok(View::list(wire::alloc::entries(state, state.allocs_of(&eval.job).filter(|alloc| alloc.eval == eval.id))))
@@ -114,6 +117,7 @@ pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Result {
 }
 
 pub async fn deployments(call: Call) -> Result {
+    let call = call.about(Concern::Deployments);
     call.read(|state| {
         let position = |each: &&Deployment| Position::created(each.create_index, each.id);
         call.page(matching_deployments(&call, state, call.prefix()), position, |each| wire::job::deployment(each))
@@ -122,11 +126,13 @@ pub async fn deployments(call: Call) -> Result {
 }
 
 pub async fn deployment(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Deployment(uuid("deployment", &id)?));
     call.read(|state| find_deployment(state, &id).map(|each| View::at(each.modify_index, wire::job::deployment(each))))
         .await
 }
 
 pub async fn of_deployment(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Deployment(uuid("deployment", &id)?));
     call.read(|state| {
         let deployment = find_deployment(state, &id)?;
         let members = state.allocs_of(&deployment.job).filter(|alloc| alloc.deployment == Some(deployment.id));

@@ -6,13 +6,13 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use pannier_model::*;
 use pannier_server::new_id;
-use pannier_state::{Command, Garbage, State};
+use pannier_state::{Command, Concern, Garbage, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::allocs::{find_eval, matching_evals};
 use super::nodes;
-use crate::call::{Call, View, decode};
+use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::paging::Position;
@@ -31,16 +31,19 @@ fn passing<'a>(evals: impl Iterator<Item = &'a Evaluation>, filter: Option<&Filt
 
 pub async fn list(call: Call) -> Result {
     let position = |eval: &&Evaluation| Position::created(eval.create_index, eval.id);
+    let call = call.about(Concern::Evals);
     call.read(|state| call.page(asked(&call, state), position, |eval| wire::job::eval(eval))).await
 }
 
 pub async fn count(call: Call) -> Result {
+    let call = call.about(Concern::Evals);
     call.read(|state| Ok(View::at(None, json!({"Count": passing(asked(&call, state), call.filter.as_ref())?.len()}))))
         .await
 }
 
 pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
     let wants_related = call.params.flag("related")?;
+    let call = call.about(if wants_related { Concern::Evals } else { Concern::Eval(uuid("evaluation", &id)?) });
     call.read(|state| {
         let eval = find_eval(state, &id)?;
         let related = state.evals_of(&eval.job).filter(|it| it.blocked == Some(eval.id) || eval.blocked == Some(it.id));

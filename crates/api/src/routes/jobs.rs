@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use axum::extract::Path;
 use pannier_model::*;
-use pannier_state::{Refusal, State};
+use pannier_state::{Concern, Refusal, State};
 use serde_json::Value;
 
 use super::READ_JOB;
@@ -35,6 +35,7 @@ pub fn matching<'a>(call: &Call, state: &'a State, prefix: &str) -> Vec<&'a JobR
 }
 
 pub async fn list(call: Call) -> Result {
+    let call = call.about(Concern::Jobs);
     call.read(|state| page(&call, state, matching(&call, state, call.prefix()))).await
 }
 
@@ -49,6 +50,7 @@ pub fn page<'a>(call: &Call, state: &State, jobs: impl IntoIterator<Item = &'a J
 
 pub async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {
     let key = JobKey::new(call.namespace()?, id);
+    let call = call.about(Concern::Job(key.clone()));
     call.read(|state| find(state, &key).map(|job| View::at(job.modify_index, show(state, job)))).await
 }
 
@@ -58,6 +60,7 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
 
 pub async fn summary(call: Call, Path(id): Path<String>) -> Result {
     let key = JobKey::new(call.namespace()?, id);
+    let call = call.about(Concern::Job(key.clone()));
     call.read(|state| {
         let job = find(state, &key)?;
         let index = state.children_of(&key).map(|child| child.modify_index).fold(job.modify_index, Index::max);
@@ -74,6 +77,7 @@ async fn read_records(
     show: impl Fn(&State, &JobKey, &dyn Fn(Index) -> bool) -> Value,
 ) -> Result {
     let (key, all) = (JobKey::new(call.namespace()?, id), call.params.flag("all")?);
+    let call = call.about(Concern::Job(key.clone()));
     call.read(|state| {
         let job = state.job(&key);
         let is_own = |created| all || job.is_none_or(|job| job.current.create_index == created);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use axum::body::Bytes;
 use axum::extract::Path;
 use pannier_model::*;
-use pannier_state::{Command, Refusal, State};
+use pannier_state::{Command, Concern, Refusal, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,6 +33,7 @@ pub fn matching<'a>(state: &'a State, prefix: &str, purged_too: bool) -> impl It
 
 pub async fn list(call: Call) -> Result {
     let purged_too = call.params.flag("purged")?;
+    let call = call.about(Concern::Nodes);
     call.read(|state| page(&call, state, matching(state, call.prefix(), purged_too))).await
 }
 
@@ -42,6 +43,7 @@ pub fn page<'a>(call: &Call, state: &State, nodes: impl Iterator<Item = &'a Node
 }
 
 async fn read_node(call: Call, id: String, show: impl Fn(&State, &Node) -> Value) -> Result {
+    let call = call.about(Concern::Node(uuid("node", &id)?));
     call.read(|state| find(state, &id).map(|node| View::at(wire::node::index(state, node), show(state, node)))).await
 }
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::Path;
 use pannier_model::*;
-use pannier_state::{Command, State};
+use pannier_state::{Command, Concern, State};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{allocs, jobs};
-use crate::call::{Call, View};
+use crate::call::{Call, View, uuid};
 use crate::error::{Error, Result};
 use crate::paging::Position;
 use crate::wire::or_empty;
@@ -36,6 +36,7 @@ fn of_allocs<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocation>
 }
 
 pub async fn list(call: Call) -> Result {
+    let call = call.about(Concern::Services);
     call.read(|state| {
         let mut found = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
         for (alloc, service) in state.registrations().filter(|(alloc, _)| call.covers(&alloc.job.spec.namespace)) {
@@ -56,6 +57,7 @@ pub async fn instances(call: Call, Path(name): Path<String>) -> Result {
         choice.ok_or_else(|| Error::invalid(format_args!("choose must be COUNT|KEY, not {text:?}")))
     });
     let (namespace, choice, tag) = (call.namespace()?, choice.transpose()?, call.params.text("tag"));
+    let call = call.about(Concern::Service(namespace.clone(), name.clone()));
     call.read(|state| {
         let mut found = state.registrations_of(&namespace, &name);
         found.retain(|(_, service)| tag.is_none_or(|tag| service.tags.iter().any(|each| each == tag)));
@@ -72,10 +74,12 @@ pub async fn instances(call: Call, Path(name): Path<String>) -> Result {
 
 pub async fn of_job(call: Call, Path(id): Path<String>) -> Result {
     let key = JobKey::new(call.namespace()?, id);
+    let call = call.about(Concern::Job(key.clone()));
     call.read(|state| Ok(of_allocs(state, state.own_allocs(jobs::find(state, &key)?)))).await
 }
 
 pub async fn of_alloc(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Alloc(uuid("allocation", &id)?));
     call.read(|state| Ok(of_allocs(state, [allocs::find(state, &id)?]))).await
 }
 

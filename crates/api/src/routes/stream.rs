@@ -11,13 +11,13 @@ use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
 use pannier_acl::{Denial, Subject};
 use pannier_model::Secret;
-use pannier_server::{BACKLOG_COMMITS, Cursor, Overrun};
+use pannier_server::{Cursor, Overrun};
 use pannier_state::State;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Agent;
-use crate::call::Call;
+use crate::call::{Call, at_length};
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Topic};
 use crate::gate::{identify, secret_in};
@@ -86,8 +86,8 @@ impl Reader {
             self.call.rights = identify(&self.agent, &self.secret).await.map_err(|error| error.to_string())?.into();
             self.check_rights().map_err(|denial| denial.to_string())?;
             let line = match step {
-                Ok(Ok((old, new))) => self.line(&old, &new),
-                Ok(Err(Overrun)) => return Err(format!("the reader is more than {BACKLOG_COMMITS} commits behind")),
+                Ok(Ok((old, new))) => at_length(|| self.line(&old, &new)),
+                Ok(Err(Overrun)) => return Err("the reader is behind the commits that the server keeps".into()),
                 Err(_) if self.call.server.leader().is_none() => return Err("No cluster leader".into()),
                 Err(_) => None,
             };

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use pannier_model::*;
-use pannier_state::{Command, Refusal};
+use pannier_state::{Command, Concern, Refusal};
 use serde_json::{Value, json};
 
 use crate::call::{Call, View, decode};
@@ -40,6 +40,7 @@ pub fn matching<'a>(
 
 pub async fn list(call: Call) -> Result {
     let position = |each: &&Variable| Position::named(&each.key.path, &each.key.namespace);
+    let call = call.about(Concern::Variables);
     call.read(|state| call.page(matching(&call, state, call.prefix()), position, |each| entry(each))).await
 }
 
@@ -50,6 +51,7 @@ pub async fn detail(call: Call, Path(path): Path<String>) -> Result {
         let index = state.variable(&key).map(|variable| variable.modify_index);
         Ok(View::at(index, index))
     };
+    let call = call.about(Concern::Variable(key.clone()));
     let (state, _) = call.await_news(look).await?;
     Ok(match state.variable(&key) {
         Some(variable) => call.reply(variable.modify_index, opened(&call, variable).await?),

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use pannier_explain::{Cause, Explainer};
 use pannier_model::*;
 use pannier_server::Purpose;
-use pannier_state::{Command, Refusal, State};
+use pannier_state::{Command, Concern, Refusal, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -38,6 +38,7 @@ fn wants_csi(call: &Call) -> bool {
 
 pub async fn list(call: Call) -> Result {
     let node: Option<NodeId> = call.params.text("node_id").map(|id| uuid("node", id)).transpose()?;
+    let call = call.about(Concern::Storage);
     call.read(|state| {
         let is_listed = |volume: &&Volume| {
             wants_csi(&call)
@@ -56,6 +57,7 @@ pub async fn list(call: Call) -> Result {
 }
 
 pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+    let call = call.about(Concern::Volume(VolumeKey::new(call.namespace()?, id.as_str())));
     call.read(|state| Ok(View::at(None, csi::volume_detail(state, find(&call, state, &id)?)))).await
 }
 
@@ -145,6 +147,7 @@ pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
 }
 
 pub async fn plugins(call: Call) -> Result {
+    let call = call.about(Concern::Storage);
     call.read(|state| {
         let listed = state.plugins().filter(|plugin| wants_csi(&call) && plugin.id.starts_with(call.prefix()));
         Ok(View::list(listed.map(|plugin| csi::plugin_entry(state, plugin))))
@@ -154,6 +157,7 @@ pub async fn plugins(call: Call) -> Result {
 
 pub async fn plugin(call: Call, Path(id): Path<String>) -> Result {
     let id = PluginId::from(id);
+    let call = call.about(Concern::Storage);
     call.read(|state| {
         let plugin = state.plugin(&id).ok_or_else(|| Error::not_found(format_args!("plugin {id:?}")))?;
         Ok(View::at(None, csi::plugin_detail(state, plugin, |namespace| call.may(READ_JOB, namespace))))

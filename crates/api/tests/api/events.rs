@@ -146,5 +146,5 @@ async fn a_reader_that_stalls_holds_up_nobody_and_is_told_what_it_missed() {
     while let Some(line) = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap() {
         last = line;
     }
-    assert_eq!(last, r#"{"Error":"the reader is more than 256 commits behind"}"#);
+    assert_eq!(last, r#"{"Error":"the reader is behind the commits that the server keeps"}"#);
 }

@@ -31,7 +31,13 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
         ..NodeFacts::default()
     };
     outbox
-        .send(&Hello { facts: facts.into(), cluster: greeting.cluster.unwrap(), secret: Secret("n1".into()) })
+        .send(&Hello {
+            facts: facts.into(),
+            cluster: greeting.cluster.unwrap(),
+            secret: Secret("n1".into()),
+            takes_amendments: false,
+            jobs_kept: [].into(),
+        })
         .await?;
     let (mut versions, mut told, mut latest, mut restarts) = (Vec::new(), Vec::new(), None, BTreeMap::new());
     loop {
@@ -97,7 +103,10 @@ fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocR
         let plugin = PluginReport { controller, node: Some(NodeAbilities::default()), ..PluginReport::default() };
         let events = vec![TaskEvent { kind: TaskEventKind::Started, at, message: "up\u{1b}[2J".into(), exit: None }];
         let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
-        (task.name.clone(), TaskState { phase: TaskPhase::Running, events, plugin, restarts, ..TaskState::default() })
+        (
+            task.name.clone(),
+            TaskState { phase: TaskPhase::Running, events, plugin, restarts, ..TaskState::default() }.into(),
+        )
     };
     let service = |service: &Service| Registration {
         id: format!("_nomad-task-{}-{}", order.id, service.name),

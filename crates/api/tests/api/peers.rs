@@ -65,7 +65,10 @@ async fn a_node_speaks_only_for_itself_and_gets_only_its_own_secrets() {
             channel(Transport::default().dial(cluster.server.leader().unwrap(), Purpose::Node).await.unwrap());
         let cluster = inbox.receive::<Greeting>().await.unwrap().cluster.unwrap();
         let facts = NodeFacts { id, pool: "spare".into(), ..NodeFacts::default() }.into();
-        outbox.send(&Hello { facts, cluster, secret: Secret("n2".into()) }).await.unwrap();
+        outbox
+            .send(&Hello { facts, cluster, secret: Secret("n2".into()), takes_amendments: false, jobs_kept: [].into() })
+            .await
+            .unwrap();
         (outbox, inbox)
     };
     let answer = join(NODE).await.1.receive().await.unwrap();

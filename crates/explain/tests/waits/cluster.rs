@@ -83,7 +83,7 @@ impl Cluster {
             node: Some(NodeAbilities::default()),
             ..PluginReport::default()
         });
-        let tasks = [("plugin".into(), TaskState { plugin, ..TaskState::default() })].into();
+        let tasks = [("plugin".into(), TaskState { plugin, ..TaskState::default() }.into())].into();
         self.report(alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
     }
 

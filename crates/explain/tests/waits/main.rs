@@ -172,7 +172,7 @@ fn a_failed_allocation_is_rescheduled_until_its_attempts_are_spent() {
     cluster.submit(json!({"ID": "once", "Type": "batch", "TaskGroups": [group]}));
     let event =
         TaskEvent { kind: TaskEventKind::DriverFailure, message: "no such file".into(), ..TaskEvent::default() };
-    let tasks = [("t".into(), TaskState { failed: true, events: vec![event], ..TaskState::default() })].into();
+    let tasks = [("t".into(), TaskState { failed: true, events: vec![event], ..TaskState::default() }.into())].into();
     let failed = AllocReport { status: ClientStatus::Failed, tasks, ..finished() };
     cluster.report(cluster.live("once"), failed.clone());
     assert_waits(&cluster.job("once"), Cause::Reschedule, &["task \"t\": no such file", "next try is in 5s"]);

@@ -1,6 +1,6 @@
 //! A leader, its state and a clock. The tests play the nodes.
 
-use pannier_leader::{Leader, Request, Settings};
+use pannier_leader::{Decision, Leader, Request, Settings};
 use pannier_model::*;
 use pannier_state::{Command, Refusal, State};
 
@@ -46,11 +46,18 @@ impl Cluster {
     }
 
     pub fn decide(&mut self, requests: Vec<Request>) {
-        let decision = self.leader.decide(&self.state, self.now, requests);
-        assert_eq!(decision.faults, []);
+        let decision = self.decide_once(requests);
         assert!(decision.results.iter().all(Result::is_ok), "{:?}", decision.results);
         assert!(self.leader.next_wake(self.now.up) > self.now.up, "the leader does not settle");
+    }
+
+    /// One batch, whatever is refused or left over.
+    pub fn decide_once(&mut self, requests: Vec<Request>) -> Decision {
+        let decision = self.leader.decide(&self.state, self.now, requests);
+        assert_eq!(decision.faults, []);
         self.state.apply_batch(&decision.batch).unwrap();
+        assert!(self.state == decision.state, "the leader foresaw another state");
+        decision
     }
 
     pub fn apply(&mut self, command: Command) {
@@ -131,7 +138,8 @@ impl Cluster {
     }
 
     pub fn end(&mut self, alloc: &Allocation, status: ClientStatus) {
-        let tasks = [("main".into(), TaskState { finished_at: Some(self.now.wall), ..TaskState::default() })].into();
+        let tasks =
+            [("main".into(), TaskState { finished_at: Some(self.now.wall), ..TaskState::default() }.into())].into();
         self.report(alloc, AllocReport { status, tasks, released: true, ..AllocReport::default() });
     }
 

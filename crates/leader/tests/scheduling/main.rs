@@ -2,6 +2,7 @@
 
 mod canaries;
 mod cluster;
+mod crowds;
 mod errands;
 mod launches;
 mod lifetime;

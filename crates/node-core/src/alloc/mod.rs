@@ -229,6 +229,10 @@ impl Allocs {
         })
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = AllocId> {
+        self.allocs.keys().copied()
+    }
+
     pub fn report_all_again(&mut self) {
         self.allocs.values_mut().for_each(|alloc| alloc.is_reported = false);
     }
@@ -362,7 +366,10 @@ fn receive(at: Timestamp, order: &AllocOrder, job: &JobVersion) -> AllocRecord {
     for task in job.spec.group(&order.group).iter().flat_map(|group| &group.tasks) {
         let received =
             TaskEvent { kind: TaskEventKind::Received, at, message: "Task received by client".into(), exit: None };
-        record.report.tasks.insert(task.name.clone(), TaskState { events: vec![received], ..TaskState::default() });
+        record
+            .report
+            .tasks
+            .insert(task.name.clone(), TaskState { events: vec![received], ..TaskState::default() }.into());
         record.tasks.insert(task.name.clone(), TaskRecord::default());
     }
     record

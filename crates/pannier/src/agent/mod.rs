@@ -7,6 +7,7 @@ mod neighbours;
 mod parts;
 mod security;
 mod tasks;
+mod threads;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -151,7 +152,7 @@ impl Agent {
         if config.server.enabled {
             let files = getrlimit(Resource::Nofile);
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-            server = Some(Server::start(parts::server(&config, http.advertise, &discovery, transport)?).await?);
+            server = Some(threads::start_server(parts::server(&config, http.advertise, &discovery, transport)?).await?);
         }
         if config.client.enabled {
             let own_server = server.as_ref().map(|server| server.config().advertise.rpc);

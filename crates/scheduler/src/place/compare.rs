@@ -1,5 +1,6 @@
 //! The operators of constraints and affinities.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +8,10 @@ use pannier_model::{NodeFacts, regex_from_go};
 use regex::Regex;
 
 /// A literal stands for itself, and `${…}` for what the node has under that name.
-pub(super) fn resolve(target: &str, node: &NodeFacts) -> Option<String> {
+pub(super) fn resolve<'a>(target: &'a str, node: &'a NodeFacts) -> Option<Cow<'a, str>> {
     match target.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
         Some(name) => node.lookup(name),
-        None => Some(target.to_owned()),
+        None => Some(target.into()),
     }
 }
 
@@ -33,8 +34,10 @@ impl Comparer {
             "=" | "==" | "is" => left == right,
             "<" | "<=" | ">" | ">=" => satisfies(order(&left, &right), operator),
             "regexp" => {
-                let pattern =
-                    self.patterns.entry(right).or_insert_with_key(|pattern| Regex::new(&regex_from_go(pattern)).ok());
+                let pattern = self
+                    .patterns
+                    .entry(right.into())
+                    .or_insert_with_key(|pattern| Regex::new(&regex_from_go(pattern)).ok());
                 pattern.as_ref().is_some_and(|pattern| pattern.is_match(&left))
             }
             "set_contains" | "set_contains_all" => members(&left).is_superset(&members(&right)),

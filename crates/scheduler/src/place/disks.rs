@@ -86,7 +86,7 @@ fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Optio
 /// How many of the plugin's disks the node would have, counting those that are still on their way out or in.
 fn disks_with(draft: &Draft, claims: &[Claim], plugin: &PluginId, node: NodeId) -> u64 {
     let attached = draft.state.attachments_on(node).filter(|(_, each)| each.blocks()).map(|(disk, _)| disk);
-    let awaited = draft.state.unfinished_on(node).filter(|alloc| draft.stays(alloc)).flat_map(|alloc| &alloc.claims);
+    let awaited = draft.state.claimants_on(node).filter(|alloc| draft.stays(alloc)).flat_map(|alloc| &alloc.claims);
     let disks = attached.chain(awaited.chain(claims).map(|claim| &claim.disk)).chain(draft.planned_disks_on(node));
     disks.filter(|disk| disk.plugin == *plugin).collect::<BTreeSet<_>>().len() as u64
 }

@@ -6,7 +6,9 @@ mod ports;
 mod provision;
 mod room;
 mod score;
+mod siblings;
 mod suit;
+mod tour;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,8 +16,14 @@ use pannier_model::*;
 use pannier_state::State;
 
 use self::compare::Comparer;
+use self::siblings::Siblings;
+use self::tour::Tour;
 use crate::draft::Draft;
 
+/// A sample grows with the cluster only up to this.
+const SAMPLE_MAX: usize = 10;
+/// How many of its nodes a sample does not hand on to the next.
+const SAMPLE_STRIDE: usize = 5;
 /// With affinities or spreads, the best node is rarely among the first few.
 const SAMPLE_WITH_PREFERENCES: usize = 100;
 const RESCHEDULES_KEPT: usize = 5;
@@ -63,25 +71,19 @@ struct Fit<'a> {
 pub(crate) struct Placer<'a> {
     state: &'a State,
     job: &'a JobVersion,
-    /// The job's live allocations by node, with those of the plan as `None`.
-    siblings: BTreeMap<NodeId, Vec<(&'a GroupName, Option<&'a Allocation>)>>,
+    siblings: Siblings<'a>,
     /// Nodes that take work, in the job's pool and datacenters. Listed when first needed.
     candidates: Option<Vec<&'a Node>>,
     objections: BTreeMap<(&'a GroupName, NodeId), Option<String>>,
     comparer: Comparer,
     fit_nowhere: BTreeSet<&'a GroupName>,
-    /// Where the next sample starts.
-    cursor: Option<usize>,
+    tours: BTreeMap<&'a GroupName, Tour<'a>>,
 }
 
 impl<'a> Placer<'a> {
     pub fn new(state: &'a State, job: &'a JobVersion, allocs: &[&'a Allocation]) -> Self {
-        let mut siblings: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for &alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
-            siblings.entry(alloc.node).or_default().push((&alloc.group, Some(alloc)));
-        }
-        let (objections, comparer, fit_nowhere) = Default::default();
-        Self { state, job, siblings, candidates: None, objections, comparer, fit_nowhere, cursor: None }
+        let (objections, comparer, fit_nowhere, tours) = Default::default();
+        Self { state, job, siblings: Siblings::of(allocs), candidates: None, objections, comparer, fit_nowhere, tours }
     }
 
     /// Places as an earlier version of the job would.
@@ -93,8 +95,7 @@ impl<'a> Placer<'a> {
 
     fn candidates(&mut self) -> &[&'a Node] {
         let (state, job) = (self.state, self.job);
-        let is_candidate = |node: &&Node| node.takes_work() && suit::is_in_scope(&job.spec, &node.facts);
-        self.candidates.get_or_insert_with(|| state.nodes(..).filter(is_candidate).collect())
+        self.candidates.get_or_insert_with(|| state.nodes(..).filter(|node| is_candidate(&job.spec, node)).collect())
     }
 
     /// What rules the node out for the group, whatever else runs there.
@@ -116,9 +117,8 @@ impl<'a> Placer<'a> {
         is_apart && self.still_suits(group, alloc.node)
     }
 
-    pub fn suitable_nodes(&mut self, group: &'a TaskGroup) -> Vec<NodeId> {
-        let candidates = self.candidates().to_vec();
-        candidates.into_iter().filter(|node| self.objection(group, node).is_none()).map(Node::id).collect()
+    pub fn could_take(&mut self, group: &'a TaskGroup, node: NodeId) -> bool {
+        self.state.node(node).is_some_and(Node::takes_work) && self.still_suits(group, node)
     }
 
     /// Adds the allocation to the plan, or else the reasons against it.
@@ -132,9 +132,9 @@ impl<'a> Placer<'a> {
         let claims = disks::claims(self.state, &self.job.spec, &request);
         let fit = match &claims {
             Ok(claims) => {
-                let fit =
-                    self.preferred(draft, &request, claims).or_else(|| self.best(draft, &request, claims, &mut why));
-                fit.or_else(|| self.least_harmful(draft, &request, claims))
+                let fit = self.preferred(draft, &request, claims).or_else(|| self.best(draft, &request, claims));
+                let fit = fit.or_else(|| self.least_harmful(draft, &request, claims));
+                fit.or_else(|| self.first_fit(draft, &request, claims, &mut why))
             }
             Err(problem) => {
                 for node in self.candidates() {
@@ -185,43 +185,52 @@ impl<'a> Placer<'a> {
         let job = &self.job.spec;
         let for_new_disks = provision::preferred_nodes(draft, request, claims);
         let nodes = attached.chain(previous).chain(for_new_disks).filter_map(|node| state.node(node));
-        let mut nodes = nodes.filter(|node| node.takes_work() && suit::is_in_scope(job, &node.facts));
+        let mut nodes = nodes.filter(|node| is_candidate(job, node));
         nodes.find_map(|node| self.fit(draft, request, claims, node).ok())
     }
 
-    /// The best of a sample. Only when nothing fits is every node looked at.
-    fn best(
+    /// The best of a sample. Only when little fits is every node looked at.
+    fn best(&mut self, draft: &mut Draft, request: &Request<'a>, claims: &[Claim]) -> Option<Fit<'a>> {
+        let (state, job, group) = (self.state, &*self.job.spec, request.group);
+        let wanted = match score::has_preferences(job, group) {
+            true => SAMPLE_WITH_PREFERENCES,
+            false => (state.node_count().next_power_of_two().ilog2() as usize).clamp(2, SAMPLE_MAX),
+        };
+        let start = || Tour::new(state, draft.dice.below(state.node_count() as u64) as usize);
+        let mut tour = self.tours.remove(&group.name).unwrap_or_else(start);
+        tour.begin_sample();
+        let (mut best, mut found): (Option<(f64, Fit)>, _) = (None, 0);
+        while found < wanted
+            && let Some(node) =
+                tour.next(|node| is_candidate(job, node) && suit::suits(job, group, &node.facts, &mut self.comparer))
+        {
+            if let Ok(fit) = self.fit_on_suitable(draft, request, claims, node) {
+                let score = self.score(draft, request, &fit);
+                if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                    best = Some((score, fit));
+                }
+                found += 1;
+                if found <= SAMPLE_STRIDE {
+                    tour.move_on();
+                }
+            }
+        }
+        self.tours.insert(&group.name, tour);
+        best.map(|(_, fit)| fit)
+    }
+
+    /// Notes what is against each node, once a sample has found none.
+    fn first_fit(
         &mut self,
         draft: &mut Draft,
         request: &Request<'a>,
         claims: &[Claim],
         why: &mut Unplaced,
     ) -> Option<Fit<'a>> {
-        let count = self.candidates().len();
-        let mut wanted = match score::has_preferences(&self.job.spec, request.group) {
-            true => SAMPLE_WITH_PREFERENCES,
-            false => count.next_power_of_two().ilog2().max(2) as usize,
-        };
-        let start = *self.cursor.get_or_insert_with(|| draft.dice.below(count as u64) as usize);
-        let mut best: Option<(f64, Fit)> = None;
-        for at in (start..start + count).map(|at| at % count) {
-            let node = self.candidates()[at];
-            match self.fit(draft, request, claims, node) {
-                Ok(fit) => {
-                    let score = self.score(draft, request, &fit);
-                    if best.as_ref().is_none_or(|(best, _)| score > *best) {
-                        best = Some((score, fit));
-                    }
-                    wanted -= 1;
-                }
-                Err(misfit) => why.exclude(node, misfit),
-            }
-            if wanted == 0 {
-                self.cursor = Some(at + 1);
-                break;
-            }
-        }
-        best.map(|(_, fit)| fit)
+        let nodes = self.candidates().to_vec();
+        nodes
+            .into_iter()
+            .find_map(|node| self.fit(draft, request, claims, node).map_err(|it| why.exclude(node, it)).ok())
     }
 
     fn may_preempt(&self) -> bool {
@@ -239,16 +248,26 @@ impl<'a> Placer<'a> {
         fits.take(SAMPLE_WITH_PREFERENCES).min_by_key(harm)
     }
 
-    /// Everything but room.
+    /// The rules that depend on what else runs, apart from room.
     fn admit(&mut self, draft: &Draft, request: &Request<'a>, claims: &[Claim], node: &Node) -> Result<(), Misfit> {
-        if let Some(objection) = self.objection(request.group, node) {
-            return Err(Misfit::Filtered(objection.clone()));
-        }
         self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
         disks::check(draft, request, claims, node.id())
     }
 
     fn fit(
+        &mut self,
+        draft: &mut Draft,
+        request: &Request<'a>,
+        claims: &[Claim],
+        node: &'a Node,
+    ) -> Result<Fit<'a>, Misfit> {
+        match self.objection(request.group, node) {
+            Some(objection) => Err(Misfit::Filtered(objection.clone())),
+            None => self.fit_on_suitable(draft, request, claims, node),
+        }
+    }
+
+    fn fit_on_suitable(
         &mut self,
         draft: &mut Draft,
         request: &Request<'a>,
@@ -266,7 +285,7 @@ impl<'a> Placer<'a> {
         claims: &[Claim],
         node: &'a Node,
     ) -> Option<Fit<'a>> {
-        if !self.may_preempt() {
+        if !self.may_preempt() || self.objection(request.group, node).is_some() {
             return None;
         }
         self.admit(draft, request, claims, node).ok()?;
@@ -274,43 +293,18 @@ impl<'a> Placer<'a> {
         room::make(draft, &self.job.spec, request.group, node, self.state.unfinished_on(node.id()), replaced)
     }
 
-    /// How many of the job's allocations would share the node with this one: those of `group`, or all.
-    fn neighbours(&self, draft: &Draft, request: &Request, node: NodeId, group: Option<&GroupName>) -> usize {
-        let replaced = request.replaced().map(|old| old.id);
-        let stays = |alloc: &Allocation| draft.stays(alloc) && Some(alloc.id) != replaced;
-        let siblings = self.siblings.get(&node).into_iter().flatten();
-        siblings.filter(|(of, alloc)| group.is_none_or(|group| group == *of) && alloc.is_none_or(stays)).count()
-    }
-
-    /// The same, for each value that `attribute` has among the nodes.
-    fn neighbours_by(
-        &self,
-        draft: &Draft,
-        request: &Request,
-        attribute: &str,
-        group: Option<&GroupName>,
-    ) -> BTreeMap<String, usize> {
-        let mut counts = BTreeMap::new();
-        for node in self.siblings.keys().filter_map(|&node| self.state.node(node)).filter(|node| node.is_ready()) {
-            if let Some(value) = compare::resolve(attribute, &node.facts) {
-                *counts.entry(value).or_default() += self.neighbours(draft, request, node.id(), group);
-            }
-        }
-        counts
-    }
-
-    fn check_distinct(&self, draft: &Draft, request: &Request, node: &Node) -> Result<(), String> {
+    fn check_distinct(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Result<(), String> {
         let of_job = self.job.spec.constraints.iter().map(|constraint| (constraint, None));
         let of_group = request.group.constraints.iter().map(|constraint| (constraint, Some(&request.group.name)));
         for (Constraint { l_target: attribute, operand, r_target: limit }, group) in of_job.chain(of_group) {
-            if operand == "distinct_hosts" && limit != "false" && self.neighbours(draft, request, node.id(), group) > 0
+            if operand == "distinct_hosts" && limit != "false" && self.siblings.on(draft, request, node.id(), group) > 0
             {
                 return Err(operand.clone());
             }
             if operand == "distinct_property" {
-                let value =
-                    compare::resolve(attribute, &node.facts).ok_or(format!("missing property {attribute:?}"))?;
-                let used = self.neighbours_by(draft, request, attribute, group).remove(&value).unwrap_or(0);
+                let value = compare::resolve(attribute, &node.facts)
+                    .ok_or_else(|| format!("missing property {attribute:?}"))?;
+                let used = self.siblings.census(draft, request, (attribute, group)).count(&value);
                 if used >= limit.parse().unwrap_or(1) {
                     return Err(format!("distinct_property: {attribute}={value} used by {used} allocs"));
                 }
@@ -322,7 +316,7 @@ impl<'a> Placer<'a> {
     /// Returns false if volumes have to be made first. The allocation's place is then kept while the others get theirs.
     fn commit(&mut self, draft: &mut Draft, request: &Request<'a>, fit: Fit, claims: Vec<Claim>) -> bool {
         let node = fit.node.id();
-        self.siblings.entry(node).or_default().push((&request.group.name, None));
+        self.siblings.add(node, &request.group.name);
         if provision::unmade(self.state, &claims).next().is_some() {
             let why = provision::order(draft, self.job, request, &claims, node);
             draft.reserve(node, fit.need, &fit.ports, &claims);
@@ -362,11 +356,15 @@ impl<'a> Placer<'a> {
             ports: fit.ports,
             claims,
             reschedules,
-            ..Allocation::default()
+            ..Allocation::blank()
         };
         draft.place(alloc, fit.need);
         true
     }
+}
+
+fn is_candidate(job: &Job, node: &Node) -> bool {
+    node.takes_work() && suit::is_in_scope(job, &node.facts)
 }
 
 trait Exclude {

@@ -45,8 +45,8 @@ struct Address<'a> {
 
 impl<'a> Address<'a> {
     fn of(port: &Port, node: &'a NodeFacts) -> Result<Self, Misfit> {
-        let name = compare::resolve(&port.host_network, node).unwrap_or_else(|| port.host_network.clone());
-        let network = node.host_networks.get(&name);
+        let name = compare::resolve(&port.host_network, node).unwrap_or(port.host_network.as_str().into());
+        let network = node.host_networks.get(&*name);
         if network.is_none() && !["", "default"].contains(&&*name) {
             return Err(Misfit::Filtered(format!("missing host network {name:?} for port {:?}", port.label)));
         }

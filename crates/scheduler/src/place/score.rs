@@ -17,10 +17,10 @@ pub(super) fn has_preferences(job: &Job, group: &TaskGroup) -> bool {
     affinities(job, group).next().is_some() || spreads(job, group).next().is_some()
 }
 
-impl Placer<'_> {
-    pub(super) fn score(&mut self, draft: &Draft, request: &Request, fit: &Fit) -> f64 {
+impl<'a> Placer<'a> {
+    pub(super) fn score(&mut self, draft: &Draft, request: &Request<'a>, fit: &Fit) -> f64 {
         let (node, group) = (fit.node, request.group);
-        let neighbours = self.neighbours(draft, request, node.id(), Some(&group.name));
+        let neighbours = self.siblings.on(draft, request, node.id(), Some(&group.name));
         let failed = request.previous.filter(|previous| previous.report.status == ClientStatus::Failed);
         let failed_here = failed.is_some_and(|failed| {
             failed.node == node.id() || failed.reschedules.iter().any(|each| each.node == node.id())
@@ -49,14 +49,14 @@ impl Placer<'_> {
         (met != 0.0).then(|| met / total)
     }
 
-    fn spread(&self, draft: &Draft, request: &Request, node: &Node) -> Option<f64> {
+    fn spread(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Option<f64> {
         let (mut sum, mut weights) = (0.0, 0.0);
         for spread in spreads(&self.job.spec, request.group) {
-            let counts = self.neighbours_by(draft, request, &spread.attribute, Some(&request.group.name));
+            let census = self.siblings.census(draft, request, (&spread.attribute, Some(&request.group.name)));
             let score = compare::resolve(&spread.attribute, &node.facts).map_or(-1.0, |value| {
-                let used = counts.get(&value).copied().unwrap_or(0) as f64;
+                let used = census.count(&value) as f64;
                 if spread.spread_target.is_empty() {
-                    let most = counts.values().copied().max().unwrap_or(0) as f64;
+                    let most = census.most as f64;
                     return if most == 0.0 { 1.0 } else { 1.0 - 2.0 * used / most };
                 }
                 let percent = |target: &SpreadTarget| f64::from(target.percent);

@@ -11,18 +11,32 @@ pub(super) fn is_in_scope(job: &Job, node: &NodeFacts) -> bool {
 
 /// The first rule that the node breaks.
 pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
+    broken_constraint(job, group, node, comparer).map(Constraint::to_string).or_else(|| lack(group, node))
+}
+
+/// The same, where nobody would read why not.
+pub(super) fn suits(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> bool {
+    broken_constraint(job, group, node, comparer).is_none() && lack(group, node).is_none()
+}
+
+fn broken_constraint<'a>(
+    job: &'a Job,
+    group: &'a TaskGroup,
+    node: &NodeFacts,
+    comparer: &mut Comparer,
+) -> Option<&'a Constraint> {
     let of_tasks = group.tasks.iter().flat_map(|task| &task.constraints);
     let constraints = job.constraints.iter().chain(&group.constraints).chain(of_tasks);
     let mut of_node = constraints.filter(|each| !each.operand.starts_with("distinct_"));
-    if let Some(broken) = of_node.find(|each| !comparer.holds(&each.l_target, &each.operand, &each.r_target, node)) {
-        return Some(broken.to_string());
-    }
-    let lacks = |task: &&Task| !node.drivers.get(&task.driver).is_some_and(|driver| driver.healthy);
-    group.tasks.iter().find(lacks).map(|task| format!("missing driver {:?}", task.driver)).or_else(|| lack(group, node))
+    of_node.find(|each| !comparer.holds(&each.l_target, &each.operand, &each.r_target, node))
 }
 
-/// What the group's network, services and tokens need of a node.
+/// What the group's tasks, network, services and tokens need of a node.
 fn lack(group: &TaskGroup, node: &NodeFacts) -> Option<String> {
+    let is_driven = |task: &&Task| node.drivers.get(&task.driver).is_some_and(|driver| driver.healthy);
+    if let Some(task) = group.tasks.iter().find(|task| !is_driven(task)) {
+        return Some(format!("missing driver {:?}", task.driver));
+    }
     let lacks = |attribute: &str| !node.attributes.contains_key(attribute);
     if let Some(network) =
         group.own_network().filter(|it| lacks(&format!("network.mode.{}", it.mode.replace('/', "."))))

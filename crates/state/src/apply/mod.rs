@@ -29,6 +29,11 @@ impl State {
         self.transact(|state| Writer::run(state, at, command))
     }
 
+    /// As [`Self::apply`], but a refusal costs the state. In return it copies only what another state shares.
+    pub fn into_applied(mut self, at: Timestamp, command: &Command) -> Result<(Self, Changes), Refusal> {
+        Writer::run(&mut self, at, command).map(|changes| (self, changes))
+    }
+
     pub fn apply_batch(&mut self, batch: &Batch) -> Result<Changes, Refusal> {
         if batch.after != self.index {
             return Err(Refusal::Outdated { expected: batch.after, found: self.index });

@@ -1,6 +1,5 @@
 //! The scheduler's plans.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pannier_model::*;
@@ -75,12 +74,11 @@ impl Writer<'_> {
 
     /// With `per_alloc`, two allocations in one slot would be two users of one disk.
     fn check_slots(&self, plan: &Plan, job: &JobVersion) -> Result<(), Refusal> {
-        let mut taken = BTreeSet::new();
         let per_node = job.spec.job_type.runs_on_every_node();
-        let mut running =
-            self.state.allocs_of(&plan.job).filter(|each| each.is_live() && each.disconnected_at.is_none());
-        let is_unique =
-            running.all(|each| taken.insert((&each.group, each.slot, each.is_canary, per_node.then_some(each.node))));
-        require(is_unique, "two allocations in one slot")
+        let running = self.state.allocs_of(&plan.job).filter(|each| each.is_live() && each.disconnected_at.is_none());
+        let mut seats: Vec<_> =
+            running.map(|each| (each.slot, per_node.then_some(each.node), each.is_canary, &each.group)).collect();
+        seats.sort_unstable();
+        require(seats.windows(2).all(|pair| pair[0] != pair[1]), "two allocations in one slot")
     }
 }

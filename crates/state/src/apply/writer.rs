@@ -67,7 +67,14 @@ impl Writer<'_> {
             if let Some(origin) = &new.job.origin {
                 self.touch_job(&JobKey::new(job.namespace.clone(), origin.parent.clone()));
             }
-            self.changes.jobs.insert(job);
+            // Outside a deployment, a start or a verdict on health leaves the scheduler nothing to do.
+            let standing = |it: &Allocation| {
+                let is_steady = it.is_live() && it.evict.is_none() && it.disconnected_at.is_none();
+                (is_steady && it.deployment.is_none() && !it.is_canary).then_some(it.job_index)
+            };
+            if old.and_then(standing).is_none_or(|version| standing(&new) != Some(version)) {
+                self.changes.jobs.insert(job);
+            }
         }
         if old.is_none_or(|old| alloc_order(old) != alloc_order(&new) || old.is_finished() != new.is_finished()) {
             self.changes.assignments.insert(new.node);

@@ -1,0 +1,99 @@
+//! What a read shows of one state.
+
+use axum::Json;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use pannier_model::Index;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::filter::Filter;
+
+pub struct View {
+    pub(crate) body: Body,
+    /// When it last changed. A list has no such record, and takes the state's index.
+    pub(crate) index: Option<Index>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Body {
+    Value(Value),
+    /// The filter has been applied.
+    Page(Page),
+}
+
+/// A list that is written as it grows, since a tree of values is several times the size of its text.
+#[derive(Default, PartialEq)]
+pub struct Page {
+    /// Each entry comes after a comma.
+    text: Vec<u8>,
+    ends: Vec<usize>,
+    pub next_token: Option<String>,
+}
+
+impl Page {
+    pub fn entries(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn push(&mut self, entry: &Value) {
+        self.text.push(b',');
+        let _cannot_fail = serde_json::to_writer(&mut self.text, entry);
+        self.ends.push(self.text.len());
+    }
+
+    fn into_json(mut self) -> Vec<u8> {
+        match self.text.first_mut() {
+            Some(comma) => *comma = b'[',
+            None => self.text.push(b'['),
+        }
+        self.text.push(b']');
+        self.text
+    }
+}
+
+impl From<Page> for View {
+    fn from(page: Page) -> Self {
+        Self { body: Body::Page(page), index: None }
+    }
+}
+
+impl View {
+    pub fn at(index: impl Into<Option<Index>>, body: impl Into<Value>) -> Self {
+        Self { body: Body::Value(body.into()), index: index.into() }
+    }
+
+    pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
+        Self::at(None, Value::from_iter(entries))
+    }
+
+    /// Of a page.
+    pub fn truncated(mut self, length: usize) -> Self {
+        if let Body::Page(Page { text, ends, .. }) = &mut self.body {
+            ends.truncate(length);
+            text.truncate(ends.last().copied().unwrap_or(0));
+        }
+        self
+    }
+
+    /// A list without pages can be filtered all the same.
+    pub(crate) fn filtered(mut self, filter: Option<&Filter>) -> Result<Self> {
+        if let (Some(filter), Body::Value(Value::Array(entries))) = (filter, &mut self.body) {
+            let judged = entries.drain(..).map(|entry| Ok(filter.passes(&entry)?.then_some(entry)));
+            *entries = judged.filter_map(Result::transpose).collect::<Result<_>>()?;
+        }
+        Ok(self)
+    }
+}
+
+impl IntoResponse for Body {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Value(value) => Json(value).into_response(),
+            Self::Page(mut page) => {
+                let next = page.next_token.take().map(|token| [("x-nomad-nexttoken", token)]);
+                (next, [(header::CONTENT_TYPE, "application/json")], page.into_json()).into_response()
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The short cuts that a large cluster needs give the same answers as the long way.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pannier_leader::Request;
+use pannier_model::JobType::Service;
+use pannier_model::*;
+use pannier_state::{Briefing, Command, Concern, State};
+
+use crate::cluster::*;
+
+/// A thousand fit on a node.
+fn small(name: &str, count: u32) -> Job {
+    job(name, Service, count, |group| {
+        group.tasks[0].resources = Resources { cpu: 1, memory_mb: 1, ..Default::default() };
+        group.ephemeral_disk.size_mb = 1;
+    })
+}
+
+fn register(cluster: &mut Cluster, job: Job) -> Request {
+    Request::Apply(Command::RegisterJob { spec: job.into(), eval: cluster.new_eval(), check_index: None })
+}
+
+fn running(alloc: &Allocation) -> Request {
+    let report = AllocReport { status: ClientStatus::Running, ..AllocReport::default() };
+    Request::Apply(Command::Observe { node: alloc.node, seen: vec![Observation::Alloc(alloc.id, report.into())] })
+}
+
+#[test]
+fn amendments_add_up_to_the_assignment_and_counts_to_the_allocations() {
+    let (mut cluster, mut dice) = (Cluster::new(1), Dice::new(7));
+    let (mut briefing, mut told, mut kept) = (Briefing::default(), Assignment::default(), BTreeSet::new());
+    let (mut most, mut dropped) = (0, 0);
+    for _ in 0..300 {
+        let name = ["a", "b", "c"][dice.below(3) as usize];
+        let allocs: Vec<_> = cluster.state.allocs_of(&key(name)).filter(|it| !it.is_finished()).cloned().collect();
+        match dice.below(5) {
+            0 => cluster.submit(&small(name, dice.below(250) as u32)),
+            1 => cluster.decide(allocs.iter().filter(|_| dice.below(9) == 0).map(running).collect()),
+            2 => cluster.decide(vec![Request::CollectNow]),
+            _ => {
+                allocs.iter().filter(|it| !it.is_live()).take(40).for_each(|it| cluster.end(it, ClientStatus::Complete))
+            }
+        }
+        if dice.below(2) == 0 {
+            let (amendment, jobs) = briefing.update(&cluster.state, node(1)).unwrap();
+            assert!(amendment.news.allocs.iter().all(|order| !told.allocs.contains(order)), "an order was repeated");
+            dropped += amendment.dropped.len();
+            amendment.apply_to(&mut told);
+            assert_eq!(Some(&told), cluster.state.assignment(node(1)).as_ref());
+            let needed: BTreeSet<_> = told.allocs.iter().map(|order| order.job_index).collect();
+            assert_eq!(BTreeSet::from_iter(jobs.iter().map(|job| job.index)), &needed - &kept);
+            (kept, most) = (needed, most.max(told.allocs.len()));
+        }
+        for job in cluster.state.jobs() {
+            let counts = cluster.state.job_summary(job)["g"];
+            let count = |status| cluster.state.own_allocs(job).filter(|it| it.client_status() == status).count() as u32;
+            let expected = [ClientStatus::Pending, ClientStatus::Running, ClientStatus::Complete].map(count);
+            assert_eq!([counts.starting, counts.running, counts.complete], expected);
+        }
+    }
+    assert!(most > 300 && dropped > 300, "the seed reaches too little: {most}, {dropped}");
+    assert!(State::restore(cluster.state.snapshot()).unwrap() == cluster.state);
+}
+
+#[test]
+fn a_refused_request_takes_no_other_with_it() {
+    let mut cluster = Cluster::new(1);
+    cluster.submit(&small("web", 3));
+    let reports: Vec<_> = cluster.live("web").iter().map(running).collect();
+    let refused = [Command::Observe { node: node(9), seen: Vec::new() }, Command::PurgeNode(node(9))];
+    let mixed = reports.into_iter().zip(refused.into_iter().cycle()).flat_map(|(ok, not)| [ok, Request::Apply(not)]);
+    let results = cluster.decide_once(mixed.collect()).results;
+    assert_eq!(Vec::from_iter(results.iter().map(Result::is_ok)), [true, false].repeat(3));
+    assert!(cluster.live("web").iter().all(|alloc| alloc.report.status == ClientStatus::Running));
+}
+
+#[test]
+fn waiting_jobs_are_placed_by_priority_and_then_as_they_came() {
+    let mut cluster = Cluster::new(10);
+    let placed =
+        |cluster: &Cluster| Vec::from_iter(["a", "m", "y", "z"].into_iter().filter(|it| !cluster.live(it).is_empty()));
+    let first = ["y", "z"].map(|name| register(&mut cluster, small(name, 2_000))).into();
+    cluster.decide_once(first);
+    assert_eq!(placed(&cluster), ["y"]);
+    let later = [small("a", 2_000), Job { priority: 60, ..small("m", 2_000) }].map(|job| register(&mut cluster, job));
+    cluster.decide_once(later.into());
+    assert_eq!(placed(&cluster), ["m", "y"]);
+    cluster.decide_once(Vec::new());
+    assert_eq!(placed(&cluster), ["m", "y", "z"]);
+}
+
+#[test]
+fn a_spread_stays_even_while_every_allocation_is_replaced() {
+    let mut cluster = Cluster::new(4);
+    let mut web = small("web", 40);
+    web.spreads = vec![Spread { attribute: "${meta.rack}".into(), weight: 100, ..Spread::default() }];
+    let limit =
+        Constraint { l_target: "${meta.rack}".into(), operand: "distinct_property".into(), r_target: "10".into() };
+    web.constraints = vec![limit];
+    for version in [web.clone(), revised(&web)] {
+        cluster.submit(&version);
+        let mut racks = BTreeMap::<_, u32>::new();
+        for alloc in cluster.live("web").iter().filter(|alloc| *alloc.job.spec == version) {
+            *racks.entry(alloc.node).or_default() += 1;
+        }
+        assert_eq!(Vec::from_iter(racks.into_values()), [10; 4]);
+    }
+}
+
+#[test]
+fn a_change_concerns_what_shows_it_and_nothing_else() {
+    let mut cluster = Cluster::new(2);
+    cluster.submit(&small("other", 1));
+    cluster.submit(&small("web", 1));
+    let (before, alloc) = (cluster.state.clone(), cluster.live("web").remove(0));
+    cluster.decide(vec![running(&alloc)]);
+    use Concern::*;
+    let expected = [Everything, Jobs, Job(key("web")), Allocs, Alloc(alloc.id), Node(alloc.node), Eval(alloc.eval)];
+    assert_eq!(cluster.state.concerns_since(&before), expected.into());
+}
