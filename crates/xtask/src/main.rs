@@ -15,6 +15,7 @@ const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- 
        cargo xtask deny
        cargo xtask dist [--binary PATH]
        cargo xtask sim [--seeds N] [--seed S] [--mutants]
+       cargo xtask bench [--nodes N] [--servers N] [--minutes N] [scale] [churn]
        cargo xtask chaos [--faults N] [--seed S]
        cargo xtask fuzz [--minutes N]";
 /// Cluster tests mostly wait for leases to end.
@@ -30,6 +31,7 @@ fn main() -> io::Result<ExitCode> {
         "dist" if rest.is_empty() => dist(None),
         "dist" if rest.len() == 2 && rest[0] == "--binary" => dist(Some(rest[1].as_ref())),
         "sim" => cargo().args(["run", "--release", "-p", "pannier-sim", "--"]).args(rest).status().map(exit_code),
+        "bench" => bench(rest),
         "chaos" if let Some([faults, seed]) = numbers(rest, [("--faults", 5), ("--seed", 1)]) => chaos(faults, seed),
         "fuzz" if let Some([minutes]) = numbers(rest, [("--minutes", 10)]) => fuzz::run(minutes),
         _ => {
@@ -50,6 +52,10 @@ fn numbers<const N: usize>(arguments: &[String], options: [(&str, u64); N]) -> O
     Some(values)
 }
 
+fn target_dir() -> PathBuf {
+    workspace().join(env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from))
+}
+
 fn exit_code(status: ExitStatus) -> ExitCode {
     if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -62,7 +68,7 @@ fn deny() -> io::Result<ExitCode> {
 }
 
 fn dist(binary: Option<&Path>) -> io::Result<ExitCode> {
-    let target = workspace().join(env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from));
+    let target = target_dir();
     if binary.is_none() && !cargo().args(["build", "--release", "--locked"]).status()?.success() {
         return Ok(ExitCode::FAILURE);
     }
@@ -74,6 +80,16 @@ fn dist(binary: Option<&Path>) -> io::Result<ExitCode> {
 fn failure(why: impl std::fmt::Display) -> ExitCode {
     eprintln!("Error: {why}");
     ExitCode::FAILURE
+}
+
+fn bench(arguments: &[String]) -> io::Result<ExitCode> {
+    let built = cargo().args(["build", "--release", "-p", "pannier", "-p", "pannier-bench"]).status()?;
+    if !built.success() {
+        return Ok(exit_code(built));
+    }
+    let release = target_dir().join("release");
+    let mut bench = Command::new(release.join("pannier-bench"));
+    bench.arg("--binary").arg(release.join("pannier")).args(arguments).status().map(exit_code)
 }
 
 fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
