@@ -11,6 +11,7 @@ mod queries;
 mod report;
 mod scale;
 mod servers;
+mod ui;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +29,8 @@ enum Part {
     Scale,
     /// Jobs that come and go.
     Churn,
+    /// The web UI's pages, in Chromium.
+    Ui,
 }
 
 #[derive(Parser)]
@@ -61,6 +64,9 @@ async fn main() -> anyhow::Result<ExitCode> {
         }
         if is_asked(Part::Churn) {
             churn::run(&options, Duration::from_secs(options.minutes * 60), &mut report).await?;
+        }
+        if is_asked(Part::Ui) {
+            ui::run(&options, &mut report).await?;
         }
         anyhow::Ok(())
     };

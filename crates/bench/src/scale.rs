@@ -81,7 +81,7 @@ async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<C
 }
 
 /// The nodes that are to die come first, so that the volumes fill them. Returns the number of volumes.
-async fn set_up(cluster: &mut Cluster, doomed: u32, nodes: u32, report: &Report) -> Result<u32> {
+pub async fn set_up(cluster: &mut Cluster, doomed: u32, nodes: u32, report: &Report) -> Result<u32> {
     cluster.grow_to(1 + doomed).await?;
     cluster.run(["controller", "node"].into_iter().map(jobs::plugin), 1 + doomed).await?;
     while cluster.running().await? <= doomed.into() {
@@ -98,7 +98,7 @@ async fn set_up(cluster: &mut Cluster, doomed: u32, nodes: u32, report: &Report)
     Ok(volumes)
 }
 
-async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result<()> {
+pub async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result<()> {
     let (jobs, began) = (allocs / ALLOCS_PER_JOB, Instant::now());
     let allocs = jobs * ALLOCS_PER_JOB;
     cluster.run((0..jobs).map(|number| jobs::service(&format!("bulk-{number}"), ALLOCS_PER_JOB)), allocs).await?;
