@@ -1,7 +1,5 @@
 //! What a node says waits here for the leader, so that the renewal behind it does not.
 
-use std::sync::Arc;
-
 use pannier_leader::Request;
 use pannier_state::Command;
 use tokio::sync::mpsc;
@@ -12,16 +10,14 @@ use crate::term::Term;
 /// Beyond this many, a node's stream is no longer read.
 const COMMANDS_QUEUED: usize = 4096;
 
-impl Term {
-    /// If a command is not committed the term ends, and the node says it all again to the next leader.
-    pub fn open_relay(self: &Arc<Self>) -> mpsc::Sender<Box<Command>> {
-        let ((commands, heard), term) = (mpsc::channel(COMMANDS_QUEUED), self.clone());
-        self.spawn(async move { drop(term.relay(heard).await) });
-        commands
-    }
+pub(crate) fn queue() -> (mpsc::Sender<Box<Command>>, mpsc::Receiver<Box<Command>>) {
+    mpsc::channel(COMMANDS_QUEUED)
+}
 
-    /// Reports that have piled up become one command.
-    async fn relay(&self, mut heard: mpsc::Receiver<Box<Command>>) -> Result<(), Error> {
+impl Term {
+    /// Reports that have piled up become one command. If that is not committed the term ends, and the node says it all
+    /// again to the next leader.
+    pub async fn relay(&self, mut heard: mpsc::Receiver<Box<Command>>) -> Result<(), Error> {
         let mut next = heard.recv().await;
         while let Some(mut command) = next.take() {
             let place = self.reserve().await?;

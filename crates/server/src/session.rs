@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::term::{LONG_LEASE, Term};
 use crate::tokens::fingerprint;
-use crate::{Server, lock};
+use crate::{Server, lock, relay};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -128,10 +128,13 @@ impl Server {
         };
         inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         let node = hello.facts.id;
+        let (commands, heard) = relay::queue();
+        // The relay ends with the session, so that nothing from this stream comes after what the next one brings.
+        let listen = async { tokio::join!(self.hear(&term, &session, node, inbox, commands), term.relay(heard)).0 };
         let ended = tokio::select! {
             biased;
             () = session.closed.cancelled() => Ok(()),
-            ended = self.hear(&term, &session, node, inbox, term.open_relay()) => ended,
+            ended = listen => ended,
             ended = self.tell(&term, &session, &hello, outbox, outgoing) => ended,
         };
         session.closed.cancel();

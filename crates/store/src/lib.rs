@@ -28,6 +28,7 @@ use pannier_model::ClusterId;
 use pannier_protocol::{Transport, decode, encode};
 use pannier_state::{Batch, State};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub use self::format::{FORMAT, Member, ServerId, Tenure};
@@ -109,6 +110,7 @@ pub struct Store {
     sightings: network::Sightings,
     state: watch::Receiver<State>,
     group: watch::Receiver<Group>,
+    _compactor: JoinSet<()>,
     _lock: DirLock,
 }
 
@@ -143,7 +145,8 @@ impl Store {
         let (file, foreseen, applied) = (machine.file.clone(), machine.foreseen.clone(), machine.bytes_applied.clone());
         let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
         let raft = raft.map_err(|error| located(&error))?;
-        tokio::spawn(compactor::compact_by_size(raft.clone(), file, applied));
+        let mut _compactor = JoinSet::new();
+        _compactor.spawn(compactor::compact_by_size(raft.clone(), file, applied));
 
         let mut metrics = raft.server_metrics();
         let (publisher, group) = watch::channel(Group::of(&metrics.borrow_watched()));
@@ -158,7 +161,7 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, log, foreseen, identity, sightings, state, group, _lock: lock.sign() })
+        Ok(Self { raft, log, foreseen, identity, sightings, state, group, _compactor, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> ServerId {

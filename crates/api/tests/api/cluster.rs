@@ -64,7 +64,7 @@ impl Api {
         Self {
             address,
             token: String::new(),
-            http: pannier_https::builder().no_proxy().timeout(PATIENCE).build().unwrap(),
+            http: pannier_https::builder().no_proxy().read_timeout(PATIENCE).build().unwrap(),
         }
     }
 

@@ -47,8 +47,10 @@ impl Stream {
 
     /// Reads up to an event of this type, and returns it.
     pub async fn until(&mut self, kind: &str) -> Value {
+        let deadline = tokio::time::Instant::now() + PATIENCE;
         loop {
-            let events = self.line().await["Events"].as_array().cloned().unwrap_or_default();
+            let line = tokio::time::timeout_at(deadline, self.line()).await.expect("the event comes");
+            let events = line["Events"].as_array().cloned().unwrap_or_default();
             self.seen.extend(events.clone());
             if let Some(event) = events.into_iter().find(|event| event["Type"] == kind) {
                 return event;

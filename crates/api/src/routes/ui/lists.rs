@@ -21,7 +21,7 @@ const PAGE_SIZE_MAX: u64 = 200;
 fn page<Place: Ord, T>(
     call: &Call,
     records: impl Iterator<Item = (Place, &'static str, T)>,
-    entry: impl Fn(T) -> Value,
+    mut entry: impl FnMut(T) -> Value,
 ) -> Result<Value> {
     let size = call.params.number("per_page")?.unwrap_or(PAGE_SIZE);
     if !(1..=PAGE_SIZE_MAX).contains(&size) {
@@ -163,14 +163,19 @@ pub async fn volumes(call: Call) -> Result {
                 && (has_text(&volume.key.id) || has_text(&volume.name) || has_text(&volume.disk.external_id))
         });
         let records = listed.map(|it| ((&it.key.id, &it.key.namespace), volume_standing(state, it), it));
-        page(call, records, |volume| volume_entry(call, state, volume))
+        // A plugin's health takes a look at each node that runs it.
+        let mut health = BTreeMap::new();
+        page(call, records, |volume| {
+            let of_plugin = health.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::plugin_health(state, id));
+            volume_entry(call, state, volume, of_plugin.clone())
+        })
     })
     .await
 }
 
 /// The list needs fewer rights than a volume's own page, whose reader also learns who has it.
-fn volume_entry(call: &Call, state: &State, volume: &Volume) -> Value {
-    let entry = wire::csi::volume_entry(state, volume, wire::csi::plugin_health(state, &volume.disk.plugin));
+fn volume_entry(call: &Call, state: &State, volume: &Volume, plugin_health: Value) -> Value {
+    let entry = wire::csi::volume_entry(state, volume, plugin_health);
     let entry = merged(entry, json!({"Standing": volume_standing(state, volume)}));
     if !call.may(READ_VOLUME, &volume.key.namespace) {
         return entry;
