@@ -166,7 +166,8 @@ pub async fn volumes(call: Call) -> Result {
         // A plugin's health takes a look at each node that runs it.
         let mut health = BTreeMap::new();
         page(call, records, |volume| {
-            let of_plugin = health.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::plugin_health(state, id));
+            let of_plugin =
+                health.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::plugin_health(state, id));
             volume_entry(call, state, volume, of_plugin.clone())
         })
     })
