@@ -1,12 +1,16 @@
 //! The one encoding of what agents send and store.
 
+mod decoder;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
 use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Deeper than any job that the API admits, and shallow enough for a thread's stack.
-const DEPTH_MAX: usize = 200;
+use self::decoder::Decoder;
 
 pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
     rmp_serde::to_vec_named(value).map_err(io::Error::other)
@@ -22,7 +26,5 @@ pub fn encode_into(output: &mut (impl io::Write + ?Sized), value: &impl Serializ
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
-    reader.set_max_depth(DEPTH_MAX);
-    T::deserialize(&mut reader).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    T::deserialize(&mut Decoder::new(bytes)).map_err(io::Error::from)
 }
