@@ -17,7 +17,7 @@ pub fn cargo() -> Command {
     cargo
 }
 
-fn output_of(command: &mut Command) -> io::Result<String> {
+pub fn output_of(command: &mut Command) -> io::Result<String> {
     let program = command.get_program().display().to_string();
     let done = command.output().map_err(|error| io::Error::other(format!("cannot run {program}: {error}")))?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();

@@ -1,6 +1,7 @@
 //! The project's chores. `cargo xtask test` installs what the tests need, runs them, and names what they skipped.
 
 mod fuzz;
+mod idle_code;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use xtask::{cargo, workspace};
 const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]
        cargo xtask deny
        cargo xtask dist [--binary PATH]
+       cargo xtask idle-code [--binary PATH]
        cargo xtask sim [--seeds N] [--seed S] [--mutants]
        cargo xtask bench [--nodes N] [--servers N] [--minutes N] [scale] [churn] [ui]
        cargo xtask chaos [--faults N] [--seed S]
@@ -28,17 +30,19 @@ fn main() -> io::Result<ExitCode> {
     match chore {
         "test" => test(cargo(), rest),
         "deny" if rest.is_empty() => deny(),
-        "dist" if rest.is_empty() => dist(None),
-        "dist" if rest.len() == 2 && rest[0] == "--binary" => dist(Some(rest[1].as_ref())),
+        "dist" => with_release(rest, dist),
+        "idle-code" => with_release(rest, idle_code::record),
         "sim" => cargo().args(["run", "--release", "-p", "pannier-sim", "--"]).args(rest).status().map(exit_code),
         "bench" => bench(rest),
         "chaos" if let Some([faults, seed]) = numbers(rest, [("--faults", 5), ("--seed", 1)]) => chaos(faults, seed),
         "fuzz" if let Some([minutes]) = numbers(rest, [("--minutes", 10)]) => fuzz::run(minutes),
-        _ => {
-            eprintln!("{USAGE}");
-            Ok(ExitCode::from(2))
-        }
+        _ => Ok(usage()),
     }
+}
+
+fn usage() -> ExitCode {
+    eprintln!("{USAGE}");
+    ExitCode::from(2)
 }
 
 /// The values of these options, or their defaults. `None` if anything else is given, or a zero.
@@ -67,14 +71,22 @@ fn deny() -> io::Result<ExitCode> {
     Ok(status.map_or_else(|error| failure(format!("cannot run cargo-deny, so install it: {error}")), exit_code))
 }
 
-fn dist(binary: Option<&Path>) -> io::Result<ExitCode> {
-    let target = target_dir();
-    if binary.is_none() && !cargo().args(["build", "--release", "--locked"]).status()?.success() {
-        return Ok(ExitCode::FAILURE);
-    }
-    let packed = xtask::dist::pack(binary.unwrap_or(&target.join("release/pannier")), &target.join("dist"));
-    packed.iter().flatten().for_each(|file| println!("{}", file.display()));
-    Ok(packed.map_or_else(failure, |_| ExitCode::SUCCESS))
+/// Does a chore with the binary that `--binary` names, or else with a new release build.
+fn with_release(arguments: &[String], chore: fn(&Path) -> io::Result<()>) -> io::Result<ExitCode> {
+    let binary = match arguments {
+        [] if cargo().args(["build", "--release", "--locked"]).status()?.success() => {
+            target_dir().join("release/pannier")
+        }
+        [] => return Ok(ExitCode::FAILURE),
+        [option, binary] if option == "--binary" => binary.into(),
+        _ => return Ok(usage()),
+    };
+    Ok(chore(&binary).map_or_else(failure, |()| ExitCode::SUCCESS))
+}
+
+fn dist(binary: &Path) -> io::Result<()> {
+    xtask::dist::pack(binary, &target_dir().join("dist"))?.iter().for_each(|file| println!("{}", file.display()));
+    Ok(())
 }
 
 fn failure(why: impl std::fmt::Display) -> ExitCode {
