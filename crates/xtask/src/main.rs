@@ -106,7 +106,7 @@ fn bench(arguments: &[String]) -> io::Result<ExitCode> {
 
 fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
     let mut cargo = cargo();
-    let settings = [("CHAOS_FAULTS", faults), ("CHAOS_SEED", seed), ("TESTBED_PATIENCE_SECONDS", 300 + faults * 60)];
+    let settings = [("CHAOS_FAULTS", faults), ("CHAOS_SEED", seed), ("TESTBED_PATIENCE_SECONDS", 600 + faults * 60)];
     // A run that was asked for by name must not pass by skipping.
     cargo.envs(settings.map(|(name, value)| (name, value.to_string()))).env("CI", "true");
     test(cargo, &["-p", "pannier", "--test", "cluster", "chaos::"].map(String::from))

@@ -133,6 +133,13 @@ async fn is_measured(rig: &Rig) {
     let script = "x=x; for _ in $(seq 23); do x=$x$x; done; touch up; while :; do :; done";
     let task = rig.drivers.start(rig.task("t", script)).await.unwrap();
     rig.until_exists("a/t/local/up").await;
+    // The kernel brings a cgroup's `memory.stat` up to date only every two seconds.
+    patiently(async {
+        while task.usage().await.unwrap().rss < Some(8 << 20) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
     let first = task.usage().await.unwrap();
     assert!(first.rss.is_some_and(|rss| (8 << 20..200 << 20).contains(&rss)), "{first:?}");
     assert!(first.user_time < PATIENCE && first.usage.is_none_or(|usage| usage >= 8 << 20), "{first:?}");

@@ -92,6 +92,7 @@ fn plugins_in_containers_with_templates_and_checks_serve_failing_and_updating_jo
         let restless = container(&updates, &["data"], "network_mode = \"host\"", "resources {\ncpu = 500\n}");
         cluster.run(job("restless", &(volume("data", "restless", "") + &restless)));
         await_output(cluster, "alloc fs -job restless t/local/runs", &"run\n".repeat(2));
+        until("flaky is rescheduled", || cluster.allocs("flaky").len() > 1);
         await_output(cluster, "alloc fs -job flaky t/local/runs", &"run\n".repeat(5));
         assert_eq!((cluster.allocs("flaky").len(), cluster.allocs("restless").len()), (2, 2));
         ["flaky", "restless"].into_iter().for_each(|job| cluster.stop(job));

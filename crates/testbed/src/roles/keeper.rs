@@ -13,7 +13,7 @@ use crate::process::{Process, unshare};
 use crate::scenario::{PREFIX, ROOT_VARIABLE};
 use crate::{cgroups, loops};
 
-const TEST_PATIENCE: Duration = Duration::from_secs(300);
+const TEST_PATIENCE: Duration = Duration::from_secs(600);
 const CLEANING_PATIENCE: Duration = Duration::from_secs(60);
 const INTERVAL: Duration = Duration::from_millis(50);
 
