@@ -120,6 +120,16 @@ impl Shell {
         self.run(&format!("{set} -check-index 9999 -scheduler-algorithm binpack"), 1, &["9999"]).await;
         let shown = ["= spread", "Memory Oversubscription       = true", "Preemption System Scheduler   = false"];
         self.run("operator scheduler get-config", 0, &shown).await;
+
+        for (flag, is_rejecting) in [
+            ("-reject-job-registration=true", true),
+            ("-scheduler-algorithm binpack", true),
+            ("-reject-job-registration=false", false),
+        ] {
+            self.run(&format!("{set} {flag}"), 0, &["updated!"]).await;
+            let shown = format!("Reject Job Registration       = {is_rejecting}");
+            self.run("operator scheduler get-config", 0, &[&shown]).await;
+        }
     }
 
     async fn session(&self) {

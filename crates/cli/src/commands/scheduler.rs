@@ -43,9 +43,9 @@ pub struct Settings {
     /// The same for sysbatch jobs
     #[arg(long, value_name = "BOOL", value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     preempt_sysbatch_scheduler: Option<bool>,
-    /// Passed on, so that the agent says why it cannot be turned on.
     #[arg(long, hide = true, value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     reject_job_registration: Option<bool>,
+    /// Passed on, so that the agent says why it cannot be turned on.
     #[arg(long, hide = true, value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pause_eval_broker: Option<bool>,
 }
@@ -75,7 +75,7 @@ impl Scheduler {
         let body = json!({
             "SchedulerAlgorithm": new.scheduler_algorithm.unwrap_or(config.text("SchedulerAlgorithm")),
             "MemoryOversubscriptionEnabled": new.memory_oversubscription.unwrap_or(config["MemoryOversubscriptionEnabled"] == true),
-            "RejectJobRegistration": new.reject_job_registration.unwrap_or_default(),
+            "RejectJobRegistration": new.reject_job_registration.unwrap_or(config["RejectJobRegistration"] == true),
             "PauseEvalBroker": new.pause_eval_broker.unwrap_or_default(),
             "PreemptionConfig": {
                 "SystemSchedulerEnabled": preempts(new.preempt_system_scheduler, "SystemSchedulerEnabled"),
