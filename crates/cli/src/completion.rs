@@ -1,7 +1,7 @@
 //! Shell completion, as Nomad does it: the shell runs this program with the line in `COMP_LINE`.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::args::{Cli, General};
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::files::replace;
 use crate::flags::rewrite_flags;
 use crate::format::Fields;
 use crate::terminal::say;
@@ -148,13 +149,4 @@ fn install(is_wanted: bool) -> Result {
         true => Ok(()),
         false => Err(Error::input("Error: there is no ~/.bashrc, ~/.zshrc or ~/.config/fish/config.fish")),
     }
-}
-
-/// A full disk must not cost a user their start-up file, which may be a link.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let file = file.canonicalize()?;
-    let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(fs::metadata(&file)?.permissions())?;
-    Ok(new.persist(file).map(drop)?)
 }

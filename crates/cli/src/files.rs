@@ -1,7 +1,7 @@
-//! Job and volume files on this machine.
+//! The user's files on this machine, such as those of jobs and volumes.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
@@ -73,6 +73,17 @@ pub fn read_bytes(path: &Path) -> Result<(String, Vec<u8>)> {
 pub fn read_source(path: &Path) -> Result<Source> {
     let (name, bytes) = read_bytes(path)?;
     Ok(Source::from_bytes(name, &bytes)?)
+}
+
+/// By renaming, so that a full disk cannot leave half of the user's file. A link stays a link.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    let permissions = File::options().write(true).open(&path)?.metadata()?.permissions();
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().set_permissions(permissions)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 fn list_dir(path: &str) -> io::Result<Vec<DirEntry>> {

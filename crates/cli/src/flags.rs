@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{ArgAction, Command, Parser};
+use serde_json::Value;
 
+use crate::error::{Error, Result};
 use crate::terminal;
 
 /// Turns `-name`, `-name=value`, `-name value` and `-flag=false` into what clap reads. Values, and everything after
@@ -74,6 +76,16 @@ pub fn switch(text: &str) -> Result<bool, &'static str> {
         "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
         _ => Err("expected true or false"),
     }
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+}
+
+/// Split here, because clap would quote a malformed value in its message.
+pub fn pairs_of(flag: &str, pairs: &[String]) -> Result<Value> {
+    let pairs = pairs.iter().map(|pair| key_and_value(pair).map(|(key, value)| (key, Value::from(value))));
+    pairs.collect::<Result<_, _>>().map_err(|problem| Error::input(format!("{flag}: {problem}")))
 }
 
 fn single_dashes(text: &str) -> String {

@@ -13,6 +13,8 @@ pub trait Fields {
     fn text(&self, key: &str) -> String;
     fn int(&self, key: &str) -> i64;
     fn items(&self) -> &[Value];
+    /// The texts of a list, in one line.
+    fn words(&self, separator: &str) -> String;
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
 }
 
@@ -35,6 +37,10 @@ impl Fields for Value {
 
     fn items(&self) -> &[Value] {
         self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn words(&self, separator: &str) -> String {
+        self.items().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
     }
 
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {

@@ -42,6 +42,10 @@ pub fn group_of(alloc: &Value) -> &Value {
     groups.iter().find(|group| group["Name"] == alloc["TaskGroup"]).unwrap_or(&Value::Null)
 }
 
+pub fn is_live(alloc: &Value) -> bool {
+    alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running")
+}
+
 #[derive(Args)]
 pub struct Status {
     /// Also measure what its tasks use

@@ -11,7 +11,7 @@ use pannier_jobspec::{
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::files::read_bytes;
+use crate::files::{read_bytes, replace};
 use crate::flags::switch;
 use crate::format::Fields;
 use crate::terminal::{say, warn, write_raw};
@@ -182,15 +182,4 @@ impl Fmt {
         }
         if differs && self.check { Err(Error::Reported(1)) } else { Ok(()) }
     }
-}
-
-/// By renaming, so that a full disk cannot leave half of the user's file.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let permissions = File::options().write(true).open(&path)?.metadata()?.permissions();
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().set_permissions(permissions)?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
 }

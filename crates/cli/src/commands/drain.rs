@@ -8,9 +8,9 @@ use pannier_model::Span;
 use serde_json::json;
 
 use super::node::Target;
-use super::volume::key_and_value;
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::flags::key_and_value;
 use crate::follow::{Reasons, headline, progress};
 use crate::format::Fields;
 use crate::live::Live;

@@ -38,17 +38,13 @@ pub fn list(client: &Client, jobs: &[Value]) -> String {
     table(&format!("{keys}|Type|Priority|Status|Submit Date"), jobs.iter().map(line))
 }
 
-fn words(list: &Value, separator: &str) -> String {
-    list.items().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
-}
-
 async fn print_children(client: &Client, job: &Value, summary: &Value) -> Result {
     let rules = &job["ParameterizedJob"];
     let (counts, list, none) = if rules.is_object() {
         let facts = [
             ("Payload", rules.text("Payload")),
-            ("Required Metadata", words(&rules["MetaRequired"], ", ")),
-            ("Optional Metadata", words(&rules["MetaOptional"], ", ")),
+            ("Required Metadata", rules["MetaRequired"].words(", ")),
+            ("Optional Metadata", rules["MetaOptional"].words(", ")),
         ];
         section("Parameterized Job", pairs(facts))?;
         ("Parameterized Job Summary", "Dispatched Jobs", "No dispatched instances of parameterized job found")
@@ -75,7 +71,7 @@ impl Status {
             ("Submit Date", time(&job["SubmitTime"])),
             ("Type", job.text("Type")),
             ("Priority", job.text("Priority")),
-            ("Datacenters", words(&job["Datacenters"], ",")),
+            ("Datacenters", job["Datacenters"].words(",")),
             ("Namespace", job.text("Namespace")),
             ("Node Pool", job.text("NodePool")),
             ("Status", status_of(job)),

@@ -3,10 +3,10 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::volume::pairs_of;
 use crate::args::Listing;
 use crate::client::{Client, Request};
 use crate::error::Result;
+use crate::flags::pairs_of;
 use crate::format::{Fields, pairs};
 use crate::lookup::Kind;
 use crate::terminal::{say, section};

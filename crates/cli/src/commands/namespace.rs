@@ -101,9 +101,7 @@ impl Namespace {
             Self::List(listing) => list(&client.get(&["namespaces"]).page().await?.0, "namespace", &listing),
             Self::Status { name, .. } => {
                 let record = find(&name).await?;
-                let drivers = |field: &str| {
-                    Vec::from_iter(record["Capabilities"][field].items().iter().filter_map(Value::as_str)).join(",")
-                };
+                let drivers = |field: &str| record["Capabilities"][field].words(",");
                 let enabled = Some(drivers("EnabledTaskDrivers")).filter(|it| !it.is_empty()).unwrap_or("*".into());
                 show(&record, [("EnabledDrivers", enabled), ("DisabledDrivers", drivers("DisabledTaskDrivers"))])
             }

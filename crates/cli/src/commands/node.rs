@@ -161,9 +161,8 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     section("Node Events", table("Time|Subsystem|Message", node["Events"].items().iter().rev().map(line)))?;
 
     let allocs = client.get(&["node", node.str("ID"), "allocations"]).json().await?;
-    let is_live =
-        |alloc: &&Value| alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running");
-    let used = |key| allocs.items().iter().filter(is_live).map(|alloc| alloc["Resources"].int(key)).sum::<i64>();
+    let live = || allocs.items().iter().filter(|it| alloc::is_live(it));
+    let used = |key| live().map(|alloc| alloc["Resources"].int(key)).sum::<i64>();
     let usable = |key| node["Resources"].int(key).saturating_sub(node["Reserved"].int(key));
     let share = |key| format!("{}/{}", megabytes(used(key)), megabytes(usable(key)));
     let shares = vec![format!("{}/{} MHz", used("CPU"), usable("CPU")), share("MemoryMB"), share("DiskMB")];

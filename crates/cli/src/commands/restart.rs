@@ -8,6 +8,7 @@ use pannier_jobspec::parse_duration;
 use pannier_model::Span;
 use serde_json::{Value, json};
 
+use super::alloc::is_live;
 use super::records::failed_placements;
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -174,7 +175,7 @@ impl JobRestart {
         }
         let mut allocs = client.get(&["job", id, "allocations"]).json().await?.items().to_vec();
         allocs.retain(|alloc| {
-            is_wanted(alloc)
+            is_live(alloc)
                 && is_chosen(alloc.str("TaskGroup"))
                 && (self.task.is_empty() || self.tasks_of(alloc).next().is_some())
         });
@@ -230,15 +231,11 @@ impl JobRestart {
             };
             match now.str("ClientStatus") {
                 status @ ("failed" | "lost" | "unknown") => return Err(Error::input(format!("it is {status}"))),
-                _ if is_wanted(&now) && alloc["TaskStates"].entries().any(is_starting) => {}
+                _ if is_live(&now) && alloc["TaskStates"].entries().any(is_starting) => {}
                 _ => return Ok(()),
             }
         }
     }
-}
-
-fn is_wanted(alloc: &Value) -> bool {
-    alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running")
 }
 
 async fn reschedule(client: &Client, old: &Value, skips_delay: bool) -> Result {
@@ -260,7 +257,7 @@ async fn reschedule(client: &Client, old: &Value, skips_delay: bool) -> Result {
                 let why = failed_placements(client, &eval);
                 return Err(Error::input(format!("no replacement was placed\n{why}").trim_end()));
             }
-            "pending" if is_wanted(&alloc) => reasons.update(client, "allocation", &id).await?,
+            "pending" if is_live(&alloc) => reasons.update(client, "allocation", &id).await?,
             status @ ("running" | "complete") if alloc["DesiredStatus"] == "run" => {
                 return progress(format_args!("Allocation {:?} is {status:?}", client.id(&alloc, "ID")));
             }

@@ -30,7 +30,7 @@ pub enum Service {
 }
 
 fn tags(record: &Value) -> String {
-    format!("[{}]", record["Tags"].items().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","))
+    format!("[{}]", record["Tags"].words(","))
 }
 
 impl Service {

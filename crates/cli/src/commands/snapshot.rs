@@ -4,10 +4,11 @@ use clap::{Args, Subcommand};
 use pannier_model::Span;
 use serde_json::{Value, json};
 
-use super::volume::{Secrets, pairs_of};
+use super::volume::Secrets;
 use crate::args::Listing;
 use crate::client::{Client, Request};
 use crate::error::{Error, Result};
+use crate::flags::pairs_of;
 use crate::format::{Fields, bytes, row, table, time};
 use crate::live::Live;
 use crate::lookup::Kind;

@@ -23,10 +23,7 @@ pub async fn of_alloc(client: &Client, id: &str) -> Result {
         [vec![name.clone(), number(cpu, "Percent", "%"), number(cpu, "TotalTicks", " MHz")], sizes(memory, MEMORY)]
             .concat()
     };
-    section(
-        "Resource Usage:",
-        table(&format!("Task|CPU|Ticks|{MEMORY}"), stats["Tasks"].as_object().into_iter().flatten().map(line)),
-    )
+    section("Resource Usage:", table(&format!("Task|CPU|Ticks|{MEMORY}"), stats["Tasks"].entries().map(line)))
 }
 
 pub async fn of_node(client: &Client, id: &str) -> Result {

@@ -13,20 +13,11 @@ use crate::args::Show;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::{Variables, read_source};
+use crate::flags::pairs_of;
 use crate::format::{Fields, bytes, pairs, row, table, time};
 use crate::live::Live;
 use crate::lookup::Kind;
 use crate::terminal::{say, section, warn};
-
-pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
-}
-
-/// Split here, because clap would quote a malformed value in its message.
-pub fn pairs_of(flag: &str, pairs: &[String]) -> Result<Value> {
-    let pairs = pairs.iter().map(|pair| key_and_value(pair).map(|(key, value)| (key, Value::from(value))));
-    pairs.collect::<Result<_, _>>().map_err(|problem| Error::input(format!("{flag}: {problem}")))
-}
 
 #[derive(Args)]
 pub struct Secrets {
@@ -207,8 +198,8 @@ async fn list_disks(client: &Client) -> Result {
             tokens.push(page.text("NextToken"));
         }
         let line = |disk: &Value| {
-            let nodes: Vec<_> = disk["PublishedExternalNodeIDs"].items().iter().filter_map(Value::as_str).collect();
-            vec![disk.text("ExternalID"), bytes(disk.int("CapacityBytes")), condition(disk, "Status"), nodes.join(",")]
+            let nodes = disk["PublishedExternalNodeIDs"].words(",");
+            vec![disk.text("ExternalID"), bytes(disk.int("CapacityBytes")), condition(disk, "Status"), nodes]
         };
         section(
             &format!("Disks of plugin {id:?}"),

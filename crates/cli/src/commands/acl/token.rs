@@ -89,7 +89,7 @@ pub fn show(token: &Value, listing: &Listing) -> Result {
         return listing.print(token);
     }
     let is_management = token["Type"] == "management";
-    let policies = Vec::from_iter(token["Policies"].items().iter().filter_map(Value::as_str)).join(" ");
+    let policies = token["Policies"].words(" ");
     let plain = |name: &'static str| (name, token.text(&name.replace(' ', "")));
     let expiry = token["ExpirationTime"].is_string().then(|| time(&token["ExpirationTime"]));
     let lines = (["Accessor ID", "Secret ID", "Name", "Type", "Global"].map(plain).into_iter())

@@ -148,7 +148,7 @@ impl Export<'_> {
             if let Some(constraints) = group["Constraints"].as_array_mut() {
                 constraints.retain(|each| !NOMADS_OWN.contains(&each.str("LTarget")));
             }
-            let mut volumes = group["Volumes"].as_object().into_iter().flatten();
+            let mut volumes = group["Volumes"].entries();
             if volumes.any(|(_, volume)| volume["Type"] == "host") || group["EphemeralDisk"]["Sticky"] == true {
                 notes.push(format!("group {} keeps data on a node, which is not copied", group["Name"]));
             }
