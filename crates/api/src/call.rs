@@ -48,6 +48,11 @@ impl Params {
         self.all(name).find(|value| !value.is_empty())
     }
 
+    /// As it was asked for, so it may be `*`.
+    pub fn namespace(&self) -> &str {
+        self.text("namespace").unwrap_or("default")
+    }
+
     pub fn required<'a>(&'a self, name: &'a str) -> Result<&'a str> {
         self.text(name).ok_or_else(|| Error::invalid(format_args!("the parameter {name:?} is required")))
     }
@@ -118,7 +123,7 @@ impl Call {
 
     /// Whether a list includes the namespace: it was asked for, and the route's rule holds there.
     pub fn covers(&self, namespace: &Namespace) -> bool {
-        let asked = self.params.text("namespace").unwrap_or("default");
+        let asked = self.params.namespace();
         (asked == "*" || asked == namespace.as_str()) && self.may(self.rule, namespace)
     }
 

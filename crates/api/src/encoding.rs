@@ -54,7 +54,7 @@ pub async fn encode(request: Request, next: Next) -> Result {
     let (mut parts, body) = response.into_parts();
     let broken = || Error::Status(StatusCode::BAD_GATEWAY, "the reply broke off".into());
     let body = to_bytes(body, usize::MAX).await.map_err(|_| broken())?;
-    // A long list takes long enough to hold up renewals on the same thread.
+    // A long list takes long enough to hold up the other requests of this thread.
     let encoded = tokio::task::spawn_blocking(move || {
         let body = is_pretty.then(|| indented(&body)).flatten().unwrap_or(body);
         parts.headers.remove(header::CONTENT_LENGTH);

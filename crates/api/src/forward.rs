@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, Method, StatusCode, Uri, Version, header};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode, Uri, Version, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -37,6 +37,11 @@ const ELECTION_PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// A leader that hands over still sends the replies that it owes.
 const HANDOVER_GRACE: Duration = Duration::from_secs(1);
+
+/// How many agents have passed the request on.
+pub fn hops_of(headers: &HeaderMap) -> u32 {
+    headers.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0)
+}
 
 /// Who can answer a route.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +76,7 @@ pub async fn deliver(State((agent, route)): State<(Arc<Agent>, Arc<Route>)>, req
         params.add("node_id", node);
     }
     let is_stale_read = parts.method == Method::GET && params.flag("stale")?;
-    let hops = parts.headers.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0);
+    let hops = hops_of(&parts.headers);
     let mut give_up_at = None;
     loop {
         let is_ours = match (&agent.server, answerer) {

@@ -81,9 +81,7 @@ pub async fn admit(agent: &Arc<Agent>, route: &Route, parts: &Parts, params: &Pa
     rights.check(rule, Subject { namespace: None, name })?;
     let namespace = match rule.place() {
         None | Some(Place::Body) => None,
-        Some(Place::Query) => {
-            Some(params.text("namespace").unwrap_or("default")).filter(|it| *it != "*").map(Into::into)
-        }
+        Some(Place::Query) => Some(params.namespace()).filter(|it| *it != "*").map(Into::into),
         Some(place) => Some(home_of(agent, state.as_ref(), place, name.unwrap_or_default()).await?),
     };
     rights.check(rule, Subject { namespace: namespace.as_deref(), name })?;

@@ -6,7 +6,6 @@ use pannier_state::State;
 use serde_json::Value;
 
 use super::{connect, ignored, mounts, provisions, recipe, restore_flags};
-use crate::wire::REDACTED;
 
 pub struct Verdict {
     /// The job, or all that is wrong with it.
@@ -70,11 +69,10 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
                 Err(error) => errors.push(placed(error)),
             }
             let stored = stored.and_then(|stored| stored.mount_options.as_ref());
-            if volume.mount_options.as_mut().is_some_and(|options| !restore_flags(options, stored)) {
-                errors.push(format!(
-                    "group {:?}, volume {name:?}: mount_flags has {REDACTED} in place of the real flags",
-                    group.name
-                ));
+            if let Some(options) = &mut volume.mount_options
+                && let Err(error) = restore_flags(options, stored)
+            {
+                errors.push(format!("group {:?}, volume {name:?}: {error}", group.name));
             }
         }
     }

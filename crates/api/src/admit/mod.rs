@@ -13,13 +13,14 @@ use pannier_model::{MountOptions, Properties};
 
 use crate::wire::REDACTED;
 
-/// A record that was read from the API and is sent back keeps its hidden flags. Returns false if there are none to keep.
-fn restore_flags(options: &mut MountOptions, stored: Option<&MountOptions>) -> bool {
-    if !options.mount_flags.iter().any(|flag| flag == REDACTED) {
-        return true;
+/// A record that was read from the API and is sent back keeps its hidden flags.
+fn restore_flags(options: &mut MountOptions, stored: Option<&MountOptions>) -> Result<(), String> {
+    if options.mount_flags.iter().any(|flag| flag == REDACTED) {
+        let kept = stored.filter(|stored| options.mount_flags.len() == 1 && !stored.mount_flags.is_empty());
+        let kept = kept.ok_or_else(|| format!("mount_flags has {REDACTED} in place of the real flags"))?;
+        options.mount_flags.clone_from(&kept.mount_flags);
     }
-    let stored = stored.filter(|stored| options.mount_flags.len() == 1 && !stored.mount_flags.is_empty());
-    stored.map(|stored| options.mount_flags.clone_from(&stored.mount_flags)).is_some()
+    Ok(())
 }
 
 /// The same for the values of secrets.

@@ -4,7 +4,6 @@ use pannier_model::*;
 use pannier_state::{Refusal, State};
 
 use super::{restore_flags, restore_secrets};
-use crate::wire::REDACTED;
 
 /// Puts back what the API hid. Returns a warning, or what makes the block unusable.
 pub fn judge(
@@ -16,9 +15,8 @@ pub fn judge(
     let Some(recipe) = &mut request.create else { return Ok(None) };
     let stored = stored.and_then(|stored| stored.create.as_ref());
     restore_secrets(&mut recipe.plugin_secrets, stored.map(|stored| &stored.plugin_secrets))?;
-    let stored_options = stored.and_then(|stored| stored.mount_options.as_ref());
-    if recipe.mount_options.as_mut().is_some_and(|options| !restore_flags(options, stored_options)) {
-        return Err(format!("mount_flags has {REDACTED} in place of the real flags"));
+    if let Some(options) = &mut recipe.mount_options {
+        restore_flags(options, stored.and_then(|stored| stored.mount_options.as_ref()))?;
     }
     let Some(wanted) = request.volume_for(namespace, 0) else { return Ok(None) };
     let Some(volume) = state.volume(&wanted.key) else {

@@ -8,7 +8,6 @@ use pannier_state::State;
 use serde::Deserialize;
 
 use super::{restore_flags, restore_secrets};
-use crate::wire::REDACTED;
 
 const NAME_BYTES_MAX: usize = 512;
 
@@ -109,8 +108,7 @@ impl Submitted {
 
     pub fn admit(self, purpose: Purpose, namespace: &Namespace, state: &State) -> Result<Volume, String> {
         let namespace = self.namespace(namespace);
-        if namespace.len() > 128 || !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        {
+        if !is_plain_name(&namespace) {
             return Err(format!("namespace {namespace:?} must be at most 128 letters, digits, dashes and underscores"));
         }
         let key = VolumeKey::new(namespace, name("id", self.id)?);
@@ -138,9 +136,7 @@ impl Submitted {
         let mount = self.mount_options.unwrap_or_default();
         let (fs_type, mount_flags) = (mount.fs_type.unwrap_or_default(), mount.mount_flags.unwrap_or_default());
         let mut mount_options = MountOptions { fs_type, mount_flags };
-        if !restore_flags(&mut mount_options, stored.map(|stored| &stored.mount_options)) {
-            return Err(format!("mount_flags has {REDACTED} in place of the real flags"));
-        }
+        restore_flags(&mut mount_options, stored.map(|stored| &stored.mount_options))?;
         let mut secrets = self.secrets.unwrap_or_default();
         restore_secrets(&mut secrets, stored.map(|stored| &stored.secrets.given))?;
         let variable = given(self.secrets_variable).map(|path| VariableKey { namespace: key.namespace.clone(), path });
@@ -184,7 +180,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::wire::merged;
+    use crate::wire::{REDACTED, merged};
 
     fn admitted(change: Value) -> Result<Volume, String> {
         let modes = json!({"AccessMode": "single-node-writer", "AttachmentMode": "file-system"});

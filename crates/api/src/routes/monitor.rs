@@ -23,7 +23,7 @@ use tracing::level_filters::LevelFilter;
 use crate::Agent;
 use crate::call::{Params, uuid};
 use crate::error::{Error, Result};
-use crate::forward::{HOPS, leader_of};
+use crate::forward::{HOPS, hops_of, leader_of};
 use crate::gate::{Pass, TOKEN, identify, secret_in};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -71,8 +71,7 @@ pub async fn follow(State(agent): State<Arc<Agent>>, pass: Pass, uri: Uri, heade
     let format = Format { is_json: params.flag("log_json")?, has_location: params.flag("log_include_location")? };
     let (is_plain, secret) = (params.flag("plain")?, secret_in(&headers));
     if let Some(stream) = way_to_another(&agent, &params).await? {
-        let hops = headers.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0);
-        return relay(stream, &uri, &secret, hops + 1).await;
+        return relay(stream, &uri, &secret, hops_of(&headers) + 1).await;
     }
     let mut heartbeat = interval(HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -53,7 +53,7 @@ struct Reader {
 impl Reader {
     /// A topic that is named must be allowed. `*` stands for those that are, and needs one.
     fn check_rights(&self) -> Result<(), Denial> {
-        let namespace = Some(self.call.params.text("namespace").unwrap_or("default")).filter(|name| *name != ANY);
+        let namespace = Some(self.call.params.namespace()).filter(|name| *name != ANY);
         let check = |topic: Topic| self.call.rights.check(topic.rule(), Subject { namespace, name: None });
         let check_any = || check(Topic::Node).or_else(|_| check(Topic::Job));
         self.interests.iter().try_for_each(|(topic, _)| topic.map_or_else(check_any, check))
@@ -64,8 +64,7 @@ impl Reader {
             topic.is_none_or(|topic| topic == event.topic)
                 && key.as_ref().is_none_or(|key| *key == event.key || event.filter_keys.contains(key))
         };
-        let (asked, namespace) =
-            (self.call.params.text("namespace").unwrap_or("default"), event.namespace.map(|it| it.as_str()));
+        let (asked, namespace) = (self.call.params.namespace(), event.namespace.map(|it| it.as_str()));
         self.interests.iter().any(is_asked)
             && namespace.is_none_or(|own| asked == ANY || asked == own)
             && self.call.rights.allows(event.topic.rule(), Subject { namespace, name: None })

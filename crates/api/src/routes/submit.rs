@@ -23,7 +23,7 @@ use crate::call::{Call, decode};
 use crate::error::{Error, Result};
 use crate::wire::{or_empty, time};
 
-/// A large job takes long enough to hold up renewals on the same thread.
+/// A large job takes long enough to hold up the other requests of this thread.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let failed = |_| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, "the job could not be read".into());
     tokio::task::spawn_blocking(work).await.map_err(failed)?
@@ -186,14 +186,14 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
 pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
     let state = call.server.confirmed_state().await?;
-    if find(&state, &job)?.current.is_parent() {
+    let record = find(&state, &job)?;
+    if record.current.is_parent() {
         return Err(Error::invalid(format_args!(
             "job {job} only launches other jobs, so there is nothing to evaluate"
         )));
     }
     if decode::<Value>(&body)?["EvalOptions"]["ForceReschedule"] == true {
-        let failed =
-            state.own_allocs(find(&state, &job)?).filter(|alloc| alloc.client_status() == ClientStatus::Failed);
+        let failed = state.own_allocs(record).filter(|alloc| alloc.client_status() == ClientStatus::Failed);
         let allocs = failed.filter(|alloc| alloc.next.is_none()).map(|alloc| alloc.id).collect();
         call.server.submit(Command::Evict { allocs, why: Eviction::Operator }).await?;
     }

@@ -32,7 +32,7 @@ pub async fn file(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
     Ok((headers, file.text).into_response())
 }
 
-/// A pass over a large cluster takes long enough to hold up renewals on the same thread.
+/// A pass over a large cluster takes long enough to hold up the other requests of this thread.
 async fn survey(call: Call, look: fn(&Call, &pannier_state::State) -> Result<Value>) -> Result {
     let state = call.state().await?;
     let answer = tokio::task::spawn_blocking(move || Ok(call.reply(state.index(), look(&call, &state)?)));
