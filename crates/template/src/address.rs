@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 use std::net::{IpAddr, Ipv4Addr};
 
 use gotmpl::Value;
-use pannier_model::{Cidr, Interface};
+use pannier_model::{Cidr, Interface, regex_from_go};
 use regex::Regex;
 
 use crate::call::{Call, Function, Result};
@@ -77,7 +77,7 @@ fn ranked<'a>(call: &'a Call, is_wanted: impl Fn(&Interface) -> bool) -> Found<'
 }
 
 fn pattern(text: &str) -> Result<Regex> {
-    Regex::new(text).map_err(|_| format!("{text:?} is not a regular expression"))
+    Regex::new(&regex_from_go(text)).map_err(|_| format!("{text:?} is not a regular expression"))
 }
 
 fn named<'a>(call: &'a Call) -> Result<Found<'a>> {

@@ -50,6 +50,7 @@ fn helpers_give_what_consul_templates_manual_says() {
         (r#"{{ "41" | parseInt | add 1 }} {{ "" | parseInt }} {{ "true" | parseBool }}"#, "42 0 true"),
         (r#"{{ "a,b" | split "," | join "-" }} {{ "a.b" | replaceAll "." "_" }} {{ "x y" | toTitle }}"#, "a-b a_b X Y"),
         (r#"{{ "foo.bar" | regexReplaceAll "foo(.*)" "$1" }} {{ "abc" | regexMatch "^a" }}"#, ".bar true"),
+        (r#"{{ "a{id}" | regexReplaceAll "{id}" "1" }} {{ "café" | regexReplaceAll `\W` "_" }}"#, "a1 caf_"),
         (r#"{{ range loop 1 3 }}{{ . }}{{ end }} {{ "a\n\nb" | indent 2 }}"#, "12   a\n\n  b"),
         (r#"{{ ("{\"a\":[1,\"<\"]}" | parseJSON).a | toJSON }}"#, r#"[1,"\u003c"]"#),
         (r#"{{ "{\"a\":{\"b\":[\"x\",\"1\"]}}" | parseJSON | toYAML }}"#, "a:\n  b:\n  - x\n  - \"1\""),

@@ -1,6 +1,7 @@
 //! Strings.
 
 use gotmpl::Value;
+use pannier_model::regex_from_go;
 use regex::Regex;
 
 use crate::call::{Call, Function, Result};
@@ -64,7 +65,7 @@ pub fn trim_suffix(call: &Call) -> Result {
 }
 
 /// Refuses a text before it is made.
-pub fn check_length(count: usize, bytes_each: usize) -> Result<()> {
+fn check_length(count: usize, bytes_each: usize) -> Result<()> {
     if count.saturating_mul(bytes_each) > TEXT_BYTES_MAX { Err(too_long()) } else { Ok(()) }
 }
 
@@ -91,8 +92,8 @@ pub fn split(text: &str, separator: &str) -> Value {
     list(text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty()).map(Value::from))
 }
 
-pub fn regex(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|_| "the regular expression is not valid".into())
+fn regex(pattern: &str) -> Result<Regex> {
+    Regex::new(&regex_from_go(pattern)).map_err(|_| "the regular expression is not valid".into())
 }
 
 pub fn regex_match(call: &Call) -> Result {
