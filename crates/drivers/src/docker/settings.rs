@@ -232,8 +232,11 @@ fn mount(keys: &mut Keys) -> Mount {
     }
 }
 
-/// Go's notation, such as `1h30m`.
+/// Go's notation, such as `1h30m`, down to milliseconds.
 fn duration(mut text: &str) -> Option<Duration> {
+    if text == "0" {
+        return Some(Duration::ZERO);
+    }
     let mut seconds = 0.0;
     while !text.is_empty() {
         let (number, rest) = text.split_at(text.find(char::is_alphabetic)?);

@@ -42,6 +42,11 @@ fn each_bad_value_gives_one_error_that_names_its_key() {
 }
 
 #[test]
+fn a_pull_timeout_of_zero_needs_no_unit() {
+    assert_eq!(check("docker", json!({"image": "a", "image_pull_timeout": "0"})), ConfigCheck::default());
+}
+
+#[test]
 fn values_that_await_interpolation_pass() {
     let config = json!({"image": "${meta.image}", "volumes": ["${meta.v}"], "port_map": {"a": "${NOMAD_PORT_a}"}});
     assert_eq!(check("docker", config), ConfigCheck::default());
