@@ -8,6 +8,7 @@ mod diagnostic;
 mod eval;
 mod fmt;
 mod job;
+mod json;
 mod literal;
 mod policy;
 mod redact;

@@ -14,6 +14,7 @@ use super::{Decoded, check_labels};
 use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value};
+use crate::json::push;
 use crate::{parse_capacity, parse_duration};
 
 type Object = Map<String, Json>;
@@ -281,13 +282,6 @@ fn twice(key: &Decorated<Ident>, name: &str) -> Fault {
 
 fn invalid(attribute: &Attribute, hint: String) -> Fault {
     Fault::new(at(&attribute.value), format!("invalid value for `{}`", attribute.key.as_str())).hint(hint)
-}
-
-pub(super) fn push(list: &mut Json, entry: Json) {
-    match list {
-        Json::Array(entries) => entries.push(entry),
-        _ => *list = Json::Array(vec![entry]),
-    }
 }
 
 pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {

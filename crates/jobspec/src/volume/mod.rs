@@ -6,6 +6,7 @@ use pannier_model::{Fencing, FileMode, NotAFileMode};
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Fault, Findings};
+use crate::json::push;
 use crate::literal::{self, Data, Item};
 use crate::{Diagnostics, JobInputs, Parsed, Source, parse_capacity};
 
@@ -205,13 +206,6 @@ fn only<'a>(block: &'a Item, key: &str) -> Result<Vec<&'a Item>, Fault> {
     match items.iter().find(|item| item.name() != key) {
         Some(stray) => Err(unknown(stray, block, &[key])),
         None => Ok(items),
-    }
-}
-
-fn push(list: &mut Value, entry: Value) {
-    match list {
-        Value::Array(entries) => entries.push(entry),
-        _ => *list = json!([entry]),
     }
 }
 
