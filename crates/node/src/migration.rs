@@ -66,7 +66,7 @@ pub(crate) async fn receive(site: &Site) -> io::Result<()> {
         }
         sleep(RETRY_PAUSE).await;
     };
-    site.is_ready();
+    site.stop_awaiting();
     let previous = previous.short();
     match outcome {
         Ok(()) => site.note(TaskEventKind::Setup, format!("Copied the ephemeral disk of allocation {previous}")),

@@ -64,7 +64,7 @@ async fn supply(site: &Site, name: &str, identity: &WorkloadIdentity) -> Result<
         }
         sleep(RETRY_PAUSE).await;
     };
-    site.is_ready();
+    site.stop_awaiting();
     let path = match (&*identity.filepath, name) {
         ("", "") => "secrets/nomad_token".into(),
         ("", name) => format!("secrets/nomad_{name}.jwt"),

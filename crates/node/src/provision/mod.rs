@@ -56,7 +56,7 @@ impl Provision {
         mesh::write_bootstrap(&site).await?;
         // The task has not seen what these replaced.
         while this.changes.1.try_recv().is_ok() {}
-        site.is_ready();
+        site.stop_awaiting();
         Ok(this)
     }
 
@@ -70,7 +70,7 @@ impl Provision {
             Templates::load(&site).await.map(|templates| this.templates = templates),
         ];
         outcomes.into_iter().filter_map(Result::err).for_each(|setback| site.note(setback.kind, setback.message));
-        site.is_ready();
+        site.stop_awaiting();
         this
     }
 

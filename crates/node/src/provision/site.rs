@@ -84,8 +84,7 @@ impl Site {
         ));
     }
 
-    /// It awaits nothing any more.
-    pub fn is_ready(&self) {
+    pub fn stop_awaiting(&self) {
         self.tell(TaskNews::Awaits(TaskEventKind::Setup, None));
     }
 

@@ -62,7 +62,7 @@ async fn replace(site: &Site, vault: &Vault, block: &pannier_model::Vault) {
         }
         sleep(RETRY_PAUSE).await;
     };
-    site.is_ready();
+    site.stop_awaiting();
     site.memo.edit(|memo| {
         // Leases end with the token that took them.
         memo.replies.retain(|_, (reply, _)| reply["lease_id"].as_str().is_none_or(str::is_empty));
