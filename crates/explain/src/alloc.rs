@@ -27,11 +27,6 @@ impl Explainer<'_> {
         Explanation::new(Subject::Allocation, alloc.id, summary, self.alloc_waits(alloc), facts, self.now)
     }
 
-    /// What the allocation waits for, in one line.
-    pub fn alloc_reason(&self, alloc: &Allocation) -> Option<String> {
-        self.alloc_waits(alloc).first().map(|wait| wait.line(self.now))
-    }
-
     pub(crate) fn alloc_waits(&self, alloc: &Allocation) -> Vec<Waiting> {
         let waits = if !alloc.is_live() {
             self.stop_waits(alloc).into_iter().chain(self.replacement_wait(alloc)).collect()
@@ -88,7 +83,7 @@ impl Explainer<'_> {
     fn disconnection_wait(&self, alloc: &Allocation) -> Waiting {
         let since = alloc.disconnected_at.or(self.loss_of(alloc.node).map(|loss| loss.at)).unwrap_or(alloc.modified_at);
         let limit = alloc.task_group().max_client_disconnect.unwrap_or_default();
-        let left = (since + limit - self.now).max(Span::ZERO).rounded();
+        let left = self.time_until(since + limit);
         let what = format!("its {}, which is down", self.node_name(alloc.node));
         let ends_when = match alloc.is_irreplaceable() {
             true => format!("the node returns, or `pannier alloc stop {}` has it replaced", alloc.id.short()),

@@ -173,7 +173,7 @@ impl Waiting {
         self.retry_at.filter(|at| *at > now).map(|at| (at - now).rounded())
     }
 
-    pub(crate) fn line(&self, now: Timestamp) -> String {
+    fn line(&self, now: Timestamp) -> String {
         let mut line = self.opening(now);
         line.extend(self.last_error.iter().map(|error| format!("; last error: {error}")));
         line.extend(self.next_try(now).map(|left| format!("; next try in {left}")));

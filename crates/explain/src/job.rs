@@ -18,15 +18,8 @@ impl Explainer<'_> {
             counted(running, "allocation")
         );
         let mut facts: Vec<_> = self.state.own_allocs(job).flat_map(|alloc| self.holdings(alloc)).collect();
-        facts.extend(
-            next_launch(job).map(|at| format!("Its next launch is in {}.", (at - self.now).max(Span::ZERO).rounded())),
-        );
+        facts.extend(next_launch(job).map(|at| format!("Its next launch is in {}.", self.time_until(at))));
         Explanation::new(Subject::Job, &spec.id, summary, self.job_waits(job), facts, self.now)
-    }
-
-    /// What the job waits for, in one line.
-    pub fn job_reason(&self, job: &JobRecord) -> Option<String> {
-        self.job_waits(job).first().map(|wait| wait.line(self.now))
     }
 
     pub(crate) fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
@@ -80,7 +73,7 @@ impl Explainer<'_> {
                 if let Some(deadline) =
                     groups().filter(|each| each.healthy < each.desired).filter_map(|each| each.progress_by).min()
                 {
-                    let left = (deadline - self.now).max(Span::ZERO).rounded();
+                    let left = self.time_until(deadline);
                     ends_when += &format!("; the deployment fails if none turns healthy within {left}");
                 }
                 Waiting::new(Cause::Deployment, job.current.submitted_at, what, ends_when)

@@ -50,6 +50,10 @@ impl<'a> Explainer<'a> {
     fn age(&self, moment: Timestamp) -> Span {
         (self.now - moment).max(Span::ZERO).rounded()
     }
+
+    fn time_until(&self, moment: Timestamp) -> Span {
+        (moment - self.now).max(Span::ZERO).rounded()
+    }
 }
 
 fn alloc_name(alloc: &Allocation) -> String {

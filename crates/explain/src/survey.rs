@@ -1,4 +1,4 @@
-//! Which jobs and nodes of a whole cluster are worth explaining.
+//! Which jobs of a whole cluster are worth explaining.
 
 use std::collections::BTreeSet;
 

@@ -51,10 +51,7 @@ impl Explainer<'_> {
         }
         let strangers = state.disk(disk).into_iter().flat_map(|disk| &disk.strangers);
         facts.extend(strangers.map(|machine| format!("Someone else has attached it to machine {machine:?}.")));
-        facts.extend(
-            next_snapshot(volume)
-                .map(|at| format!("Its next snapshot is in {}.", (at - self.now).max(Span::ZERO).rounded())),
-        );
+        facts.extend(next_snapshot(volume).map(|at| format!("Its next snapshot is in {}.", self.time_until(at))));
         let twins = state.volumes_of(disk).filter(|other| other.key != volume.key);
         facts.extend(twins.map(|other| format!("Volume {} is the same disk, and its users count too.", other.key)));
         if holders.len() > 1 {

@@ -45,7 +45,7 @@ impl Cluster {
         self.state.apply_batch(&decision.batch).unwrap();
         let explainer = self.explainer();
         for alloc in self.state.allocs(..).filter(|alloc| alloc.client_status() == ClientStatus::Pending) {
-            assert!(explainer.alloc_reason(alloc).is_some(), "no answer for {alloc:?}");
+            assert!(explainer.alloc(alloc).reason.is_some(), "no answer for {alloc:?}");
         }
     }
 
