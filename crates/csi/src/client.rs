@@ -32,10 +32,6 @@ impl Client {
         Self { socket: socket.into().into() }
     }
 
-    pub fn socket(&self) -> &Path {
-        &self.socket
-    }
-
     /// Whether the plugin is ready. `false` means that it is healthy but still starting.
     pub async fn probe(&self, deadline: Duration) -> Result<bool, CallError> {
         let reply: proto::ProbeResponse = self.ask("/csi.v1.Identity/Probe", deadline).await?;

@@ -1,9 +1,7 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// Why a call failed. The message holds no secret of the request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct CallError {
     pub code: Code,
@@ -11,7 +9,7 @@ pub struct CallError {
 }
 
 /// How far a failed call got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     /// No connection could be made, so the plugin never saw the request.
     NotSent,
@@ -34,7 +32,7 @@ impl fmt::Display for Code {
 macro_rules! grpc_codes {
     ($($variant:ident $name:literal)*) => {
         /// A gRPC status other than `OK`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum GrpcCode { $($variant),* }
 
         impl GrpcCode {

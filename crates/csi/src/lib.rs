@@ -1,6 +1,6 @@
 //! Talks to CSI plugins.
 //!
-//! [`Client`] makes one call at a time and says what became of it. It never retries and never judges an error code:
+//! [`Client`] makes a call and says what became of it. It never retries and never judges an error code:
 //! plugins disagree on those, so that is the caller's policy. [`proto`] also has the server side, for plugins.
 
 mod client;

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// Parameters, a volume context or a publish context.
 pub type Context = BTreeMap<String, String>;
 
@@ -12,7 +10,7 @@ pub type Context = BTreeMap<String, String>;
 pub type Topology = BTreeMap<String, String>;
 
 /// Credentials for the storage provider. `Debug` shows only their names.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets(pub BTreeMap<String, String>);
 
 impl fmt::Debug for Secrets {
@@ -22,7 +20,7 @@ impl fmt::Debug for Secrets {
 }
 
 /// Options for `mount`, which may hold passwords. `Debug` shows only their number.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct MountFlags(pub Vec<String>);
 
 impl fmt::Debug for MountFlags {
@@ -31,7 +29,7 @@ impl fmt::Debug for MountFlags {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessMode {
     SingleNodeWriter,
     SingleNodeReaderOnly,
@@ -43,7 +41,7 @@ pub enum AccessMode {
     SingleNodeMultiWriter,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AccessType {
     Block,
     /// An empty `fs_type` leaves the choice to the plugin.
@@ -54,7 +52,7 @@ pub enum AccessType {
 }
 
 /// One way to use a volume.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Capability {
     pub access_mode: AccessMode,
     pub access_type: AccessType,
@@ -70,7 +68,7 @@ impl Capability {
 }
 
 /// What a plugin says about itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
     pub name: String,
     pub version: String,
@@ -86,14 +84,13 @@ pub struct Description {
     pub node: Option<NodeDescription>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ControllerCapabilities {
     pub create_delete: bool,
     pub publish_unpublish: bool,
     pub publish_readonly: bool,
     pub list_volumes: bool,
     pub list_published_nodes: bool,
-    pub get_capacity: bool,
     pub create_delete_snapshot: bool,
     pub list_snapshots: bool,
     pub clone_volume: bool,
@@ -103,7 +100,7 @@ pub struct ControllerCapabilities {
     pub single_node_multi_writer: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeCapabilities {
     pub stage_unstage: bool,
     pub volume_stats: bool,
@@ -112,7 +109,7 @@ pub struct NodeCapabilities {
     pub single_node_multi_writer: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeDescription {
     /// The provider's name for this node. Never empty.
     pub node_id: String,
@@ -122,7 +119,7 @@ pub struct NodeDescription {
     pub capabilities: NodeCapabilities,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Volume {
     pub volume_id: String,
     /// Zero if the plugin does not know.
@@ -133,7 +130,7 @@ pub struct Volume {
     pub source: Option<ContentSource>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ContentSource {
     Snapshot(String),
     Volume(String),
@@ -197,7 +194,7 @@ pub struct ControllerUnpublish {
     pub secrets: Secrets,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListedVolume {
     pub volume: Volume,
     /// Meaningful only if the plugin has [`ControllerCapabilities::list_published_nodes`].
@@ -205,7 +202,7 @@ pub struct ListedVolume {
     pub condition: Option<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     pub is_abnormal: bool,
     pub message: String,

@@ -83,7 +83,6 @@ impl From<proto::Capabilities> for ControllerCapabilities {
             publish_readonly: listed.has(ControllerFeature::PublishReadonly),
             list_volumes: listed.has(ControllerFeature::ListVolumes),
             list_published_nodes: listed.has(ControllerFeature::ListVolumesPublishedNodes),
-            get_capacity: listed.has(ControllerFeature::GetCapacity),
             create_delete_snapshot: listed.has(ControllerFeature::CreateDeleteSnapshot),
             list_snapshots: listed.has(ControllerFeature::ListSnapshots),
             clone_volume: listed.has(ControllerFeature::CloneVolume),
