@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use pannier_testbed::*;
 
-use crate::scenario;
+use crate::{await_cleanup, scenario};
 
 fn plan() -> Plan {
     Plan { docker: true, runs_plugin: false, ..Plan::with(Storage::Local) }
@@ -58,7 +58,7 @@ fn a_partitioned_container_on_a_loop_device_never_writes_again() {
         assert_eq!(old.writers().len(), 1, "the old container is frozen, and still there");
 
         old.restore_link();
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.await_node(&old.name, "ready");
         cluster.assert_undisturbed("db", &second);
     });

@@ -4,7 +4,7 @@ use std::fs;
 
 use pannier_testbed::*;
 
-use crate::{other, says, scenario};
+use crate::{await_cleanup, other, says, scenario};
 
 const MANUAL: &str = "fencing = \"manual\"";
 
@@ -33,7 +33,7 @@ fn a_cloud_disk_moves_once_the_detach_has_cut_the_old_writer_off() {
 
         // The fence names the old machine, so neither it nor that machine's return touches the new holder.
         old.restore_link();
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.assert_undisturbed("db", &second);
         let detaches = cluster.provider.calls().into_iter().filter(|call| call.rpc == Rpc::Detach);
         assert_eq!(detaches.map(|call| call.host).collect::<Vec<_>>(), [first.host]);

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use pannier_testbed::*;
 
-use crate::scenario;
+use crate::{await_cleanup, scenario};
 
 fn plan() -> Plan {
     Plan::with(Storage::Share)
@@ -25,7 +25,7 @@ fn partition(cgroups: Cgroups, driver: Driver) {
         assert_eq!(old.writers().len(), 2, "both tasks are frozen, and still there");
 
         old.restore_link();
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.await_node(&old.name, "ready");
         cluster.assert_undisturbed("db", &second);
         assert_eq!(cluster.get(&format!("allocation/{}", first.alloc))["ClientStatus"], "lost");
@@ -110,7 +110,7 @@ fn lose_agent(signal: Signal) {
         } else {
             old.start_agent()
         }
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.assert_undisturbed("db", &second);
     });
 }
@@ -297,7 +297,7 @@ fn an_agent_that_starts_without_a_lease_thaws_nothing() {
         old.start_agent();
         for_a_while(3, "the old task is frozen, and still there", || old.writers().len() == 1);
         old.restore_link();
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.assert_undisturbed("db", &second);
     });
 }

@@ -20,6 +20,7 @@ mod monitoring;
 mod mounts;
 mod networks;
 mod nomad;
+mod outline;
 mod package;
 mod placement;
 mod plugins;
@@ -38,7 +39,7 @@ mod upkeep;
 mod vault;
 mod volumes;
 
-use pannier_testbed::{Cluster, Plan};
+use pannier_testbed::{Cluster, Host, Plan, until};
 
 fn scenario(plan: Plan, test: impl FnOnce(&Cluster)) {
     pannier_testbed::scenario(env!("CARGO_BIN_EXE_pannier"), plan, test);
@@ -51,22 +52,8 @@ fn other(node: &str) -> &'static str {
 
 /// A job without volumes whose task sleeps.
 fn idle_job(name: &str, job_type: &str, group: &str) -> String {
-    format!(
-        r#"job "{name}" {{
-          datacenters = ["dc1"]
-          type = "{job_type}"
-          group "main" {{
-            {group}
-            task "sleep" {{
-              driver = "raw_exec"
-              config {{
-                command = "/bin/sleep"
-                args = ["600"]
-              }}
-            }}
-          }}
-        }}"#
-    )
+    let task = outline::task("sleep", "raw_exec", "/bin/sleep", &["600"], "");
+    outline::job(name, &format!("datacenters = [\"dc1\"]\ntype = {job_type:?}"), &format!("{group}\n{task}"))
 }
 
 /// The nodes of the job's running allocations, sorted.
@@ -75,6 +62,11 @@ fn running_on(cluster: &Cluster, job: &str) -> Vec<String> {
     let mut nodes: Vec<_> = running.map(|alloc| alloc["NodeName"].as_str().unwrap().to_owned()).collect();
     nodes.sort();
     nodes
+}
+
+#[track_caller]
+fn await_cleanup(old: &Host) {
+    until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
 }
 
 fn says(text: &serde_json::Value, words: &str) -> bool {

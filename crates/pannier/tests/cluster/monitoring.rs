@@ -67,7 +67,7 @@ fn a_failover_shows_in_the_metrics_that_the_alerts_use() {
     scenario(plan, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "fencing = \"lease\"");
         let [server, old, new] = ["s1", &first.host, other(&first.host)].map(|name| cluster.host(name));
-        let too_large = idle_job("odd\\\"name", "service", "count = 2\nephemeral_disk {\nsize = 999999999\n}");
+        let too_large = idle_job("odd\"name", "service", "count = 2\nephemeral_disk {\nsize = 999999999\n}");
         cluster.run(too_large);
         let calm = [
             ("nomad_nomad_job_summary_running job=db namespace=default", 1.0),

@@ -5,6 +5,8 @@ use std::fs;
 
 use pannier_testbed::*;
 
+use crate::outline;
+
 /// `job`, `group` and `task` are more HCL for those blocks.
 #[derive(Clone, Copy)]
 pub struct Script<'a> {
@@ -24,23 +26,8 @@ impl<'a> Script<'a> {
     /// The job file, with `run` just as it is.
     pub fn write(&self, f: &mut fmt::Formatter<'_>, task_name: &str, driver: &str) -> fmt::Result {
         let Self { name, job, group, task, run } = self;
-        write!(
-            f,
-            r#"job "{name}" {{
-              {job}
-              group "main" {{
-                {group}
-                task "{task_name}" {{
-                  driver = "{driver}"
-                  config {{
-                    command = "/bin/sh"
-                    args = ["-c", {run:?}]
-                  }}
-                  {task}
-                }}
-              }}
-            }}"#
-        )
+        let task = outline::task(task_name, driver, "/bin/sh", &["-c", run], task);
+        f.write_str(&outline::job(name, job, &format!("{group}\n{task}")))
     }
 }
 

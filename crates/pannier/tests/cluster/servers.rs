@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pannier_testbed::*;
 
-use crate::{idle_job, scenario};
+use crate::{await_cleanup, idle_job, scenario};
 
 fn plan() -> Plan {
     Plan { servers: 3, nodes: 0, ..Plan::with(Storage::Cloud).patient() }
@@ -63,7 +63,7 @@ fn a_failover_is_safe_when_the_leader_is_cut_off_with_the_node() {
         let second = cluster.await_move("db", &first);
         leader.restore_link();
         old.restore_link();
-        until("the old node has cleaned up", || old.writers().is_empty() && old.mounts().is_empty());
+        await_cleanup(&old);
         cluster.assert_undisturbed("db", &second);
     });
 }

@@ -3,6 +3,8 @@
 use pannier_testbed::*;
 use serde_json::Value;
 
+use crate::outline;
+
 pub const BUSYBOX: &str = "/bin/busybox";
 pub const IDLE: &str = "exec sleep 600";
 /// Serves `local/`, in which the file `up` decides a check.
@@ -15,17 +17,13 @@ pub fn plan(nodes: usize, needs: &'static [&'static str]) -> Plan {
 
 /// A `raw_exec` task, which runs in its own directory.
 pub fn task(name: &str, script: &str, more: &str) -> String {
-    let script = script.replace("${", "$${");
-    format!(
-        "task {name:?} {{\ndriver = \"raw_exec\"\nconfig {{\ncommand = \"/bin/sh\"\nargs = [\"-c\", {script:?}]\n}}\n{more}\n}}\n"
-    )
+    outline::task(name, "raw_exec", "/bin/sh", &["-c", &script.replace("${", "$${")], more)
 }
 
+/// A job that is quick to become healthy and to restart.
 pub fn job(name: &str, group: &str) -> String {
-    format!(
-        "job {name:?} {{\ngroup \"main\" {{\nupdate {{\nmin_healthy_time = \"200ms\"\n}}\n\
-         restart {{\ndelay = \"200ms\"\n}}\n{group}\n}}\n}}"
-    )
+    let haste = "update {\nmin_healthy_time = \"200ms\"\n}\nrestart {\ndelay = \"200ms\"\n}";
+    outline::job(name, "", &format!("{haste}\n{group}"))
 }
 
 pub fn template(destination: &str, text: &str, more: &str) -> String {

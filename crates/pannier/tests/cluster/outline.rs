@@ -1,0 +1,12 @@
+//! The HCL that the tests' job builders share. `job`, `group` and `more` are more HCL for those blocks.
+
+/// A job with the one group `main`.
+pub fn job(name: &str, job: &str, group: &str) -> String {
+    format!("job {name:?} {{\n{job}\ngroup \"main\" {{\n{group}\n}}\n}}")
+}
+
+pub fn task(name: &str, driver: &str, command: &str, args: &[&str], more: &str) -> String {
+    format!(
+        "task {name:?} {{\ndriver = {driver:?}\nconfig {{\ncommand = {command:?}\nargs = {args:?}\n}}\n{more}\n}}\n"
+    )
+}
