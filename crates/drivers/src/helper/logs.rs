@@ -70,8 +70,10 @@ impl Log {
         if self.file.is_none() {
             return;
         }
-        let oldest_kept = self.index.saturating_sub(u64::from(self.settings.max_files.saturating_sub(1)));
-        for index in self.indexes().into_iter().filter(|index| *index < oldest_kept) {
+        // Files are counted, not numbers: each write that found no file to open has skipped one.
+        let mut older: Vec<_> = self.indexes().into_iter().filter(|index| *index < self.index).collect();
+        older.sort_unstable();
+        for index in older.into_iter().rev().skip(self.settings.max_files.saturating_sub(1) as usize) {
             let _ = rustix::fs::unlinkat(&self.dir, format!("{}{index}", self.prefix), AtFlags::empty());
         }
     }
@@ -89,5 +91,28 @@ impl Log {
     fn indexes(&self) -> Vec<u64> {
         let entries = Dir::read_from(&self.dir).into_iter().flatten().map_while(Result::ok);
         entries.filter_map(|entry| entry.file_name().to_str().ok()?.strip_prefix(&self.prefix)?.parse().ok()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn older_files_outlast_a_time_when_none_could_be_opened() {
+        let dir = tempfile::tempdir().unwrap();
+        let settings = Logs { disabled: false, max_files: 2, max_file_bytes: 4 };
+        let mut log = Log::open(&LogPlan { dir: dir.path().into(), task: "t".into(), settings }, "stdout").unwrap();
+        let path = |index: u64| dir.path().join(format!("t.stdout.{index}"));
+        log.write(b"old\n");
+        for index in 1..=3 {
+            fs::create_dir(path(index)).unwrap();
+            log.write(b"lost\n");
+            fs::remove_dir(path(index)).unwrap();
+        }
+        log.write(b"new\n");
+        assert_eq!([0, 4].map(|index| fs::read_to_string(path(index)).unwrap()), ["old\n", "new\n"]);
     }
 }
