@@ -9,7 +9,7 @@ use std::{env, io};
 use crate::{notices, output_of, workspace};
 
 /// Each file or directory of the source, and its place below `/usr` or `/usr/local`.
-const CONTENTS: [(&str, &str); 11] = [
+const CONTENTS: [(&str, &str); 12] = [
     ("dist/pannier.service", "lib/systemd/system/pannier.service"),
     ("dist/completions/pannier.bash", "share/bash-completion/completions/pannier"),
     ("dist/completions/pannier.fish", "share/fish/vendor_completions.d/pannier.fish"),
@@ -18,6 +18,8 @@ const CONTENTS: [(&str, &str); 11] = [
     ("dist/client.hcl", "share/pannier/client.hcl"),
     ("dist/alerts.yml", "share/pannier/alerts.yml"),
     ("examples", "share/pannier/examples"),
+    // The manual links to them.
+    ("examples", "share/doc/pannier/examples"),
     ("docs", "share/doc/pannier/docs"),
     ("README.md", "share/doc/pannier/README.md"),
     ("LICENSE", "share/doc/pannier/copyright"),
