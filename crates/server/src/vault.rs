@@ -23,7 +23,10 @@ impl Server {
         task: &Task,
         block: &Vault,
     ) -> Result<Secret, Error> {
-        let remedy = "give the servers' `vault` block a `token` or a `default_identity`";
+        let remedy = match self.0.config.vault {
+            Some(_) => "give the servers' `vault` block a `token` or a `default_identity`",
+            None => "the servers need a `vault` block with `enabled = true`",
+        };
         let vault = self.token_maker().ok_or_else(|| Error::Invalid(format!("no token can be made; {remedy}")))?;
         // Vault would give it all of the server's own.
         if block.policies.is_empty() {
