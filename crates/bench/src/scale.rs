@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
@@ -37,6 +37,7 @@ async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<C
     let volumes = set_up(&mut cluster, doomed, nodes, report).await?;
     fill(&cluster, nodes * ALLOCS_PER_NODE, report).await?;
     note_renewals(&cluster, "placement", report);
+    replace_controller(&cluster).await?;
 
     let renewal = cost_of_renewal(&cluster).await?;
     let submit = async |name: &str, job: fn(&str, u32) -> serde_json::Value| {
@@ -110,6 +111,14 @@ pub async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result
     report.note("The servers list them all as running in", began.elapsed().as_secs_f64(), "s");
     report.note("The leader's memory then", cluster.leader().resident_mb()?, "MiB");
     Ok(())
+}
+
+/// After any upgrade the controller is younger than the plugin's nodes, and must not be harder to find for that.
+async fn replace_controller(cluster: &Cluster) -> Result<()> {
+    let allocs = cluster.api.get("job/plugin-controller/allocations").await?;
+    let (old, started) = (allocs[0]["ID"].as_str().context("no controller runs")?, cluster.seen().started.get());
+    cluster.api.put(&format!("allocation/{old}/stop"), &serde_json::json!({})).await?;
+    cluster.until("the controller is replaced", |seen| seen.started.get() > started).await
 }
 
 fn note_renewals(cluster: &Cluster, during: &str, report: &Report) {

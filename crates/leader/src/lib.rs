@@ -21,7 +21,7 @@ const SWEEP_INTERVAL: Span = Span::secs(10);
 /// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
 const BATCH_WEIGHT: usize = 2000;
 /// Reading this many allocations takes about as long as writing one.
-const READS_PER_WRITE: usize = 32;
+const READS_PER_WRITE: usize = 256;
 /// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
 const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 10;
 /// For how long after a step the answer to it is expected.

@@ -172,6 +172,11 @@ impl Allocation {
         self.stop.is_none() && !self.report.status.is_terminal()
     }
 
+    /// Live, and no canary, nor to be replaced, nor left on a node that is away.
+    pub fn is_steady(&self) -> bool {
+        self.is_live() && !self.is_canary && self.evict.is_none() && self.disconnected_at.is_none()
+    }
+
     /// Its node has said that its processes are gone and its volumes unpublished.
     pub fn is_finished(&self) -> bool {
         self.report.status.is_terminal() && self.report.released

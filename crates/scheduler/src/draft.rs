@@ -103,7 +103,7 @@ impl<'a> Draft<'a> {
 
     /// Notes what has become of a live allocation's node, and stops the allocation if it is lost with it.
     pub fn check_presence(&mut self, alloc: &Allocation) -> Presence {
-        if self.state.is_in_reach(alloc) {
+        if self.state.is_in_reach(alloc.node) {
             if self.waits_in_vain(alloc) {
                 self.stop(alloc, StopReason::Reconnected);
                 return Presence::Lost;

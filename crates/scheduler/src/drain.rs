@@ -88,9 +88,7 @@ fn disk_work(state: &State, node: NodeId) -> Option<String> {
     state.attachments_on(node).find_map(|(disk, attachment)| {
         // Only a system job that the drain ignores can still hold one.
         let is_kept = state.holders_of(disk).any(|(alloc, _)| alloc.node == node);
-        let mut controllers = state.instances_of(&disk.plugin).filter(|each| each.healthy_controller().is_some());
-        let is_ours_to_detach =
-            controllers.next().is_some_and(|only| only.alloc.node == node && controllers.next().is_none());
+        let is_ours_to_detach = state.controllers_of(&disk.plugin).eq([node]);
         match attachment.phase {
             Phase::InUse | Phase::Releasing if !is_kept => Some(format!("disk {disk} to be unmounted")),
             Phase::Detaching(_) if is_ours_to_detach => {

@@ -11,6 +11,7 @@ mod evals;
 mod periodic;
 mod place;
 mod preview;
+mod roll;
 mod rollout;
 mod slots;
 mod system;
@@ -24,6 +25,7 @@ use self::draft::Draft;
 pub use self::drain::{DrainStep, drain_step};
 pub use self::periodic::{due_launch, next_launch, periodic_child};
 pub use self::preview::{GroupPreview, Preview, preview};
+use self::roll::Roll;
 pub use self::system::{SYSTEM_RETRY, rerun_at};
 
 /// The next changes that bring a job closer to its specification. Empty when there are none for now.
@@ -31,27 +33,21 @@ pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice)
     let record = state.job(key);
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
     let mut draft = Draft::new(state, key, alarm, dice);
-    let is_wanted = |alloc: &Allocation| {
-        let group =
-            job.filter(|job| job.create_index == alloc.job.create_index).and_then(|job| job.spec.group(&alloc.group));
-        group.is_some_and(|group| group.count > 0)
-    };
-    let (wanted, surplus): (Vec<_>, Vec<_>) = state.allocs_of(key).partition(|alloc| is_wanted(alloc));
-    for alloc in surplus.into_iter().filter(|alloc| alloc.is_live()) {
+    let roll = Roll::call(state, key, job);
+    for alloc in roll.surplus.iter().filter(|alloc| alloc.is_live()) {
         draft.stop(alloc, StopReason::NotNeeded);
     }
     let mut rollout = rollout::Rollout::open(&mut draft, job);
     if let Some(job) = job {
-        let mut placer = place::Placer::new(state, job, &wanted);
-        for group in &job.spec.task_groups {
-            let allocs: Vec<_> = wanted.iter().copied().filter(|alloc| alloc.group == group.name).collect();
+        let mut placer = place::Placer::new(state, job, roll.live(job));
+        for (group, members) in roll.groups(job) {
             if job.spec.job_type.runs_on_every_node() {
-                system::reconcile(&mut draft, &mut placer, job, group, &allocs);
+                system::reconcile(&mut draft, &mut placer, job, group, &members);
             } else {
-                slots::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &allocs);
+                slots::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &members);
             }
         }
     }
-    let deployment = rollout.close(&mut draft, &wanted);
+    let deployment = rollout.close(&mut draft);
     evals::record(draft, record.map(|record| &*record.current), deployment)
 }

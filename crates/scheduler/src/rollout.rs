@@ -1,6 +1,7 @@
 //! Deployments: a new version of a service replaces the old one only as fast as it turns out healthy.
 
 use pannier_model::*;
+use pannier_state::State;
 
 use crate::draft::Draft;
 
@@ -73,10 +74,12 @@ impl Rollout {
     }
 
     /// How many running allocations may be replaced now.
-    pub fn allowance(&self, draft: &Draft, group: &TaskGroup, allocs: &[&Allocation]) -> usize {
+    pub fn allowance(&self, draft: &Draft, group: &TaskGroup) -> usize {
         let (Some(deployment), Some(update)) = (&self.0, strategy(group)) else { return usize::MAX };
         let mut allowance = update.max_parallel as usize;
-        for alloc in allocs.iter().filter(|alloc| alloc.deployment == Some(deployment.id) && alloc.next.is_none()) {
+        for alloc in
+            members(draft.state, &deployment.job, deployment.id, &group.name).filter(|alloc| alloc.next.is_none())
+        {
             match verdict(alloc) {
                 Some(false) if alloc.stop.is_none() => return 0,
                 None if draft.stays(alloc) => allowance = allowance.saturating_sub(1),
@@ -88,12 +91,12 @@ impl Rollout {
     }
 
     /// Counts, and decides whether the deployment has succeeded, failed or is promoted. Returns its ID if it was active.
-    pub fn close(self, draft: &mut Draft, allocs: &[&Allocation]) -> Option<DeploymentId> {
+    pub fn close(self, draft: &mut Draft) -> Option<DeploymentId> {
         let mut deployment = self.0.filter(|deployment| deployment.status.is_active())?;
         let (id, mut standings) = (deployment.id, Vec::new());
         for (name, group) in &mut deployment.groups {
-            let members = allocs.iter().copied().filter(|each| each.group == *name && each.deployment == Some(id));
-            standings.push(take_stock(draft, group, &members.collect::<Vec<_>>()));
+            let members: Vec<_> = members(draft.state, &deployment.job, id, name).collect();
+            standings.push(take_stock(draft, group, &members));
         }
         if deployment.status == DeploymentStatus::Running {
             let (status, description) = match standings.into_iter().min() {
@@ -123,6 +126,15 @@ enum Standing {
     CanariesHealthy,
     Rolling,
     Done,
+}
+
+fn members<'a>(
+    state: &'a State,
+    job: &JobKey,
+    id: DeploymentId,
+    group: &GroupName,
+) -> impl Iterator<Item = &'a Allocation> {
+    state.allocs_of(job).filter(move |alloc| alloc.deployment == Some(id) && alloc.group == *group)
 }
 
 fn take_stock(draft: &mut Draft, group: &mut GroupRollout, members: &[&Allocation]) -> Standing {

@@ -5,6 +5,7 @@ use pannier_model::*;
 use crate::canaries;
 use crate::draft::{Draft, Presence};
 use crate::place::{Placer, Request};
+use crate::roll::Members;
 use crate::rollout::Rollout;
 use crate::system::rerun_at;
 use crate::update::needs_new_tasks;
@@ -24,10 +25,10 @@ pub(crate) fn reconcile<'a>(
     rollout: &mut Rollout,
     job: &'a JobVersion,
     group: &'a TaskGroup,
-    allocs: &[&'a Allocation],
+    members: &Members<'a>,
 ) {
     let (mut seated, mut canaries) = (Vec::new(), Vec::new());
-    for &alloc in allocs {
+    for &alloc in &members.unsettled {
         if alloc.is_canary && rollout.canaries_for(group) > 0 && alloc.deployment == rollout.id_for(group) {
             canaries.push(alloc);
         } else if !alloc.is_canary && alloc.slot < group.count {
@@ -40,14 +41,16 @@ pub(crate) fn reconcile<'a>(
     seated.sort_by_cached_key(|alloc| alloc.slot);
     let mut slots = seated.chunk_by(|one, other| one.slot == other.slot).peekable();
     let need = |slot| {
+        while slots.next_if(|allocs| allocs[0].slot < slot).is_some() {}
         let allocs = slots.next_if(|allocs| allocs[0].slot == slot).unwrap_or_default();
         (slot, need_of(draft, placer, job, group, allocs, is_held_back))
     };
-    let needs: Vec<_> = (0..group.count).map(need).filter(|(_, need)| !matches!(need, Need::Nothing)).collect();
+    let needs: Vec<_> =
+        members.open(0..group.count).map(need).filter(|(_, need)| !matches!(need, Need::Nothing)).collect();
     let (mut replacements, others): (Vec<_>, Vec<_>) =
         needs.into_iter().partition(|(_, need)| matches!(need, Need::Replace(_)));
     let is_update = !replacements.is_empty() || others.iter().any(|(_, need)| matches!(need, Need::UpdateInPlace(_)));
-    let is_new_version = !allocs.iter().any(|alloc| alloc.job_index == job.index);
+    let is_new_version = !members.has_settled() && members.unsettled.iter().all(|alloc| alloc.job_index != job.index);
     if is_update || (is_new_version && !others.is_empty()) {
         rollout.include(draft, job, group, !replacements.is_empty());
     }
@@ -55,7 +58,7 @@ pub(crate) fn reconcile<'a>(
     let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count).filter(|_| !rollout.is_paused());
     canaries::reconcile(draft, placer, job, request, rollout.canaries_for(group), &canaries, free_slots);
     let is_held_back = rollout.holds_back(group);
-    let mut allowance = if replacements.is_empty() { 0 } else { rollout.allowance(draft, group, allocs) };
+    let mut allowance = if replacements.is_empty() { 0 } else { rollout.allowance(draft, group) };
 
     // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
     // For the same reason, those that do not serve go before those that do.

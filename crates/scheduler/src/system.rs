@@ -6,6 +6,7 @@ use pannier_model::*;
 
 use crate::draft::{Draft, Presence};
 use crate::place::{Placer, Request};
+use crate::roll::Members;
 use crate::update::needs_new_tasks;
 
 /// A failed system allocation is tried again after this long. It may be the plugin that every volume there needs.
@@ -21,11 +22,12 @@ pub(crate) fn reconcile<'a>(
     placer: &mut Placer<'a>,
     job: &'a JobVersion,
     group: &'a TaskGroup,
-    allocs: &[&'a Allocation],
+    members: &Members<'a>,
 ) {
     if group.count == 0 {
         return;
     }
+    let allocs = &members.unsettled;
     let mut oldest_first = allocs.to_vec();
     oldest_first.sort_by_cached_key(|alloc| (alloc.node.bits(), alloc.is_live(), alloc.create_index));
     let latest: BTreeMap<NodeId, &Allocation> = oldest_first.into_iter().map(|alloc| (alloc.node, alloc)).collect();
@@ -50,13 +52,13 @@ pub(crate) fn reconcile<'a>(
         }
     }
 
-    let is_nowhere = !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc));
+    let is_nowhere = !members.has_settled() && !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc));
     if is_nowhere && !draft.state.node_ids().iter().any(|node| placer.could_take(group, *node)) {
         placer.place(draft, request);
     }
     // A sysbatch job that has run its course is not run again for each node that joins.
     let is_over = draft.state.job(&draft.plan.job).is_some_and(|job| draft.state.job_status(job) == JobStatus::Dead);
-    for &node in draft.state.node_ids() {
+    for node in members.open(draft.state.node_ids().iter().copied()) {
         let previous = latest.get(&node).copied();
         let is_open = !previous.is_some_and(Allocation::is_live) && !draft.is_full() && placer.could_take(group, node);
         if is_open && previous.map_or(!is_over, |last| is_vacated(draft, job, last)) {

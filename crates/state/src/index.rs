@@ -72,7 +72,9 @@ impl<K: Ord + Clone> Allocs<K> {
     pub fn allocs(&self, key: &K) -> impl Iterator<Item = &Allocation> + use<'_, K> {
         self.members(key).into_iter().flat_map(OrdMap::values).map(Arc::as_ref)
     }
+}
 
+impl<K: Ord + Clone, V: Clone + From<Arc<Allocation>>> Links<K, AllocId, V> {
     /// Follows an allocation from `old` to `new`. One without a key is left out.
     pub fn refile(
         &mut self,
@@ -85,7 +87,7 @@ impl<K: Ord + Clone> Allocs<K> {
             self.unlink(&key, &alloc.id);
         }
         if let Some((key, alloc)) = new {
-            self.link(key, alloc.id, alloc.clone());
+            self.link(key, alloc.id, alloc.clone().into());
         }
     }
 }

@@ -61,6 +61,13 @@ impl State {
         allocs.flat_map(|alloc| self.instances_in(alloc)).filter(move |each| each.config.id == *plugin)
     }
 
+    /// The node of each healthy controller, oldest first. It does not pass the plugin's nodes, which may be thousands.
+    pub fn controllers_of<'a>(&'a self, plugin: &'a PluginId) -> impl Iterator<Item = NodeId> {
+        let allocs = self.controller_allocs.of(plugin).filter_map(|&(_, id)| self.alloc(id));
+        let instances = allocs.flat_map(|alloc| self.instances_in(alloc)).filter(move |each| each.config.id == *plugin);
+        instances.filter(|each| each.healthy_controller().is_some()).map(|each| each.alloc.node)
+    }
+
     pub fn instances_on(&self, node: NodeId) -> impl Iterator<Item = PluginInstance<'_>> {
         self.plugin_allocs_by_node.of(&node).filter_map(|&id| self.alloc(id)).flat_map(|alloc| self.instances_in(alloc))
     }
@@ -115,8 +122,6 @@ impl State {
         for each in self.instances_of(plugin) {
             let is_system = each.alloc.job.spec.job_type.runs_on_every_node();
             expect(each.config, u32::from(is_system && self.is_node_ready(each.alloc.node)));
-        }
-        for each in self.instances_of(plugin) {
             counts.controllers_healthy += u32::from(each.healthy_controller().is_some());
             counts.nodes_healthy += u32::from(each.healthy_node().is_some());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pannier_model::*;
 
-use crate::State;
+use crate::{Seat, State};
 
 impl State {
     /// The number of commands applied.
@@ -58,7 +58,11 @@ impl State {
 
     /// Those of a purged job of the same name too.
     pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Allocation> + use<'_> {
-        self.allocs_by_job.allocs(job)
+        self.seats_of(job).map(Seat::alloc)
+    }
+
+    pub fn seats_of(&self, job: &JobKey) -> impl Iterator<Item = &Seat> + use<'_> {
+        self.allocs_by_job.members(job).into_iter().flat_map(|seats| seats.values())
     }
 
     /// Purged ones too.
@@ -173,8 +177,8 @@ impl State {
     }
 
     /// Whether a live allocation's node is ready. Such a node is never collected, so only the few others are searched.
-    pub fn is_in_reach(&self, live: &Allocation) -> bool {
-        !self.unready.contains((), live.node)
+    pub fn is_in_reach(&self, node: NodeId) -> bool {
+        !self.unready.contains((), node)
     }
 
     pub fn is_node_lost(&self, id: NodeId) -> bool {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use pannier_model::*;
 
-use crate::Restoration;
 use crate::index::{Allocs, Links};
 use crate::summary::Tallies;
+use crate::{Restoration, Seat};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -34,7 +34,7 @@ pub struct State {
     pub(crate) allocs_written: Odometer,
     /// In order, so that a sample can start anywhere.
     pub(crate) node_ids: Arc<Vec<NodeId>>,
-    pub(crate) allocs_by_job: Allocs<JobKey>,
+    pub(crate) allocs_by_job: Links<JobKey, AllocId, Seat>,
     pub(crate) unfinished_by_node: Allocs<NodeId>,
     pub(crate) finished_by_node: Allocs<NodeId>,
     /// The unfinished ones that have claims.
@@ -44,6 +44,8 @@ pub struct State {
     pub(crate) claimants: Links<DiskId, (Index, AllocId)>,
     /// Live allocations that run the plugin, oldest first.
     pub(crate) plugin_allocs: Links<PluginId, (Index, AllocId)>,
+    /// Those of them that run its controller.
+    pub(crate) controller_allocs: Links<PluginId, (Index, AllocId)>,
     pub(crate) plugin_allocs_by_node: Links<NodeId, AllocId>,
     pub(crate) ports: Links<NodeId, HostPort>,
     pub(crate) allocs_by_service: Links<(Namespace, String), AllocId>,
@@ -143,9 +145,12 @@ impl State {
         });
 
         let (old, new) = (old.filter(|alloc| alloc.is_live()), new.filter(|alloc| alloc.is_live()));
-        self.plugin_allocs.relink(old, new, |alloc| {
-            alloc.plugin_tasks().map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
-        });
+        let plugins = |alloc: &Allocation, but: Option<PluginType>| {
+            let plugins = alloc.plugin_tasks().filter(|(_, plugin)| Some(plugin.plugin_type) != but);
+            plugins.map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
+        };
+        self.plugin_allocs.relink(old, new, |alloc| plugins(alloc, None));
+        self.controller_allocs.relink(old, new, |alloc| plugins(alloc, Some(PluginType::Node)));
         self.allocs_by_service.relink(old, new, |alloc| {
             alloc.served().map(|each| ((alloc.job.spec.namespace.clone(), each.name.clone()), id)).collect::<Vec<_>>()
         });

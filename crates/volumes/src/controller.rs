@@ -28,11 +28,9 @@ pub fn controller_for(
     let runs_one = |node: &NodeId| {
         state.instances_on(*node).any(|each| each.config.id == *plugin && each.healthy_controller().is_some())
     };
-    let healthy =
-        || state.instances_of(plugin).filter(|each| each.healthy_controller().is_some()).map(|each| each.alloc.node);
     kept.filter(|node| is_best(node) && runs_one(node))
-        .or_else(|| healthy().find(is_best))
-        .or_else(|| healthy().min_by_key(|node| Some(*node) == avoided))
+        .or_else(|| state.controllers_of(plugin).find(is_best))
+        .or_else(|| state.controllers_of(plugin).min_by_key(|node| Some(*node) == avoided))
 }
 
 /// The node whose controller can make the attachment's next call now.

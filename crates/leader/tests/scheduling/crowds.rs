@@ -119,3 +119,29 @@ fn a_change_concerns_what_shows_it_and_nothing_else() {
     let expected = [Everything, Jobs, Job(key("web")), Allocs, Alloc(alloc.id), Node(alloc.node), Eval(alloc.eval)];
     assert_eq!(cluster.state.concerns_since(&before), expected.into());
 }
+
+#[test]
+fn a_lost_node_is_made_up_for_in_each_group_and_nothing_else_is_touched() {
+    let (mut cluster, mut web) = (Cluster::new(5), small("web", 60));
+    web.task_groups.push(TaskGroup { name: "h".into(), count: 40, ..web.task_groups[0].clone() });
+    cluster.submit(&web);
+    cluster.submit(&Job { job_type: JobType::System, ..small("agent", 1) });
+    // From the second on, slots that need nothing also have allocations that are over.
+    for lost in 1..=3 {
+        let ids = |cluster: &Cluster, but| {
+            let live = [cluster.live("web"), cluster.live("agent")].concat();
+            BTreeSet::from_iter(live.iter().filter(|alloc| alloc.node != but).map(|alloc| alloc.id))
+        };
+        let (all, spared) = (ids(&cluster, node(0)), ids(&cluster, node(lost)));
+        assert!(all.len() > spared.len() + 1, "node {lost} has none of the service");
+        cluster.apply(Command::LoseNode(node(lost)));
+        assert!(ids(&cluster, node(lost)).is_superset(&spared));
+        for (group, count) in [("g", 60), ("h", 40)] {
+            let live = cluster.live("web").into_iter().filter(|it| &*it.group == group && it.node.bits() > lost);
+            assert_eq!(Vec::from_iter(live.map(|alloc| alloc.slot)), Vec::from_iter(0..count));
+        }
+        assert_eq!(cluster.nodes_of("agent"), Vec::from_iter(lost + 1..=5));
+    }
+    cluster.add_node(6);
+    assert_eq!(cluster.nodes_of("agent"), [4, 5, 6]);
+}

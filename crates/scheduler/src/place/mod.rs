@@ -16,7 +16,7 @@ use pannier_model::*;
 use pannier_state::State;
 
 use self::compare::Comparer;
-use self::siblings::Siblings;
+use self::siblings::{Sibling, Siblings};
 use self::tour::Tour;
 use crate::draft::Draft;
 
@@ -81,14 +81,14 @@ pub(crate) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(state: &'a State, job: &'a JobVersion, allocs: &[&'a Allocation]) -> Self {
+    pub fn new(state: &'a State, job: &'a JobVersion, live: impl IntoIterator<Item = Sibling<'a>>) -> Self {
         let (objections, comparer, fit_nowhere, tours) = Default::default();
-        Self { state, job, siblings: Siblings::of(allocs), candidates: None, objections, comparer, fit_nowhere, tours }
+        Self { state, job, siblings: Siblings::of(live), candidates: None, objections, comparer, fit_nowhere, tours }
     }
 
     /// Places as an earlier version of the job would.
     pub fn as_of(&mut self, job: &'a JobVersion, work: impl FnOnce(&mut Self)) {
-        let mut earlier = Self { siblings: std::mem::take(&mut self.siblings), ..Self::new(self.state, job, &[]) };
+        let mut earlier = Self { siblings: std::mem::take(&mut self.siblings), ..Self::new(self.state, job, []) };
         work(&mut earlier);
         self.siblings = earlier.siblings;
     }

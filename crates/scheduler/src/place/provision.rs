@@ -17,7 +17,7 @@ pub(super) fn unmade<'a>(state: &'a State, claims: &'a [Claim]) -> impl Iterator
 /// Why the volume cannot be made for now.
 pub(super) fn hindrance(state: &State, volume: &Volume) -> Option<String> {
     let plugin = &volume.disk.plugin;
-    let is_unserved = || state.instances_of(plugin).all(|each| each.healthy_controller().is_none());
+    let is_unserved = || state.controllers_of(plugin).next().is_none();
     let refusal = state.check_creation(volume).err().map(|refusal| refusal.to_string());
     refusal.or_else(|| is_unserved().then(|| format!("plugin {plugin:?} has no healthy controller")))
 }

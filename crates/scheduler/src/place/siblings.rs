@@ -11,6 +11,9 @@ use crate::draft::Draft;
 /// An attribute, and the group whose allocations are counted by it. Without one, all are.
 pub(super) type Subject<'a> = (&'a str, Option<&'a GroupName>);
 
+/// A live allocation, with its node and its group.
+pub(super) type Sibling<'a> = (NodeId, &'a GroupName, &'a Allocation);
+
 #[derive(Default)]
 pub(super) struct Siblings<'a> {
     /// The live ones, and then those of the plan as `None`.
@@ -48,9 +51,11 @@ fn positions(by_node: &BTreeSet<(u128, usize)>, node: NodeId) -> impl Iterator<I
 }
 
 impl<'a> Siblings<'a> {
-    pub fn of(allocs: &[&'a Allocation]) -> Self {
-        let live = allocs.iter().filter(|alloc| alloc.is_live());
-        Self { all: live.map(|&alloc| (alloc.node, &alloc.group, Some(alloc))).collect(), ..Self::default() }
+    pub fn of(live: impl IntoIterator<Item = Sibling<'a>>) -> Self {
+        Self {
+            all: live.into_iter().map(|(node, group, alloc)| (node, group, Some(alloc))).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, node: NodeId, group: &'a GroupName) {

@@ -1,12 +1,13 @@
 //! The scheduler's plans.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pannier_model::*;
 
 use super::Writer;
 use crate::refusal::require;
-use crate::{Plan, Refusal};
+use crate::{Plan, Refusal, Seat};
 
 impl Writer<'_> {
     pub fn plan(&mut self, plan: &Plan) -> Result<(), Refusal> {
@@ -75,9 +76,12 @@ impl Writer<'_> {
     /// With `per_alloc`, two allocations in one slot would be two users of one disk.
     fn check_slots(&self, plan: &Plan, job: &JobVersion) -> Result<(), Refusal> {
         let per_node = job.spec.job_type.runs_on_every_node();
-        let running = self.state.allocs_of(&plan.job).filter(|each| each.is_live() && each.disconnected_at.is_none());
-        let mut seats: Vec<_> =
-            running.map(|each| (each.slot, per_node.then_some(each.node), each.is_canary, &each.group)).collect();
+        let post = |node: NodeId, slot: u32| (slot, per_node.then_some(node));
+        let returned = plan.disconnected.iter().filter_map(|(id, _)| self.state.alloc(*id));
+        let entered: BTreeSet<_> = plan.place.iter().chain(returned).map(|each| post(each.node, each.slot)).collect();
+        let there = self.state.seats_of(&plan.job).filter(|seat| entered.contains(&post(seat.node, seat.slot)));
+        let running = there.map(Seat::alloc).filter(|each| each.is_live() && each.disconnected_at.is_none());
+        let mut seats: Vec<_> = running.map(|each| (post(each.node, each.slot), each.is_canary, &each.group)).collect();
         seats.sort_unstable();
         require(seats.windows(2).all(|pair| pair[0] != pair[1]), "two allocations in one slot")
     }

@@ -68,10 +68,7 @@ impl Writer<'_> {
                 self.touch_job(&JobKey::new(job.namespace.clone(), origin.parent.clone()));
             }
             // Outside a deployment, a start or a verdict on health leaves the scheduler nothing to do.
-            let standing = |it: &Allocation| {
-                let is_steady = it.is_live() && it.evict.is_none() && it.disconnected_at.is_none();
-                (is_steady && it.deployment.is_none() && !it.is_canary).then_some(it.job_index)
-            };
+            let standing = |it: &Allocation| (it.is_steady() && it.deployment.is_none()).then_some(it.job_index);
             if old.and_then(standing).is_none_or(|version| standing(&new) != Some(version)) {
                 self.changes.jobs.insert(job);
             }
