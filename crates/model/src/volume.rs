@@ -161,6 +161,14 @@ impl VolumeKey {
         let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         format!("{}-{}-{hash:08x}", self.namespace, self.id)
     }
+
+    /// The volume of another namespace that has the same create name, whether or not it exists yet.
+    pub fn namesake(&self) -> Option<Self> {
+        let name = self.create_name();
+        let (both, _hash) = name.rsplit_once('-')?;
+        let split = |(at, _)| Self::new(&both[..at], &both[at + 1..]);
+        both.match_indices('-').map(split).find(|other| other != self && other.create_name() == name)
+    }
 }
 
 impl Volume {
