@@ -65,6 +65,8 @@ impl Peer {
         }
         // A standby Vault sends its clients on to the active one.
         let mut builder = tls.builder()?.connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::limited(2));
+        // Or a redirect would send the token in the clear.
+        builder = builder.https_only(base.scheme() == "https");
         if is_loopback(&base) {
             builder = builder.no_proxy();
         }

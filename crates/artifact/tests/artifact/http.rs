@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use pannier_artifact::Request;
-use pannier_model::ArtifactMode;
+use pannier_https::{Peer, Tls};
+use pannier_model::{ArtifactMode, Secret};
 
 use crate::server::{LOGIN, Server};
 use crate::site::{Site, has};
@@ -81,6 +82,24 @@ async fn a_certificate_is_verified_unless_the_job_says_not_to() {
     let request = site.request("https://HOST/f", &[]);
     site.failure(request.clone(), "certificate").await;
     assert_eq!(site.files(Request { is_insecure: true, ..request }).await, "f=hello");
+}
+
+/// The client of Consul and Vault, which is tested here for the sake of these servers.
+#[tokio::test]
+async fn a_token_follows_no_redirect_out_of_tls() {
+    if !has(&["openssl"]) {
+        return;
+    }
+    let site = Site::new("mkdir v1; echo 7 > v1/f");
+    let [plain, secure] = [false, true].map(|has_tls| Server::start(&site.path("www"), has_tls));
+    let ask = async |origin: String| {
+        let tls = Tls { skips_verification: true, ..Tls::default() };
+        let peer = Peer::new("Vault", &format!("{origin}/moved/{}", plain.address), &tls).unwrap();
+        peer.request("GET", "f").header("x-vault-token", &Secret("sesame".into())).send().await
+    };
+    assert!(ask(format!("https://{}", secure.address)).await.is_err());
+    assert!(secure.last_request().contains("sesame") && plain.last_request().is_empty());
+    assert_eq!(ask(format!("http://{}", plain.address)).await.unwrap(), 7);
 }
 
 #[tokio::test]
