@@ -15,8 +15,17 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn switch(name: &str) -> Option<bool> {
-    variable(name).map(|value| ["1", "t", "true"].contains(&&*value.to_lowercase()))
+fn switch(name: &str) -> anyhow::Result<Option<bool>> {
+    variable(name).map(|value| read_switch(name, &value)).transpose()
+}
+
+/// Any other word is an error, since a guess could turn off TLS or its checks.
+fn read_switch(name: &str, value: &str) -> anyhow::Result<bool> {
+    match &*value.to_lowercase() {
+        "1" | "t" | "true" => Ok(true),
+        "0" | "f" | "false" => Ok(false),
+        _ => bail!("{name} must be true or false, not {value:?}"),
+    }
 }
 
 fn secret(written: &Option<Secret>, name: &str) -> Secret {
@@ -42,14 +51,14 @@ fn tls(written: &PeerTls, prefix: &str, verifies: Option<bool>) -> anyhow::Resul
 
 pub fn consul(written: &ConsulConfig) -> anyhow::Result<Consul> {
     let address = expand(&written.address.clone().or(variable("CONSUL_HTTP_ADDR")).unwrap_or("127.0.0.1:8500".into()))?;
-    let scheme = if written.ssl.or(switch("CONSUL_HTTP_SSL")) == Some(true) { "https" } else { "http" };
+    let scheme = if written.ssl.or(switch("CONSUL_HTTP_SSL")?) == Some(true) { "https" } else { "http" };
     let grpc_address =
         written.grpc_address.clone().or(variable("CONSUL_GRPC_ADDR")).as_deref().map(expand).transpose()?;
     Ok(Consul::new(pannier_consul::Config {
         address: if address.contains("://") { address } else { format!("{scheme}://{address}") },
         grpc_address: grpc_address.map(|it| it.trim_start_matches("http://").trim_start_matches("https://").into()),
         grpc_ca_file: written.grpc_ca_file.clone().or(variable("CONSUL_GRPC_CACERT").map(PathBuf::from)),
-        tls: tls(&written.tls, "CONSUL", switch("CONSUL_HTTP_SSL_VERIFY"))?,
+        tls: tls(&written.tls, "CONSUL", switch("CONSUL_HTTP_SSL_VERIFY")?)?,
         token: secret(&written.token, "CONSUL_HTTP_TOKEN"),
         auth: secret(&written.auth, "CONSUL_HTTP_AUTH"),
         namespace: written.namespace.clone().or(variable("CONSUL_NAMESPACE")).unwrap_or_default(),
@@ -67,7 +76,7 @@ pub fn vault(written: &VaultConfig) -> anyhow::Result<Option<Vault>> {
             .clone()
             .or(variable("VAULT_ADDR"))
             .unwrap_or("https://vault.service.consul:8200".into()),
-        tls: tls(&written.tls, "VAULT", switch("VAULT_SKIP_VERIFY").map(|skips| !skips))?,
+        tls: tls(&written.tls, "VAULT", switch("VAULT_SKIP_VERIFY")?.map(|skips| !skips))?,
         namespace: written.namespace.clone().or(variable("VAULT_NAMESPACE")).unwrap_or_default(),
         token: secret(&written.token, "VAULT_TOKEN"),
         role: written.role.clone(),
@@ -76,4 +85,15 @@ pub fn vault(written: &VaultConfig) -> anyhow::Result<Option<Vault>> {
         jwt_mount: written.jwt_mount.clone().unwrap_or("jwt-nomad".into()),
         default_identity: written.default_identity.clone(),
     })?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::read_switch;
+
+    #[test]
+    fn a_switch_is_never_guessed() {
+        assert!(read_switch("VERIFY", "True").unwrap() && !read_switch("VERIFY", "0").unwrap());
+        assert_eq!(read_switch("VERIFY", "yes").unwrap_err().to_string(), "VERIFY must be true or false, not \"yes\"");
+    }
 }
