@@ -123,7 +123,7 @@ impl Session {
 
     /// What is left of this token.
     pub async fn look_up(&self) -> Result<(Token, Vec<String>), Failure> {
-        let data = self.request("GET", "auth/token/lookup-self").send().await?["data"].take();
+        let data = self.request("GET", "auth/token/lookup-self").send().await?["data"].clone();
         let policies = listed(&data["policies"]).iter().chain(listed(&data["identity_policies"]));
         let token = Token {
             secret: self.token.clone(),

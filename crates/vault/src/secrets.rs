@@ -56,7 +56,7 @@ impl Session {
         let mount = match self.request("GET", &format!("sys/internal/ui/mounts/{path}")).send().await {
             Err(failure) if failure.status().is_none_or(|status| status >= 500) => return Err(failure),
             // The request itself will give the better error.
-            reply => reply.unwrap_or_default()["data"].take(),
+            reply => reply.unwrap_or_default()["data"].clone(),
         };
         let mounted_at = mount["path"].as_str().filter(|_| mount["options"]["version"] == "2");
         Ok(mounted_at.map_or((path.into(), false), |mount| (versioned(path, mount, part), true)))
