@@ -73,6 +73,7 @@ fn a_nomad_server_is_read_without_a_change_and_its_jobs_then_run() {
         ] {
             assert!(report.contains(words), "{words}: {report}");
         }
+        assert!(!report.contains("nonexistent"), "the namespace is loaded before its job: {report}");
         assert_eq!(sh("stat -c %a out/variables/shop/*").success(), "600\n");
         sh("pannier import -from $NOMAD_ADDR out").refused(&["not empty"]);
         sh("unset PANNIER_ADDR; pannier import -apply -from $NOMAD_ADDR out").refused(&["not Pannier's"]);

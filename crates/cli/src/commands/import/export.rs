@@ -28,6 +28,8 @@ struct Export<'a> {
     dir: &'a Path,
     counts: Vec<String>,
     attention: Vec<String>,
+    /// How the checker begins to refuse a job for want of a record that is loaded before it.
+    mended: Vec<String>,
 }
 
 pub(super) async fn run(nomad: &Nomad, checker: Option<&Client>, dir: &Path) -> Result {
@@ -37,7 +39,7 @@ pub(super) async fn run(nomad: &Nomad, checker: Option<&Client>, dir: &Path) -> 
             dir.display()
         )));
     }
-    let mut export = Export { nomad, checker, dir, counts: Vec::new(), attention: Vec::new() };
+    let mut export = Export { nomad, checker, dir, counts: Vec::new(), attention: Vec::new(), mended: Vec::new() };
     for (kind, list, detail, key) in [
         (Kind::Namespace, &["namespaces"][..], &["namespace"][..], "Name"),
         (Kind::NodePool, &["node", "pools"], &["node", "pool"], "Name"),
@@ -119,6 +121,11 @@ impl Export<'_> {
             let (text, notes) = self.convert(kind, record).await?;
             self.write(&file, &text)?;
             self.attention.extend(notes.into_iter().map(|note| format!("{}: {note}", file.display())));
+            match kind {
+                Kind::Namespace => self.mended.push(format!("nonexistent namespace {id:?}")),
+                Kind::NodePool => self.mended.push(format!("nonexistent node pool {id:?}")),
+                _ => {}
+            }
             count += 1;
         }
         self.counts.push(format!("{count} in {}", kind.dir()));
@@ -155,7 +162,11 @@ impl Export<'_> {
         }
         let (problems, warnings) = match self.checker {
             Some(pannier) => match pannier.put(&["validate", "job"]).body(json!({"Job": job})).json().await {
-                Ok(verdict) => (verdict.text("Error"), verdict.text("Warnings")),
+                Ok(verdict) => {
+                    let errors = verdict["ValidationErrors"].items().iter().filter_map(Value::as_str);
+                    let left = errors.filter(|error| !self.mended.iter().any(|start| error.starts_with(start)));
+                    (Vec::from_iter(left).join("\n"), verdict.text("Warnings"))
+                }
                 Err(error) => (String::new(), format!("it could not be checked: {error}")),
             },
             None => (
