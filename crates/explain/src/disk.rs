@@ -1,6 +1,7 @@
 //! What keeps a disk from coming to a node, or from leaving it.
 
 use pannier_model::*;
+use pannier_state::Doubt;
 use pannier_volumes::{CallHold, FENCE_MARGIN, Obstacle, call_hold, is_fence_wanted, obstacles};
 
 use crate::{Cause, Explainer, Outlook, Waiting, alloc_name, disk_name};
@@ -198,6 +199,7 @@ impl Explainer<'_> {
                 format!("a healthy controller of plugin {plugin:?} to run {name}"),
                 controller_is_back(plugin),
             ),
+            Ok(_) if self.state.holds_calls_for(id) => self.restore_wait(&attachment.volume, Doubt::LeasesRun),
             Ok(_) if self.state.is_calling(id) => Waiting::new(
                 Cause::TakingTurns,
                 since,

@@ -6,7 +6,7 @@ mod handovers;
 use cluster::{Cluster, causes, database, disk, node};
 use pannier_explain::{Cause, Explanation};
 use pannier_model::*;
-use pannier_state::Command;
+use pannier_state::{Command, Restore};
 use serde_json::json;
 
 #[track_caller]
@@ -47,6 +47,17 @@ fn a_delete_that_may_have_landed_says_why_it_goes_on_and_how_to_give_it_up() {
     assert_eq!(cluster.explainer().oldest_waits().get(&Cause::Retry), Some(&Span::secs(2)));
     cluster.apply(Command::DeregisterVolume { volume: volume.key, force: true });
     assert_eq!(cluster.state.open_errands().count(), 0);
+}
+
+#[test]
+fn a_call_that_a_restore_holds_back_says_so() {
+    let mut cluster = Cluster::new();
+    cluster.ask("db", Fencing::Lease);
+    cluster.answer("db", Some((CallErrorKind::Busy, "server is locked")));
+    let snapshot = cluster.state.snapshot().into();
+    cluster.apply(Command::Restore(Restore { snapshot, lineage: Vec::new(), longest_lease: Span::minutes(1) }));
+    cluster.pass(Span::secs(5));
+    assert_waits(&cluster.job("db"), Cause::Restore, &["the leases from before a backup was restored"]);
 }
 
 #[test]
