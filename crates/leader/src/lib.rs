@@ -20,8 +20,6 @@ use self::round::Round;
 const SWEEP_INTERVAL: Span = Span::secs(10);
 /// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
 const BATCH_WEIGHT: usize = 2000;
-/// Reading this many allocations takes about as long as writing one.
-const READS_PER_WRITE: usize = 256;
 /// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
 const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 10;
 /// For how long after a step the answer to it is expected.
@@ -174,9 +172,8 @@ impl Leader {
             }
             Item::Queue => None,
             Item::Job(job) => {
-                let plan = schedule(state, job, alarm, &mut self.dice);
-                round.weight += plan.place.len() + plan.stop.len() + plan.update.len();
-                round.weight += state.alloc_count_of(job) / READS_PER_WRITE;
+                let (plan, weight) = schedule(state, job, alarm, &mut self.dice);
+                round.weight += weight;
                 let command = (!plan.is_empty()).then(|| Command::Plan(plan.into()));
                 command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }

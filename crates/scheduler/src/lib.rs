@@ -29,7 +29,8 @@ use self::roll::Roll;
 pub use self::system::{SYSTEM_RETRY, rerun_at};
 
 /// The next changes that bring a job closer to its specification. Empty when there are none for now.
-pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> Plan {
+/// With them comes what they took to find and will take to apply, roughly in records written.
+pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> (Plan, usize) {
     let record = state.job(key);
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
     let mut draft = Draft::new(state, key, alarm, dice);
@@ -49,5 +50,7 @@ pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice)
         }
     }
     let deployment = rollout.close(&mut draft);
-    evals::record(draft, record.map(|record| &*record.current), deployment)
+    let plan = evals::record(draft, record.map(|record| &*record.current), deployment);
+    let weight = roll.weight() + plan.place.len() + plan.stop.len() + plan.update.len();
+    (plan, weight)
 }

@@ -79,7 +79,7 @@ pub fn preview(before: &State, spec: Arc<Job>, now: Timestamp, dice: &mut Dice) 
 fn settle(mut state: State, key: &JobKey, now: Timestamp, dice: &mut Dice) -> Result<State, Refusal> {
     for _ in 0..PLANS_MAX {
         make_volumes(&mut state, key, now)?;
-        let plan = schedule(&state, key, &mut Alarm::new(now), dice);
+        let (plan, _) = schedule(&state, key, &mut Alarm::new(now), dice);
         if plan.is_empty() {
             break;
         }

@@ -8,6 +8,11 @@ use pannier_state::{Seat, State};
 /// What a group has one allocation in: a slot, or for a system job a node.
 type Post = u128;
 
+/// Reading this many allocations takes about as long as writing one.
+const READS_PER_WRITE: usize = 32;
+/// So does passing over this many steady ones.
+const PASSES_PER_WRITE: usize = 256;
+
 pub(crate) struct Roll<'a> {
     /// For each group, those that are steady in the present version, on a node that is ready.
     steady: Vec<Vec<&'a Seat>>,
@@ -39,6 +44,11 @@ impl<'a> Roll<'a> {
         roll
     }
 
+    pub fn weight(&self) -> usize {
+        let passed: usize = self.steady.iter().map(Vec::len).sum();
+        passed / PASSES_PER_WRITE + (self.others.len() + self.surplus.len()) / READS_PER_WRITE
+    }
+
     /// The live ones that the job wants, each with its node and its group.
     pub fn live(&self, job: &'a JobVersion) -> impl Iterator<Item = (NodeId, &'a GroupName, &'a Allocation)> {
         let groups = self.steady.iter().zip(&job.spec.task_groups);
@@ -60,6 +70,7 @@ impl<'a> Roll<'a> {
                 if contested.contains(&post) { unsettled.push(seat.alloc()) } else { settled.push(post) }
             }
             settled.sort_unstable();
+            debug_assert!(settled.is_sorted_by(|a, b| a < b), "the state lets no two steady allocations share a post");
             (group, Members { settled, unsettled })
         })
     }

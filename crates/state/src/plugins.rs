@@ -61,7 +61,7 @@ impl State {
         allocs.flat_map(|alloc| self.instances_in(alloc)).filter(move |each| each.config.id == *plugin)
     }
 
-    /// The node of each healthy controller, oldest first. It does not pass the plugin's nodes, which may be thousands.
+    /// The node of each healthy controller, oldest first. It does not visit the node plugins, which may be thousands.
     pub fn controllers_of<'a>(&'a self, plugin: &'a PluginId) -> impl Iterator<Item = NodeId> {
         let allocs = self.controller_allocs.of(plugin).filter_map(|&(_, id)| self.alloc(id));
         let instances = allocs.flat_map(|alloc| self.instances_in(alloc)).filter(move |each| each.config.id == *plugin);

@@ -70,10 +70,6 @@ impl State {
         self.allocs_by_job.keys()
     }
 
-    pub fn alloc_count_of(&self, job: &JobKey) -> usize {
-        self.allocs_by_job.members(job).map_or(0, |allocs| allocs.len())
-    }
-
     /// Grows with each write of an allocation. Two readings tell how much two states no longer share.
     pub fn allocs_written(&self) -> u64 {
         self.allocs_written.0
@@ -176,7 +172,7 @@ impl State {
         self.node(id).is_some_and(Node::is_ready)
     }
 
-    /// Whether a live allocation's node is ready. Such a node is never collected, so only the few others are searched.
+    /// Whether a live allocation's node is ready. Only the few unready nodes are searched, so an unknown one passes.
     pub fn is_in_reach(&self, node: NodeId) -> bool {
         !self.unready.contains((), node)
     }
