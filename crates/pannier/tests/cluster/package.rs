@@ -34,6 +34,17 @@ fn the_package_has_a_sound_unit_examples_and_completions_and_its_demo_passes() {
         }
         assert!(!notices.contains("\npannier-") && !notices.contains("\nprotox v"), "only others' linked crates");
 
+        let manual = host.dir.join("local/share/doc/pannier");
+        let pages = host.sh("cd local/share/doc/pannier; find . -name '*.md'").success();
+        assert!(pages.contains("volumes.md"), "{pages}");
+        for page in pages.lines().map(|page| manual.join(page)) {
+            let text = std::fs::read_to_string(&page).unwrap();
+            let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+            for target in targets.filter(|target| !target.contains("://")) {
+                assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
+            }
+        }
+
         let says = |script: &str| host.sh(&format!("PATH=/usr/local/bin:$PATH; exec 2>&1; {script}")).success();
         assert_eq!(says("systemd-analyze verify --man=no --recursive-errors=no pannier.service"), "");
         for role in ["server", "client"] {
