@@ -155,7 +155,8 @@ impl Link {
         }
         let Some(cluster) = greeting.cluster else { return Ok(()) };
         if let Some(own) = self.cluster.filter(|own| *own != cluster && !greeting.lineage.contains(own)) {
-            let advice = "to move a node, stop its work and empty its data directory";
+            let advice = "if the servers lost their data, use `pannier operator snapshot restore`; to move a node, stop \
+                          its work and empty its data directory";
             return Err(io::Error::other(format!(
                 "it is in another cluster ({cluster}) than this node ({own}); {advice}"
             )));
