@@ -96,7 +96,7 @@ macro_rules! uuids {
         #[serde(transparent)]
         pub struct $name(Uuid);
 
-        /// The order of the bytes, without a call to compare them.
+        /// Byte order, compared as one integer instead of through `memcmp`.
         impl Ord for $name {
             #[inline]
             fn cmp(&self, other: &Self) -> Ordering {

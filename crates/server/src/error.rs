@@ -22,6 +22,8 @@ pub enum Error {
     NoController(PluginId),
     #[error("node {} is not connected", .0.short())]
     NodeUnreachable(NodeId),
+    #[error("the node answered another question")]
+    Mismatch,
     #[error("plugin {plugin:?} could not {action}: {error}")]
     Plugin { plugin: PluginId, action: String, error: CallError },
     #[error("{0}; Pannier goes on trying, and `pannier doctor` shows how that goes")]
@@ -68,7 +70,7 @@ impl Error {
                 kind if kind.may_pass() => ErrorKind::Unavailable,
                 _ => ErrorKind::Invalid,
             },
-            Self::Failed(_) => ErrorKind::Internal,
+            Self::Mismatch | Self::Failed(_) => ErrorKind::Internal,
         }
     }
 }

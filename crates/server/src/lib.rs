@@ -215,7 +215,7 @@ impl Server {
     pub async fn read_log(&self, node: NodeId, query: LogQuery) -> Result<LogChunk, Error> {
         match self.term().await?.ask(node, Question::ReadLog(query), NODE_TIMEOUT).await {
             Ok(Answer::Log(chunk)) => Ok(chunk),
-            Ok(_) => Err(Error::Failed("the node answered another question".into())),
+            Ok(_) => Err(Error::Mismatch),
             Err(error) => Err(match error.kind {
                 CallErrorKind::NotSent | CallErrorKind::Unanswered => Error::NodeUnreachable(node),
                 CallErrorKind::NotFound => Error::NotFound(error.message),

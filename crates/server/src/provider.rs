@@ -14,17 +14,13 @@ use crate::{Error, NODE_TIMEOUT, Server};
 /// A cloud may take five minutes.
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
-fn mismatch() -> Error {
-    Error::Failed("the node answered another question".into())
-}
-
 impl Server {
     /// Without a page, all of them.
     pub async fn list_disks(&self, plugin: &PluginId, page: Option<Page>) -> Result<Paged<ListedDisk>, Error> {
         let question = StorageQuestion::ListDisks { plugin: plugin.clone(), page };
         match self.ask_if_able(plugin, Ability::List, "list its volumes", question).await? {
             StorageAnswer::Disks(listed) => Ok(listed),
-            _ => Err(mismatch()),
+            _ => Err(Error::Mismatch),
         }
     }
 
@@ -41,7 +37,7 @@ impl Server {
         };
         match self.ask_if_able(plugin, Ability::ListSnapshots, "list its snapshots", question).await? {
             StorageAnswer::Snapshots(listed) => Ok(listed),
-            _ => Err(mismatch()),
+            _ => Err(Error::Mismatch),
         }
     }
 
@@ -68,7 +64,7 @@ impl Server {
             let Some(node) = node else { return Ok(Measurement::default()) };
             match term.ask(node, Question::Storage(question), NODE_TIMEOUT).await {
                 Ok(Answer::Storage(StorageAnswer::Measured(measurement))) => Ok(measurement),
-                Ok(_) => Err(mismatch()),
+                Ok(_) => Err(Error::Mismatch),
                 Err(error) => {
                     let action = format!("measure disk {:?}", disk.external_id);
                     Err(Error::Plugin { plugin: disk.plugin.clone(), action, error })
@@ -113,7 +109,7 @@ impl Server {
             let controller = controller.ok_or_else(|| Error::NoController(plugin.clone()))?;
             let error = match term.ask(controller, Question::Storage(question.clone()), CALL_TIMEOUT).await {
                 Ok(Answer::Storage(answer)) => return Ok(answer),
-                Ok(_) => return Err(mismatch()),
+                Ok(_) => return Err(Error::Mismatch),
                 Err(error) => error,
             };
             failures += 1;

@@ -106,7 +106,7 @@ impl Server {
         term.submit(Command::BeginErrand(Errand { secrets, ..Errand::on(id, volume, work) }.into())).await?;
         match self.await_errand(&term, &state, id).await? {
             Some(Done::Snapshot(snapshot)) => Ok(snapshot),
-            _ => Err(Error::Failed("the node answered another question".into())),
+            _ => Err(Error::Mismatch),
         }
     }
 }

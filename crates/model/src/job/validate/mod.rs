@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use super::errors::{Report, require};
 use super::periodic::CRONS_MAX;
 use super::{Job, JobType, PeriodicConfig, TaskGroup};
-use crate::Span;
+use crate::{Span, is_plain_name};
 
 const COUNT_MAX: u32 = 100_000;
 const TASKS_PER_GROUP_MAX: usize = 256;
@@ -26,8 +26,7 @@ pub fn job(job: &Job, report: &mut Report) {
     require!(report, job.id.len() <= JOB_ID_BYTES_MAX, "the job ID is longer than {JOB_ID_BYTES_MAX} bytes");
     require!(report, !job.name.contains('\0'), "name cannot contain a NUL");
     for (field, name) in [("namespace", job.namespace.as_str()), ("node_pool", &job.node_pool)] {
-        let is_valid =
-            name.len() <= 128 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_valid = name.is_empty() || is_plain_name(name);
         require!(report, is_valid, "{field} {name:?} must be at most 128 letters, digits, dashes and underscores");
     }
     require!(report, job.priority <= 100, "priority must be from 1 to 100, not {}", job.priority);
