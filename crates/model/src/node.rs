@@ -21,6 +21,7 @@ pub struct NodeFacts {
     /// Where its tasks' ports are reached.
     pub address: String,
     pub http_address: String,
+    pub serves_https: bool,
     pub attributes: BTreeMap<String, String>,
     pub meta: BTreeMap<String, String>,
     pub drivers: BTreeMap<String, DriverStatus>,

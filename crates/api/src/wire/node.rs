@@ -80,7 +80,7 @@ pub fn detail(state: &State, node: &Node) -> Value {
     };
     let more = json!({
         "HTTPAddr": facts.http_address,
-        "TLSEnabled": false,
+        "TLSEnabled": facts.serves_https,
         "Attributes": facts.attributes,
         "Meta": facts.meta,
         "Resources": resources(facts.total),

@@ -151,6 +151,7 @@ pub fn node(
         pool: client.node_pool.clone(),
         address: interface_address(client.network_interface.as_deref())?.to_string(),
         http_address: http.to_string(),
+        serves_https: config.tls.http,
         meta: client.meta.clone(),
         host_volumes: client
             .host_volumes

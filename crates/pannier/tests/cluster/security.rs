@@ -98,6 +98,8 @@ fn take_up_tls(cluster: &Cluster) {
         assert_eq!(host.log().contains("until `rpc_upgrade_mode` is turned off"), host.name.starts_with('s'));
         cluster.await_voters(3);
     }
+    let node = format!("node/{}", text(&cluster.get("nodes")[0]["ID"]));
+    assert_eq!(cluster.get(&node)["TLSEnabled"], false);
     for host in cluster.hosts() {
         host.reconfigure("rpc_upgrade_mode = true", "");
         host.reconfigure("http = false", &format!("http = true\nverify_https_client = {}", host.name != "n2"));
@@ -106,6 +108,7 @@ fn take_up_tls(cluster: &Cluster) {
         host.start_agent();
         until("the agent is back", || host.get("agent/health"));
     }
+    until("the node says that it serves HTTPS", || cluster.get(&node)["TLSEnabled"] == true);
 }
 
 #[test]
