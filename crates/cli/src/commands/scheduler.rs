@@ -43,7 +43,8 @@ pub struct Settings {
     /// The same for sysbatch jobs
     #[arg(long, value_name = "BOOL", value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     preempt_sysbatch_scheduler: Option<bool>,
-    #[arg(long, hide = true, value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    /// Take jobs only from management tokens
+    #[arg(long, value_name = "BOOL", value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     reject_job_registration: Option<bool>,
     /// Passed on, so that the agent says why it cannot be turned on.
     #[arg(long, hide = true, value_parser = switch, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
