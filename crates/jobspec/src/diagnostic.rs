@@ -67,7 +67,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// One error or warning. `Display` gives the report with the source line, without colour.
+/// One error or warning. `Display` gives the report with the source line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -82,8 +82,7 @@ impl Diagnostic {
         Self { severity: Severity::Error, message: message.into(), hint, place: None }
     }
 
-    /// The report with the source line, for a terminal.
-    pub fn render(&self, colour: bool) -> String {
+    fn render(&self) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -99,7 +98,7 @@ impl Diagnostic {
             .elements(snippet)
             .elements(origin)
             .elements(self.hint.as_ref().map(|hint| Level::HELP.message(hint)));
-        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+        Renderer::plain().render(&[group])
     }
 
     /// The report on one line, for a log.
@@ -112,20 +111,14 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        f.write_str(&self.render())
     }
 }
 
 /// Why a file was refused: at least one error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}", self.render(false))]
+#[error("{}", self.0.iter().map(Diagnostic::render).collect::<Vec<_>>().join("\n\n"))]
 pub struct Diagnostics(pub Vec<Diagnostic>);
-
-impl Diagnostics {
-    pub fn render(&self, colour: bool) -> String {
-        self.0.iter().map(|each| each.render(colour)).collect::<Vec<_>>().join("\n\n")
-    }
-}
 
 impl From<Diagnostic> for Diagnostics {
     fn from(diagnostic: Diagnostic) -> Self {

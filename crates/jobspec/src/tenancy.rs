@@ -85,7 +85,7 @@ mod tests {
     fn a_file_without_a_name_is_itself_named() {
         for parse in [parse_namespace, parse_node_pool] {
             for text in ["", "{}", "name = \"\""] {
-                let said = parse(&Source::new("empty.hcl", text)).unwrap_err().render(false);
+                let said = parse(&Source::new("empty.hcl", text)).unwrap_err().to_string();
                 assert!(said.contains("empty.hcl") && said.contains("this file names no"), "{said}");
             }
         }

@@ -20,7 +20,7 @@ const HCL_JSON: &str = include_str!("../../jobspec/tests/fixtures/syntax.nomad.j
 
 fn accepted<T>(bytes: &[u8], parse: impl FnOnce(Source) -> Result<T, Diagnostics>) -> Option<T> {
     let parsed = Source::from_bytes("file", bytes).and_then(parse);
-    parsed.inspect_err(|refusal| assert!(!refusal.render(false).trim().is_empty(), "a refusal says nothing")).ok()
+    parsed.inspect_err(|refusal| assert!(!refusal.to_string().trim().is_empty(), "a refusal says nothing")).ok()
 }
 
 fn wire(bytes: &[u8]) -> Option<Value> {
