@@ -21,7 +21,7 @@ const SWEEP_INTERVAL: Span = Span::secs(10);
 /// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
 const BATCH_WEIGHT: usize = 2000;
 /// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
-const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 10;
+const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 20;
 /// For how long after a step the answer to it is expected.
 const DISKS_MOVING: Span = Span::millis(50);
 

@@ -11,7 +11,7 @@ type Post = u128;
 /// Reading this many allocations takes about as long as writing one.
 const READS_PER_WRITE: usize = 32;
 /// So does passing over this many steady ones.
-const PASSES_PER_WRITE: usize = 256;
+const PASSES_PER_WRITE: usize = 64;
 
 pub(crate) struct Roll<'a> {
     /// For each group, those that are steady in the present version, on a node that is ready.
