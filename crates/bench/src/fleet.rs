@@ -42,6 +42,8 @@ pub struct Seen {
     pub started: Counter,
     pub renewals: Counter,
     pub slowest_renewal_micros: Counter,
+    /// From when a node asked for one lease until it had the next. Its lease runs out if that takes 10 s.
+    pub longest_lease_use_micros: Counter,
     /// Times that a live node's lease ran out, or that it was told that it is lost.
     pub losses: Counter,
     grants: Mutex<BTreeMap<ExternalId, Grant>>,

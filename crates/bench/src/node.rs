@@ -26,6 +26,7 @@ struct Node {
     facts: Arc<NodeFacts>,
     /// The index of its terms, and its end.
     lease: Option<(Index, Uptime)>,
+    leased_from: Uptime,
     renewal_interval: Duration,
     last_renewal: Uptime,
     /// With the index of each one's job, and when it started.
@@ -56,10 +57,21 @@ fn facts(number: u32) -> NodeFacts {
 }
 
 pub async fn run(shared: Arc<Shared>, number: u32, load: Arc<Counter>) {
-    let (lease, last_renewal, started, plugins, calls_ended) = Default::default();
+    let (lease, leased_from, last_renewal, started, plugins, calls_ended) = Default::default();
     let (facts, renewal_interval) = (facts(number).into(), ASKING_INTERVAL);
-    let mut node =
-        Node { shared, number, load, facts, lease, renewal_interval, last_renewal, started, plugins, calls_ended };
+    let mut node = Node {
+        shared,
+        number,
+        load,
+        facts,
+        lease,
+        leased_from,
+        renewal_interval,
+        last_renewal,
+        started,
+        plugins,
+        calls_ended,
+    };
     loop {
         for server in node.shared.servers.clone() {
             let _not_the_leader = node.follow(server).await;
@@ -112,11 +124,15 @@ impl Node {
                 seen.renewals.add(1);
                 seen.losses.add((lease.is_none() || self.lease.is_some_and(|(_, end)| end < now)).into());
                 match self.lease {
-                    Some(_) => seen.slowest_renewal_micros.raise_to((now - sent).to_std().as_micros() as u64),
+                    Some(_) => {
+                        seen.slowest_renewal_micros.raise_to((now - sent).to_std().as_micros() as u64);
+                        seen.longest_lease_use_micros.raise_to((now - self.leased_from).to_std().as_micros() as u64);
+                    }
                     None => seen.joined.add(lease.is_some().into()),
                 }
                 if let Some(lease) = lease {
                     self.lease = Some((lease.terms, sent + lease.length));
+                    self.leased_from = sent;
                     self.renewal_interval = lease.length.over(RENEWALS_PER_LEASE).to_std();
                 }
             }

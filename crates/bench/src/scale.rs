@@ -77,6 +77,8 @@ async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<C
     if cluster.servers.len() > 2 {
         lose_leader(&mut cluster, report).await?;
     }
+    let longest_use = Duration::from_micros(cluster.seen().longest_lease_use_micros.get());
+    report.note("The most that a node used of its lease", longest_use.as_secs_f64(), "s");
     report.at_most("False losses", cluster.seen().losses.get() as f64, 0.0, "");
     Ok(costs)
 }

@@ -59,6 +59,8 @@ pub struct NodeCore {
     guard_follows: u64,
     /// The lease that the guard is known to enforce.
     enforced: Option<HeldLease>,
+    /// The stream is new, and has brought no assignment yet. Reports wait for it, so the leader sets their pace.
+    awaits_turn: bool,
     /// The facts that the leader at the other end of this stream has heard.
     told: Vec<Observation>,
     /// Entries for timelines, which are sent once.
@@ -103,6 +105,7 @@ impl NodeCore {
             guard_orders: GuardOrders::default(),
             guard_follows: 0,
             enforced: None,
+            awaits_turn: false,
             told: Vec::new(),
             happenings: Vec::new(),
             settings,
@@ -110,8 +113,10 @@ impl NodeCore {
     }
 
     pub fn handle(&mut self, now: Now, event: Event) {
+        self.awaits_turn &= !matches!(event, Event::Assigned { .. } | Event::Disconnected);
         match event {
             Event::Connected => {
+                self.awaits_turn = true;
                 self.renewals.connect(now.up);
                 self.allocs.report_all_again();
                 self.told.clear();
@@ -219,6 +224,9 @@ impl NodeCore {
     }
 
     fn report(&mut self, turn: &mut Turn) {
+        if self.awaits_turn {
+            return;
+        }
         let happenings = std::mem::take(&mut self.happenings);
         let Some(assignment) = self.assignment.as_ref().filter(|_| self.renewals.is_connected) else { return };
         let (number, mut facts) = (assignment.number, std::mem::take(&mut turn.facts));

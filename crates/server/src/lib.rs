@@ -1,6 +1,7 @@
 //! A server: feeds requests, reports and the time to the leader's decisions, and carries out what is committed. It
 //! holds no policy.
 
+mod arrivals;
 mod backlog;
 mod backup;
 mod call_back;

@@ -178,7 +178,7 @@ impl Server {
         if let Some(rival) = lock(&term.sessions).insert(facts.id, session.clone()) {
             rival.closed.cancel();
         }
-        session.assignment_changed.notify_one();
+        let _ended = term.arrivals.send(session.clone());
         Ok(session)
     }
 

@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::arrivals::brief_in_turn;
 use crate::encoded_jobs::EncodedJobs;
 use crate::renewals::Unconfirmed;
 use crate::session::Session;
@@ -37,6 +38,7 @@ pub(crate) struct Term {
     requests: mpsc::Sender<Queued>,
     confirmations: mpsc::UnboundedSender<Reply<()>>,
     pub renewals: mpsc::UnboundedSender<Unconfirmed>,
+    pub arrivals: mpsc::UnboundedSender<Arc<Session>>,
     pub encoded_jobs: EncodedJobs,
     pub leases: Mutex<Leases>,
     pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
@@ -138,12 +140,23 @@ impl Server {
         let (confirmations, unconfirmed) = mpsc::unbounded_channel();
         let leases = Mutex::new(Leases::new(state.nodes(..), uptime()));
         let (renewals, unanswered) = mpsc::unbounded_channel();
+        let (arrivals, unbriefed) = mpsc::unbounded_channel();
         let (encoded_jobs, sessions, is_pausing, ended) = Default::default();
-        let term =
-            Arc::new(Term { requests, confirmations, renewals, encoded_jobs, leases, sessions, is_pausing, ended });
+        let term = Arc::new(Term {
+            requests,
+            confirmations,
+            renewals,
+            arrivals,
+            encoded_jobs,
+            leases,
+            sessions,
+            is_pausing,
+            ended,
+        });
         let _ends_with_this_call = term.ended.clone().drop_guard();
         term.spawn(self.clone().confirm_in_batches(tenure, unconfirmed));
         term.spawn(self.clone().answer_renewals(tenure, unanswered));
+        term.spawn(brief_in_turn(unbriefed));
         term.spawn(term.clone().revoke_leases());
         term.spawn(self.clone().survey_providers(term.clone()));
         term.spawn(self.clone().finish_member_changes());

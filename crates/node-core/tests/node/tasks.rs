@@ -1,7 +1,7 @@
 use pannier_model::JobType::{Batch, Service};
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
 use pannier_model::*;
-use pannier_node_core::TaskNews;
+use pannier_node_core::{Event, TaskNews};
 
 use crate::rig::*;
 
@@ -20,6 +20,16 @@ fn rig(job_type: JobType, tasks: Vec<Task>, started: &[&str]) -> Rig {
     let mut rig = Rig::new();
     assert_eq!(rig.add(job_type, TaskGroup { tasks, ..TaskGroup::default() }, Vec::new()), started);
     rig
+}
+
+#[test]
+fn on_a_new_stream_reports_wait_for_the_first_assignment() {
+    let mut rig = rig(Batch, vec![task("main")], &["start main"]);
+    rig.tell(Event::Connected);
+    rig.exit("main", 0);
+    assert_eq!(rig.report.status, ClientStatus::Running);
+    rig.assign();
+    assert_eq!(rig.report.status, ClientStatus::Complete);
 }
 
 #[test]
