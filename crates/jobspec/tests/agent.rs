@@ -59,6 +59,13 @@ fn the_lease_follows_heartbeat_grace_unless_it_is_set() {
 }
 
 #[test]
+fn the_raft_multiplier_is_from_one_to_ten() {
+    let read = |value: u32| load(&[&format!("server {{ raft_multiplier = {value} }}")]);
+    assert_eq!([0, 1, 10].map(|value| read(value).unwrap().value.server.raft_multiplier), [1, 1, 10]);
+    assert!(read(11).unwrap_err().to_string().contains("at most 10"));
+}
+
+#[test]
 fn keys_without_effect_are_warnings() {
     let text = "autopilot {}\nserver { encrypt = \"sesame\" }\nplugin \"podman\" {}\nacl { enabled = false }";
     let warnings = load(&[text]).unwrap().warnings;

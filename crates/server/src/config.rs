@@ -30,6 +30,7 @@ pub struct Config {
     pub fence_command: Vec<String>,
     pub leader: pannier_leader::Settings,
     pub compaction: Compaction,
+    pub raft_multiplier: u32,
     /// More servers' addresses, as they are found.
     pub discovered: watch::Receiver<Vec<String>>,
     pub consul: Option<Consul>,
@@ -65,6 +66,7 @@ impl Config {
             fence_command: Vec::new(),
             leader: pannier_leader::Settings::default(),
             compaction: Compaction { entries_between_snapshots: 8192, entries_kept: 10240 },
+            raft_multiplier: 1,
             discovered: watch::channel(Vec::new()).1,
             consul: None,
             vault: None,

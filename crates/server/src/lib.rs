@@ -87,7 +87,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Server {
     pub async fn start(mut config: Config) -> io::Result<Self> {
-        let store = Store::open(&config.dir, config.compaction, config.transport.clone()).await?;
+        let store =
+            Store::open(&config.dir, config.compaction, config.raft_multiplier, config.transport.clone()).await?;
         let mut listeners = Vec::new();
         for address in &config.listen {
             let located = |error| io::Error::other(format!("cannot listen on {address}: {error}"));

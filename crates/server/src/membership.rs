@@ -14,14 +14,16 @@ use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, Stream, channel, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Error, Server, lock};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
-const SEARCHES_BETWEEN_COMPLAINTS: u32 = 60;
+const SEARCH_INTERVAL_MAX: Duration = Duration::from_secs(3);
+const FIRST_COMPLAINT: Span = Span::secs(5);
+const COMPLAINT_INTERVAL: Span = Span::secs(15);
 /// How long a server that may found a cluster alone looks for an existing one.
 const LONE_PATIENCE: Span = Span::secs(10);
 const ACQUAINTANCES_MAX: usize = 64;
@@ -157,16 +159,20 @@ impl Server {
     pub(crate) async fn find_cluster(self) {
         let give_up_at = self.0.config.join_patience.map(|patience| uptime() + patience);
         let impatient_from = uptime() + LONE_PATIENCE;
-        for search in 1_u32.. {
+        let mut complain_at = uptime() + FIRST_COMPLAINT;
+        loop {
+            let began = Instant::now();
             let Err(reason) = self.search(uptime() < impatient_from).await else { return };
             if give_up_at.is_some_and(|deadline| uptime() > deadline) && self.cluster().is_none() {
                 self.0.failure.send_replace(Some(format!("gave up joining a cluster: {reason}")));
                 return;
             }
-            if search % SEARCHES_BETWEEN_COMPLAINTS == 20 {
+            if uptime() > complain_at {
+                complain_at = uptime() + COMPLAINT_INTERVAL;
                 tracing::info!(reason, "not in a cluster with a leader yet");
             }
-            sleep(SEARCH_INTERVAL).await;
+            // On machines so busy that probes time out, more of them would take the time that an election needs.
+            sleep((began.elapsed() * 3).clamp(SEARCH_INTERVAL, SEARCH_INTERVAL_MAX)).await;
         }
     }
 

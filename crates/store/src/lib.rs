@@ -108,6 +108,7 @@ pub struct Store {
     foreseen: Arc<Mutex<Option<Foreseen>>>,
     identity: Arc<Identity>,
     sightings: network::Sightings,
+    multiplier: u32,
     state: watch::Receiver<State>,
     group: watch::Receiver<Group>,
     _compactor: JoinSet<()>,
@@ -115,7 +116,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn open(dir: &Path, compaction: Compaction, transport: Transport) -> io::Result<Self> {
+    /// The `multiplier`, from 1 up, stretches Raft's timings.
+    pub async fn open(dir: &Path, compaction: Compaction, multiplier: u32, transport: Transport) -> io::Result<Self> {
         let lock = DirLock::take(dir)?;
         let located =
             |error: &dyn std::fmt::Display| io::Error::other(format!("cannot open {}: {error}", dir.display()));
@@ -125,15 +127,16 @@ impl Store {
             Ok((Arc::new(Identity::load(log.database.clone())?), machine, log))
         });
         let (identity, machine, log) = parts.await.map_err(|error| located(&error))?;
+        let stretched = |millis: u64| millis * u64::from(multiplier);
         let config = openraft::Config {
-            heartbeat_interval: 150,
-            election_timeout_min: 600,
-            election_timeout_max: 1000,
+            heartbeat_interval: stretched(150),
+            election_timeout_min: stretched(600),
+            election_timeout_max: stretched(1000),
             backoff: "50ms 100ms 200ms 250ms 250ms".into(),
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
             // A leader that can send but not hear must let the others elect another.
-            quorum_loss_probe_interval: Some(3000),
+            quorum_loss_probe_interval: Some(stretched(3000)),
             snapshot_policy: SnapshotPolicy::LogsSinceLast(compaction.entries_between_snapshots.max(1)),
             max_in_snapshot_log_to_keep: compaction.entries_kept,
             replication_lag_threshold: compaction.entries_between_snapshots.saturating_add(1),
@@ -141,7 +144,13 @@ impl Store {
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let (state, sightings) = (machine.watch(), network::Sightings::default());
-        let network = network::Network { identity: identity.clone(), sightings: sightings.clone(), transport };
+        let network = network::Network {
+            identity: identity.clone(),
+            sightings: sightings.clone(),
+            spares: Default::default(),
+            transport,
+            multiplier,
+        };
         let (file, foreseen, applied) = (machine.file.clone(), machine.foreseen.clone(), machine.bytes_applied.clone());
         let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
         let raft = raft.map_err(|error| located(&error))?;
@@ -161,7 +170,7 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, log, foreseen, identity, sightings, state, group, _compactor, _lock: lock.sign() })
+        Ok(Self { raft, log, foreseen, identity, sightings, multiplier, state, group, _compactor, _lock: lock.sign() })
     }
 
     pub fn id(&self) -> ServerId {
@@ -200,13 +209,14 @@ impl Store {
 
     /// Returns once a quorum has confirmed the tenure after this call began, and all that was committed is applied.
     pub async fn confirm(&self, tenure: Tenure) -> Result<(), Error> {
-        let asked = timeout(CONFIRM_TIMEOUT, self.raft.get_read_linearizer(ReadPolicy::ReadIndex)).await;
+        let asked =
+            timeout(CONFIRM_TIMEOUT * self.multiplier, self.raft.get_read_linearizer(ReadPolicy::ReadIndex)).await;
         let linearizer = match asked.map_err(|_| Error::NoQuorum)? {
             Ok(linearizer) => linearizer,
             Err(_) if self.group.borrow().tenure == Some(tenure) => return Err(Error::NoQuorum),
             Err(_) => return Err(Error::NotLeader),
         };
-        let applied = timeout(CONFIRM_TIMEOUT, linearizer.await_ready(&self.raft)).await;
+        let applied = timeout(CONFIRM_TIMEOUT * self.multiplier, linearizer.await_ready(&self.raft)).await;
         let read = applied.map_err(|_| Error::NoQuorum)?.map_err(failed)?;
         if Tenure::from(read.read_log_id().log_id().leader_id) == tenure { Ok(()) } else { Err(Error::NotLeader) }
     }
@@ -275,7 +285,7 @@ impl Store {
         if self.raft.trigger().transfer_leader(successor).await.is_ok() {
             let mut group = self.group.clone();
             let taken = group.wait_for(|group| group.leader.is_some_and(|leader| leader != self.id()));
-            if timeout(HANDOVER_TIMEOUT, taken).await.is_err() {
+            if timeout(HANDOVER_TIMEOUT * self.multiplier, taken).await.is_err() {
                 tracing::warn!("no other server took over the leadership in time");
             }
         }

@@ -15,7 +15,7 @@ use pannier_model::ClusterId;
 use pannier_protocol::{Inbox, Outbox, Purpose, Stream, Transport, channel};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::format::{Checkpoint, Entry, Member, Position, ServerId, Types, Vote};
 use crate::identity::Identity;
@@ -27,6 +27,8 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 /// A follower hears from its leader far more often, so a peer that is silent for this long is gone.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Longer than the pause between two rounds of an election. An older line may have died in silence.
+const SPARE_LIFE: Duration = Duration::from_secs(5);
 const MESSAGE_BYTES_MAX: usize = 2 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +61,36 @@ enum Response {
 
 type Link = (Outbox, Inbox);
 
+#[derive(Default)]
+struct Line {
+    link: Option<Link>,
+    /// They outlive the call that began them, since a heartbeat is cancelled sooner than a distant peer connects.
+    dials: JoinSet<io::Result<Link>>,
+}
+
+impl Line {
+    fn is_blank(&self) -> bool {
+        self.link.is_none() && self.dials.is_empty()
+    }
+}
+
+/// Raft makes a new client for each request for a vote, and gives it little time. So each leaves its line to the next,
+/// or servers that are slow to connect would never elect a leader.
+#[derive(Clone, Default)]
+pub(crate) struct Spares(Arc<Mutex<BTreeMap<ServerId, (Instant, Line)>>>);
+
+impl Spares {
+    fn leave(&self, id: ServerId, line: Line) {
+        lock(&self.0).insert(id, (Instant::now(), line));
+    }
+
+    fn take(&self, id: ServerId, life: Duration) -> Option<Line> {
+        let mut spares = lock(&self.0);
+        spares.retain(|_, (left_at, _)| left_at.elapsed() < life);
+        spares.remove(&id).map(|(_, line)| line)
+    }
+}
+
 /// Where each server last answered from.
 #[derive(Clone, Default)]
 pub(crate) struct Sightings(Arc<Mutex<BTreeMap<ServerId, SocketAddr>>>);
@@ -77,14 +109,17 @@ impl Sightings {
 pub(crate) struct Network {
     pub identity: Arc<Identity>,
     pub sightings: Sightings,
+    pub spares: Spares,
     pub transport: Transport,
+    /// Stretches every timeout.
+    pub multiplier: u32,
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, id: ServerId, member: &Member) -> Peer {
-        Peer { network: self.clone(), id, address: member.rpc, link: None, dials: JoinSet::new() }
+        Peer { network: self.clone(), id, address: member.rpc, line: Line::default() }
     }
 }
 
@@ -92,9 +127,15 @@ pub(crate) struct Peer {
     network: Network,
     id: ServerId,
     address: SocketAddr,
-    link: Option<Link>,
-    /// They outlive the call that began them, since a heartbeat is cancelled sooner than a distant peer connects.
-    dials: JoinSet<io::Result<Link>>,
+    line: Line,
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if !self.line.is_blank() {
+            self.network.spares.leave(self.id, std::mem::take(&mut self.line));
+        }
+    }
 }
 
 fn unreachable(error: &io::Error) -> Unreachable<Types> {
@@ -114,39 +155,54 @@ async fn introduce(transport: Transport, address: SocketAddr, introduction: Intr
 
 impl Peer {
     async fn connect(&mut self) -> io::Result<Link> {
-        if self.dials.is_empty() {
+        if self.line.dials.is_empty() {
             let cluster = self.network.identity.cluster();
             let (cluster, to) = (cluster.ok_or_else(|| io::Error::other("this server is in no cluster"))?, self.id);
             for address in self.network.sightings.of(to).into_iter().chain([self.address]).collect::<BTreeSet<_>>() {
-                let transport = self.network.transport.clone();
-                self.dials.spawn(async move {
-                    timeout(DIAL_TIMEOUT, introduce(transport, address, Introduction { cluster, to })).await?
+                let (transport, patience) = (self.network.transport.clone(), DIAL_TIMEOUT * self.network.multiplier);
+                self.line.dials.spawn(async move {
+                    timeout(patience, introduce(transport, address, Introduction { cluster, to })).await?
                 });
             }
         }
         let mut link = Err(io::Error::other("it was not dialled"));
         while link.is_err()
-            && let Some(dialled) = self.dials.join_next().await
+            && let Some(dialled) = self.line.dials.join_next().await
         {
             link = dialled?;
         }
-        self.dials = JoinSet::new();
+        self.line.dials = JoinSet::new();
         link
     }
 
     /// The link is put back only after its answer, so a cancelled call cannot leave one for the next.
-    async fn call(&mut self, request: Request, patience: Duration) -> Result<Response, Unreachable<Types>> {
-        let exchange = async {
-            let (mut outbox, mut inbox) = match self.link.take() {
-                Some(link) => link,
-                None => self.connect().await?,
-            };
-            outbox.send(&request).await?;
-            let response = inbox.receive().await?;
-            self.link = Some((outbox, inbox));
-            Ok(response)
+    async fn exchange(&mut self, request: &Request) -> io::Result<Response> {
+        let (mut outbox, mut inbox) = match self.line.link.take() {
+            Some(link) => link,
+            None => self.connect().await?,
         };
-        timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(|error| unreachable(&error))
+        outbox.send(request).await?;
+        let response = inbox.receive().await?;
+        self.line.link = Some((outbox, inbox));
+        Ok(response)
+    }
+
+    async fn call(&mut self, request: Request, patience: Duration) -> Result<Response, Unreachable<Types>> {
+        let multiplier = self.network.multiplier;
+        let exchange = async {
+            if self.line.is_blank()
+                && let Some(spare) = self.network.spares.take(self.id, SPARE_LIFE * multiplier)
+            {
+                self.line = spare;
+                // If this fails, the peer may have restarted since.
+                if let Ok(response) = self.exchange(&request).await {
+                    return Ok(response);
+                }
+            }
+            self.exchange(&request).await
+        };
+        let outcome = timeout(patience * multiplier, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        outcome.map_err(|error| unreachable(&error))
     }
 
     async fn ask_for_vote(

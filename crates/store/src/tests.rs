@@ -34,7 +34,7 @@ async fn commit(store: &Store, tenure: Tenure, after: u64, garbage: Vec<Garbage>
 }
 
 async fn founded(dir: &Path, entries_between_snapshots: u64) -> (Store, Tenure) {
-    let store = Store::open(dir, Compaction { entries_between_snapshots, entries_kept: 0 }, Transport::default())
+    let store = Store::open(dir, Compaction { entries_between_snapshots, entries_kept: 0 }, 1, Transport::default())
         .await
         .unwrap();
     store.found([(store.id(), Member::default())].into()).await.unwrap();
@@ -68,14 +68,15 @@ async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
 
     let (path, compaction) =
         (dir.path().join("snapshot"), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
-    let refusal = async || Store::open(dir.path(), compaction, Transport::default()).await.err().unwrap().to_string();
+    let refusal =
+        async || Store::open(dir.path(), compaction, 1, Transport::default()).await.err().unwrap().to_string();
     let whole = std::fs::read(&path).unwrap();
     std::fs::write(&path, [&whole[..9], &[!whole[9]], &whole[10..]].concat()).unwrap();
     assert_eq!(refusal().await, format!("cannot open {}: its snapshot is damaged", dir.path().display()));
     std::fs::remove_file(&path).unwrap();
     assert!(refusal().await.ends_with("its snapshot is missing, or older than its log"));
     std::fs::write(&path, whole).unwrap();
-    let store = Store::open(dir.path(), compaction, Transport::default()).await.unwrap();
+    let store = Store::open(dir.path(), compaction, 1, Transport::default()).await.unwrap();
     lead(&store).await;
     assert_eq!(store.watch_state().borrow().index(), 20);
 }
@@ -109,4 +110,48 @@ async fn the_leader_is_confirmed_while_its_disk_hangs() {
     let (hung, committed, ()) = tokio::join!(biased; hang, commit(&store, tenure, 0, Vec::new()), meanwhile);
     assert!(hung.is_ok() && committed.is_ok());
     assert_eq!(store.watch_state().borrow().index(), 1);
+}
+
+/// Three servers that take this long to accept a connection, and whose disks take that long for each write.
+async fn elect_among_three(accepting: Duration, writing: Duration, multiplier: u32) {
+    let (dir, compaction) = (TempDir::new().unwrap(), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
+    let (mut stores, mut members) = (Vec::new(), BTreeMap::new());
+    for name in ["a", "b", "c"] {
+        let dir = dir.path().join(name);
+        std::fs::create_dir(&dir).unwrap();
+        let store = Arc::new(Store::open(&dir, compaction, multiplier, Transport::default()).await.unwrap());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        members.insert(store.id(), Member { rpc: listener.local_addr().unwrap(), ..Member::default() });
+        stores.push(store.clone());
+        let log = store.log.clone();
+        if !writing.is_zero() {
+            let delay = move |_: &_| {
+                std::thread::sleep(writing);
+                Ok(())
+            };
+            tokio::spawn(async move { while log.after_earlier(delay).await.is_ok() {} });
+        }
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let store = store.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(accepting).await;
+                    store.serve_peer(Transport::default().accept(stream).await?.0).await
+                });
+            }
+        });
+    }
+    stores[0].found(members).await.unwrap();
+    let mut group = stores[1].watch_group().clone();
+    timeout(Duration::from_secs(60), group.wait_for(|group| group.leader.is_some())).await.expect("a leader").unwrap();
+}
+
+#[tokio::test]
+async fn a_leader_is_elected_although_connecting_takes_longer_than_a_vote_may() {
+    elect_among_three(Duration::from_millis(700), Duration::ZERO, 1).await;
+}
+
+#[tokio::test]
+async fn the_multiplier_lets_servers_with_slow_disks_elect_a_leader() {
+    elect_among_three(Duration::ZERO, Duration::from_millis(1500), 5).await;
 }

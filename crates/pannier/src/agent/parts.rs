@@ -96,6 +96,7 @@ pub fn server(
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
         },
+        raft_multiplier: server.raft_multiplier,
         discovered: discovery.servers(config.consul.server_auto_join),
         consul: Some(consul(&config.consul)?),
         vault: vault(&config.vault)?,
