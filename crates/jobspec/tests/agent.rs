@@ -48,8 +48,10 @@ fn later_files_override_append_and_merge() {
 }
 
 #[test]
-fn the_lease_follows_heartbeat_grace_unless_it_is_set() {
+fn the_lease_follows_heartbeat_grace_and_the_raft_multiplier_unless_it_is_set() {
     for (keys, seconds) in [
+        ("raft_multiplier = 2", 10),
+        ("raft_multiplier = 10", 50),
         ("heartbeat_grace = \"2s\"", 10),
         ("heartbeat_grace = \"1h\"", 3600),
         ("heartbeat_grace = \"1h\", node_lease = \"2s\"", 2),
@@ -60,9 +62,10 @@ fn the_lease_follows_heartbeat_grace_unless_it_is_set() {
 
 #[test]
 fn the_raft_multiplier_is_from_one_to_ten() {
-    let read = |value: u32| load(&[&format!("server {{ raft_multiplier = {value} }}")]);
-    assert_eq!([0, 1, 10].map(|value| read(value).unwrap().value.server.raft_multiplier), [1, 1, 10]);
-    assert!(read(11).unwrap_err().to_string().contains("at most 10"));
+    for (value, multiplier, warnings) in [(0, 1, 0), (1, 1, 0), (10, 10, 0), (11, 1, 1), (-1, 1, 1)] {
+        let read = load(&[&format!("server {{ raft_multiplier = {value} }}")]).unwrap();
+        assert_eq!((read.value.server.raft_multiplier, read.warnings.len()), (multiplier, warnings), "{value}");
+    }
 }
 
 #[test]

@@ -256,9 +256,10 @@ impl AgentConfig {
 }
 
 impl ServerConfig {
-    /// How long a node's lease lasts.
+    /// How long a node's lease lasts. Unless it is set, it outlasts an election.
     pub fn lease(&self) -> Span {
-        self.node_lease.unwrap_or(self.heartbeat_grace.max(Span::secs(10)))
+        let election = Span::secs(5 * i64::from(self.raft_multiplier));
+        self.node_lease.unwrap_or(self.heartbeat_grace.max(election).max(Span::secs(10)))
     }
 }
 

@@ -149,9 +149,9 @@ impl Reader {
             "node_gc_threshold" => server.node_gc_threshold = item.duration()?,
             "csi_plugin_gc_threshold" => server.csi_plugin_gc_threshold = item.duration()?,
             "csi_volume_claim_gc_threshold" => server.csi_volume_claim_gc_threshold = item.duration()?,
-            "raft_multiplier" => match item.count()? {
-                multiplier @ 0..=10 => set(&mut server.raft_multiplier, multiplier),
-                _ => return Err(item.invalid("the multiplier is at most 10")),
+            "raft_multiplier" => match item.count() {
+                Ok(multiplier @ 0..=10) => set(&mut server.raft_multiplier, multiplier),
+                _ => self.findings.warn(item.invalid("it has no effect unless it is a whole number from 1 to 10")),
             },
             "raft_snapshot_threshold" => set(&mut server.raft_snapshot_threshold, item.count()?),
             "raft_trailing_logs" => server.raft_trailing_logs = item.count()?,
