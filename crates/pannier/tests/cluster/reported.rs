@@ -114,6 +114,15 @@ fn lay_network(host: &Host) {
     host.sh(&format!("{routes} mkdir -p /run/cni; echo '{config}' > /run/cni/weave.conf")).success();
 }
 
+/// Nodes find a new network each at its own time, and a job placed meanwhile would go to the first.
+fn await_network(cluster: &Cluster) {
+    for node in cluster.list("nodes") {
+        cluster.await_route(&format!("node/{}", text(&node["ID"])), "the node has the network", |node| {
+            node["Attributes"]["network.mode.cni.weave"] == "1"
+        });
+    }
+}
+
 /// ZooKeeper's and Prometheus's jobs.
 #[test]
 fn an_ensemble_and_a_pair_with_their_own_volumes_recover_when_a_node_is_lost() {
@@ -160,6 +169,7 @@ fn an_ensemble_and_a_pair_with_their_own_volumes_recover_when_a_node_is_lost() {
                 format!("group \"zk{number}\" {{\n{home}\nnetwork {{\nmode = \"cni/weave\"\n}}\n{}}}\n", parts.concat())
             };
             let update = "update {\nhealth_check = \"checks\"\nmin_healthy_time = \"200ms\"\n}";
+            await_network(cluster);
             cluster.run(format!("job \"zk\" {{\n{update}\n{}}}", [1, 2, 3].map(member).concat()));
             let first = running(cluster, "zk", 3);
             let ids: Vec<_> =
