@@ -5,6 +5,7 @@
 mod compactor;
 mod format;
 mod identity;
+mod line;
 mod log;
 mod machine;
 mod network;
@@ -129,7 +130,8 @@ impl Store {
         let (identity, machine, log) = parts.await.map_err(|error| located(&error))?;
         let stretched = |millis: u64| millis * u64::from(multiplier);
         let config = openraft::Config {
-            heartbeat_interval: stretched(150),
+            // Also how long its answer may take. A leader whose followers are slower can renew no lease.
+            heartbeat_interval: stretched(400),
             election_timeout_min: stretched(600),
             election_timeout_max: stretched(1000),
             backoff: "50ms 100ms 200ms 250ms 250ms".into(),

@@ -12,13 +12,14 @@ use openraft::network::RPCOption;
 use openraft::raft::*;
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use pannier_model::ClusterId;
-use pannier_protocol::{Inbox, Outbox, Purpose, Stream, Transport, channel};
+use pannier_protocol::{Purpose, Stream, Transport, channel};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::format::{Checkpoint, Entry, Member, Position, ServerId, Types, Vote};
 use crate::identity::Identity;
+use crate::line::{Line, Link, Spares};
 use crate::snapshot::Image;
 use crate::{Store, blocking, lock};
 
@@ -57,38 +58,6 @@ enum Response {
         granted: bool,
         last: Option<Position>,
     },
-}
-
-type Link = (Outbox, Inbox);
-
-#[derive(Default)]
-struct Line {
-    link: Option<Link>,
-    /// They outlive the call that began them, since a heartbeat is cancelled sooner than a distant peer connects.
-    dials: JoinSet<io::Result<Link>>,
-}
-
-impl Line {
-    fn is_blank(&self) -> bool {
-        self.link.is_none() && self.dials.is_empty()
-    }
-}
-
-/// Raft makes a new client for each request for a vote, and gives it little time. So each leaves its line to the next,
-/// or servers that are slow to connect would never elect a leader.
-#[derive(Clone, Default)]
-pub(crate) struct Spares(Arc<Mutex<BTreeMap<ServerId, (Instant, Line)>>>);
-
-impl Spares {
-    fn leave(&self, id: ServerId, line: Line) {
-        lock(&self.0).insert(id, (Instant::now(), line));
-    }
-
-    fn take(&self, id: ServerId, life: Duration) -> Option<Line> {
-        let mut spares = lock(&self.0);
-        spares.retain(|_, (left_at, _)| left_at.elapsed() < life);
-        spares.remove(&id).map(|(_, line)| line)
-    }
 }
 
 /// Where each server last answered from.
@@ -175,16 +144,12 @@ impl Peer {
         link
     }
 
-    /// The link is put back only after its answer, so a cancelled call cannot leave one for the next.
     async fn exchange(&mut self, request: &Request) -> io::Result<Response> {
-        let (mut outbox, mut inbox) = match self.line.link.take() {
+        let link = match self.line.take_link::<Response>(DIAL_TIMEOUT * self.network.multiplier).await {
             Some(link) => link,
             None => self.connect().await?,
         };
-        outbox.send(request).await?;
-        let response = inbox.receive().await?;
-        self.line.link = Some((outbox, inbox));
-        Ok(response)
+        self.line.ask(link, request).await
     }
 
     async fn call(&mut self, request: Request, patience: Duration) -> Result<Response, Unreachable<Types>> {

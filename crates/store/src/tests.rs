@@ -2,8 +2,11 @@ use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use pannier_state::{Command, Garbage};
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, split};
 
 use super::*;
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 struct Fresh;
 
@@ -112,8 +115,36 @@ async fn the_leader_is_confirmed_while_its_disk_hangs() {
     assert_eq!(store.watch_state().borrow().index(), 1);
 }
 
-/// Three servers that take this long to accept a connection, and whose disks take that long for each write.
-async fn elect_among_three(accepting: Duration, writing: Duration, multiplier: u32) {
+/// How long each server takes to accept a connection, to answer, and for each write to its disk.
+#[derive(Clone, Copy, Default)]
+struct Delays {
+    accepting: Duration,
+    answering: Duration,
+    writing: Duration,
+}
+
+async fn answer_after(delay: Duration, stream: tokio::net::TcpStream, store: &Store) {
+    let (near, far) = tokio::io::duplex(1 << 16);
+    let Ok((stream, _)) = Transport::default().accept(stream).await else { return };
+    let ((mut from_peer, mut to_peer), (mut from_store, mut to_store)) = (split(stream), split(near));
+    let answers = async {
+        let mut bytes = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = from_store.read(&mut bytes).await {
+            tokio::time::sleep(delay).await;
+            let _gone = to_peer.write_all(&bytes[..count]).await;
+        }
+    };
+    tokio::select! {
+        _ = tokio::io::copy(&mut from_peer, &mut to_store) => {}
+        _ = store.serve_peer(Box::new(far)) => {}
+        () = answers => {}
+    }
+}
+
+async fn elect_among_three(
+    Delays { accepting, answering, writing }: Delays,
+    multiplier: u32,
+) -> (TempDir, Vec<Arc<Store>>) {
     let (dir, compaction) = (TempDir::new().unwrap(), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
     let (mut stores, mut members) = (Vec::new(), BTreeMap::new());
     for name in ["a", "b", "c"] {
@@ -136,22 +167,40 @@ async fn elect_among_three(accepting: Duration, writing: Duration, multiplier: u
                 let store = store.clone();
                 tokio::spawn(async move {
                     tokio::time::sleep(accepting).await;
-                    store.serve_peer(Transport::default().accept(stream).await?.0).await
+                    answer_after(answering, stream, &store).await;
                 });
             }
         });
     }
     stores[0].found(members).await.unwrap();
     let mut group = stores[1].watch_group().clone();
-    timeout(Duration::from_secs(60), group.wait_for(|group| group.leader.is_some())).await.expect("a leader").unwrap();
+    timeout(PATIENCE, group.wait_for(|group| group.leader.is_some())).await.expect("a leader").unwrap();
+    (dir, stores)
 }
 
 #[tokio::test]
 async fn a_leader_is_elected_although_connecting_takes_longer_than_a_vote_may() {
-    elect_among_three(Duration::from_millis(700), Duration::ZERO, 1).await;
+    elect_among_three(Delays { accepting: Duration::from_millis(700), ..Delays::default() }, 1).await;
 }
 
 #[tokio::test]
 async fn the_multiplier_lets_servers_with_slow_disks_elect_a_leader() {
-    elect_among_three(Duration::ZERO, Duration::from_millis(1500), 5).await;
+    elect_among_three(Delays { writing: Duration::from_millis(1500), ..Delays::default() }, 5).await;
+}
+
+#[tokio::test]
+async fn a_leader_is_confirmed_by_followers_that_are_slow_to_answer() {
+    let (_dir, stores) =
+        elect_among_three(Delays { answering: Duration::from_millis(250), ..Delays::default() }, 1).await;
+    let confirmations = async {
+        // The answers to a term's first entry can confirm it once without any heartbeat.
+        let mut in_a_row = 0;
+        while in_a_row < 5 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let leader = stores.iter().find_map(|store| Some((store, store.group.borrow().tenure?)));
+            let Some((store, tenure)) = leader else { continue };
+            in_a_row = if store.confirm(tenure).await.is_ok() { in_a_row + 1 } else { 0 };
+        }
+    };
+    timeout(PATIENCE, confirmations).await.expect("confirmations");
 }
