@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pannier_host::wall_clock;
+use pannier_host::{uptime, wall_clock};
 use pannier_model::*;
 use pannier_protocol::*;
 use pannier_state::{Briefing, Command};
@@ -112,6 +112,8 @@ impl Server {
             return refuse(outbox, inbox, ToNode::Refused("this node ID belongs to another secret".into())).await;
         }
         Arc::make_mut(&mut hello.facts).fingerprint = shown;
+        // A restarted agent's renewals are read only once it is registered, and its lease must not end meanwhile.
+        lock(&term.leases).renew(hello.facts.id, uptime());
         if let Some(earlier) = term.session(hello.facts.id).filter(|earlier| earlier.run != hello.facts.run)
             && earlier.is_alive().await
         {

@@ -25,6 +25,30 @@ async fn meet(caller: &Transport, callee: &Transport, purpose: Purpose) -> bool 
     dialled.is_ok() && accepted.is_ok_and(|(_, told)| told == purpose)
 }
 
+async fn join(cluster: &Cluster, id: NodeId) -> (Outbox, Inbox) {
+    let (mut outbox, mut inbox) =
+        channel(Transport::default().dial(cluster.server.leader().unwrap(), Purpose::Node).await.unwrap());
+    let cluster = inbox.receive::<Greeting>().await.unwrap().cluster.unwrap();
+    let facts = NodeFacts { id, pool: "spare".into(), ..NodeFacts::default() }.into();
+    let hello = Hello { facts, cluster, secret: Secret("n2".into()), takes_amendments: false, jobs_kept: [].into() };
+    outbox.send(&hello).await.unwrap();
+    (outbox, inbox)
+}
+
+#[tokio::test]
+async fn a_node_s_hello_counts_as_a_renewal() {
+    let lease = Span::secs(4);
+    let cluster = Cluster::configured(|config| config.node_lease = lease).await;
+    cluster.api.until("/status/leader", Value::is_string).await;
+    let began = tokio::time::Instant::now();
+    while began.elapsed() < lease.times(2).to_std() {
+        join(&cluster, NODE).await.1.receive::<ToNode>().await.unwrap();
+        assert!(cluster.server.state().node(NODE).unwrap().loss.is_none());
+        tokio::time::sleep(lease.over(20).to_std()).await;
+    }
+    cluster.api.until(&format!("/node/{NODE}"), |node| node["Status"] == "down").await;
+}
+
 #[tokio::test]
 async fn a_certificate_allows_only_what_its_role_does() {
     let dir = tempfile::tempdir().unwrap();
@@ -60,21 +84,10 @@ async fn a_node_speaks_only_for_itself_and_gets_only_its_own_secrets() {
     let sealed = cluster.server.state().volumes().next().unwrap().secrets.given.clone();
     let running = api.until("/job/db/allocations", |all| all[0]["ClientStatus"] == "running").await;
     let alloc: AllocId = running[0]["ID"].as_str().unwrap().parse().unwrap();
-    let join = async |id| {
-        let (mut outbox, mut inbox) =
-            channel(Transport::default().dial(cluster.server.leader().unwrap(), Purpose::Node).await.unwrap());
-        let cluster = inbox.receive::<Greeting>().await.unwrap().cluster.unwrap();
-        let facts = NodeFacts { id, pool: "spare".into(), ..NodeFacts::default() }.into();
-        outbox
-            .send(&Hello { facts, cluster, secret: Secret("n2".into()), takes_amendments: false, jobs_kept: [].into() })
-            .await
-            .unwrap();
-        (outbox, inbox)
-    };
-    let answer = join(NODE).await.1.receive().await.unwrap();
+    let answer = join(&cluster, NODE).await.1.receive().await.unwrap();
     assert!(matches!(&answer, ToNode::Refused(why) if why.contains("another secret")), "{answer:?}");
 
-    let (mut outbox, mut inbox) = join(NodeId::from_bits(2)).await;
+    let (mut outbox, mut inbox) = join(&cluster, NodeId::from_bits(2)).await;
     let ended = AllocReport { status: ClientStatus::Failed, released: true, revision: 99, ..AllocReport::default() };
     let drain = ToServer::Drain { deadline: None, ignore_system_jobs: false };
     for message in [
