@@ -21,6 +21,11 @@ impl Handle {
         self.0.facts.borrow().clone()
     }
 
+    /// Whether a leader answers the node's renewals.
+    pub fn has_leader(&self) -> bool {
+        self.0.has_leader()
+    }
+
     pub fn alloc_dir(&self) -> &Path {
         &self.0.config.alloc_dir
     }

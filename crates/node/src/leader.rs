@@ -98,7 +98,7 @@ impl Leader {
 
 pub(crate) async fn petition(shell: &Shell, key: &TaskKey, wanted: Wanted) -> Result<Credential, String> {
     let (id, (asker, reply), leader) = (random_seed() as u64, oneshot::channel(), &shell.leader);
-    if leader.address.borrow().is_none() || shell.status.borrow().seeks_leader {
+    if !shell.has_leader() {
         return Err(NO_LEADER.into());
     }
     leader.petitions.send_modify(|waiting| {

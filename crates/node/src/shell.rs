@@ -85,6 +85,10 @@ impl Shell {
         turn.lock_owned().await
     }
 
+    pub fn has_leader(&self) -> bool {
+        self.leader.address.borrow().is_some() && !self.status.borrow().seeks_leader
+    }
+
     pub fn has_lease(&self) -> bool {
         uptime() < self.status.borrow().lease_until
     }

@@ -76,6 +76,8 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
 pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
     let is_healthy = match (&agent.server, leader_of(&agent)) {
         (Some(server), _) if server.is_leader() => server.confirmed_state().await.is_ok(),
+        // The last leader that a node knew may be up, and lead no more.
+        (None, _) if agent.node.as_ref().is_some_and(|node| !node.has_leader()) => false,
         (_, Some(leader)) => is_reachable(&agent, leader).await,
         (_, None) => false,
     };

@@ -131,7 +131,7 @@ fn a_data_directory_takes_one_agent() {
         for host in cluster.hosts() {
             host.sh("pannier agent -config agent.hcl")
                 .refused(&["in use by another agent", host.dir.to_str().unwrap()]);
-            host.get("agent/health").unwrap();
+            until("the first agent still serves", || host.get("agent/health"));
         }
         cluster.assert_undisturbed("db", &first);
     });

@@ -124,6 +124,7 @@ fn three_servers_and_their_nodes_restart_in_turn_with_no_pause_and_no_move() {
         let leader = cluster.leader().name.clone();
         hosts.sort_by_key(|host| host.name != leader);
         for host in hosts {
+            until("the agent reaches the leader", || commit() && host.cli("check").result().is_ok());
             host.stop_agent();
             // Longer than a lease and its margin, for those whose absence could end one.
             let is_vital = [&leader, &database.name].contains(&&host.name);

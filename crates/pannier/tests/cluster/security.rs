@@ -103,6 +103,7 @@ fn take_up_tls(cluster: &Cluster) {
     for host in cluster.hosts() {
         host.reconfigure("rpc_upgrade_mode = true", "");
         host.reconfigure("http = false", &format!("http = true\nverify_https_client = {}", host.name != "n2"));
+        until("the agent reaches the leader", || host.get("agent/health"));
         host.stop_agent();
         host.expect_https(&files);
         host.start_agent();

@@ -103,20 +103,22 @@ fn followers_and_nodes_forward_to_the_leader_in_any_region() {
 }
 
 #[test]
-fn without_a_quorum_writes_fail_and_say_so() {
-    scenario(plan(), |cluster| {
-        let (leader, others) = (cluster.leader(), followers(cluster));
+fn without_a_quorum_writes_and_a_node_s_check_fail_and_say_so() {
+    scenario(Plan { nodes: 1, lease_seconds: 10, ..plan() }, |cluster| {
+        let (leader, others, node) = (cluster.leader(), followers(cluster), cluster.host("n1"));
         submit(cluster, &leader, "before").success();
         others.iter().for_each(|host| host.cut_link());
         submit(cluster, &leader, "during").refused(&["quorum"]);
         leader.cli("job status").refused(&["quorum"]);
-        assert_eq!(own_jobs(&leader), Some(1), "stale reads still work");
+        assert_eq!(own_jobs(&leader), Some(2), "stale reads still work");
         let file = cluster.file(idle_job("during", "service", ""));
         let through_follower = format!("pannier job run -detach -address {} {file}", others[0].url());
         others[0].sh(&through_follower).refused(&["quorum"]);
+        until("the node says that it has no leader", || node.cli("check").result().is_err());
 
         others[0].restore_link();
         until("writes work again", || submit(cluster, &leader, "after").result());
+        until("the node has a leader again", || node.cli("check").result());
     });
 }
 
