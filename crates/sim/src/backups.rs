@@ -29,6 +29,19 @@ impl World {
         (self.machines[host].deaf_until, self.machines[host].mute_until) = (until, until);
     }
 
+    /// It has got a disk since the backup, and writes on until its lease ends, unknown to the restored servers.
+    fn isolate_a_successor(&mut self, backup: &State) {
+        let has_new_disk = |&host: &usize| {
+            let machine = &self.machines[host];
+            machine.mounted.keys().any(|disk| !backup.attachments_on(machine.id).any(|(id, _)| id.external_id == *disk))
+        };
+        let successors = Vec::from_iter((0..self.machines.len()).filter(has_new_disk));
+        let Some(host) = self.chance.any(successors.into_iter()) else { return };
+        note!(self, "fault: n{host} is cut off at the restore");
+        let (until, machine) = (self.now + self.chance.millis(5_000, 30_000), &mut self.machines[host]);
+        (machine.deaf_until, machine.mute_until) = (machine.deaf_until.max(until), machine.mute_until.max(until));
+    }
+
     /// The documented limit: a disk's fence must not have become stricter since the backup, nor its node be new.
     fn is_within_limits(&self, backup: &State) -> bool {
         let attachments =
@@ -56,6 +69,9 @@ impl World {
         }
         note!(self, "the backup of index {} is restored", backup.index());
         self.tally.add(Rare::Restored);
+        if self.chance.percent(60) {
+            self.isolate_a_successor(backup);
+        }
         self.servers.elected = None;
         self.servers.terms.keys().copied().collect::<Vec<_>>().into_iter().for_each(|term| self.end_term(term));
         self.servers.forget_history();
