@@ -44,6 +44,19 @@ pub(super) async fn find(config: &DockerConfig, image: &str) -> Result<Option<Do
     Ok(None)
 }
 
+/// Docker reads credentials as URL-safe base64, and drops those that it cannot read. bollard sends the standard kind.
+pub(super) fn client_for_pulls(client: &bollard::Docker) -> bollard::Docker {
+    client.clone().with_request_modifier(|mut request| {
+        if let Some(header) = request.headers_mut().get_mut("X-Registry-Auth")
+            && let Ok(standard) = header.to_str()
+            && let Ok(url_safe) = standard.replace('+', "-").replace('/', "_").parse()
+        {
+            *header = url_safe;
+        }
+        request
+    })
+}
+
 fn registry_of(image: &str) -> &str {
     let host = image.split_once('/').map(|(first, _)| first).filter(|it| it.contains(['.', ':']) || *it == "localhost");
     host.map_or(HUB, host_of)

@@ -110,7 +110,8 @@ impl Docker {
     ) -> Result<()> {
         let step = format!("the image {} could not be pulled", image.name);
         let options = CreateImageOptions { from_image: Some(image.name.clone()), ..Default::default() };
-        let mut news = self.client().await?.create_image(Some(options), None, credentials);
+        let client = auth::client_for_pulls(self.client().await?);
+        let mut news = client.create_image(Some(options), None, credentials);
         let (began, mut due, mut layers) = (Instant::now(), FIRST_REPORT_AFTER, Layers::default());
         let silence = self.0.config.pull_activity_timeout;
         let silent = |_| DriverError::system(format!("{step}: nothing happened for {silence:?}"));

@@ -19,6 +19,8 @@ use crate::rig::*;
 const HOST: &str = "127.0.0.1:5000";
 /// `me:se:same`, whose password has a colon.
 const AUTH: &str = "bWU6c2U6c2FtZQ==";
+/// Wherever it stands in a text, that text's standard base64 has a `+` and a `/`.
+const ODD_PASSWORD: &str = "~~~???";
 
 fn is_ready() -> bool {
     own_network(&[daemon::TOOLS, &["docker-registry", "htpasswd"]].concat())
@@ -39,7 +41,7 @@ impl Registry {
         }
         fs::write(dir.join("registry.yml"), config.to_string()).unwrap();
         fs::write(dir.join("config.json"), json!({"auths": {HOST: {"auth": AUTH}}}).to_string()).unwrap();
-        sh(dir, "htpasswd -cbB -C 4 users me se:same");
+        sh(dir, &format!("htpasswd -cbB -C 4 users me se:same; htpasswd -bB -C 4 users odd '{ODD_PASSWORD}'"));
         let (mut command, log) = (Command::new("docker-registry"), File::create(dir.join("log")).unwrap());
         command.args(["serve", "registry.yml"]).current_dir(dir).stdout(log.try_clone().unwrap()).stderr(log);
         let registry = Self { process: command.spawn().unwrap(), scratch };
@@ -120,6 +122,7 @@ async fn credentials_come_from_the_job_the_file_or_a_helper() {
     assert_eq!(images(), "");
     for (keys, file, helper) in [
         (login("se:same"), Value::Null, "broken"),
+        (json!({"auth": [{"username": "odd", "password": ODD_PASSWORD}]}), Value::Null, ""),
         (json!({}), stored, "broken"),
         (json!({}), json!({"auths": {HOST: {}}, "credHelpers": {HOST: "good"}, "credsStore": "broken"}), ""),
         (json!({}), json!({"credHelpers": {"elsewhere.invalid": "broken"}, "credsStore": "good"}), ""),
