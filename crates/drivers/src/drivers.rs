@@ -218,7 +218,7 @@ impl Drivers {
         let place = self.place(task);
         place.clear().await;
         if place.dir.read::<Record>().is_some_and(|record| record.driver == Driver::Docker) {
-            self.0.docker.retire(&place).await?;
+            self.0.docker.destroy(&place).await?;
         } else if let Adopted::Running(task) = self.adopt(task).await? {
             task.kill().await;
         }

@@ -157,6 +157,11 @@ impl Resources {
         if self.cpu_mhz == 0 { 1024 } else { self.cpu_mhz.clamp(2, 262_144) }
     }
 
+    /// The same for cgroup v2, where 100 counts as much as 1024 shares do. Ratios between tasks are kept.
+    pub(crate) fn cpu_weight(self) -> u64 {
+        ((self.cpu_shares() * 100 + 512) / 1024).clamp(1, 10_000)
+    }
+
     pub(crate) fn limit_bytes(self) -> Option<i64> {
         bytes(self.memory_mb.max(self.memory_max_mb))
     }
@@ -245,6 +250,12 @@ fn create_dir(path: &Path, mode: u32) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cpu_weights_keep_the_ratios_of_the_megahertz() {
+        let weight = |cpu_mhz| Resources { cpu_mhz, ..Resources::default() }.cpu_weight();
+        assert_eq!([0, 1, 50, 100, 500, 1024, 4000, u64::MAX].map(weight), [100, 1, 5, 10, 49, 100, 391, 10_000]);
+    }
 
     #[test]
     fn any_task_name_gives_a_safe_and_distinct_id() {

@@ -1,5 +1,6 @@
 //! CPU and memory.
 
+use std::path::Path;
 use std::{fs, io};
 
 use super::tree::{Layout, enable_controllers};
@@ -10,28 +11,38 @@ use crate::mounts::absent_is_ok;
 impl Cgroup {
     /// Applies the limits for which the machine has a controller.
     pub(crate) fn limit(&self, resources: Resources) -> io::Result<()> {
-        let (limit, reserved, shares) = (resources.limit_bytes(), resources.reserved_bytes(), resources.cpu_shares());
-        let settings = match &self.layout {
-            Layout::V1 { memory, cpu, .. } => vec![
-                (memory.as_ref(), "memory.limit_in_bytes", limit.unwrap_or(-1).to_string()),
-                (memory.as_ref(), "memory.soft_limit_in_bytes", reserved.unwrap_or(-1).to_string()),
-                (memory.as_ref(), "memory.swappiness", "0".into()),
-                (cpu.as_ref(), "cpu.shares", shares.to_string()),
-            ],
+        self.weigh(resources)?;
+        let limit = resources.limit_bytes();
+        let reserved = resources.reserved_bytes();
+        match &self.layout {
+            Layout::V1 { memory: None, .. } => Ok(()),
+            Layout::V1 { memory: Some(root), .. } => {
+                self.set(root, "memory.limit_in_bytes", limit.unwrap_or(-1))?;
+                self.set(root, "memory.soft_limit_in_bytes", reserved.unwrap_or(-1))?;
+                self.set(root, "memory.swappiness", 0)
+            }
+            Layout::V2(root) => {
+                self.set(root, "memory.max", limit.map_or("max".into(), |bytes| bytes.to_string()))?;
+                self.set(root, "memory.low", reserved.unwrap_or(0))?;
+                self.set(root, "memory.swap.max", 0)
+            }
+        }
+    }
+
+    /// Gives the cgroup its share of the processors against other tasks.
+    pub(crate) fn weigh(&self, resources: Resources) -> io::Result<()> {
+        match &self.layout {
+            Layout::V1 { cpu: None, .. } => Ok(()),
+            Layout::V1 { cpu: Some(root), .. } => self.set(root, "cpu.shares", resources.cpu_shares()),
             Layout::V2(root) => {
                 enable_controllers(root, &self.path);
-                vec![
-                    (Some(root), "memory.max", limit.map_or("max".into(), |bytes| bytes.to_string())),
-                    (Some(root), "memory.low", reserved.unwrap_or(0).to_string()),
-                    (Some(root), "memory.swap.max", "0".into()),
-                    (Some(root), "cpu.weight", (1 + (shares - 2) * 9_999 / 262_142).to_string()),
-                ]
+                self.set(root, "cpu.weight", resources.cpu_weight())
             }
-        };
-        for (root, file, value) in settings {
-            root.map_or(Ok(()), |root| absent_is_ok(write(root.join(&self.path).join(file), &value)))?;
         }
-        Ok(())
+    }
+
+    fn set(&self, root: &Path, file: &str, value: impl ToString) -> io::Result<()> {
+        absent_is_ok(write(root.join(&self.path).join(file), &value.to_string()))
     }
 
     /// Has memory counted, and its lack noticed, without a limit.

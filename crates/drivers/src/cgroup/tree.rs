@@ -95,11 +95,13 @@ impl Tree {
     }
 
     pub fn task(&self, task: &TaskId) -> Cgroup {
-        // Docker's systemd driver takes only a slice as a parent, and a dash in a slice's name means a level.
-        self.child(match self.slice() {
-            Some(stem) => format!("{stem}-{}.slice", task.as_str().replace('-', ":")),
-            None => task.to_string(),
-        })
+        let Some(stem) = self.slice() else { return self.child(task.to_string()) };
+        // Docker's systemd driver takes only a slice as a parent. A dash in a slice's name means a level, and runc
+        // splits the name at colons.
+        let with = |separator| self.child(format!("{stem}-{}.slice", task.as_str().replace('-', separator)));
+        // A task that 0.1.0 started is still in the cgroup that it was given then.
+        let inherited = with(":");
+        if inherited.freezer().exists() { inherited } else { with(".") }
     }
 
     pub fn helper(&self, name: &str) -> Cgroup {
@@ -124,11 +126,41 @@ impl Tree {
 
 /// Under v2 a cgroup has a controller only if each ancestor passes it down. One that is missing means no limit.
 pub(super) fn enable_controllers(root: &Path, path: &Path) {
-    let mut directory = root.to_owned();
-    for part in path {
+    // When its last container ends, systemd takes a slice's controllers away, and with them the limits of all other
+    // tasks. The kernel refuses that while a cgroup in the slice passes them down, so an empty one always does.
+    let anchor = path.with_file_name("helper.controllers");
+    let _ = fs::create_dir(root.join(&anchor));
+    let from_the_top: Vec<_> = anchor.ancestors().collect();
+    for cgroup in from_the_top.into_iter().rev() {
         for controller in ["+memory", "+cpu", "+pids"] {
-            let _ = write(directory.join("cgroup.subtree_control"), controller);
+            let _ = write(root.join(cgroup).join("cgroup.subtree_control"), controller);
         }
-        directory.push(part);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree_in(root: &Path) -> Tree {
+        Tree(Cgroup { layout: Layout::V2(root.into()), path: "pannier.slice".into() })
+    }
+
+    #[test]
+    fn a_task_is_one_slice_directly_below_the_parent() {
+        let root = tempfile::tempdir().unwrap();
+        let tree = tree_in(root.path());
+        let path = |task| tree.task(&TaskId::new("0a-1b", task)).path;
+        assert_eq!(path("my-db"), Path::new("pannier.slice/pannier-0a.1b.my.db.slice"));
+        assert_ne!(path("my-db"), path("my_db"));
+        assert_ne!(path("my-db"), path("my.db"));
+    }
+
+    #[test]
+    fn a_task_keeps_the_cgroup_that_the_first_release_gave_it() {
+        let root = tempfile::tempdir().unwrap();
+        let inherited = Path::new("pannier.slice/pannier-0a:1b:db.slice");
+        fs::create_dir_all(root.path().join(inherited)).unwrap();
+        assert_eq!(tree_in(root.path()).task(&TaskId::new("0a-1b", "db")).path, inherited);
     }
 }

@@ -10,6 +10,7 @@ mod image;
 mod pause;
 mod session;
 mod settings;
+mod slice;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub(crate) use self::container::Container;
 use self::create::Description;
 pub(crate) use self::endpoint::{Connection, Endpoint};
 pub(crate) use self::settings::Settings;
+use self::slice::Slice;
 use crate::cgroup::Tree;
 use crate::drivers::Place;
 use crate::error::{Context, DriverError, Result, blocking};
@@ -142,10 +144,12 @@ impl Docker {
             Some(archive) => self.load_image(&settings.image, &spec.task_dir.join("local"), archive).await?,
             None => self.ensure_image(&settings.image).await?,
         }
-        let parent = place.cgroup.as_ref().map(|cgroup| match cgroup.path().file_name() {
-            Some(slice) if *uses_systemd => slice.display().to_string(),
-            _ => format!("/{}", cgroup.path().display()),
-        });
+        let slice = place.cgroup.as_ref().filter(|_| *uses_systemd).and_then(Slice::of);
+        let parent = match &slice {
+            Some(slice) => Some(slice.name().to_owned()),
+            None => place.cgroup.as_ref().map(|cgroup| format!("/{}", cgroup.path().display())),
+        };
+        let resources = spec.resources;
         let mut logs = LogPlan::of(&spec);
         logs.settings.disabled |= !self.0.config.collects_logs;
         let node = self.0.clone();
@@ -157,6 +161,13 @@ impl Docker {
         let dir = &place.dir;
         let recorded = dir.reset(&record).and_then(|()| dir.write(&SavedLogs(logs))).and_then(|()| dir.write(&choices));
         recorded.doing("recording the task")?;
+        // A container has no sibling to be weighed against, so the weight goes on the task's cgroup above it.
+        place.cgroup.iter().try_for_each(|cgroup| cgroup.weigh(resources)).doing("setting the task's CPU weight")?;
+        if let Some(slice) = &slice
+            && let Err(error) = slice.start(resources).await
+        {
+            tracing::warn!(slice = slice.name(), %error, "systemd will not know the task's CPU weight");
+        }
         let options = CreateContainerOptions { name: Some(place.id.to_string()), ..Default::default() };
         let run = async {
             let created = create::client_for(client, &body).create_container(Some(options), body).await;
@@ -213,8 +224,21 @@ impl Docker {
         Ok(Adopted::Running(self.follow(place, record, started, pump)))
     }
 
+    /// Ends the task's container, and the slice that systemd would keep for ever.
+    pub async fn destroy(&self, place: &Place) -> Result<()> {
+        self.retire(place).await?;
+        let uses_systemd = self.daemon().await?.uses_systemd;
+        // An agent that cannot reach systemd must still let the task end.
+        if let Some(slice) = place.cgroup.as_ref().filter(|_| uses_systemd).and_then(Slice::of)
+            && let Err(error) = slice.stop().await
+        {
+            tracing::warn!(slice = slice.name(), %error, "could not stop the task's slice");
+        }
+        Ok(())
+    }
+
     /// Kills the task's container and frees its name. If the operator keeps containers, it stays under another.
-    pub async fn retire(&self, place: &Place) -> Result<()> {
+    async fn retire(&self, place: &Place) -> Result<()> {
         if self.0.config.clean_up.removes_containers {
             return self.remove(place).await;
         }

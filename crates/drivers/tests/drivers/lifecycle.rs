@@ -55,8 +55,13 @@ on!(
 );
 on!(rootless_exec, Exec, rootless(&[]) && no_cgroups(), [keeps_output_and_exit, stops_every_process, is_degraded]);
 on!(rootless_raw_exec, RawExec, rootless(&[]) && no_cgroups(), [stops_every_process, is_adopted, is_degraded]);
-on!(limited_exec, Exec, isolated(&[]), [reports_running_out_of_memory, ends_with_its_supervisor]);
-on!(limited_docker, Docker, has(&["root", "dockerd", "/bin/busybox"]), [reports_running_out_of_memory]);
+on!(limited_exec, Exec, isolated(&[]), [reports_running_out_of_memory, ends_with_its_supervisor, has_its_cpu_weight]);
+on!(
+    limited_docker,
+    Docker,
+    has(&["root", "dockerd", "/bin/busybox"]),
+    [reports_running_out_of_memory, has_its_cpu_weight]
+);
 on!(orphaned_raw_exec, RawExec, isolated(&[]), [ends_with_its_supervisor]);
 
 pub fn only_v2() -> bool {
@@ -259,6 +264,19 @@ async fn reports_running_out_of_memory(rig: &Rig) {
     let exit = rig.run(spec).await;
     assert!(exit.oom_killed && exit.code == 137, "{exit:?}");
     assert!(!rig.run(rig.task("t", "exit 1")).await.oom_killed);
+}
+
+/// Weights count among siblings, and it is the tasks' cgroups that are siblings.
+async fn has_its_cpu_weight(rig: &Rig) {
+    let mut spec = rig.task("t", TICK);
+    spec.resources.cpu_mhz = 512;
+    let cgroup = rig.drivers.cgroup(&spec.id).unwrap().unwrap();
+    rig.drivers.start(spec).await.unwrap();
+    let read = |root: &str, file| fs::read_to_string(std::path::Path::new(root).join(cgroup.path()).join(file));
+    match read("/sys/fs/cgroup/cpu", "cpu.shares") {
+        Ok(shares) => assert_eq!(shares, "512\n"),
+        Err(_) => assert_eq!(read("/sys/fs/cgroup", "cpu.weight").unwrap(), "50\n"),
+    }
 }
 
 async fn ends_with_its_supervisor(rig: &Rig) {
