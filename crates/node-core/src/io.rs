@@ -59,6 +59,8 @@ pub enum Event {
         disk: DiskId,
         broken: BTreeMap<String, String>,
     },
+    /// A probe found no dead mount, but one that did not answer.
+    ProbeUnanswered(DiskId),
 }
 
 /// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted`, `Failed` and `SetBack`.
@@ -182,6 +184,8 @@ pub enum Effect {
     Probe {
         disk: DiskId,
         dirs: Vec<String>,
+        /// They have been silent for so long that a FUSE daemon which does not answer now counts as dead.
+        is_last_chance: bool,
     },
 }
 
@@ -249,6 +253,8 @@ pub struct NodeCall {
     /// For an unstage: the device that must be free afterwards.
     pub backing: Option<Backing>,
     pub is_guarded: bool,
+    /// For an unmount: a network file system's writes must have reached its server first. Never so after a fence.
+    pub must_flush: bool,
 }
 
 /// Where a disk can be measured.

@@ -168,6 +168,7 @@ impl NodeCore {
             Event::ControllerCallEnded { call, outcome } => self.calls.end(call, outcome),
             Event::ErrandCallEnded { call, outcome } => self.calls.end_errand(call, outcome),
             Event::Probed { disk, broken } => self.happenings.extend(self.disks.end_probe(now.up, &disk, broken)),
+            Event::ProbeUnanswered(disk) => self.disks.note_silence(now, &disk),
         }
     }
 

@@ -116,8 +116,10 @@ pub struct DiskRecord {
     /// The run of a plugin that was asked to mount, and may yet do so. Until it has answered, undone that or ended,
     /// no unmount by the node itself is final.
     pub mounting: Option<(TaskKey, u64)>,
-    /// The node unmounted by itself, and the disk is released. The plugin is still to clean up after its stage.
+    /// The node unmounted by itself, and the disk is released. The plugin is still to clean up.
     pub owes_unstage: bool,
+    /// The directories of the targets that the node unmounted by itself. The plugin is still to clean up.
+    pub owed_unpublishes: Vec<String>,
     pub knows_single_node_modes: bool,
     /// Its mounts are probed.
     pub may_die: bool,

@@ -119,7 +119,9 @@ impl Actor {
                 let (call, outcome) = (order.id, csi::errand_call(&shell, &plugin, *order, abilities).await);
                 shell.tell(Event::ErrandCallEnded { call, outcome });
             }),
-            Effect::Probe { disk, dirs } => self.shell.spawn(csi::probe(shell, disk, dirs)),
+            Effect::Probe { disk, dirs, is_last_chance } => {
+                self.shell.spawn(csi::probe(shell, disk, dirs, is_last_chance))
+            }
         }
         Ok(())
     }

@@ -211,7 +211,7 @@ impl World {
             }
             Effect::ControllerCall { order, plugin, .. } => self.controller_call(host, *order, plugin.key),
             Effect::ErrandCall { order, plugin, .. } => self.errand_call(host, *order, plugin.key),
-            Effect::Probe { disk, dirs } => self.probe_mounts(host, disk, dirs),
+            Effect::Probe { disk, dirs, .. } => self.probe_mounts(host, disk, dirs),
         }
     }
 

@@ -27,6 +27,10 @@ pub struct Traits {
     pub lists: bool,
     /// Each stage is a FUSE file system, served by `bindfs`.
     pub stages_with_fuse: bool,
+    /// Each stage mounts at `STAGING/DISK`, as Ceph's RBD driver does.
+    pub stages_below: bool,
+    /// It may mount, but has only an ordinary user's rights to files.
+    pub is_unprivileged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

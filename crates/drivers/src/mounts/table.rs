@@ -23,7 +23,11 @@ impl MountInfo {
     /// Whether it depends on a process or a server, as FUSE and network file systems do.
     pub fn may_die(&self) -> bool {
         const LOCAL: [&str; 7] = ["bcachefs", "btrfs", "devtmpfs", "overlay", "ramfs", "tmpfs", "zfs"];
-        self.fs_type.starts_with("fuse") || (self.device.0 == 0 && !LOCAL.contains(&self.fs_type.as_str()))
+        self.is_fuse() || (self.device.0 == 0 && !LOCAL.contains(&self.fs_type.as_str()))
+    }
+
+    pub fn is_fuse(&self) -> bool {
+        self.fs_type.starts_with("fuse")
     }
 
     pub(crate) fn has_option(&self, name: &str) -> bool {

@@ -46,7 +46,8 @@ impl Alloc {
             ends_when: "its processes are gone".into(),
             ..Wait::default()
         });
-        let waiting = of_disks.or(of_predecessor).or(own_wait).map(|wait| {
+        let of_storage = around.disks.silence_of(&record.order);
+        let waiting = of_disks.or(of_storage).or(of_predecessor).or(own_wait).map(|wait| {
             let same = record.report.waiting.as_ref().filter(|earlier| earlier.what == wait.what);
             Wait { since: same.map_or(wait.since, |earlier| earlier.since), ..wait }
         });

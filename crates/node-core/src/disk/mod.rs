@@ -1,5 +1,6 @@
 //! The disks on a node: staged once, published for each holder, and taken down in the opposite order.
 
+mod debts;
 mod epoch;
 mod mounts;
 mod upkeep;
@@ -137,8 +138,11 @@ impl Disks {
     pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
         for (id, order) in &self.orders {
             let is_wanted = order.release.is_none() && !order.is_doubted && allocs.wanting(id).next().is_some();
-            // A new stage takes over whatever the last one left.
-            let is_free = self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage && disk.is_idle());
+            // A new stage takes over whatever the plugin cannot undo of the last one.
+            let is_free = self.disks.get(id).is_none_or(|disk| {
+                let can_pay = plugins.node(&id.plugin, Some(&disk.record.mounts_dir)).is_some();
+                disk.record.owes_unstage && disk.is_idle() && !(can_pay && disk.must_pay_first())
+            });
             if is_wanted
                 && is_free
                 && let Some(disk) = Disk::begin(turn, order, plugins)

@@ -2,6 +2,7 @@
 
 use pannier_model::*;
 
+use super::debts::Debts;
 use super::upkeep::Upkeep;
 use crate::alloc::Allocs;
 use crate::guard::GuardedDisk;
@@ -24,6 +25,7 @@ pub(super) struct Disk {
     pub is_cut: Option<bool>,
     pub is_gone: bool,
     pub upkeep: Upkeep,
+    pub debts: Debts,
     flight: Option<Flight>,
     failure: Option<(Failure, Uptime)>,
     plugin_missed_since: Option<Uptime>,
@@ -47,6 +49,7 @@ impl Disk {
             is_cut: None,
             is_gone: false,
             upkeep: Upkeep::default(),
+            debts: Debts::default(),
             flight: None,
             failure: None,
             plugin_missed_since: None,
@@ -145,13 +148,12 @@ impl Disk {
         if plugin.is_some() {
             self.plugin_missed_since = None;
         }
-        let staging = record.staging.as_ref().map(|staging| staging.dir.clone());
-        if record.owes_unstage {
-            if let (Some(plugin), Some(dir)) = (plugin, staging) {
-                self.call(turn, CallKind::Unstage, Some(plugin), dir, None);
-            }
-            return;
+        match plugin {
+            Some(plugin) if record.owes_unstage || self.must_pay_first() => return self.pay_debt(turn, plugin),
+            None if record.owes_unstage => return,
+            _ => {}
         }
+        let staging = record.staging.as_ref().map(|staging| staging.dir.clone());
         let is_spent = |target: &&Target| match record.doom {
             Some(_) => !allocs.may_have_processes(target.alloc),
             None if self.is_broken_at(target) => !allocs.may_use(target.alloc, &target.claim),
@@ -202,7 +204,10 @@ impl Disk {
         let dir = target_of(alloc, claim).map(|target| target.mount.dir.clone()).unwrap_or_else(|| {
             let dir = format!("{}/per-alloc/{alloc}/{}", record.mounts_dir, claim.name);
             let mount = Mount { dir: dir.clone(), is_sure: false };
-            self.record.edit().targets.push(Target { alloc, claim: claim.name.clone(), mount, is_broken: false });
+            let record = self.record.edit();
+            record.targets.push(Target { alloc, claim: claim.name.clone(), mount, is_broken: false });
+            // The new target's own unpublish will stand for it.
+            record.owed_unpublishes.retain(|owed| *owed != dir);
             dir
         });
         self.call(turn, CallKind::Publish, Some(plugin), dir, Some(&claim.usage));
@@ -228,8 +233,14 @@ impl Disk {
             let has_failed_often = failure.count >= FAILURES_BEFORE_OWN_UNMOUNT && failure.count % 2 == 1;
             failure.call == kind && (has_failed_often || failure.error.kind == CallErrorKind::Unanswered)
         });
+        // A plugin must not be asked to unstage what it believes to be published.
+        let is_out_of_order = kind == CallKind::Unstage && !self.record.owed_unpublishes.is_empty();
         let plugin = match self.record.mounting.clone() {
-            None => plugin.filter(|_| !has_given_up),
+            None if has_given_up || is_out_of_order => {
+                self.debts.is_put_off |= plugin.is_some();
+                None
+            }
+            None => plugin,
             Some((mounting, _)) => {
                 let since = *self.hindered_since.get_or_insert(turn.now.up);
                 if turn.alarm.has_waited(since + MOUNTING_PATIENCE - turn.now.up) {
@@ -276,12 +287,17 @@ impl Disk {
             knows_single_node_modes: record.knows_single_node_modes,
             backing: record.backing.clone(),
             is_guarded: self.is_guarded(),
+            must_flush: record.may_die && record.doom.is_none(),
         })));
     }
 
     /// Returns what the disk's timeline should show.
     pub fn end_call(&mut self, now: Now, outcome: Result<Mounted, CallError>) -> Option<Observation> {
         let Flight { kind, dir, plugin, since, follows_unanswered } = self.flight.take()?;
+        if self.is_debt(kind, &dir) {
+            self.end_payment(now.up, kind, outcome.err());
+            return None;
+        }
         let is_settled = match &outcome {
             Ok(_) => plugin.is_some(),
             Err(error) => !follows_unanswered && !matches!(error.kind, CallErrorKind::Unanswered | CallErrorKind::Busy),
@@ -291,13 +307,12 @@ impl Disk {
         }
         let earlier = self.failure.take().filter(|(failure, _)| failure.call == kind);
         let error = outcome.as_ref().err().map(CallError::to_string);
-        let is_news = !self.record.owes_unstage && (!dir.is_empty() || error.is_some());
+        let is_news = !dir.is_empty() || error.is_some();
         match outcome {
             outcome if kind == CallKind::Grow => self.end_growth(now.up, outcome.err()),
             Ok(mounted) => self.succeed(kind, &dir, plugin.is_some(), mounted),
             Err(error) => {
                 let count = earlier.map_or(1, |(failure, _)| failure.count.saturating_add(1));
-                self.is_gone = self.record.owes_unstage && count >= FAILURES_BEFORE_OWN_UNMOUNT;
                 self.failure = Some((Failure { call: kind, error, count, at: now.wall }, now.up + retry_delay(count)));
             }
         }
@@ -325,9 +340,19 @@ impl Disk {
                     .filter(|each| each.mount.dir == dir)
                     .for_each(|each| each.mount.is_sure = true);
             }
-            CallKind::Unpublish => record.targets.retain(|each| each.mount.dir != dir),
-            CallKind::Unstage if was_by_plugin || record.staging.is_none() => self.is_gone = true,
-            CallKind::Unstage => (record.owes_unstage, record.doom, record.backing) = (true, None, None),
+            CallKind::Unpublish => {
+                record.targets.retain(|each| each.mount.dir != dir);
+                if !was_by_plugin {
+                    record.owed_unpublishes.push(dir.to_owned());
+                }
+            }
+            CallKind::Unstage if was_by_plugin => self.is_gone = true,
+            CallKind::Unstage if record.staging.is_none() && record.owed_unpublishes.is_empty() => self.is_gone = true,
+            CallKind::Unstage => {
+                record.owes_unstage = true;
+                record.doom = None;
+                record.backing = None;
+            }
             _ => {}
         }
     }

@@ -10,13 +10,18 @@ use crate::plugins::Plugins;
 use crate::records::Target;
 use crate::{Effect, Gauge, Turn};
 
-/// With the 15 s that a probe may take, a dead mount is noticed within 30 s.
 const PROBE_INTERVAL: Span = Span::secs(10);
+const SILENT_PROBE_INTERVAL: Span = Span::secs(1);
+/// A FUSE daemon that waits for its server cannot be told from one that hangs, so it gets as long as a reboot takes.
+/// The kernel's own network file systems are waited for without a limit.
+const FUSE_PATIENCE: Span = Span::minutes(2);
 const GROWTH_RETRY_MAX: Span = Span::minutes(5);
 
 #[derive(Debug, Default)]
 pub(super) struct Upkeep {
     probe: Probe,
+    /// Set while the mounts do not answer.
+    silent_since: Option<Now>,
     growth: Growth,
 }
 
@@ -88,7 +93,8 @@ impl Disk {
         }
         let stage = self.record.staging.iter().filter(|staging| staging.is_sure && self.record.stage_mounts);
         let dirs = stage.chain(self.sound_targets().map(|target| &target.mount)).map(|it| it.dir.clone()).collect();
-        turn.effects.push(Effect::Probe { disk: self.record.order.disk.clone(), dirs });
+        let is_last_chance = self.upkeep.silent_since.is_some_and(|since| turn.now.up >= since.up + FUSE_PATIENCE);
+        turn.effects.push(Effect::Probe { disk: self.record.order.disk.clone(), dirs, is_last_chance });
         self.upkeep.probe = Probe::Running;
     }
 
@@ -131,6 +137,7 @@ impl Disks {
     pub fn end_probe(&mut self, now: Uptime, id: &DiskId, broken: BTreeMap<String, String>) -> Option<Observation> {
         let disk = self.disks.get_mut(id)?;
         let is_valid = disk.upkeep.probe == Probe::Running;
+        disk.upkeep.silent_since = None;
         let is_in_doubt = !is_valid && !broken.is_empty();
         disk.upkeep.probe = if is_in_doubt { Probe::Due } else { Probe::DueAt(now + PROBE_INTERVAL) };
         let why = broken.values().next().filter(|_| is_valid)?.clone();
@@ -138,6 +145,26 @@ impl Disks {
         record.is_broken |= record.staging.as_ref().is_some_and(|staging| broken.contains_key(&staging.dir));
         record.targets.iter_mut().for_each(|target| target.is_broken |= broken.contains_key(&target.mount.dir));
         Some(Observation::MountBroke { disk: id.clone(), why })
+    }
+
+    /// A mount that is slow is not dead: its storage may be restarting, and its tasks have writes queued.
+    pub fn note_silence(&mut self, now: Now, id: &DiskId) {
+        let Some(disk) = self.disks.get_mut(id) else { return };
+        disk.upkeep.silent_since.get_or_insert(now);
+        // A soft mount fails at once, and must not be asked without a pause.
+        disk.upkeep.probe = Probe::DueAt(now.up + SILENT_PROBE_INTERVAL);
+    }
+
+    /// Set while the storage of one of the allocation's mounts does not answer.
+    pub fn silence_of(&self, alloc: &AllocOrder) -> Option<Wait> {
+        self.used_by(alloc).find_map(|disk| {
+            Some(Wait {
+                what: format!("the storage of volume {}, which does not answer", disk.record.order.volume),
+                since: disk.upkeep.silent_since?.wall,
+                ends_when: "it answers, and the tasks carry on where they were".into(),
+                ..Wait::default()
+            })
+        })
     }
 
     /// The names of the allocation's claims whose mounts have to be made again.

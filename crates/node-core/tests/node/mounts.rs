@@ -97,3 +97,68 @@ fn without_a_lease_only_a_killed_task_is_excused() {
         assert_eq!(rig.report.tasks[&TaskName::from("db")].phase, phase);
     }
 }
+
+/// A node whose task runs on a network file system.
+fn in_use() -> Rig {
+    let mut rig = staging_for(Task { volume_mounts: vec![VolumeMount::default()], ..task("db") });
+    for next in ["publish", "start db"] {
+        let outcome = Ok(Mounted { is_mount: true, may_die: true, ..Mounted::default() });
+        assert_eq!(rig.tell(Event::NodeCallEnded { disk: disk(), outcome }), [next]);
+    }
+    rig
+}
+
+/// A node that has released its disk while the plugin did not answer.
+fn released_without_the_plugin() -> Rig {
+    let mut rig = in_use();
+    rig.assignment.disks[0].release = Some(1);
+    assert_eq!(rig.stop(), ["stop db"]);
+    assert_eq!(rig.exit("db", 0), ["unpublish"]);
+    answer(&mut rig, Some(CallErrorKind::Unanswered));
+    assert_eq!(rig.pass(Span::secs(5)), ["own unpublish"]);
+    assert_eq!(answer(&mut rig, None), ["own unstage"]);
+    assert_eq!(answer(&mut rig, None), ["unpublish"]);
+    assert!(rig.has_reported_unstage);
+    rig
+}
+
+#[test]
+fn a_plugin_is_asked_to_undo_its_work_in_order_until_it_has() {
+    let mut rig = released_without_the_plugin();
+    for _ in 0..20 {
+        answer(&mut rig, Some(CallErrorKind::Refused));
+        assert_eq!(rig.pass(Span::minutes(1)), ["unpublish"]);
+    }
+    assert_eq!(answer(&mut rig, None), ["unstage"]);
+    answer(&mut rig, None);
+    assert_eq!(rig.pass(Span::minutes(1)), [""; 0]);
+}
+
+#[test]
+fn a_new_stage_waits_for_the_undoing_of_the_last_unless_that_keeps_failing() {
+    for (error, tries) in [(None, 1), (Some(CallErrorKind::Refused), 3)] {
+        let mut rig = released_without_the_plugin();
+        assert_eq!(answer(&mut rig, None), ["unstage"]);
+        rig.assignment.disks[0].release = None;
+        let claim = Claim { disk: disk(), state: ClaimState::Held, ..Claim::default() };
+        rig.add(JobType::Service, TaskGroup { tasks: vec![task("next")], ..TaskGroup::default() }, vec![claim]);
+        for _ in 1..tries {
+            assert_eq!(answer(&mut rig, error), [""; 0]);
+            assert_eq!(rig.pass(Span::secs(1)), ["unstage"]);
+        }
+        assert_eq!([answer(&mut rig, error), rig.pass(Span::ZERO)].concat(), ["stage"]);
+    }
+}
+
+#[test]
+fn a_silent_mount_is_waited_for_and_said_to_be() {
+    let mut rig = in_use();
+    for is_last_chance in [false, true] {
+        assert_eq!(rig.tell(Event::ProbeUnanswered(disk())), [""; 0]);
+        assert_eq!(rig.pass(Span::secs(90)), [""; 0]);
+        assert_eq!(rig.is_last_probe, is_last_chance);
+        assert!(rig.report.waiting.as_ref().is_some_and(|wait| wait.what.contains("does not answer")));
+    }
+    assert_eq!(rig.tell(Event::Probed { disk: disk(), broken: Default::default() }), [""; 0]);
+    assert_eq!(rig.report.waiting, None);
+}

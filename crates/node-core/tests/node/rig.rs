@@ -18,6 +18,7 @@ pub struct Rig {
     pub has_reported_unstage: bool,
     /// What the latest probe was to look at.
     pub probed: Vec<String>,
+    pub is_last_probe: bool,
     is_renewed: bool,
 }
 
@@ -33,7 +34,17 @@ impl Rig {
         let mut core = NodeCore::new(settings, Records::default(), now);
         core.handle(now, Event::Connected);
         let (assignment, jobs, report, probed) = Default::default();
-        Self { core, now, assignment, jobs, report, probed, has_reported_unstage: false, is_renewed: true }
+        Self {
+            core,
+            now,
+            assignment,
+            jobs,
+            report,
+            probed,
+            has_reported_unstage: false,
+            is_last_probe: false,
+            is_renewed: true,
+        }
     }
 
     pub fn add(&mut self, job_type: JobType, group: TaskGroup, claims: Vec<Claim>) -> Vec<String> {
@@ -98,7 +109,10 @@ impl Rig {
                     Effect::Stop { task, .. } => done.push(format!("stop {}", task.task)),
                     Effect::NodeCall(call) if call.plugin.is_some() => done.push(call.kind.to_string()),
                     Effect::NodeCall(call) => done.push(format!("own {}", call.kind)),
-                    Effect::Probe { dirs, .. } => self.probed = dirs,
+                    Effect::Probe { dirs, is_last_chance, .. } => {
+                        self.probed = dirs;
+                        self.is_last_probe = is_last_chance;
+                    }
                     Effect::Report(seen) => seen.into_iter().for_each(|each| self.observe(each)),
                     _ => {}
                 }

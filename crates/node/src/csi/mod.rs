@@ -1,6 +1,7 @@
 //! Calls to the plugins on this node, and the translation between their types and the model's.
 
 mod controller;
+mod dirs;
 mod health;
 mod meter;
 mod mounts;
@@ -8,9 +9,6 @@ mod probe;
 mod questions;
 mod secrets;
 
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::time::Duration;
 
 use pannier_csi::{self as csi, Code, GrpcCode};
@@ -18,6 +16,7 @@ use pannier_model::*;
 use pannier_node_core::PluginTask;
 
 pub(crate) use self::controller::{controller_call, errand_call};
+pub(crate) use self::dirs::make_plugin_dirs;
 pub(crate) use self::health::watch;
 pub use self::meter::CallTally;
 pub(crate) use self::meter::Meter;
@@ -35,15 +34,7 @@ pub(crate) const MOUNT_NAME: &str = "mount";
 const LONG_CALL: Duration = Duration::from_secs(9 * 60);
 
 fn client(shell: &Shell, plugin: &PluginTask) -> csi::Client {
-    csi::Client::new(shell.csi_path(&plugin.socket_dir).join(SOCKET_NAME))
-}
-
-pub(crate) fn make_plugin_dirs(shell: &Shell, plugin: &PluginTask) -> io::Result<()> {
-    for dir in [&plugin.socket_dir, &plugin.mounts_dir()] {
-        DirBuilder::new().recursive(true).mode(0o700).create(shell.csi_path(dir))?;
-    }
-    // Not every plugin clears away the socket of its last run.
-    pannier_drivers::mounts::remove_tree(&shell.csi_path(&plugin.socket_dir).join(SOCKET_NAME))
+    csi::Client::new(dirs::socket_of(shell, plugin))
 }
 
 /// Drivers disagree on codes, so only those that change what happens next are told apart.

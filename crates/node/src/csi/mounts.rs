@@ -1,19 +1,17 @@
 //! Staging, publishing and their inverses. What the plugin says is checked against the kernel.
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use pannier_csi as csi;
-use pannier_drivers::mounts;
-use pannier_guard::{backing, filesystem};
+use pannier_drivers::mounts::{self, MountInfo};
+use pannier_guard::backing;
 use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode, Ownership};
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;
 
-use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, secrets};
+use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, dirs, probe, secrets};
 use crate::shell::{Shell, blocking};
 use crate::sub_paths;
 
@@ -73,12 +71,10 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
     let must_be_staged =
         staging.clone().filter(|_| !is_stage && call.staging.as_ref().is_some_and(|(_, mounts)| *mounts));
     let made = dir.clone();
+    let socket = dirs::socket_of(shell, plugin);
     let is_staged = blocking(move || {
-        DirBuilder::new().recursive(true).mode(0o700).create(&made)?;
-        // Without a mount on it, it must not pass for a place to write.
-        if is_stage && !mounts::is_mount_point(&made.join(MOUNT_NAME))? {
-            DirBuilder::new().recursive(true).mode(0o500).create(made.join(MOUNT_NAME))?;
-        }
+        // The plugin makes a target itself.
+        dirs::make_for_call(&made, &socket, is_stage)?;
         must_be_staged.map_or(Ok(true), |staging| Ok(!mounts::mounts_under(&staging)?.is_empty()))
     });
     if !is_staged.await.map_err(refused)? {
@@ -115,7 +111,7 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
     let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
     let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
     let found = blocking(move || {
-        let points = mounts::mounts_under(&dir)?;
+        let found = dirs::plugin_mounts_in(&dir)?;
         if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
             return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
         }
@@ -123,12 +119,11 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
             mounts::set_owner(&dir.join(MOUNT_NAME), uid, gid, mode.map(FileMode::bits))
                 .map_err(|error| io::Error::other(format!("cannot set the volume's uid, gid and mode: {error}")))?;
         }
-        let may_die = mounts::mount_at(&dir.join(MOUNT_NAME))?.is_some_and(|mount| mount.may_die());
         let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
         Ok(Mounted {
-            is_mount: !points.is_empty(),
-            backing: points.iter().find_map(|point| backing::of(point, &own_dirs)),
-            may_die,
+            is_mount: !found.is_empty(),
+            backing: found.iter().find_map(|mount| backing::of(&mount.point, &own_dirs)),
+            may_die: found.iter().any(MountInfo::may_die),
         })
     });
     timeout(UNMOUNT_CALL, found)
@@ -151,10 +146,20 @@ async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(),
 }
 
 async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result<(), CallError> {
+    if let Some(dir) = dir.clone().filter(|_| call.must_flush) {
+        blocking(move || probe::flush_network_mounts(&dir)).await.map_err(refused)?;
+    }
     if let Some(pins) = dir.as_deref().map(sub_paths::pins_in) {
         blocking(move || sub_paths::unpin(&pins)).await.map_err(refused)?;
     }
     if let Some(plugin) = &call.plugin {
+        if let Some(dir) = dir.clone() {
+            // Some plugins undo nothing if the path is missing, as it is after the node has unmounted by itself.
+            let is_file_system = call.order.usage.capability.attachment == AttachmentMode::FileSystem;
+            let has_path = is_file_system || call.kind == CallKind::Unstage;
+            let socket = dirs::socket_of(shell, plugin);
+            let _full_disk = blocking(move || dirs::make_for_call(&dir, &socket, has_path)).await;
+        }
         let (client, volume_id, path) =
             (client(shell, plugin), call.order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));
         let answer = match call.kind {
@@ -166,15 +171,12 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
         answer.map_err(call_error)?;
     }
     let (is_unstage, backing) = (call.kind == CallKind::Unstage, call.backing.clone());
-    // The plugin is still to clean up after its stage, for which it may need what it wrote there.
-    let keeps_files = is_unstage && call.plugin.is_none();
+    // The plugin is still to clean up, for which it may need what it wrote there.
+    let keeps_files = call.plugin.is_none();
     blocking(move || {
         if let Some(dir) = &dir {
-            filesystem::unmount(&[dir])?;
-            // Removing a mount point also drops the copies of its mount that other namespaces took.
-            if keeps_files {
-                let _not_empty = fs::remove_dir(dir.join(MOUNT_NAME)).and_then(|()| fs::remove_dir(dir));
-            } else {
+            dirs::unmount_all(dir)?;
+            if !keeps_files {
                 mounts::remove_tree(dir)?;
             }
             let _still_used = dir.parent().filter(|_| !is_unstage).map(fs::remove_dir);

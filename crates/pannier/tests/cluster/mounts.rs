@@ -128,6 +128,31 @@ fn a_node_unmounts_by_itself_when_the_plugin_hangs() {
         cluster.run(Writer { on: "n2", ..Writer::new("db") });
         until_within(90, "n1 has unmounted", || cluster.host("n1").mounts().is_empty());
         cluster.await_write("db", |entry| entry.host == "n2");
+
+        // Only the plugin can close what it opened beneath the mounts.
+        cluster.provider.lift();
+        until("the plugin has had its own turn", || {
+            let calls = cluster.provider.calls();
+            let done = calls.iter().filter(|call| call.host == "n1" && call.has_succeeded()).map(|call| call.rpc);
+            done.collect::<Vec<_>>().ends_with(&[Rpc::Unpublish, Rpc::Unstage])
+        });
+    });
+}
+
+#[test]
+fn a_plugin_that_is_not_root_can_listen_stage_and_publish() {
+    let traits = Traits { is_unprivileged: true, stages_below: true, ..Traits::default() };
+    scenario(Plan { traits, docker: true, runs_plugin: false, ..plan() }, |cluster| {
+        cluster.host("n1").sh("chmod 777 ../provider.sock").success();
+        let seen = ["shared", "disks", "provider.sock", "traits.json"].map(|it| format!("$ROOT/{it}:$ROOT/{it}"));
+        let container = format!("image = {IMAGE:?}\nprivileged = true\nnetwork_mode = \"host\"\nvolumes = {seen:?}");
+        // The provider knows mounts by the host's paths.
+        let paths = "stage_publish_base_dir = \"$ROOT/n1/data/client/csi/monolith/store\"";
+        let job = PluginJob::new(Storage::Share).to_string().replace("raw_exec", "docker");
+        let job = job.replace("config {", &format!("config {{\n{container}"));
+        cluster.run(job.replace("csi_plugin {", &format!("csi_plugin {{\n{paths}")));
+        cluster.await_plugin(1, 1);
+        cluster.deploy(Writer::new("db"), "");
     });
 }
 

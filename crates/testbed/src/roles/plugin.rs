@@ -17,7 +17,9 @@ use tonic::{Request, Response, Status};
 use crate::provider::{Ask, Verdict};
 use crate::{Rpc, Storage, Traits};
 
-type Reply<T> = Result<Response<T>, Status>;
+const UNPRIVILEGED_USER: libc::uid_t = 1000;
+
+pub(super) type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 struct Plugin {
@@ -31,6 +33,10 @@ pub(super) fn run(provider: &str, storage: &str) -> io::Result<()> {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let traits = serde_json::from_slice(&fs::read(Path::new(provider).with_file_name("traits.json"))?)?;
     let plugin = Plugin { provider: provider.into(), traits, storage: serde_json::from_value(storage.into())?, host };
+    if plugin.traits.is_unprivileged {
+        // SAFETY: it takes no pointer. It changes only this thread, which is the one that serves every call.
+        unsafe { libc::setfsuid(UNPRIVILEGED_USER) };
+    }
     let endpoint = env::var("CSI_ENDPOINT").map_err(io::Error::other)?;
     let socket = Path::new(endpoint.trim_start_matches("unix://"));
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -59,6 +65,11 @@ impl Plugin {
             Verdict::Work(value) | Verdict::Done(value) => Ok(value),
             Verdict::Failed(code, message) => Err(Status::new(code.into(), message)),
         }
+    }
+
+    /// Where a stage mounts.
+    fn stage_point(&self, staging: String, disk: &str) -> String {
+        if self.traits.stages_below { format!("{staging}/{disk}") } else { staging }
     }
 
     async fn act(&self, ask: Ask, work: impl FnOnce(&str) -> io::Result<()>) -> Reply<Empty> {
@@ -97,7 +108,7 @@ fn zone(name: &str) -> Topology {
     Topology { segments: [("zone".into(), name.into())].into() }
 }
 
-fn lacking<T>() -> Reply<T> {
+pub(super) fn lacking<T>() -> Reply<T> {
     Err(Status::unimplemented("this plugin has no such call"))
 }
 
@@ -261,14 +272,22 @@ impl node_server::Node for Plugin {
     async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<Empty> {
         let NodeStageVolumeRequest { volume_id, staging_target_path: staging, mut publish_context, secrets, .. } =
             request.into_inner();
+        let staging = self.stage_point(staging, &volume_id);
         let device = publish_context.remove("device").unwrap_or_default();
         let ask = Ask { staging: staging.clone(), device, secrets, ..Ask::new(Rpc::Stage, &volume_id, &self.host) };
         let mount = if self.traits.stages_with_fuse { serve_with_fuse } else { bind };
-        self.act(ask, |source| mount(source, &staging)).await
+        let work = |source: &str| {
+            if self.traits.stages_below && !is_mount(&staging) {
+                fs::create_dir_all(&staging)?;
+            }
+            mount(source, &staging)
+        };
+        self.act(ask, work).await
     }
 
     async fn node_unstage_volume(&self, request: Request<NodeUnstageVolumeRequest>) -> Reply<Empty> {
         let NodeUnstageVolumeRequest { volume_id, staging_target_path: staging } = request.into_inner();
+        let staging = self.stage_point(staging, &volume_id);
         let ask = Ask { staging: staging.clone(), ..Ask::new(Rpc::Unstage, &volume_id, &self.host) };
         self.act(ask, |_| unbind(&staging)).await
     }
@@ -277,6 +296,7 @@ impl node_server::Node for Plugin {
         let NodePublishVolumeRequest {
             volume_id, staging_target_path: staging, target_path, readonly, secrets, ..
         } = request.into_inner();
+        let staging = self.stage_point(staging, &volume_id);
         let ask = Ask { staging: staging.clone(), secrets, ..Ask::new(Rpc::Publish, &volume_id, &self.host) };
         let flags = MountFlags::BIND | if readonly { MountFlags::RDONLY } else { MountFlags::empty() };
         let work = |_: &str| {

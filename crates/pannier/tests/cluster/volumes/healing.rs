@@ -3,22 +3,31 @@
 use pannier_testbed::*;
 
 use super::{assert_has, events, plan};
-use crate::scenario;
+use crate::{says, scenario};
 
 /// It would fail the allocation if the restart were counted.
 const NO_RESTARTS: &str = "restart {\nattempts = 0\nmode = \"fail\"\n}";
 
-fn fuse_daemon_gets(signal: Signal) {
-    let traits = Traits { stages_with_fuse: true, ..Traits::default() };
-    scenario(Plan { traits, ..plan(Storage::Share) }, |cluster| {
+fn fuse_plan(stages_below: bool) -> Plan {
+    Plan { traits: Traits { stages_with_fuse: true, stages_below, ..Traits::default() }, ..plan(Storage::Share) }
+}
+
+fn signal_fuse_daemon(cluster: &Cluster, signal: Signal) {
+    let host = cluster.host("n1");
+    let disk = cluster.root.join("disks/disk-db/data");
+    let [daemon] = host.processes(&["bindfs", disk.to_str().unwrap()])[..] else { panic!("it has one daemon") };
+    host.sh(&format!("kill -{} {daemon}", signal.as_raw())).success();
+}
+
+fn fuse_daemon_gets(signal: Signal, stages_below: bool) {
+    scenario(fuse_plan(stages_below), |cluster| {
         let first = cluster.deploy(Writer { has_sibling: true, group: NO_RESTARTS, ..Writer::new("db") }, "");
         let (sibling, other) = (cluster.await_write("db.sibling", |_| true), cluster.deploy(Writer::new("other"), ""));
-        let (host, disk) = (cluster.host("n1"), cluster.root.join("disks/disk-db/data"));
-        let [daemon] = host.processes(&["bindfs", disk.to_str().unwrap()])[..] else { panic!("it has one daemon") };
+        assert_eq!(cluster.provider.count(Rpc::Stage), 2, "each disk is staged once");
         let (earlier, began) = (cluster.provider.calls().len(), std::time::Instant::now());
-        host.sh(&format!("kill -{} {daemon}", signal.as_raw())).success();
+        signal_fuse_daemon(cluster, signal);
 
-        until("it is noticed", || events(cluster, "db", "mount-broke") == 1);
+        until_within(200, "it is noticed", || events(cluster, "db", "mount-broke") == 1);
         report(format_args!(
             "a FUSE mount whose daemon got signal {} was noticed in {:.1?}",
             signal.as_raw(),
@@ -33,12 +42,31 @@ fn fuse_daemon_gets(signal: Signal) {
 
 #[test]
 fn a_fuse_mount_that_dies_is_made_again_for_only_its_own_tasks() {
-    fuse_daemon_gets(Signal::KILL);
+    fuse_daemon_gets(Signal::KILL, false);
+}
+
+#[test]
+fn a_mount_below_the_staging_path_is_left_alone_until_it_dies() {
+    fuse_daemon_gets(Signal::KILL, true);
+}
+
+#[test]
+fn a_mount_that_is_slow_keeps_its_tasks_and_says_what_they_wait_for() {
+    scenario(fuse_plan(false), |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        signal_fuse_daemon(cluster, Signal::STOP);
+        cluster.await_wait("job db", |wait| says(&wait["What"], "the storage of volume \"db\", which does not answer"));
+
+        signal_fuse_daemon(cluster, Signal::CONT);
+        until("the wait is over", || cluster.explain(&format!("alloc {}", first.alloc))["Waits"][0].is_null());
+        cluster.assert_undisturbed("db", &first);
+        assert_eq!(events(cluster, "db", "mount-broke"), 0);
+    });
 }
 
 #[test]
 fn a_fuse_mount_that_hangs_is_made_again_and_does_not_hang_the_agent() {
-    fuse_daemon_gets(Signal::STOP);
+    fuse_daemon_gets(Signal::STOP, false);
 }
 
 #[test]
