@@ -1,6 +1,5 @@
 type         = "csi"
 id           = "ledger"
-name         = "ledger"
 plugin_id    = "local"
 capacity_min = "64MiB"
 

@@ -44,13 +44,9 @@ impl Rights {
     }
 
     /// A second name for a disk, a clone and a restored snapshot all reach another volume's data.
-    fn check_origin(&self, state: &State, Volume { key, disk, genesis, .. }: &Volume) -> Result<(), Denial> {
-        // A create returns the disk that has its name already, and some plugins use that name as the ID.
-        if let Some(other) = key.namesake() {
-            self.need_in(&other.namespace, NamespaceRight::WriteVolume, "the disk that this ID names")?;
-        }
-        let own = if disk.external_id.is_empty() { key.create_name().into() } else { disk.external_id.clone() };
-        let reached = [own].into_iter().chain(genesis.clone.clone());
+    fn check_origin(&self, state: &State, Volume { disk, genesis, .. }: &Volume) -> Result<(), Denial> {
+        // A disk that is still to be made has no ID. The state refuses it any name that another volume has.
+        let reached = [disk.external_id.clone()].into_iter().chain(genesis.clone.clone());
         let disks: Vec<_> = reached.map(|external_id| DiskId { external_id, ..disk.clone() }).collect();
         self.need_each(disks.iter().flat_map(|disk| state.volumes_of(disk)), "disk")?;
         genesis.snapshot.iter().try_for_each(|snapshot| self.check_snapshot(state, &disk.plugin, snapshot))

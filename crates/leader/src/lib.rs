@@ -111,6 +111,10 @@ impl Leader {
         if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
             let _never_refused = self.apply(&mut round, Command::ConfigureScheduler(self.settings.scheduler));
         }
+        if state.name_seed().is_none() {
+            let seed = NameSeed(self.dice.below(u64::MAX));
+            let _never_refused = self.apply(&mut round, Command::SeedNames(seed));
+        }
         for request in requests {
             let result = match request {
                 _ if round.state().epoch() != state.epoch() => {

@@ -17,6 +17,8 @@ pub struct Errand {
     pub volume_index: Index,
     /// A disk that is still to be made goes by the name that the plugin is given.
     pub disk: DiskId,
+    /// For a delete, what the disk was created as. No other gets that name while the delete may land.
+    pub disk_name: String,
     pub work: Work,
     /// From the user's command, on top of the volume's own.
     pub secrets: Secrets,
@@ -93,14 +95,15 @@ impl Errand {
     pub const PATIENCE: u32 = 8;
 
     pub fn create(id: ErrandId, volume: Volume, customer: Option<Customer>) -> Self {
-        let disk = DiskId { plugin: volume.disk.plugin.clone(), external_id: volume.key.create_name().into() };
+        let disk = DiskId { plugin: volume.disk.plugin.clone(), external_id: volume.disk_name().into() };
         let (key, work) = (volume.key.clone(), Work::Create { volume: volume.into(), customer });
         Self { id, volume: key, disk, work, ..Self::default() }
     }
 
     pub fn on(id: ErrandId, volume: &Volume, work: Work) -> Self {
         let (volume_index, disk) = (volume.create_index, volume.disk.clone());
-        Self { id, volume: volume.key.clone(), volume_index, disk, work, ..Self::default() }
+        let disk_name = if work == Work::Delete { volume.disk_name() } else { String::new() };
+        Self { id, volume: volume.key.clone(), volume_index, disk, disk_name, work, ..Self::default() }
     }
 
     pub fn is_open(&self) -> bool {

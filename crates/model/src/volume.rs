@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
 use crate::{
-    AccessMode, AttachmentMode, DiskId, ExternalId, Index, MountOptions, Namespace, Ownership, Plugin,
+    AccessMode, AttachmentMode, CSI_NAME_BYTES_MAX, DiskId, ExternalId, Index, MountOptions, Ownership, Plugin,
     ScheduledSnapshots, SnapshotId, SnapshotSchedule, VariableKey, VolumeKey, VolumeRequest,
 };
 
@@ -133,6 +133,8 @@ pub struct Provided {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Genesis {
+    /// What the plugin is asked to call the disk. If the user gives none, one is made when the create is ordered.
+    pub name: Option<String>,
     pub snapshot: Option<SnapshotId>,
     pub clone: Option<ExternalId>,
     pub required_topologies: Vec<Properties>,
@@ -147,28 +149,6 @@ pub fn lies_in(place: &Properties, segments: &Properties) -> bool {
 /// An empty list stands for everywhere.
 pub fn lies_in_any(place: &Properties, topologies: &[Properties]) -> bool {
     topologies.is_empty() || topologies.iter().any(|segments| lies_in(place, segments))
-}
-
-impl VolumeKey {
-    /// What the plugin is asked to call the disk. It returns the same disk for the same name, so a repeated create makes
-    /// no second one, and volumes of one ID in two namespaces must not share it.
-    pub fn create_name(&self) -> String {
-        if self.namespace == Namespace::standard() {
-            return self.id.to_string();
-        }
-        // FNV-1a, since the name must be the same in every release.
-        let bytes = self.namespace.bytes().chain([0]).chain(self.id.bytes());
-        let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        format!("{}-{}-{hash:08x}", self.namespace, self.id)
-    }
-
-    /// The volume of another namespace that has the same create name, whether or not it exists yet.
-    pub fn namesake(&self) -> Option<Self> {
-        let name = self.create_name();
-        let (both, _hash) = name.rsplit_once('-')?;
-        let split = |(at, _)| Self::new(&both[..at], &both[at + 1..]);
-        both.match_indices('-').map(split).find(|other| other != self && other.create_name() == name)
-    }
 }
 
 impl Volume {
@@ -196,6 +176,10 @@ impl Volume {
         let (least, most) = (self.capacity_min, self.capacity_max);
         if least < 0 || most < 0 || (most > 0 && least > most) {
             return Some("capacity_min cannot be negative, or more than capacity_max".into());
+        }
+        let is_unfit = |name: &String| name.len() > CSI_NAME_BYTES_MAX || name.contains(char::is_control);
+        if self.genesis.name.as_ref().is_some_and(is_unfit) {
+            return Some(format!("name must be at most {CSI_NAME_BYTES_MAX} bytes, without control characters"));
         }
         if self.genesis.snapshot.is_some() && self.genesis.clone.is_some() {
             return Some("set only one of snapshot_id and clone_id".into());

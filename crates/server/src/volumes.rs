@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pannier_host::{new_id, wall_clock};
+use pannier_host::{new_id, random_seed, wall_clock};
 use pannier_model::*;
 use pannier_protocol::StorageQuestion;
 use pannier_state::{Command, Refusal, State};
@@ -25,7 +25,12 @@ fn find<'a>(state: &'a State, key: &VolumeKey) -> Result<&'a Volume, Refusal> {
 impl Server {
     /// Creates or registers a volume. For one that exists, the user's settings change and the disk is expanded.
     pub async fn submit_volume(&self, mut volume: Volume, purpose: Purpose) -> Result<Volume, Error> {
-        let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
+        let term = self.term_with_room().await?;
+        if self.state().name_seed().is_none() {
+            // The leader's first batch is still on its way.
+            term.submit(Command::SeedNames(NameSeed(random_seed() as u64))).await?;
+        }
+        let state = self.confirmed_state().await?;
         // A create that is asked for again has to equal the first, to join it.
         let earlier = match state.errand_to(CallKind::Create, &volume.key).map(|errand| &errand.work) {
             Some(Work::Create { volume, .. }) => Some(&volume.secrets.given),

@@ -27,6 +27,7 @@ pub(crate) enum Expansion {
 pub(crate) struct Stored {
     /// What it was created as.
     name: ExternalId,
+    made_for: VolumeId,
     pub size: i64,
     file_system: i64,
 }
@@ -47,7 +48,9 @@ pub(crate) struct Stock {
 
 impl Stock {
     pub fn new(chance: &mut Chance) -> Self {
-        let stored = |(_, disk): (_, &str)| (disk.into(), Stored { name: disk.into(), size: GIB, file_system: GIB });
+        let stored = |(volume, disk): (&str, &str)| {
+            (disk.into(), Stored { name: disk.into(), made_for: volume.into(), size: GIB, file_system: GIB })
+        };
         let ways = [Expansion::Online, Expansion::Online, Expansion::Offline, Expansion::OfflineUnannounced];
         let (expansion, reuses_ids, disks) = (chance.pick(&ways), chance.percent(60), VOLUMES.map(stored).into());
         let (pending, doomed, deleted, has_doubted_delete) = Default::default();
@@ -213,7 +216,7 @@ impl World {
             false => format!("disk-{name}-{}", self.now.0).into(),
         });
         stock.doomed.remove(&external_id);
-        let new = Stored { name: name.clone(), size: GIB, file_system: GIB };
+        let new = Stored { name: name.clone(), made_for: volume.key.id.clone(), size: GIB, file_system: GIB };
         let capacity = stock.disks.entry(external_id.clone()).or_insert(new).size;
         self.tally.add(match found {
             Some(_) => Rare::CreateRepeated,
@@ -221,7 +224,7 @@ impl World {
             None if is_for_job => Rare::CreatedForJob,
             None => Rare::CreatedByUser,
         });
-        let is_its_own = |stored: &&Stored| stored.name.contains(volume.key.id.as_str());
+        let is_its_own = |stored: &&Stored| stored.made_for == volume.key.id;
         if stock.disks.values().filter(is_its_own).count() > 1 {
             self.fail(Breach::SecondDisk, format!("volume {} has two disks", volume.key));
         }

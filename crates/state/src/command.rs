@@ -77,6 +77,8 @@ pub enum Command {
         eval: EvalId,
     },
     ConfigureScheduler(SchedulerConfig),
+    /// Only the first counts.
+    SeedNames(NameSeed),
     Plan(Box<Plan>),
 
     /// Registers a volume, or replaces the user's part of one.

@@ -62,7 +62,7 @@ impl State {
     }
 
     pub fn check_creation(&self, volume: &Volume) -> Result<(), Refusal> {
-        let Genesis { snapshot, clone, required_topologies, preferred_topologies } = &volume.genesis;
+        let Genesis { snapshot, clone, required_topologies, preferred_topologies, .. } = &volume.genesis;
         let needs = [
             (Ability::Create, true),
             (Ability::Snapshot, snapshot.is_some() || volume.snapshot_schedule.is_some()),
@@ -70,7 +70,8 @@ impl State {
             (Ability::Topology, !required_topologies.is_empty() || !preferred_topologies.is_empty()),
         ];
         let mut needed = needs.into_iter().filter(|(_, is_needed)| *is_needed);
-        needed.try_for_each(|(ability, _)| self.check_ability(&volume.disk.plugin, ability))
+        needed.try_for_each(|(ability, _)| self.check_ability(&volume.disk.plugin, ability))?;
+        self.check_name(volume)
     }
 
     pub(crate) fn errand_order(&self, errand: &Errand) -> Option<ErrandOrder> {

@@ -12,6 +12,7 @@ mod difference;
 mod directory;
 mod errands;
 mod index;
+mod names;
 mod plugins;
 mod query;
 mod refusal;

@@ -49,6 +49,12 @@ pub enum Refusal {
     ErrandUnderWay(VolumeKey, CallKind),
     #[error("volume {0} exists already")]
     VolumeExists(VolumeKey),
+    /// An owner in another namespace is not named.
+    #[error("plugin {plugin:?} has a disk named {name:?} already, for {}; choose another `name`, or give none", match owner {
+        Some(owner) => format!("volume {owner:?}"),
+        None => "a volume in another namespace".to_owned(),
+    })]
+    NameTaken { name: String, plugin: PluginId, owner: Option<VolumeId> },
     #[error("plugin {plugin:?} cannot {}: it lacks the capability {ability}", ability.allows())]
     Lacks { plugin: PluginId, ability: Ability },
     #[error("volume {volume} cannot shrink: {key} is {} bytes ({}), and {limit} is {} bytes ({})", asked, size_text(*asked), least, size_text(*least))]
@@ -124,6 +130,7 @@ impl Refusal {
             | VolumeDeleting(_)
             | ErrandUnderWay(..)
             | VolumeExists(_)
+            | NameTaken { .. }
             | StillUsed { .. }
             | NodeNotLost(_) => RefusalKind::Conflict,
             TwoWriters(_) | Outdated { .. } | Illegal(_) => RefusalKind::Internal,

@@ -14,6 +14,7 @@ pub struct Snapshot {
     index: Index,
     restoration: Option<Restoration>,
     scheduler_config: Option<(SchedulerConfig, Index)>,
+    name_seed: Option<NameSeed>,
     /// Each once, however many jobs and allocations share it.
     versions: Vec<Arc<JobVersion>>,
     jobs: Vec<StoredJob>,
@@ -73,6 +74,7 @@ impl State {
             index: self.index,
             restoration: self.restoration.clone(),
             scheduler_config: self.scheduler_config,
+            name_seed: self.name_seed,
             versions: versions.into_values().cloned().collect(),
             jobs: self.jobs().map(stored).collect(),
             allocs: self.allocs.values().cloned().collect(),
@@ -135,6 +137,7 @@ impl State {
             state.set_disk(&disk.id.clone(), Some(disk));
         }
         state.restoration = snapshot.restoration;
+        state.name_seed = snapshot.name_seed;
         state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
         state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();
         state.root_keys = snapshot.root_keys.into_iter().map(|each| (each.id, each)).collect();

@@ -16,6 +16,7 @@ pub struct State {
     pub(crate) restoration: Option<Restoration>,
     /// With the index at which it was set.
     pub(crate) scheduler_config: Option<(SchedulerConfig, Index)>,
+    pub(crate) name_seed: Option<NameSeed>,
     pub(crate) jobs: OrdMap<JobKey, Arc<JobRecord>>,
     pub(crate) allocs: OrdMap<AllocId, Arc<Allocation>>,
     pub(crate) evals: OrdMap<EvalId, Arc<Evaluation>>,
@@ -58,6 +59,8 @@ pub struct State {
     pub(crate) unready: Links<(), NodeId>,
     pub(crate) draining: Links<(), NodeId>,
     pub(crate) volumes_by_disk: Links<DiskId, VolumeKey>,
+    /// By the names that a create of their plugin must not use.
+    pub(crate) volumes_by_name: Links<(PluginId, String), VolumeKey>,
     pub(crate) disks_by_node: Links<NodeId, DiskId>,
     pub(crate) calls_by_runner: Links<NodeId, DiskId>,
     /// These two have only open errands, oldest first.
@@ -197,6 +200,9 @@ impl State {
     pub(crate) fn set_volume(&mut self, key: &VolumeKey, new: Option<Arc<Volume>>) {
         let old = swap(&mut self.volumes, key, new.as_ref());
         self.volumes_by_disk.relink(old.as_deref(), new.as_deref(), |volume| [(volume.disk.clone(), key.clone())]);
+        self.volumes_by_name.relink(old.as_deref(), new.as_deref(), |volume| {
+            volume.taken_names().map(|name| ((volume.disk.plugin.clone(), name), key.clone())).collect::<Vec<_>>()
+        });
     }
 
     pub(crate) fn set_errand(&mut self, id: ErrandId, new: Option<Arc<Errand>>) -> Option<Arc<Errand>> {

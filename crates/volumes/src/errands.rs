@@ -66,7 +66,13 @@ pub fn errand_hold(state: &State, errand: &Errand, alarm: &mut Alarm) -> Result<
 
 fn earlier_delete(state: &State, errand: &Errand) -> Option<Timestamp> {
     let Work::Create { .. } = errand.work else { return None };
-    let deletes = state.errands().filter(|other| other.volume == errand.volume && other.work == Work::Delete);
+    let name = errand.disk.external_id.to_lowercase();
+    let is_namesake = |other: &Errand| {
+        let names = [other.disk_name.as_str(), &other.disk.external_id];
+        other.disk.plugin == errand.disk.plugin && names.iter().any(|each| each.to_lowercase() == name)
+    };
+    let deletes = state.errands().filter(|other| other.work == Work::Delete);
+    let deletes = deletes.filter(|other| other.volume == errand.volume || is_namesake(other));
     // One that is in flight belongs to a volume that was deregistered by force.
     deletes.map(|it| it.call.map_or(it.in_doubt_until, |call| call.started_at + Attachment::LATE_LANDING)).max()
 }
@@ -122,8 +128,6 @@ fn scheduled_work(state: &State, volume: &Volume, alarm: &mut Alarm) -> Option<W
     }
     let is_taking = open().any(|errand| matches!(errand.work, Work::Snapshot { is_scheduled: true, .. }));
     let due = next_snapshot(volume).filter(|due| !is_taking && alarm.has_reached(*due))?;
-    // Providers allow few characters in a name, and the index keeps it apart from any other volume's.
-    let plain = volume.key.id.chars().filter(char::is_ascii_alphanumeric).take(20).collect::<String>().to_lowercase();
-    let name = format!("pannier-{plain}-{}-{}", volume.create_index, due.0 / Span::secs(1).0);
+    let name = state.name_seed()?.snapshot_name(volume, due);
     Some(Work::Snapshot { name, parameters: schedule.parameters.clone(), is_scheduled: true })
 }

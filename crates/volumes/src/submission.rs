@@ -28,7 +28,7 @@ pub fn submission(
         (Some(old), _) => revision(state, old, volume, purpose, id)?,
         (None, Purpose::Register) => Submission { commands: vec![Command::PutVolume(volume.into())], errand: None },
         (None, Purpose::Create) => {
-            let errand = Errand::create(id, volume, None);
+            let errand = Errand::create(id, state.named(volume), None);
             match state.errand_to(CallKind::Create, &errand.volume).filter(|earlier| earlier.work == errand.work) {
                 Some(earlier) => Submission { commands: Vec::new(), errand: Some(earlier.id) },
                 None => Submission { commands: vec![Command::BeginErrand(errand.into())], errand: Some(id) },
@@ -52,7 +52,8 @@ fn revision(
         check_fixed(old, &new)?;
         (new.disk.external_id, new.parameters) = (old.disk.external_id.clone(), old.parameters.clone());
     }
-    new.genesis = Genesis { snapshot: old.genesis.snapshot.clone(), clone: old.genesis.clone.clone(), ..new.genesis };
+    let Genesis { name, snapshot, clone, .. } = old.genesis.clone();
+    new.genesis = Genesis { name, snapshot, clone, ..new.genesis };
     let (capacity_min, capacity_max, size) = (new.capacity_min, new.capacity_max, old.capacity().max(old.capacity_min));
     // Of a registered disk nothing may be known, and then the file only says how large it is.
     let grows = capacity_min > size && (size > 0 || state.check_ability(&old.disk.plugin, Ability::Expand).is_ok());

@@ -143,6 +143,7 @@ impl Submitted {
 
         let topologies = self.requested_topologies.unwrap_or_default();
         let genesis = Genesis {
+            name: given(self.name.clone()).filter(|_| purpose == Purpose::Create && stored.is_none()),
             snapshot: given(self.snapshot_id).map(Into::into),
             clone: given(self.clone_id).map(Into::into),
             required_topologies: segments(topologies.required),

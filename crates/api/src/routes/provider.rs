@@ -12,9 +12,6 @@ use crate::call::{Call, decode};
 use crate::error::{Error, Result};
 use crate::wire::{csi, merged};
 
-/// CSI's limit on a string.
-const NAME_BYTES_MAX: usize = 128;
-
 fn plugin(call: &Call) -> Result<PluginId> {
     Ok(call.params.required("plugin_id")?.into())
 }
@@ -82,8 +79,9 @@ pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Resul
     let (state, shared, mut taken) = (call.server.confirmed_state().await?, secrets_of(&headers, &body)?, Vec::new());
     for Wanted { volume, plugin, name, secrets, parameters } in wanted {
         let volume = find(&call, &state, &volume)?;
-        if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.contains(char::is_control) {
-            let rule = format!("a snapshot needs a name of at most {NAME_BYTES_MAX} bytes, without control characters");
+        if !(1..=CSI_NAME_BYTES_MAX).contains(&name.len()) || name.contains(char::is_control) {
+            let rule =
+                format!("a snapshot needs a name of at most {CSI_NAME_BYTES_MAX} bytes, without control characters");
             return Err(Error::invalid(rule));
         }
         if !plugin.is_empty() && plugin != volume.disk.plugin.as_str() {

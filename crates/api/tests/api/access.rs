@@ -1,7 +1,7 @@
 //! Who may do what.
 
 use pannier_acl::{Place, Rule};
-use pannier_model::{DiskSnapshot, VolumeKey};
+use pannier_model::DiskSnapshot;
 use pannier_state::{Command, State};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -202,18 +202,10 @@ async fn a_job_or_a_volume_needs_the_rights_for_what_it_reaches() {
     writer.put("/volume/csi/own", json!({"Volumes": [volume("own", "dev")]})).await;
 
     // A plugin answers a create with the disk that has that name already.
-    let rules = r#"
-        namespace { policy = "write" }
-        plugin { policy = "read" }"#;
-    let squatter = admin.holding("squatter", rules).await;
-    let create = async |id: &str, words: &str| {
-        let mut body = volume(id, "default");
-        body["ExternalID"] = Value::Null;
-        refuses(&squatter, &format!("/volume/csi/{id}/create"), json!({"Volumes": [body]}), words).await;
-    };
-    let unmade = VolumeKey::new("dev-eu", "pg-data");
-    create(&unmade.create_name(), "csi-write-volume in namespace \"dev-eu\"").await;
-    create("own", "each namespace that has this disk").await;
+    let mut squat = volume("squat", "dev");
+    squat["Name"] = "hidden".into();
+    let (code, text) = writer.call(Method::PUT, "/volume/csi/squat/create", json!({"Volumes": [squat]})).await;
+    assert!(code == 409 && text.contains("a volume in another namespace"), "{text}");
 
     // A failed check-and-set is no way to read.
     admin.put("/var/drop/a?namespace=dev", json!({"Items": {"k": "sesame"}})).await;

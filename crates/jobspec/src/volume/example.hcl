@@ -2,7 +2,6 @@
 # set external_id and run `pannier volume register`.
 type      = "csi"
 id        = "data"
-name      = "data"
 plugin_id = "local"
 
 # To expand the disk, raise this and submit the file again.

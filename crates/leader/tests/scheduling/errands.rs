@@ -12,11 +12,11 @@ fn volume(cluster: &Cluster) -> Volume {
     cluster.state.volume(&VolumeKey::new(Namespace::standard(), "data")).unwrap().clone()
 }
 
-fn calling(cluster: &Cluster) -> Option<Errand> {
+pub fn calling(cluster: &Cluster) -> Option<Errand> {
     cluster.state.open_errands().find(|errand| errand.call.is_some()).cloned()
 }
 
-fn end_errand(cluster: &mut Cluster, outcome: Result<Done, CallError>) -> Work {
+pub fn end_errand(cluster: &mut Cluster, outcome: Result<Done, CallError>) -> Work {
     let Errand { call, work, .. } = calling(cluster).expect("a call is in flight");
     let seen = vec![Observation::ErrandEnded { call: call.unwrap().id, outcome }];
     cluster.apply(Command::Observe { node: call.unwrap().runner, seen });

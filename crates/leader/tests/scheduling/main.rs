@@ -6,6 +6,7 @@ mod crowds;
 mod errands;
 mod launches;
 mod lifetime;
+mod names;
 mod placement;
 mod preemption;
 mod properties;

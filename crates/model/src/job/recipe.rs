@@ -72,8 +72,7 @@ pub struct Topology {
 }
 
 impl VolumeRequest {
-    /// What the `create` block makes for the allocation with this index. Until it is made, its disk goes by the name
-    /// that the plugin is given.
+    /// What the `create` block makes for the allocation with this index. Its disk has no ID yet.
     pub fn volume_for(&self, namespace: &Namespace, alloc_index: u32) -> Option<Volume> {
         let recipe = VolumeRecipe::clone(self.create.as_ref()?);
         let key = VolumeKey::new(namespace.clone(), self.source_for(alloc_index));
@@ -86,9 +85,12 @@ impl VolumeRequest {
         let segments = |all: Vec<Topology>| all.into_iter().map(|it| it.segments).filter(|it| !it.is_empty()).collect();
         let topologies = recipe.topology_request.unwrap_or_default();
         let path = Some(recipe.secrets_variable).filter(|path| !path.is_empty());
+        // Not in brackets, which several drivers refuse.
+        let indexed = |name| if self.per_alloc { format!("{name}-{alloc_index}") } else { name };
+        let name = Some(recipe.name).filter(|name| !name.is_empty()).map(indexed);
         Some(Volume {
-            name: if recipe.name.is_empty() { key.id.to_string() } else { recipe.name },
-            disk: DiskId { plugin: recipe.plugin_id, external_id: key.create_name().into() },
+            name: name.clone().unwrap_or_else(|| key.id.to_string()),
+            disk: DiskId { plugin: recipe.plugin_id, external_id: ExternalId::default() },
             key,
             capabilities: modes.into_iter().map(capability).collect(),
             mount_options: recipe.mount_options.or_else(|| self.mount_options.clone()).unwrap_or_default(),
@@ -104,6 +106,7 @@ impl VolumeRequest {
             release_after_frozen: recipe.release_after_frozen,
             ownership: Ownership { uid: recipe.uid, gid: recipe.gid, mode: recipe.mode },
             genesis: Genesis {
+                name,
                 snapshot: recipe.snapshot_id,
                 clone: recipe.clone_id,
                 required_topologies: segments(topologies.required),

@@ -90,7 +90,8 @@ async fn run_errand(
 
 fn creation(name: String, volume: Volume, secrets: csi::Secrets, abilities: ControllerAbilities) -> csi::CreateVolume {
     let capabilities = capabilities(&volume, abilities);
-    let Genesis { snapshot, clone, required_topologies: requisite, preferred_topologies: preferred } = volume.genesis;
+    let Genesis { snapshot, clone, required_topologies: requisite, preferred_topologies: preferred, .. } =
+        volume.genesis;
     let snapshot = snapshot.map(|id| csi::ContentSource::Snapshot(id.to_string()));
     csi::CreateVolume {
         name,

@@ -100,11 +100,14 @@ fn two_names_for_one_disk_exclude_each_other() {
 }
 
 #[test]
-fn one_name_in_two_namespaces_is_two_disks_and_a_prefix_deletes_neither() {
+fn one_id_in_two_namespaces_is_two_disks_and_a_prefix_deletes_neither() {
     scenario(Plan { nodes: 1, ..plan() }, |cluster| {
         cluster.create(Volume::new("ledger"));
         cluster.cli("namespace apply other").success();
-        cluster.create(Volume { extra: "namespace = \"other\"", ..Volume::new("ledger") });
+        let named = Volume { extra: "namespace = \"other\"", ..Volume::new("ledger") }.to_string();
+        cluster.cli(&format!("volume create {}", cluster.file(&named))).refused(&["a disk named \"ledger\" already"]);
+        let nameless = named.replace("name = \"ledger\"", "");
+        cluster.cli(&format!("volume create {}", cluster.file(nameless))).success();
         let disk = |namespace: &str| {
             cluster.get(&format!("volume/csi/ledger?namespace={namespace}"))["ExternalID"].as_str().unwrap().to_owned()
         };

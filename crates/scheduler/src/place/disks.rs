@@ -14,6 +14,7 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
     for asked in request.group.volumes.values().filter(|asked| asked.volume_type == VolumeType::Csi) {
         let key = VolumeKey::new(job.namespace.clone(), asked.source_for(request.slot));
         let unmade = state.volume(&key).is_none().then(|| asked.volume_for(&job.namespace, request.slot)).flatten();
+        let unmade = unmade.map(|volume| state.named(volume));
         if let Some(why) = unmade.as_ref().and_then(|volume| provision::hindrance(state, volume)) {
             return Err(format!("CSI volume {} cannot be created: {why}", key.id));
         }

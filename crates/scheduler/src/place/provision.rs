@@ -44,6 +44,10 @@ pub(super) fn preferred_nodes(draft: &Draft, request: &Request, claims: &[Claim]
     nodes
 }
 
+fn is_namesake(one: &DiskId, other: &DiskId) -> bool {
+    one.plugin == other.plugin && one.external_id.to_lowercase() == other.external_id.to_lowercase()
+}
+
 /// Has each missing volume made within reach of the node, and returns what the allocation waits for.
 pub(super) fn order(
     draft: &mut Draft,
@@ -69,8 +73,11 @@ pub(super) fn order(
             // `job` may be an earlier version, whose slot is filled again during a deployment.
             let job_index = state.job(&job.spec.key()).map_or(job.index, |record| record.current.index);
             let customer = Customer { job: job.spec.key(), job_index, group: request.group.name.clone(), node };
-            let errand = Errand::create(ErrandId::from_bits(draft.dice.id()), volume, Some(customer));
-            draft.plan.errands.push(errand);
+            let errand = Errand::create(ErrandId::from_bits(draft.dice.id()), state.named(volume), Some(customer));
+            // Of two volumes with one `name`, the second is refused once the first has been ordered.
+            if !draft.plan.errands.iter().any(|other| is_namesake(&other.disk, &errand.disk)) {
+                draft.plan.errands.push(errand);
+            }
         }
         let errand = draft.creation_of(&claim.volume);
         let is_in_trouble = |errand: &&Errand| errand.refusal().is_some() || errand.failures() >= Errand::PATIENCE;

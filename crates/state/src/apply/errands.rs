@@ -114,6 +114,13 @@ impl Writer<'_> {
                 self.keep_snapshot(&errand, taken);
                 CallError::new(CallErrorKind::Busy, "the snapshot is not ready yet")
             }
+            // The disk's name is not known of a registered volume, and a driver may shorten two names to one.
+            (Ok(Done::Created { external_id, .. }), Work::Create { volume, .. })
+                if volume.genesis.name.is_some() && self.has_volume(&errand.disk.plugin, external_id) =>
+            {
+                let why = "the plugin answered with the disk of another volume; choose another `name`";
+                CallError::new(CallErrorKind::Refused, why)
+            }
             (Ok(_), _) => return self.end_errand(errand, outcome.clone()),
             (Err(error), Work::Delete | Work::Prune(_)) if error.kind == CallErrorKind::NotFound => {
                 return self.end_errand(errand, Ok(Done::Removed));
@@ -133,6 +140,10 @@ impl Writer<'_> {
         errand.was_put_off |= error.kind == CallErrorKind::Busy;
         errand.failure = Some(Failure { call: kind, error, count: errand.failures().saturating_add(1), at: self.at });
         self.put_errand(errand);
+    }
+
+    fn has_volume(&self, plugin: &PluginId, external_id: &ExternalId) -> bool {
+        self.state.volumes_of(&DiskId { plugin: plugin.clone(), external_id: external_id.clone() }).next().is_some()
     }
 
     pub fn end_errand(&mut self, mut errand: Errand, mut outcome: Result<Done, CallError>) {

@@ -84,6 +84,10 @@ impl Writer<'_> {
                 (self.state.scheduler_config, self.changes.room) = (Some((*config, self.index)), true);
                 Ok(())
             }
+            Command::SeedNames(seed) => {
+                self.state.name_seed.get_or_insert(*seed);
+                Ok(())
+            }
             Command::Restore(restore) => self.restore(restore),
             Command::EndHold(epoch) => self.end_hold(*epoch),
             Command::ReleaseFromDoubt(volume) => self.release_from_doubt(volume.as_ref()),

@@ -29,7 +29,8 @@ impl Writer<'_> {
         [&*self.state, &backup].into_iter().for_each(|state| note_unguarded(state, &mut restoration));
         let newer: Vec<_> = self.state.nodes(..).filter(|node| backup.node(node.id()).is_none()).cloned().collect();
 
-        *self.state = State { index: epoch, restoration: Some(restoration), ..backup };
+        let name_seed = backup.name_seed.or(self.state.name_seed);
+        *self.state = State { index: epoch, restoration: Some(restoration), name_seed, ..backup };
         self.index = epoch;
         for node in self.state.nodes(..).cloned().chain(newer).collect::<Vec<_>>() {
             // Being longer than the lease, it has to be confirmed, which shows that the node has entered the epoch.

@@ -60,7 +60,7 @@ fn a_providers_disks_and_snapshots_are_listed_in_pages_also_by_nomads_command_li
         let second = page(first["NextToken"].as_str().unwrap());
         let disks = [&first, &second].map(|page| page["Volumes"].as_array().unwrap().len());
         assert_eq!((disks, &second["NextToken"]), ([2, 1], &"".into()));
-        assert_has(&cluster.cli("volume status -verbose").success(), &["Disks of plugin", "two"]);
+        assert_has(&cluster.cli("volume status -verbose").success(), &["Disks of plugin", "-two"]);
 
         let nomad = |arguments: &str| {
             let mut command = Command::new(nomad().unwrap());
@@ -88,8 +88,7 @@ fn a_schedule_keeps_its_number_across_a_restart_and_prunes_only_its_own() {
         submit(cluster, file("")).success();
         cluster.run(Writer::new("db"));
         let first = cluster.await_write("db", |_| true);
-        // Its name is like those that the schedule gives.
-        cluster.cli("volume snapshot create db pannier-db-0-0").success();
+        cluster.cli("volume snapshot create db by-hand").success();
         submit(cluster, file("snapshot_schedule {\ncron = \"*/2 * * * * * *\"\nkeep = 2\n}")).success();
 
         let kept = || ids(&detail(cluster, "db")["ScheduledSnapshots"]);
@@ -101,7 +100,7 @@ fn a_schedule_keeps_its_number_across_a_restart_and_prunes_only_its_own() {
 
         submit(cluster, file("snapshot_schedule {\ncron = \"@yearly\"\nkeep = 2\n}")).success();
         until("the provider has two of the schedule's, and the user's", || {
-            let (mut wanted, listed) = ([vec!["pannier-db-0-0".into()], kept()].concat(), listed(cluster));
+            let (mut wanted, listed) = ([vec!["by-hand".into()], kept()].concat(), listed(cluster));
             wanted.sort();
             if wanted.len() == 3 && listed == wanted { Ok(()) } else { Err(format!("{listed:?} is not {wanted:?}")) }
         });
