@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::cgroup::{Cgroup, Tree};
 use crate::docker::{self, Docker};
 use crate::error::{Context, DriverError, ErrorKind, Result, blocking};
-use crate::helper::Launcher;
+use crate::helper::{Launcher, User};
 use crate::keys::Keys;
 use crate::network::Networks;
 use crate::state::{Record, StateDir, StateRoot};
@@ -155,6 +155,12 @@ impl Drivers {
         let cgroup = self.place(task).cgroup;
         cgroup.iter().try_for_each(Cgroup::create).doing("creating the task's cgroup")?;
         Ok(cgroup)
+    }
+
+    /// The user's and the group's ID of an `exec` task with this `user`, which may be empty.
+    pub fn exec_ids(&self, user: &str) -> Result<(u32, u32)> {
+        let name = if user.is_empty() { process::EXEC_USER } else { user };
+        User::find(name, &self.0.config.users_dir(Driver::Exec)).map(|user| user.ids())
     }
 
     /// A cgroup for a helper process to [`Cgroup::enter`], so that it is not stopped along with the agent.

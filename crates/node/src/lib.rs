@@ -8,6 +8,7 @@ mod csi;
 mod cut;
 mod facts;
 mod files;
+mod fresh_volumes;
 mod furnish;
 mod guard_link;
 mod handle;

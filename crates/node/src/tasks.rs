@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::provision::{self, Provision, Site};
 use crate::shell::{Shell, blocking, task_id};
-use crate::{csi, furnish, launch, memory, migration, network, sub_paths};
+use crate::{csi, fresh_volumes, furnish, launch, memory, migration, network, sub_paths};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -113,6 +113,7 @@ async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -
         }
         Err(error) => return Err(TaskNews::Failed { message: error.to_string(), may_retry: true }),
     }
+    fresh_volumes::open(site).await;
     sub_paths::pin(parts).await.map_err(|error| TaskNews::Failed { message: error.to_string(), may_retry: true })?;
     let started = tokio::select! {
         started = shell.drivers.start(spec) => started.map_err(failed),

@@ -24,7 +24,7 @@ pub(crate) struct User {
 
 /// The user's and the group's ID of a task's `user`, as the host has them.
 pub fn host_ids(user: &str) -> Result<(u32, u32)> {
-    User::find(user, Path::new("/etc")).map(|user| (user.uid, user.gid))
+    User::find(user, Path::new("/etc")).map(|user| user.ids())
 }
 
 impl User {
@@ -55,6 +55,10 @@ impl User {
             groups.iter().filter(|row| row.get(3).is_some_and(|members| members.split(',').any(|m| m == name)));
         let groups = [gid].into_iter().chain(joined.filter_map(|row| number(row.get(2)?))).collect();
         Ok(Self { name: name.into(), home: home.into(), uid, gid, groups })
+    }
+
+    pub fn ids(&self) -> (u32, u32) {
+        (self.uid, self.gid)
     }
 
     /// Becomes this user for good. A task with its own root also loses the capabilities that it is not given.

@@ -24,6 +24,9 @@ use crate::{
 /// A start that takes longer, as into a frozen cgroup, is adopted as running, so that it can be stopped.
 const ADOPTION_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Whom an `exec` task runs as, unless it says.
+pub(crate) const EXEC_USER: &str = "nobody";
+
 const SUPERVISOR_GONE: &str = "the task's supervisor was killed, or the machine restarted";
 
 pub(crate) fn fingerprint(driver: Driver) -> Fingerprint {

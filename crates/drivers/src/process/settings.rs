@@ -55,7 +55,8 @@ impl Settings {
             return Err(DriverError::invalid("raw_exec cannot mount volumes or devices; use exec or docker"));
         }
         let etc = config.users_dir(spec.driver);
-        let name = spec.user.as_deref().filter(|name| !name.is_empty()).or(isolation.is_some().then_some("nobody"));
+        let name =
+            spec.user.as_deref().filter(|name| !name.is_empty()).or(isolation.is_some().then_some(super::EXEC_USER));
         let user = name.map(|name| User::find(name, &etc)).transpose()?;
 
         let logs = LogPlan::of(&spec);

@@ -26,6 +26,32 @@ fn the_top_directory_gets_its_owner_and_nothing_below_it_does() {
 }
 
 #[test]
+fn an_exec_task_gets_a_new_volume_that_is_roots_and_no_other() {
+    scenario(plan(Storage::Share), |cluster| {
+        let second_user = "task \"other\" {\ndriver = \"exec\"\nuser = \"1234\"\nkill_signal = \"SIGKILL\"\n\
+                           config {\ncommand = \"/bin/sleep\"\nargs = [\"600\"]\n}\n\
+                           volume_mount {\nvolume = \"data\"\ndestination = \"/data\"\n}\n}";
+        for (shell, contents, expected) in [
+            (Shell::new("new"), "mkdir lost+found", "written 65534 755"),
+            (Shell::new("own"), "touch rows; chown 65534 rows", "written 65534 755"),
+            (Shell { mount: "sub_path = \"part\"", ..Shell::new("part") }, ":", "written 65534 755"),
+            (Shell { group: second_user, ..Shell::new("two") }, ":", "written 0 1777"),
+            (Shell::new("used"), "touch rows", "0 755"),
+            (Shell::new("private"), "chmod 750 .", "0 750"),
+            (Shell { volume: "mode = \"0755\"", ..Shell::new("chosen") }, ":", "0 755"),
+            (Shell { mount: "read_only = true", ..Shell::new("read") }, ":", "0 755"),
+        ] {
+            cluster.create(Volume::new(shell.source));
+            let disk = super::detail(cluster, shell.source)["ExternalID"].as_str().unwrap().to_owned();
+            let top = cluster.root.join("disks").join(disk).join("data");
+            cluster.host("n1").sh(&format!("cd {}; chmod 755 .; {contents}", top.display())).success();
+            let script = "(touch /data/new 2>/dev/null && echo written; stat -c '%u %a' /data) | xargs";
+            assert_eq!(shell.start(cluster).sh(cluster, script), expected, "{}", shell.job);
+        }
+    });
+}
+
+#[test]
 fn a_sub_path_is_made_shows_only_its_part_and_follows_no_link_out() {
     scenario(plan(Storage::Local), |cluster| {
         submit(cluster, sized(Volume::new("db"), "8MiB")).success();
