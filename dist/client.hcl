@@ -20,6 +20,13 @@ plugin "docker" {
   }
 }
 
+plugin "raw_exec" {
+  config {
+    # The `local` plugin's job needs it. It too lets a job be root on this machine.
+    enabled = true
+  }
+}
+
 acl {
   enabled = true
 }

@@ -1,8 +1,9 @@
-# Pannier's built-in CSI plugin. Volumes can move between nodes that share `dir`.
+# Pannier's built-in CSI plugin. A volume moves between nodes that share `dir`, and otherwise keeps its job on its node.
 
 variable "binary" {
-  type    = string
-  default = "/usr/local/bin/pannier"
+  description = "A path, or a name on the agent's PATH"
+  type        = string
+  default     = "pannier"
 }
 
 variable "dir" {

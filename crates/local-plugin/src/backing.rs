@@ -1,7 +1,7 @@
 //! What holds a volume's data, and who owns its top directory.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tonic::Status;
 
 use crate::store::{Record, Volume};
-use crate::{Result, loop_device};
+use crate::{Result, loop_device, share};
 
 /// Present until an image's top directory has been given to its owner, which takes a mount.
 pub const FRESH: &str = "fresh";
@@ -52,12 +52,15 @@ impl Backing {
             fs::create_dir(&path)?;
             return record.ownership.apply(&path);
         }
-        let image = File::create(&path)?;
+        let image = share::create(&path)?;
         image.set_len(record.capacity_bytes.unsigned_abs())?;
         if self == Self::Ext4 {
             // A sparse file reads as zeroes already, so the journal need not be written out.
-            run("mkfs.ext4", &["-q", "-F", "-m", "0", "-E", "lazy_journal_init=1"], &path)?;
-            File::create(volume_dir.join(FRESH))?;
+            let mut options = vec!["-q", "-F", "-m", "0", "-E", "lazy_journal_init=1"];
+            // Direct I/O, so that the server delegates nothing to this node.
+            options.extend(share::is_nfs(&path).then_some("-D"));
+            run("mkfs.ext4", &options, &path)?;
+            share::create(&volume_dir.join(FRESH))?;
         }
         image.sync_all()
     }
@@ -73,6 +76,8 @@ fn tool(name: &str) -> Option<PathBuf> {
 pub fn run(name: &str, options: &[&str], image: &Path) -> io::Result<()> {
     let program = tool(name).ok_or_else(|| io::Error::other(format!("{name} is not installed")))?;
     let done = Command::new(program).args(options).arg(image).output()?;
+    // This returns any delegation that the program's reads have earned.
+    share::open_image(image)?;
     let said = || String::from_utf8_lossy(&done.stderr).trim().to_owned();
     if done.status.success() { Ok(()) } else { Err(io::Error::other(format!("{name}: {}", said()))) }
 }
@@ -88,7 +93,7 @@ pub fn finish(volume: &Volume, mounted_at: &Path) -> io::Result<()> {
     volume.record.ownership.apply(mounted_at)?;
     mounts::sync(mounted_at)?;
     fs::remove_file(marker)?;
-    File::open(&volume.dir)?.sync_all()
+    share::sync_dir(&volume.dir)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,9 +4,10 @@ use pannier_csi::proto::content_source::Origin;
 use pannier_csi::proto::{self, *};
 use tonic::Status;
 
+use crate::attachments::{Attachment, Attachments, NodeName};
 use crate::backing::{Backing, Parameters};
 use crate::node::Node;
-use crate::store::{Attachment, Record, Source, Store, Volume, VolumeId, seconds_now};
+use crate::store::{Record, Source, Store, Volume, VolumeId, seconds_now};
 use crate::usage::Usage;
 use crate::{Context, Result, copy, expansion};
 
@@ -17,6 +18,11 @@ const SMALLEST_BYTES: i64 = 8 << 20;
 pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeResponse> {
     if request.name.is_empty() {
         return Err(Status::invalid_argument("the name is missing"));
+    }
+    let requisite = request.accessibility_requirements.map(|asked| asked.requisite).unwrap_or_default();
+    if !requisite.is_empty() && !requisite.contains(&node.topology) {
+        let problem = format!("the required topology does not include this directory, {:?}", node.topology.segments);
+        return Err(Status::resource_exhausted(problem));
     }
     let (usages, parameters) = (usages(&request.volume_capabilities)?, Parameters::parse(&request.parameters)?);
     let suits = |backing| usages.iter().try_for_each(|usage| usage.suits(backing));
@@ -39,7 +45,7 @@ pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeR
         if !fits {
             return Err(Status::already_exists("a volume of this name exists with another size or other settings"));
         }
-        return Ok(CreateVolumeResponse { volume: Some(describe(&id, &existing)) });
+        return Ok(CreateVolumeResponse { volume: Some(describe(node, &id, &existing)) });
     }
     let original = match &source {
         Some(Source::Snapshot(id)) => Some(store.snapshots()?.get(id)?),
@@ -60,7 +66,7 @@ pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeR
         backing,
         capacity_bytes,
         ownership: parameters.ownership,
-        attached: Default::default(),
+        attached_in_format_1: Default::default(),
         source,
         created_at: seconds_now(),
         is_grown_by_node: false,
@@ -71,7 +77,7 @@ pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeR
         Some(original) => copy::volume(node, original, dir).and_then(|()| expansion::grow_unmounted(dir, &record)),
     });
     made.doing("creating the volume")?;
-    Ok(CreateVolumeResponse { volume: Some(describe(&id, &record)) })
+    Ok(CreateVolumeResponse { volume: Some(describe(node, &id, &record)) })
 }
 
 fn backing(asked: Option<Backing>, original: Option<&Volume>, usages: &[Usage]) -> Result<Backing> {
@@ -97,9 +103,9 @@ fn backing(asked: Option<Backing>, original: Option<&Volume>, usages: &[Usage]) 
 pub fn delete(store: &Store, request: DeleteVolumeRequest) -> Result<Empty> {
     let Some(id) = VolumeId::parse(&request.volume_id)? else { return Ok(Empty {}) };
     let locked = store.lock(&id)?;
-    match store.find(&id)?.map(|volume| volume.record.attached.into_keys().next()) {
-        Some(Some(node)) => return Err(attached_to(&node)),
-        Some(None) => locked.delete(),
+    match store.find(&id)? {
+        Some(volume) if let Some(node) = volume.attached_nodes()?.first() => return Err(attached_to(store, node)),
+        Some(_) => locked.delete(),
         None => locked.scratch().map(drop),
     }
     .doing("deleting the volume")?;
@@ -111,30 +117,27 @@ pub fn publish(store: &Store, request: ControllerPublishVolumeRequest) -> Result
         return Err(Status::invalid_argument("the node ID is missing"));
     }
     let usage = Usage::parse(request.volume_capability.as_ref())?;
-    let id = store.get(&request.volume_id)?.id;
+    let volume = store.get(&request.volume_id)?;
     store.check_node(&request.node_id)?;
-    let locked = store.lock(&id)?;
-    let mut record = store.get(&request.volume_id)?.record;
-    usage.suits(record.backing)?;
+    usage.suits(volume.record.backing)?;
     let wanted = if usage.multi_node { Attachment::Shared } else { Attachment::Exclusive };
-    let mut others = record.attached.iter().filter(|(node, _)| **node != request.node_id);
-    if let Some((node, _)) = others.find(|(_, held)| [wanted, **held].contains(&Attachment::Exclusive)) {
-        return Err(attached_to(node));
+    let attachments = Attachments::of(&volume);
+    if let Some(rival) = attachments.add(&NodeName::of(&request.node_id), wanted).doing("recording the attachment")? {
+        return Err(attached_to(store, &rival));
     }
-    let held = record.attached.get(&request.node_id);
-    if held != Some(&wanted) && held != Some(&Attachment::Exclusive) {
-        record.attached.insert(request.node_id, wanted);
-        locked.update(&record).doing("recording the attachment")?;
+    if attachments.is_closed().doing("looking for an expansion")? {
+        // Whoever closed it is at work on the image for as long as it has the lock.
+        let _locked = store.lock(&volume.id)?;
+        attachments.reopen().doing("clearing up after an expansion")?;
     }
     Ok(ControllerPublishVolumeResponse::default())
 }
 
 pub fn unpublish(store: &Store, request: ControllerUnpublishVolumeRequest) -> Result<Empty> {
     let Some(id) = VolumeId::parse(&request.volume_id)? else { return Ok(Empty {}) };
-    let locked = store.lock(&id)?;
-    if let Some(mut record) = store.find(&id)?.map(|volume| volume.record) {
-        record.attached.retain(|node, _| !request.node_id.is_empty() && *node != request.node_id);
-        locked.update(&record).doing("recording the detachment")?;
+    if let Some(volume) = store.find(&id)? {
+        let is_leaving = |node: &NodeName| request.node_id.is_empty() || *node == NodeName::of(&request.node_id);
+        Attachments::of(&volume).remove(is_leaving).doing("recording the detachment")?;
     }
     Ok(Empty {})
 }
@@ -156,25 +159,26 @@ pub fn validate(
     }
 }
 
-pub fn list(store: &Store, request: ListVolumesRequest) -> Result<ListVolumesResponse> {
-    let (volumes, next_token) = store.page(&request.starting_token, request.max_entries, |_| true)?;
-    Ok(ListVolumesResponse { entries: volumes.iter().map(entry).collect(), next_token })
+pub fn list(node: &Node, request: ListVolumesRequest) -> Result<ListVolumesResponse> {
+    let (volumes, next_token) = node.store.page(&request.starting_token, request.max_entries, |_| true)?;
+    let entries = volumes.iter().map(|volume| entry(node, volume)).collect::<Result<_>>()?;
+    Ok(ListVolumesResponse { entries, next_token })
 }
 
-pub fn get(store: &Store, request: ControllerGetVolumeRequest) -> Result<ListEntry> {
-    Ok(entry(&store.get(&request.volume_id)?))
+pub fn get(node: &Node, request: ControllerGetVolumeRequest) -> Result<ListEntry> {
+    entry(node, &node.store.get(&request.volume_id)?)
 }
 
-fn entry(volume: &Volume) -> ListEntry {
+fn entry(node: &Node, volume: &Volume) -> Result<ListEntry> {
     let fault = volume.data().metadata().err().map(|error| format!("{}: {error}", volume.data().display()));
     let status = VolumeStatus {
-        published_node_ids: volume.record.attached.keys().cloned().collect(),
+        published_node_ids: volume.attached_nodes()?.iter().map(|name| node.store.node_id(name)).collect(),
         volume_condition: Some(VolumeCondition {
             abnormal: fault.is_some(),
             message: fault.unwrap_or("its data is there".into()),
         }),
     };
-    ListEntry { volume: Some(describe(&volume.id, &volume.record)), status: Some(status) }
+    Ok(ListEntry { volume: Some(describe(node, &volume.id, &volume.record)), status: Some(status) })
 }
 
 fn usages(capabilities: &[VolumeCapability]) -> Result<Vec<Usage>> {
@@ -184,7 +188,7 @@ fn usages(capabilities: &[VolumeCapability]) -> Result<Vec<Usage>> {
     capabilities.iter().map(|capability| Usage::parse(Some(capability))).collect()
 }
 
-fn describe(id: &VolumeId, record: &Record) -> proto::Volume {
+fn describe(node: &Node, id: &VolumeId, record: &Record) -> proto::Volume {
     let origin = record.source.clone().map(|source| match source {
         Source::Snapshot(id) => Origin::Snapshot(SourceId { id }),
         Source::Volume(id) => Origin::Volume(SourceId { id }),
@@ -194,10 +198,10 @@ fn describe(id: &VolumeId, record: &Record) -> proto::Volume {
         volume_id: id.as_str().into(),
         capacity_bytes: record.capacity_bytes,
         volume_context: [("backing".into(), record.backing.name().into())].into(),
-        accessible_topology: Vec::new(),
+        accessible_topology: vec![node.topology.clone()],
     }
 }
 
-fn attached_to(node: &str) -> Status {
-    Status::failed_precondition(format!("the volume is attached to the node {node}"))
+fn attached_to(store: &Store, node: &NodeName) -> Status {
+    Status::failed_precondition(format!("the volume is attached to the node {}", store.node_id(node)))
 }

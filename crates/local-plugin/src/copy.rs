@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use crate::backing::{Backing, FRESH};
 use crate::node::Node;
+use crate::share;
 use crate::store::Volume;
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -33,10 +34,10 @@ pub fn volume(node: &Node, original: &Volume, into: &Path) -> io::Result<()> {
     }
     node.flush(original)?;
     if original.dir.join(FRESH).try_exists()? {
-        File::create(into.join(FRESH))?;
+        share::create(&into.join(FRESH))?;
     }
-    let copy = File::options().read(true).write(true).create_new(true).open(original.record.backing.path(into))?;
-    image(&File::open(original.data())?, &copy)?;
+    let copy = share::create(&original.record.backing.path(into))?;
+    image(&share::open_to_read(&original.data())?, &copy)?;
     copy.sync_all()
 }
 
@@ -103,7 +104,7 @@ fn entry(from: &OwnedFd, into: &OwnedFd, name: &CStr, depth: u32) -> io::Result<
             }
         }
         FileType::RegularFile => {
-            let mut original = File::from(openat(from, name, PLAIN, Mode::empty())?);
+            let mut original = share::open_to_read_at(from, name, PLAIN)?;
             if !original.metadata().as_ref().is_ok_and(fs::Metadata::is_file) {
                 return Ok(());
             }

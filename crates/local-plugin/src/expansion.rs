@@ -9,10 +9,11 @@ use pannier_csi::proto::*;
 use rustix::thread::CapabilitySet;
 use tonic::Status;
 
+use crate::attachments::Attachments;
 use crate::backing::{self, Backing};
 use crate::node::Node;
-use crate::store::{Record, Store};
-use crate::{Context, Result, loop_device};
+use crate::store::{Record, Store, Volume};
+use crate::{Context, Result, loop_device, share};
 
 const EXT4_IOC_RESIZE_FS: libc::Ioctl = 0x4008_6610;
 
@@ -22,7 +23,7 @@ fn can_grow_mounted() -> bool {
 }
 
 fn lengthen(image: &Path, bytes: i64) -> io::Result<()> {
-    let image = File::options().write(true).open(image)?;
+    let image = share::open_image(image)?;
     // An interrupted call may have made it longer still.
     image.set_len(image.metadata()?.len().max(bytes.unsigned_abs()))?;
     image.sync_all()
@@ -47,25 +48,46 @@ pub fn on_controller(store: &Store, request: ControllerExpandVolumeRequest) -> R
     let id = store.get(&request.volume_id)?.id;
     let locked = store.lock(&id)?;
     let mut volume = store.get(&request.volume_id)?;
-    let (size, backing) = (range.required_bytes.max(volume.record.capacity_bytes), volume.record.backing);
+    let size = range.required_bytes.max(volume.record.capacity_bytes);
     if range.limit_bytes > 0 && size > range.limit_bytes {
         return Err(Status::out_of_range(format!("the volume would have {size} bytes, which is above the limit")));
     }
     if size > volume.record.capacity_bytes {
-        let is_in_use = !volume.record.attached.is_empty();
-        let by_node = match backing {
-            Backing::Ext4 if can_grow_mounted() => true,
-            Backing::Ext4 if is_in_use => {
-                return Err(Status::failed_precondition("growing a mounted ext4 needs CAP_SYS_RESOURCE"));
-            }
-            Backing::Block => is_in_use,
-            Backing::Ext4 | Backing::Directory => false,
-        };
-        (volume.record.capacity_bytes, volume.record.is_grown_by_node) = (size, by_node);
-        let grown = if by_node { lengthen(&volume.data(), size) } else { grow_unmounted(&volume.dir, &volume.record) };
-        grown.and_then(|()| locked.update(&volume.record)).doing("expanding the volume")?;
+        volume.record.capacity_bytes = size;
+        volume.record.is_grown_by_node = grow(&volume)?;
+        locked.update(&volume.record).doing("expanding the volume")?;
     }
     Ok(ControllerExpandVolumeResponse { capacity_bytes: size, node_expansion_required: volume.record.is_grown_by_node })
+}
+
+/// Says whether a node has to finish the work.
+fn grow(volume: &Volume) -> Result<bool> {
+    let by_node = match volume.record.backing {
+        Backing::Ext4 => can_grow_mounted(),
+        Backing::Block => !volume.attached_nodes()?.is_empty(),
+        Backing::Directory => false,
+    };
+    if by_node {
+        lengthen(&volume.data(), volume.record.capacity_bytes).doing("expanding the volume")?;
+    } else if volume.record.backing == Backing::Ext4 {
+        grow_while_closed(volume)?;
+    } else {
+        grow_unmounted(&volume.dir, &volume.record).doing("expanding the volume")?;
+    }
+    Ok(by_node)
+}
+
+/// No node may mount a file system while `resize2fs` works on it.
+fn grow_while_closed(volume: &Volume) -> Result<()> {
+    let check_unused = || match volume.attached_nodes()?.is_empty() {
+        true => Ok(()),
+        false => Err(Status::failed_precondition("growing a mounted ext4 needs CAP_SYS_RESOURCE")),
+    };
+    check_unused()?;
+    let attachments = Attachments::of(volume);
+    attachments.close().doing("closing the volume")?;
+    let grown = check_unused().and_then(|()| grow_unmounted(&volume.dir, &volume.record).doing("expanding the volume"));
+    attachments.reopen().doing("opening the volume").and(grown)
 }
 
 pub fn on_node(node: &Node, request: NodeExpandVolumeRequest) -> Result<NodeExpandVolumeResponse> {

@@ -1,8 +1,9 @@
 //! `local.pannier`: a CSI plugin that keeps volumes under one directory, as images or as plain directories.
 //!
 //! All its state is in that directory and in the mount table, so it can be restarted at any time, and nodes that share
-//! the directory can pass volumes to each other.
+//! the directory can pass volumes to each other. They are those that report the same topology.
 
+mod attachments;
 mod backing;
 mod block;
 mod controller;
@@ -11,6 +12,7 @@ mod expansion;
 mod loop_device;
 mod node;
 mod service;
+mod share;
 mod snapshots;
 mod statistics;
 mod store;
@@ -32,6 +34,8 @@ use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
 
 /// The name that the plugin gives itself.
 pub const PROVIDER: &str = "local.pannier";
+/// The one topology segment. Its value names a directory, whichever nodes see it.
+pub const TOPOLOGY_KEY: &str = "local.pannier/directory";
 
 /// A caller that hangs must not keep the plugin from stopping. Calls that go unanswered can be repeated.
 const STOP_PATIENCE: Duration = Duration::from_secs(1);
@@ -64,8 +68,9 @@ pub async fn serve(options: Options, stop: impl Future<Output = ()>) -> io::Resu
     let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     let node_id = options.node_id.filter(|id| !id.is_empty()).unwrap_or_else(host_name);
     store.enrol(&node_id).map_err(explain(format!("using {}", options.dir.display())))?;
+    let directory = store.identity().map_err(explain(format!("using {}", options.dir.display())))?;
     let listener = listen(&options.endpoint).map_err(explain(format!("listening on {:?}", options.endpoint)))?;
-    let plugin = service::Plugin(Arc::new(node::Node::new(store, node_id)));
+    let plugin = service::Plugin(Arc::new(node::Node::new(store, node_id, directory)));
     let (tell, told) = tokio::sync::oneshot::channel();
     let serving = tonic::transport::Server::builder()
         .add_service(IdentityServer::new(plugin.clone()))

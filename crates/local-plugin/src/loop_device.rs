@@ -118,7 +118,8 @@ impl Owner {
 
     /// Sets up a new device. That of a file system must be mounted before the file is closed.
     pub fn attach(&self, image: &Path, role: Role) -> io::Result<(PathBuf, File)> {
-        let (control, image) = (open(CONTROL.as_ref())?, open(image)?);
+        let control = open(CONTROL.as_ref())?;
+        let image = crate::share::open_image(image)?;
         let flags = match role {
             Role::FileSystem => LO_FLAGS_AUTOCLEAR,
             Role::Block => 0,

@@ -13,11 +13,12 @@ use pannier_drivers::mounts::{self, MountInfo, Restrictions};
 use rustix::io::Errno;
 use tonic::Status;
 
+use crate::attachments::NodeName;
 use crate::backing::{self, Backing};
 use crate::loop_device::{Owner, Role};
 use crate::store::{Store, Volume, busy};
 use crate::usage::Usage;
-use crate::{Context, Result, block};
+use crate::{Context, Result, TOPOLOGY_KEY, block};
 
 /// A process that is just making its own mount namespace holds every mount for a moment.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -27,6 +28,7 @@ type Device = (u32, u32);
 pub struct Node {
     pub store: Store,
     pub id: String,
+    pub topology: Topology,
     /// Volumes with a call under way.
     busy: Mutex<BTreeSet<String>>,
     /// Devices that were unmounted here but live on in another mount namespace, by volume.
@@ -44,8 +46,16 @@ impl Drop for Turn<'_> {
 }
 
 impl Node {
-    pub fn new(store: Store, id: String) -> Self {
-        Self { store, id, busy: Mutex::default(), lingering: Mutex::default(), sole_targets: Mutex::default() }
+    pub fn new(store: Store, id: String, directory: String) -> Self {
+        let topology = Topology { segments: [(TOPOLOGY_KEY.into(), directory)].into() };
+        Self {
+            store,
+            id,
+            topology,
+            busy: Mutex::default(),
+            lingering: Mutex::default(),
+            sole_targets: Mutex::default(),
+        }
     }
 
     pub fn stage(&self, request: NodeStageVolumeRequest) -> Result<Empty> {
@@ -54,7 +64,7 @@ impl Node {
         let usage = Usage::parse(request.volume_capability.as_ref())?;
         let volume = self.store.get(&request.volume_id)?;
         usage.suits(volume.record.backing)?;
-        if !volume.record.attached.contains_key(&self.id) {
+        if !volume.attached_nodes()?.contains(&NodeName::of(&self.id)) {
             return Err(Status::failed_precondition(format!("the volume is not attached to the node {}", self.id)));
         }
         if usage.is_block {

@@ -35,7 +35,8 @@ impl identity_server::Identity for Plugin {
     }
 
     async fn get_plugin_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(Response::new(Capabilities::of([PluginFeature::ControllerService]).with_expansion(Expansion::Online)))
+        let features = [PluginFeature::ControllerService, PluginFeature::AccessibilityConstraints];
+        Ok(Response::new(Capabilities::of(features).with_expansion(Expansion::Online)))
     }
 
     async fn probe(&self, _: Request<Empty>) -> Reply<ProbeResponse> {
@@ -90,11 +91,11 @@ impl controller_server::Controller for Plugin {
     }
 
     async fn list_volumes(&self, request: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
-        self.call(request, |node, request| controller::list(&node.store, request)).await
+        self.call(request, controller::list).await
     }
 
     async fn controller_get_volume(&self, request: Request<ControllerGetVolumeRequest>) -> Reply<ListEntry> {
-        self.call(request, |node, request| controller::get(&node.store, request)).await
+        self.call(request, controller::get).await
     }
 
     async fn controller_expand_volume(
@@ -126,7 +127,8 @@ impl node_server::Node for Plugin {
     }
 
     async fn node_get_info(&self, _: Request<Empty>) -> Reply<NodeGetInfoResponse> {
-        Ok(Response::new(NodeGetInfoResponse { node_id: self.0.id.clone(), ..Default::default() }))
+        let accessible_topology = Some(self.0.topology.clone());
+        Ok(Response::new(NodeGetInfoResponse { node_id: self.0.id.clone(), accessible_topology, ..Default::default() }))
     }
 
     async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<Empty> {

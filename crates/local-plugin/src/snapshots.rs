@@ -26,7 +26,7 @@ pub fn create(node: &Node, request: CreateSnapshotRequest) -> Result<SnapshotEnt
                 name,
                 source,
                 created_at: seconds_now(),
-                attached: Default::default(),
+                attached_in_format_1: Default::default(),
                 ..volume.record.clone()
             };
             locked.create(&record, |dir| copy::volume(node, &volume, dir)).doing("taking the snapshot")?;

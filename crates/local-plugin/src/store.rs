@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -11,8 +11,9 @@ use pannier_drivers::mounts::remove_tree;
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 
+use crate::attachments::{Attachment, Attachments, NodeName};
 use crate::backing::{Backing, Ownership};
-use crate::{Context, Result};
+use crate::{Context, Result, share};
 
 const RECORD: &str = "volume.json";
 const ID_BYTES_MAX: usize = 128;
@@ -51,20 +52,15 @@ impl VolumeId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Attachment {
-    Exclusive,
-    Shared,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub name: String,
     pub backing: Backing,
     pub capacity_bytes: i64,
     pub ownership: Ownership,
-    /// By node ID.
-    pub attached: BTreeMap<String, Attachment>,
+    /// By node ID. Ask [`Attachments`], which knows whether this still counts.
+    #[serde(default, rename = "attached")]
+    pub attached_in_format_1: BTreeMap<String, Attachment>,
     #[serde(default)]
     pub source: Option<Source>,
     /// In seconds since 1970.
@@ -92,6 +88,17 @@ impl Volume {
     pub fn data(&self) -> PathBuf {
         self.record.backing.path(&self.dir)
     }
+
+    pub fn attached_nodes(&self) -> Result<Vec<NodeName>> {
+        let listed = Attachments::of(self).list().doing("listing the volume's attachments")?;
+        let mut nodes = Vec::new();
+        for (node, _) in listed {
+            if !nodes.contains(&node) {
+                nodes.push(node);
+            }
+        }
+        Ok(nodes)
+    }
 }
 
 pub fn seconds_now() -> i64 {
@@ -111,17 +118,35 @@ impl Store {
         Self::open(&self.0.join(".snapshots")).doing("opening the directory of snapshots")
     }
 
-    fn node_file(&self, node: &str) -> PathBuf {
-        self.0.join(".nodes").join(VolumeId::for_name(node).0)
+    /// A random name that the directory gets once. Nodes share the directory exactly if they find the same one.
+    pub fn identity(&self) -> io::Result<String> {
+        let dir = self.0.join(".identity");
+        share::make_once(&dir, |draft| fs::create_dir(draft.join(share::random_name()?)))?;
+        let name = share::names_in(&dir)?.unwrap_or_default().into_iter().next();
+        name.ok_or_else(|| io::Error::other(format!("{} is empty", dir.display())))
+    }
+
+    fn node_file(&self, node: &NodeName) -> PathBuf {
+        self.0.join(".nodes").join(node.as_str())
+    }
+
+    pub fn node_id(&self, node: &NodeName) -> String {
+        let written = read(&self.node_file(node)).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        written.filter(|id| NodeName::of(id) == *node).unwrap_or_else(|| node.as_str().into())
     }
 
     /// Makes the node known to every controller that shares the directory.
     pub fn enrol(&self, node: &str) -> io::Result<()> {
-        fs::create_dir_all(self.0.join(".nodes")).and_then(|()| fs::write(self.node_file(node), node))
+        let file = self.node_file(&NodeName::of(node));
+        if read(&file).is_ok_and(|written| written == node.as_bytes()) {
+            return Ok(());
+        }
+        fs::create_dir_all(self.0.join(".nodes"))?;
+        share::create(&file)?.write_all(node.as_bytes())
     }
 
     pub fn check_node(&self, node: &str) -> Result<()> {
-        match self.node_file(node).try_exists().doing("looking for the node")? {
+        match self.node_file(&NodeName::of(node)).try_exists().doing("looking for the node")? {
             true => Ok(()),
             false => Err(Status::not_found(format!("no node {node:?} shares the directory {}", self.0.display()))),
         }
@@ -129,7 +154,7 @@ impl Store {
 
     pub fn find(&self, id: &VolumeId) -> Result<Option<Volume>> {
         let dir = self.0.join(&id.0);
-        let bytes = match fs::read(dir.join(RECORD)) {
+        let bytes = match read(&dir.join(RECORD)) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 return Ok(None);
             }
@@ -179,11 +204,11 @@ impl Store {
         Ok((page, String::new()))
     }
 
-    /// Only controller calls lock, so a node that hangs in a mount never keeps its volume from moving.
+    /// No call that is part of a move locks, since a dead node keeps its lock for as long as the server waits for it.
     pub fn lock<'a>(&'a self, id: &'a VolumeId) -> Result<Locked<'a>> {
         let (path, began) = (self.0.join(format!(".lock-{}", id.0)), Instant::now());
         while began.elapsed() < LOCK_PATIENCE {
-            let file = File::create(&path).doing("locking the volume")?;
+            let file = share::create(&path).doing("locking the volume")?;
             let is_current = || Some(fs::metadata(&path).ok()?.ino() == file.metadata().ok()?.ino());
             match file.try_lock() {
                 // The last holder removes the file, and a lock on a removed file excludes nobody.
@@ -214,7 +239,8 @@ impl Locked<'_> {
         let draft = self.scratch()?;
         // The data may be open to all, for any task's sake. This keeps the host's other users out.
         fs::DirBuilder::new().mode(0o700).create(&draft)?;
-        let made = fill(&draft).and_then(|()| write_record(&draft, record));
+        let made =
+            fill(&draft).and_then(|()| Attachments::start_in(&draft)).and_then(|()| write_record(&draft, record));
         made.and_then(|()| self.rename(&draft, &self.dir())).inspect_err(|_| drop(self.scratch()))
     }
 
@@ -239,7 +265,7 @@ impl Locked<'_> {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)?;
-        File::open(&self.store.0)?.sync_all()
+        share::sync_dir(&self.store.0)
     }
 }
 
@@ -249,11 +275,17 @@ impl Drop for Locked<'_> {
     }
 }
 
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    share::open_to_read(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 fn write_record(dir: &Path, record: &Record) -> io::Result<()> {
     let draft = dir.join(RECORD).with_extension("new");
-    let mut file = File::create(&draft)?;
+    let mut file = share::create(&draft)?;
     file.write_all(&serde_json::to_vec_pretty(record)?)?;
     file.sync_all()?;
     fs::rename(draft, dir.join(RECORD))?;
-    File::open(dir)?.sync_all()
+    share::sync_dir(dir)
 }

@@ -171,7 +171,7 @@ async fn data_moves_between_nodes(backing: &str) {
     assert_eq!(sh(scratch.path(), "findmnt -l | grep $PWD || losetup | grep $PWD || ls b"), "stage");
     a.delete("db").await.unwrap();
     a.delete("db").await.unwrap();
-    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".nodes");
+    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".identity\n.nodes");
 }
 
 #[tokio::test]
@@ -289,7 +289,7 @@ async fn bad_requests_change_nothing_and_stay_in_the_directory() {
     for parameter in [("mode", "999"), ("uid", "me"), ("backing", "zfs"), ("size", "1")] {
         assert_code(a.create("v", &usage, &[parameter]).await, GrpcCode::InvalidArgument);
     }
-    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".nodes");
+    assert_eq!(sh(scratch.path(), "ls -A volumes"), ".identity\n.nodes");
 
     let id = a.create("../outside", &usage, &plain).await.unwrap().volume_id;
     assert_code(a.create("../outside", &usage, &[("mode", "0700")]).await, GrpcCode::AlreadyExists);
@@ -300,7 +300,7 @@ async fn bad_requests_change_nothing_and_stay_in_the_directory() {
     }
     assert_eq!(
         sh(scratch.path(), "ls -A outside volumes | xargs"),
-        format!("outside: data volume.json volumes: .nodes {id}")
+        format!("outside: attached data volume.json volumes: .identity .nodes {id}")
     );
 }
 
@@ -314,6 +314,85 @@ async fn of_racing_nodes_exactly_one_attaches() {
         assert_ne!(first.is_ok(), second.is_ok());
         a.detach("v", "").await;
     }
+}
+
+/// A dead NFS client keeps its locks, and any file that is delegated to it can be neither written nor replaced.
+#[tokio::test]
+async fn nothing_that_a_dead_node_holds_delays_a_move() {
+    let scratch = Scratch::new();
+    let a = Node::start(&scratch, "a").await;
+    let b = Node::start(&scratch, "b").await;
+    a.create("db", &writer(), &[("backing", "directory")]).await.unwrap();
+    a.attach("db", &writer()).await.unwrap();
+    let lock = fs::File::create(scratch.path().join("volumes/.lock-db")).unwrap();
+    lock.lock().unwrap();
+    let files = || sh(scratch.path(), "find volumes -type f -printf '%p %i %C@\\n' | sort");
+    let before = files();
+
+    b.detach("db", "a").await;
+    b.attach("db", &writer()).await.unwrap();
+    assert_eq!(files(), before);
+    assert_eq!(b.client.list_volumes(WAIT).await.unwrap()[0].published_nodes, ["b"]);
+}
+
+#[tokio::test]
+async fn an_attach_waits_for_an_offline_expansion_but_not_for_one_that_died() {
+    let scratch = Scratch::new();
+    let a = Node::start(&scratch, "a").await;
+    a.create("db", &writer(), &[("backing", "directory")]).await.unwrap();
+    let lock = fs::File::create(scratch.path().join("volumes/.lock-db")).unwrap();
+    lock.lock().unwrap();
+    sh(scratch.path(), "mkdir volumes/db/attached/closed");
+    assert_code(a.attach("db", &writer()).await, GrpcCode::Aborted);
+    drop(lock);
+    a.attach("db", &writer()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_directory_of_format_1_opens_with_its_attachments() {
+    if !rootless(&[]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    sh(scratch.path(), concat!("tar xf ", env!("CARGO_MANIFEST_DIR"), "/tests/format-1.tar.gz --no-same-owner"));
+    let old = Node::start(&scratch, "node one").await;
+    let new = Node::start(&scratch, "b").await;
+    assert_eq!(new.client.list_volumes(WAIT).await.unwrap()[0].published_nodes, ["node one"]);
+    old.stage("db", "stage", &writer()).await.unwrap();
+    assert_code(new.attach("db", &writer()).await, GrpcCode::FailedPrecondition);
+    assert_code(new.delete("db").await, GrpcCode::FailedPrecondition);
+    old.release("db").await;
+
+    new.take("db", &writer()).await;
+    assert_eq!(sh(&new.dir, "cat target/rows"), "tuesday");
+    new.release("db").await;
+    let source = Some(ContentSource::Snapshot("monday".into()));
+    let restore = CreateVolume { name: "back".into(), capabilities: vec![writer()], source, ..Default::default() };
+    new.client.create_volume(&restore, WAIT).await.unwrap();
+    new.take("back", &writer()).await;
+    assert_eq!(sh(&new.dir, "cat target/rows"), "monday");
+    new.release("back").await;
+    new.delete("db").await.unwrap();
+}
+
+#[tokio::test]
+async fn nodes_have_one_topology_exactly_if_they_share_the_directory() {
+    let shared = Scratch::new();
+    let apart = Scratch::new();
+    let (a, b, c) = tokio::join!(Node::start(&shared, "a"), Node::start(&shared, "b"), Node::start(&apart, "c"));
+    let place = async |node: &Node| node.client.describe(true, true, WAIT).await.unwrap().node.unwrap().topology;
+    assert_eq!(place(&a).await, place(&b).await);
+    assert_ne!(place(&a).await, place(&c).await);
+
+    let request = CreateVolume {
+        name: "db".into(),
+        capabilities: vec![writer()],
+        parameters: [("backing".into(), "directory".into())].into(),
+        requisite: vec![place(&a).await],
+        ..Default::default()
+    };
+    assert_code(c.client.create_volume(&request, WAIT).await, GrpcCode::ResourceExhausted);
+    assert_eq!(b.client.create_volume(&request, WAIT).await.unwrap().topologies, [place(&a).await]);
 }
 
 #[tokio::test]
