@@ -244,7 +244,9 @@ pub(crate) fn failed_call(kind: CallKind, times: u32, error: &str) -> String {
 }
 
 pub(crate) fn controller_is_back(plugin: &PluginId) -> String {
-    format!("a controller task runs on a ready node and answers (see `pannier plugin status {plugin}`)")
+    format!(
+        "a controller task that can reach the disk runs on a ready node and answers (see `pannier plugin status {plugin}`)"
+    )
 }
 
 fn operator_fences(node: &NodeLabel) -> String {

@@ -20,6 +20,11 @@ pub struct Plugin {
 }
 
 impl Plugin {
+    /// Whether each controller has only the disks of its own node's topology. CSI gives a plugin no way to say so.
+    pub fn has_local_controllers(&self) -> bool {
+        self.provider == "local.pannier"
+    }
+
     pub fn attaches(&self) -> bool {
         self.controller.is_some_and(|controller| controller.attaches)
     }

@@ -141,6 +141,13 @@ pub struct Genesis {
     pub preferred_topologies: Vec<Properties>,
 }
 
+impl Genesis {
+    /// Where the disk is to be made, if one place has to be chosen. Empty means anywhere.
+    pub fn places(&self) -> &[Properties] {
+        self.preferred_topologies.get(..1).unwrap_or(&self.required_topologies)
+    }
+}
+
 /// Whether a place has all of these segments. It may have more.
 pub fn lies_in(place: &Properties, segments: &Properties) -> bool {
     segments.iter().all(|(key, value)| place.iter().any(|(own, found)| own.eq_ignore_ascii_case(key) && found == value))

@@ -88,7 +88,7 @@ fn disk_work(state: &State, node: NodeId) -> Option<String> {
     state.attachments_on(node).find_map(|(disk, attachment)| {
         // Only a system job that the drain ignores can still hold one.
         let is_kept = state.holders_of(disk).any(|(alloc, _)| alloc.node == node);
-        let is_ours_to_detach = state.controllers_of(&disk.plugin).eq([node]);
+        let is_ours_to_detach = state.controllers_with(disk).eq([node]);
         match attachment.phase {
             Phase::InUse | Phase::Releasing if !is_kept => Some(format!("disk {disk} to be unmounted")),
             Phase::Detaching(_) if is_ours_to_detach => {

@@ -34,9 +34,9 @@ impl Server {
         let mut surveyor = Surveyor::default();
         loop {
             let before = self.state();
-            let pause = match self.list_disks(&plugin, None).await {
+            let pause = match self.survey_places(&plugin).await {
                 Ok(listed) => {
-                    let drift = surveyor.compare(&before, &self.state(), &plugin, &listed.entries);
+                    let drift = surveyor.compare(&before, &self.state(), &plugin, &listed);
                     for command in drift.commands {
                         let _found_again = term.submit(command).await;
                     }

@@ -20,6 +20,8 @@ pub enum Error {
     KeyMissing(KeyId),
     #[error("plugin {0:?} has no healthy controller")]
     NoController(PluginId),
+    #[error("no healthy controller of plugin {0:?} can reach the disk; start a node that has it")]
+    OutOfReach(PluginId),
     #[error("node {} is not connected", .0.short())]
     NodeUnreachable(NodeId),
     #[error("the node answered another question")]
@@ -56,6 +58,7 @@ impl Error {
             | Self::KeyMissing(_)
             | Self::OutcomeUnknown
             | Self::NoController(_)
+            | Self::OutOfReach(_)
             | Self::NodeUnreachable(_) => ErrorKind::Unavailable,
             Self::Refused(refusal) => match refusal.kind() {
                 RefusalKind::NotFound => ErrorKind::NotFound,

@@ -16,6 +16,7 @@ mod keyring;
 mod listener;
 mod lost_services;
 mod membership;
+mod places;
 mod progress;
 mod provider;
 mod relay;

@@ -15,10 +15,19 @@ use crate::{Error, NODE_TIMEOUT, Server};
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl Server {
+    pub async fn list_disks(&self, plugin: &PluginId, page: Page) -> Result<Paged<ListedDisk>, Error> {
+        self.list_everywhere(plugin, page, |places, page| self.list_disks_at(plugin, places, Some(page))).await
+    }
+
     /// Without a page, all of them.
-    pub async fn list_disks(&self, plugin: &PluginId, page: Option<Page>) -> Result<Paged<ListedDisk>, Error> {
+    pub(crate) async fn list_disks_at(
+        &self,
+        plugin: &PluginId,
+        places: Vec<Properties>,
+        page: Option<Page>,
+    ) -> Result<Paged<ListedDisk>, Error> {
         let question = StorageQuestion::ListDisks { plugin: plugin.clone(), page };
-        match self.ask_if_able(plugin, Ability::List, "list its volumes", question).await? {
+        match self.ask_if_able(plugin, &places, Ability::List, "list its volumes", question).await? {
             StorageAnswer::Disks(listed) => Ok(listed),
             _ => Err(Error::Mismatch),
         }
@@ -30,12 +39,20 @@ impl Server {
         page: Page,
         secrets: Secrets,
     ) -> Result<Paged<DiskSnapshot>, Error> {
-        let question = StorageQuestion::ListSnapshots {
-            plugin: plugin.clone(),
-            page,
-            secrets: self.with_variable(&secrets).await?,
-        };
-        match self.ask_if_able(plugin, Ability::ListSnapshots, "list its snapshots", question).await? {
+        let secrets = self.with_variable(&secrets).await?;
+        let ask = |places, page| self.list_snapshots_at(plugin, places, page, secrets.clone());
+        self.list_everywhere(plugin, page, ask).await
+    }
+
+    pub(crate) async fn list_snapshots_at(
+        &self,
+        plugin: &PluginId,
+        places: Vec<Properties>,
+        page: Page,
+        secrets: Secrets,
+    ) -> Result<Paged<DiskSnapshot>, Error> {
+        let question = StorageQuestion::ListSnapshots { plugin: plugin.clone(), page, secrets };
+        match self.ask_if_able(plugin, &places, Ability::ListSnapshots, "list its snapshots", question).await? {
             StorageAnswer::Snapshots(listed) => Ok(listed),
             _ => Err(Error::Mismatch),
         }
@@ -49,7 +66,16 @@ impl Server {
     ) -> Result<Index, Error> {
         let secrets = self.with_variable(&secrets).await?;
         let question = StorageQuestion::DeleteSnapshot { plugin: plugin.clone(), snapshot: snapshot.clone(), secrets };
-        self.ask_if_able(&plugin, Ability::Snapshot, &format!("delete snapshot {snapshot:?}"), question).await?;
+        let places = self.find_snapshot(&plugin, &snapshot).await?;
+        let state = self.state();
+        let is_out_of_reach =
+            |it: &Volume| it.disk.plugin == plugin && state.controllers_with(&it.disk).next().is_none();
+        // It may be beside that volume.
+        if places.is_empty() && state.volumes().any(is_out_of_reach) {
+            return Err(Error::OutOfReach(plugin));
+        }
+        let action = format!("delete snapshot {snapshot:?}");
+        self.ask_if_able(&plugin, &places, Ability::Snapshot, &action, question).await?;
         self.submit(Command::ForgetSnapshot { plugin, snapshot }).await
     }
 
@@ -59,7 +85,7 @@ impl Server {
         let mounted = state.holders_of(disk).filter(|(holder, _)| holder.client_status() == ClientStatus::Running);
         let node = mounted.map(|(holder, _)| holder.node).find(|node| state.is_node_ready(*node));
         let abilities = state.plugin(&disk.plugin).and_then(|plugin| plugin.controller).unwrap_or_default();
-        let controller = controller_for(state, &disk.plugin, None, None);
+        let controller = controller_for(state, &disk.plugin, state.places_of(disk), None, None);
         let ask = async |node: Option<NodeId>, question| {
             let Some(node) = node else { return Ok(Measurement::default()) };
             match term.ask(node, Question::Storage(question), NODE_TIMEOUT).await {
@@ -87,25 +113,27 @@ impl Server {
     async fn ask_if_able(
         &self,
         plugin: &PluginId,
+        places: &[Properties],
         ability: Ability,
         action: &str,
         question: StorageQuestion,
     ) -> Result<StorageAnswer, Error> {
         let term = self.term().await?;
         self.confirmed_state().await?.check_ability(plugin, ability)?;
-        self.ask_controller(&term, plugin, action, question).await
+        self.ask_controller(&term, plugin, places, action, question).await
     }
 
     pub(crate) async fn ask_controller(
         &self,
         term: &Term,
         plugin: &PluginId,
+        places: &[Properties],
         action: &str,
         question: StorageQuestion,
     ) -> Result<StorageAnswer, Error> {
         let (mut failures, mut unreachable) = (0, None);
         loop {
-            let controller = controller_for(&self.state(), plugin, None, unreachable);
+            let controller = controller_for(&self.state(), plugin, places, None, unreachable);
             let controller = controller.ok_or_else(|| Error::NoController(plugin.clone()))?;
             let error = match term.ask(controller, Question::Storage(question.clone()), CALL_TIMEOUT).await {
                 Ok(Answer::Storage(answer)) => return Ok(answer),

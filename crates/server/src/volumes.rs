@@ -14,8 +14,9 @@ use crate::{Error, Server};
 /// How long a delete waits for a volume that is already being released.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
-fn require_controller(state: &State, plugin: &PluginId) -> Result<(), Error> {
-    controller_for(state, plugin, None, None).map(drop).ok_or_else(|| Error::NoController(plugin.clone()))
+fn require_controller(state: &State, plugin: &PluginId, places: &[Properties]) -> Result<(), Error> {
+    controller_for(state, plugin, &[], None, None).ok_or_else(|| Error::NoController(plugin.clone()))?;
+    controller_for(state, plugin, places, None, None).map(drop).ok_or_else(|| Error::OutOfReach(plugin.clone()))
 }
 
 fn find<'a>(state: &'a State, key: &VolumeKey) -> Result<&'a Volume, Refusal> {
@@ -30,6 +31,7 @@ impl Server {
             // The leader's first batch is still on its way.
             term.submit(Command::SeedNames(NameSeed(random_seed() as u64))).await?;
         }
+        let places = self.settle_place(&mut volume, purpose).await?;
         let state = self.confirmed_state().await?;
         // A create that is asked for again has to equal the first, to join it.
         let earlier = match state.errand_to(CallKind::Create, &volume.key).map(|errand| &errand.work) {
@@ -45,12 +47,12 @@ impl Server {
         let Submission { commands, errand } = submission(&state, volume.clone(), purpose, id, now)?;
         // A plugin without a controller may still grow a disk on its node.
         if errand.is_some() && (state.volume(key).is_none() || state.expects_controller(plugin)) {
-            require_controller(&state, plugin)?;
+            require_controller(&state, plugin, &places)?;
         }
         let secrets = self.revealed(&volume.secrets).await?;
         if purpose == Purpose::Register {
             let question = StorageQuestion::Validate(Volume { secrets, ..volume.clone() }.into());
-            match self.ask_controller(&term, plugin, &format!("validate volume {key}"), question).await {
+            match self.ask_controller(&term, plugin, &places, &format!("validate volume {key}"), question).await {
                 Ok(_) | Err(Error::NoController(_)) => {}
                 Err(Error::Plugin { error, .. }) if error.kind == CallErrorKind::Unimplemented => {}
                 Err(error) => return Err(error),
@@ -65,12 +67,40 @@ impl Server {
         Ok(find(&self.state(), key)?.clone())
     }
 
+    /// Where the volume's controller has to be, which a new volume also keeps.
+    async fn settle_place(&self, volume: &mut Volume, purpose: Purpose) -> Result<Vec<Properties>, Error> {
+        let state = self.confirmed_state().await?;
+        let plugin = &volume.disk.plugin;
+        if !state.plugin(plugin).is_some_and(Plugin::has_local_controllers) {
+            return Ok(Vec::new());
+        }
+        if let Some(stored) = state.volume(&volume.key) {
+            return Ok(state.places_of(&stored.disk).into());
+        }
+        if purpose == Purpose::Register {
+            if volume.topologies().is_empty() {
+                let topologies = self.find_disk(plugin, &volume.disk.external_id).await?;
+                volume.provided = Some(Provided { topologies, ..Provided::default() });
+            }
+            return Ok(volume.topologies().into());
+        }
+        if volume.genesis.preferred_topologies.is_empty() {
+            volume.genesis.preferred_topologies =
+                match state.errand_to(CallKind::Create, &volume.key).map(|it| &it.work) {
+                    Some(Work::Create { volume: earlier, .. }) => earlier.genesis.preferred_topologies.clone(),
+                    _ => self.place_for_new(plugin, &volume.genesis).await?,
+                };
+        }
+        Ok(volume.genesis.places().into())
+    }
+
     /// Destroys the disk and deregisters the volume. `secrets` are added to the volume's own.
     pub async fn delete_volume(&self, key: VolumeKey, mut secrets: Secrets) -> Result<Index, Error> {
         let (term, state) = (self.term().await?, self.confirmed_state().await?);
         let volume = find(&state, &key)?;
         state.check_ability(&volume.disk.plugin, Ability::Create)?;
-        require_controller(&state, &volume.disk.plugin)?;
+        self.require_place(volume).await?;
+        require_controller(&state, &volume.disk.plugin, state.places_of(&volume.disk))?;
         self.seal_secrets(&key.namespace, &mut secrets.given).await?;
         let id = state.errand_to(CallKind::Delete, &key).map_or_else(|| ErrandId::from_bits(new_id()), |it| it.id);
         let begin = Command::BeginErrand(Errand { secrets, ..Errand::on(id, volume, Work::Delete) }.into());
@@ -105,8 +135,14 @@ impl Server {
         let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
         let (volume, id) = (find(&state, key)?, ErrandId::from_bits(new_id()));
         state.check_ability(&volume.disk.plugin, Ability::Snapshot)?;
-        require_controller(&state, &volume.disk.plugin)?;
+        self.require_place(volume).await?;
+        require_controller(&state, &volume.disk.plugin, state.places_of(&volume.disk))?;
         self.seal_secrets(&key.namespace, &mut secrets.given).await?;
+        // Snapshots are named without their place, so one name must not be in two.
+        let namesake = self.find_snapshot(&volume.disk.plugin, &name.as_str().into()).await?;
+        if namesake.iter().any(|place| !lies_in_any(place, self.state().places_of(&volume.disk))) {
+            return Err(Error::Invalid(format!("a snapshot of another volume has the name {name:?}")));
+        }
         let work = Work::Snapshot { name, parameters, is_scheduled: false };
         term.submit(Command::BeginErrand(Errand { secrets, ..Errand::on(id, volume, work) }.into())).await?;
         match self.await_errand(&term, &state, id).await? {

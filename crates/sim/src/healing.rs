@@ -47,7 +47,7 @@ impl World {
     pub fn survey(&mut self, id: u64, mut surveyor: Surveyor, pause: Span) {
         self.in_term(id, pause, move |world| {
             let (before, plugin) = (world.term(id).state.clone(), PluginId::from(PLUGIN));
-            if controller_for(&before, &plugin, None, None).is_none() {
+            if controller_for(&before, &plugin, &[], None, None).is_none() {
                 return world.survey(id, surveyor, SURVEY_INTERVAL);
             }
             let entry = |disk: &Disk| {

@@ -105,6 +105,11 @@ pub enum Command {
         plugin: PluginId,
         snapshot: SnapshotId,
     },
+    /// A controller has listed a disk whose volumes had no topology.
+    LocateDisk {
+        disk: DiskId,
+        place: Properties,
+    },
     /// Where the provider's list differs from the attachments.
     NoteDrift {
         disk: DiskId,

@@ -13,6 +13,7 @@ mod directory;
 mod errands;
 mod index;
 mod names;
+mod places;
 mod plugins;
 mod query;
 mod refusal;

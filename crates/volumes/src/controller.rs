@@ -16,10 +16,11 @@ pub enum CallHold {
 }
 
 /// The oldest healthy controller on a node that is not draining, unless `kept` is one too. A draining one is better
-/// than none, and `avoided` is the last resort.
+/// than none, and `avoided` is the last resort. It can reach a disk that is in one of `places`.
 pub fn controller_for(
     state: &State,
     plugin: &PluginId,
+    places: &[Properties],
     kept: Option<NodeId>,
     avoided: Option<NodeId>,
 ) -> Option<NodeId> {
@@ -28,9 +29,10 @@ pub fn controller_for(
     let runs_one = |node: &NodeId| {
         state.instances_on(*node).any(|each| each.config.id == *plugin && each.healthy_controller().is_some())
     };
-    kept.filter(|node| is_best(node) && runs_one(node))
-        .or_else(|| state.controllers_of(plugin).find(is_best))
-        .or_else(|| state.controllers_of(plugin).min_by_key(|node| Some(*node) == avoided))
+    let reaches = |node: &NodeId| state.controller_reaches(plugin, *node, places);
+    kept.filter(|node| is_best(node) && runs_one(node) && reaches(node))
+        .or_else(|| state.controllers_of(plugin).filter(reaches).find(is_best))
+        .or_else(|| state.controllers_of(plugin).filter(reaches).min_by_key(|node| Some(*node) == avoided))
 }
 
 /// The node whose controller can make the attachment's next call now.
@@ -52,5 +54,6 @@ pub fn call_hold(state: &State, disk: &DiskId, attachment: &Attachment, alarm: &
     }
     let was_unreachable = failure.is_some_and(|failure| failure.error.kind == CallErrorKind::NotSent);
     let last = attachment.last_controller;
-    controller_for(state, &disk.plugin, last, last.filter(|_| was_unreachable)).ok_or(CallHold::NoController)
+    let avoided = last.filter(|_| was_unreachable);
+    controller_for(state, &disk.plugin, state.places_of(disk), last, avoided).ok_or(CallHold::NoController)
 }

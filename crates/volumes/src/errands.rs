@@ -61,7 +61,12 @@ pub fn errand_hold(state: &State, errand: &Errand, alarm: &mut Alarm) -> Result<
     }
     let was_unreachable = failure.is_some_and(|failure| failure.error.kind == CallErrorKind::NotSent);
     let last = errand.last_controller;
-    controller_for(state, &errand.disk.plugin, last, last.filter(|_| was_unreachable)).ok_or(ErrandHold::NoController)
+    let places = match &errand.work {
+        Work::Create { volume, .. } => volume.genesis.places(),
+        _ => state.places_of(&errand.disk),
+    };
+    controller_for(state, &errand.disk.plugin, places, last, last.filter(|_| was_unreachable))
+        .ok_or(ErrandHold::NoController)
 }
 
 fn earlier_delete(state: &State, errand: &Errand) -> Option<Timestamp> {

@@ -3,8 +3,6 @@
 use pannier_model::*;
 use pannier_state::{Doubt, State};
 
-use crate::controller::controller_for;
-
 #[derive(Clone, Copy, Debug)]
 pub enum Obstacle<'a> {
     NodeLost,
@@ -49,7 +47,7 @@ pub(crate) fn due_expansion<'a>(state: &'a State, disk: &DiskId) -> Option<&'a E
     let errand = state.errands_on(disk).find(|errand| matches!(errand.work, Work::Expand { is_offline: true, .. }))?;
     let is_free = state.holders_of(disk).next().is_none()
         && !state.attachments_of(disk).iter().any(|each| each.blocks() && state.is_node_lost(each.node.id));
-    let gets_on = errand.failures() < Errand::PATIENCE && controller_for(state, &disk.plugin, None, None).is_some();
+    let gets_on = errand.failures() < Errand::PATIENCE && state.controllers_with(disk).next().is_some();
     (errand.call.is_some() || (is_free && gets_on)).then_some(errand)
 }
 

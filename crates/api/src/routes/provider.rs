@@ -32,7 +32,7 @@ fn secrets(call: &Call, headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
 }
 
 pub async fn disks(call: Call) -> Result {
-    let listed = call.server.list_disks(&plugin(&call)?, Some(page(&call)?)).await?;
+    let listed = call.server.list_disks(&plugin(&call)?, page(&call)?).await?;
     let volumes = Value::from_iter(listed.entries.iter().map(csi::listed_disk));
     Ok(call.reply(call.server.state().index(), json!({"Volumes": volumes, "NextToken": listed.next_token})))
 }

@@ -98,6 +98,7 @@ impl Writer<'_> {
             Command::BeginErrand(errand) => self.begin_errand(errand),
             Command::StepErrand { errand, step } => self.step_errand(*errand, step),
             Command::ForgetSnapshot { plugin, snapshot } => self.forget_snapshot(plugin, snapshot),
+            Command::LocateDisk { disk, place } => self.locate_disk(disk, place),
             Command::NoteDrift { disk, severed, strangers } => self.note_drift(disk, severed, strangers),
             Command::RegisterNode { facts, lease } => self.register_node(facts, *lease),
             Command::Observe { node, seen } => self.observe(*node, seen),

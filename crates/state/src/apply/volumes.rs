@@ -47,6 +47,15 @@ impl Writer<'_> {
         self.state.set_volume(&volume.key.clone(), Some(Volume { modify_index: self.index, ..volume }.into()));
     }
 
+    pub fn locate_disk(&mut self, disk: &DiskId, place: &Properties) -> Result<(), Refusal> {
+        let unplaced: Vec<_> = self.state.volumes_of(disk).filter(|it| it.topologies().is_empty()).cloned().collect();
+        for mut volume in unplaced {
+            volume.provided.get_or_insert_default().topologies = vec![place.clone()];
+            self.store_volume(volume);
+        }
+        Ok(())
+    }
+
     pub fn deregister_volume(&mut self, key: &VolumeKey, force: bool) -> Result<(), Refusal> {
         if let Some(creation) = self.state.errand_to(CallKind::Create, key).filter(|_| force).cloned() {
             self.end_errand(creation, Err(CallError::new(CallErrorKind::Refused, "the volume was deregistered")));

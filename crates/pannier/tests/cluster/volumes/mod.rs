@@ -7,6 +7,7 @@ mod healing;
 mod provisioning;
 mod shell;
 mod snapshots;
+mod unshared;
 
 use std::fmt::Display;
 
