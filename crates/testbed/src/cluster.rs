@@ -33,7 +33,7 @@ pub struct Cluster {
 }
 
 /// Servers are `s1`, `s2` and so on, and nodes `n1`, `n2`. A host named `b1` is both.
-fn address_of(name: &str) -> Ipv4Addr {
+pub(crate) fn address_of(name: &str) -> Ipv4Addr {
     let number: u8 = name[1..].parse().expect("a host's name is a letter and a number");
     let kind = ["s", "n", "b"].iter().position(|letter| name.starts_with(letter)).expect("the letter is known");
     Ipv4Addr::new(10, 77, 0, 10 * (kind as u8 + 1) + number)

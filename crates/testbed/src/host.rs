@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::process::{Outcome, Process, clean};
-use crate::wait::{lock, until, until_within};
+use crate::wait::{lock, patience, until, until_within};
 use crate::{Plan, Provider, cgroups, docker, http, loops, mounts, roles};
 
 pub(crate) const BRIDGE: &str = "switch";
@@ -301,7 +301,10 @@ impl Host {
     /// Runs the command line against this host's agent. Arguments are split at spaces.
     pub fn cli(&self, arguments: &str) -> Outcome {
         let mut command = clean("timeout");
-        command.arg("60").arg(self.root.join("shared/bin/pannier")).args(arguments.split(' '));
+        command
+            .arg(patience().max(60).to_string())
+            .arg(self.root.join("shared/bin/pannier"))
+            .args(arguments.split(' '));
         Outcome::of(command.envs(self.environment()))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! [`scenario`] runs the calling test again inside namespaces that reach nothing else. There it gets a [`Cluster`] of
 //! [`Host`]s, and a [`Provider`] behind a real CSI plugin. Every scenario ends with an audit of the disks.
+//! [`machines`] does the same with virtual machines and real storage.
 
 mod audit;
 mod browser;
@@ -13,6 +14,7 @@ mod http;
 mod jobs;
 mod journal;
 mod loops;
+pub mod machines;
 mod mounts;
 mod needs;
 mod neighbours;
@@ -36,6 +38,7 @@ pub use neighbours::Neighbour;
 pub use plan::{Cgroups, Plan, Storage, Traits};
 pub use process::{Outcome, Process};
 pub use provider::{Call, Fault, Provider, Rpc};
+pub use roles::FLAG as ROLE_FLAG;
 pub use rustix::process::Signal;
 pub use scenario::{report, scenario};
 pub use tonic::Code;

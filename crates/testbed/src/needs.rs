@@ -26,6 +26,9 @@ fn has(tool: &str) -> bool {
         "cgroup v2" => cgroups::unified().is_some(),
         "postgres" => postgres().is_some(),
         "nomad" | "consul" | "vault" => named(tool).is_some(),
+        variable if let Some(name) = variable.strip_prefix('$') => {
+            env::var_os(name).is_some_and(|path| Path::new(&path).is_file())
+        }
         program => on_path(program.as_ref()).is_some(),
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a test again, apart from the machine.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::{Command, Stdio};
 use std::{env, thread};
@@ -23,7 +23,7 @@ pub fn report(finding: impl std::fmt::Display) {
 pub fn scenario(pannier: &str, plan: Plan, test: impl FnOnce(&Cluster)) {
     match env::var_os(ROOT_VARIABLE) {
         Some(root) => run_inside(&Cluster::new(root.into(), plan), test),
-        None if needs::has_all(&plan.tools()) => run_again(pannier).unwrap(),
+        None if needs::has_all(&plan.tools()) => run_again(pannier, None).unwrap(),
         None => {}
     }
 }
@@ -42,20 +42,26 @@ fn run_inside(cluster: &Cluster, test: impl FnOnce(&Cluster)) {
     }
 }
 
-fn run_again(pannier: &str) -> io::Result<()> {
+/// With `seconds`, the test has that long in place of the usual limit.
+pub(crate) fn run_again(pannier: &str, seconds: Option<u64>) -> io::Result<()> {
     let name = thread::current().name().expect("the test's thread has its name").to_owned();
-    let (mut output, input) = io::pipe()?;
+    let (output, input) = io::pipe()?;
     // Not by its path, which a build may have replaced since this process began.
     let mut command = Command::new("/proc/self/exe");
     command.args([roles::FLAG, "keeper", pannier, &name]);
+    command.envs(seconds.map(|seconds| ("TESTBED_PATIENCE_SECONDS", seconds.to_string())));
     let mut keeper = command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn()?;
     drop(command);
     // The keeper cleans up as soon as this pipe closes, however this process ends.
     let _lifeline = keeper.stdin.take();
-    let mut said = Vec::new();
-    output.read_to_end(&mut said)?;
-    let said = String::from_utf8_lossy(&said);
+    let mut said = String::new();
+    for line in BufReader::new(output).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        match line.split_once(REPORT) {
+            Some((_, finding)) => println!("{finding}"),
+            None => said += &(line + "\n"),
+        }
+    }
     assert!(keeper.wait()?.success() && said.contains(" 1 passed"), "{said}");
-    said.lines().filter_map(|line| line.split_once(REPORT)).for_each(|(_, finding)| println!("{finding}"));
     Ok(())
 }

@@ -1,12 +1,22 @@
 //! Waiting for what must happen, and watching for what must not.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Far longer than anything takes, since tests share a machine and do not judge speed.
-const PATIENCE_SECONDS: u64 = 45;
+static PATIENCE_SECONDS: AtomicU64 = AtomicU64::new(45);
 const INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) fn patience() -> u64 {
+    PATIENCE_SECONDS.load(Ordering::Relaxed)
+}
+
+/// For the rest of this scenario, which has a process of its own.
+pub(crate) fn set_patience(seconds: u64) {
+    PATIENCE_SECONDS.store(seconds, Ordering::Relaxed);
+}
 
 /// What a condition may return.
 pub trait Attempt {
@@ -37,7 +47,7 @@ impl<T> Attempt for Result<T, String> {
 
 #[track_caller]
 pub fn until<A: Attempt>(what: &str, attempt: impl FnMut() -> A) -> A::Found {
-    until_within(PATIENCE_SECONDS, what, attempt)
+    until_within(patience(), what, attempt)
 }
 
 #[track_caller]

@@ -2,6 +2,7 @@
 
 mod fuzz;
 mod idle_code;
+mod machines;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::{env, thread};
 use xtask::{cargo, workspace};
 
 const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- OPTIONS OF THE TESTS]
+       cargo xtask machines [--binary PATH] [SCENARIO...]
        cargo xtask deny
        cargo xtask dist [--binary PATH]
        cargo xtask idle-code [--binary PATH]
@@ -29,6 +31,7 @@ fn main() -> io::Result<ExitCode> {
     let (chore, rest) = arguments.split_first().map_or(("", &[][..]), |(chore, rest)| (chore.as_str(), rest));
     match chore {
         "test" => test(cargo(), rest),
+        "machines" => machines::run(rest),
         "deny" if rest.is_empty() => deny(),
         "dist" => with_release(rest, dist),
         "idle-code" => with_release(rest, idle_code::record),
@@ -113,7 +116,7 @@ fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
 }
 
 fn test(mut cargo: Command, arguments: &[String]) -> io::Result<ExitCode> {
-    tools::install_packages();
+    tools::install_packages(tools::PACKAGES);
     let programs = tools::install_programs(&workspace().join("target"));
 
     let mut parts = arguments.splitn(2, |argument| argument == "--");

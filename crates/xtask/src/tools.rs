@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Each Debian package, and a script that succeeds if it is not needed.
-const PACKAGES: &[(&str, &str)] = &[
+pub const PACKAGES: &[(&str, &str)] = &[
     ("iproute2", "command -v ip"),
     ("util-linux", "command -v unshare && command -v fsfreeze"),
     ("busybox-static", "test -x /bin/busybox && ! ldd /bin/busybox"),
@@ -30,6 +30,9 @@ const PACKAGES: &[(&str, &str)] = &[
     ("zip", "command -v zip"),
     ("chromium", "command -v chromium"),
     ("chromium-driver", "command -v chromedriver"),
+    ("qemu-system-x86", "command -v qemu-system-x86_64"),
+    ("mmdebstrap", "command -v mmdebstrap"),
+    ("curl", "command -v curl"),
     ("python3-pip", "python3 -m pip --version"),
 ];
 /// Each program from conda-forge, and its version as it is spelt there.
@@ -50,8 +53,8 @@ fn run(command: &mut Command) -> bool {
     has_worked
 }
 
-pub fn install_packages() {
-    let missing: Vec<_> = PACKAGES.iter().filter(|(_, check)| !holds(check)).map(|(package, _)| *package).collect();
+pub fn install_packages(packages: &[(&str, &str)]) {
+    let missing: Vec<_> = packages.iter().filter(|(_, check)| !holds(check)).map(|(package, _)| *package).collect();
     if missing.is_empty() {
         return;
     }
@@ -87,12 +90,17 @@ fn install_python_nomad(target: &Path) -> Option<(String, PathBuf)> {
 }
 
 fn install_program(target: &Path, name: &str, version: &str) -> Option<(String, PathBuf)> {
+    install_from_conda(target, name, version, name)
+}
+
+/// The variable that is named after a package, with the path of its program.
+pub fn install_from_conda(target: &Path, name: &str, version: &str, program: &str) -> Option<(String, PathBuf)> {
     let variable = name.to_uppercase();
     if env::var_os(&variable).is_some_and(|path| !path.is_empty()) || holds(&format!("command -v {name}")) {
         return None;
     }
     let prefix = target.join("tools").join(name);
-    let program = prefix.join("bin").join(name);
+    let program = prefix.join("bin").join(program);
     if !program.exists() && holds("command -v micromamba") {
         let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
         run(Command::new("micromamba").args(options).arg(&prefix).arg(format!("{name}=={version}")));

@@ -6,13 +6,14 @@ mod init;
 mod keeper;
 mod plugin;
 mod runtime;
+mod scripted;
 mod writer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io, process};
 
 /// As the first argument, it makes the second the name of a role.
-pub(crate) const FLAG: &str = "--testbed-role";
+pub const FLAG: &str = "--testbed-role";
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -28,6 +29,7 @@ extern "C" fn play() {
         ("keeper", [pannier, test]) => keeper::run(pannier, test),
         ("init", [name, cgroup, version]) => init::run(name, cgroup, *version == "V2"),
         ("plugin", [provider, storage]) => plugin::run(provider, storage),
+        ("scripted", [name, script]) => scripted::run(name, script),
         ("writer", [log, witness]) => writer::run(log, witness),
         ("grpc-health", [address]) => grpc_health::run(address),
         ("runtime", arguments) => runtime::run(arguments),

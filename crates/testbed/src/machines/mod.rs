@@ -1,0 +1,108 @@
+//! Runs real clusters on kernels of their own, with real storage.
+//!
+//! Nodes and the NAS are virtual machines with Debian, systemd and cgroup v2, and Pannier is installed there from its
+//! package. The servers, the registry, Ceph and the judge of the disks run outside, in the scenario's namespaces.
+
+mod ceph;
+mod debian;
+mod guest;
+mod judge;
+mod machine;
+mod nas;
+mod registry;
+mod site;
+
+use std::env;
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+pub use self::ceph::Ceph;
+pub use self::judge::{assert_kept, open_image};
+pub use self::machine::Machine;
+pub use self::nas::Nas;
+pub use self::registry::{Image, PASSWORD, USER};
+pub use self::site::Site;
+use crate::process::{Outcome, clean};
+use crate::scenario::{ROOT_VARIABLE, run_again};
+use crate::wait::{lock, set_patience};
+use crate::{Cluster, Plan, Storage, needs};
+
+/// Emulated processors are about ten times slower.
+const STEP_SECONDS: u64 = 300;
+const SCENARIO_SECONDS: u64 = 2400;
+const TOOLS: &[&str] =
+    &["root", "loop", "ip", "qemu-system-x86_64", "mmdebstrap", "e2fsck", "dpkg-deb", "dpkg-shlibdeps"];
+const DOCKER_TOOLS: &[&str] = &["docker-registry", "htpasswd", "curl"];
+
+/// What a scenario's site is made of.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// Machines named `n1`, `n2` and so on.
+    pub nodes: usize,
+    /// One more machine, named `nas`.
+    pub has_nas: bool,
+    /// Whether the nodes run Docker, and can pull from the site's registry.
+    pub has_docker: bool,
+    /// The machines then pass for bare metal.
+    pub hides_hypervisor: bool,
+    /// More HCL for the server's `server` block.
+    pub server: &'static str,
+    /// Tools by name. One that begins with `$` is a variable with the path of a program.
+    pub needs: &'static [&'static str],
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { nodes: 2, has_nas: true, has_docker: false, hides_hypervisor: false, server: "", needs: &[] }
+    }
+}
+
+/// Runs `test` on a site with the binary `pannier`, or with that in `$PANNIER`. Call it once, from a `#[test]`.
+pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let docker_tools = if setup.has_docker { DOCKER_TOOLS } else { &[] };
+    if let Some(root) = env::var_os(ROOT_VARIABLE) {
+        run_inside(root.into(), setup, test);
+    } else if needs::has_all(&[TOOLS, docker_tools, setup.needs].concat()) {
+        let _turn = lock(&ONE_AT_A_TIME);
+        // Inside, no package can be fetched.
+        debian::install();
+        run_again(&env::var("PANNIER").unwrap_or(pannier.into()), Some(SCENARIO_SECONDS)).unwrap();
+    }
+}
+
+fn run_inside(root: PathBuf, setup: Setup, test: impl FnOnce(&Site)) {
+    set_patience(STEP_SECONDS);
+    let plan = Plan { nodes: 0, lease_seconds: 10, server: setup.server, ..Plan::with(Storage::Share) };
+    let site = Site::new(Cluster::new(root, plan), setup);
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        site.start();
+        test(&site);
+        site.assert_no_panic();
+    }));
+    if let Err(panic) = outcome {
+        site.print_evidence();
+        resume_unwind(panic);
+    }
+}
+
+fn script_in(dir: &Path, script: &str) -> Command {
+    let mut command = clean("/bin/sh");
+    command.current_dir(dir).env("HOME", dir).args(["-euc", script]);
+    command
+}
+
+/// Runs a script outside the machines.
+pub fn sh(dir: &Path, script: &str) -> Outcome {
+    Outcome::of(&mut script_in(dir, script))
+}
+
+/// Starts a server outside the machines, with its output in `NAME.log`. It ends with the scenario.
+pub fn serve(dir: &Path, name: &str, script: &str) {
+    let log = File::create(dir.join(format!("{name}.log"))).unwrap();
+    let mut server = script_in(dir, script).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+    std::thread::spawn(move || server.wait());
+}
