@@ -33,6 +33,7 @@ job "ceph-plugin" {
         image = var.image
         args = [
           "--type=${var.type}",
+          "--drivername=${var.type}.csi.ceph.com",
           "--controllerserver",
           "--nodeserver",
           "--endpoint=${CSI_ENDPOINT}",

@@ -57,7 +57,8 @@ pub fn until_within<A: Attempt>(seconds: u64, what: &str, mut attempt: impl FnMu
         match attempt().found() {
             Ok(found) => return found,
             Err(why) if began.elapsed().as_secs() >= seconds => panic!("waited {seconds} s until {what}. {why}"),
-            Err(_) => sleep(INTERVAL),
+            // A long wait is for something slow, which needs the processor more.
+            Err(_) => sleep((began.elapsed() / 200).clamp(INTERVAL, INTERVAL * 10)),
         }
     }
 }

@@ -28,8 +28,15 @@ const NOTICES: &str = "share/doc/pannier/third-party-notices";
 const PROGRAM: u32 = 0o755;
 const TEXT: u32 = 0o644;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compression {
+    Gzip,
+    /// For emulated machines, which would take most of a minute to unpack a debug build.
+    None,
+}
+
 /// Returns the tarball and the package, which it writes to `out`.
-pub fn pack(binary: &Path, out: &Path) -> io::Result<[PathBuf; 2]> {
+pub fn pack(binary: &Path, out: &Path, compression: Compression) -> io::Result<[PathBuf; 2]> {
     let (binary, out) = (&std::path::absolute(binary)?, &std::path::absolute(out)?);
     let said = output_of(Command::new(binary).arg("version"))?;
     let not_ours = || io::Error::other(format!("{} is not Pannier: its version is {said:?}", binary.display()));
@@ -39,22 +46,29 @@ pub fn pack(binary: &Path, out: &Path) -> io::Result<[PathBuf; 2]> {
         fs::remove_dir_all(&scratch)?;
     }
     let packed = (|| {
-        let (tree, tarball) = (scratch.join(&name), out.join(format!("{name}.tar.gz")));
+        let tree = scratch.join(&name);
+        let tarball = out.join(format!("{name}.{}", if compression == Compression::Gzip { "tar.gz" } else { "tar" }));
         copy(binary, &tree.join("bin/pannier"), PROGRAM)?;
         CONTENTS.iter().try_for_each(|(from, to)| copy(&workspace().join(from), &tree.join(to), TEXT))?;
         fs::write(tree.join(NOTICES), notices::text()?)?;
         fs::set_permissions(tree.join(NOTICES), Permissions::from_mode(TEXT))?;
         let mut tar = Command::new("tar");
-        tar.args(["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "-czf"]).arg(&tarball);
+        tar.args(["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "--auto-compress", "-cf"]).arg(&tarball);
         output_of(tar.arg(&name).current_dir(&scratch))?;
-        Ok([tarball, debian_package(&tree, &scratch, version, out)?])
+        Ok([tarball, debian_package(&tree, &scratch, version, out, compression)?])
     })();
     let removed = fs::remove_dir_all(&scratch);
     packed.and_then(|files| removed.map(|()| files))
 }
 
 /// It moves `tree` into the package.
-fn debian_package(tree: &Path, scratch: &Path, version: &str, out: &Path) -> io::Result<PathBuf> {
+fn debian_package(
+    tree: &Path,
+    scratch: &Path,
+    version: &str,
+    out: &Path,
+    compression: Compression,
+) -> io::Result<PathBuf> {
     let (root, source) = (scratch.join("root"), workspace().join("dist/debian"));
     make_dir(&root.join("etc/pannier"))?;
     fs::rename(tree, root.join("usr"))?;
@@ -79,9 +93,8 @@ fn debian_package(tree: &Path, scratch: &Path, version: &str, out: &Path) -> io:
     );
     fs::write(root.join("DEBIAN/control"), control)?;
     let package = out.join(format!("pannier_{version}_{architecture}.deb"));
-    output_of(
-        Command::new("dpkg-deb").args(["--root-owner-group", "-Zgzip", "-z6", "--build"]).args([&root, &package]),
-    )?;
+    let method = if compression == Compression::Gzip { "-Zgzip" } else { "-Znone" };
+    output_of(Command::new("dpkg-deb").args(["--root-owner-group", method, "-z6", "--build"]).args([&root, &package]))?;
     Ok(package)
 }
 

@@ -88,7 +88,8 @@ fn with_release(arguments: &[String], chore: fn(&Path) -> io::Result<()>) -> io:
 }
 
 fn dist(binary: &Path) -> io::Result<()> {
-    xtask::dist::pack(binary, &target_dir().join("dist"))?.iter().for_each(|file| println!("{}", file.display()));
+    let files = xtask::dist::pack(binary, &target_dir().join("dist"), xtask::dist::Compression::Gzip)?;
+    files.iter().for_each(|file| println!("{}", file.display()));
     Ok(())
 }
 

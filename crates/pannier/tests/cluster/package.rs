@@ -9,7 +9,9 @@ fn the_package_has_a_sound_unit_examples_and_completions_and_its_demo_passes() {
     let needs = &["dpkg-deb", "dpkg-shlibdeps", "systemd-analyze", "bash"];
     scenario(Plan { servers: 0, nodes: 0, needs, ..Plan::with(Storage::Local) }, |cluster| {
         let host = cluster.add("b1");
-        let packed = xtask::dist::pack(&cluster.root.join("shared/bin/pannier"), &host.dir).unwrap();
+        let packed =
+            xtask::dist::pack(&cluster.root.join("shared/bin/pannier"), &host.dir, xtask::dist::Compression::Gzip)
+                .unwrap();
         let [tarball, package] = packed.map(|file| file.display().to_string());
         host.boot();
         let fields = host.sh(&format!("dpkg-deb --field {package} Version Depends")).success();

@@ -7,8 +7,8 @@ use pannier_testbed::machines::{Setup, Site};
 use pannier_testbed::{Entry, Writer, until};
 
 use crate::storage::{
-    CEPH_NEEDS, CephFs, CephRbd, IscsiLuns, IscsiStandIn, NfsDriver, ON_LEASE, Seaweed, Storage, Upkeep, disk_of,
-    start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, ISCSI_IMAGE, IscsiLuns, IscsiStandIn, NFS_IMAGE, NfsDriver, ON_LEASE,
+    Seaweed, Storage, Upkeep, disk_of, start_ceph,
 };
 use crate::{await_plugin, events, on_machines, report_steps};
 
@@ -151,7 +151,7 @@ fn tour(site: &Site, storages: &[&dyn Storage]) {
 #[test]
 #[ignore = "takes minutes"]
 fn nfs() {
-    on_machines(Setup { has_docker: true, needs: &["$NFS_PLUGIN"], ..Setup::default() }, |site| {
+    on_machines(Setup { images: &[NFS_IMAGE], needs: &["$NFS_PLUGIN"], ..Setup::default() }, |site| {
         tour(site, &[&NfsDriver::start(site)]);
     });
 }
@@ -159,7 +159,7 @@ fn nfs() {
 #[test]
 #[ignore = "takes minutes"]
 fn ceph() {
-    on_machines(Setup { has_docker: true, has_nas: false, needs: CEPH_NEEDS, ..Setup::default() }, |site| {
+    on_machines(Setup { images: &[CEPH_IMAGE], has_nas: false, needs: CEPH_NEEDS, ..Setup::default() }, |site| {
         let ceph = start_ceph(site, &["rbd", "cephfs"]);
         tour(site, &[&CephRbd(&ceph), &CephFs(&ceph)]);
     });
@@ -168,7 +168,7 @@ fn ceph() {
 #[test]
 #[ignore = "takes minutes"]
 fn iscsi() {
-    on_machines(Setup { has_docker: true, needs: &["$ISCSI_PLUGIN"], ..Setup::default() }, |site| {
+    on_machines(Setup { images: &[ISCSI_IMAGE], needs: &["$ISCSI_PLUGIN"], ..Setup::default() }, |site| {
         tour(site, &[&IscsiLuns::start(site), &IscsiStandIn::start(site)]);
     });
 }

@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 use pannier_testbed::machines::{Image, Machine, PASSWORD, Setup, Site, USER, sh};
 use pannier_testbed::{postgres, until};
 
-use crate::storage::{CEPH_NEEDS, CephRbd, IscsiLuns, LocalOnNfs, NfsDriver, ON_LEASE, Storage, disk_of, start_ceph};
+use crate::storage::{
+    CEPH_IMAGE, CEPH_NEEDS, CephRbd, ISCSI_IMAGE, IscsiLuns, LocalOnNfs, NFS_IMAGE, NfsDriver, ON_LEASE, Storage,
+    disk_of, start_ceph,
+};
 use crate::{on_machines, report_steps};
 
 const MEMORY_MB: u64 = 300;
@@ -27,6 +30,16 @@ const ENTRYPOINT: &str = r#"PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
       sync -f $PGDATA
     fi
     exec $as_owner postgres -h '*' -k /tmp -c shared_buffers=16MB -c jit=off -c recovery_init_sync_method=syncfs"#;
+
+const IMAGE: Image = Image {
+    name: "postgres",
+    entrypoint: &["/bin/sh", "-ec", ENTRYPOINT],
+    files: "usr/bin/setpriv usr/bin/sync usr/lib/postgresql/*/bin/postgres usr/lib/postgresql/*/bin/initdb
+            usr/lib/postgresql/*/lib/plpgsql.so usr/lib/postgresql/*/lib/dict_snowball.so
+            usr/share/postgresql/*/*.* usr/share/postgresql/*/timezonesets usr/share/postgresql/*/tsearch_data
+            usr/share/postgresql/*/extension/plpgsql* usr/share/zoneinfo/Etc/UTC",
+    program: None,
+};
 
 fn job(name: &str, job_type: &str, image: &str, config: &str, volume: [&str; 2]) -> String {
     let [block, mount] = volume;
@@ -61,15 +74,7 @@ fn job(name: &str, job_type: &str, image: &str, config: &str, volume: [&str; 2])
 
 /// Has every node pull the image, so that a failover does not wait for that. Returns its name.
 fn distribute_image(site: &Site) -> String {
-    let image = site.publish(&Image {
-        name: "postgres",
-        entrypoint: &["/bin/sh", "-ec", ENTRYPOINT],
-        files: "usr/bin/setpriv usr/bin/sync usr/lib/postgresql/*/bin/postgres usr/lib/postgresql/*/bin/initdb
-            usr/lib/postgresql/*/lib/plpgsql.so usr/lib/postgresql/*/lib/dict_snowball.so
-            usr/share/postgresql/*/*.* usr/share/postgresql/*/timezonesets usr/share/postgresql/*/tsearch_data
-            usr/share/postgresql/*/extension/plpgsql* usr/share/zoneinfo/Etc/UTC",
-        additions: "",
-    });
+    let image = IMAGE.reference();
     site.run(job("pull", "sysbatch", &image, "entrypoint = [\"true\"]", ["", ""]));
     let is_done = |summary: &serde_json::Value| summary["Summary"]["db"]["Complete"] == site.nodes.len();
     site.await_route("job/pull/summary", "every node has the image", is_done);
@@ -188,7 +193,7 @@ fn check_the_containers_cgroup(site: &Site, node: &Machine) {
 
 #[test]
 fn on_an_image_on_nfs() {
-    on_machines(Setup { has_docker: true, needs: &["postgres"], ..Setup::default() }, |site| {
+    on_machines(Setup { images: &[IMAGE], needs: &["postgres"], ..Setup::default() }, |site| {
         let storage = LocalOnNfs::start(site, "ext4");
         survive_a_power_cut(site, &storage, |node| check_the_containers_cgroup(site, node));
 
@@ -204,23 +209,32 @@ fn on_an_image_on_nfs() {
 #[test]
 #[ignore = "takes minutes"]
 fn on_nfs() {
-    on_machines(Setup { has_docker: true, needs: &["postgres", "$NFS_PLUGIN"], ..Setup::default() }, |site| {
-        survive_a_power_cut(site, &NfsDriver::start(site), |_| ());
-    });
+    on_machines(
+        Setup { images: &[NFS_IMAGE, IMAGE], needs: &["postgres", "$NFS_PLUGIN"], ..Setup::default() },
+        |site| {
+            survive_a_power_cut(site, &NfsDriver::start(site), |_| ());
+        },
+    );
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn on_iscsi() {
-    on_machines(Setup { has_docker: true, needs: &["postgres", "$ISCSI_PLUGIN"], ..Setup::default() }, |site| {
-        survive_a_power_cut(site, &IscsiLuns::start(site), |_| ());
-    });
+    on_machines(
+        Setup { images: &[ISCSI_IMAGE, IMAGE], needs: &["postgres", "$ISCSI_PLUGIN"], ..Setup::default() },
+        |site| {
+            survive_a_power_cut(site, &IscsiLuns::start(site), |_| ());
+        },
+    );
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn on_ceph() {
-    on_machines(Setup { has_docker: true, has_nas: false, needs: CEPH_NEEDS, ..Setup::default() }, |site| {
-        survive_a_power_cut(site, &CephRbd(&start_ceph(site, &["rbd"])), |_| ());
-    });
+    on_machines(
+        Setup { images: &[CEPH_IMAGE, IMAGE], has_nas: false, needs: CEPH_NEEDS, ..Setup::default() },
+        |site| {
+            survive_a_power_cut(site, &CephRbd(&start_ceph(site, &["rbd"])), |_| ());
+        },
+    );
 }

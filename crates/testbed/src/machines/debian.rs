@@ -14,10 +14,16 @@ pub(super) fn dir() -> PathBuf {
     format!("{CACHE}/debian-{:08x}", crc32fast::hash(RECIPE.as_bytes())).into()
 }
 
-pub(super) fn install() {
+/// Keeps other runs from adding to the cache, until it is dropped.
+pub(super) fn take_turn() -> File {
     fs::create_dir_all(CACHE).unwrap();
     let turn = File::create(format!("{CACHE}/lock")).unwrap();
     turn.lock().unwrap();
+    turn
+}
+
+pub(super) fn install() {
+    let _turn = take_turn();
     if dir().exists() {
         return;
     }

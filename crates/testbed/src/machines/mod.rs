@@ -9,15 +9,17 @@ mod guest;
 mod judge;
 mod machine;
 mod nas;
+mod qemu;
 mod registry;
 mod site;
+mod template;
 
-use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::{env, thread};
 
 pub use self::ceph::Ceph;
 pub use self::judge::{assert_kept, open_image};
@@ -35,7 +37,7 @@ const STEP_SECONDS: u64 = 300;
 const SCENARIO_SECONDS: u64 = 2400;
 const TOOLS: &[&str] =
     &["root", "loop", "ip", "qemu-system-x86_64", "mmdebstrap", "e2fsck", "dpkg-deb", "dpkg-shlibdeps"];
-const DOCKER_TOOLS: &[&str] = &["docker-registry", "htpasswd", "curl"];
+const REGISTRY_TOOLS: &[&str] = &["docker-registry", "htpasswd", "curl"];
 
 /// What a scenario's site is made of.
 #[derive(Clone, Copy, Debug)]
@@ -44,8 +46,8 @@ pub struct Setup {
     pub nodes: usize,
     /// One more machine, named `nas`.
     pub has_nas: bool,
-    /// Whether the nodes run Docker, and can pull from the site's registry.
-    pub has_docker: bool,
+    /// What the registry has for the nodes' Docker to pull.
+    pub images: &'static [Image],
     /// The machines then pass for bare metal.
     pub hides_hypervisor: bool,
     /// More HCL for the server's `server` block.
@@ -56,17 +58,17 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { nodes: 2, has_nas: true, has_docker: false, hides_hypervisor: false, server: "", needs: &[] }
+        Self { nodes: 2, has_nas: true, images: &[], hides_hypervisor: false, server: "", needs: &[] }
     }
 }
 
 /// Runs `test` on a site with the binary `pannier`, or with that in `$PANNIER`. Call it once, from a `#[test]`.
 pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let docker_tools = if setup.has_docker { DOCKER_TOOLS } else { &[] };
+    let registry_tools = if setup.images.is_empty() { &[] } else { REGISTRY_TOOLS };
     if let Some(root) = env::var_os(ROOT_VARIABLE) {
         run_inside(root.into(), setup, test);
-    } else if needs::has_all(&[TOOLS, docker_tools, setup.needs].concat()) {
+    } else if needs::has_all(&[TOOLS, registry_tools, setup.needs].concat()) {
         let _turn = lock(&ONE_AT_A_TIME);
         // Inside, no package can be fetched.
         debian::install();
@@ -78,15 +80,26 @@ fn run_inside(root: PathBuf, setup: Setup, test: impl FnOnce(&Site)) {
     set_patience(STEP_SECONDS);
     let plan = Plan { nodes: 0, lease_seconds: 10, server: setup.server, ..Plan::with(Storage::Share) };
     let site = Site::new(Cluster::new(root, plan), setup);
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
-        site.start();
-        test(&site);
-        site.assert_no_panic();
-    }));
-    if let Err(panic) = outcome {
-        site.print_evidence();
-        resume_unwind(panic);
-    }
+    let is_held = env::var_os("MACHINES_HOLD").is_some();
+    thread::scope(|scope| {
+        if is_held {
+            scope.spawn(|| site.take_scripts());
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            site.start();
+            test(&site);
+            site.assert_no_panic();
+        }));
+        match outcome {
+            Ok(()) => fs::write(site.root.join("shared/end"), "").unwrap(),
+            Err(panic) => {
+                let why = panic.downcast_ref::<String>().map_or("", String::as_str);
+                site.note(&format!("failed, in {}: {}", site.root.display(), why.replace('\n', " ")));
+                site.print_evidence();
+                resume_unwind(panic);
+            }
+        }
+    });
 }
 
 fn script_in(dir: &Path, script: &str) -> Command {
@@ -104,5 +117,5 @@ pub fn sh(dir: &Path, script: &str) -> Outcome {
 pub fn serve(dir: &Path, name: &str, script: &str) {
     let log = File::create(dir.join(format!("{name}.log"))).unwrap();
     let mut server = script_in(dir, script).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-    std::thread::spawn(move || server.wait());
+    thread::spawn(move || server.wait());
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{Machine, open_image, sh};
 
-pub struct Nas(Machine);
+pub struct Nas(pub(super) Machine);
 
 impl Deref for Nas {
     type Target = Machine;
@@ -16,11 +16,6 @@ impl Deref for Nas {
 }
 
 impl Nas {
-    pub(super) fn new(machine: Machine) -> Self {
-        sh(&machine.dir, "mkfs.ext4 -q data.img 8G").success();
-        Self(machine)
-    }
-
     fn sh_with_disk(&self, script: &str) {
         self.sh(&format!("mountpoint -q /srv || mount /dev/vdb /srv\n{script}")).success();
     }

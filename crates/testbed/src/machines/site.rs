@@ -2,12 +2,13 @@
 
 use std::net::Ipv4Addr;
 use std::ops::Deref;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use super::registry::{self, Image};
-use super::{Machine, Nas, Setup};
-use crate::{Cluster, audit, report};
+use xtask::dist::{Compression, pack};
+
+use super::{Machine, Nas, Setup, registry, template};
+use crate::{Cluster, Outcome, audit, report};
 
 const NAS_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 5);
 const LINES_SHOWN: usize = 60;
@@ -33,24 +34,22 @@ impl Site {
         let machine = |name: &str, address| Machine::new(name, address, &cluster.root, setup.hides_hypervisor);
         let names = (1..=setup.nodes).map(|number| format!("n{number}"));
         let nodes = names.map(|name| machine(&name, crate::cluster::address_of(&name))).collect();
-        let nas = setup.has_nas.then(|| Nas::new(machine("nas", NAS_ADDRESS)));
+        let nas = setup.has_nas.then(|| Nas(machine("nas", NAS_ADDRESS)));
         Self { nodes, nas, cluster, setup, began: Instant::now() }
     }
 
     pub(super) fn start(&self) {
-        self.machines().for_each(Machine::power_on);
-        self.cluster.start();
-        let [_tarball, package] = xtask::dist::pack(&self.root.join("shared/bin/pannier"), &self.root).unwrap();
-        fs::rename(package, self.root.join("shared/pannier.deb")).unwrap();
-        if self.setup.has_docker {
+        if !self.setup.images.is_empty() {
             registry::start(&self.root);
         }
-        self.on_each_node(|node| {
-            if self.setup.has_docker {
-                node.sh(&registry::script_to_start_docker()).success();
-            }
-            self.install(node);
-        });
+        let images: Vec<_> = self.setup.images.iter().map(|image| registry::publish(&self.root, image)).collect();
+        let template = template::get(&self.root, self.setup.hides_hypervisor, &images);
+        thread::scope(|scope| self.machines().for_each(|machine| _ = scope.spawn(|| machine.start_from(&template))));
+        self.cluster.start();
+        let [tarball, package] = pack(&self.root.join("shared/bin/pannier"), &self.root, Compression::None).unwrap();
+        fs::remove_file(tarball).unwrap();
+        fs::rename(package, self.root.join("shared/pannier.deb")).unwrap();
+        self.on_each_node(|node| self.install(node));
         self.note("the nodes are ready");
     }
 
@@ -93,7 +92,7 @@ impl Site {
         let script = format!(
             "dpkg --install --force-unsafe-io /shared/pannier.deb
             cat > /etc/pannier/node.hcl <<'END'\n{config}\nEND
-            systemctl enable --now pannier
+            systemctl enable --now --no-reload pannier
             sync"
         );
         machine.sh(&script).success();
@@ -124,11 +123,6 @@ impl Site {
         thread::scope(|scope| self.nodes.iter().for_each(|node| _ = scope.spawn(|| work(node))));
     }
 
-    /// Puts an image in the registry, and returns its name there.
-    pub fn publish(&self, image: &Image) -> String {
-        registry::publish(&self.root, image)
-    }
-
     /// Copies a program to where every machine sees it, and returns its path there.
     pub fn share_program(&self, variable: &str, name: &str) -> String {
         fs::copy(std::env::var_os(variable).unwrap(), self.root.join("shared/bin").join(name)).unwrap();
@@ -144,9 +138,6 @@ impl Site {
 
     pub(super) fn print_evidence(&self) {
         audit::report(&self.cluster);
-        if std::env::var_os("MACHINES_HOLD").is_some() {
-            self.hold();
-        }
         for machine in self.machines() {
             let console = fs::read(machine.dir.join("console.log")).unwrap_or_default();
             let console = String::from_utf8_lossy(&console);
@@ -164,21 +155,19 @@ impl Site {
         }
     }
 
-    /// Runs each `shared/NAME.sh` that appears on the machine of that name, until `shared/end` appears.
-    fn hold(&self) {
+    /// For someone who looks into a scenario: runs each `shared/NAME.sh` that appears on the machine of that name,
+    /// and leaves `NAME.out`, until `shared/end` appears.
+    pub(super) fn take_scripts(&self) {
         let shared = self.root.join("shared");
-        self.note(&format!("holding: see {}", shared.display()));
         while !shared.join("end").exists() {
             for machine in self.machines() {
                 let file = shared.join(&machine.name).with_extension("sh");
-                if let Ok(script) = fs::read_to_string(&file) {
-                    let crate::Outcome { stdout, stderr, .. } = machine.sh(&script);
-                    fs::write(file.with_extension("out"), stdout + &stderr)
-                        .and_then(|()| fs::remove_file(file))
-                        .unwrap();
-                }
+                let Ok(script) = fs::read_to_string(&file) else { continue };
+                let Outcome { stdout, stderr, .. } = machine.sh(&script);
+                fs::write(file.with_extension("out"), stdout + &stderr).unwrap();
+                fs::remove_file(file).unwrap();
             }
-            thread::sleep(std::time::Duration::from_millis(200));
+            thread::sleep(Duration::from_millis(200));
         }
     }
 }

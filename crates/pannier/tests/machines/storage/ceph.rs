@@ -11,19 +11,21 @@ pub const CEPH_NEEDS: &[&str] = &["$CEPH_CSI", "ceph-mon", "ceph-osd", "ceph-mgr
 /// The driver's ID for a disk ends with a UUID, by which Ceph knows it.
 const UUID_LENGTH: usize = 36;
 
-/// Starts Ceph, and the driver for each of these types: `rbd` and `cephfs`.
-pub fn start_ceph(site: &Site, types: &[&str]) -> Ceph {
-    let image = site.publish(&Image {
-        name: "cephcsi",
-        entrypoint: &["/cephcsi"],
-        files: "usr/bin/mount usr/bin/umount usr/bin/findmnt usr/bin/kmod usr/sbin/modprobe usr/sbin/blkid
+pub const CEPH_IMAGE: Image = Image {
+    name: "cephcsi",
+    entrypoint: &["/program"],
+    files: "usr/bin/mount usr/bin/umount usr/bin/findmnt usr/bin/kmod usr/sbin/modprobe usr/sbin/blkid
             usr/sbin/blockdev usr/sbin/fsck usr/sbin/fsck.ext4 usr/sbin/e2fsck usr/sbin/mkfs.ext4 usr/sbin/mke2fs
             usr/sbin/dumpe2fs usr/sbin/resize2fs etc/mke2fs.conf usr/bin/rbd usr/sbin/mount.ceph
             usr/bin/ceph usr/bin/python3 usr/bin/python3.* usr/lib/python3.* usr/lib/python3/dist-packages/ceph_*.py
             usr/lib/python3/dist-packages/rados.* usr/lib/python3/dist-packages/prettytable*
             usr/lib/python3/dist-packages/wcwidth usr/lib/*/ceph/crypto usr/lib/*/ceph/compressor",
-        additions: &format!("cp {} cephcsi", std::env::var("CEPH_CSI").unwrap()),
-    });
+    program: Some("CEPH_CSI"),
+};
+
+/// Starts Ceph, and the driver for each of these types: `rbd` and `cephfs`.
+pub fn start_ceph(site: &Site, types: &[&str]) -> Ceph {
+    let image = CEPH_IMAGE.reference();
     let ceph = Ceph::start(site);
     for kind in types {
         let cluster = format!("-var cluster_id={} -var monitors=[{:?}]", Ceph::ID, ceph.monitor());

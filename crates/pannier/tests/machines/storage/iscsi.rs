@@ -7,6 +7,14 @@ use pannier_testbed::machines::{Image, Site, open_image};
 use super::{Storage, Upkeep, create_plain_volume, example_volume, lines, run_example, scripted_plugin};
 use crate::await_plugin;
 
+pub const ISCSI_IMAGE: Image = Image {
+    name: "iscsiplugin",
+    entrypoint: &["/program"],
+    files: "usr/bin/mount usr/bin/umount usr/bin/lsblk usr/sbin/blkid usr/sbin/blockdev usr/sbin/fsck
+                usr/sbin/fsck.ext4 usr/sbin/e2fsck usr/sbin/mkfs.ext4 usr/sbin/mke2fs etc/mke2fs.conf",
+    program: Some("ISCSI_PLUGIN"),
+};
+
 fn start_initiators(site: &Site) {
     site.on_each_node(|node| _ = node.sh("systemctl start iscsid").success());
 }
@@ -16,13 +24,7 @@ pub struct IscsiLuns;
 
 impl IscsiLuns {
     pub fn start(site: &Site) -> Self {
-        let image = site.publish(&Image {
-            name: "iscsiplugin",
-            entrypoint: &["/iscsiplugin"],
-            files: "usr/bin/mount usr/bin/umount usr/bin/lsblk usr/sbin/blkid usr/sbin/blockdev usr/sbin/fsck
-                usr/sbin/fsck.ext4 usr/sbin/e2fsck usr/sbin/mkfs.ext4 usr/sbin/mke2fs etc/mke2fs.conf",
-            additions: &format!("cp {} iscsiplugin", std::env::var("ISCSI_PLUGIN").unwrap()),
-        });
+        let image = ISCSI_IMAGE.reference();
         run_example(site, "iscsi-plugin.nomad.hcl", &format!("-var image={image}"));
         start_initiators(site);
         await_plugin(site, "iscsi", site.nodes.len());

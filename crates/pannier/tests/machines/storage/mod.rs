@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use pannier_testbed::ROLE_FLAG;
 use pannier_testbed::machines::Site;
 
-pub use self::ceph::{CEPH_NEEDS, CephFs, CephRbd, start_ceph};
-pub use self::iscsi::{IscsiLuns, IscsiStandIn};
-pub use self::nfs::{LocalOnNfs, NfsDriver};
+pub use self::ceph::{CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, start_ceph};
+pub use self::iscsi::{ISCSI_IMAGE, IscsiLuns, IscsiStandIn};
+pub use self::nfs::{LocalOnNfs, NFS_IMAGE, NfsDriver};
 pub use self::seaweedfs::Seaweed;
 
 /// Every machine here is virtual, so a lease counts only on the operator's word.

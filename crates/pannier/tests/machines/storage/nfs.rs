@@ -7,16 +7,18 @@ use pannier_testbed::machines::{Image, Site, sh};
 use super::{Storage, Upkeep, create_plain_volume, example_volume, lines, run_example};
 use crate::await_plugin;
 
+pub const NFS_IMAGE: Image = Image {
+    name: "nfsplugin",
+    entrypoint: &["/program"],
+    files: "usr/bin/mount usr/bin/umount usr/sbin/mount.nfs* etc/netconfig etc/protocols etc/services",
+    program: Some("NFS_PLUGIN"),
+};
+
 pub struct NfsDriver;
 
 impl NfsDriver {
     pub fn start(site: &Site) -> Self {
-        let image = site.publish(&Image {
-            name: "nfsplugin",
-            entrypoint: &["/nfsplugin"],
-            files: "usr/bin/mount usr/bin/umount usr/sbin/mount.nfs* etc/netconfig etc/protocols etc/services",
-            additions: &format!("cp {} nfsplugin", std::env::var("NFS_PLUGIN").unwrap()),
-        });
+        let image = NFS_IMAGE.reference();
         run_example(site, "nfs-plugin.nomad.hcl", &format!("-var image={image}"));
         site.nas().serve_nfs();
         await_plugin(site, "nfs", site.nodes.len());
