@@ -37,6 +37,7 @@ job "ceph-plugin" {
           "--controllerserver",
           "--nodeserver",
           "--endpoint=${CSI_ENDPOINT}",
+          "--csi-addons-endpoint=unix:///csi/csi-addons.sock",
           "--nodeid=${node.unique.name}",
         ]
         privileged = true

@@ -8,7 +8,7 @@ use pannier_testbed::{Entry, Writer, until};
 
 use crate::storage::{
     CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, ISCSI_IMAGE, IscsiLuns, IscsiStandIn, NFS_IMAGE, NfsDriver, ON_LEASE,
-    Seaweed, Storage, Upkeep, disk_of, start_ceph,
+    Seaweed, Snapshots, Storage, Upkeep, disk_of, start_ceph,
 };
 use crate::{await_plugin, events, on_machines, report_steps};
 
@@ -42,10 +42,15 @@ impl Tour<'_> {
 
     fn snapshot(&self, upkeep: &dyn Upkeep) -> Snapshot {
         let Self { site, name, .. } = self;
+        if upkeep.snapshots() == Snapshots::WhileUnused {
+            site.stop(name);
+            site.await_free(name);
+        }
         let acknowledged = site.writes(name);
         let [flags, _] = upkeep.snapshot_flags();
         let table = site.cli(&format!("volume snapshot create {flags}{name} {name}-snapshot")).success();
         let id = table.lines().nth(1).and_then(|row| row.split(' ').next()).expect("it prints the snapshot's ID");
+        self.run(2);
         (id.into(), acknowledged)
     }
 
@@ -117,7 +122,7 @@ fn tour(site: &Site, storages: &[&dyn Storage]) {
     for tour in &tours {
         tour.create_and_update();
         let upkeep = tour.storage.upkeep();
-        snapshots.push(upkeep.filter(|upkeep| upkeep.takes_snapshots()).map(|upkeep| tour.snapshot(upkeep)));
+        snapshots.push(upkeep.filter(|upkeep| upkeep.snapshots() != Snapshots::Never).map(|upkeep| tour.snapshot(upkeep)));
         upkeep.into_iter().for_each(|upkeep| tour.expand(upkeep));
     }
     site.note("updated, and snapshots and expansions done");

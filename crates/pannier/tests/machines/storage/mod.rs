@@ -35,6 +35,13 @@ pub trait Storage: Sync {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Snapshots {
+    AnyTime,
+    WhileUnused,
+    Never,
+}
+
 pub trait Upkeep {
     /// The storage's own names for all that it keeps for volumes and snapshots.
     fn inventory(&self, site: &Site) -> Vec<String>;
@@ -42,8 +49,8 @@ pub trait Upkeep {
     /// Whether a task sees the volume's size as that of its file system.
     fn has_size(&self) -> bool;
 
-    fn takes_snapshots(&self) -> bool {
-        true
+    fn snapshots(&self) -> Snapshots {
+        Snapshots::AnyTime
     }
 
     /// For `volume snapshot create`, and for `delete`. Each flag is followed by a space.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pannier_testbed::machines::{Image, Site, sh};
 
-use super::{Storage, Upkeep, create_plain_volume, example_volume, lines, run_example};
+use super::{Snapshots, Storage, Upkeep, create_plain_volume, example_volume, lines, run_example};
 use crate::await_plugin;
 
 pub const NFS_IMAGE: Image = Image {
@@ -53,6 +53,11 @@ impl Upkeep for NfsDriver {
 
     fn has_size(&self) -> bool {
         false
+    }
+
+    /// A snapshot is an archive, which fails on a file that grows.
+    fn snapshots(&self) -> Snapshots {
+        Snapshots::WhileUnused
     }
 }
 

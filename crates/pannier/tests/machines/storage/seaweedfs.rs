@@ -6,7 +6,7 @@ use pannier_testbed::machines::{Site, serve, sh};
 use pannier_testbed::{TEST_ADDRESS, until};
 use serde_json::Value;
 
-use super::{Storage, Upkeep, create_plain_volume, scripted_plugin};
+use super::{Snapshots, Storage, Upkeep, create_plain_volume, scripted_plugin};
 use crate::await_plugin;
 
 pub struct Seaweed;
@@ -61,7 +61,7 @@ impl Upkeep for Seaweed {
         false
     }
 
-    fn takes_snapshots(&self) -> bool {
-        false
+    fn snapshots(&self) -> Snapshots {
+        Snapshots::Never
     }
 }
