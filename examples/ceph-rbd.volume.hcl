@@ -21,6 +21,11 @@ capability {
   attachment_mode = "file-system"
 }
 
+# The driver has no default.
+mount_options {
+  fs_type = "ext4"
+}
+
 parameters {
   clusterID     = var.cluster_id
   pool          = var.pool

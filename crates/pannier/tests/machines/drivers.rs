@@ -122,7 +122,8 @@ fn tour(site: &Site, storages: &[&dyn Storage]) {
     for tour in &tours {
         tour.create_and_update();
         let upkeep = tour.storage.upkeep();
-        snapshots.push(upkeep.filter(|upkeep| upkeep.snapshots() != Snapshots::Never).map(|upkeep| tour.snapshot(upkeep)));
+        snapshots
+            .push(upkeep.filter(|upkeep| upkeep.snapshots() != Snapshots::Never).map(|upkeep| tour.snapshot(upkeep)));
         upkeep.into_iter().for_each(|upkeep| tour.expand(upkeep));
     }
     site.note("updated, and snapshots and expansions done");
