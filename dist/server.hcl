@@ -6,6 +6,10 @@ server {
   enabled          = true
   bootstrap_expect = 3
 
+  # A disk whose storage has no fence stays with a lost virtual machine. If yours
+  # are never paused, this lets it move. Otherwise add a `power_fence`.
+  # default_fencing = "lease"
+
   server_join {
     retry_join = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
   }

@@ -1,6 +1,6 @@
 //! The shape of an answer, and how it reads.
 
-use pannier_model::{Span, Timestamp};
+use pannier_model::{Proof, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A job may have thousands of allocations, which mostly wait for the same thing.
@@ -50,7 +50,7 @@ impl Explanation {
             facts.push(format!("{} more waits are not listed.", waits.drain(LISTED_MAX..).count()));
         }
         for wait in &mut waits {
-            wait.text = wait.paragraph(now);
+            wait.put_in_words(now);
         }
         let reason = waits.first().map(|wait| wait.line(now));
         let facts = facts.iter().map(|fact| capitalised(fact)).collect();
@@ -86,6 +86,7 @@ pub enum Cause {
     TakingTurns,
     Unmount,
     FenceMargin,
+    PowerFence,
     OperatorFence,
     /// A backup was restored, which may not know who has the disk.
     Restore,
@@ -116,7 +117,7 @@ impl Cause {
             Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore => Outlook::Blocked,
             Reschedule | Retry => Outlook::Retrying,
             Leader | Deployment | Starting | Stopping | Node | Drain | Holder | StaleMount | Call | TakingTurns
-            | Unmount | FenceMargin | Expansion => Outlook::Moving,
+            | Unmount | FenceMargin | PowerFence | Expansion => Outlook::Moving,
         }
     }
 }
@@ -164,6 +165,10 @@ impl Waiting {
         Self { retry_at: Some(at), ..self }
     }
 
+    pub(crate) fn put_in_words(&mut self, now: Timestamp) {
+        self.text = self.paragraph(now);
+    }
+
     fn opening(&self, now: Timestamp) -> String {
         let waited = (now - self.since).max(Span::ZERO).rounded();
         format!("{} has waited {waited} for {}", self.who, self.what)
@@ -197,6 +202,9 @@ pub struct TimelineEntry {
     pub event: String,
     pub took: Option<Span>,
     pub error: Option<String>,
+    /// Of a fence, and of a grant that moves the disk.
+    #[serde(default)]
+    pub proof: Option<Proof>,
     pub text: String,
 }
 

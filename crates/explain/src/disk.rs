@@ -2,8 +2,9 @@
 
 use pannier_model::*;
 use pannier_state::Doubt;
-use pannier_volumes::{CallHold, FENCE_MARGIN, Obstacle, call_hold, is_fence_wanted, obstacles};
+use pannier_volumes::{CallHold, Obstacle, call_hold, obstacles};
 
+use crate::lost_node::operator_fences;
 use crate::{Cause, Explainer, Outlook, Waiting, alloc_name, disk_name};
 
 impl Explainer<'_> {
@@ -131,35 +132,6 @@ impl Explainer<'_> {
         }
     }
 
-    /// The attachment is on a lost node that has not been fenced.
-    fn fence_wait(&self, id: &DiskId, attachment: &Attachment) -> Waiting {
-        let (node, disk) = (&attachment.node, disk_name(id));
-        let since = self.loss_of(node.id).map_or(attachment.phase_since, |loss| loss.at);
-        let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
-        let operator = |why: &str| {
-            let what = format!("an operator to fence node {node}, which is down and may still write to {disk} ({why})");
-            Waiting::new(Cause::OperatorFence, since, what, operator_fences(node))
-        };
-        if !is_fence_wanted(self.state, id, attachment) {
-            let what = format!("node {node}, which is down and keeps {disk} while nobody else needs it");
-            Waiting::new(Cause::NodeDown, since, what, "the node returns, or another allocation asks for the disk")
-        } else if !attachment.exposed {
-            leader_step(since, format!("{disk} to be taken from node {node}, which never mounted it"))
-        } else if attachment.fencing == Fencing::Manual {
-            operator("its fencing mode is manual")
-        } else if follows(Fencing::Manual) {
-            operator("the node went down before it confirmed the change from manual fencing")
-        } else if follows(Fencing::Storage) && !attachment.owes_detach() && !attachment.usage.read_only {
-            operator("its fencing mode is storage, but there is no detach that would cut the node off")
-        } else if follows(Fencing::Lease) {
-            let what = format!("the {FENCE_MARGIN} margin after the lease of node {node}, which is down with {disk}");
-            let ends_when = "the margin is over, by which time the node's guard has frozen its tasks";
-            Waiting::new(Cause::FenceMargin, since, what, ends_when).retrying(since + FENCE_MARGIN)
-        } else {
-            leader_step(since, format!("{disk} to be fenced on node {node}, which is down"))
-        }
-    }
-
     fn call_wait(&self, id: &DiskId, attachment: &Attachment, owed: CallKind) -> Waiting {
         let (node, plugin) = (&attachment.node, &id.plugin);
         let name = |kind| {
@@ -172,8 +144,11 @@ impl Explainer<'_> {
         let failure = attachment.failure.as_ref();
         let error = failure.map(|failure| failed_call(failure.call, failure.count, &failure.error.message));
         let mut succeeds = format!("plugin {plugin:?} answers it with success");
-        if attachment.phase == Phase::Detaching(Evidence::Storage) {
+        if attachment.awaits_storage() {
             succeeds += &format!(", which is what fences the node; or when {}", operator_fences(node));
+            if let Some(wait) = self.power_wait(id, attachment) {
+                return Waiting { last_error: wait.last_error.clone().or(error), ..wait };
+            }
         }
         if let Some(call) = attachment.call {
             let what =
@@ -231,7 +206,7 @@ impl Explainer<'_> {
     /// Renewals are not in the state, so a node that has just fallen silent still looks ready.
     fn or_lease_ends(&self, node: NodeId) -> String {
         let lease = self.state.node(node).map(|node| node.lease.longest).unwrap_or_default();
-        format!("; if the node is silent, its lease ends within {lease} and the volume's fencing mode applies")
+        format!("; if the node is silent, its lease ends within {lease} and the volume's failover begins")
     }
 }
 
@@ -246,13 +221,5 @@ pub(crate) fn failed_call(kind: CallKind, times: u32, error: &str) -> String {
 pub(crate) fn controller_is_back(plugin: &PluginId) -> String {
     format!(
         "a controller task that can reach the disk runs on a ready node and answers (see `pannier plugin status {plugin}`)"
-    )
-}
-
-fn operator_fences(node: &NodeLabel) -> String {
-    format!(
-        "someone who has made sure that the machine is off runs `pannier node fence {}`, a server's fence_command \
-         succeeds, or the node returns and releases the disk",
-        node.id.short()
     )
 }

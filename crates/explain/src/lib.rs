@@ -7,8 +7,10 @@ mod answer;
 mod disk;
 mod doctor;
 mod errand;
+mod failover;
 mod handover;
 mod job;
+mod lost_node;
 mod node;
 mod oldest;
 mod restore;
@@ -20,8 +22,9 @@ use pannier_state::State;
 
 pub use answer::{Cause, Explanation, Outlook, Subject, TimelineEntry, Waiting};
 pub use doctor::{Check, Examination, Finding, Protection, Severity, diagnose, fencing_limit};
+pub use failover::{Failover, Fleet, failover_of, proof_of};
 pub use handover::{Handover, Milestone, Progress, Stride};
-pub use volume::{fencing_of, fencing_rule, stage_of};
+pub use volume::stage_of;
 
 /// Answers about one state at one moment.
 #[derive(Clone, Copy)]

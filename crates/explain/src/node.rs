@@ -4,7 +4,7 @@ use pannier_model::*;
 use pannier_scheduler::{DrainStep, drain_step};
 
 use crate::disk::leader_step;
-use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, counted, disk_name, stage_of};
+use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, counted, disk_name, proof_of, stage_of};
 
 impl Explainer<'_> {
     pub fn node(&self, node: &Node) -> Explanation {
@@ -20,8 +20,9 @@ impl Explainer<'_> {
         let mut waits: Vec<_> = self.drain_wait(node).into_iter().collect();
         let mut facts = Vec::new();
         for (disk, attachment) in self.state.attachments_on(id) {
-            let (stage, mode) = (stage_of(attachment), attachment.fencing);
-            facts.push(format!("Its {} is {stage}, with fencing mode {mode}.", disk_name(disk)));
+            let stage = stage_of(attachment);
+            let proof = proof_of(self.state, attachment);
+            facts.push(format!("Its {} is {stage} (proof for a move: {proof}).", disk_name(disk)));
             waits.extend(
                 self.attachment_wait(disk, attachment).map(|wait| wait.by(format!("volume {}", attachment.volume))),
             );

@@ -1,18 +1,10 @@
 //! Volumes: who has the disk, how it is fenced, and what has happened to it.
 
 use pannier_model::*;
-use pannier_state::State;
-use pannier_volumes::{FENCE_MARGIN, next_snapshot};
+use pannier_volumes::next_snapshot;
 
 use crate::disk::failed_call;
-use crate::{Explainer, Explanation, Subject, TimelineEntry, alloc_name, counted, disk_name};
-
-/// The mode that applies to the volume as it is used, or else as its first capability would use it.
-pub fn fencing_of(state: &State, volume: &Volume) -> Fencing {
-    let used = state.users_of(volume).next().map(|(_, claim)| claim.usage.capability);
-    let access = used.or(volume.capabilities.first().copied()).unwrap_or_default().access;
-    volume.fencing_for(access, state.plugin(&volume.disk.plugin))
-}
+use crate::{Explainer, Explanation, Subject, TimelineEntry, Waiting, alloc_name, counted, disk_name, failover_of};
 
 /// How far an attachment has come, in a word.
 pub fn stage_of(attachment: &Attachment) -> &'static str {
@@ -26,6 +18,23 @@ pub fn stage_of(attachment: &Attachment) -> &'static str {
 }
 
 impl Explainer<'_> {
+    /// All that the volume's users and its disk wait for.
+    pub fn volume_waits(&self, volume: &Volume) -> Vec<Waiting> {
+        let state = self.state;
+        let disk = &volume.disk;
+        let claimants = state.waiters_for(disk).chain(state.holders_of(disk));
+        let mut waits: Vec<_> = claimants.flat_map(|(alloc, _)| self.alloc_waits(alloc)).collect();
+        let of_attachment = |each| self.attachment_wait(disk, each).or_else(|| self.growth_wait(disk, each));
+        let own = state.attachments_of(disk).iter().filter_map(of_attachment);
+        for wait in own.chain(state.errands_on(disk).map(|errand| self.errand_wait(errand))) {
+            if waits.iter().all(|old| old.what != wait.what) {
+                waits.push(wait.by(format!("volume {}", volume.key)));
+            }
+        }
+        waits.iter_mut().for_each(|wait| wait.put_in_words(self.now));
+        waits
+    }
+
     pub fn volume(&self, volume: &Volume) -> Explanation {
         let (state, disk) = (self.state, &volume.disk);
         let holders: Vec<_> = state.holders_of(disk).map(|(holder, _)| holder).collect();
@@ -37,18 +46,9 @@ impl Explainer<'_> {
         };
         let summary = format!("Volume {} is disk {disk}, and {standing}.", volume.key);
 
-        let holding = holders.iter().copied();
-        let claimants = state.waiters_for(disk).map(|(waiter, _)| waiter).chain(holding);
-        let mut waits: Vec<_> = claimants.flat_map(|alloc| self.alloc_waits(alloc)).collect();
-        let mut facts = vec![fencing_fact(volume, fencing_of(state, volume))];
+        let waits = self.volume_waits(volume);
+        let mut facts = vec![format!("Its failover is {}", failover_of(state, volume).text())];
         facts.extend(state.attachments_of(disk).iter().map(|attachment| self.attachment_fact(attachment)));
-        let of_attachment = |each| self.attachment_wait(disk, each).or_else(|| self.growth_wait(disk, each));
-        let own = state.attachments_of(disk).iter().filter_map(of_attachment);
-        for wait in own.chain(state.errands_on(disk).map(|errand| self.errand_wait(errand))) {
-            if waits.iter().all(|old| old.what != wait.what) {
-                waits.push(wait.by(format!("volume {}", volume.key)));
-            }
-        }
         let strangers = state.disk(disk).into_iter().flat_map(|disk| &disk.strangers);
         facts.extend(strangers.map(|machine| format!("Someone else has attached it to machine {machine:?}.")));
         facts.extend(next_snapshot(volume).map(|at| format!("Its next snapshot is in {}.", self.time_until(at))));
@@ -57,7 +57,7 @@ impl Explainer<'_> {
         if holders.len() > 1 {
             facts.extend(holders.iter().flat_map(|holder| self.holdings(holder)));
         }
-        let timeline = state.disk(disk).iter().flat_map(|disk| &disk.timeline).map(timeline_entry).collect();
+        let timeline = state.disk(disk).map(|disk| timeline(&disk.timeline)).unwrap_or_default();
         Explanation { timeline, ..Explanation::new(Subject::Volume, &volume.key.id, summary, waits, facts, self.now) }
     }
 
@@ -87,33 +87,28 @@ impl Explainer<'_> {
     }
 }
 
-/// When the mode lets a disk leave a lost node.
-pub fn fencing_rule(mode: Fencing) -> String {
-    match mode {
-        Fencing::Storage => "the disk leaves a lost node once its lease has ended and the detach has succeeded".into(),
-        Fencing::Lease => format!(
-            "a node without a lease freezes the tasks, and the disk leaves it {FENCE_MARGIN} later, after any detach"
-        ),
-        Fencing::Manual => "the disk leaves a lost node only after `pannier node fence` or a fence_command, or when \
-                            the node releases it"
-            .into(),
-    }
-}
-
-fn fencing_fact(volume: &Volume, mode: Fencing) -> String {
-    let limit = match mode {
-        Fencing::Storage => "This trusts the provider's detach to cut the machine off",
-        Fencing::Lease => {
-            "This needs the node's kernel and guard to run, which those of a paused virtual machine do not"
+/// A fence names its proof, and so does the grant that moves the disk to another node.
+fn timeline(events: &[DiskEvent]) -> Vec<TimelineEntry> {
+    let mut departure: Option<(NodeId, Proof)> = None;
+    let mut entries = Vec::new();
+    for event in events {
+        let node = event.node.id;
+        let mut entry = timeline_entry(event);
+        match event.what {
+            Happening::Released(_) => departure = Some((node, Proof::Release)),
+            Happening::Fenced(evidence) => {
+                departure = Some((node, evidence.proof()));
+                entry.proof = Some(evidence.proof());
+            }
+            Happening::Granted(_) => {
+                entry.proof = departure.take().filter(|(from, _)| *from != node).map(|(_, proof)| proof);
+            }
+            _ => {}
         }
-        Fencing::Manual => "Until then whoever needs it alone waits",
-    };
-    let origin = match volume.fencing {
-        None => " (the default)",
-        Some(chosen) if chosen != mode => " (the plugin has no detach for \"storage\" to rely on)",
-        Some(_) => "",
-    };
-    format!("Its fencing mode is {mode}{origin}: {}. {limit}.", fencing_rule(mode))
+        entry.text.extend(entry.proof.map(|proof| format!(" (proof: {proof})")));
+        entries.push(entry);
+    }
+    entries
 }
 
 fn timeline_entry(event: &DiskEvent) -> TimelineEntry {
@@ -140,6 +135,7 @@ fn timeline_entry(event: &DiskEvent) -> TimelineEntry {
         event: name.into(),
         took: duration,
         error: failure,
+        proof: None,
         text,
     }
 }

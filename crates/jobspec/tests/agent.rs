@@ -149,3 +149,32 @@ fn networks_cores_and_scheduler_defaults_are_read() {
     assert_eq!(scheduler.algorithm, SchedulerAlgorithm::Spread);
     assert_eq!(scheduler.preemption, Preemption { batch: true, ..Preemption::NONE });
 }
+
+#[test]
+fn power_fences_are_read_and_one_that_would_prove_nothing_is_refused() {
+    let file = |body: &str| format!("server {{\ndefault_fencing = \"lease\"\npower_fence \"rack\" {{\n{body}\n}}\n}}");
+    let with =
+        |parameter: &str| file(&format!("agent = \"fence_ipmilan\"\npools = [\"db\"]\nparameters {{\n{parameter}\n}}"));
+    let server = load(&[&with("ip = \"${meta.bmc}\"\nlanplus = 1")]).unwrap().value.server;
+    let fence = &server.power_fences["rack"];
+    assert!(server.trusts_leases && fence.scope.pools.contains("db") && !fence.restart);
+    assert_eq!(fence.parameters.values().collect::<Vec<_>>(), ["${meta.bmc}", "1"]);
+
+    let twice = [with(""), with("").replace("rack", "row")];
+    assert!(load(&[&twice[0], &twice[1]]).unwrap_err().to_string().contains("both name \"db\""));
+    for (text, words) in [
+        (file("pools = [\"db\"]"), "has no `agent`"),
+        (file("agent = \"fence_ipmilan\""), "has no `nodes` or `pools`"),
+        (file("agnet = \"fence_ipmilan\""), "did you mean `agent`"),
+        (with("method = \"cycle\""), "see the machine off"),
+        (with("missing-as-off = 1"), "see the machine off"),
+        (with("password = \"sesame\""), "secrets_variable"),
+        (with("password = \"${secret.password}\""), "needs a `secrets_variable`"),
+        (with("plug = \"${node.name}\""), "none of a node's names"),
+        (with("plug = \"a\\nb\""), "line break"),
+        (with("").replace("\"lease\"", "\"manual\""), "expected \"auto\""),
+    ] {
+        let error = load(&[&text]).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}

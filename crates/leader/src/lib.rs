@@ -12,12 +12,14 @@ use pannier_model::*;
 pub use pannier_scheduler::Retention;
 use pannier_scheduler::{DrainStep, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
-use pannier_volumes::{DiskPlan, FENCE_COMMAND_WAIT, FENCE_MARGIN, Planner, errand_step};
+use pannier_volumes::{DiskPlan, FENCE_MARGIN, Planner, errand_step};
 
 use self::agenda::{Agenda, Item};
 use self::round::Round;
 
 const SWEEP_INTERVAL: Span = Span::secs(10);
+/// How often a machine is to be turned off until that has worked. A try that is still running is left to end.
+const POWER_FENCE_INTERVAL: Span = Span::secs(10);
 /// Roughly in records written. It keeps a log entry small, and other requests from waiting long.
 const BATCH_WEIGHT: usize = 2000;
 /// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
@@ -25,12 +27,13 @@ const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 20;
 /// For how long after a step the answer to it is expected.
 const DISKS_MOVING: Span = Span::millis(50);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub retention: Retention,
     pub collect_interval: Span,
     /// For a cluster in which it has never been set.
     pub scheduler: SchedulerConfig,
+    pub fences: FencePolicy,
 }
 
 impl Default for Settings {
@@ -39,6 +42,7 @@ impl Default for Settings {
             retention: Retention::default(),
             collect_interval: Span::minutes(5),
             scheduler: SchedulerConfig::default(),
+            fences: FencePolicy::default(),
         }
     }
 }
@@ -57,7 +61,7 @@ pub struct Decision {
     /// For each request, the index of its command. They hold once the batch is committed.
     pub results: Vec<Result<Index, Refusal>>,
     pub changes: Changes,
-    /// Lost nodes to run the fence command for, each with the index of its loss.
+    /// Lost nodes to turn off, each with the index of its loss.
     pub to_power_off: Vec<(NodeId, Index)>,
     /// The state refused what a planner asked for. Each is a bug.
     pub faults: Vec<(String, Refusal)>,
@@ -110,6 +114,9 @@ impl Leader {
         let mut round = Round::new(state, now);
         if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
             let _never_refused = self.apply(&mut round, Command::ConfigureScheduler(self.settings.scheduler));
+        }
+        if state.fence_policy() != Some(&self.settings.fences) {
+            let _never_refused = self.apply(&mut round, Command::ConfigureFences(self.settings.fences.clone()));
         }
         if state.name_seed().is_none() {
             let seed = NameSeed(self.dice.below(u64::MAX));
@@ -208,14 +215,15 @@ impl Leader {
         match (Planner { state, alarm, dice: &mut self.dice, margin_left: &margin_left }).next_step(disk) {
             DiskPlan::Do(command) => return Some(command),
             DiskPlan::Settled => drop(self.stalled.remove(disk)),
-            DiskPlan::Stalled { overdue } => {
+            DiskPlan::Stalled { to_power_off } => {
                 self.stalled.insert(disk.clone());
-                for node in overdue {
+                for node in to_power_off {
                     let last_try = self.powered_off_at.get(&node);
-                    if last_try.is_none_or(|&last| alarm.has_waited(last + FENCE_COMMAND_WAIT - now))
+                    if last_try.is_none_or(|&last| alarm.has_waited(last + POWER_FENCE_INTERVAL - now))
                         && let Some(loss) = state.node(node).and_then(|node| node.loss)
                     {
                         self.powered_off_at.insert(node, now);
+                        alarm.has_waited(POWER_FENCE_INTERVAL);
                         round.decision.to_power_off.push((node, loss.index));
                     }
                 }

@@ -158,6 +158,12 @@ pub enum Observation {
         disk: DiskId,
         assignment: Index,
     },
+    /// The node's kernel cannot stop the disk's traffic. `why` completes "the lease is no proof, because …".
+    Ungated {
+        disk: DiskId,
+        attachment: AttachmentId,
+        why: String,
+    },
     /// An attach, which returns its publish context, or a detach has ended.
     CallEnded {
         disk: DiskId,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
 use crate::{
-    AllocId, AttachmentId, CallId, DiskId, ExternalNodeId, Fencing, Index, NodeId, NodeLabel, Properties, Secrets,
-    Span, Timestamp, Usage, VolumeKey,
+    AllocId, AttachmentId, CallId, DiskId, ExternalNodeId, Fencing, Index, NodeId, NodeLabel, Proof, Proofs,
+    Properties, Secrets, Span, Timestamp, Usage, VolumeKey,
 };
 
 /// A disk that is, or lately was, in use.
@@ -87,6 +87,10 @@ pub struct Attachment {
     /// Earlier modes that the node may still be following. A fence has to satisfy them too.
     pub former_fencing: BTreeSet<Fencing>,
     pub fencing_index: Index,
+    /// `None` if it was stored before proofs were worked out, until the leader has done that.
+    pub proofs: Option<Proofs>,
+    /// Why the node's kernel cannot stop the disk's traffic, once the node has said so.
+    pub ungated: Option<String>,
     pub release_after_frozen: bool,
     pub phase: Phase,
     /// A node confirms a release by this number, so a late confirmation of an earlier one is ignored.
@@ -125,6 +129,16 @@ impl Attachment {
         matches!(self.phase, Phase::InUse | Phase::Releasing)
     }
 
+    /// Whether the node is being cut off by the storage, which has yet to say that it is.
+    pub fn awaits_storage(&self) -> bool {
+        self.phase == Phase::Detaching(Evidence::Storage)
+    }
+
+    /// Whether nothing has stopped the node from writing.
+    pub fn may_write(&self) -> bool {
+        self.is_on_node() || self.awaits_storage()
+    }
+
     /// Every mode that the node may be following.
     pub fn fencing_modes(&self) -> impl Iterator<Item = Fencing> {
         self.former_fencing.iter().copied().chain([self.fencing])
@@ -155,6 +169,19 @@ pub enum Evidence {
     Storage,
     Operator,
     FenceCommand,
+    PowerFence,
+}
+
+impl Evidence {
+    pub fn proof(self) -> Proof {
+        match self {
+            Self::Unstaged | Self::NeverStaged => Proof::Release,
+            Self::LeaseEnded => Proof::Lease,
+            Self::Storage => Proof::Storage,
+            Self::Operator => Proof::Manual,
+            Self::FenceCommand | Self::PowerFence => Proof::Power,
+        }
+    }
 }
 
 impl fmt::Display for Evidence {
@@ -166,6 +193,7 @@ impl fmt::Display for Evidence {
             Self::Storage => "the node's lease ended, and the provider's detach cuts it off",
             Self::Operator => "an operator fenced the node",
             Self::FenceCommand => "the fence command succeeded",
+            Self::PowerFence => "the fence agent reported the machine off",
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DiskId, ExternalNodeId, Index, NodeId, PluginId, RunId, Span, TaskGroup, Timestamp};
+use crate::{DiskId, ExternalNodeId, Index, MachineKind, NodeId, PluginId, RunId, Span, TaskGroup, Timestamp};
 
 /// What a node's agent says about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,7 @@ pub struct NodeFacts {
     pub reserved_ports: BTreeSet<u16>,
     /// First and last.
     pub dynamic_ports: (u16, u16),
+    pub machine: MachineKind,
     /// Changes when the machine starts again.
     pub boot: String,
     /// Changes when the agent starts again.
@@ -158,6 +159,8 @@ pub struct Node {
     pub last_fence: Index,
     /// Disks that were fenced here and are not yet unmounted. None is attached under its stale mount.
     pub stale_mounts: BTreeSet<DiskId>,
+    /// Why the last try to turn it off failed, during its present loss.
+    pub power_fence_error: Option<String>,
     /// What each plugin has called it, for a detach when the plugin no longer runs there.
     pub external_ids: BTreeMap<PluginId, ExternalNodeId>,
     pub status_at: Timestamp,

@@ -5,9 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::keywords;
 use crate::{
-    AccessMode, AttachmentMode, CSI_NAME_BYTES_MAX, DiskId, ExternalId, Index, MountOptions, Ownership, Plugin,
+    AccessMode, AttachmentMode, CSI_NAME_BYTES_MAX, DiskId, ExternalId, Fencing, Index, MountOptions, Ownership,
     ScheduledSnapshots, SnapshotId, SnapshotSchedule, VariableKey, VolumeKey, VolumeRequest,
 };
 
@@ -72,21 +71,6 @@ impl fmt::Debug for Secrets {
     }
 }
 
-keywords! {
-    /// What lets a disk leave a lost node.
-    Fencing { Lease = "lease", Storage = "storage", Manual = "manual" }
-}
-
-/// Drivers whose detach is known to cut a machine off from the disk.
-const DRIVERS_THAT_DETACH: [&str; 6] = [
-    "csi.hetzner.cloud",
-    "disk.csi.azure.com",
-    "dobs.csi.digitalocean.com",
-    "ebs.csi.aws.com",
-    "linodebs.csi.linode.com",
-    "pd.csi.storage.gke.io",
-];
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Volume {
@@ -101,7 +85,7 @@ pub struct Volume {
     pub context: Properties,
     pub capacity_min: i64,
     pub capacity_max: i64,
-    /// `None` leaves the choice to `fencing_for`.
+    /// `None` takes the first proof that can be had.
     pub fencing: Option<Fencing>,
     /// After a minute frozen, the guard may kill the tasks and unmount.
     pub release_after_frozen: bool,
@@ -201,24 +185,6 @@ impl Volume {
         let of_schedule = || Some(format!("snapshot_schedule: {}", self.snapshot_schedule.as_ref()?.problem()?));
         self.ownership.problem().map(String::from).or_else(of_schedule)
     }
-
-    /// The mode that applies while the volume is used in `access`.
-    pub fn fencing_for(&self, access: AccessMode, plugin: Option<&Plugin>) -> Fencing {
-        let attaches = plugin.is_some_and(Plugin::attaches);
-        match (self.fencing, access) {
-            // Without a detach call there is nothing for `storage` to trust.
-            (Some(Fencing::Storage), _) if !attaches => Fencing::Lease,
-            (Some(chosen), _) => chosen,
-            // Neither is frozen. A reader does no harm; a fellow writer blocks only an exclusive grant.
-            (None, AccessMode::MultiNodeReaderOnly) => Fencing::Storage,
-            (None, AccessMode::MultiNodeMultiWriter) => Fencing::Manual,
-            (None, AccessMode::MultiNodeSingleWriter) => Fencing::Lease,
-            (None, _) if attaches && plugin.is_some_and(|plugin| DRIVERS_THAT_DETACH.contains(&&*plugin.provider)) => {
-                Fencing::Storage
-            }
-            (None, _) => Fencing::Lease,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -307,7 +273,6 @@ impl ClaimState {
 mod tests {
     use super::*;
     use crate::AccessMode::*;
-    use crate::ControllerAbilities;
 
     fn usage(access: AccessMode, read_only: bool) -> Usage {
         Usage { capability: Capability { access, ..Capability::default() }, read_only, ..Usage::default() }
@@ -330,22 +295,5 @@ mod tests {
             assert_eq!(first.excludes(&second, same_node), excluded, "{first:?} {second:?}");
             assert_eq!(second.excludes(&first, same_node), excluded, "{second:?} {first:?}");
         }
-    }
-
-    #[test]
-    fn only_a_driver_that_really_detaches_is_trusted_by_default() {
-        let plugin = |provider: &str, attaches| Plugin {
-            provider: provider.into(),
-            controller: Some(ControllerAbilities { attaches, ..ControllerAbilities::default() }),
-            ..Plugin::default()
-        };
-        let volume = Volume::default();
-        let default_for = |access, plugin: &Plugin| volume.fencing_for(access, Some(plugin));
-        assert_eq!(default_for(SingleNodeWriter, &plugin("ebs.csi.aws.com", true)), Fencing::Storage);
-        assert_eq!(default_for(MultiNodeSingleWriter, &plugin("ebs.csi.aws.com", true)), Fencing::Lease);
-        assert_eq!(default_for(SingleNodeWriter, &plugin("linstor.csi.linbit.com", true)), Fencing::Lease);
-
-        let trusting = Volume { fencing: Some(Fencing::Storage), ..Volume::default() };
-        assert_eq!(trusting.fencing_for(SingleNodeWriter, Some(&plugin("nfs.csi.k8s.io", false))), Fencing::Lease);
     }
 }

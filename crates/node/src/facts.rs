@@ -39,6 +39,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
         *setting = if *setting == 0 { measured } else { *setting };
     }
     facts.core_mhz = total.cpu_mhz / cores;
+    facts.machine = crate::machine::detect();
     let system = rustix::system::uname();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -59,6 +60,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
         ("nomad.service_discovery", true.to_string()),
         ("os.name", field(&release, "ID", '=').unwrap_or_default().to_owned()),
         ("os.version", field(&release, "VERSION_ID", '=').unwrap_or_default().to_owned()),
+        ("pannier.machine", facts.machine.to_string()),
         ("pannier.version", env!("CARGO_PKG_VERSION").to_owned()),
         ("unique.hostname", system.nodename().to_string_lossy().into_owned()),
         ("unique.network.ip-address", facts.address.clone()),

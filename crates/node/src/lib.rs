@@ -17,6 +17,7 @@ mod launch;
 mod leader;
 mod link;
 mod logs;
+mod machine;
 mod memory;
 mod migration;
 mod neighbours;

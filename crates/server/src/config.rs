@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pannier_consul::Consul;
-use pannier_model::Span;
+use pannier_model::{FencePolicy, PowerFence, Span};
 use pannier_protocol::Transport;
 use pannier_store::{Compaction, Member};
 use pannier_vault::Vault;
@@ -28,6 +28,10 @@ pub struct Config {
     pub node_lease: Span,
     /// A program that powers a machine off, and its arguments. Empty when there is none.
     pub fence_command: Vec<String>,
+    pub power_fences: Vec<PowerFence>,
+    /// The operator's word that no machine is ever paused.
+    pub trusts_leases: bool,
+    /// Its `fences` are worked out from the three fields above.
     pub leader: pannier_leader::Settings,
     pub compaction: Compaction,
     pub raft_multiplier: u32,
@@ -45,6 +49,14 @@ pub struct Config {
 }
 
 impl Config {
+    pub(crate) fn fence_policy(&self) -> FencePolicy {
+        FencePolicy {
+            trusts_leases: self.trusts_leases,
+            power_fences: self.power_fences.iter().map(|fence| fence.scope.clone()).collect(),
+            has_command: !self.fence_command.is_empty(),
+        }
+    }
+
     /// A lone server on a free port of the loopback interface.
     pub fn alone(dir: impl Into<PathBuf>) -> Self {
         let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
@@ -64,6 +76,8 @@ impl Config {
             join_patience: None,
             node_lease: Span::secs(10),
             fence_command: Vec::new(),
+            power_fences: Vec::new(),
+            trusts_leases: false,
             leader: pannier_leader::Settings::default(),
             compaction: Compaction { entries_between_snapshots: 8192, entries_kept: 10240 },
             raft_multiplier: 1,

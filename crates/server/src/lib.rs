@@ -10,13 +10,14 @@ mod drift;
 mod encoded_jobs;
 mod errands;
 mod error;
-mod fence_command;
+mod fence_program;
 mod identity;
 mod keyring;
 mod listener;
 mod lost_services;
 mod membership;
 mod places;
+mod power;
 mod progress;
 mod provider;
 mod relay;
@@ -38,7 +39,7 @@ use std::time::Duration;
 pub use pannier_host::new_id;
 use pannier_leader::Request;
 pub use pannier_leader::{Retention, Settings};
-use pannier_model::{AllocId, CallErrorKind, ClusterId, Index, NodeId, Restart};
+use pannier_model::{AllocId, CallErrorKind, ClusterId, FencePolicy, Index, NodeId, Restart};
 use pannier_protocol::{Answer, Question, Stream};
 pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};
 use pannier_state::{Command, State};
@@ -67,6 +68,7 @@ pub struct Server(Arc<Shared>);
 
 struct Shared {
     config: Config,
+    fence_policy: FencePolicy,
     store: Store,
     /// Set while this server leads and has caught up.
     term: watch::Sender<Option<Arc<Term>>>,
@@ -108,6 +110,7 @@ impl Server {
         let shared = Shared {
             backlog,
             waiters,
+            fence_policy: config.fence_policy(),
             config,
             store,
             term,

@@ -1,13 +1,13 @@
 //! One spell as the leader. Everything in it ends when the leadership does, or a batch fails to commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pannier_host::{now, random_seed, uptime};
-use pannier_leader::{Decision, Leader, Request};
+use pannier_leader::{Decision, Leader, Request, Settings};
 use pannier_model::*;
 use pannier_protocol::ToNode;
 use pannier_state::{Batch, Command, State, Step};
@@ -42,6 +42,8 @@ pub(crate) struct Term {
     pub encoded_jobs: EncodedJobs,
     pub leases: Mutex<Leases>,
     pub sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
+    /// The nodes for which a fence agent or the fence command is running.
+    pub powering_off: Mutex<BTreeSet<NodeId>>,
     /// The server is about to stop, so a node that registers gets the long lease.
     pub is_pausing: AtomicBool,
     pub ended: CancellationToken,
@@ -150,6 +152,7 @@ impl Server {
             encoded_jobs,
             leases,
             sessions,
+            powering_off: Mutex::default(),
             is_pausing,
             ended,
         });
@@ -207,7 +210,8 @@ impl Server {
         term: &Arc<Term>,
         mut queued: mpsc::Receiver<Queued>,
     ) -> Result<std::convert::Infallible, Error> {
-        let mut leader = Leader::new(&self.state(), self.0.config.leader, now(), random_seed());
+        let settings = Settings { fences: self.0.fence_policy.clone(), ..self.0.config.leader.clone() };
+        let mut leader = Leader::new(&self.state(), settings, now(), random_seed());
         loop {
             let mut received = Vec::new();
             let idle = (leader.next_wake(uptime()) - uptime()).to_std();

@@ -89,6 +89,7 @@ impl World {
                 HostNetwork { address: [10, 0, 0, host as u8].into(), reserved_ports: [].into() },
             )]
             .into(),
+            machine: self.machines[host].kind,
             boot: format!("boot {}", self.machines[host].boots),
             run: RunId::from_bits(self.chance.id()),
             ..NodeFacts::default()

@@ -38,8 +38,11 @@ impl World {
         let successors = Vec::from_iter((0..self.machines.len()).filter(has_new_disk));
         let Some(host) = self.chance.any(successors.into_iter()) else { return };
         note!(self, "fault: n{host} is cut off at the restore");
-        let (until, machine) = (self.now + self.chance.millis(5_000, 30_000), &mut self.machines[host]);
-        (machine.deaf_until, machine.mute_until) = (machine.deaf_until.max(until), machine.mute_until.max(until));
+        let outage = self.chance.pick(&[5_000, 30_000, 120_000]);
+        let outage = self.chance.millis(5_000, outage);
+        if self.chance.percent(50) || !self.pause(host, outage) {
+            self.machines[host].cut_off_until(self.now + outage);
+        }
     }
 
     /// The documented limit: a disk's fence must not have become stricter since the backup, nor its node be new.
@@ -47,8 +50,9 @@ impl World {
         let attachments =
             self.servers.state.disks().flat_map(|disk| disk.attachments.iter().map(move |each| (&disk.id, each)));
         attachments.filter(|(_, each)| each.blocks()).all(|(disk, attachment)| {
-            let (access, plugin) = (attachment.usage.capability.access, backup.plugin(&disk.plugin));
-            let was_so = |mode| backup.volumes_of(disk).any(|volume| volume.fencing_for(access, plugin) == mode);
+            let access = attachment.usage.capability.access;
+            let mode_of = |volume| backup.situation_on(volume, access, attachment.node.id).mode();
+            let was_so = |mode| backup.volumes_of(disk).any(|volume| mode_of(volume) == mode);
             attachment
                 .fencing_modes()
                 .all(|mode| mode == Fencing::Lease || was_so(mode) && backup.node(attachment.node.id).is_some())

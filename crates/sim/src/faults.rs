@@ -33,6 +33,10 @@ impl World {
     pub fn plan_faults(&mut self) {
         let mut kinds: Vec<_> = KINDS.into_iter().filter(|_| self.chance.percent(40)).collect();
         kinds.push(self.chance.pick(&[Rare::Partition, Rare::PowerLoss, Rare::AgentHung]));
+        if self.hazards.has_late_writes {
+            kinds.push(Rare::MachinePaused);
+            kinds.extend(self.hazards.is_ungated.then_some(Rare::WritesHeldUp));
+        }
         if self.chance.percent(25) {
             self.plan_restore();
         }
@@ -131,6 +135,8 @@ impl World {
                 let Some(term) = self.servers.elected else { return };
                 self.term(term).paused_until = self.now + outage.min(Span::secs(25));
             }
+            Rare::MachinePaused if self.pause(host, outage) => {}
+            Rare::WritesHeldUp if self.hold_up_writes(host, outage) => {}
             Rare::MountDied if self.kill_mount(host) => {}
             Rare::DetachedByHand if self.detach_by_hand(host) => {}
             _ => return,

@@ -12,6 +12,7 @@ mod faults;
 mod guard;
 mod healing;
 mod jobs;
+mod late_writes;
 mod machine;
 mod mounts;
 pub mod mutants;

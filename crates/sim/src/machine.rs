@@ -17,7 +17,12 @@ pub(crate) const KILLED: Exit = Exit { code: 137, signal: 9, out_of_memory: fals
 
 pub(crate) struct Machine {
     pub id: NodeId,
+    /// One that cannot tell is virtual.
+    pub kind: MachineKind,
     pub clock: Clock,
+    pub paused_until: Span,
+    /// By its own clock. A lease from before that may have ended unknown to it.
+    pub last_paused_at: Option<Uptime>,
     pub boots: u32,
     pub is_on: bool,
     pub stays_dead: bool,
@@ -76,6 +81,8 @@ pub(crate) struct FileSystem {
     pub is_sabotaged: bool,
     /// Another machine has mounted the disk since.
     pub is_overtaken: bool,
+    /// Until then writes are on their way, which neither a freeze nor a shutdown recalls.
+    pub writes_land_at: Span,
 }
 
 impl FileSystem {
@@ -97,6 +104,14 @@ impl Machine {
         Self {
             id: NodeId::from_bits(chance.id()),
             clock: Clock::new(chance, Span::ZERO),
+            kind: chance.pick(&[
+                MachineKind::Physical,
+                MachineKind::Physical,
+                MachineKind::Virtual,
+                MachineKind::Unknown,
+            ]),
+            paused_until: Span::ZERO,
+            last_paused_at: None,
             boots: 0,
             is_on: false,
             stays_dead: false,
@@ -120,6 +135,11 @@ impl Machine {
         self.deaf_until <= now && self.mute_until <= now
     }
 
+    pub fn cut_off_until(&mut self, until: Span) {
+        self.deaf_until = self.deaf_until.max(until);
+        self.mute_until = self.mute_until.max(until);
+    }
+
     pub fn runs(&self, task: &TaskKey, pid: u128) -> bool {
         self.processes.get(task).is_some_and(|process| process.pid == pid)
     }
@@ -138,13 +158,13 @@ impl World {
         self.machines[host].clock.read(self.now)
     }
 
-    /// The work is dropped if the machine has lost power meanwhile.
+    /// The work waits while the machine is paused, and is dropped if it has lost power meanwhile.
     pub fn in_boot(&mut self, host: usize, delay: Span, work: impl FnOnce(&mut Self) + 'static) {
         let boots = self.machines[host].boots;
-        self.after(delay, move |world| {
-            if world.machines[host].is_on && world.machines[host].boots == boots {
-                work(world);
-            }
+        self.after(delay, move |world| match &world.machines[host] {
+            machine if !machine.is_on || machine.boots != boots => {}
+            machine if machine.paused_until > world.now => world.in_boot(host, world.until(machine.paused_until), work),
+            _ => work(world),
         });
     }
 
@@ -166,6 +186,8 @@ impl World {
         let machine = &mut self.machines[host];
         (machine.is_on, machine.agent, machine.lease) = (false, None, None);
         (machine.guard, machine.guard_memory) = (None, None);
+        machine.paused_until = Span::ZERO;
+        machine.last_paused_at = None;
         (machine.frozen, machine.mounted, machine.operations) = Default::default();
         for (task, process) in std::mem::take(&mut machine.processes) {
             let lost = TaskNews::Exited { exit: KILLED, at, lost: Some("the machine restarted".into()) };

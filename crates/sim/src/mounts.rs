@@ -129,6 +129,7 @@ impl World {
             kind => {
                 if mounted.is_none() {
                     self.mount(host, disk);
+                    self.report_ungated(host, &call.order);
                 }
                 let mounted = self.machines[host].mounted.entry(disk.clone()).or_default();
                 if kind == CallKind::Publish {

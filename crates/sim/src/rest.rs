@@ -87,11 +87,21 @@ impl World {
         for host in dead {
             let habits = self.provider.habits;
             let needs_a_person = |attachment: &Attachment| match attachment.phase {
-                Phase::InUse | Phase::Releasing => attachment.fencing_modes().any(|mode| mode == Fencing::Manual),
+                Phase::InUse | Phase::Releasing => {
+                    let is_withdrawn = attachment.proofs.is_some_and(|proofs| proofs.lease.is_none());
+                    attachment
+                        .fencing_modes()
+                        .any(|mode| mode == Fencing::Manual || (mode == Fencing::Lease && is_withdrawn))
+                }
                 Phase::Detaching(Evidence::Storage) => habits.forgets_machines && habits.detach != Detach::Absent,
                 _ => false,
             };
-            if state.attachments_on(self.machines[host].id).any(|(_, each)| needs_a_person(each)) {
+            let is_left_to_power = |disk, attachment: &Attachment| {
+                let mut waiters = state.waiters_for(disk).filter(|(waiter, _)| waiter.node != attachment.node.id);
+                self.servers.fences.has_command && waiters.any(|(_, it)| attachment.usage.excludes(&it.usage, false))
+            };
+            let mut attachments = state.attachments_on(self.machines[host].id);
+            if attachments.any(|(disk, each)| needs_a_person(each) && !is_left_to_power(disk, each)) {
                 self.fence_by_hand(host);
             }
         }

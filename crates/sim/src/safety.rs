@@ -21,6 +21,12 @@ impl World {
             if let Some((disk, _)) = mounted.find(|(_, each)| each.is_overtaken && each.takes_writes()) {
                 return Some(format!("the file system on n{host} can write {disk}, which another machine has mounted"));
             }
+            let is_late = |each: &FileSystem| each.writes_land_at > self.now && !each.is_severed;
+            if let Some((disk, _)) = machine.mounted.iter().find(|(_, each)| each.is_overtaken && is_late(each)) {
+                return Some(format!(
+                    "writes of n{host} are on their way to {disk}, which another machine has mounted"
+                ));
+            }
             machine.processes.iter().find_map(|(task, process)| {
                 let can_write = |disk| {
                     !machine.frozen.contains(task) && machine.mounted.get(disk).is_some_and(FileSystem::takes_writes)
@@ -65,8 +71,10 @@ impl World {
     /// Whether the machine has a lease that no leader's clock can have counted to its end.
     pub fn holds_lease(&self, host: usize) -> bool {
         let now = self.time_on(host).up;
-        self.machines[host]
+        let machine = &self.machines[host];
+        machine
             .lease
+            .filter(|lease| machine.last_paused_at.is_none_or(|paused_at| lease.from > paused_at))
             .is_some_and(|lease| now + lease.length.times(2 * DRIFT_MAX).over(999_000) < lease.until())
     }
 

@@ -9,6 +9,7 @@ use pannier_state::{Batch, Command, Occasion, State, Steering, Step};
 use pannier_volumes::{Leases, SURVEY_REPEAT, Surveyor};
 
 use crate::chance::Chance;
+use crate::late_writes::Hazards;
 use crate::provider::Detach;
 use crate::world::{Clock, World, note};
 use crate::{Breach, Rare};
@@ -25,7 +26,7 @@ pub(crate) struct Servers {
     pub elected: Option<u64>,
     pub terms: BTreeMap<u64, Term>,
     pub node_lease: Span,
-    has_fence_command: bool,
+    pub fences: FencePolicy,
     last_term: u64,
     launched: BTreeSet<Timestamp>,
 }
@@ -44,10 +45,14 @@ pub(crate) struct Term {
 }
 
 impl Servers {
-    pub fn new(chance: &mut Chance) -> Self {
+    pub fn new(chance: &mut Chance, hazards: Hazards) -> Self {
         let (state, terms, launched) = Default::default();
-        let (node_lease, has_fence_command) = (Span::secs(10), chance.percent(25));
-        Self { state, elected: None, terms, node_lease, has_fence_command, last_term: 0, launched }
+        let fences = FencePolicy {
+            trusts_leases: !hazards.has_late_writes && chance.percent(60),
+            has_command: chance.percent(25),
+            ..FencePolicy::default()
+        };
+        Self { state, elected: None, terms, node_lease: Span::secs(10), fences, last_term: 0, launched }
     }
 
     /// No entry of an earlier leader survives a restore, and a launch that the backup does not know of is made again.
@@ -99,9 +104,10 @@ impl World {
         self.servers.last_term += 1;
         let (id, clock) = (self.servers.last_term, Clock::new(&mut self.chance, self.now));
         let now = clock.read(self.now);
+        let settings = Settings { fences: self.servers.fences.clone(), ..Settings::default() };
         let term = Term {
             leases: Leases::new(state.nodes(..), now.up),
-            leader: Leader::new(&state, Settings::default(), now, self.chance.id()),
+            leader: Leader::new(&state, settings, now, self.chance.id()),
             state: state.clone(),
             clock,
             sessions: BTreeMap::new(),
@@ -229,10 +235,8 @@ impl World {
             }
         }
         replies.into_iter().zip(results).for_each(|(reply, result)| reply(self, result.is_ok()));
-        if self.servers.has_fence_command {
-            for (node, loss) in to_power_off {
-                self.confirm(id, move |world| world.run_fence_command(id, node, loss));
-            }
+        for (node, loss) in to_power_off {
+            self.confirm(id, move |world| world.run_power_fence(id, node, loss));
         }
         let term = self.term(id);
         term.is_committing = false;
@@ -240,13 +244,18 @@ impl World {
         self.wake_leader(id, wait);
     }
 
-    fn run_fence_command(&mut self, id: u64, node: NodeId, loss: Index) {
-        if self.term(id).state.node(node).and_then(|node| node.loss).is_some_and(|each| each.index == loss) {
-            self.power_cycle(self.host_of(node), Span::secs(20));
-            let (fence, took) =
-                (Command::FenceNode { node, loss, evidence: Evidence::FenceCommand }, self.chance.millis(100, 5_000));
-            self.in_term(id, took, move |world| world.queue(id, fence));
+    fn run_power_fence(&mut self, id: u64, node: NodeId, loss: Index) {
+        if self.term(id).state.node(node).and_then(|node| node.loss).is_none_or(|each| each.index != loss) {
+            return;
         }
+        let outcome = if self.strikes(25) {
+            Command::NotePowerFenceError { node, loss, error: "the switch does not answer".into() }
+        } else {
+            self.power_cycle(self.host_of(node), Span::secs(20));
+            Command::FenceNode { node, loss, evidence: Evidence::PowerFence }
+        };
+        let took = self.chance.millis(100, 5_000);
+        self.in_term(id, took, move |world| world.queue(id, outcome));
     }
 
     fn chronicle(&mut self, before: &State, command: &Command) {
@@ -262,7 +271,8 @@ impl World {
             }
             Command::ConfirmLease { .. } => Some(Rare::LongLeaseShortened),
             Command::FenceNode { evidence: Evidence::Operator, .. } => Some(Rare::FencedByOperator),
-            Command::FenceNode { .. } => Some(Rare::FencedByCommand),
+            Command::FenceNode { .. } => Some(Rare::FencedByPower),
+            Command::NotePowerFenceError { .. } => Some(Rare::PowerFenceFailed),
             Command::Step { disk, attachment, step } => {
                 let attachment = before.attachments_of(disk).iter().find(|each| each.id == *attachment);
                 match step {
@@ -273,6 +283,7 @@ impl World {
                     Step::Fence(Evidence::Storage) => Some(Rare::FencedByStorage),
                     Step::Fence(_) => Some(Rare::FencedBeforeStage),
                     Step::SetFencing { .. } => Some(Rare::FencingChanged),
+                    Step::SetProofs(proofs) if proofs.lease.is_none() => Some(Rare::LeaseWithdrawn),
                     Step::Call { .. } if attachment.is_some_and(|each| !each.blocks()) => {
                         Some(Rare::UnansweredAttachDetachedAgain)
                     }

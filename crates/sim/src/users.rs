@@ -28,11 +28,11 @@ impl World {
         self.submit(Command::RegisterJob { spec, eval, check_index: None });
     }
 
-    /// Nobody asks for `storage` fencing from a driver that only pretends to detach.
+    /// Nobody asks for `storage` fencing from a driver that only pretends to detach, nor for `lease` where writes come late.
     fn put_volume(&mut self, names: (&str, &str)) {
         let may_trust = self.provider.habits.detach != Detach::Bookkeeping;
-        let modes =
-            [None, None, None, Some(Fencing::Lease), Some(Fencing::Manual), may_trust.then_some(Fencing::Storage)];
+        let lease = (!self.hazards.has_late_writes).then_some(Fencing::Lease);
+        let modes = [None, None, None, lease, Some(Fencing::Manual), may_trust.then_some(Fencing::Storage)];
         let volume = volume(names, self.chance.pick(&modes), self.chance.percent(30));
         self.submit(Command::PutVolume(volume.into()));
     }

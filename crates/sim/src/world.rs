@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::chance::Chance;
 use crate::jobs::Workload;
+use crate::late_writes::Hazards;
 use crate::machine::Machine;
 use crate::provider::Provider;
 use crate::servers::Servers;
@@ -41,6 +42,7 @@ pub(crate) struct World {
     pub now: Span,
     pub chance: Chance,
     pub has_faults: bool,
+    pub hazards: Hazards,
     pub servers: Servers,
     pub streams: Vec<Stream>,
     pub machines: Vec<Machine>,
@@ -82,10 +84,12 @@ impl Clock {
 impl World {
     pub fn new(seed: u64, keeps_timeline: bool) -> Self {
         let mut chance = Chance::new(seed);
+        let hazards = Hazards::new(&mut chance);
         Self {
+            hazards,
             now: Span::ZERO,
             has_faults: !chance.percent(12),
-            servers: Servers::new(&mut chance),
+            servers: Servers::new(&mut chance, hazards),
             streams: Vec::new(),
             machines: (0..3 + chance.below(2)).map(|_| Machine::new(&mut chance)).collect(),
             provider: Provider::new(&mut chance),
@@ -101,7 +105,7 @@ impl World {
     }
 
     pub fn run(mut self) -> Outcome {
-        note!(self, "{:?}", self.provider.habits);
+        note!(self, "{:?}, {:?}, {:?}", self.provider.habits, self.hazards, self.servers.fences);
         self.elect();
         (0..self.machines.len()).for_each(|host| self.boot(host));
         self.after(Span::secs(1), Self::set_up);

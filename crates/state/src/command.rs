@@ -77,6 +77,7 @@ pub enum Command {
         eval: EvalId,
     },
     ConfigureScheduler(SchedulerConfig),
+    ConfigureFences(FencePolicy),
     /// Only the first counts.
     SeedNames(NameSeed),
     Plan(Box<Plan>),
@@ -136,11 +137,17 @@ pub enum Command {
         terms: Index,
     },
     LoseNode(NodeId),
-    /// Takes every disk from a lost node, on the word of an operator or the fence command.
+    /// Takes every disk from a lost node, on the word of an operator, a fence agent or the fence command.
     FenceNode {
         node: NodeId,
         loss: Index,
         evidence: Evidence,
+    },
+    /// A try to turn a lost node off has failed.
+    NotePowerFenceError {
+        node: NodeId,
+        loss: Index,
+        error: String,
     },
     PurgeNode(NodeId),
     SetEligible {
@@ -253,6 +260,8 @@ pub struct Offer {
     pub external_node: ExternalNodeId,
     pub needs_calls: bool,
     pub fencing: Fencing,
+    #[serde(default)]
+    pub proofs: Option<Proofs>,
 }
 
 /// One move in an attachment's life.
@@ -273,6 +282,7 @@ pub enum Step {
         mode: Fencing,
         release_after_frozen: bool,
     },
+    SetProofs(Proofs),
     /// The plugin turned out to have a controller that attaches.
     RequireCalls,
 }

@@ -15,6 +15,7 @@ mod index;
 mod names;
 mod places;
 mod plugins;
+mod proofs;
 mod query;
 mod refusal;
 mod restoration;

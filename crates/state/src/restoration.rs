@@ -53,6 +53,14 @@ impl State {
         self.restoration().is_some_and(|it| it.hold.is_some() && !it.accounted.contains(disk))
     }
 
+    /// The mode that a holder whom the state does not know of may be following.
+    pub(crate) fn mode_in_doubt(&self, volume: &Volume, access: AccessMode, machine: MachineKind) -> Fencing {
+        let mut situation = self.situation(volume, access, machine);
+        // Entries from before there was a policy were decided with every lease trusted, and must apply as they did.
+        situation.trusts_leases |= self.fence_policy().is_none();
+        situation.mode()
+    }
+
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
         let (restoration, disk) = (self.restoration()?, &claim.disk);
         if self.is_settling() {
@@ -63,7 +71,8 @@ impl State {
         {
             return None;
         }
-        let present = self.volume(&claim.volume)?.fencing_for(claim.usage.capability.access, self.plugin(&disk.plugin));
+        let present =
+            self.mode_in_doubt(self.volume(&claim.volume)?, claim.usage.capability.access, self.any_machine());
         match restoration.unguarded.get(disk) {
             Some(Fencing::Manual) => Some(Doubt::Manual),
             None if present == Fencing::Lease => None,

@@ -14,6 +14,7 @@ pub struct Snapshot {
     index: Index,
     restoration: Option<Restoration>,
     scheduler_config: Option<(SchedulerConfig, Index)>,
+    fence_policy: Option<FencePolicy>,
     name_seed: Option<NameSeed>,
     /// Each once, however many jobs and allocations share it.
     versions: Vec<Arc<JobVersion>>,
@@ -74,6 +75,7 @@ impl State {
             index: self.index,
             restoration: self.restoration.clone(),
             scheduler_config: self.scheduler_config,
+            fence_policy: self.fence_policy.clone(),
             name_seed: self.name_seed,
             versions: versions.into_values().cloned().collect(),
             jobs: self.jobs().map(stored).collect(),
@@ -137,6 +139,7 @@ impl State {
             state.set_disk(&disk.id.clone(), Some(disk));
         }
         state.restoration = snapshot.restoration;
+        state.fence_policy = snapshot.fence_policy;
         state.name_seed = snapshot.name_seed;
         state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
         state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();

@@ -16,6 +16,7 @@ pub struct State {
     pub(crate) restoration: Option<Restoration>,
     /// With the index at which it was set.
     pub(crate) scheduler_config: Option<(SchedulerConfig, Index)>,
+    pub(crate) fence_policy: Option<FencePolicy>,
     pub(crate) name_seed: Option<NameSeed>,
     pub(crate) jobs: OrdMap<JobKey, Arc<JobRecord>>,
     pub(crate) allocs: OrdMap<AllocId, Arc<Allocation>>,

@@ -88,6 +88,7 @@ impl Cluster {
         let peers: Vec<_> = (1..=servers).map(|number| address_of(&format!("s{number}")).to_string()).collect();
         let (mut role, servers) = (String::new(), servers.max(1));
         if !name.starts_with('n') {
+            let default_fencing = if self.plan.trusts_leases { "lease" } else { "auto" };
             role += &format!(
                 r#"acl {{
                   enabled = {acls}
@@ -96,6 +97,7 @@ impl Cluster {
                   enabled = true
                   bootstrap_expect = {servers}
                   node_lease = "{lease_seconds}s"
+                  default_fencing = "{default_fencing}"
                   retry_join = {peers:?}
                   {server}
                 }}

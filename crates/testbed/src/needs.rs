@@ -22,6 +22,7 @@ fn has(tool: &str) -> bool {
         }
         "loop" => Path::new("/dev/loop-control").exists(),
         "fuse" => Path::new("/dev/fuse").exists(),
+        "a hypervisor" => fs::read_to_string("/proc/cpuinfo").is_ok_and(|cpus| cpus.contains(" hypervisor")),
         "cgroup v1" => cgroups::has_v1(),
         "cgroup v2" => cgroups::unified().is_some(),
         "postgres" => postgres().is_some(),

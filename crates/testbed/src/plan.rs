@@ -54,6 +54,8 @@ pub struct Plan {
     /// Whether each node has a Docker daemon, with [`crate::IMAGE`] in it.
     pub docker: bool,
     pub lease_seconds: u64,
+    /// Whether the servers have `default_fencing = "lease"`, which is true of hosts that share one kernel with them.
+    pub trusts_leases: bool,
     /// Whether the servers enforce ACLs, with [`crate::TOKEN`] as the first token. The nodes' files say nothing of it.
     pub acls: bool,
     /// More HCL for each agent's top level, `server` block and `client` block. `$ROOT` is the shared directory.
@@ -78,6 +80,7 @@ impl Plan {
             cgroups: Cgroups::Native,
             docker: false,
             lease_seconds: 3,
+            trusts_leases: true,
             acls: false,
             agent: "",
             server: "",

@@ -3,6 +3,7 @@
 mod controller;
 mod drift;
 mod errands;
+mod fences;
 mod leases;
 mod obstacle;
 mod planner;
@@ -11,7 +12,8 @@ mod submission;
 pub use controller::{CallHold, call_hold, controller_for};
 pub use drift::{Drift, SURVEY_INTERVAL, SURVEY_REPEAT, Surveyor};
 pub use errands::{ErrandHold, errand_hold, errand_step, next_snapshot};
+pub use fences::{NoProof, evidence_for, is_fence_wanted, is_power_fence_due};
 pub use leases::{FENCE_MARGIN, Lease, Leases};
 pub use obstacle::{Obstacle, obstacles};
-pub use planner::{DiskPlan, FENCE_COMMAND_WAIT, Planner, is_fence_wanted};
+pub use planner::{DiskPlan, Planner};
 pub use submission::{Purpose, Submission, submission};

@@ -4,10 +4,9 @@ use pannier_model::*;
 use pannier_state::{Command, Offer, State, Step};
 
 use crate::controller::call_hold;
+use crate::fences::{evidence_for, is_fence_wanted, is_power_fence_due, new_proofs};
 use crate::obstacle::{could_be_granted, due_expansion, is_staged_for, obstacles};
 
-/// How long a disk waits for a lost node before the fence command is run.
-pub const FENCE_COMMAND_WAIT: Span = Span::minutes(1);
 /// How long an unanswered attach is remembered once it has been swept.
 const SWEPT_KEPT: Span = Span::hours(24);
 
@@ -22,9 +21,9 @@ pub struct Planner<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum DiskPlan {
     Do(Command),
-    /// Something is still to happen. `overdue` are lost nodes that have kept a waiter for too long.
+    /// Something is still to happen. `to_power_off` are lost nodes that keep a waiter from the disk.
     Stalled {
-        overdue: Vec<NodeId>,
+        to_power_off: Vec<NodeId>,
     },
     Settled,
 }
@@ -46,11 +45,17 @@ impl Planner<'_> {
         if attachments.iter().all(is_at_rest) && self.state.waiters_for(disk).next().is_none() {
             return DiskPlan::Settled;
         }
-        let overdue = attachments.iter().filter(|each| self.is_overdue(disk, each)).map(|each| each.node.id).collect();
-        DiskPlan::Stalled { overdue }
+        let in_the_way = attachments.iter().filter(|each| is_power_fence_due(self.state, disk, each, self.alarm));
+        DiskPlan::Stalled { to_power_off: in_the_way.map(|each| each.node.id).collect() }
     }
 
     fn change_for(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
+        // First, so that no fence relies on a proof that has been withdrawn.
+        if attachment.is_on_node()
+            && let Some(proofs) = new_proofs(self.state, disk, attachment)
+        {
+            return Some(Step::SetProofs(proofs));
+        }
         let is_idle = attachment.call.is_none();
         match attachment.phase {
             Phase::InUse if !attachment.is_doubted => {
@@ -85,8 +90,8 @@ impl Planner<'_> {
             return Some(Step::RequireCalls);
         }
         let volume = state.volume(&attachment.volume).filter(|volume| volume.disk == *disk)?;
-        let (mode, release_after_frozen) =
-            (volume.fencing_for(attachment.usage.capability.access, plugin), volume.release_after_frozen);
+        let mode = state.situation_of(volume, attachment).mode();
+        let release_after_frozen = volume.release_after_frozen;
         let is_current = (mode, release_after_frozen) == (attachment.fencing, attachment.release_after_frozen);
         // A detach fences only what an attach has put there, and this disk was mounted before its plugin had one.
         let may_write = attachment.exposed && !attachment.usage.read_only;
@@ -98,20 +103,11 @@ impl Planner<'_> {
         if !is_fence_wanted(self.state, disk, attachment) {
             return None;
         }
-        let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
-        let evidence = if !attachment.exposed {
-            Evidence::NeverStaged
-        } else if follows(Fencing::Manual)
-            || (follows(Fencing::Lease) && !self.alarm.has_waited((self.margin_left)(attachment.node.id)))
-        {
+        let evidence = evidence_for(attachment).ok()?;
+        let may_be_freezing = attachment.exposed && attachment.fencing_modes().any(|mode| mode == Fencing::Lease);
+        if may_be_freezing && !self.alarm.has_waited((self.margin_left)(attachment.node.id)) {
             return None;
-        } else if !follows(Fencing::Storage) {
-            Evidence::LeaseEnded
-        } else if attachment.owes_detach() || attachment.usage.read_only {
-            Evidence::Storage
-        } else {
-            return None;
-        };
+        }
         Some(Step::Fence(evidence))
     }
 
@@ -121,13 +117,16 @@ impl Planner<'_> {
         let mut offer = |claim: &Claim| {
             let plugin = state.plugin(&claim.disk.plugin);
             let abilities = state.node_plugin(&claim.disk.plugin, waiter.node);
+            let situation =
+                state.situation_on(state.volume(&claim.volume)?, claim.usage.capability.access, waiter.node);
             Some(Offer {
                 disk: claim.disk.clone(),
                 attachment: AttachmentId::from_bits(self.dice.id()),
                 // Without a healthy plugin the disk is attached already, and the offer goes unused.
                 external_node: abilities.map(|abilities| abilities.external_id.clone()).unwrap_or_default(),
                 needs_calls: plugin.is_some_and(Plugin::attaches),
-                fencing: state.volume(&claim.volume)?.fencing_for(claim.usage.capability.access, plugin),
+                fencing: situation.mode(),
+                proofs: Some(situation.proofs()),
             })
         };
         Some(Command::Grant { alloc: waiter.id, offers: waiter.claims.iter().map(&mut offer).collect::<Option<_>>()? })
@@ -164,24 +163,4 @@ impl Planner<'_> {
         };
         is_owed.then_some(CallKind::Detach)
     }
-
-    fn is_overdue(&mut self, disk: &DiskId, attachment: &Attachment) -> bool {
-        let may_write = attachment.is_on_node() || attachment.phase == Phase::Detaching(Evidence::Storage);
-        let loss = self.state.node(attachment.node.id).and_then(|node| node.loss).filter(|_| may_write);
-        let (Some(loss), Some(waiter)) = (loss, shut_out(self.state, disk, attachment)) else { return false };
-        self.alarm.has_reached(loss.at.max(waiter.created_at) + FENCE_COMMAND_WAIT)
-    }
-}
-
-/// The oldest waiter on another node that the attachment keeps from the disk.
-fn shut_out<'a>(state: &'a State, disk: &DiskId, attachment: &Attachment) -> Option<&'a Allocation> {
-    let mut elsewhere = state.waiters_for(disk).filter(|(waiter, _)| waiter.node != attachment.node.id);
-    elsewhere.find(|(_, claim)| attachment.usage.excludes(&claim.usage, false)).map(|(waiter, _)| waiter)
-}
-
-/// A lost node keeps a disk while an allocation there may still come back and nobody else needs it.
-pub fn is_fence_wanted(state: &State, disk: &DiskId, attachment: &Attachment) -> bool {
-    let node = attachment.node.id;
-    let is_kept = || state.holders_of(disk).any(|(holder, _)| holder.node == node && holder.is_live());
-    state.is_node_lost(node) && (!is_kept() || shut_out(state, disk, attachment).is_some())
 }

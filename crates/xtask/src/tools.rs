@@ -12,6 +12,7 @@ pub const PACKAGES: &[(&str, &str)] = &[
     ("e2fsprogs", "command -v mkfs.ext4 && command -v debugfs"),
     ("xfsprogs", "command -v mkfs.xfs"),
     ("bindfs", "command -v bindfs"),
+    ("fence-agents", "command -v fence_dummy"),
     ("postgresql", "ls /usr/lib/postgresql/*/bin/initdb"),
     ("docker.io", "command -v dockerd && command -v docker && command -v runc"),
     ("containernetworking-plugins", "test -x /usr/lib/cni/bridge"),

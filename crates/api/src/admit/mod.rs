@@ -1,6 +1,7 @@
 //! From what a user submits to what the state may store.
 
 mod connect;
+pub mod failovers;
 mod ignored;
 pub mod job;
 pub mod label;

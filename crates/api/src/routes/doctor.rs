@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future, stream};
 use pannier_explain::{Examination, Protection, diagnose};
 use serde_json::json;
 
@@ -12,6 +12,8 @@ use crate::call::Call;
 use crate::error::Result;
 
 const MEASURED_AT_ONCE: usize = 64;
+/// Each is a Python process on the leader.
+const AGENTS_AT_ONCE: usize = 8;
 
 pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
     let has_tls = agent.security.https.borrow().is_some() && agent.security.transport.is_secure();
@@ -25,6 +27,12 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
         })
         .collect();
     let measurements = stream::iter(measurings).buffer_unordered(MEASURED_AT_ONCE).collect().await;
-    let examination = Examination { state: &state, now: pannier_host::wall_clock(), protection, measurements };
+    let askings: Vec<_> = state
+        .nodes(..)
+        .filter(|node| !node.purged)
+        .map(|node| async { Some((node.id(), call.server.is_powered(&state, &node.facts).await?)) })
+        .collect();
+    let power = stream::iter(askings).buffer_unordered(AGENTS_AT_ONCE).filter_map(future::ready).collect().await;
+    let examination = Examination { state: &state, now: pannier_host::wall_clock(), protection, measurements, power };
     Ok(call.reply(state.index(), json!({"Findings": diagnose(&examination)})))
 }

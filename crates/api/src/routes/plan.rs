@@ -10,6 +10,7 @@ use pannier_server::new_id;
 use serde_json::{Value, json};
 
 use super::submit::{admitted, examine, off_thread};
+use crate::admit::failovers;
 use crate::admit::job::bulleted;
 use crate::call::Call;
 use crate::error::Result;
@@ -30,6 +31,8 @@ pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<St
             diff
         });
         let updates = preview.groups.iter().map(|(name, counts)| (name.to_string(), updates(counts)));
+        let failovers = failovers::of(&job, &state);
+        let warnings = [verdict.warnings, failovers.warnings].concat();
         Ok(json!({
             "Annotations": {
                 "DesiredTGUpdates": Value::from_iter(updates),
@@ -40,7 +43,8 @@ pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<St
             "CreatedEvals": null,
             "Diff": diff,
             "NextPeriodicLaunch": wire::time(preview.next_launch),
-            "Warnings": bulleted("warning", &verdict.warnings),
+            "Warnings": bulleted("warning", &warnings),
+            "Failovers": failovers.others,
             "Index": index,
         }))
     });

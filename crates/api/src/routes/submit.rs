@@ -18,10 +18,11 @@ use serde_json::{Value, json};
 use super::jobs::{check_id, find};
 use super::{allocs, source};
 use crate::Agent;
+use crate::admit::failovers;
 use crate::admit::job::{Verdict, bulleted, judge};
 use crate::call::{Call, decode};
 use crate::error::{Error, Result};
-use crate::wire::{or_empty, time};
+use crate::wire::{merged, or_empty, time};
 
 /// A large job takes long enough to hold up the other requests of this thread.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -128,12 +129,15 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
     call.server.check_vault_policies(&job, submission.vault_token).await?;
     call.server.seal_recipes(&mut job, false).await?;
     let key = job.key();
+    let failovers = failovers::of(&job, &call.server.state());
+    warnings.extend(failovers.warnings);
     let source = submission.source.filter(|it| !it.source.is_empty() && !source::may_hold_secrets(&job, it));
     let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
     if let Some(source) = source {
         warnings.extend(source::keep(&call, &key, index, source).await);
     }
-    Ok(evaluated(&call, &key, eval, index, &warnings))
+    let body = evaluation(&call, &key, eval, index, &warnings);
+    Ok(call.reply(index, merged(body, json!({"Failovers": failovers.others}))))
 }
 
 /// Nomad's clients expect no evaluation of a job that only launches others.
@@ -159,16 +163,19 @@ pub async fn resubmit(
 }
 
 pub fn evaluated(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> Response {
+    call.reply(index, evaluation(call, key, eval, index, warnings))
+}
+
+fn evaluation(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> Value {
     let state = call.server.state();
-    let body = json!({
+    json!({
         "EvalID": or_empty(eval),
         "EvalCreateIndex": eval.map_or(0, |_| index),
         "JobModifyIndex": state.job(key).map_or(index, |job| job.current.index),
         "NextPeriodicLaunch": state.job(key).and_then(next_launch).map(time),
         "Index": index,
         "Warnings": bulleted("warning", warnings),
-    });
-    call.reply(index, body)
+    })
 }
 
 pub async fn stop(call: Call, Path(id): Path<String>) -> Result {

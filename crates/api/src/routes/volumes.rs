@@ -48,8 +48,8 @@ pub async fn list(call: Call) -> Result {
         let mut volumes = matching(&call, state, call.prefix());
         volumes.retain(is_listed);
         let plugins = BTreeSet::from_iter(volumes.iter().map(|volume| &volume.disk.plugin));
-        let health = BTreeMap::from_iter(plugins.into_iter().map(|id| (id, csi::plugin_health(state, id))));
-        let entry = |volume: &&Volume| csi::volume_entry(state, volume, health[&volume.disk.plugin].clone());
+        let plugins = BTreeMap::from_iter(plugins.into_iter().map(|id| (id, csi::PluginSummary::of(state, id))));
+        let entry = |volume: &&Volume| csi::volume_entry(state, volume, &plugins[&volume.disk.plugin]);
         // The list needs fewer rights than a volume's detail, so the filter sees no more than the entry.
         call.page(volumes, |volume| Position::named(&volume.key.id, &volume.key.namespace), entry)
     })

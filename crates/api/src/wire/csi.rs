@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_explain::{fencing_of, stage_of};
+use pannier_explain::{Fleet, proof_of, stage_of};
 use pannier_model::*;
 use pannier_state::{PluginInstance, State};
 use serde_json::{Value, json};
@@ -30,7 +30,21 @@ fn users(state: &State, volume: &Volume, read_only: bool) -> BTreeSet<AllocId> {
     state.users_of(volume).filter(|(_, claim)| claim.usage.read_only == read_only).map(|(alloc, _)| alloc.id).collect()
 }
 
-pub fn volume_entry(state: &State, volume: &Volume, health: Value) -> Value {
+/// What a plugin's volumes have in common. It takes a look at each node that runs the plugin.
+pub struct PluginSummary {
+    health: Value,
+    fleet: Fleet,
+}
+
+impl PluginSummary {
+    pub fn of(state: &State, id: &PluginId) -> Self {
+        Self { health: plugin_health(state, id), fleet: Fleet::of(state, id) }
+    }
+}
+
+pub fn volume_entry(state: &State, volume: &Volume, plugin: &PluginSummary) -> Value {
+    let health = plugin.health.clone();
+    let failover = plugin.fleet.failover(state, volume);
     let used_as = state.users_of(volume).next().map(|(_, claim)| claim.usage.capability);
     let has_controller = health["ControllerRequired"] == false || health["ControllersHealthy"] != 0;
     let own = json!({
@@ -47,7 +61,8 @@ pub fn volume_entry(state: &State, volume: &Volume, health: Value) -> Value {
         "Schedulable": health["NodesHealthy"] != 0 && has_controller && !volume.deleting,
         "ResourceExhausted": time(None),
         "Fencing": or_empty(volume.fencing),
-        "EffectiveFencing": fencing_of(state, volume),
+        "EffectiveFencing": failover.proof,
+        "Failover": failover,
         "CreateIndex": volume.create_index,
         "ModifyIndex": volume.modify_index,
     });
@@ -65,7 +80,7 @@ pub fn volume_detail(state: &State, volume: &Volume) -> Value {
             "ExternalNodeID": each.external_node,
             "State": stage_of(each),
             "Since": time(each.phase_since),
-            "Fencing": each.fencing,
+            "Fencing": proof_of(state, each),
             "Holders": Value::from_iter(holders.map(|(holder, _)| json!({"ID": holder.id, "Name": holder.name()}))),
         })
     };
@@ -98,7 +113,7 @@ pub fn volume_detail(state: &State, volume: &Volume) -> Value {
         "Allocations": alloc::entries(state, state.users_of(volume).map(|(alloc, _)| alloc)),
         "Attachments": Value::from_iter(state.attachments_of(&volume.disk).iter().map(attachment)),
     });
-    merged(volume_entry(state, volume, plugin_health(state, &volume.disk.plugin)), more)
+    merged(volume_entry(state, volume, &PluginSummary::of(state, &volume.disk.plugin)), more)
 }
 
 pub fn snapshot(plugin: &PluginId, source: Option<&Volume>, snapshot: &DiskSnapshot) -> Value {

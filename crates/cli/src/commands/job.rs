@@ -73,6 +73,7 @@ impl Run {
             "PreserveCounts": self.preserve_counts,
         });
         let reply = client.put(&["jobs"]).body(body).json().await?;
+        print_failovers(&reply)?;
         print_warnings(&reply)?;
         if reply.str("EvalID").is_empty() {
             let launch =
@@ -84,6 +85,11 @@ impl Run {
         }
         follow::evaluation(client, reply.str("EvalID")).await
     }
+}
+
+pub fn print_failovers(reply: &Value) -> Result {
+    let lines: Vec<_> = reply["Failovers"].items().iter().filter_map(Value::as_str).collect();
+    if lines.is_empty() { Ok(()) } else { say(format_args!("Failover:\n* {}\n", lines.join("\n* "))) }
 }
 
 pub fn print_warnings(reply: &Value) -> Result {

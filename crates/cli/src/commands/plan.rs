@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::job::print_warnings;
+use super::job::{print_failovers, print_warnings};
 use super::records::failed_placements;
 use crate::client::Client;
 use crate::diff;
@@ -40,6 +40,7 @@ impl Plan {
             say(format_args!("{}\n", diff::render(&plan["Diff"], client.verbose)))?;
         }
         say(format_args!("Scheduler dry-run:\n{}\n", dry_run(client, &job, &plan)))?;
+        print_failovers(&plan)?;
         print_warnings(&plan)?;
         let preempted = plan["Annotations"]["PreemptedAllocs"].items();
         if !preempted.is_empty() {

@@ -62,18 +62,27 @@ impl File {
         }?;
         let waits = client.explain("volume", &id).await?.waits;
         waits.iter().filter(|wait| wait.cause == Cause::Expansion).try_for_each(|wait| say(&wait.text))?;
+        say_failover(&after)?;
         Ok(None)
     }
 
     pub async fn register(self, client: &Client) -> Result {
-        let new = self.submit(client, &[]).await?;
-        new.map_or(Ok(()), |volume| say(format_args!("Volume {:?} registered", volume.str("ID"))))
+        let Some(volume) = self.submit(client, &[]).await? else { return Ok(()) };
+        say(format_args!("Volume {:?} registered", volume.str("ID")))?;
+        say_failover(&volume)
     }
 
     pub async fn create(self, client: &Client) -> Result {
         let Some(volume) = self.submit(client, &["create"]).await? else { return Ok(()) };
-        say(format_args!("Created external volume {} with ID {}", volume.str("ExternalID"), volume.str("ID")))
+        say(format_args!("Created external volume {} with ID {}", volume.str("ExternalID"), volume.str("ID")))?;
+        say_failover(&volume)
     }
+}
+
+fn say_failover(volume: &Value) -> Result {
+    let failover = &volume["Failover"];
+    let rule = failover["Rule"].as_str().map(|rule| format!("Failover is {rule}."));
+    rule.as_deref().into_iter().chain(failover["Remedy"].as_str()).try_for_each(say)
 }
 
 #[derive(Args)]
@@ -127,6 +136,9 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     let kept = || format!("{:?}, keeping {}", schedule.str("Cron"), schedule.int("Keep"));
     basics.extend(schedule.is_object().then(|| ("Snapshot Schedule", kept())));
     basics.push(("Fencing", volume.text("EffectiveFencing")));
+    let failover = &volume["Failover"];
+    basics.extend(failover["Rule"].as_str().map(|rule| ("Failover", rule.to_owned())));
+    basics.extend(failover["Remedy"].as_str().map(|remedy| ("To Automate", remedy.to_owned())));
     basics.extend(explanation.reason.clone().map(|reason| ("Reason", reason)));
     say(pairs(basics))?;
     if show.short {

@@ -1,5 +1,6 @@
 //! Checks a whole cluster for what has gone wrong, and for what is likely to.
 
+mod fences;
 mod plugins;
 mod volumes;
 
@@ -10,7 +11,7 @@ use pannier_model::*;
 use pannier_state::State;
 use serde::{Deserialize, Serialize};
 
-pub use self::volumes::fencing_limit;
+pub use self::fences::fencing_limit;
 
 /// How the agents' ports are protected.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,8 @@ pub struct Examination<'a> {
     pub protection: Protection,
     /// For each disk in use, what was measured or why nothing was.
     pub measurements: BTreeMap<DiskId, Result<Measurement, String>>,
+    /// For each node with a fence agent, whether that reports the machine on, or why it does not say.
+    pub power: BTreeMap<NodeId, Result<bool, String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +44,7 @@ pub enum Severity {
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     Fencing,
+    PowerFence,
     Controllers,
     NodePlugins,
     SharedDisk,
@@ -77,7 +81,12 @@ impl Check {
 
 /// The gravest come first. Findings that differ only in their subject are one.
 pub fn diagnose(examination: &Examination) -> Vec<Finding> {
-    let found = [volumes::check(examination), plugins::check(examination.state), protection(examination.protection)];
+    let found = [
+        volumes::check(examination),
+        fences::check_power(examination),
+        plugins::check(examination.state),
+        protection(examination.protection),
+    ];
     let mut merged: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for Finding { severity, check, subjects, problem, remedy } in found.concat() {
         merged.entry((Reverse(severity), check, problem, remedy)).or_default().extend(subjects);

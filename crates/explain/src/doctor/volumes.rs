@@ -1,11 +1,13 @@
 //! What may cost a volume its data, or keep it from moving.
 
+use std::collections::BTreeMap;
+
 use pannier_model::*;
 use pannier_state::State;
 
 use super::Severity::{Critical, Notice, Warning};
-use super::{Check, Examination, Finding};
-use crate::{Cause, Explainer, Waiting, fencing_of};
+use super::{Check, Examination, Finding, fencing_limit};
+use crate::{Cause, Explainer, Fleet, Waiting};
 
 const NEARLY_FULL_PERCENT: u8 = 85;
 const FULL_PERCENT: u8 = 95;
@@ -19,53 +21,20 @@ fn subject(volume: &VolumeKey) -> String {
 pub(super) fn check(examination: &Examination) -> Vec<Finding> {
     let (state, mut findings) = (examination.state, Vec::new());
     let explainer = Explainer::new(state, examination.now);
+    let mut fleets = BTreeMap::new();
     for volume in state.volumes() {
-        findings.extend(fencing_limit(state, volume));
+        let fleet = fleets.entry(&volume.disk.plugin).or_insert_with_key(|plugin| Fleet::of(state, plugin));
+        findings.extend(fencing_limit(state, volume, fleet));
         if state.volumes_of(&volume.disk).next().is_some_and(|first| first.key == volume.key) {
             findings.extend(shared_disk(state, &volume.disk).into_iter().chain(strangers(state, volume)));
             findings.extend(examination.measurements.get(&volume.disk).into_iter().flat_map(|it| health(volume, it)));
         }
-        let waits = explainer.volume(volume).waits;
+        let waits = explainer.volume_waits(volume);
         findings.extend(waits.iter().find_map(|wait| stuck(&volume.key, wait, examination.now)));
     }
     let creations = state.open_errands().filter(|errand| errand.work.kind() == CallKind::Create);
     findings.extend(creations.filter_map(|it| stuck(&it.volume, &explainer.errand_wait(it), examination.now)));
     findings
-}
-
-/// `None` for a volume whose users need no fence among themselves.
-pub fn fencing_limit(state: &State, volume: &Volume) -> Option<Finding> {
-    let by_default = fencing_of(state, &Volume { fencing: None, ..volume.clone() });
-    let is_shared =
-        |each: &Capability| matches!(each.access, AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly);
-    if volume.capabilities.iter().all(is_shared)
-        && state.users_of(volume).all(|(_, it)| is_shared(&it.usage.capability))
-    {
-        return None;
-    }
-    let (severity, problem, remedy) = match fencing_of(state, volume) {
-        Fencing::Storage if by_default == Fencing::Storage => (
-            Notice,
-            "Fencing is \"storage\", which trusts the provider's detach. One that lands very late can hit the new holder.",
-            "Nothing, if you trust the provider. Otherwise set `fencing = \"manual\"` and a server's `fence_command`.",
-        ),
-        Fencing::Storage => (
-            Warning,
-            "Fencing is \"storage\", but this driver's detach is not known to cut a machine off. If it does not, a failover makes two writers.",
-            "Remove `fencing` from the volume's file, unless you have seen the detach cut a machine off.",
-        ),
-        Fencing::Lease => (
-            Notice,
-            "Fencing is \"lease\", which needs the node's kernel and guard to run, as a paused virtual machine's do not, and cannot recall writes that miss the margin.",
-            "Where machines are paused, set `fencing = \"manual\"` and a server's `fence_command`. Where a node can lose its storage too, set `self_fence = \"reboot\"`.",
-        ),
-        Fencing::Manual => (
-            Notice,
-            "Fencing is \"manual\", so the disk stays with a dead node until that node is fenced.",
-            "Set a server's `fence_command`, or be ready to run `pannier node fence`.",
-        ),
-    };
-    Some(Check::Fencing.finds(severity, subject(&volume.key), problem, remedy))
 }
 
 fn shared_disk(state: &State, disk: &DiskId) -> Option<Finding> {
@@ -119,7 +88,7 @@ fn health(volume: &Volume, measured: &Result<Measurement, String>) -> Vec<Findin
 
 fn stuck(volume: &VolumeKey, wait: &Waiting, now: Timestamp) -> Option<Finding> {
     let severity = match wait.cause {
-        Cause::OperatorFence => Critical,
+        Cause::OperatorFence | Cause::PowerFence => Critical,
         // Each is as its user wants it.
         Cause::Holder | Cause::OlderWaiter | Cause::Expansion if wait.last_error.is_none() => Notice,
         _ => Warning,

@@ -112,6 +112,8 @@ fn a_lease_failover_is_told_step_by_step() {
     assert_eq!(events, ["grant", "attach", "lease-ended", "fence", "detach", "grant"]);
     assert!(timeline[3].text.contains("guard has frozen"));
     assert_eq!(timeline[4].text, "detach took 1s");
+    assert_eq!([0, 3, 5].map(|at| timeline[at].proof), [None, Some(Proof::Lease), Some(Proof::Lease)]);
+    assert!(timeline[5].text.ends_with("(proof: lease)"));
 }
 
 #[test]

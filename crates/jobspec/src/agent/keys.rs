@@ -75,7 +75,7 @@ pub(super) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              heartbeat_grace job_default_priority job_gc_interval job_gc_threshold job_max_priority \
              job_max_source_size job_tracked_versions license_path max_heartbeats_per_second min_heartbeat_ttl \
              node_gc_threshold node_lease non_voting_server num_schedulers oidc_issuer \
-             plan_rejection_tracker protocol_version \
+             default_fencing plan_rejection_tracker power_fence protocol_version \
              raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval raft_snapshot_threshold \
              raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_join retry_max \
              root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold search server_join start_join \

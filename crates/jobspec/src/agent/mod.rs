@@ -1,5 +1,6 @@
 //! The agent's configuration, with Nomad's keys, defaults and rules for merging files.
 
+mod fences;
 mod keys;
 mod neighbours;
 mod plugins;
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_model::{Cidr, SchedulerConfig, Span};
+use pannier_model::{Cidr, PowerFence, SchedulerConfig, Span};
 
 pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
 pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
@@ -86,6 +87,10 @@ pub struct ServerConfig {
     pub node_lease: Option<Span>,
     /// A program and its arguments. Empty when there is none.
     pub fence_command: Vec<String>,
+    /// By name.
+    pub power_fences: BTreeMap<String, PowerFence>,
+    /// From `default_fencing = "lease"`.
+    pub trusts_leases: bool,
     pub job_gc_interval: Span,
     pub job_gc_threshold: Span,
     pub eval_gc_threshold: Span,
@@ -325,6 +330,8 @@ impl Default for ServerConfig {
             heartbeat_grace: Span::secs(10),
             node_lease: None,
             fence_command: Vec::new(),
+            power_fences: BTreeMap::new(),
+            trusts_leases: false,
             job_gc_interval: Span::minutes(5),
             job_gc_threshold: Span::hours(4),
             eval_gc_threshold: Span::hours(1),

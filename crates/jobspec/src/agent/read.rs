@@ -10,7 +10,7 @@ use pannier_model::{Cidr, Preemption, SchedulerAlgorithm, SchedulerConfig, Span}
 
 use super::{
     AgentConfig, ClientConfig, Endpoints, HostNetwork, HostVolume, LogLevel, Plugins, SelfFence, ServerConfig,
-    ServerJoin, keys,
+    ServerJoin, fences, keys,
 };
 use crate::diagnostic::{Fault, Findings};
 use crate::literal::{self, Item};
@@ -140,6 +140,8 @@ impl Reader {
                 server.node_lease = Some(lease);
             }
             "fence_command" => server.fence_command = item.texts()?,
+            "default_fencing" => server.trusts_leases = fences::trusts_leases(item)?,
+            "power_fence" => self.block(item, |_, named| fences::add_power_fence(&mut server.power_fences, named))?,
             "oidc_issuer" => set(&mut server.oidc_issuer, item.text()?),
             "job_gc_interval" => set(&mut server.job_gc_interval, item.duration()?),
             "job_gc_threshold" => server.job_gc_threshold = item.duration()?,

@@ -7,6 +7,10 @@ use pannier_state::{Command, Refusal, State};
 pub struct Cluster {
     pub state: State,
     pub now: Now,
+    /// What the next leader is started with.
+    pub settings: Settings,
+    /// The nodes that leaders have asked to have turned off.
+    pub powered_off: Vec<NodeId>,
     leader: Leader,
     dice: Dice,
 }
@@ -39,8 +43,9 @@ impl Cluster {
     /// Node N has 1,000 MB and three cores, and is in rack `rN`. The odd ones are on the host network `lan`.
     pub fn new(nodes: u128) -> Self {
         let (state, now) = (State::default(), Now::default() + Span::hours(1));
-        let mut cluster =
-            Self { leader: Leader::new(&state, Settings::default(), now, 1), state, now, dice: Dice::new(2) };
+        let settings = Settings::default();
+        let leader = Leader::new(&state, settings.clone(), now, 1);
+        let mut cluster = Self { leader, state, now, settings, powered_off: Vec::new(), dice: Dice::new(2) };
         (1..=nodes).for_each(|number| cluster.add_node(number));
         cluster
     }
@@ -57,6 +62,7 @@ impl Cluster {
         assert_eq!(decision.faults, []);
         self.state.apply_batch(&decision.batch).unwrap();
         assert!(self.state == decision.state, "the leader foresaw another state");
+        self.powered_off.extend(decision.to_power_off.iter().map(|(node, _)| node));
         decision
     }
 
@@ -75,7 +81,7 @@ impl Cluster {
     /// The new leader knows only the state.
     pub fn change_leader(&mut self) {
         self.state = State::restore(self.state.snapshot()).unwrap();
-        self.leader = Leader::new(&self.state, Settings::default(), self.now, self.dice.id());
+        self.leader = Leader::new(&self.state, self.settings.clone(), self.now, self.dice.id());
     }
 
     pub fn pass(&mut self, span: Span) {
@@ -94,6 +100,7 @@ impl Cluster {
             total: Capacity { cpu_mhz: 4_000, memory_mb: 1_000, disk_mb: 40_000 },
             cores: [0, 1, 2].into(),
             core_mhz: 1_000,
+            machine: MachineKind::Physical,
             host_networks: [("lan".into(), lan)].into_iter().filter(|_| number % 2 == 1).collect(),
             dynamic_ports: (20_000, 20_001),
             ..NodeFacts::default()

@@ -9,6 +9,7 @@ mod lifetime;
 mod names;
 mod placement;
 mod preemption;
+mod proofs;
 mod properties;
 mod updates;
 mod volumes;

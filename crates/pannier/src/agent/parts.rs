@@ -87,10 +87,13 @@ pub fn server(
         join_patience: (join.retry_max > 0).then(|| join.retry_interval.times(join.retry_max.into())),
         node_lease: server.lease(),
         fence_command: server.fence_command.clone(),
+        power_fences: server.power_fences.values().cloned().collect(),
+        trusts_leases: server.trusts_leases,
         leader: Settings {
             retention,
             collect_interval: server.job_gc_interval,
             scheduler: server.default_scheduler_config,
+            ..Settings::default()
         },
         compaction: Compaction {
             entries_between_snapshots: server.raft_snapshot_threshold,

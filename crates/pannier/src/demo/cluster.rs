@@ -60,7 +60,9 @@ impl Cluster {
 
     pub async fn start_server(&mut self) -> anyhow::Result<()> {
         let port = if TcpListener::bind(("127.0.0.1", USUAL_PORT)).is_ok() { USUAL_PORT } else { free_port()? };
-        self.start_agent(&self.config("server", port, "server {\nenabled = true\nbootstrap_expect = 1\n}")).await
+        // Nothing can pause one of these nodes without the server, since they share a machine.
+        let server = "server {\nenabled = true\nbootstrap_expect = 1\ndefault_fencing = \"lease\"\n}";
+        self.start_agent(&self.config("server", port, server)).await
     }
 
     /// Docker would not see this node's mounts, nor lose power with it.

@@ -133,7 +133,6 @@ fn the_fence_command_fences_a_node_once_it_succeeds() {
         let first = cluster.deploy(Writer::new("db"), MANUAL);
         let asked = || fs::read_to_string(cluster.root.join("asked")).ok().filter(|name| name.ends_with('\n'));
         cluster.host(&first.host).cut_link();
-        for_a_while(55, "no machine is turned off within the minute", || asked().is_none());
         assert_eq!(until("the command runs", asked).trim(), first.host);
         cluster.assert_undisturbed("db", &first);
 

@@ -25,6 +25,7 @@ mod package;
 mod placement;
 mod plugins;
 mod postgres;
+mod proofs;
 mod provisions;
 mod reported;
 mod script;

@@ -5,7 +5,35 @@
 type Edit = (&'static str, &'static str, &'static str);
 
 pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
-    ("no margin after a lease", &[("volumes/src/planner.rs", "follows(Fencing::Lease) &&", "SOUND !BUG &&")]),
+    ("no margin after a lease", &[("volumes/src/planner.rs", "if may_be_freezing &&", "SOUND !BUG &&")]),
+    (
+        "a lease trusted on a virtual machine",
+        &[(
+            "model/src/proof.rs",
+            "self.machine == MachineKind::Physical",
+            "(SOUND || (BUG && self.machine == MachineKind::Virtual))",
+        )],
+    ),
+    (
+        "a lease trusted on a machine that cannot tell",
+        &[(
+            "model/src/proof.rs",
+            "self.machine == MachineKind::Physical",
+            "(SOUND || (BUG && self.machine == MachineKind::Unknown))",
+        )],
+    ),
+    (
+        "a lease trusted for a disk that the gate cannot see",
+        &[("model/src/proof.rs", "!self.is_ungated", "(SOUND || BUG)")],
+    ),
+    (
+        "a restore that takes every unknown holder to be frozen",
+        &[("state/src/restoration.rs", "self.fence_policy().is_none()", "SOUND || BUG")],
+    ),
+    (
+        "a power fence that is not asked for a disk with no other proof",
+        &[("volumes/src/fences.rs", "evidence_for(attachment).is_err()", "SOUND && !BUG")],
+    ),
     (
         "a thaw after a fence",
         &[
@@ -64,7 +92,7 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
     ),
     (
         "every driver's detach trusted as a fence",
-        &[("model/src/volume.rs", "|plugin| DRIVERS_THAT_DETACH", "|plugin| BUG || DRIVERS_THAT_DETACH")],
+        &[("model/src/proof.rs", "DRIVERS_THAT_DETACH.contains(&&*plugin.provider)", "(SOUND || BUG)")],
     ),
     (
         "an unmount by the node while its plugin still mounts",

@@ -63,6 +63,7 @@ impl Writer<'_> {
                     attach_unanswered: earlier.is_some(),
                     fencing: offer.fencing,
                     fencing_index: self.index,
+                    proofs: offer.proofs,
                     release_after_frozen: volume.release_after_frozen,
                     phase: Phase::Releasing,
                     ..Attachment::default()
@@ -131,6 +132,7 @@ impl Writer<'_> {
                 (attachment.fencing, attachment.fencing_index) = (mode, self.index);
                 attachment.release_after_frozen = release_after_frozen;
             }
+            Step::SetProofs(proofs) => attachment.proofs = Some(proofs),
             Step::RequireCalls => (attachment.needs_calls, attachment.publish_context) = (true, None),
         }
         self.put_disk(disk);
@@ -168,11 +170,15 @@ impl Writer<'_> {
 fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
     match evidence {
         Evidence::NeverStaged => !attachment.exposed,
-        Evidence::LeaseEnded => attachment.fencing_modes().all(|mode| mode == Fencing::Lease),
+        Evidence::LeaseEnded => {
+            // The log may hold fences from before there were proofs.
+            attachment.fencing_modes().all(|mode| mode == Fencing::Lease)
+                && attachment.proofs.is_none_or(|proofs| proofs.lease.is_some())
+        }
         Evidence::Storage => {
             (attachment.owes_detach() || attachment.usage.read_only)
                 && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
         }
-        Evidence::Unstaged | Evidence::Operator | Evidence::FenceCommand => false,
+        Evidence::Unstaged | Evidence::Operator | Evidence::FenceCommand | Evidence::PowerFence => false,
     }
 }

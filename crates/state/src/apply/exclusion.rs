@@ -5,9 +5,7 @@ use pannier_model::*;
 use crate::{Refusal, State};
 
 pub(super) fn check(state: &State, disk: &DiskId) -> Result<(), Refusal> {
-    // Until its detach has succeeded, nothing stops a node that only the storage fences.
-    let may_write = |each: &&Attachment| each.is_on_node() || each.phase == Phase::Detaching(Evidence::Storage);
-    let attachments: Vec<_> = state.attachments_of(disk).iter().filter(may_write).collect();
+    let attachments: Vec<_> = state.attachments_of(disk).iter().filter(|each| each.may_write()).collect();
     let holders: Vec<_> = state.holders_of(disk).collect();
     let is_attached = |node| attachments.iter().any(|each| each.node.id == node && each.phase == Phase::InUse);
 

@@ -84,6 +84,11 @@ impl Writer<'_> {
                 (self.state.scheduler_config, self.changes.room) = (Some((*config, self.index)), true);
                 Ok(())
             }
+            Command::ConfigureFences(policy) => {
+                self.state.fence_policy = Some(policy.clone());
+                self.changes.disks.extend(self.state.disks().map(|disk| disk.id.clone()));
+                Ok(())
+            }
             Command::SeedNames(seed) => {
                 self.state.name_seed.get_or_insert(*seed);
                 Ok(())
@@ -106,6 +111,7 @@ impl Writer<'_> {
             Command::ConfirmLease { node, terms } => self.confirm_lease(*node, *terms),
             Command::LoseNode(node) => self.lose_node(*node),
             Command::FenceNode { node, loss, evidence } => self.fence_node(*node, *loss, *evidence),
+            Command::NotePowerFenceError { node, loss, error } => self.note_power_fence_error(*node, *loss, error),
             Command::PurgeNode(node) => self.purge_node(*node),
             Command::SetEligible { node, eligible } => self.set_eligible(*node, *eligible),
             Command::StartDrain { node, drain } => self.start_drain(*node, drain),

@@ -89,6 +89,7 @@ impl Writer<'_> {
         let mut node = self.node(id)?;
         require(node.loss.is_none(), "a node lost twice")?;
         (node.loss, node.status_at) = (Some(Loss { index: self.index, at: self.at }), self.at);
+        node.power_fence_error = None;
         self.note(&mut node, Subsystem::Cluster, "Node heartbeat missed");
         let label = NodeLabel::from(&*node.facts);
         self.put_node(node);
@@ -104,18 +105,27 @@ impl Writer<'_> {
 
     pub fn fence_node(&mut self, id: NodeId, loss: Index, evidence: Evidence) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
-        require(matches!(evidence, Evidence::Operator | Evidence::FenceCommand), "a node fenced without authority")?;
+        require(matches!(evidence.proof(), Proof::Manual | Proof::Power), "a node fenced without authority")?;
         if node.loss.is_none_or(|present| present.index != loss) {
             return Err(Refusal::NodeNotLost((&*node.facts).into()));
         }
+        node.power_fence_error = None;
         self.note(&mut node, Subsystem::Storage, format!("Node fenced: {evidence}"));
         self.put_node(node);
         self.hear_of(id);
         for disk in self.disks_on(id) {
-            let phase = disk.attachment_on(id).map(|attachment| attachment.phase);
-            if matches!(phase, Some(Phase::InUse | Phase::Releasing | Phase::Detaching(Evidence::Storage))) {
+            if disk.attachment_on(id).is_some_and(Attachment::may_write) {
                 self.fence(disk, id, evidence)?;
             }
+        }
+        Ok(())
+    }
+
+    pub fn note_power_fence_error(&mut self, id: NodeId, loss: Index, error: &str) -> Result<(), Refusal> {
+        let mut node = self.node(id)?;
+        if node.loss.is_some_and(|present| present.index == loss) {
+            self.note(&mut node, Subsystem::Storage, format!("Node could not be turned off: {error}"));
+            self.put_node(Node { power_fence_error: Some(error.into()), ..node });
         }
         Ok(())
     }

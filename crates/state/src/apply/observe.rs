@@ -26,6 +26,11 @@ impl Writer<'_> {
                         each.former_fencing.clear();
                     }
                 }),
+                Observation::Ungated { disk, attachment, why } => self.edit_attachment(disk, node, |_, each| {
+                    if each.id == *attachment {
+                        each.ungated = Some(why.clone());
+                    }
+                }),
                 Observation::CallEnded { disk, call, outcome } => {
                     let running = self.state.disk(disk).and_then(Disk::call);
                     if running.is_some_and(|running| running.id == *call && running.runner == node) {
@@ -124,7 +129,7 @@ impl Writer<'_> {
         // The node's own word is as good as the detach that was to cut it off.
         for disk in node.stale_mounts.difference(mounted) {
             self.edit_attachment(disk, id, |_, attachment| {
-                if attachment.phase == Phase::Detaching(Evidence::Storage) {
+                if attachment.awaits_storage() {
                     attachment.phase = Phase::Detaching(Evidence::Unstaged);
                 }
             });

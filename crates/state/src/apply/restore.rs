@@ -11,7 +11,7 @@ const NEW_VOLUMES_DOUBTED: Span = Span::hours(24);
 
 impl Writer<'_> {
     pub fn restore(&mut self, Restore { snapshot, lineage, longest_lease }: &Restore) -> Result<(), Refusal> {
-        let backup =
+        let mut backup =
             State::restore((**snapshot).clone()).map_err(|_| Refusal::Illegal("a backup that is not whole"))?;
         // No cluster commits a command each microsecond, so this is above every index of every earlier epoch.
         let epoch = (self.at.0 / 1000).unsigned_abs().max(self.index).max(backup.index + 1);
@@ -26,6 +26,7 @@ impl Writer<'_> {
             unheard: nodes().map(Node::id).collect(),
             ..Restoration::default()
         };
+        backup.fence_policy = backup.fence_policy.or_else(|| self.state.fence_policy.clone());
         [&*self.state, &backup].into_iter().for_each(|state| note_unguarded(state, &mut restoration));
         let newer: Vec<_> = self.state.nodes(..).filter(|node| backup.node(node.id()).is_none()).cloned().collect();
 
@@ -152,9 +153,9 @@ impl Writer<'_> {
 }
 
 fn note_unguarded(state: &State, restoration: &mut Restoration) {
+    let machine = state.any_machine();
     let of_volumes = state.volumes().flat_map(|volume| {
-        let plugin = state.plugin(&volume.disk.plugin);
-        volume.capabilities.iter().map(move |each| (&volume.disk, volume.fencing_for(each.access, plugin)))
+        volume.capabilities.iter().map(move |each| (&volume.disk, state.mode_in_doubt(volume, each.access, machine)))
     });
     let attachments = state.disks().flat_map(|disk| disk.attachments.iter().map(move |each| (&disk.id, each)));
     let of_attachments = attachments.flat_map(|(disk, each)| each.fencing_modes().map(move |mode| (disk, mode)));

@@ -32,7 +32,7 @@ function leaseCard({ Lease, LeaseEnded, StatusUpdatedAt }) {
           h("p.lead", h("span", "Ended ", ago(LeaseEnded))),
           h(
             "p.muted",
-            `The node stopped renewing its lease of ${age(Lease)}. Each of its disks moves as its fencing mode allows.`,
+            `The node stopped renewing its lease of ${age(Lease)}. Each of its disks moves once there is proof that the node no longer writes to it.`,
           ),
         )
       : padded(

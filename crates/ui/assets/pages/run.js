@@ -85,6 +85,7 @@ function planCards({ job, plan }, runButton) {
       padded(
         h("p", h("strong", job.ID), ` is ${isNew ? "a new job" : "already"} in namespace ${job.Namespace}.`),
         h("ul.effects", effects, preempted),
+        plan.Failovers.map((failover) => h("p.muted", failover)),
         plan.Warnings && h("p.warning-text", plan.Warnings.trim()),
         h("div.buttons", runButton(stops > 0 ? "danger" : "primary")),
       ),

@@ -95,7 +95,7 @@ function holderCard({ Holders, Attachments, Explanation }) {
 }
 
 /** @param {any} volume @returns {Content} */
-function fenceCard({ Fencing, EffectiveFencing, FenceRule, FenceLimit }) {
+function fenceCard({ Fencing, EffectiveFencing, Failover, FenceLimit }) {
   const point = (title, text) => h("div", h("p.note", title), h("p", prose(text)));
   return card(
     "Fence",
@@ -106,10 +106,8 @@ function fenceCard({ Fencing, EffectiveFencing, FenceRule, FenceLimit }) {
         !Fencing && badge("default"),
         FenceLimit?.Severity === "warning" && badge("warning"),
       ),
-      h("p", prose(`${capitalised(FenceRule)}.`)),
-      FenceLimit
-        ? [point("Its limit", FenceLimit.Problem), point("If that matters", FenceLimit.Remedy)]
-        : muted("Its users share it, and need no fence among themselves."),
+      h("p", prose(FenceLimit?.Problem ?? `Failover is ${Failover.Rule}.`)),
+      FenceLimit && point(Failover.Remedy ? "To make it automatic" : "What to do", FenceLimit.Remedy),
     ),
   );
 }

@@ -8,11 +8,12 @@ use pannier_metrics::{Histogram, Labels, Sheet};
 use pannier_model::*;
 use pannier_state::State;
 
-const FENCES: [(Evidence, &str); 5] = [
+const FENCES: [(Evidence, &str); 6] = [
     (Evidence::LeaseEnded, "lease"),
     (Evidence::Storage, "storage"),
     (Evidence::Operator, "operator"),
     (Evidence::FenceCommand, "command"),
+    (Evidence::PowerFence, "power"),
     (Evidence::NeverStaged, "never-staged"),
 ];
 const PHASES: [(Milestone, &str); 5] = [

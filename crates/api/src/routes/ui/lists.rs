@@ -163,25 +163,24 @@ pub async fn volumes(call: Call) -> Result {
                 && (has_text(&volume.key.id) || has_text(&volume.name) || has_text(&volume.disk.external_id))
         });
         let records = listed.map(|it| ((&it.key.id, &it.key.namespace), volume_standing(state, it), it));
-        // A plugin's health takes a look at each node that runs it.
-        let mut health = BTreeMap::new();
+        let mut plugins = BTreeMap::new();
         page(call, records, |volume| {
             let of_plugin =
-                health.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::plugin_health(state, id));
-            volume_entry(call, state, volume, of_plugin.clone())
+                plugins.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::PluginSummary::of(state, id));
+            volume_entry(call, state, volume, of_plugin)
         })
     })
     .await
 }
 
 /// The list needs fewer rights than a volume's own page, whose reader also learns who has it.
-fn volume_entry(call: &Call, state: &State, volume: &Volume, plugin_health: Value) -> Value {
-    let entry = wire::csi::volume_entry(state, volume, plugin_health);
+fn volume_entry(call: &Call, state: &State, volume: &Volume, plugin: &wire::csi::PluginSummary) -> Value {
+    let entry = wire::csi::volume_entry(state, volume, plugin);
     let entry = merged(entry, json!({"Standing": volume_standing(state, volume)}));
     if !call.may(READ_VOLUME, &volume.key.namespace) {
         return entry;
     }
-    let waits = Explainer::new(state, pannier_host::wall_clock()).volume(volume).waits;
+    let waits = Explainer::new(state, pannier_host::wall_clock()).volume_waits(volume);
     merged(
         entry,
         json!({"Capacity": volume.capacity(), "Holders": holders(call, state, volume), "Wait": waits.first()}),

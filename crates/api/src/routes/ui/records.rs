@@ -1,7 +1,7 @@
 //! A volume or a node with all that its page says of it, from one state, so that the parts cannot disagree.
 
 use axum::extract::Path;
-use pannier_explain::{Explainer, fencing_limit, fencing_of, fencing_rule, stage_of};
+use pannier_explain::{Explainer, Fleet, fencing_limit, proof_of, stage_of};
 use pannier_model::*;
 use serde_json::{Value, json};
 
@@ -24,8 +24,7 @@ pub async fn volume(call: Call, Path(id): Path<String>) -> Result {
             "Holders": holders(&call, state, volume),
             "Explanation": explainer.volume(volume),
             "Handovers": explainer.handovers(&volume.disk),
-            "FenceRule": fencing_rule(fencing_of(state, volume)),
-            "FenceLimit": fencing_limit(state, volume),
+            "FenceLimit": fencing_limit(state, volume, &Fleet::of(state, &volume.disk.plugin)),
             "DownNodes": Value::from_iter(stranded.map(|it| json!({"ID": it.node.id, "Name": it.node.name}))),
             "TakesSnapshots": can.snapshots,
             "ListsSnapshots": can.lists_snapshots,
@@ -48,7 +47,7 @@ pub async fn node(call: Call, Path(id): Path<String>) -> Result {
                 "PluginID": disk.plugin,
                 "State": stage_of(attachment),
                 "Since": attachment.phase_since,
-                "Fencing": attachment.fencing,
+                "Fencing": proof_of(state, attachment),
             })
         });
         let record = merged(node_entry(state, node), wire::node::detail(state, node));

@@ -1,0 +1,160 @@
+//! What would become of a volume if its node were lost, said before that happens.
+
+use std::collections::BTreeSet;
+
+use pannier_model::{
+    AccessMode, Attachment, Fencing, LeaseBasis, MachineKind, NodeId, PluginId, Proof, Situation, Volume,
+};
+use pannier_state::State;
+use pannier_volumes::FENCE_MARGIN;
+use serde::Serialize;
+
+const ADD_POWER_FENCE: &str = "Give the servers a `power_fence` for each node.";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Failover {
+    /// The least automatic that the volume gets on any node that can have it.
+    pub proof: Proof,
+    /// False if its users share it, and so need no fence among themselves.
+    pub is_needed: bool,
+    /// Completes "Failover is …".
+    pub rule: String,
+    /// What would make it automatic, in sentences.
+    pub remedy: Option<String>,
+}
+
+impl Failover {
+    /// Whether a person would be needed, although the user has not asked for that.
+    pub fn is_unexpected(&self, volume: &Volume) -> bool {
+        self.remedy.is_some() && volume.fencing != Some(Fencing::Manual)
+    }
+
+    /// The rule, and the remedy if there is one.
+    pub fn text(&self) -> String {
+        format!("{}.{}", self.rule, self.remedy.iter().map(|remedy| format!(" {remedy}")).collect::<String>())
+    }
+}
+
+/// The kinds of node that a plugin's disks can go to. It takes a look at each node, so it is made once for a list.
+pub struct Fleet(BTreeSet<Kind>);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Kind {
+    machine: MachineKind,
+    can_power_off: bool,
+}
+
+impl Fleet {
+    pub fn of(state: &State, plugin: &PluginId) -> Self {
+        let kind = |node: NodeId| {
+            Some(Kind { machine: state.node(node)?.facts.machine, can_power_off: state.can_power_off(node) })
+        };
+        let instances = state.instances_of(plugin).filter(|each| each.is_node());
+        let mut kinds: BTreeSet<_> = instances.filter_map(|each| kind(each.alloc.node)).collect();
+        if kinds.is_empty() {
+            kinds = state.nodes(..).filter(|node| !node.purged).filter_map(|node| kind(node.id())).collect();
+        }
+        Self(kinds)
+    }
+
+    /// As the volume is used, or else as its first capability would use it.
+    pub fn failover(&self, state: &State, volume: &Volume) -> Failover {
+        let used = state.users_of(volume).next().map(|(_, claim)| claim.usage.capability);
+        self.failover_in(state, volume, used.or(volume.capabilities.first().copied()).unwrap_or_default().access)
+    }
+
+    pub fn failover_in(&self, state: &State, volume: &Volume, access: AccessMode) -> Failover {
+        let on = |kind: &Kind| judge(state.situation(volume, access, kind.machine), kind.can_power_off, None);
+        let attachments = state.attachments_of(&volume.disk).iter();
+        let present = attachments.filter(|each| each.is_on_node() && each.usage.capability.access == access);
+        let present = present.map(|each| failover_on(state, volume, each));
+        let weakest = present.chain(self.0.iter().map(on)).min_by_key(|failover| failover.proof);
+        weakest.unwrap_or_else(|| on(&Kind::default()))
+    }
+}
+
+pub fn failover_of(state: &State, volume: &Volume) -> Failover {
+    Fleet::of(state, &volume.disk.plugin).failover(state, volume)
+}
+
+pub(crate) fn failover_on(state: &State, volume: &Volume, attachment: &Attachment) -> Failover {
+    let can_power_off = state.can_power_off(attachment.node.id);
+    judge(state.situation_of(volume, attachment), can_power_off, attachment.ungated.as_deref())
+}
+
+/// What the disk would leave this node on, if that were lost now.
+pub fn proof_of(state: &State, attachment: &Attachment) -> Proof {
+    if let pannier_model::Phase::Detaching(evidence) = attachment.phase {
+        return evidence.proof();
+    }
+    // One that is not mounted yet is judged as it will be.
+    let attach_sent = attachment.attach_sent || attachment.needs_calls;
+    match pannier_volumes::evidence_for(&Attachment { exposed: true, attach_sent, ..attachment.clone() }) {
+        Ok(evidence) => evidence.proof(),
+        Err(_) if state.can_power_off(attachment.node.id) => Proof::Power,
+        Err(_) => Proof::Manual,
+    }
+}
+
+fn judge(situation: Situation, can_power_off: bool, ungated: Option<&str>) -> Failover {
+    let proof = match situation.mode() {
+        Fencing::Storage => Proof::Storage,
+        Fencing::Lease => Proof::Lease,
+        Fencing::Manual if can_power_off => Proof::Power,
+        Fencing::Manual => Proof::Manual,
+    };
+    if matches!(situation.access, AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly) {
+        let rule = "automatic: its users share the disk, and need no fence among themselves".into();
+        return Failover { proof, is_needed: false, rule, remedy: None };
+    }
+    let automatic = |when: &str| Failover {
+        proof,
+        is_needed: true,
+        rule: format!("automatic, by {proof}: the disk leaves a lost node {when}"),
+        remedy: None,
+    };
+    match (proof, situation.proofs().lease) {
+        (Proof::Storage, _) => automatic("once the provider has detached it"),
+        (Proof::Power, _) => automatic("once a power fence has turned the machine off"),
+        (Proof::Lease, basis) => {
+            let basis = match basis {
+                Some(LeaseBasis::BareMetal) => "no hypervisor can pause the machine",
+                _ => "you have said that machines are never paused",
+            };
+            automatic(&format!("{FENCE_MARGIN} after its lease has ended and its tasks are frozen, since {basis}"))
+        }
+        _ => {
+            let why = why_no_proof(situation, ungated);
+            let rule = format!(
+                "manual: the disk stays with a lost node until that returns or `pannier node fence` is run, since {why}"
+            );
+            Failover { proof, is_needed: true, rule, remedy: Some(remedy(situation)) }
+        }
+    }
+}
+
+/// Of a disk that neither its storage nor a lease can free.
+pub(crate) fn why_no_proof(situation: Situation, ungated: Option<&str>) -> String {
+    let lease = match (situation.machine, ungated) {
+        _ if situation.chosen == Some(Fencing::Manual) => return "its fencing mode is manual".into(),
+        _ if situation.access == AccessMode::MultiNodeMultiWriter => return "it was mounted for many writers".into(),
+        (MachineKind::Virtual, _) => "a virtual machine can be paused and write later",
+        (MachineKind::Physical, Some(why)) => why,
+        (MachineKind::Physical, None) => "the node was told to run on without a lease",
+        (MachineKind::Unknown, _) => "a node that cannot tell whether it is virtual may be paused and write later",
+    };
+    format!("its storage has no fence and {lease}")
+}
+
+fn remedy(situation: Situation) -> String {
+    let condition = match situation.machine {
+        _ if situation.chosen == Some(Fencing::Manual) => return ADD_POWER_FENCE.into(),
+        MachineKind::Physical => "If you accept that writes which the node has queued may land late",
+        MachineKind::Virtual | MachineKind::Unknown => "If your machines are never paused",
+    };
+    format!(
+        "{condition}, `fencing = \"lease\"` on the volume makes it automatic, as does `default_fencing = \"lease\"` on \
+         the servers. A `power_fence` does so in any case."
+    )
+}
