@@ -1,7 +1,8 @@
-//! Compiles `proto/csi.proto` without `protoc`.
+//! Compiles the files in `proto` without `protoc`.
 
 /// Messages that carry secrets or mount flags. `src/proto.rs` gives them a `Debug` that leaves those out.
-const SENSITIVE: [&str; 13] = [
+const SENSITIVE: [&str; 14] = [
+    ".addons.FenceRequest",
     ".csi.v1.CreateVolumeRequest",
     ".csi.v1.DeleteVolumeRequest",
     ".csi.v1.ControllerPublishVolumeRequest",
@@ -18,8 +19,8 @@ const SENSITIVE: [&str; 13] = [
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=proto/csi.proto");
-    let descriptors = protox::compile(["csi.proto"], ["proto"])?;
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(["csi.proto", "addons.proto"], ["proto"])?;
     tonic_prost_build::configure()
         .build_transport(false)
         .btree_map(".")

@@ -87,6 +87,8 @@ pub enum Cause {
     Unmount,
     FenceMargin,
     PowerFence,
+    /// The storage refuses a node, which has yet to be let in again.
+    NetworkFence,
     OperatorFence,
     /// A backup was restored, which may not know who has the disk.
     Restore,
@@ -117,7 +119,7 @@ impl Cause {
             Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore => Outlook::Blocked,
             Reschedule | Retry => Outlook::Retrying,
             Leader | Deployment | Starting | Stopping | Node | Drain | Holder | StaleMount | Call | TakingTurns
-            | Unmount | FenceMargin | PowerFence | Expansion => Outlook::Moving,
+            | Unmount | FenceMargin | PowerFence | NetworkFence | Expansion => Outlook::Moving,
         }
     }
 }

@@ -58,6 +58,7 @@ impl Explainer<'_> {
             }
             Obstacle::Restored(doubt) => self.restore_wait(&claim.volume, doubt),
             Obstacle::StaleMount => self.stale_mount_wait(&claim.disk, waiter.node, since),
+            Obstacle::NetworkFence => self.node_lift_wait(waiter.node)?,
             Obstacle::NoNodePlugin => Waiting::new(
                 Cause::NoNodePlugin,
                 since,
@@ -109,20 +110,25 @@ impl Explainer<'_> {
         }
         match attachment.phase {
             Phase::InUse if attachment.severed.is_some() => {
-                let what = format!("node {node} to unmount {}, which was detached at the provider", disk_name(id));
+                let what = format!("node {node} to unmount {}, which the storage has cut off", disk_name(id));
                 let ends_when = "its tasks are killed and the stale mount is gone, after which it is attached again";
                 let event = self.state.disk(id)?.timeline.iter().rfind(|event| event.what == Happening::Severed);
                 let since = event.map_or(attachment.phase_since, |event| event.at);
                 Some(Waiting::new(Cause::StaleMount, since, what, ends_when).after(self.node_error(id, node.id)))
             }
+            Phase::InUse if attachment.publish_context.is_some() => None,
             Phase::InUse => {
-                attachment.publish_context.is_none().then(|| self.call_wait(id, attachment, CallKind::Attach))
+                let lift = self.node_lift_wait(node.id).filter(|_| attachment.exposed);
+                lift.or_else(|| Some(self.call_wait(id, attachment, CallKind::Attach)))
             }
             Phase::Releasing => {
                 let what = format!("node {node} to unmount {}", disk_name(id));
                 let ends_when = format!("the node reports the disk unmounted{}", self.or_lease_ends(node.id));
                 let wait = Waiting::new(Cause::Unmount, attachment.phase_since, what, ends_when);
                 Some(wait.after(self.node_error(id, node.id)))
+            }
+            Phase::Detaching(_) if attachment.owes_network_fence() => {
+                Some(self.call_wait(id, attachment, CallKind::Block))
             }
             Phase::Detaching(_) if !attachment.owes_detach() && attachment.call.is_none() => {
                 Some(leader_step(attachment.phase_since, format!("{} to leave node {node}", disk_name(id))))
@@ -132,13 +138,17 @@ impl Explainer<'_> {
         }
     }
 
-    fn call_wait(&self, id: &DiskId, attachment: &Attachment, owed: CallKind) -> Waiting {
+    pub(crate) fn call_wait(&self, id: &DiskId, attachment: &Attachment, owed: CallKind) -> Waiting {
         let (node, plugin) = (&attachment.node, &id.plugin);
         let name = |kind| {
             format!(
                 "the {kind} of {} {} node {node}",
                 disk_name(id),
-                if kind == CallKind::Attach { "to" } else { "from" }
+                match kind {
+                    CallKind::Attach => "to",
+                    CallKind::Detach => "from",
+                    _ => "for",
+                }
             )
         };
         let failure = attachment.failure.as_ref();
@@ -198,6 +208,7 @@ impl Explainer<'_> {
         let mut events = self.state.disk(id)?.timeline.iter().rev().filter(|event| event.node.id == node);
         match &events.next()?.what {
             Happening::Called { kind: CallKind::Attach | CallKind::Detach | CallKind::Expand, .. } => None,
+            Happening::Called { kind, .. } if kind.is_of_network_fence() => None,
             Happening::Called { kind, error, times, .. } => Some(failed_call(*kind, *times, error.as_ref()?)),
             _ => None,
         }

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use pannier_model::{
-    AccessMode, Attachment, Fencing, LeaseBasis, MachineKind, NodeId, PluginId, Proof, Situation, Volume,
+    AccessMode, Attachment, Fencing, LeaseBasis, MachineKind, NodeId, Plugin, PluginId, Proof, Situation, StorageFence,
+    Volume,
 };
 use pannier_state::State;
 use pannier_volumes::FENCE_MARGIN;
 use serde::Serialize;
+
+use crate::network_fence;
 
 const ADD_POWER_FENCE: &str = "Give the servers a `power_fence` for each node.";
 
@@ -65,7 +68,12 @@ impl Fleet {
     }
 
     pub fn failover_in(&self, state: &State, volume: &Volume, access: AccessMode) -> Failover {
-        let on = |kind: &Kind| judge(state.situation(volume, access, kind.machine), kind.can_power_off, None);
+        let on = |kind: &Kind| {
+            let mut situation = state.situation(volume, access, kind.machine);
+            situation.is_network_fence_ready = network_fence::is_expected(state, &volume.disk, situation);
+            situation.is_reserved = state.expects_reservation(&volume.disk, situation);
+            judge(situation, kind.can_power_off, || why_no_proof(state, volume, situation, None))
+        };
         let attachments = state.attachments_of(&volume.disk).iter();
         let present = attachments.filter(|each| each.is_on_node() && each.usage.capability.access == access);
         let present = present.map(|each| failover_on(state, volume, each));
@@ -80,7 +88,8 @@ pub fn failover_of(state: &State, volume: &Volume) -> Failover {
 
 pub(crate) fn failover_on(state: &State, volume: &Volume, attachment: &Attachment) -> Failover {
     let can_power_off = state.can_power_off(attachment.node.id);
-    judge(state.situation_of(volume, attachment), can_power_off, attachment.ungated.as_deref())
+    let situation = state.situation_of(volume, attachment);
+    judge(situation, can_power_off, || why_no_proof(state, volume, situation, attachment.ungated.as_deref()))
 }
 
 /// What the disk would leave this node on, if that were lost now.
@@ -97,7 +106,7 @@ pub fn proof_of(state: &State, attachment: &Attachment) -> Proof {
     }
 }
 
-fn judge(situation: Situation, can_power_off: bool, ungated: Option<&str>) -> Failover {
+fn judge(situation: Situation, can_power_off: bool, why_no_proof: impl FnOnce() -> String) -> Failover {
     let proof = match situation.mode() {
         Fencing::Storage => Proof::Storage,
         Fencing::Lease => Proof::Lease,
@@ -115,6 +124,12 @@ fn judge(situation: Situation, can_power_off: bool, ungated: Option<&str>) -> Fa
         remedy: None,
     };
     match (proof, situation.proofs().lease) {
+        (Proof::Storage, _) if situation.proofs().storage == Some(StorageFence::Network) => {
+            automatic("once the storage refuses the node's address")
+        }
+        (Proof::Storage, _) if situation.proofs().storage == Some(StorageFence::Reservation) => {
+            automatic("once the next node has taken its reservation")
+        }
         (Proof::Storage, _) => automatic("once the provider has detached it"),
         (Proof::Power, _) => automatic("once a power fence has turned the machine off"),
         (Proof::Lease, basis) => {
@@ -125,7 +140,7 @@ fn judge(situation: Situation, can_power_off: bool, ungated: Option<&str>) -> Fa
             automatic(&format!("{FENCE_MARGIN} after its lease has ended and its tasks are frozen, since {basis}"))
         }
         _ => {
-            let why = why_no_proof(situation, ungated);
+            let why = why_no_proof();
             let rule = format!(
                 "manual: the disk stays with a lost node until that returns or `pannier node fence` is run, since {why}"
             );
@@ -135,7 +150,7 @@ fn judge(situation: Situation, can_power_off: bool, ungated: Option<&str>) -> Fa
 }
 
 /// Of a disk that neither its storage nor a lease can free.
-pub(crate) fn why_no_proof(situation: Situation, ungated: Option<&str>) -> String {
+pub(crate) fn why_no_proof(state: &State, volume: &Volume, situation: Situation, ungated: Option<&str>) -> String {
     let lease = match (situation.machine, ungated) {
         _ if situation.chosen == Some(Fencing::Manual) => return "its fencing mode is manual".into(),
         _ if situation.access == AccessMode::MultiNodeMultiWriter => return "it was mounted for many writers".into(),
@@ -144,10 +159,16 @@ pub(crate) fn why_no_proof(situation: Situation, ungated: Option<&str>) -> Strin
         (MachineKind::Physical, None) => "the node was told to run on without a lease",
         (MachineKind::Unknown, _) => "a node that cannot tell whether it is virtual may be paused and write later",
     };
-    format!("its storage has no fence and {lease}")
+    format!("{} and {lease}", network_fence::lack(state, &volume.disk, situation))
 }
 
 fn remedy(situation: Situation) -> String {
+    let is_ceph_without_fence =
+        |plugin: &Plugin| plugin.provider.ends_with(".csi.ceph.com") && !plugin.fences_networks();
+    if situation.chosen != Some(Fencing::Manual) && situation.plugin.is_some_and(is_ceph_without_fence) {
+        return "Starting its controller with `--csi-addons-endpoint=unix:///csi/csi-addons.sock` makes it automatic."
+            .into();
+    }
     let condition = match situation.machine {
         _ if situation.chosen == Some(Fencing::Manual) => return ADD_POWER_FENCE.into(),
         MachineKind::Physical => "If you accept that writes which the node has queued may land late",

@@ -182,7 +182,7 @@ impl Explainer<'_> {
             Happening::Called { kind, error, times, .. } => {
                 let milestone = match kind {
                     CallKind::Unstage => Some(Milestone::Unmounted),
-                    CallKind::Detach => Some(Milestone::Detached),
+                    CallKind::Detach | CallKind::Block => Some(Milestone::Detached),
                     CallKind::Attach => Some(Milestone::Attached),
                     CallKind::Publish => Some(Milestone::Mounted),
                     CallKind::Stage => None,
@@ -228,7 +228,9 @@ impl Explainer<'_> {
             Phase::Detaching(_) => None,
             Phase::InUse | Phase::Remembered { .. } => return Vec::new(),
         };
-        let rest = first.into_iter().chain(attachment.owes_detach().then_some(Milestone::Detached));
+        let rest = first
+            .into_iter()
+            .chain((attachment.owes_detach() || attachment.owes_network_fence()).then_some(Milestone::Detached));
         rest.filter(|milestone| !handover.has(*milestone)).map(|each| (each, attachment.node.clone())).collect()
     }
 

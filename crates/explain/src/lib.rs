@@ -11,6 +11,7 @@ mod failover;
 mod handover;
 mod job;
 mod lost_node;
+mod network_fence;
 mod node;
 mod oldest;
 mod restore;

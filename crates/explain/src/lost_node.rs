@@ -54,11 +54,14 @@ impl Explainer<'_> {
         match (lack, self.state.volume(&attachment.volume)) {
             (NoProof::MayRunOn, _) => "the node went down before it confirmed the change from manual fencing".into(),
             (NoProof::NoDetach, _) => {
-                "its fencing mode is storage, but there is no detach that would cut the node off".into()
+                "its fencing mode is storage, but there is no call that would cut the node off".into()
             }
-            (NoProof::RunsOn | NoProof::LeaseDoesNotCount, Some(volume)) => {
-                why_no_proof(self.state.situation_of(volume, attachment), attachment.ungated.as_deref())
-            }
+            (NoProof::RunsOn | NoProof::LeaseDoesNotCount, Some(volume)) => why_no_proof(
+                self.state,
+                volume,
+                self.state.situation_of(volume, attachment),
+                attachment.ungated.as_deref(),
+            ),
             (NoProof::RunsOn | NoProof::LeaseDoesNotCount, None) => "nothing else proves that it has stopped".into(),
         }
     }

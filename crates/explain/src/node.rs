@@ -18,6 +18,7 @@ impl Explainer<'_> {
             None => format!("{name} is ready, and has {live}."),
         };
         let mut waits: Vec<_> = self.drain_wait(node).into_iter().collect();
+        waits.extend(self.node_lift_wait(id).map(|wait| wait.by(name.clone())));
         let mut facts = Vec::new();
         for (disk, attachment) in self.state.attachments_on(id) {
             let stage = stage_of(attachment);

@@ -13,6 +13,7 @@ pub fn stage_of(attachment: &Attachment) -> &'static str {
         Phase::InUse => "attached",
         Phase::Releasing => "unmounting",
         Phase::Detaching(_) => "detaching",
+        Phase::Remembered { .. } if attachment.network_fence.stands() => "blocked",
         Phase::Remembered { .. } => "detached",
     }
 }
@@ -74,6 +75,9 @@ impl Explainer<'_> {
         let (node, age) = (&attachment.node, self.age(attachment.phase_since));
         let note = match attachment.phase {
             Phase::Detaching(evidence) => format!(": {evidence}"),
+            Phase::Remembered { .. } if attachment.network_fence.stands() => {
+                ", until the node has dropped the mounts that the network fence cut".into()
+            }
             Phase::Remembered { .. } => {
                 ", and is watched because an attach that was never answered may still land".into()
             }

@@ -9,13 +9,26 @@ use std::path::{Path, PathBuf};
 use pannier_drivers::mounts::{self, ExclusiveFs, NotExclusive};
 use pannier_node_core::Backing;
 
+use crate::{device, route};
+
+/// What keeps a stale file system's last writes from its disk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Barrier {
+    /// The storage refuses them.
+    Storage,
+    /// The gate is shut, and stays so until they have failed.
+    Gate,
+    /// Nothing does, unless the device can be cut off.
+    Device,
+}
+
 /// Deepest first.
 pub fn mount_points(dirs: &[impl AsRef<Path>]) -> io::Result<Vec<PathBuf>> {
     Ok(dirs.iter().rev().map(|dir| mounts::mounts_under(dir.as_ref())).collect::<io::Result<Vec<_>>>()?.concat())
 }
 
 /// Tries every one, and returns the first error.
-fn for_exclusive(dirs: &[impl AsRef<Path>], act: fn(&ExclusiveFs) -> io::Result<()>) -> io::Result<()> {
+fn for_exclusive(dirs: &[impl AsRef<Path>], act: impl Fn(&ExclusiveFs) -> io::Result<()>) -> io::Result<()> {
     let (mut outcome, mut devices) = (Ok(()), Vec::new());
     for point in mount_points(dirs)? {
         let device = mounts::mount_at(&point)?.map(|mount| mount.device);
@@ -31,13 +44,20 @@ fn for_exclusive(dirs: &[impl AsRef<Path>], act: fn(&ExclusiveFs) -> io::Result<
     outcome
 }
 
-pub fn flush(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
-    let flush = |point: &PathBuf| if point.is_dir() { mounts::sync(point) } else { File::open(point)?.sync_all() };
+/// `may_write` is asked before each file system.
+pub fn flush(dirs: &[impl AsRef<Path>], may_write: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let flush = |point: &PathBuf| {
+        // Opening waits for a share's server, so it comes before the question.
+        let file = File::open(point)?;
+        let is_dir = file.metadata()?.is_dir();
+        may_write()?;
+        if is_dir { Ok(rustix::fs::syncfs(file)?) } else { file.sync_all() }
+    };
     mount_points(dirs)?.iter().map(flush).fold(Ok(()), Result::and)
 }
 
-pub fn freeze(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
-    for_exclusive(dirs, ExclusiveFs::freeze)
+pub fn freeze(dirs: &[impl AsRef<Path>], may_write: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    for_exclusive(dirs, |file_system| may_write().and_then(|()| file_system.freeze()))
 }
 
 pub fn thaw(dirs: &[impl AsRef<Path>], backing: Option<&Backing>) -> io::Result<()> {
@@ -50,8 +70,33 @@ pub fn thaw(dirs: &[impl AsRef<Path>], backing: Option<&Backing>) -> io::Result<
     for_exclusive(dirs, ExclusiveFs::thaw)
 }
 
-pub fn shut_down(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
-    for_exclusive(dirs, ExclusiveFs::shut_down)
+/// Comes before the tasks are killed, since closing a file on FUSE has its daemon flush it.
+pub fn abort_fuse(dirs: &[impl AsRef<Path>]) -> io::Result<()> {
+    let own_dirs: Vec<_> = dirs.iter().map(|dir| dir.as_ref().to_owned()).collect();
+    for point in mount_points(dirs)? {
+        // One that others use as well is not this disk's to abort.
+        if mounts::mount_at(&point)?.is_some_and(|mount| mount.is_fuse())
+            && let Err(error) = mounts::abort(&point, &own_dirs)
+        {
+            tracing::warn!(%error, "cannot abort the FUSE connection of {}", point.display());
+        }
+    }
+    Ok(())
+}
+
+/// Even an ext4 that was frozen writes its superblock when it is unmounted. So where nothing would stop that write,
+/// it stays frozen.
+pub fn shut_down(dirs: &[impl AsRef<Path>], barrier: Barrier) -> io::Result<()> {
+    let sever = |number| if barrier == Barrier::Storage { Ok(()) } else { device::sever(number) };
+    for point in mount_points(dirs)? {
+        if let Some(Err(error)) = mounts::mount_at(&point)?.as_ref().and_then(route::raw_device).map(sever) {
+            tracing::warn!(%error, "a stale block device still reaches its storage");
+        }
+    }
+    for_exclusive(dirs, |file_system| match sever(file_system.device()) {
+        Err(error) if barrier == Barrier::Device && file_system.is_flushed_ext4() => Err(error),
+        _ => file_system.shut_down(),
+    })
 }
 
 pub fn unmount(dirs: &[impl AsRef<Path>]) -> io::Result<()> {

@@ -1,11 +1,14 @@
 //! The guard: a small process that freezes a node's tasks and file systems when its lease ends, even if the agent is
-//! dead or hung. What to do when is `pannier_node_core`'s to decide.
+//! dead or hung. It also sets the gate, which holds if the guard is dead too. What to do when is `pannier_node_core`'s to decide.
 //!
 //! The thread that freezes tasks waits for nothing but its timer. Files, the socket and each disk have their own.
 
 pub mod backing;
+mod device;
 mod disk;
 pub mod filesystem;
+mod purge;
+pub mod route;
 mod scribe;
 mod server;
 mod watch;
@@ -45,6 +48,18 @@ pub struct Receipt {
     pub is_unsaved: bool,
     /// Disks that are no longer to be frozen, but still may be.
     pub lagging: BTreeSet<AttachmentId>,
+    /// Disks whose stale mounts and queued writes are gone, as the orders asked.
+    pub purged: BTreeSet<AttachmentId>,
+    pub gate: GateState,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum GateState {
+    /// The guard is of a release that has no gate.
+    #[default]
+    Unknown,
+    AsOrdered,
+    Failed(String),
 }
 
 pub fn socket_in(dir: &Path) -> PathBuf {

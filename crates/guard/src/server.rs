@@ -2,22 +2,26 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
+use pannier_gate::{Gate, Rules};
 use pannier_host::{DirLock, boot, uptime};
 use pannier_model::{Span, Uptime};
+use pannier_node_core::GateSetting;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
 
 use crate::disk::wait_until;
+use crate::purge::destination;
 use crate::scribe::Scribe;
 use crate::watch::{Memory, Watch};
-use crate::{Instruction, Receipt, memory_in, socket_in};
+use crate::{GateState, Instruction, Receipt, memory_in, socket_in};
 
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a receipt waits for the disks, and then for the memory. The agent asks again for what is missing.
@@ -53,13 +57,24 @@ pub fn run(dir: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     let listener = UnixListener::bind(&socket)?;
     let (serving, exiting) = (guard.clone(), guard.clone());
-    thread::Builder::new().spawn(move || serving.serve(&listener))?;
+    // Until the agent's first orders, the gate stays as the last guard left it.
+    let gate = Gate::named(dir.as_os_str().as_bytes());
+    thread::Builder::new().spawn(move || serving.serve(&listener, gate))?;
     thread::Builder::new().spawn(move || exiting.exit_on_signal(&signals))?;
     loop {
         match rustix::io::read(&guard.timer, &mut [0; 8]) {
-            Ok(_) | Err(rustix::io::Errno::INTR) => guard.enforce(&mut guard.lock())?,
+            Ok(_) | Err(rustix::io::Errno::INTR) => guard.on_time()?,
             Err(error) => return Err(error.into()),
         }
+    }
+}
+
+fn set_gate(gate: &mut Gate, setting: &GateSetting) -> GateState {
+    let timed = setting.timed.iter().map(destination).collect();
+    let shut = setting.shut.iter().map(destination).collect();
+    match gate.set(&Rules { timed, shut }, (setting.open_until - Uptime::default()).to_std()) {
+        Ok(()) => GateState::AsOrdered,
+        Err(error) => GateState::Failed(error.to_string()),
     }
 }
 
@@ -101,14 +116,26 @@ impl Guard {
         Ok(())
     }
 
+    fn on_time(&self) -> io::Result<()> {
+        let mut watch = self.lock();
+        let sealed = watch.memory.custody.sealed.len();
+        self.enforce(&mut watch)?;
+        let has_news = watch.memory.custody.sealed.len() != sealed;
+        drop(watch);
+        if has_news {
+            self.remember(Duration::ZERO);
+        }
+        Ok(())
+    }
+
     fn remember(&self, patience: Duration) -> bool {
         let memory = serde_json::to_vec(&self.lock().memory);
         memory.is_ok_and(|memory| self.scribe.keep(memory, patience))
     }
 
-    fn serve(&self, listener: &UnixListener) {
+    fn serve(&self, listener: &UnixListener, mut gate: Gate) {
         for stream in listener.incoming() {
-            if let Err(error) = stream.and_then(|stream| self.obey(&stream)) {
+            if let Err(error) = stream.and_then(|stream| self.obey(&stream, &mut gate)) {
                 tracing::debug!(%error, "the guard lost its agent");
             }
             if self.lock().is_idle() {
@@ -118,7 +145,7 @@ impl Guard {
         }
     }
 
-    fn obey(&self, mut stream: &UnixStream) -> io::Result<()> {
+    fn obey(&self, mut stream: &UnixStream, gate: &mut Gate) -> io::Result<()> {
         let mut has_moved = false;
         for line in BufReader::new(stream).lines() {
             let instruction: Instruction = serde_json::from_str(&line?)?;
@@ -128,14 +155,23 @@ impl Guard {
             let number = instruction.orders.number;
             let mut watch = self.lock();
             watch.follow(instruction);
+            let setting = watch.memory.custody.gate(&watch.memory.instruction.orders);
+            // The kernel may take its time, and the freeze must not wait for it.
+            drop(watch);
+            let gate = set_gate(gate, &setting);
+            let mut watch = self.lock();
+            watch.lacks_gate = gate != GateState::AsOrdered;
             self.enforce(&mut watch)?;
             drop(watch);
             wait_until(|| self.lock().lagging().is_empty(), RECEIPT_PATIENCE);
             let mut watch = self.lock();
             self.enforce(&mut watch)?;
-            let (abandoned, lagging) = (watch.memory.custody.abandoned.clone(), watch.lagging());
+            let abandoned = watch.memory.custody.abandoned.clone();
+            let lagging = watch.lagging();
+            let purged = watch.purged();
             drop(watch);
-            let receipt = Receipt { number, abandoned, lagging, is_unsaved: !self.remember(RECEIPT_PATIENCE) };
+            let receipt =
+                Receipt { number, abandoned, lagging, purged, gate, is_unsaved: !self.remember(RECEIPT_PATIENCE) };
             stream.write_all(&[serde_json::to_vec(&receipt)?, b"\n".to_vec()].concat())?;
         }
         Ok(())

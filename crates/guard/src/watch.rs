@@ -5,12 +5,12 @@ use std::thread::JoinHandle;
 
 use pannier_drivers::Cgroup;
 use pannier_model::{AttachmentId, Span, Uptime};
-use pannier_node_core::{Custody, Duties};
+use pannier_node_core::{Custody, Duties, GuardedDisk, Stance};
 use rustix::system::{RebootCommand, reboot};
 use serde::{Deserialize, Serialize};
 
-use crate::Instruction;
-use crate::disk::Keeper;
+use crate::disk::{Keeper, Surroundings};
+use crate::{Instruction, filesystem};
 
 /// How often a freeze is renewed, which catches a cgroup that was made or thawed meanwhile.
 const REFREEZE_INTERVAL: Span = Span::millis(100);
@@ -30,6 +30,8 @@ pub(crate) struct Memory {
 pub(crate) struct Watch {
     pub memory: Memory,
     pub is_exiting: bool,
+    /// The gate could not be set as the latest orders ask.
+    pub lacks_gate: bool,
     keepers: BTreeMap<AttachmentId, Keeper>,
     dismissed: Vec<JoinHandle<()>>,
 }
@@ -60,6 +62,10 @@ impl Watch {
         self.keepers.iter().filter(|(_, keeper)| keeper.lags()).map(|(id, _)| *id).collect()
     }
 
+    pub fn purged(&self) -> BTreeSet<AttachmentId> {
+        self.keepers.iter().filter(|(_, keeper)| keeper.is_purged()).map(|(id, _)| *id).collect()
+    }
+
     /// Never blocks on storage. Returns when it is next to be called.
     pub fn enforce(&mut self, now: Uptime) -> Uptime {
         let Memory { instruction, custody } = &mut self.memory;
@@ -75,13 +81,23 @@ impl Watch {
         let spare = self.keepers.extract_if(.., |id, _| orders.disks.iter().all(|disk| disk.attachment != *id));
         self.dismissed.retain(|thread| !thread.is_finished());
         self.dismissed.extend(spare.map(|(_, keeper)| keeper.dismiss()));
+        let node = instruction.home.as_ref().and_then(Cgroup::parent);
+        let surroundings = Surroundings { has_gate: !self.lacks_gate, node };
+        let mut late = Vec::new();
         for (stance, disk) in stances {
             if !self.keepers.contains_key(&disk.attachment) {
                 let started = Keeper::start(now)
                     .inspect_err(|error| tracing::error!(%error, "the guard has no thread for a disk"));
                 self.keepers.extend(started.ok().map(|keeper| (disk.attachment, keeper)));
             }
-            self.keepers.get_mut(&disk.attachment).into_iter().for_each(|keeper| keeper.assign(stance, disk, now));
+            let Some(keeper) = self.keepers.get_mut(&disk.attachment) else { continue };
+            keeper.allow_writes_until(orders.writes_until());
+            keeper.assign(stance, disk, &surroundings, now);
+            if stance.keeps_frozen() && keeper.is_sealed() {
+                custody.sealed.insert(disk.attachment);
+            }
+            let may_be_unsealed = stance == Stance::Hold && !custody.sealed.contains(&disk.attachment);
+            late.extend((may_be_unsealed && orders.is_flush_late(keeper.started_at, now)).then_some(disk));
         }
 
         // The file system thaws first, or a plugin could unmount it frozen.
@@ -90,9 +106,7 @@ impl Watch {
         let free = thaw.iter().filter(|task| !behind().any(|disk| disk.tasks.contains(task)));
         free.filter(|task| task.thaw().is_ok()).for_each(|task| custody.thawed(task));
 
-        let is_late =
-            |keeper: &Keeper| keeper.is_freezing() && !keeper.is_done() && orders.is_flush_late(keeper.started_at, now);
-        if instruction.reboots_when_late && self.keepers.values().any(is_late) {
+        if instruction.reboots_when_late && late.into_iter().any(may_be_mounted) {
             let error = reboot(RebootCommand::Restart).err();
             tracing::error!(?error, "a flush is late, and the guard could not reboot");
         }
@@ -100,4 +114,8 @@ impl Watch {
         let next = orders.next_change(now).unwrap_or(now + IDLE_INTERVAL);
         if is_busy { next.min(now + REFREEZE_INTERVAL) } else { next }
     }
+}
+
+fn may_be_mounted(disk: &GuardedDisk<Cgroup>) -> bool {
+    disk.backing.is_some() || !filesystem::mount_points(&disk.dirs).is_ok_and(|points| points.is_empty())
 }

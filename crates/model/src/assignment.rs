@@ -1,14 +1,15 @@
 //! What the leader tells a node, and what the node says back.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, Epoch,
-    ErrandOrder, ExternalNodeId, Fencing, GroupName, Index, PortBinding, Properties, Secrets, Span, StopReason,
-    TaskCores, TaskName, Usage, VolumeKey, is_default,
+    ErrandOrder, ExternalNodeId, Fencing, GroupName, Index, Initiator, PortBinding, Properties, ReservableDevice,
+    ReservationOrder, Secrets, Span, StopReason, TaskCores, TaskName, Usage, VolumeKey, is_default,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -120,9 +121,11 @@ pub struct DiskOrder {
     pub severed: Option<Index>,
     /// The size to grow the file system to, or zero.
     pub grow_to: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservation: Option<ReservationOrder>,
 }
 
-/// An attach or a detach for the node's controller to run, once.
+/// An attach, a detach or a call about a network fence for the node's controller to run, once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CallOrder {
@@ -133,6 +136,9 @@ pub struct CallOrder {
     pub usage: Usage,
     pub secrets: Secrets,
     pub volume_context: Properties,
+    /// What to block or unblock.
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: Option<IpAddr>,
 }
 
 /// Which of an allocation's tasks to restart.
@@ -163,6 +169,24 @@ pub enum Observation {
         disk: DiskId,
         attachment: AttachmentId,
         why: String,
+    },
+    /// The storage knows the node's mount by this address, which is one of the machine's own.
+    ClientAddress {
+        disk: DiskId,
+        attachment: AttachmentId,
+        address: IpAddr,
+    },
+    /// The disk is mounted from this device.
+    Reservable {
+        disk: DiskId,
+        attachment: AttachmentId,
+        device: ReservableDevice,
+    },
+    /// The node holds the reservation of the device that its order names.
+    Reserved {
+        disk: DiskId,
+        attachment: AttachmentId,
+        by: Initiator,
     },
     /// An attach, which returns its publish context, or a detach has ended.
     CallEnded {

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
 use crate::{
-    AllocId, AttachmentId, CallId, DiskId, ExternalNodeId, Fencing, Index, NodeId, NodeLabel, Proof, Proofs,
-    Properties, Secrets, Span, Timestamp, Usage, VolumeKey,
+    AllocId, AttachmentId, CallId, DiskId, DiskReservation, ExternalNodeId, FenceStage, FenceTrial, Fencing, Index,
+    Initiator, NetworkFence, NodeId, NodeLabel, Proof, Proofs, Properties, ReservationKey, Secrets, Span, Timestamp,
+    Usage, VolumeKey,
 };
 
 /// A disk that is, or lately was, in use.
@@ -22,6 +23,8 @@ pub struct Disk {
     pub timeline: Vec<DiskEvent>,
     /// Machines that the provider has the disk attached to, although Pannier did not ask for that.
     pub strangers: BTreeSet<ExternalNodeId>,
+    pub fence_trial: Option<FenceTrial>,
+    pub reservation: DiskReservation,
     pub modify_index: Index,
 }
 
@@ -70,8 +73,8 @@ pub struct Attachment {
     pub publish_context: Option<Properties>,
     /// When the attach last succeeded.
     pub attached_index: Index,
-    /// Set when someone else has detached the disk. It is attached again once the node confirms, by this number, that
-    /// the stale mount is gone.
+    /// Set when someone else has detached the disk, or a network fence has hit it. It is attached again once the node
+    /// confirms, by this number, that the stale mount is gone.
     pub severed: Option<Index>,
     /// The size that the node has to grow the file system to, or zero.
     pub grow_to: i64,
@@ -91,6 +94,11 @@ pub struct Attachment {
     pub proofs: Option<Proofs>,
     /// Why the node's kernel cannot stop the disk's traffic, once the node has said so.
     pub ungated: Option<String>,
+    pub network_fence: NetworkFence,
+    /// Set if the node is to reserve the disk.
+    pub reservation_key: Option<ReservationKey>,
+    /// Set once the node has said that it holds the reservation.
+    pub reserved_by: Option<Initiator>,
     pub release_after_frozen: bool,
     pub phase: Phase,
     /// A node confirms a release by this number, so a late confirmation of an earlier one is ignored.
@@ -131,7 +139,11 @@ impl Attachment {
 
     /// Whether the node is being cut off by the storage, which has yet to say that it is.
     pub fn awaits_storage(&self) -> bool {
-        self.phase == Phase::Detaching(Evidence::Storage)
+        self.phase == Phase::Detaching(Evidence::Storage) || self.owes_network_fence()
+    }
+
+    pub fn owes_network_fence(&self) -> bool {
+        self.phase == Phase::Detaching(Evidence::NetworkFence) && self.network_fence.stage != FenceStage::Raised
     }
 
     /// Whether nothing has stopped the node from writing.
@@ -155,7 +167,8 @@ pub enum Phase {
     /// The node no longer writes, or will not once the detach has succeeded. There is no way back.
     Detaching(Evidence),
     /// Detached, but an unanswered attach may still land. It is `suspect` when an attach elsewhere has failed, and
-    /// `swept` once detached again after a landing became unlikely.
+    /// `swept` once detached again after a landing became unlikely. It is also kept here until its network fence is
+    /// lifted.
     Remembered { suspect: bool, swept: bool },
 }
 
@@ -170,6 +183,10 @@ pub enum Evidence {
     Operator,
     FenceCommand,
     PowerFence,
+    /// Nothing until the fence is raised.
+    NetworkFence,
+    /// The node's writes count until the next holder takes the reservation, which it does before it mounts.
+    Reservation,
 }
 
 impl Evidence {
@@ -177,7 +194,7 @@ impl Evidence {
         match self {
             Self::Unstaged | Self::NeverStaged => Proof::Release,
             Self::LeaseEnded => Proof::Lease,
-            Self::Storage => Proof::Storage,
+            Self::Storage | Self::NetworkFence | Self::Reservation => Proof::Storage,
             Self::Operator => Proof::Manual,
             Self::FenceCommand | Self::PowerFence => Proof::Power,
         }
@@ -191,6 +208,8 @@ impl fmt::Display for Evidence {
             Self::NeverStaged => "the node was never told to mount the disk",
             Self::LeaseEnded => "the node's lease and the margin ended, so its guard has frozen the tasks",
             Self::Storage => "the node's lease ended, and the provider's detach cuts it off",
+            Self::NetworkFence => "the node's lease ended, and the storage's network fence cuts it off",
+            Self::Reservation => "the node's lease ended, and the disk's next holder takes its reservation first",
             Self::Operator => "an operator fenced the node",
             Self::FenceCommand => "the fence command succeeded",
             Self::PowerFence => "the fence agent reported the machine off",
@@ -207,11 +226,21 @@ keywords! {
         Publish = "publish",
         Unpublish = "unpublish",
         Grow = "grow",
+        Reserve = "reserve",
         Create = "create",
         Delete = "delete",
         Expand = "expand",
         Snapshot = "snapshot",
         Prune = "prune",
+        Block = "block",
+        Unblock = "unblock",
+        FenceTrial = "fence-trial",
+    }
+}
+
+impl CallKind {
+    pub fn is_of_network_fence(self) -> bool {
+        matches!(self, Self::Block | Self::Unblock | Self::FenceTrial)
     }
 }
 

@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DiskId, ExternalNodeId, Index, MachineKind, NodeId, PluginId, RunId, Span, TaskGroup, Timestamp};
 
+/// A node's attribute: the mounts that its gate would stop besides those of its guarded disks.
+pub const GATE_HITS_ATTRIBUTE: &str = "unique.gate.other_mounts";
+/// A node's attribute: the storage to which a stale mount keeps its gate shut.
+pub const GATE_SHUT_ATTRIBUTE: &str = "unique.gate.shut";
+
 /// What a node's agent says about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -25,6 +25,10 @@ impl Plugin {
         self.provider == "local.pannier"
     }
 
+    pub fn fences_networks(&self) -> bool {
+        self.controller.is_some_and(|controller| controller.fences_networks)
+    }
+
     pub fn attaches(&self) -> bool {
         self.controller.is_some_and(|controller| controller.attaches)
     }
@@ -59,6 +63,8 @@ pub struct ControllerAbilities {
     pub has_topology: bool,
     /// It tells one writer on a node from several.
     pub knows_single_node_modes: bool,
+    /// It offers csi-addons' NetworkFence.
+    pub fences_networks: bool,
 }
 
 keywords! {

@@ -74,6 +74,8 @@ pub struct Proofs {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StorageFence {
     Detach,
+    Network,
+    Reservation,
 }
 
 /// Why a node is taken to have stopped writing when its lease ends.
@@ -94,6 +96,10 @@ pub struct Situation<'a> {
     pub machine: MachineKind,
     /// The node's kernel cannot stop the disk's traffic.
     pub is_ungated: bool,
+    /// The plugin's network fence has been tried, and it is known which address to raise it against.
+    pub is_network_fence_ready: bool,
+    /// The node holds the disk's reservation.
+    pub is_reserved: bool,
 }
 
 impl Situation<'_> {
@@ -114,7 +120,28 @@ impl Situation<'_> {
         }
     }
 
+    /// Whether the disk would rely on its plugin's network fence, once that is ready.
+    pub fn wants_network_fence(&self) -> bool {
+        let is_shared = matches!(self.access, AccessMode::MultiNodeReaderOnly | AccessMode::MultiNodeMultiWriter);
+        matches!(self.chosen, None | Some(Fencing::Storage))
+            && !is_shared
+            && self.plugin.is_some_and(Plugin::fences_networks)
+    }
+
+    /// Whether the disk would rely on a reservation, if its device has them.
+    pub fn wants_reservation(&self) -> bool {
+        matches!(self.chosen, None | Some(Fencing::Storage)) && self.access.is_single_node() && self.detach().is_none()
+    }
+
     fn storage_fence(&self) -> Option<StorageFence> {
+        // Also if the user has just chosen otherwise, since the node may not have heard.
+        if self.is_network_fence_ready && self.plugin.is_some_and(Plugin::fences_networks) {
+            return Some(StorageFence::Network);
+        }
+        self.is_reserved.then_some(StorageFence::Reservation).or_else(|| self.detach())
+    }
+
+    fn detach(&self) -> Option<StorageFence> {
         let plugin = self.plugin.filter(|plugin| plugin.attaches())?;
         let is_known_to_detach =
             DRIVERS_THAT_DETACH.contains(&&*plugin.provider) && self.access != AccessMode::MultiNodeSingleWriter;
@@ -144,7 +171,16 @@ mod tests {
 
     fn on(machine: MachineKind, plugin: &Plugin) -> Situation<'_> {
         let access = AccessMode::SingleNodeWriter;
-        Situation { chosen: None, access, plugin: Some(plugin), trusts_leases: false, machine, is_ungated: false }
+        Situation {
+            chosen: None,
+            access,
+            plugin: Some(plugin),
+            trusts_leases: false,
+            machine,
+            is_ungated: false,
+            is_network_fence_ready: false,
+            is_reserved: false,
+        }
     }
 
     #[test]
@@ -176,6 +212,17 @@ mod tests {
             assert_eq!(situation.mode(), mode, "{situation:?}");
             assert_eq!(situation.proofs().lease.is_some(), mode == Lease, "{situation:?}");
         }
+    }
+
+    #[test]
+    fn a_reservation_is_for_one_nodes_disk_that_has_no_other_storage_fence() {
+        let iscsi = plugin("iscsi.csi.k8s.io", false);
+        let lun = on(MachineKind::Virtual, &iscsi);
+        assert!(lun.wants_reservation() && Situation { trusts_leases: true, ..lun }.wants_reservation());
+        assert!(!Situation { chosen: Some(Fencing::Lease), ..lun }.wants_reservation());
+        assert!(!Situation { access: AccessMode::MultiNodeSingleWriter, ..lun }.wants_reservation());
+        assert!(!on(MachineKind::Virtual, &plugin("ebs.csi.aws.com", true)).wants_reservation());
+        assert_eq!([lun.mode(), Situation { is_reserved: true, ..lun }.mode()], [Fencing::Manual, Fencing::Storage]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use pannier_model::{AttachmentId, Uptime};
 use serde::{Deserialize, Serialize};
 
+use crate::gate::GateSetting;
 use crate::guard::{GuardOrders, GuardedDisk, Stance};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,11 +13,14 @@ pub struct Custody<T> {
     /// Frozen by a guard, and so to be thawed by one.
     frozen: Vec<T>,
     pub abandoned: BTreeSet<AttachmentId>,
+    /// Flushed and frozen. A guard that starts after the lease has ended may not try that again to find out.
+    #[serde(default)]
+    pub sealed: BTreeSet<AttachmentId>,
 }
 
 impl<T> Default for Custody<T> {
     fn default() -> Self {
-        Self { frozen: Vec::new(), abandoned: BTreeSet::new() }
+        Self { frozen: Vec::new(), abandoned: BTreeSet::new(), sealed: BTreeSet::new() }
     }
 }
 
@@ -35,7 +39,20 @@ impl<T: Clone + PartialEq> Custody<T> {
     }
 
     pub fn follow(&mut self, orders: &GuardOrders<T>) {
-        self.abandoned.retain(|id| orders.disks.iter().any(|disk| disk.attachment == *id));
+        let is_ordered = |id: &AttachmentId| orders.disks.iter().any(|disk| disk.attachment == *id);
+        self.abandoned.retain(is_ordered);
+        self.sealed.retain(is_ordered);
+    }
+
+    /// A lease opens the gate only to storage for which no stale mount can have writes queued.
+    pub fn gate(&self, orders: &GuardOrders<T>) -> GateSetting {
+        let mut setting = GateSetting { open_until: orders.writes_until(), ..GateSetting::default() };
+        for disk in &orders.disks {
+            let is_stale = disk.is_doomed || self.abandoned.contains(&disk.attachment);
+            let endpoints = if is_stale { &mut setting.shut } else { &mut setting.timed };
+            endpoints.extend(&disk.route.endpoints);
+        }
+        setting
     }
 
     pub fn duties<'a>(&mut self, orders: &'a GuardOrders<T>, now: Uptime, is_exiting: bool) -> Duties<'a, T> {
@@ -43,6 +60,9 @@ impl<T: Clone + PartialEq> Custody<T> {
             let stance = orders.stance(disk, now, is_exiting);
             if stance == Stance::Abandon {
                 self.abandoned.insert(disk.attachment);
+            }
+            if !stance.keeps_frozen() {
+                self.sealed.remove(&disk.attachment);
             }
             let is_abandoned = self.abandoned.contains(&disk.attachment) && !disk.is_doomed;
             (if is_abandoned { Stance::Abandon } else { stance }, disk)

@@ -4,7 +4,7 @@ use pannier_model::*;
 use pannier_volumes::FENCE_MARGIN;
 use serde::{Deserialize, Serialize};
 
-use crate::Backing;
+use crate::{Backing, Route};
 
 /// How long a disk stays frozen before one that asks for it is given up.
 const ABANDON_AFTER: Span = Span::minutes(1);
@@ -40,6 +40,11 @@ impl HeldLease {
         self.length.over(5)
     }
 
+    /// The gate shuts then, and the guard's last flush must have ended. Half of the leader's margin is still left.
+    pub fn writes_until(&self) -> Uptime {
+        self.until() + FENCE_MARGIN.over(2)
+    }
+
     /// When the next renewal is half an interval late.
     fn first_miss(&self) -> Uptime {
         self.from + self.renewal_interval().times(3).over(2)
@@ -56,6 +61,11 @@ pub struct GuardedDisk<T> {
     /// Known once it has been mounted.
     #[serde(default)]
     pub backing: Option<Backing>,
+    #[serde(default)]
+    pub route: Route,
+    /// It is doomed, and keeps the gate shut until the guard has got rid of its mounts and queued writes.
+    #[serde(default)]
+    pub must_purge: bool,
     pub release_after_frozen: bool,
     /// The agent is cutting it off. It must never thaw, even if that fails.
     pub is_doomed: bool,
@@ -66,10 +76,18 @@ pub enum Stance {
     Free,
     Flush,
     Freeze,
+    /// The disk may have moved, so it is too late to flush or freeze. What is frozen stays so.
+    Hold,
     /// Kill the tasks, shut the file system down and unmount it.
     Abandon,
     /// Do nothing more, and never thaw.
     Leave,
+}
+
+impl Stance {
+    pub fn keeps_frozen(self) -> bool {
+        matches!(self, Self::Freeze | Self::Hold)
+    }
 }
 
 impl<T> GuardOrders<T> {
@@ -82,28 +100,36 @@ impl<T> GuardOrders<T> {
         self.lease.is_some_and(|lease| now < lease.until())
     }
 
+    /// Without a lease, that is long past.
+    pub fn writes_until(&self) -> Uptime {
+        self.lease.map(|lease| lease.writes_until()).unwrap_or_default()
+    }
+
     /// A guard that `is_exiting` cannot act later. Without a lease the host may be going down, which would thaw all.
     pub fn stance(&self, disk: &GuardedDisk<T>, now: Uptime, is_exiting: bool) -> Stance {
         match self.lease {
+            _ if disk.must_purge => Stance::Abandon,
             _ if disk.is_doomed && !is_exiting => Stance::Leave,
             _ if is_exiting && self.has_lease(now) => Stance::Freeze,
             _ if is_exiting => Stance::Abandon,
             Some(lease) if now < lease.first_miss() => Stance::Free,
             Some(lease) if now < lease.until() => Stance::Flush,
             Some(lease) if disk.release_after_frozen && now >= lease.until() + ABANDON_AFTER => Stance::Abandon,
+            _ if now >= self.writes_until() => Stance::Hold,
             _ => Stance::Freeze,
         }
     }
 
-    /// Whether a disk that is not yet flushed and frozen may miss the margin. A restarted guard cannot know what the
-    /// last one achieved, so it has as long again to find out.
+    /// Whether a disk that is not yet flushed and frozen may miss the margin. A new guard has as long again to
+    /// hear from its agent.
     pub fn is_flush_late(&self, guarded_since: Uptime, now: Uptime) -> bool {
         self.lease.is_some_and(|lease| now >= lease.until().max(guarded_since) + FENCE_MARGIN.over(2))
     }
 
-    /// When a stance next changes while the lease lasts.
+    /// When a stance next changes, as long as the guard may write.
     pub fn next_change(&self, now: Uptime) -> Option<Uptime> {
-        self.lease.into_iter().flat_map(|lease| [lease.first_miss(), lease.until()]).find(|moment| *moment > now)
+        let moments = |lease: HeldLease| [lease.first_miss(), lease.until(), lease.writes_until()];
+        self.lease.into_iter().flat_map(moments).find(|moment| *moment > now)
     }
 }
 
@@ -112,18 +138,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_guard_flushes_then_freezes_and_a_new_agent_cannot_extend_that() {
+    fn the_guard_flushes_then_freezes_then_writes_no_more_and_a_new_agent_cannot_extend_that() {
         let disk = |release_after_frozen| GuardedDisk::<()> {
             attachment: AttachmentId::MIN,
             dirs: Vec::new(),
             tasks: Vec::new(),
             backing: None,
+            route: Route::default(),
+            must_purge: false,
             release_after_frozen,
             is_doomed: false,
         };
         let at = |seconds| Uptime(0) + Span::secs(seconds);
         let mut orders = GuardOrders::default();
-        assert_eq!(orders.stance(&disk(false), at(0), false), Stance::Freeze);
+        assert_eq!(orders.stance(&disk(false), at(0), false), Stance::Hold);
         orders.follow(GuardOrders {
             lease: Some(HeldLease { from: at(0), length: Span::secs(10), terms: 1 }),
             ..Default::default()
@@ -133,9 +161,10 @@ mod tests {
             (2, false, false, Stance::Free),
             (3, false, false, Stance::Flush),
             (10, false, false, Stance::Freeze),
-            (69, true, false, Stance::Freeze),
+            (11, false, false, Stance::Hold),
+            (69, true, false, Stance::Hold),
             (70, true, false, Stance::Abandon),
-            (999, false, false, Stance::Freeze),
+            (999, false, false, Stance::Hold),
             (1, false, true, Stance::Freeze),
             (10, false, true, Stance::Abandon),
         ] {

@@ -8,6 +8,7 @@ use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
 use crate::Placed;
+use crate::gate::Route;
 use crate::guard::GuardOrders;
 use crate::records::{AllocRecord, Backing, Save};
 use crate::services::{Check, CheckResult, Offered, Reach, ServiceNews};
@@ -37,11 +38,21 @@ pub enum Event {
         number: u64,
         abandoned: BTreeSet<AttachmentId>,
     },
+    /// The guard could not set up the gate if there is a `fault`, and has finished these attachments' purges.
+    GateStands {
+        fault: Option<String>,
+        purged: BTreeSet<AttachmentId>,
+    },
+    /// A mounted disk's writes also take this route.
+    Traced {
+        attachment: AttachmentId,
+        route: Route,
+    },
     Task(TaskKey, TaskNews),
     Service(AllocId, ServiceNews),
     NodeCallEnded {
         disk: DiskId,
-        outcome: Result<Mounted, CallError>,
+        outcome: Box<Result<Mounted, CallError>>,
     },
     /// A path that should be a mount of this disk is not.
     MountLost(DiskId),
@@ -115,9 +126,15 @@ pub struct Inspection {
 #[derive(Clone, Debug, Default)]
 pub struct Mounted {
     pub is_mount: bool,
+    /// The address by which the storage knows the mount, if a network fence could name it.
+    pub client: Option<std::net::IpAddr>,
+    pub reservable: Option<ReservableDevice>,
+    /// Set if the node holds the reservation that its order names.
+    pub reserved_by: Option<Initiator>,
     pub backing: Option<Backing>,
     /// It depends on a process or a server, as FUSE and network file systems do.
     pub may_die: bool,
+    pub route: Route,
 }
 
 /// One step's work. Nothing in `effects` may begin before all of `saves` is on disk.
@@ -169,6 +186,8 @@ pub enum Effect {
         tasks: Vec<TaskKey>,
         dirs: Vec<String>,
         is_guarded: bool,
+        /// The guard purges the mounts, so only the tasks are to be killed.
+        is_purged: bool,
     },
     ControllerCall {
         order: Box<CallOrder>,
@@ -255,6 +274,8 @@ pub struct NodeCall {
     pub is_guarded: bool,
     /// For an unmount: a network file system's writes must have reached its server first. Never so after a fence.
     pub must_flush: bool,
+    /// For an unmount: it is the last, and no stale mount elsewhere needs the disk to stay reserved.
+    pub clears_reservation: bool,
 }
 
 /// Where a disk can be measured.

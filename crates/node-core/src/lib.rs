@@ -5,6 +5,7 @@ mod calls;
 mod custody;
 mod disk;
 mod environment;
+mod gate;
 mod guard;
 mod io;
 mod lease;
@@ -21,6 +22,7 @@ use self::calls::Calls;
 pub use self::custody::{Custody, Duties};
 use self::disk::Disks;
 pub use self::environment::{Environment, Placed, TaskDirs};
+pub use self::gate::{Endpoint, GateSetting, Route};
 pub use self::guard::{GuardOrders, GuardedDisk, HeldLease, Stance};
 pub use self::io::*;
 use self::lease::Renewals;
@@ -59,6 +61,8 @@ pub struct NodeCore {
     guard_follows: u64,
     /// The lease that the guard is known to enforce.
     enforced: Option<HeldLease>,
+    /// Why the guard could not set the gate up.
+    gate_fault: Option<String>,
     /// The stream is new, and has brought no assignment yet. Reports wait for it, so the leader sets their pace.
     awaits_turn: bool,
     /// The facts that the leader at the other end of this stream has heard.
@@ -105,6 +109,7 @@ impl NodeCore {
             guard_orders: GuardOrders::default(),
             guard_follows: 0,
             enforced: None,
+            gate_fault: None,
             awaits_turn: false,
             told: Vec::new(),
             happenings: Vec::new(),
@@ -148,6 +153,11 @@ impl NodeCore {
                     self.enforced = self.guard_orders.lease;
                 }
             }
+            Event::GateStands { fault, purged } => {
+                self.gate_fault = fault;
+                self.disks.finish_purges(&purged);
+            }
+            Event::Traced { attachment, route } => self.disks.note_route(attachment, route),
             Event::Task(task, news) => {
                 // A frozen task ends only if it is killed, which the guard may have done.
                 let was_frozen = self.is_frozen(now, task.alloc);
@@ -162,7 +172,7 @@ impl NodeCore {
                 self.allocs.hear(now, &task, news);
             }
             Event::Service(alloc, news) => self.allocs.hear_of_service(now.wall, alloc, news),
-            Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, outcome)),
+            Event::NodeCallEnded { disk, outcome } => self.happenings.extend(self.disks.end_call(now, &disk, *outcome)),
             Event::MountLost(disk) => self.disks.lose_mount(&disk),
             Event::CutOff(disk) => self.disks.finish_cut(&disk),
             Event::ControllerCallEnded { call, outcome } => self.calls.end(call, outcome),
@@ -235,6 +245,7 @@ impl NodeCore {
             let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
             facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));
         }
+        facts.extend(self.disks.ungated(self.gate_fault.as_deref()));
         facts.extend(self.disks.vouchers(assignment.epoch));
         let stale = self.disks.stale();
         if stale != assignment.stale_mounts {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pannier_model::*;
 use serde::{Deserialize, Serialize};
 
-use crate::TaskKey;
+use crate::{Route, TaskKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct Records {
@@ -112,7 +112,9 @@ pub struct DiskRecord {
     pub stage_mounts: bool,
     pub targets: Vec<Target>,
     pub backing: Option<Backing>,
+    pub route: Route,
     pub doom: Option<Doom>,
+    pub purge: Purge,
     /// The run of a plugin that was asked to mount, and may yet do so. Until it has answered, undone that or ended,
     /// no unmount by the node itself is final.
     pub mounting: Option<(TaskKey, u64)>,
@@ -121,6 +123,11 @@ pub struct DiskRecord {
     /// The directories of the targets that the node unmounted by itself. The plugin is still to clean up.
     pub owed_unpublishes: Vec<String>,
     pub knows_single_node_modes: bool,
+    /// The address by which the storage knows its mounts.
+    pub client: Option<std::net::IpAddr>,
+    pub reservable: Option<ReservableDevice>,
+    /// Set once the node has held the reservation.
+    pub reserved_by: Option<Initiator>,
     /// Its mounts are probed.
     pub may_die: bool,
     /// The staged mount is dead, and so every target. All are made again.
@@ -160,8 +167,18 @@ pub struct Backing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Doom {
     Fenced,
-    /// The guard killed the tasks. They start again on a new mount if the disk is still this node's.
+    /// The guard killed the tasks, or a purge hits their storage. They start again on a new mount if the disk is still
+    /// this node's.
     Abandoned,
+}
+
+/// Getting rid of a doomed disk's mounts and queued writes. The gate to its storage stays shut while that is due.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purge {
+    #[default]
+    NotDue,
+    Due,
+    Done,
 }
 
 /// A record, and whether it has changed since it was last saved.

@@ -105,11 +105,13 @@ impl Actor {
             }),
             Effect::NodeCall(call) => self.shell.spawn(async move {
                 let outcome = csi::node_call(&shell, &call, latest_orders).await;
-                shell.tell(Event::NodeCallEnded { disk: call.order.disk, outcome });
+                shell.tell(Event::NodeCallEnded { disk: call.order.disk, outcome: Box::new(outcome) });
             }),
-            Effect::CutOff { disk, attachment, tasks, dirs, is_guarded } => {
-                let (tasks, orders) = (self.cgroups_of(&tasks)?, orders_if(is_guarded));
-                self.shell.spawn(cut::cut_off(shell, disk, attachment, tasks, dirs, orders));
+            Effect::CutOff { disk, attachment, tasks, dirs, is_guarded, is_purged } => {
+                let tasks = self.cgroups_of(&tasks)?;
+                let dirs = dirs.iter().map(|dir| shell.csi_path(dir)).collect();
+                let stale = cut::Stale { disk, attachment, tasks, dirs, orders: orders_if(is_guarded), is_purged };
+                cut::begin(shell, stale)?;
             }
             Effect::ControllerCall { order, plugin, abilities } => self.shell.spawn(async move {
                 let outcome = csi::controller_call(&shell, &plugin, &order, abilities).await;
@@ -146,13 +148,17 @@ impl Actor {
 
     fn order_guard(&mut self, GuardOrders { number, lease, disks }: GuardOrders<TaskKey>) -> io::Result<()> {
         let mut orders = GuardOrders { number, lease, disks: Vec::new() };
-        for GuardedDisk { attachment, dirs, tasks, backing, release_after_frozen, is_doomed } in disks {
+        for GuardedDisk { attachment, dirs, tasks, backing, route, must_purge, release_after_frozen, is_doomed } in
+            disks
+        {
             let dirs = dirs.iter().map(|dir| self.shell.csi_path(dir).to_string_lossy().into_owned()).collect();
             orders.disks.push(GuardedDisk {
                 attachment,
                 dirs,
                 tasks: self.cgroups_of(&tasks)?,
                 backing,
+                route,
+                must_purge,
                 release_after_frozen,
                 is_doomed,
             });

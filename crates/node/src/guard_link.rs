@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_csi::SocketPath;
-use pannier_guard::{Instruction, Receipt, memory_in, socket_in};
+use pannier_guard::{GateState, Instruction, Receipt, memory_in, socket_in};
 use pannier_node_core::Event;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -20,9 +20,12 @@ use crate::shell::Shell;
 
 /// A guard that does not answer within this time is replaced.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The first time that a gate is set up, the kernel may have to load modules.
+const NEW_GATE_PATIENCE: Duration = Duration::from_secs(15);
 const RESTART_INTERVAL: Duration = Duration::from_millis(500);
 /// The orders are repeated this often, to hear of what the guard has done by itself.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(3);
+const PURGING_INTERVAL: Duration = Duration::from_millis(250);
 const PENDING_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) async fn keep_guard(shell: Arc<Shell>, mut instructions: watch::Receiver<Instruction>) {
@@ -74,6 +77,11 @@ fn guard_dir(shell: &Shell) -> PathBuf {
 fn announce(shell: &Shell, receipt: Receipt) {
     if !receipt.is_unsaved {
         shell.tell(Event::GuardFollows { number: receipt.number, abandoned: receipt.abandoned.clone() });
+        let fault = if let GateState::Failed(fault) = &receipt.gate { Some(fault.clone()) } else { None };
+        if let Some(fault) = fault.as_ref().filter(|_| receipt.gate != shell.receipt.borrow().gate) {
+            tracing::warn!(fault, "cannot set up the gate, so only the guard enforces this node's lease");
+        }
+        shell.tell(Event::GateStands { fault, purged: receipt.purged.clone() });
         shell.receipt.send_replace(receipt);
     }
 }
@@ -112,27 +120,37 @@ async fn instruct(shell: &Shell, stream: UnixStream, instructions: &mut watch::R
     let (read, mut write) = stream.into_split();
     let mut lines = BufReader::new(read).lines();
     let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the guard exited");
+    let mut has_gate = false;
     loop {
         let instruction = instructions.borrow_and_update().clone();
+        let needs_gate = instruction.orders.disks.iter().any(|disk| !disk.route.endpoints.is_empty());
+        let patience = if needs_gate && !has_gate { NEW_GATE_PATIENCE } else { PATIENCE };
+        has_gate = needs_gate;
         let exchange = async {
             write.write_all(&[serde_json::to_vec(&instruction)?, b"\n".to_vec()].concat()).await?;
             Ok::<Receipt, io::Error>(serde_json::from_str(&lines.next_line().await?.ok_or_else(closed)?)?)
         };
-        let receipt = match timeout(PATIENCE, exchange).await {
+        let replace = |why| {
+            // The socket is still open, so the ID is still the guard's.
+            let _already_gone = guard.map(|guard| kill_process(guard, Signal::KILL));
+            why
+        };
+        let receipt = match timeout(patience, exchange).await {
+            Ok(Ok(receipt)) if receipt.gate == GateState::Unknown => {
+                return replace(io::Error::other("it is from before an upgrade, and has no gate"));
+            }
             Ok(Ok(receipt)) => receipt,
             Ok(Err(error)) => return error,
-            Err(late) => {
-                // The socket is still open, so the ID is still the guard's.
-                let _already_gone = guard.map(|guard| kill_process(guard, Signal::KILL));
-                return late.into();
-            }
+            Err(late) => return replace(late.into()),
         };
+        let is_purging = instruction.orders.disks.iter().any(|disk| disk.must_purge);
+        let repeat_in = if is_purging { PURGING_INTERVAL } else { REPEAT_INTERVAL };
         let is_pending = receipt.is_unsaved || !receipt.lagging.is_empty();
         announce(shell, receipt);
         tokio::select! {
             _ = lines.next_line() => return closed(),
             Ok(()) = instructions.changed() => {}
-            () = sleep(if is_pending { PENDING_INTERVAL } else { REPEAT_INTERVAL }) => {}
+            () = sleep(if is_pending { PENDING_INTERVAL } else { repeat_in }) => {}
         }
     }
 }

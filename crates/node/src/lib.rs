@@ -10,6 +10,7 @@ mod facts;
 mod files;
 mod fresh_volumes;
 mod furnish;
+mod gate_watch;
 mod guard_link;
 mod handle;
 mod journal;
@@ -136,6 +137,7 @@ impl Node {
             status,
             receipt,
             cutting,
+            gate_attributes: watch::Sender::default(),
             secret_reads,
             meter: csi::Meter::default(),
             failure,
@@ -148,6 +150,7 @@ impl Node {
         let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions, services };
         let failing = shell.clone();
         shell.spawn(async move { failing.fail(actor.run(received).await.to_string()) });
+        shell.spawn(gate_watch::watch_routes(shell.clone(), instructions.clone()));
         shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
         shell.spawn(link.run(unsent));
         shell.spawn(refresh_facts(shell.clone(), neighbours));
@@ -249,7 +252,8 @@ impl Node {
 async fn refresh_facts(shell: Arc<Shell>, mut neighbours: Neighbours) {
     loop {
         sleep(FINGERPRINT_INTERVAL).await;
-        let facts = facts::present(&shell.config, &shell.drivers, &mut neighbours).await;
+        let mut facts = facts::present(&shell.config, &shell.drivers, &mut neighbours).await;
+        facts.attributes.extend(shell.gate_attributes.borrow().clone());
         shell.overrides.publish(facts, &shell.facts).await;
     }
 }

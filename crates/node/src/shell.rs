@@ -55,6 +55,8 @@ pub(crate) struct Shell {
     pub receipt: watch::Sender<Receipt>,
     /// Fenced disks whose file systems could still write if they were unmounted.
     pub cutting: watch::Sender<BTreeSet<DiskId>>,
+    /// What the gate stops, for the node's facts.
+    pub gate_attributes: watch::Sender<BTreeMap<String, String>>,
     pub secret_reads: SecretReads,
     pub meter: Meter,
     /// Why the node cannot go on.

@@ -68,7 +68,7 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     }
     for node in state.nodes(..).filter(|node| node.loss.is_some_and(|loss| node.purged || is_old(loss.at, keep.nodes)))
     {
-        let has_disks = state.attachments_on(node.id()).any(|(_, each)| each.blocks());
+        let has_disks = state.attachments_on(node.id()).any(|(_, each)| each.blocks() || each.network_fence.stands());
         if !has_disks && !state.unfinished_on(node.id()).any(Allocation::is_live) {
             garbage.push(Garbage::Node(node.id()));
         }

@@ -67,6 +67,9 @@ impl World {
             |volume: &Volume| stock.disks.get(&volume.disk.external_id).is_some_and(|it| it.size >= volume.capacity());
         let is_whole = backup.volumes().all(exists)
             && stock.pending.is_empty()
+            // Nor does it know of later network fences, which an operator has to look for.
+            && !self.provider.blocklist.was_used
+            && (is_into_same_servers || !self.provider.has_reserved)
             && !self.servers.state.volumes().any(|it| it.deleting);
         if self.servers.elected.is_none() || !is_whole || !(is_into_same_servers || self.is_within_limits(backup)) {
             return;

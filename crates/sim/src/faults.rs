@@ -7,7 +7,7 @@ use crate::Rare;
 use crate::machine::KILLED;
 use crate::world::{World, note};
 
-const KINDS: [Rare; 19] = [
+const KINDS: [Rare; 20] = [
     Rare::MountDied,
     Rare::DetachedByHand,
     Rare::PowerLoss,
@@ -18,6 +18,7 @@ const KINDS: [Rare; 19] = [
     Rare::AgentUpgraded,
     Rare::GuardKilled,
     Rare::GuardToldToExit,
+    Rare::AgentAndGuardKilled,
     Rare::PluginKilled,
     Rare::PluginUnhealthy,
     Rare::TaskCrashed,
@@ -90,6 +91,7 @@ impl World {
                 });
             }
             Rare::GuardKilled if has_both => self.end_guard(host, false),
+            Rare::AgentAndGuardKilled if has_both && self.is_all_gated(host) => self.kill_agent_and_guard(host, outage),
             Rare::GuardToldToExit if has_both => self.end_guard(host, true),
             Rare::PluginKilled | Rare::PluginUnhealthy | Rare::TaskCrashed => {
                 let machine = &mut self.machines[host];

@@ -1,12 +1,12 @@
 //! The guard's process, as `pannier-guard` runs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
 use pannier_node_core::*;
 
-use crate::Rare;
 use crate::world::{World, note};
+use crate::{Breach, Rare};
 
 const REPEAT_INTERVAL: Span = Span::secs(3);
 
@@ -20,11 +20,12 @@ pub(crate) struct Guard {
     memory: Memory,
     /// For each disk, its directories, and whether a thaw is owed if it leaves the orders.
     keepers: BTreeMap<AttachmentId, (Vec<String>, bool)>,
+    purged: BTreeSet<AttachmentId>,
     rings_at: Option<Span>,
 }
 
 impl World {
-    /// Whether leases would be enforced without the agent. A node that has lost both is beyond the design's limits.
+    /// Whether leases would be enforced without the agent, also for disks that have no gate.
     pub fn is_guard_safe(&self, host: usize) -> bool {
         self.machines[host].guard.is_some()
     }
@@ -44,17 +45,22 @@ impl World {
                 let Memory { orders, custody } = world.machines[host].guard_memory.clone().unwrap_or_default();
                 let mut memory = Memory { orders: world.recode(orders), custody: world.recode(custody) };
                 memory.custody.resume(&memory.orders);
-                world.machines[host].guard = Some(Guard { memory, keepers: BTreeMap::new(), rings_at: None });
+                world.machines[host].guard =
+                    Some(Guard { memory, keepers: BTreeMap::new(), purged: BTreeSet::new(), rings_at: None });
                 world.enforce(host, false);
             }
             let orders = world.agent(host).orders.clone();
             let Some(Guard { memory, .. }) = &mut world.machines[host].guard else { return };
             memory.orders.follow(orders);
             memory.custody.follow(&memory.orders);
+            let gate = memory.custody.gate(&memory.orders);
+            world.machines[host].gate = gate;
             world.enforce(host, false);
             let Some(memory) = world.remember(host) else { return };
             let (number, abandoned) = (memory.orders.number, memory.custody.abandoned.clone());
+            let purged = world.machines[host].guard.as_ref().map(|guard| guard.purged.clone()).unwrap_or_default();
             world.agent(host).guard_follows = number;
+            world.tell(host, Event::GateStands { fault: None, purged });
             world.tell(host, Event::GuardFollows { number, abandoned });
         });
     }
@@ -94,14 +100,20 @@ impl World {
         for (_, (dirs, _)) in dropped.filter(|(_, (_, owes_thaw))| *owes_thaw) {
             self.machines[host].mounted_at(&dirs).for_each(|each| each.is_frozen = false);
         }
+        guard.purged.retain(|id| orders.disks.iter().any(|disk| disk.attachment == *id && disk.must_purge));
         for (stance, disk) in stances {
             let owes_thaw = !matches!(stance, Stance::Abandon | Stance::Leave);
             guard.keepers.insert(disk.attachment, (disk.dirs.clone(), owes_thaw));
-            if owes_thaw {
-                let freezable = self.machines[host].mounted_at(&disk.dirs).filter(|each| each.is_exclusive);
-                freezable.for_each(|each| each.is_frozen = stance == Stance::Freeze);
-            } else if stance == Stance::Abandon {
-                self.abandon(host, disk);
+            match stance {
+                Stance::Hold | Stance::Leave => {}
+                // A purge waits for the kernel to give up, which may take any number of tries.
+                Stance::Abandon if disk.must_purge && self.strikes(50) => {}
+                Stance::Abandon => {
+                    self.purge(host, disk);
+                    self.abandon(host, disk);
+                    guard.purged.extend(disk.must_purge.then_some(disk.attachment));
+                }
+                Stance::Free | Stance::Flush | Stance::Freeze => self.flush(host, disk, stance == Stance::Freeze),
             }
         }
         for task in thaw {
@@ -127,6 +139,17 @@ impl World {
             });
         }
         self.machines[host].guard = Some(guard);
+    }
+
+    fn flush(&mut self, host: usize, disk: &GuardedDisk<TaskKey>, freezes: bool) {
+        let mut is_late = false;
+        for each in self.machines[host].mounted_at(&disk.dirs).filter(|each| each.is_exclusive) {
+            is_late |= freezes && each.is_overtaken && each.takes_writes();
+            each.is_frozen = freezes;
+        }
+        if is_late {
+            self.fail(Breach::TwoWriters, format!("the guard of n{host} flushes {:?} after the move", disk.dirs));
+        }
     }
 
     fn abandon(&mut self, host: usize, disk: &GuardedDisk<TaskKey>) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pannier_model::*;
-use pannier_node_core::{HeldLease, PluginTask, Records, TaskKey, TaskNews};
+use pannier_node_core::{GateSetting, HeldLease, PluginTask, Records, TaskKey, TaskNews};
 
 use crate::Rare;
 use crate::agent::Agent;
@@ -36,6 +36,7 @@ pub(crate) struct Machine {
     pub agent: Option<Agent>,
     pub guard: Option<Guard>,
     pub guard_memory: Option<Memory>,
+    pub gate: GateSetting,
     /// The last that any agent of this boot had.
     pub lease: Option<HeldLease>,
     pub processes: BTreeMap<TaskKey, Process>,
@@ -83,6 +84,9 @@ pub(crate) struct FileSystem {
     pub is_overtaken: bool,
     /// Until then writes are on their way, which neither a freeze nor a shutdown recalls.
     pub writes_land_at: Span,
+    pub has_queued_writes: bool,
+    /// A purge has failed some of its requests.
+    pub has_lost_writes: bool,
 }
 
 impl FileSystem {
@@ -123,6 +127,7 @@ impl Machine {
             agent: None,
             guard: None,
             guard_memory: None,
+            gate: GateSetting::default(),
             lease: None,
             processes: BTreeMap::new(),
             frozen: BTreeSet::new(),
@@ -188,6 +193,7 @@ impl World {
         (machine.guard, machine.guard_memory) = (None, None);
         machine.paused_until = Span::ZERO;
         machine.last_paused_at = None;
+        machine.gate = GateSetting::default();
         (machine.frozen, machine.mounted, machine.operations) = Default::default();
         for (task, process) in std::mem::take(&mut machine.processes) {
             let lost = TaskNews::Exited { exit: KILLED, at, lost: Some("the machine restarted".into()) };

@@ -3,6 +3,7 @@
 use pannier_model::*;
 use pannier_node_core::*;
 
+use crate::network_fence::address_of;
 use crate::world::{World, note};
 use crate::{Breach, Rare};
 
@@ -49,7 +50,12 @@ impl World {
 
     pub fn node_call(&mut self, host: usize, call: NodeCall) {
         let (disk, run) = (call.order.disk.external_id.clone(), self.agent(host).facts.run);
+        if call.kind == CallKind::Reserve {
+            let outcome = self.take_reservation(host, &call);
+            return self.answer_node_call(host, run, &call, outcome);
+        }
         self.check_node_call(host, &call);
+        self.clear_reservation(host, &call);
         let Some(plugin) = call.plugin.as_ref().map(|plugin| plugin.key.clone()) else {
             if !call.dir.is_empty() {
                 note!(self, "n{host}: the agent does the {} of {disk} by itself", call.kind);
@@ -127,7 +133,9 @@ impl World {
             }
             _ if !self.provider.is_visible(disk, host) => return error(CallErrorKind::NotFound, "no such device"),
             kind => {
-                if mounted.is_none() {
+                let is_new = mounted.is_none();
+                self.take_reservation(host, call)?;
+                if is_new {
                     self.mount(host, disk);
                     self.report_ungated(host, &call.order);
                 }
@@ -161,7 +169,12 @@ impl World {
         let may_die = self.provider.habits.has_fuse_mounts();
         let has_mounted = matches!(call.kind, CallKind::Stage | CallKind::Publish);
         let backing = (has_mounted && self.provider.habits.has_block_devices).then(Backing::default);
-        let outcome = outcome.map(|()| Mounted { is_mount: true, backing, may_die });
-        self.in_run(host, run, Span::millis(1), move |world| world.tell(host, Event::NodeCallEnded { disk, outcome }));
+        let client = (has_mounted && self.provider.habits.fences_networks).then(|| address_of(host));
+        let route = if has_mounted { self.route_of(&disk.external_id) } else { Route::default() };
+        let seen = self.reservation_seen(host, call);
+        let outcome = outcome.map(|()| Mounted { is_mount: true, backing, may_die, client, route, ..seen });
+        self.in_run(host, run, Span::millis(1), move |world| {
+            world.tell(host, Event::NodeCallEnded { disk, outcome: Box::new(outcome) })
+        });
     }
 }

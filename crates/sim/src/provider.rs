@@ -9,6 +9,7 @@ use pannier_node_core::{Event, TaskKey};
 use crate::chance::Chance;
 use crate::errands::{Expansion, Stock};
 use crate::mounts::{Fate, error};
+use crate::network_fence::Blocklist;
 use crate::world::{World, note};
 use crate::{Breach, Rare};
 
@@ -45,6 +46,10 @@ pub(crate) struct Habits {
     pub forgets_machines: bool,
     /// Otherwise its volumes are directories of a file system that others share.
     pub has_block_devices: bool,
+    pub fences_networks: bool,
+    pub reserves: bool,
+    /// Its traffic passes the machine's own network stack, and so the gate.
+    pub is_on_network: bool,
 }
 
 impl Habits {
@@ -63,10 +68,13 @@ const CLOUD: Habits = Habits {
     drops_at_reboot: false,
     forgets_machines: false,
     has_block_devices: true,
+    fences_networks: false,
+    reserves: false,
+    is_on_network: false,
 };
 const OPEN: Habits = Habits { detach: Detach::Absent, elsewhere: Elsewhere::Succeeds, ..CLOUD };
 
-const DRIVERS: [Habits; 12] = [
+const DRIVERS: [Habits; 16] = [
     CLOUD,
     Habits { driver: "csi.hetzner.cloud", stages: false, when_busy: Some(Busy), ..CLOUD },
     Habits { driver: "dobs.csi.digitalocean.com", when_busy: Some(Busy), ..CLOUD },
@@ -83,9 +91,14 @@ const DRIVERS: [Habits; 12] = [
         has_block_devices: false,
         ..OPEN
     },
-    Habits { driver: "rbd.csi.ceph.com", ..OPEN },
-    Habits { driver: "org.democratic-csi.iscsi", ..OPEN },
-    Habits { driver: "nfs.csi.k8s.io", stages: false, has_block_devices: false, ..OPEN },
+    Habits { driver: "rbd.csi.ceph.com", fences_networks: true, is_on_network: true, ..OPEN },
+    // Later versions have attach calls.
+    Habits { driver: "rbd.csi.ceph.com", fences_networks: true, detach: Detach::Bookkeeping, ..OPEN },
+    Habits { driver: "rbd.csi.ceph.com", is_on_network: true, ..OPEN },
+    Habits { driver: "org.democratic-csi.iscsi", is_on_network: true, ..OPEN },
+    Habits { driver: "org.democratic-csi.iscsi", reserves: true, is_on_network: true, ..OPEN },
+    Habits { driver: "iscsi.csi.k8s.io", stages: false, reserves: true, is_on_network: true, ..OPEN },
+    Habits { driver: "nfs.csi.k8s.io", stages: false, has_block_devices: false, is_on_network: true, ..OPEN },
 ];
 
 pub(crate) struct Provider {
@@ -102,6 +115,9 @@ pub(crate) struct Provider {
     /// Until they are attached again.
     pub detached_by_hand: BTreeSet<(ExternalId, usize)>,
     pub stock: Stock,
+    pub blocklist: Blocklist,
+    pub reservations: BTreeMap<ExternalId, ReservationKey>,
+    pub has_reserved: bool,
     pub usual_millis: i64,
 }
 
@@ -110,13 +126,27 @@ impl Provider {
         let (attached, pending, refused, undone, detached_by_hand) = Default::default();
         let (flakiness, usual_millis) = (chance.pick(&[0, 5, 15, 40]), chance.pick(&[20, 20, 3_000]));
         let (habits, stock) = (chance.pick(&DRIVERS), Stock::new(chance));
-        Self { habits, flakiness, attached, pending, refused, undone, detached_by_hand, stock, usual_millis }
+        Self {
+            habits,
+            flakiness,
+            attached,
+            pending,
+            refused,
+            undone,
+            detached_by_hand,
+            stock,
+            blocklist: Blocklist::default(),
+            reservations: BTreeMap::new(),
+            has_reserved: false,
+            usual_millis,
+        }
     }
 
     pub fn report(&self, host: usize, role: PluginType) -> PluginReport {
         let controller = ControllerAbilities {
             attaches: self.habits.detach != Detach::Absent,
             creates: true,
+            fences_networks: self.habits.fences_networks,
             expands: true,
             expands_offline: self.stock.expansion == Expansion::Offline,
             ..Default::default()
@@ -140,7 +170,9 @@ impl Provider {
     }
 
     pub fn is_visible(&self, disk: &ExternalId, host: usize) -> bool {
-        self.stock.has(disk) && (self.habits.detach != Detach::CutsOff || self.is_attached(disk, host))
+        self.stock.has(disk)
+            && !self.blocklist.hosts.contains(&host)
+            && (self.habits.detach != Detach::CutsOff || self.is_attached(disk, host))
     }
 
     /// Returns whether anything was attached there.
@@ -166,7 +198,10 @@ impl World {
             return answer(self, Span::millis(1), error(NotSent, "the plugin does not listen"));
         };
         note!(self, "n{runner} calls {} {disk} for n{host}", order.kind);
-        self.check_controller_call(host, &order);
+        self.provider.blocklist.was_used |= order.kind == CallKind::Block;
+        if !order.kind.is_of_network_fence() {
+            self.check_controller_call(host, &order);
+        }
         let is_busy = self.provider.pending.values().any(|(_, other, on)| *on == host && *other != disk);
         if let Some(kind) = self.provider.habits.when_busy.filter(|_| is_busy) {
             self.tally.add(Rare::ProviderBusy);
@@ -204,6 +239,9 @@ impl World {
 
     fn land_call(&mut self, host: usize, order: &CallOrder) -> Result<(), CallError> {
         let (disk, habits) = (&order.disk.external_id, self.provider.habits);
+        if order.kind.is_of_network_fence() {
+            return self.land_fence_call(order);
+        }
         if habits.forgets_machines && self.machines[host].stays_dead {
             self.tally.add(Rare::DetachNotFound);
             return error(NotFound, "no such machine");

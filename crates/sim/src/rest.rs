@@ -41,7 +41,14 @@ impl World {
         self.tend_jobs();
         let waited = Span(self.now.0 - CALM_AT.0);
         // After a delete that went unanswered, a volume is not made again for ten minutes.
-        let may_be_slow = |job: &JobId| self.provider.stock.has_doubted_delete && job.as_str() == MAKER.name;
+        // Nor is a network fence lifted, after such a call of its own.
+        let attachments = || self.servers.state.disks().flat_map(|disk| &disk.attachments);
+        self.provider.blocklist.was_in_doubt |=
+            attachments().any(|it| it.network_fence.in_doubt_until > Timestamp::default());
+        let may_be_slow = |job: &JobId| {
+            self.provider.blocklist.was_in_doubt
+                || (self.provider.stock.has_doubted_delete && job.as_str() == MAKER.name)
+        };
         let stuck = self.stuck(|job| !may_be_slow(job));
         let left_over = self.left_over().or_else(|| self.stuck(may_be_slow)).or_else(|| self.unfinished_errand());
         let has_moved = self.servers.state.index() != index;
@@ -87,6 +94,8 @@ impl World {
         for host in dead {
             let habits = self.provider.habits;
             let needs_a_person = |attachment: &Attachment| match attachment.phase {
+                // It has rebooted, and not said from which address it has mounted the disk since.
+                Phase::InUse | Phase::Releasing if attachment.network_fence.is_outdated => true,
                 Phase::InUse | Phase::Releasing => {
                     let is_withdrawn = attachment.proofs.is_some_and(|proofs| proofs.lease.is_none());
                     attachment
@@ -158,6 +167,9 @@ impl World {
                 || self.may_come_back(disk, host)
         };
         for (host, machine) in self.machines.iter().enumerate() {
+            if self.provider.blocklist.hosts.contains(&host) && !machine.stays_dead {
+                return Some(format!("the storage still refuses n{host}"));
+            }
             let attached = self.provider.attached.iter().filter(|(_, on)| *on == host).map(|(disk, _)| disk);
             let recorded = state.attachments_on(machine.id).filter(|(_, each)| each.blocks());
             let mut disks = attached.chain(machine.mounted.keys()).chain(recorded.map(|(disk, _)| &disk.external_id));

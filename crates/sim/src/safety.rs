@@ -16,8 +16,9 @@ fn may_both_write(first: &Usage, second: &Usage) -> bool {
 impl World {
     /// Once a disk has a new writer, no earlier one may ever be able to write again, whether or not they overlap.
     pub fn check_writers(&mut self) {
+        self.check_queued_writes();
         let stale = self.machines.iter().enumerate().find_map(|(host, machine)| {
-            let mut mounted = machine.mounted.iter();
+            let mut mounted = machine.mounted.iter().filter(|(disk, _)| !self.is_behind_gate(host, disk));
             if let Some((disk, _)) = mounted.find(|(_, each)| each.is_overtaken && each.takes_writes()) {
                 return Some(format!("the file system on n{host} can write {disk}, which another machine has mounted"));
             }
@@ -29,7 +30,9 @@ impl World {
             }
             machine.processes.iter().find_map(|(task, process)| {
                 let can_write = |disk| {
-                    !machine.frozen.contains(task) && machine.mounted.get(disk).is_some_and(FileSystem::takes_writes)
+                    !machine.frozen.contains(task)
+                        && machine.mounted.get(disk).is_some_and(FileSystem::takes_writes)
+                        && !self.is_behind_gate(host, disk)
                 };
                 let disk = &process.uses.iter().find(|each| each.is_overtaken && can_write(&each.disk))?.disk;
                 Some(format!("{} {:?} on n{host} can write {disk}, which has a newer writer", process.job, task.alloc))

@@ -281,10 +281,13 @@ impl World {
                     }
                     Step::Fence(Evidence::LeaseEnded) => Some(Rare::FencedByLease),
                     Step::Fence(Evidence::Storage) => Some(Rare::FencedByStorage),
+                    Step::Fence(Evidence::NetworkFence) => Some(Rare::FencedByNetwork),
+                    Step::Fence(Evidence::Reservation) => Some(Rare::FencedByReservation),
+                    Step::Resume => Some(Rare::ResumedAfterNetworkFence),
                     Step::Fence(_) => Some(Rare::FencedBeforeStage),
                     Step::SetFencing { .. } => Some(Rare::FencingChanged),
                     Step::SetProofs(proofs) if proofs.lease.is_none() => Some(Rare::LeaseWithdrawn),
-                    Step::Call { .. } if attachment.is_some_and(|each| !each.blocks()) => {
+                    Step::Call { kind: CallKind::Detach, .. } if attachment.is_some_and(|each| !each.blocks()) => {
                         Some(Rare::UnansweredAttachDetachedAgain)
                     }
                     _ => None,

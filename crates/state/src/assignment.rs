@@ -61,7 +61,7 @@ impl State {
             number: self.index,
             epoch: self.epoch(),
             allocs,
-            disks: on_node.map(|(disk, attachment)| disk_order(disk, attachment)).collect(),
+            disks: on_node.map(|(disk, attachment)| disk_order(self, disk, attachment)).collect(),
             calls: self.calls_run_by(id).filter_map(|(disk, attachment)| call_order(disk, attachment)).collect(),
             errands: self.errands_run_by(id).filter_map(|errand| self.errand_order(errand)).collect(),
             lost: node.loss.is_some(),
@@ -90,7 +90,7 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
     }
 }
 
-fn disk_order(disk: &DiskId, attachment: &Attachment) -> DiskOrder {
+fn disk_order(state: &State, disk: &DiskId, attachment: &Attachment) -> DiskOrder {
     DiskOrder {
         attachment: attachment.id,
         disk: disk.clone(),
@@ -106,6 +106,7 @@ fn disk_order(disk: &DiskId, attachment: &Attachment) -> DiskOrder {
         is_doubted: attachment.is_doubted,
         severed: attachment.severed,
         grow_to: attachment.grow_to,
+        reservation: state.reservation_order(disk, attachment),
     }
 }
 
@@ -119,5 +120,10 @@ fn call_order(disk: &DiskId, attachment: &Attachment) -> Option<CallOrder> {
         usage: attachment.usage.clone(),
         secrets: attachment.secrets.clone(),
         volume_context: attachment.volume_context.clone(),
+        address: match call.kind {
+            CallKind::Block | CallKind::Unblock => attachment.network_fence.client,
+            CallKind::FenceTrial => Some(FenceTrial::ADDRESS),
+            _ => None,
+        },
     })
 }

@@ -283,6 +283,10 @@ pub enum Step {
         release_after_frozen: bool,
     },
     SetProofs(Proofs),
+    /// Gives the node a key to reserve the disk with.
+    Reserve,
+    /// Lets the node mount a disk again that needs no attach, now that no network fence is in the way.
+    Resume,
     /// The plugin turned out to have a controller that attaches.
     RequireCalls,
 }

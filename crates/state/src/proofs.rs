@@ -1,6 +1,8 @@
 //! What the state knows that bears on how a disk is fenced.
 
-use pannier_model::{AccessMode, Attachment, FencePolicy, MachineKind, NodeId, Situation, Volume};
+use pannier_model::{
+    AccessMode, Attachment, DiskId, FencePolicy, MachineKind, NodeId, ReservationOrder, Situation, Volume,
+};
 
 use crate::State;
 
@@ -23,6 +25,8 @@ impl State {
             trusts_leases: self.fence_policy().is_some_and(|policy| policy.trusts_leases),
             machine,
             is_ungated: false,
+            is_network_fence_ready: false,
+            is_reserved: false,
         }
     }
 
@@ -32,7 +36,25 @@ impl State {
 
     pub fn situation_of(&self, volume: &Volume, attachment: &Attachment) -> Situation<'_> {
         let unmounted = self.situation_on(volume, attachment.usage.capability.access, attachment.node.id);
-        Situation { is_ungated: attachment.ungated.is_some(), ..unmounted }
+        let is_network_fence_ready = attachment.network_fence.is_aimed() && self.has_passed_fence_trial(&volume.disk);
+        let is_reserved = attachment.reserved_by.is_some();
+        Situation { is_ungated: attachment.ungated.is_some(), is_network_fence_ready, is_reserved, ..unmounted }
+    }
+
+    /// Whether a node that mounts the disk in this situation is told to reserve it.
+    pub fn expects_reservation(&self, disk: &DiskId, situation: Situation) -> bool {
+        situation.wants_reservation() && self.disk(disk).is_some_and(|disk| disk.reservation.device.is_some())
+    }
+
+    pub(crate) fn reservation_order(&self, disk: &DiskId, attachment: &Attachment) -> Option<ReservationOrder> {
+        let key = attachment.reservation_key?;
+        let known = &self.disk(disk)?.reservation;
+        Some(ReservationOrder {
+            key,
+            device: known.device.clone()?,
+            is_relied_on: attachment.reserved_by.is_some() || !known.shut_out.is_empty(),
+            shut_out: known.shut_out.values().cloned().collect(),
+        })
     }
 
     /// The worst that a node's machine may be.

@@ -58,7 +58,9 @@ impl State {
         let mut situation = self.situation(volume, access, machine);
         // Entries from before there was a policy were decided with every lease trusted, and must apply as they did.
         situation.trusts_leases |= self.fence_policy().is_none();
-        situation.mode()
+        situation.is_reserved = self.expects_reservation(&volume.disk, situation);
+        // A network fence stops only a node that is known to have the disk.
+        if situation.wants_network_fence() { Fencing::Manual } else { situation.mode() }
     }
 
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {

@@ -1,6 +1,8 @@
 //! Whether a disk is to be taken from a lost node, and on what proof.
 
-use pannier_model::{Alarm, Allocation, Attachment, DiskId, Evidence, Failure, Fencing, Proofs, Span, Volume};
+use pannier_model::{
+    Alarm, Allocation, Attachment, DiskId, Evidence, Failure, Fencing, Proofs, Span, StorageFence, Volume,
+};
 use pannier_state::State;
 
 /// How long the storage has to cut a node off, before its machine is turned off instead.
@@ -24,15 +26,24 @@ pub enum NoProof {
 pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
     let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
     let lease_counts = attachment.proofs.is_some_and(|proofs| proofs.lease.is_some());
+    let storage = attachment.proofs.and_then(|proofs| proofs.storage);
     if !attachment.exposed {
         Ok(Evidence::NeverStaged)
     } else if attachment.fencing == Fencing::Manual {
         Err(NoProof::RunsOn)
+    } else if storage == Some(StorageFence::Reservation) && follows(Fencing::Storage) {
+        // It stops the node whatever that has heard.
+        Ok(Evidence::Reservation)
     } else if follows(Fencing::Manual) {
         Err(NoProof::MayRunOn)
     } else if !follows(Fencing::Storage) {
         if lease_counts { Ok(Evidence::LeaseEnded) } else { Err(NoProof::LeaseDoesNotCount) }
-    } else if attachment.owes_detach() || attachment.usage.read_only {
+    } else if attachment.usage.read_only {
+        Ok(Evidence::Storage)
+    } else if storage == Some(StorageFence::Network) {
+        Ok(Evidence::NetworkFence)
+    } else if attachment.owes_detach() && (storage.is_some() || attachment.network_fence.client.is_none()) {
+        // Not if it was a network fence that made the mode `storage`, and that has gone since.
         Ok(Evidence::Storage)
     } else {
         Err(NoProof::NoDetach)

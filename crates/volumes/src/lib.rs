@@ -5,6 +5,7 @@ mod drift;
 mod errands;
 mod fences;
 mod leases;
+mod network_fence;
 mod obstacle;
 mod planner;
 mod submission;

@@ -12,6 +12,8 @@ pub enum Obstacle<'a> {
     Attachment(&'a Attachment),
     /// The disk was fenced on this node, and is still mounted there.
     StaleMount,
+    /// The storage refuses the node.
+    NetworkFence,
     NoNodePlugin,
     /// A controller is expected, and has not yet said whether it attaches.
     ControllerUnknown,
@@ -90,6 +92,9 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
     found.extend(due_expansion(state, disk).map(Obstacle::Expansion));
     if record.stale_mounts.contains(disk) {
         found.push(Obstacle::StaleMount);
+    }
+    if state.is_fenced_off(node, &disk.plugin) || state.standing_fences(node).any(|(fenced, _)| fenced == disk) {
+        found.push(Obstacle::NetworkFence);
     }
     if !is_attached && state.node_plugin(&disk.plugin, node).is_none() {
         found.push(Obstacle::NoNodePlugin);

@@ -5,6 +5,7 @@ use pannier_state::{Command, Offer, State, Step};
 
 use crate::controller::call_hold;
 use crate::fences::{evidence_for, is_fence_wanted, is_power_fence_due, new_proofs};
+use crate::network_fence;
 use crate::obstacle::{could_be_granted, due_expansion, is_staged_for, obstacles};
 
 /// How long an unanswered attach is remembered once it has been swept.
@@ -42,7 +43,11 @@ impl Planner<'_> {
             return DiskPlan::Do(command);
         }
         let is_at_rest = |each: &Attachment| each.phase == Phase::InUse && each.publish_context.is_some();
-        if attachments.iter().all(is_at_rest) && self.state.waiters_for(disk).next().is_none() {
+        let awaits_trial = self.state.fences_networks(&disk.plugin) && !self.state.has_passed_fence_trial(disk);
+        if attachments.iter().all(is_at_rest)
+            && (attachments.is_empty() || !awaits_trial)
+            && self.state.waiters_for(disk).next().is_none()
+        {
             return DiskPlan::Settled;
         }
         let in_the_way = attachments.iter().filter(|each| is_power_fence_due(self.state, disk, each, self.alarm));
@@ -62,11 +67,14 @@ impl Planner<'_> {
                 self.fence(disk, attachment).or_else(|| self.while_in_use(disk, attachment))
             }
             Phase::InUse | Phase::Releasing => self.fence(disk, attachment),
-            Phase::Detaching(_) => (is_idle && !attachment.owes_detach()).then_some(Step::Forget),
-            Phase::Remembered { swept, .. } => {
-                (is_idle && swept && self.alarm.has_reached(attachment.phase_since + SWEPT_KEPT))
-                    .then_some(Step::Forget)
+            Phase::Detaching(_) => {
+                (is_idle && !attachment.owes_detach() && !attachment.owes_network_fence()).then_some(Step::Forget)
             }
+            Phase::Remembered { swept, .. } => (is_idle
+                && swept
+                && !attachment.network_fence.stands()
+                && self.alarm.has_reached(attachment.phase_since + SWEPT_KEPT))
+            .then_some(Step::Forget),
         }
     }
 
@@ -89,13 +97,21 @@ impl Planner<'_> {
         if !attachment.needs_calls && plugin.is_some_and(Plugin::attaches) {
             return Some(Step::RequireCalls);
         }
+        if !attachment.needs_calls && self.may_be_attached(attachment) {
+            return Some(Step::Resume);
+        }
         let volume = state.volume(&attachment.volume).filter(|volume| volume.disk == *disk)?;
-        let mode = state.situation_of(volume, attachment).mode();
+        let situation = state.situation_of(volume, attachment);
+        if attachment.reservation_key.is_none() && state.expects_reservation(disk, situation) {
+            return Some(Step::Reserve);
+        }
+        let mode = situation.mode();
         let release_after_frozen = volume.release_after_frozen;
         let is_current = (mode, release_after_frozen) == (attachment.fencing, attachment.release_after_frozen);
         // A detach fences only what an attach has put there, and this disk was mounted before its plugin had one.
         let may_write = attachment.exposed && !attachment.usage.read_only;
-        let is_early = mode == Fencing::Storage && may_write && !attachment.owes_detach();
+        let relies_on_detach = situation.proofs().storage.is_none_or(|fence| fence == StorageFence::Detach);
+        let is_early = mode == Fencing::Storage && may_write && relies_on_detach && !attachment.owes_detach();
         (!is_current && !is_early).then_some(Step::SetFencing { mode, release_after_frozen })
     }
 
@@ -139,28 +155,41 @@ impl Planner<'_> {
         if state.is_calling(disk) || state.holds_calls_for(disk) {
             return None;
         }
-        let owed = attachments.iter().enumerate().filter_map(|(at, each)| Some((self.owed_call(each)?, at)));
+        let owed = attachments.iter().enumerate().filter_map(|(at, each)| Some((self.owed_call(disk, each)?, at)));
         let mut owed: Vec<_> = owed.collect();
-        owed.sort_by_key(|&(kind, _)| kind == CallKind::Attach);
+        owed.sort_by_key(|&(kind, _)| {
+            (matches!(kind, CallKind::FenceTrial | CallKind::Unblock), kind == CallKind::Attach)
+        });
         owed.into_iter().find_map(|(kind, at)| {
             let runner = call_hold(state, disk, &attachments[at], self.alarm).ok()?;
+            let runner =
+                if kind.is_of_network_fence() { network_fence::runner(state, &disk.plugin, runner)? } else { runner };
             Some((at, Step::Call { id: CallId::from_bits(self.dice.id()), kind, runner }))
         })
     }
 
-    fn owed_call(&mut self, attachment: &Attachment) -> Option<CallKind> {
+    /// Whether the node is to have the disk, and has not been told that it can mount it.
+    fn may_be_attached(&self, attachment: &Attachment) -> bool {
+        let node = attachment.node.id;
+        let is_owed = attachment.publish_context.is_none() && !self.state.is_node_lost(node);
+        // Never under a stale mount, nor behind a fence that has cut one.
+        let is_fenced_off = || attachment.exposed && self.state.standing_fences(node).next().is_some();
+        is_owed && !attachment.is_doubted && attachment.severed.is_none() && !is_fenced_off()
+    }
+
+    fn owed_call(&mut self, disk: &DiskId, attachment: &Attachment) -> Option<CallKind> {
+        let of_fence = network_fence::owed_call(self.state, disk, attachment, self.alarm);
         let is_owed = match attachment.phase {
-            Phase::InUse => {
-                let is_owed = attachment.publish_context.is_none() && !self.state.is_node_lost(attachment.node.id);
-                // Never under a stale mount.
-                return (is_owed && !attachment.is_doubted && attachment.severed.is_none()).then_some(CallKind::Attach);
+            Phase::InUse if attachment.needs_calls && self.may_be_attached(attachment) => {
+                return Some(CallKind::Attach);
             }
+            Phase::InUse => false,
             Phase::Releasing => false,
-            Phase::Detaching(_) => attachment.owes_detach(),
+            Phase::Detaching(_) => attachment.owes_detach() && !attachment.owes_network_fence(),
             Phase::Remembered { suspect, swept } => {
                 suspect || (!swept && self.alarm.has_reached(attachment.phase_since + Attachment::LATE_LANDING))
             }
         };
-        is_owed.then_some(CallKind::Detach)
+        is_owed.then_some(CallKind::Detach).or(of_fence)
     }
 }

@@ -7,6 +7,7 @@ mod usage;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -15,6 +16,9 @@ use serde::{Deserialize, Serialize};
 use self::tree::Layout;
 pub(crate) use self::tree::Tree;
 use crate::mounts::absent_is_ok;
+
+/// Keeps a thaw from being undone by a repeat of the freeze that it ends.
+static THAWING: Mutex<()> = Mutex::new(());
 
 /// A cgroup with all below it. One that does not exist is empty and thawed, and freezing it does nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,15 +39,36 @@ impl Cgroup {
     }
 
     pub fn thaw(&self) -> io::Result<()> {
+        let _turn = THAWING.lock().unwrap_or_else(PoisonError::into_inner);
         self.set_freezer("THAWED", "0")
     }
 
     /// Whether every process has stopped. One inside a write to a hung disk has not.
     pub fn is_frozen(&self) -> io::Result<bool> {
         match self.layout {
-            Layout::V1 { .. } => self.has_line("freezer.state", "FROZEN"),
+            Layout::V1 { .. } => self.finish_v1_freeze().and_then(|()| self.has_line("freezer.state", "FROZEN")),
             Layout::V2(_) => self.has_line("cgroup.events", "frozen 1"),
         }
+    }
+
+    /// v1 visits each process once. One that was just entering `vfork` then waits for its frozen child, and counts as
+    /// running for ever. A second visit finds it asleep.
+    fn finish_v1_freeze(&self) -> io::Result<()> {
+        let _turn = THAWING.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_unfinished =
+            self.has_line("freezer.state", "FREEZING")? && self.has_line("freezer.self_freezing", "1")?;
+        if is_unfinished { self.freeze() } else { Ok(()) }
+    }
+
+    /// The cgroup that this one is in.
+    pub fn parent(&self) -> Option<Self> {
+        let path = self.path.parent().filter(|path| !path.as_os_str().is_empty())?;
+        Some(Self { layout: self.layout.clone(), path: path.into() })
+    }
+
+    /// The processes here and below.
+    pub fn members(&self) -> io::Result<Vec<Pid>> {
+        members(&self.freezer())
     }
 
     /// Whether a freeze has been asked for, complete or not.

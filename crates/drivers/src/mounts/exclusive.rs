@@ -56,6 +56,10 @@ impl ExclusiveFs {
         Root::open(point, device)?.map_or(Ok(()), |root| root.thaw())
     }
 
+    pub fn device(&self) -> (u32, u32) {
+        self.device
+    }
+
     /// Flushes, then blocks every write. It waits for as long as the storage does. Freezing twice is harmless.
     ///
     /// Thaw or shut down before unmounting: a frozen file system keeps its device even when it has no mount.
@@ -70,7 +74,7 @@ impl ExclusiveFs {
 
     /// Drops all that is unwritten and fails every later write. Then it thaws, so that blocked writers can die.
     ///
-    /// Only a file system that was frozen in time leaves its device untouched from here to its unmount.
+    /// ext4 still writes to its device between here and the end of its unmount, so cut that off first.
     pub fn shut_down(&self) -> io::Result<()> {
         let Some(root) = self.root()? else { return Ok(()) };
         // Without a flush, ext4 aborts its journal and writes the journal's stale header over the next holder's. If
@@ -83,7 +87,7 @@ impl ExclusiveFs {
 
     /// A journalled ext4 says that it needs no recovery only while it is frozen or read-only. The read is served from
     /// this kernel's own copy of the superblock, whatever another node has written since.
-    fn is_flushed_ext4(&self) -> bool {
+    pub fn is_flushed_ext4(&self) -> bool {
         const MAGIC: usize = 0x38;
         const HAS_JOURNAL: (usize, u8) = (0x5c, 4);
         const NEEDS_RECOVERY: (usize, u8) = (0x60, 4);

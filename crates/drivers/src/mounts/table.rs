@@ -13,6 +13,8 @@ pub struct MountInfo {
     /// Major and minor number. The major is 0 for a file system without a block device of its own.
     pub device: (u32, u32),
     pub fs_type: String,
+    /// A device, or a server and its share.
+    pub source: String,
     pub read_only: bool,
     pub shared: bool,
     /// The file system's options, which may hold credentials. That is why there is no `Debug`.
@@ -30,11 +32,17 @@ impl MountInfo {
         self.fs_type.starts_with("fuse")
     }
 
-    pub(crate) fn has_option(&self, name: &str) -> bool {
+    pub fn has_option(&self, name: &str) -> bool {
         self.options.split(',').any(|option| option == name)
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    /// The value of an option that is written `NAME=VALUE`.
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.split(',').find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// One line of `/proc/PID/mountinfo`.
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
         let text = |at: usize| fields.get(at).map(|field| String::from_utf8_lossy(field).into_owned());
         let dash = fields.iter().position(|field| *field == b"-")?;
@@ -45,6 +53,7 @@ impl MountInfo {
             root: unescape(fields.get(3)?),
             device: (major.parse().ok()?, minor.parse().ok()?),
             fs_type: text(dash + 1)?,
+            source: text(dash + 2)?,
             read_only: fields.get(5)?.starts_with(b"ro"),
             shared: fields.get(6..dash)?.iter().any(|field| field.starts_with(b"shared:")),
             options: text(dash + 3)?,

@@ -62,6 +62,7 @@ on!(
     has(&["root", "dockerd", "/bin/busybox"]),
     [reports_running_out_of_memory, has_its_cpu_weight]
 );
+on!(forking_raw_exec, RawExec, isolated(&[]), [always_finishes_freezing]);
 on!(orphaned_raw_exec, RawExec, isolated(&[]), [ends_with_its_supervisor]);
 
 pub fn only_v2() -> bool {
@@ -208,6 +209,20 @@ async fn pauses_while_frozen(rig: &Rig) {
     until(|| cgroup.is_frozen().unwrap()).await;
     assert_eq!(patiently(task.stop(None, Duration::from_millis(100))).await.code, 137);
     assert!(cgroup.is_empty().unwrap() && cgroup.is_frozen().unwrap() && !rig.path("a/t/local/ran").exists());
+}
+
+/// The shell is within `vfork` for much of its time, and a freeze that met it there used to wait for ever.
+async fn always_finishes_freezing(rig: &Rig) {
+    let spec = rig.task("t", "touch up; while :; do /bin/true; done");
+    let cgroup = rig.drivers.cgroup(&spec.id).unwrap().unwrap();
+    let _task = rig.drivers.start(spec).await.unwrap();
+    rig.until_exists("a/t/local/up").await;
+    for _ in 0..300 {
+        cgroup.freeze().unwrap();
+        until(|| cgroup.is_frozen().unwrap()).await;
+        cgroup.thaw().unwrap();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
 }
 
 async fn dies_frozen_without_running(rig: &Rig) {

@@ -5,7 +5,7 @@ use pannier_state::State;
 
 use super::Severity::{Critical, Notice, Warning};
 use super::{Check, Examination, Finding};
-use crate::Fleet;
+use crate::{Explainer, Fleet, network_fence};
 
 /// `None` for a volume whose users need no fence among themselves.
 pub fn fencing_limit(state: &State, volume: &Volume, fleet: &Fleet) -> Option<Finding> {
@@ -76,4 +76,29 @@ pub(super) fn check_power(examination: &Examination) -> Vec<Finding> {
         }));
     }
     findings
+}
+
+pub(super) fn check_network(examination: &Examination) -> Vec<Finding> {
+    let state = examination.state;
+    let failed = state.volumes().filter_map(|volume| {
+        let error = network_fence::trial_error(state, &volume.disk)?.trim_end_matches('.');
+        Some(Check::NetworkFence.finds(
+            Warning,
+            format!("volume {}", volume.key),
+            format!("Its plugin offers a network fence, which does not work with its secrets: {error}."),
+            "Give that user the right to fence, which for Ceph is `allow command \"osd blocklist\"` on the monitors, \
+             and submit the volume's file again.",
+        ))
+    });
+    let explainer = Explainer::new(state, examination.now);
+    let standing = state.nodes(..).filter_map(|node| {
+        let wait = explainer.node_lift_wait(node.id())?;
+        Some(Check::NetworkFence.finds(
+            Warning,
+            format!("node {}", NodeLabel::from(&*node.facts)),
+            format!("The storage refuses it, and any machine that gets its address. It waits for {}.", wait.what),
+            format!("The wait ends when {}.", wait.ends_when),
+        ))
+    });
+    failed.chain(standing).collect()
 }

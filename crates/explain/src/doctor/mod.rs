@@ -1,6 +1,7 @@
 //! Checks a whole cluster for what has gone wrong, and for what is likely to.
 
 mod fences;
+mod gate;
 mod plugins;
 mod volumes;
 
@@ -45,6 +46,8 @@ pub enum Severity {
 pub enum Check {
     Fencing,
     PowerFence,
+    NetworkFence,
+    Gate,
     Controllers,
     NodePlugins,
     SharedDisk,
@@ -84,7 +87,9 @@ pub fn diagnose(examination: &Examination) -> Vec<Finding> {
     let found = [
         volumes::check(examination),
         fences::check_power(examination),
+        fences::check_network(examination),
         plugins::check(examination.state),
+        gate::check(examination.state),
         protection(examination.protection),
     ];
     let mut merged: BTreeMap<_, Vec<String>> = BTreeMap::new();

@@ -26,7 +26,7 @@ fn a_healthy_job_waits_for_nothing_and_its_volume_names_the_holder() {
     assert_eq!(cluster.job("db").reason, None);
     let volume = cluster.volume("db");
     assert!(volume.summary.contains("(db.db[0]) on node n1"), "{}", volume.summary);
-    assert!(volume.facts[0].contains("mode is lease") && volume.facts[0].contains("paused virtual machine"));
+    assert!(volume.facts[0].contains("automatic, by lease") && volume.facts[0].contains("never paused"));
     assert_eq!(serde_json::from_value::<Explanation>(json!(volume)).unwrap(), volume);
 }
 

@@ -23,6 +23,12 @@ keywords! {
     PropagationMode { Private = "private", HostToTask = "host-to-task", Bidirectional = "bidirectional" }
 }
 
+impl AccessMode {
+    pub fn is_single_node(self) -> bool {
+        !matches!(self, Self::MultiNodeReaderOnly | Self::MultiNodeSingleWriter | Self::MultiNodeMultiWriter)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeRequest {

@@ -2,7 +2,9 @@
 
 mod debts;
 mod epoch;
+mod gate;
 mod mounts;
+mod reservation;
 mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,8 +15,8 @@ use self::mounts::Disk;
 use crate::alloc::Allocs;
 use crate::guard::GuardedDisk;
 use crate::plugins::Plugins;
-use crate::records::{DiskRecord, Doom, Save, Tracked};
-use crate::{Effect, Mounted, TaskKey, Turn};
+use crate::records::{DiskRecord, Doom, Purge, Save, Tracked};
+use crate::{Effect, Mounted, Route, TaskKey, Turn};
 
 #[derive(Debug, Default)]
 pub(crate) struct Disks {
@@ -31,7 +33,11 @@ impl Disks {
             records.into_iter().map(|(id, record)| (id, Disk::new(Tracked::saved(record)))).collect();
         for disk in disks.values_mut().filter(|_| has_rebooted) {
             disk.doubt();
-            disk.record.edit().backing = None;
+            let record = disk.record.edit();
+            record.backing = None;
+            record.client = None;
+            record.route = Route::default();
+            record.purge = Purge::NotDue;
         }
         Self { disks, ..Self::default() }
     }
@@ -129,6 +135,9 @@ impl Disks {
 
     /// Why a disk that the allocation holds is not being mounted or unmounted.
     pub fn wait_of(&self, turn: &mut Turn, alloc: &AllocOrder, plugins: &Plugins) -> Option<Wait> {
+        if let Some(wait) = self.purge_wait(turn, alloc) {
+            return Some(wait);
+        }
         alloc.claims.iter().filter(|claim| claim.state == ClaimState::Held).find_map(|claim| {
             let order = self.orders.get(&claim.disk).filter(|order| order.publish_context.is_some())?;
             mounts::wait_for(turn, self.disks.get(&claim.disk), order, plugins)
@@ -150,6 +159,7 @@ impl Disks {
                 self.disks.insert(id.clone(), disk);
             }
         }
+        self.begin_purges();
         for (id, disk) in &mut self.disks {
             if disk.record.doom.is_some() && disk.is_cut.is_none() {
                 disk.is_cut = Some(false);
@@ -159,11 +169,16 @@ impl Disks {
                     attachment,
                     tasks,
                     dirs,
-                    is_guarded: disk.is_guarded(),
+                    is_guarded: disk.is_guarded() || disk.holds_gate(),
+                    is_purged: disk.holds_gate(),
                 });
             }
             disk.step(turn, allocs, plugins);
             disk.keep_up(turn, plugins);
+            let attachment = disk.record.order.attachment;
+            let client = |address| Observation::ClientAddress { disk: id.clone(), attachment, address };
+            turn.facts.extend(disk.record.client.map(client));
+            disk.report_reservation(turn);
         }
         for (id, order) in &self.orders {
             if self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage) {
@@ -176,7 +191,8 @@ impl Disks {
     }
 
     pub fn to_guard(&self, allocs: &Allocs) -> Vec<GuardedDisk<TaskKey>> {
-        self.disks.values().filter(|disk| disk.is_guarded()).map(|disk| disk.to_guard(allocs)).collect()
+        let guarded = self.disks.values().filter(|disk| disk.is_guarded() || disk.holds_gate());
+        guarded.map(|disk| disk.to_guard(allocs)).collect()
     }
 
     pub fn unconfirmed_fencing(&self, can_freeze: bool) -> impl Iterator<Item = &DiskId> {

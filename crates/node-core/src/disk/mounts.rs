@@ -7,7 +7,7 @@ use super::upkeep::Upkeep;
 use crate::alloc::Allocs;
 use crate::guard::GuardedDisk;
 use crate::plugins::Plugins;
-use crate::records::{DiskRecord, Mount, Target, Tracked};
+use crate::records::{DiskRecord, Mount, Purge, Target, Tracked};
 use crate::{Effect, Mounted, NodeCall, PluginTask, Stop, TaskKey, Turn};
 
 /// How long an unmount waits for a plugin that is starting, before the node does it.
@@ -26,6 +26,7 @@ pub(super) struct Disk {
     pub is_gone: bool,
     pub upkeep: Upkeep,
     pub debts: Debts,
+    pub has_tried_to_reserve: bool,
     flight: Option<Flight>,
     failure: Option<(Failure, Uptime)>,
     plugin_missed_since: Option<Uptime>,
@@ -50,6 +51,7 @@ impl Disk {
             is_gone: false,
             upkeep: Upkeep::default(),
             debts: Debts::default(),
+            has_tried_to_reserve: false,
             flight: None,
             failure: None,
             plugin_missed_since: None,
@@ -94,7 +96,8 @@ impl Disk {
 
     /// Once it is cut off there is nothing left to guard, and a freeze would only hinder the unmount.
     pub fn is_guarded(&self) -> bool {
-        self.record.order.fencing == Fencing::Lease && !self.record.owes_unstage && self.is_cut != Some(true)
+        let is_cut = self.is_cut == Some(true) || self.record.purge == Purge::Done;
+        self.record.order.fencing == Fencing::Lease && !self.record.owes_unstage && !is_cut
     }
 
     pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
@@ -109,6 +112,8 @@ impl Disk {
                 .collect(),
             tasks: tasks.chain(self.busy_plugin().or(mounting.as_ref().map(|(plugin, _)| plugin)).cloned()).collect(),
             backing: self.record.backing.clone(),
+            route: self.record.route.clone(),
+            must_purge: self.holds_gate(),
             release_after_frozen: order.release_after_frozen,
             is_doomed: self.record.doom.is_some(),
         }
@@ -140,7 +145,7 @@ impl Disk {
             self.failure.as_ref().is_some_and(|(_, retry_at)| !turn.alarm.has_waited(*retry_at - turn.now.up));
         // Even an unmount writes, so a frozen disk is left alone until the lease returns or the disk is cut off.
         let is_frozen = self.is_guarded() && !turn.has_lease;
-        if !self.is_idle() || is_backing_off || is_frozen || self.is_cut == Some(false) {
+        if !self.is_idle() || is_backing_off || is_frozen || self.is_cut == Some(false) || self.holds_gate() {
             return;
         }
         let record = self.record.share();
@@ -288,6 +293,7 @@ impl Disk {
             backing: record.backing.clone(),
             is_guarded: self.is_guarded(),
             must_flush: record.may_die && record.doom.is_none(),
+            clears_reservation: self.clears_reservation(kind),
         })));
     }
 
@@ -307,9 +313,10 @@ impl Disk {
         }
         let earlier = self.failure.take().filter(|(failure, _)| failure.call == kind);
         let error = outcome.as_ref().err().map(CallError::to_string);
-        let is_news = !dir.is_empty() || error.is_some();
+        let is_news = !dir.is_empty() || error.is_some() || kind == CallKind::Reserve;
         match outcome {
             outcome if kind == CallKind::Grow => self.end_growth(now.up, outcome.err()),
+            Err(_) if kind == CallKind::Reserve => {}
             Ok(mounted) => self.succeed(kind, &dir, plugin.is_some(), mounted),
             Err(error) => {
                 let count = earlier.map_or(1, |(failure, _)| failure.count.saturating_add(1));
@@ -325,9 +332,12 @@ impl Disk {
     }
 
     fn succeed(&mut self, kind: CallKind, dir: &str, was_by_plugin: bool, mounted: Mounted) {
+        self.note_reservation(&mounted);
+        self.extend_route(mounted.route);
         let record = self.record.edit();
         record.backing = mounted.backing.or(record.backing.take());
         record.may_die |= mounted.may_die;
+        record.client = mounted.client.or(record.client);
         match kind {
             CallKind::Stage => {
                 record.staging = Some(Mount { dir: dir.to_owned(), is_sure: true });

@@ -76,6 +76,7 @@ impl Disk {
         if record.may_die || record.backing.is_some() {
             self.probe(turn);
         }
+        self.reserve_in_use(turn);
         match record.order.grow_to {
             0 => {}
             bytes if bytes <= record.grown_to => {

@@ -3,17 +3,17 @@ use pannier_node_core::{Backing, Event, Mounted, TaskNews};
 
 use crate::rig::*;
 
-fn disk() -> DiskId {
+pub fn disk() -> DiskId {
     DiskId { plugin: "disk".into(), external_id: "a".into() }
 }
 
 fn answer(rig: &mut Rig, error: Option<CallErrorKind>) -> Vec<String> {
     let outcome = error.map_or(Ok(Mounted::default()), |kind| Err(CallError::new(kind, "no")));
-    rig.tell(Event::NodeCallEnded { disk: disk(), outcome })
+    rig.tell(Event::NodeCallEnded { disk: disk(), outcome: Box::new(outcome) })
 }
 
 /// A node that is staging a `lease` disk for this task.
-fn staging_for(user: Task) -> Rig {
+pub fn staging_for(user: Task) -> Rig {
     let mut rig = Rig::new();
     let csi_plugin_config = Some(CsiPluginConfig { id: "disk".into(), ..CsiPluginConfig::default() });
     let group = |task| TaskGroup { tasks: vec![task], ..TaskGroup::default() };
@@ -69,8 +69,8 @@ fn a_plugin_that_may_still_be_mounting_is_killed_before_the_node_unmounts_by_its
 fn a_stage_whose_device_is_gone_is_made_again_although_the_servers_see_no_drift() {
     let mut rig = staging_for(Task { volume_mounts: vec![VolumeMount::default()], ..task("db") });
     let on_a_device = || {
-        let mounted = Mounted { is_mount: true, backing: Some(Backing::default()), may_die: false };
-        Event::NodeCallEnded { disk: disk(), outcome: Ok(mounted) }
+        let mounted = Mounted { is_mount: true, backing: Some(Backing::default()), ..Mounted::default() };
+        Event::NodeCallEnded { disk: disk(), outcome: Box::new(Ok(mounted)) }
     };
     assert_eq!(rig.tell(on_a_device()), ["publish"]);
     assert_eq!(rig.tell(on_a_device()), ["start db"]);
@@ -103,7 +103,7 @@ fn in_use() -> Rig {
     let mut rig = staging_for(Task { volume_mounts: vec![VolumeMount::default()], ..task("db") });
     for next in ["publish", "start db"] {
         let outcome = Ok(Mounted { is_mount: true, may_die: true, ..Mounted::default() });
-        assert_eq!(rig.tell(Event::NodeCallEnded { disk: disk(), outcome }), [next]);
+        assert_eq!(rig.tell(Event::NodeCallEnded { disk: disk(), outcome: Box::new(outcome) }), [next]);
     }
     rig
 }

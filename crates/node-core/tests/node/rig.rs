@@ -19,6 +19,10 @@ pub struct Rig {
     /// What the latest probe was to look at.
     pub probed: Vec<String>,
     pub is_last_probe: bool,
+    /// The latest.
+    pub orders: GuardOrders<TaskKey>,
+    /// Why the node last said that the lease is no proof.
+    pub ungated: Option<String>,
     is_renewed: bool,
 }
 
@@ -43,6 +47,8 @@ impl Rig {
             probed,
             has_reported_unstage: false,
             is_last_probe: false,
+            orders: GuardOrders::default(),
+            ungated: None,
             is_renewed: true,
         }
     }
@@ -113,6 +119,7 @@ impl Rig {
                         self.probed = dirs;
                         self.is_last_probe = is_last_chance;
                     }
+                    Effect::Guard(orders) => self.orders = orders,
                     Effect::Report(seen) => seen.into_iter().for_each(|each| self.observe(each)),
                     _ => {}
                 }
@@ -126,6 +133,7 @@ impl Rig {
     fn observe(&mut self, seen: Observation) {
         match seen {
             Observation::Alloc(id, report) if id.bits() == self.jobs.len() as u128 => self.report = report,
+            Observation::Ungated { why, .. } => self.ungated = Some(why),
             Observation::Unstaged { .. } => self.has_reported_unstage = true,
             _ => {}
         }

@@ -13,6 +13,10 @@ pub(crate) async fn controller_call(
     order: &CallOrder,
     abilities: ControllerAbilities,
 ) -> Result<Properties, CallError> {
+    if order.kind.is_of_network_fence() {
+        let call = super::network_fence::call(shell, plugin, order);
+        return shell.meter.time(&order.disk, order.kind, call).await.map(|()| Properties::new());
+    }
     shell.meter.time(&order.disk, order.kind, attach_or_detach(shell, plugin, order, abilities)).await
 }
 

@@ -3,12 +3,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use pannier_csi::{Client, Code, Description};
+use pannier_csi::{AddonsClient, Client, Code, Description};
 use pannier_model::*;
 use pannier_node_core::{Event, PluginTask, TaskNews};
 use tokio::time::sleep;
 
-use super::{bounded, client};
+use super::{bounded, client, network_fence};
 use crate::shell::Shell;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -20,11 +20,12 @@ const MISSES_ALLOWED: u32 = 1;
 
 pub(crate) async fn watch(shell: &Shell, plugin: &PluginTask) -> Infallible {
     let client = client(shell, plugin);
+    let addons = network_fence::client(shell, plugin);
     let tell = |answer| shell.tell(Event::Task(plugin.key.clone(), TaskNews::Plugin(answer)));
     loop {
         let mut pause = FIRST_RETRY;
         loop {
-            match describe(&client, plugin.config.plugin_type).await {
+            match describe(&client, &addons, plugin.config.plugin_type).await {
                 Ok(report) => break tell(Ok(report)),
                 Err(why) => tell(Err(bounded(why))),
             }
@@ -45,13 +46,15 @@ pub(crate) async fn watch(shell: &Shell, plugin: &PluginTask) -> Infallible {
     }
 }
 
-async fn describe(client: &Client, role: PluginType) -> Result<PluginReport, String> {
+async fn describe(client: &Client, addons: &AddonsClient, role: PluginType) -> Result<PluginReport, String> {
     if !client.probe(PATIENCE).await.map_err(|error| error.to_string())? {
         return Err("the plugin is not ready".into());
     }
     let (is_controller, is_node) = (role != PluginType::Node, role != PluginType::Controller);
     let Description { name, version, controller, node, has_topology, expands_offline, .. } =
         client.describe(is_controller, is_node, PATIENCE).await.map_err(|error| error.to_string())?;
+    // Most plugins have no such socket.
+    let fences_networks = is_controller && addons.fences_networks(PATIENCE).await.unwrap_or(false);
     // One that runs as a controller and has no such service is known to attach nothing.
     let controller = is_controller.then(|| controller.unwrap_or_default()).map(|can| ControllerAbilities {
         creates: can.create_delete,
@@ -67,6 +70,7 @@ async fn describe(client: &Client, role: PluginType) -> Result<PluginReport, Str
         gets: can.get_volume,
         knows_condition: can.volume_condition,
         has_topology,
+        fences_networks,
         knows_single_node_modes: can.single_node_multi_writer,
     });
     let node = node.map(|node| NodeAbilities {

@@ -1,12 +1,15 @@
 //! Calls to the plugins on this node, and the translation between their types and the model's.
 
+mod ceph_client;
 mod controller;
 mod dirs;
 mod health;
 mod meter;
 mod mounts;
+mod network_fence;
 mod probe;
 mod questions;
+mod reservation;
 mod secrets;
 
 use std::time::Duration;

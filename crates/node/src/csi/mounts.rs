@@ -6,12 +6,12 @@ use std::{fs, io};
 
 use pannier_csi as csi;
 use pannier_drivers::mounts::{self, MountInfo};
-use pannier_guard::backing;
-use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode, Ownership};
+use pannier_guard::{backing, route};
+use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode, MountOptions, Ownership};
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;
 
-use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, dirs, probe, secrets};
+use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, dirs, probe, reservation, secrets};
 use crate::shell::{Shell, blocking};
 use crate::sub_paths;
 
@@ -21,7 +21,7 @@ const THAW_PATIENCE: Duration = Duration::from_secs(1);
 /// An unmount waits for it.
 const GROW_CALL: Duration = Duration::from_secs(120);
 
-fn refused(error: io::Error) -> CallError {
+pub(super) fn refused(error: io::Error) -> CallError {
     CallError::new(CallErrorKind::Refused, error.to_string())
 }
 
@@ -50,6 +50,7 @@ pub(crate) async fn node_call(shell: &Shell, call: &NodeCall, guard_orders: u64)
         match (call.kind, &call.plugin, dir) {
             (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
             (CallKind::Grow, Some(plugin), _) => grow(shell, call, plugin).await.map(|()| Mounted::default()),
+            (CallKind::Reserve, ..) => reserve(call).await,
             (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
         }
     };
@@ -82,21 +83,65 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
         return Err(CallError::new(CallErrorKind::NotSent, "the staged mount is gone, so the disk is staged again"));
     }
 
-    let (volume_id, path) = (order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));
+    let options = &order.usage.mount_options;
+    if let Some(reservation) = &order.reservation {
+        let look = async |options: &MountOptions| ask_to_mount(shell, call, plugin, options, true).await;
+        reservation::take_before_mount(reservation, &dir, options, look).await?;
+    }
+    ask_to_mount(shell, call, plugin, options, call.read_only).await?;
+
+    let (reservation, options) = (order.reservation.clone(), options.clone());
+    let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
+    let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
+    let found = blocking(move || {
+        let found = dirs::plugin_mounts_in(&dir)?;
+        if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
+            return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
+        }
+        let (reservable, reserved_by) = reservation::examine(&found, reservation.as_ref(), &options)?;
+        if uid.or(gid).is_some() || mode.is_some() {
+            mounts::set_owner(&dir.join(MOUNT_NAME), uid, gid, mode.map(FileMode::bits))
+                .map_err(|error| io::Error::other(format!("cannot set the volume's uid, gid and mode: {error}")))?;
+        }
+        let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
+        Ok(Mounted {
+            is_mount: !found.is_empty(),
+            client: found.iter().find_map(super::ceph_client::address_of),
+            backing: found.iter().find_map(|mount| backing::of(&mount.point, &own_dirs)),
+            may_die: found.iter().any(MountInfo::may_die),
+            route: route::of(&own_dirs)?,
+            reservable,
+            reserved_by,
+        })
+    });
+    timeout(UNMOUNT_CALL, found)
+        .await
+        .unwrap_or(Err(io::Error::other("the new mount does not answer")))
+        .map_err(refused)
+}
+
+async fn ask_to_mount(
+    shell: &Shell,
+    call: &NodeCall,
+    plugin: &PluginTask,
+    options: &MountOptions,
+    readonly: bool,
+) -> Result<(), CallError> {
+    let order = &call.order;
+    let volume_id = order.disk.external_id.to_string();
+    let path = seen_by(shell, plugin, &call.dir);
     let secrets = secrets(shell, &order.secrets).await?;
-    let capability = capability(order.usage.capability, &order.usage.mount_options, call.knows_single_node_modes);
-    let (publish_context, volume_context) =
-        (order.publish_context.clone().unwrap_or_default(), order.volume_context.clone());
-    let answer = if is_stage {
+    let capability = capability(order.usage.capability, options, call.knows_single_node_modes);
+    let publish_context = order.publish_context.clone().unwrap_or_default();
+    let volume_context = order.volume_context.clone();
+    let answer = if call.kind == CallKind::Stage {
         let request =
             csi::NodeStage { volume_id, staging_path: path, capability, publish_context, volume_context, secrets };
         client(shell, plugin).node_stage(&request, LONG_CALL).await
     } else {
-        let (staging_path, readonly) =
-            (call.staging.as_ref().map(|(dir, _)| seen_by(shell, plugin, dir)), call.read_only);
         let request = csi::NodePublish {
             volume_id,
-            staging_path,
+            staging_path: call.staging.as_ref().map(|(dir, _)| seen_by(shell, plugin, dir)),
             target_path: path,
             capability,
             readonly,
@@ -106,30 +151,12 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
         };
         client(shell, plugin).node_publish(&request, LONG_CALL).await
     };
-    answer.map_err(call_error)?;
+    answer.map_err(call_error)
+}
 
-    let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
-    let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
-    let found = blocking(move || {
-        let found = dirs::plugin_mounts_in(&dir)?;
-        if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
-            return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
-        }
-        if uid.or(gid).is_some() || mode.is_some() {
-            mounts::set_owner(&dir.join(MOUNT_NAME), uid, gid, mode.map(FileMode::bits))
-                .map_err(|error| io::Error::other(format!("cannot set the volume's uid, gid and mode: {error}")))?;
-        }
-        let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
-        Ok(Mounted {
-            is_mount: !found.is_empty(),
-            backing: found.iter().find_map(|mount| backing::of(&mount.point, &own_dirs)),
-            may_die: found.iter().any(MountInfo::may_die),
-        })
-    });
-    timeout(UNMOUNT_CALL, found)
-        .await
-        .unwrap_or(Err(io::Error::other("the new mount does not answer")))
-        .map_err(refused)
+async fn reserve(call: &NodeCall) -> Result<Mounted, CallError> {
+    let reserved_by = reservation::reserve(call.order.reservation.clone().unwrap_or_default()).await?;
+    Ok(Mounted { reserved_by: Some(reserved_by), ..Mounted::default() })
 }
 
 async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(), CallError> {
@@ -151,6 +178,9 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
     }
     if let Some(pins) = dir.as_deref().map(sub_paths::pins_in) {
         blocking(move || sub_paths::unpin(&pins)).await.map_err(refused)?;
+    }
+    if let Some(reservation) = call.order.reservation.clone().filter(|_| call.clears_reservation) {
+        reservation::clear(reservation).await;
     }
     if let Some(plugin) = &call.plugin {
         if let Some(dir) = dir.clone() {

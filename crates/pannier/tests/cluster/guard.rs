@@ -265,6 +265,44 @@ fn tasks_freeze_although_the_guard_cannot_write_its_memory() {
 }
 
 #[test]
+fn a_guard_that_starts_too_late_freezes_the_tasks_but_writes_nothing() {
+    scenario(Plan { nodes: 1, ..Plan::with(Storage::Local) }, |cluster| {
+        let first = cluster.deploy(Writer::new("db"), "");
+        let host = cluster.host("n1");
+        cluster.host("s1").power_off();
+        host.kill_agent();
+        host.signal_guard(Signal::KILL);
+        for_a_while(cluster.plan.failover_seconds(), "no guard runs", || !host.log().contains("the guard froze"));
+        host.start_agent();
+        cluster.await_silence("db");
+        // Freezing succeeds only if the guard has not.
+        host.sh(&format!("fsfreeze --freeze {0}; fsfreeze --unfreeze {0}", host.mounts()[0])).success();
+        cluster.host("s1").power_on();
+        cluster.assert_undisturbed("db", &first);
+    });
+}
+
+/// A task that is killed first waits for the stopped daemon to flush its file, and so never ends.
+#[test]
+fn a_fenced_fuse_mount_is_aborted_and_not_flushed() {
+    scenario(Plan { traits: Traits { stages_with_fuse: true, ..Traits::default() }, ..plan() }, |cluster| {
+        let group = "task \"holder\" {\ndriver = \"exec\"\nkill_signal = \"SIGKILL\"\n\
+                     config {\ncommand = \"/bin/sh\"\nargs = [\"-c\", \"exec sleep 600 >> /data/held\"]\n}\n\
+                     volume_mount {\nvolume = \"data\"\ndestination = \"/data\"\n}\n}";
+        let first = cluster.deploy(Writer { group, ..Writer::new("db") }, "");
+        let old = cluster.host(&first.host);
+        until("the file is held", || !old.processes(&["sleep", "600\0"]).is_empty());
+        old.cut_link();
+        let second = cluster.await_move("db", &first);
+        let [daemon] = old.processes(&["bindfs"])[..] else { panic!("it has one daemon") };
+        old.sh(&format!("kill -STOP {daemon}")).success();
+        old.restore_link();
+        await_cleanup(&old);
+        cluster.assert_undisturbed("db", &second);
+    });
+}
+
+#[test]
 fn a_plugin_is_frozen_in_the_middle_of_a_mount() {
     scenario(plan(), |cluster| {
         cluster.provider.spoil_next(1, Rpc::Stage, "", Fault::Hang);

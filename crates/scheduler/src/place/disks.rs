@@ -45,6 +45,9 @@ pub(super) fn check(draft: &Draft, request: &Request, claims: &[Claim], node: No
         if !is_reachable {
             return Err(Misfit::Filtered(format!("CSI volume {volume} is not reachable from the node's topology")));
         }
+        if draft.state.is_fenced_off(node, plugin) {
+            return Err(Misfit::Filtered(format!("a network fence keeps the node from CSI plugin {plugin}")));
+        }
         if let Some(rival) = rival(draft, request, claim, node) {
             return Err(Misfit::Filtered(format!("CSI volume {volume} is in use by {rival}")));
         }

@@ -35,6 +35,34 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
         &[("volumes/src/fences.rs", "evidence_for(attachment).is_err()", "SOUND && !BUG")],
     ),
     (
+        "a grant before the network fence is raised",
+        &[(
+            "state/src/apply/disks.rs",
+            "attachment.network_fence.stage = FenceStage::Ordered;",
+            "attachment.network_fence.stage = if BUG { FenceStage::Raised } else { FenceStage::Ordered };",
+        )],
+    ),
+    (
+        "a network fence lifted under a stale mount",
+        &[("state/src/network_fences.rs", "(has_stale || has_cut)", "(has_stale && !BUG || has_cut)")],
+    ),
+    (
+        "a network fence lifted under the node's other mounts",
+        &[("state/src/apply/disks.rs", "self.sever_neighbours(node);", "if !BUG { SOUND }")],
+    ),
+    (
+        "a network fence lifted while a call may land",
+        &[("volumes/src/network_fence.rs", "alarm.has_reached(fence.in_doubt_until)", "(BUG || SOUND)")],
+    ),
+    (
+        "a reservation cleared under a stale mount",
+        &[("node-core/src/disk/reservation.rs", "order.shut_out.is_empty()", "BUG || SOUND")],
+    ),
+    (
+        "a reservation that is not taken from its last holder",
+        &[("state/src/apply/disks.rs", "if reserves", "SOUND && !BUG")],
+    ),
+    (
         "a thaw after a fence",
         &[
             ("node-core/src/disk/mod.rs", "pub fn is_all_cut(&self) -> bool {", "SOUND if BUG { return true; }"),
@@ -85,6 +113,23 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
     (
         "a file system left unfrozen",
         &[("node-core/src/guard.rs", " _ => Stance::Freeze,", " _ if BUG => Stance::Flush, SOUND")],
+    ),
+    (
+        "a guard that freezes after the move",
+        &[("node-core/src/guard.rs", "_ if now >= self.writes_until()", "SOUND && !BUG")],
+    ),
+    (
+        "a gate that shuts after the margin",
+        &[(
+            "node-core/src/custody.rs",
+            "open_until: orders.writes_until()",
+            "SOUND + pannier_model::Span::secs(if BUG { 5 } else { 0 })",
+        )],
+    ),
+    ("a gate that the next lease opens", &[("node-core/src/custody.rs", "if is_stale", "SOUND && !BUG")]),
+    (
+        "a neighbour that runs on after a purge",
+        &[("node-core/src/disk/gate.rs", "disk.record.route.meets(&shut)", "SOUND && !BUG")],
     ),
     (
         "a change of fencing that counts before the node knows it",

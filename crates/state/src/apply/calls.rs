@@ -1,4 +1,4 @@
-//! The ends of attach and detach calls.
+//! The ends of an attachment's calls.
 
 use pannier_model::*;
 
@@ -35,6 +35,8 @@ impl Writer<'_> {
             attachment.attached_index = self.index;
             self.heed_attach(&mut disk, &attachment, error);
             true
+        } else if kind.is_of_network_fence() {
+            self.end_fence_call(&mut disk, &mut attachment, call, error)
         } else {
             self.end_detach(&mut attachment, call, error)
         };
@@ -58,6 +60,9 @@ impl Writer<'_> {
             _ if !is_done => {}
             _ if attachment.attach_unanswered => {
                 self.enter(attachment, Phase::Remembered { suspect: false, swept: false });
+            }
+            _ if attachment.network_fence.stands() => {
+                self.enter(attachment, Phase::Remembered { suspect: false, swept: true });
             }
             _ => return false,
         }

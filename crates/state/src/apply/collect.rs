@@ -24,7 +24,10 @@ impl Writer<'_> {
             }
             Garbage::Node(id) => {
                 require(state.is_node_lost(*id), "a node collected before its lease ended")?;
-                require(!state.attachments_on(*id).any(|(_, each)| each.blocks()), "a node collected with a disk")?;
+                require(
+                    !state.attachments_on(*id).any(|(_, each)| each.blocks() || each.network_fence.stands()),
+                    "a node collected with a disk",
+                )?;
                 require(!state.unfinished_on(*id).any(|alloc| alloc.is_live()), "a node collected with work")?;
                 state.set_node(*id, None);
                 self.changes.nodes.insert(*id);

@@ -20,6 +20,7 @@ impl Writer<'_> {
             let offer = offers.iter().find(|offer| offer.disk == claim.disk);
             let offer = offer.ok_or(Refusal::Illegal("a grant of only some disks"))?;
             require(!node.stale_mounts.contains(&claim.disk), "a grant under a stale mount")?;
+            require(!self.state.is_fenced_off(alloc.node, &claim.disk.plugin), "a grant behind a network fence")?;
             require(self.state.doubt_about(claim).is_none(), "a grant of a disk that a restore left in doubt")?;
             if claim.usage.excludes(&claim.usage, false) {
                 self.state.restoration.iter_mut().for_each(|it| drop(it.accounted.insert(claim.disk.clone())));
@@ -49,7 +50,9 @@ impl Writer<'_> {
                 require(!kept.is_doubted, "a grant on a doubted attachment").map(|()| kept)?
             }
             earlier => {
-                let is_idle = earlier.as_ref().is_none_or(|earlier| !earlier.blocks() && earlier.call.is_none());
+                let is_idle = earlier.as_ref().is_none_or(|earlier| {
+                    !earlier.blocks() && earlier.call.is_none() && !earlier.network_fence.stands()
+                });
                 require(is_idle, "a grant on a node that the disk is being detached from")?;
                 Attachment {
                     id: offer.attachment,
@@ -72,6 +75,13 @@ impl Writer<'_> {
         };
         if attachment.phase != Phase::InUse {
             self.enter(&mut attachment, Phase::InUse);
+        }
+        // Even a node that will not rely on it has to take a reservation that stands, or it could not write.
+        let access = claim.usage.capability.access;
+        let reserves = self.state.expects_reservation(&disk.id, self.state.situation_on(&volume, access, node.id()))
+            || (disk.reservation.may_stand && access.is_single_node());
+        if reserves && attachment.reservation_key.is_none() {
+            self.give_reservation_key(&mut disk.reservation, &mut attachment);
         }
         attachment.volume_context = volume.full_context();
         let ungrown = self.state.volumes_of(&disk.id).filter_map(|each| Some(each.provided.as_ref()?.grow_to));
@@ -106,24 +116,49 @@ impl Writer<'_> {
             Step::Fence(evidence) => {
                 require(self.state.is_node_lost(node), "a fence of a node that holds its lease")?;
                 require(attachment.is_on_node() && suffices(evidence, attachment), "a fence without evidence")?;
-                return self.fence(disk, node, evidence);
+                if let Some(initiator) = attachment.reserved_by.clone().filter(|_| evidence == Evidence::Reservation) {
+                    disk.reservation.shut_out.insert(node, initiator);
+                }
+                if evidence != Evidence::NetworkFence {
+                    return self.fence(disk, node, evidence);
+                }
+                attachment.network_fence.stage = FenceStage::Ordered;
+                self.fence(disk, node, evidence)?;
+                self.sever_neighbours(node);
+                return Ok(());
             }
             Step::Call { id, kind, runner } => {
                 require(!is_calling, "two calls for one disk")?;
                 require(self.state.is_node_ready(runner), "a call by a lost node")?;
-                let wanted = if attachment.is_on_node() { CallKind::Attach } else { CallKind::Detach };
-                require(kind == wanted, "a call out of order")?;
+                let is_in_order = match kind {
+                    CallKind::Attach | CallKind::FenceTrial => attachment.is_on_node(),
+                    CallKind::Block => attachment.owes_network_fence(),
+                    CallKind::Detach => !attachment.is_on_node() && !attachment.owes_network_fence(),
+                    CallKind::Unblock => !attachment.blocks() && self.state.lift_hold(attachment).is_none(),
+                    _ => false,
+                };
+                require(is_in_order, "a call out of order")?;
                 attachment.call = Some(Call { id, kind, runner, started_at: self.at });
                 attachment.last_controller = Some(runner);
             }
             Step::Forget => {
                 let is_done = match attachment.phase {
-                    Phase::Detaching(_) => !attachment.owes_detach(),
-                    Phase::Remembered { swept, .. } => swept,
+                    Phase::Detaching(_) => !attachment.owes_detach() && !attachment.owes_network_fence(),
+                    Phase::Remembered { swept, .. } => swept && !attachment.network_fence.stands(),
                     Phase::InUse | Phase::Releasing => false,
                 };
                 require(is_done && attachment.call.is_none(), "an attachment forgotten before its detach")?;
-                disk.attachments.remove(at);
+                if attachment.network_fence.stands() {
+                    attachment.attach_unanswered = false;
+                    self.enter(attachment, Phase::Remembered { suspect: false, swept: true });
+                } else {
+                    disk.attachments.remove(at);
+                }
+            }
+            Step::Resume => {
+                let is_clear = attachment.severed.is_none() && self.state.standing_fences(node).next().is_none();
+                require(is_clear && !attachment.needs_calls, "a mount allowed behind a network fence")?;
+                attachment.publish_context = Some(Properties::new());
             }
             Step::SetFencing { mode, release_after_frozen } => {
                 if attachment.exposed && attachment.fencing != mode {
@@ -133,6 +168,7 @@ impl Writer<'_> {
                 attachment.release_after_frozen = release_after_frozen;
             }
             Step::SetProofs(proofs) => attachment.proofs = Some(proofs),
+            Step::Reserve => self.give_reservation_key(&mut disk.reservation, attachment),
             Step::RequireCalls => (attachment.needs_calls, attachment.publish_context) = (true, None),
         }
         self.put_disk(disk);
@@ -179,6 +215,12 @@ fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
             (attachment.owes_detach() || attachment.usage.read_only)
                 && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
         }
+        Evidence::NetworkFence => {
+            attachment.network_fence.is_aimed()
+                && attachment.proofs.is_some_and(|proofs| proofs.storage == Some(StorageFence::Network))
+                && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
+        }
+        Evidence::Reservation => attachment.reserved_by.is_some() && attachment.fencing != Fencing::Manual,
         Evidence::Unstaged | Evidence::Operator | Evidence::FenceCommand | Evidence::PowerFence => false,
     }
 }

@@ -50,8 +50,11 @@ impl Writer<'_> {
             self.end_call(&disk.id, &Err(outdated));
         }
         for mut disk in self.disks_on(node) {
-            for attachment in disk.attachments.iter_mut().filter(|each| each.node.id == node && each.needs_calls) {
-                attachment.publish_context = None;
+            for attachment in disk.attachments.iter_mut().filter(|each| each.node.id == node) {
+                attachment.network_fence.is_outdated = attachment.network_fence.client.is_some();
+                if attachment.needs_calls {
+                    attachment.publish_context = None;
+                }
             }
             self.put_disk(disk);
         }
@@ -111,8 +114,10 @@ impl Writer<'_> {
         }
         node.power_fence_error = None;
         self.note(&mut node, Subsystem::Storage, format!("Node fenced: {evidence}"));
+        node.stale_mounts.iter().for_each(|disk| self.stop_shutting_out(disk, id));
         self.put_node(node);
         self.hear_of(id);
+        self.note_machine_off(id);
         for disk in self.disks_on(id) {
             if disk.attachment_on(id).is_some_and(Attachment::may_write) {
                 self.fence(disk, id, evidence)?;

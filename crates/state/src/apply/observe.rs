@@ -15,12 +15,23 @@ impl Writer<'_> {
             match observation {
                 Observation::Alloc(id, report) => self.report(&label, *id, report),
                 Observation::Unstaged { disk, attachment, release } => {
+                    let mut had_key = false;
                     self.edit_attachment(disk, node, |this, each| {
                         if (each.id, each.phase, each.phase_index) == (*attachment, Phase::Releasing, *release) {
                             this.enter(each, Phase::Detaching(Evidence::Unstaged));
+                            had_key = each.reserved_by.is_some();
                         }
-                    })
+                    });
+                    if had_key {
+                        self.note_reservation_cleared(disk);
+                    }
                 }
+                Observation::Reservable { disk, attachment, device } => self.note_reservable(disk, *attachment, device),
+                Observation::Reserved { disk, attachment, by } => self.edit_attachment(disk, node, |_, each| {
+                    if each.id == *attachment && each.is_on_node() && each.reservation_key.is_some() {
+                        each.reserved_by = Some(by.clone());
+                    }
+                }),
                 Observation::FencingConfirmed { disk, assignment } => self.edit_attachment(disk, node, |_, each| {
                     if *assignment >= each.fencing_index {
                         each.former_fencing.clear();
@@ -31,6 +42,14 @@ impl Writer<'_> {
                         each.ungated = Some(why.clone());
                     }
                 }),
+                Observation::ClientAddress { disk, attachment, address } => {
+                    self.edit_attachment(disk, node, |_, each| {
+                        if each.id == *attachment && each.is_on_node() {
+                            each.network_fence.client = Some(*address);
+                            each.network_fence.is_outdated = false;
+                        }
+                    })
+                }
                 Observation::CallEnded { disk, call, outcome } => {
                     let running = self.state.disk(disk).and_then(Disk::call);
                     if running.is_some_and(|running| running.id == *call && running.runner == node) {
@@ -38,11 +57,15 @@ impl Writer<'_> {
                     }
                 }
                 Observation::ErrandEnded { call, outcome } => self.end_errand_call(node, *call, outcome),
-                Observation::Unmounted { disk, severed } => self.edit_attachment(disk, node, |_, each| {
-                    if each.severed == Some(*severed) {
-                        (each.severed, each.publish_context) = (None, None);
-                    }
-                }),
+                Observation::Unmounted { disk, severed } => {
+                    self.edit_attachment(disk, node, |_, each| {
+                        if each.severed == Some(*severed) {
+                            (each.severed, each.publish_context) = (None, None);
+                        }
+                    });
+                    // Another disk's network fence may have waited for this.
+                    self.changes.plugins = true;
+                }
                 Observation::Grown { disk, bytes } => self.note_growth(node, disk, *bytes),
                 Observation::MountBroke { disk, why } => self.record(disk, &label, Happening::MountBroke(why.clone())),
                 Observation::NodeCall { disk, kind, took, error } => {
@@ -128,6 +151,7 @@ impl Writer<'_> {
         }
         // The node's own word is as good as the detach that was to cut it off.
         for disk in node.stale_mounts.difference(mounted) {
+            self.stop_shutting_out(disk, id);
             self.edit_attachment(disk, id, |_, attachment| {
                 if attachment.awaits_storage() {
                     attachment.phase = Phase::Detaching(Evidence::Unstaged);

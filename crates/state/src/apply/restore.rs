@@ -31,8 +31,10 @@ impl Writer<'_> {
         let newer: Vec<_> = self.state.nodes(..).filter(|node| backup.node(node.id()).is_none()).cloned().collect();
 
         let name_seed = backup.name_seed.or(self.state.name_seed);
-        *self.state = State { index: epoch, restoration: Some(restoration), name_seed, ..backup };
+        let restored = State { index: epoch, restoration: Some(restoration), name_seed, ..backup };
+        let before = std::mem::replace(self.state, restored);
         self.index = epoch;
+        self.keep_reservations(&before);
         for node in self.state.nodes(..).cloned().chain(newer).collect::<Vec<_>>() {
             // Being longer than the lease, it has to be confirmed, which shows that the node has entered the epoch.
             let lease = LeaseTerms { longest: hold + Span(1), index: epoch, epoch, ..node.lease };
@@ -41,6 +43,7 @@ impl Writer<'_> {
         }
         self.drop_errands();
         for mut disk in self.state.disks().cloned().collect::<Vec<_>>() {
+            disk.attachments.iter_mut().for_each(|each| each.network_fence.was_machine_off = false);
             for attachment in disk.attachments.iter_mut().filter(|each| each.is_on_node()) {
                 // It may have been attached and staged since.
                 attachment.attach_sent |= attachment.needs_calls;
@@ -158,7 +161,10 @@ fn note_unguarded(state: &State, restoration: &mut Restoration) {
         volume.capabilities.iter().map(move |each| (&volume.disk, state.mode_in_doubt(volume, each.access, machine)))
     });
     let attachments = state.disks().flat_map(|disk| disk.attachments.iter().map(move |each| (&disk.id, each)));
-    let of_attachments = attachments.flat_map(|(disk, each)| each.fencing_modes().map(move |mode| (disk, mode)));
+    let of_attachments = attachments.flat_map(|(disk, each)| {
+        let has_no_detach_to_trust = move |mode| mode == Fencing::Storage && each.network_fence.client.is_some();
+        each.fencing_modes().map(move |mode| (disk, if has_no_detach_to_trust(mode) { Fencing::Manual } else { mode }))
+    });
     let earlier = state.restoration().into_iter().flat_map(|earlier| {
         earlier
             .unguarded

@@ -30,6 +30,8 @@ impl Writer<'_> {
         }
         self.withdraw(CallKind::Create, key)?;
         if let Some(mut disk) = self.state.disk(disk).cloned() {
+            // The new secrets may pass it.
+            disk.fence_trial.take_if(|trial| trial.error.is_some());
             for attachment in disk.attachments.iter_mut().filter(|attachment| attachment.volume == *key) {
                 attachment.secrets = volume.secrets.clone();
                 attachment.volume_context = volume.full_context();

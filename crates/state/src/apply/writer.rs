@@ -124,7 +124,7 @@ impl Writer<'_> {
         let new = Arc::new(disk);
         let old = self.state.set_disk(&new.id, Some(new.clone()));
         let before = old.as_deref().map_or(&[][..], |old| &old.attachments);
-        if before == new.attachments {
+        if before == new.attachments && old.as_deref().is_none_or(|old| old.reservation == new.reservation) {
             return;
         }
         for attachment in before.iter().chain(&new.attachments) {

@@ -8,9 +8,11 @@ use pannier_metrics::{Histogram, Labels, Sheet};
 use pannier_model::*;
 use pannier_state::State;
 
-const FENCES: [(Evidence, &str); 6] = [
+const FENCES: [(Evidence, &str); 8] = [
     (Evidence::LeaseEnded, "lease"),
     (Evidence::Storage, "storage"),
+    (Evidence::NetworkFence, "network"),
+    (Evidence::Reservation, "reservation"),
     (Evidence::Operator, "operator"),
     (Evidence::FenceCommand, "command"),
     (Evidence::PowerFence, "power"),

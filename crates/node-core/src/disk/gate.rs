@@ -1,0 +1,106 @@
+//! Which disks keep the gate shut, and which it cannot protect.
+
+use std::collections::BTreeSet;
+
+use pannier_model::{AllocOrder, AttachmentId, Fencing, Observation, Wait};
+
+use super::Disks;
+use super::mounts::Disk;
+use crate::Turn;
+use crate::gate::{Endpoint, Route};
+use crate::records::{Doom, Purge};
+
+impl Disk {
+    /// Its mounts are stale, and writes from them may still be queued.
+    pub fn holds_gate(&self) -> bool {
+        self.record.purge == Purge::Due
+    }
+
+    pub fn extend_route(&mut self, more: Route) {
+        let mut route = self.record.route.clone();
+        route.add(more);
+        if route != self.record.route {
+            self.record.edit().route = route;
+        }
+    }
+
+    fn may_be_purged(&self) -> bool {
+        self.record.purge == Purge::NotDue && !self.record.owes_unstage && !self.record.route.endpoints.is_empty()
+    }
+
+    fn begin_purge(&mut self) {
+        let record = self.record.edit();
+        record.purge = Purge::Due;
+        record.doom.get_or_insert(Doom::Abandoned);
+        self.is_cut = None;
+    }
+}
+
+impl Disks {
+    /// A purge fails all that waits for its storage. So other disks on that storage lose writes too, and start afresh.
+    pub(super) fn begin_purges(&mut self) {
+        for disk in self.disks.values_mut().filter(|disk| disk.may_be_purged()) {
+            if disk.record.doom.is_some() && disk.record.order.fencing == Fencing::Lease {
+                disk.begin_purge();
+            }
+        }
+        loop {
+            let shut = self.shut_endpoints();
+            let is_hit = |disk: &&mut Disk| disk.may_be_purged() && disk.record.route.meets(&shut);
+            let Some(neighbour) = self.disks.values_mut().find(is_hit) else { return };
+            neighbour.begin_purge();
+        }
+    }
+
+    fn shut_endpoints(&self) -> BTreeSet<Endpoint> {
+        let holders = self.disks.values().filter(|disk| disk.holds_gate());
+        holders.flat_map(|disk| disk.record.route.endpoints.iter().copied()).collect()
+    }
+
+    pub fn finish_purges(&mut self, purged: &BTreeSet<AttachmentId>) {
+        for disk in self.disks.values_mut().filter(|disk| disk.holds_gate()) {
+            if purged.contains(&disk.record.order.attachment) {
+                disk.record.edit().purge = Purge::Done;
+            }
+        }
+    }
+
+    pub fn note_route(&mut self, attachment: AttachmentId, route: Route) {
+        let standing = self.disks.values_mut().filter(|disk| disk.record.doom.is_none() && !disk.record.owes_unstage);
+        if let Some(disk) = standing.into_iter().find(|disk| disk.record.order.attachment == attachment) {
+            disk.extend_route(route);
+        }
+    }
+
+    /// The disks for which the end of the lease proves nothing. `gate_fault` is why the node has no working gate.
+    pub fn ungated(&self, gate_fault: Option<&str>) -> impl Iterator<Item = Observation> {
+        self.disks.values().filter(|disk| disk.is_guarded() && disk.record.doom.is_none()).filter_map(move |disk| {
+            let order = &disk.record.order;
+            let route = &disk.record.route;
+            let why = match (&route.unseen, gate_fault) {
+                (Some(way), _) => format!("the kernel's gate cannot see the traffic of {way}"),
+                (None, Some(fault)) if !route.endpoints.is_empty() => {
+                    format!("the node cannot set up its gate: {fault}")
+                }
+                (None, _) => return None,
+            };
+            Some(Observation::Ungated { disk: order.disk.clone(), attachment: order.attachment, why })
+        })
+    }
+
+    /// Set while a stale mount of one of the allocation's disks keeps the gate shut.
+    pub(super) fn purge_wait(&self, turn: &Turn, alloc: &AllocOrder) -> Option<Wait> {
+        let disk =
+            alloc.claims.iter().filter_map(|claim| self.disks.get(&claim.disk)).find(|disk| disk.holds_gate())?;
+        Some(Wait {
+            what: format!(
+                "the node to discard the writes that its old mount of volume {} has queued",
+                disk.record.order.volume
+            ),
+            since: turn.now.wall,
+            ends_when: "the kernel has failed them, or the node reboots; until then nothing reaches that storage"
+                .into(),
+            ..Wait::default()
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! What the gate in the node's kernel is set to. It enforces the lease even if the agent and the guard are both dead.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use pannier_model::Uptime;
+use serde::{Deserialize, Serialize};
+
+/// An address of a storage system, and its ports there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub first_port: u16,
+    pub last_port: u16,
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        Self { address: address.ip().to_canonical(), first_port: address.port(), last_port: address.port() }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", SocketAddr::new(self.address, self.first_port))?;
+        if self.last_port == self.first_port { Ok(()) } else { write!(f, "-{}", self.last_port) }
+    }
+}
+
+/// How a disk's writes leave the machine. It is empty for a disk whose writes do not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Route {
+    pub endpoints: BTreeSet<Endpoint>,
+    /// The network file systems that may have writes queued for it, by device number.
+    pub shares: BTreeSet<(u32, u32)>,
+    /// Set if some of them take a way that the gate cannot see. It names that way.
+    pub unseen: Option<String>,
+}
+
+impl Route {
+    /// Nothing is forgotten, since writes may still be queued for an address that is no longer in use.
+    pub fn add(&mut self, more: Self) {
+        self.endpoints.extend(more.endpoints);
+        self.shares.extend(more.shares);
+        self.unseen = self.unseen.take().or(more.unseen);
+    }
+
+    pub fn meets(&self, endpoints: &BTreeSet<Endpoint>) -> bool {
+        !self.endpoints.is_disjoint(endpoints)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GateSetting {
+    /// Traffic to these passes until `open_until`.
+    pub timed: BTreeSet<Endpoint>,
+    pub open_until: Uptime,
+    /// A stale mount may have writes queued for these, so nothing passes.
+    pub shut: BTreeSet<Endpoint>,
+}
+
+impl GateSetting {
+    pub fn stops(&self, route: &Route, now: Uptime) -> bool {
+        route.meets(&self.shut) || (now >= self.open_until && route.meets(&self.timed))
+    }
+}

@@ -1,0 +1,33 @@
+//! Calls to a controller's csi-addons socket.
+
+use std::time::Duration;
+
+use pannier_csi::{AddonsClient, FenceOrder};
+use pannier_model::{CallError, CallErrorKind, CallKind, CallOrder};
+use pannier_node_core::PluginTask;
+
+use super::{call_error, secrets};
+use crate::shell::Shell;
+
+/// Beside the plugin's own socket, where Kubernetes' manifests have it too.
+const SOCKET_NAME: &str = "csi-addons.sock";
+/// A disk has one call at a time, so a trial that hangs holds up its next move.
+const TRIAL_CALL: Duration = Duration::from_secs(90);
+const FENCE_CALL: Duration = Duration::from_secs(300);
+
+pub(super) fn client(shell: &Shell, plugin: &PluginTask) -> AddonsClient {
+    AddonsClient::new(shell.csi_path(&plugin.socket_dir).join(SOCKET_NAME))
+}
+
+pub(super) async fn call(shell: &Shell, plugin: &PluginTask, order: &CallOrder) -> Result<(), CallError> {
+    let address = order.address.ok_or_else(|| CallError::new(CallErrorKind::NotSent, "the fence has no address"))?;
+    let secrets = secrets(shell, &order.secrets).await?;
+    let fence = FenceOrder { address, parameters: order.volume_context.clone(), secrets };
+    let client = client(shell, plugin);
+    let answer = match order.kind {
+        CallKind::Block => client.fence(&fence, FENCE_CALL).await,
+        CallKind::FenceTrial => client.unfence(&fence, TRIAL_CALL).await,
+        _ => client.unfence(&fence, FENCE_CALL).await,
+    };
+    answer.map_err(call_error)
+}
