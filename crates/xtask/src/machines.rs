@@ -14,6 +14,8 @@ const PACKAGES: &[(&str, &str)] = &[
     ("ceph-mgr", "command -v ceph-mgr"),
     ("ceph-mds", "command -v ceph-mds"),
     ("ceph-fuse", "command -v ceph-fuse"),
+    ("openipmi", "command -v ipmi_sim"),
+    ("ipmitool", "command -v ipmitool"),
 ];
 const SEAWEEDFS: &str = "4.18";
 

@@ -7,10 +7,10 @@ use pannier_testbed::machines::{Setup, Site};
 use pannier_testbed::{Entry, Writer, until};
 
 use crate::storage::{
-    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, ISCSI_IMAGE, IscsiLuns, IscsiStandIn, NFS_IMAGE, NfsDriver, ON_LEASE,
-    Seaweed, Snapshots, Storage, Upkeep, disk_of, start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, ISCSI_IMAGE, IscsiLuns, IscsiStandIn, NFS_IMAGE, NfsDriver, Seaweed,
+    Snapshots, Storage, Upkeep, disk_of, start_ceph,
 };
-use crate::{await_plugin, events, on_machines, report_steps};
+use crate::{await_fence, await_plugin, events, on_machines, report_steps};
 
 const MEBIBYTES: u32 = 64;
 
@@ -32,7 +32,7 @@ impl Tour<'_> {
 
     fn create_and_update(&self) {
         let Self { site, name, .. } = self;
-        self.storage.submit(site, name, MEBIBYTES, ON_LEASE);
+        self.storage.submit(site, name, MEBIBYTES, self.storage.fencing());
         assert_eq!(self.run(1).host, "n1");
         site.note(&format!("{name} is created and written to"));
         let stages = events(site, name, "stage");
@@ -57,7 +57,7 @@ impl Tour<'_> {
     fn expand(&self, upkeep: &dyn Upkeep) {
         let Self { site, name, .. } = self;
         let writing = site.await_write(name, |_| true);
-        self.storage.submit(site, name, 4 * MEBIBYTES, ON_LEASE);
+        self.storage.submit(site, name, 4 * MEBIBYTES, self.storage.fencing());
         let is_grown = |volume: &serde_json::Value| volume["Capacity"] == u64::from(4 * MEBIBYTES) << 20;
         site.await_route(&format!("volume/csi/{name}"), "the disk has grown", is_grown);
         if upkeep.has_size() {
@@ -86,7 +86,7 @@ impl Tour<'_> {
     fn restore(&self, upkeep: &dyn Upkeep, (id, acknowledged): &Snapshot) {
         let Self { site, name, .. } = self;
         let copy = format!("{name}-copy");
-        self.storage.submit(site, &copy, MEBIBYTES, &format!("snapshot_id = {id:?}\n{ON_LEASE}"));
+        self.storage.submit(site, &copy, MEBIBYTES, &format!("snapshot_id = {id:?}"));
         site.run(Writer::new(&copy));
         site.await_write(&copy, |_| true);
         self.stop_and_judge(&copy, acknowledged);
@@ -136,6 +136,7 @@ fn tour(site: &Site, storages: &[&dyn Storage]) {
     assert_eq!(left, "", "a drained node has no mount or device left");
     site.cli("node eligibility -enable n1").success();
     storages.iter().for_each(|storage| await_plugin(site, storage.plugin(), 2));
+    tours.iter().for_each(|tour| await_fence(site, &tour.name, tour.storage));
     site.note("drained");
 
     site.machine("n2").power_off();

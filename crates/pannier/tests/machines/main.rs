@@ -1,9 +1,12 @@
 //! Pannier on kernels of its own and on real storage. `cargo xtask machines` also runs those that are ignored.
 
 mod drivers;
+mod faults;
 mod nas;
 mod postgres;
+mod power;
 mod storage;
+mod table;
 mod unit;
 
 use std::time::{Instant, SystemTime};
@@ -11,6 +14,8 @@ use std::time::{Instant, SystemTime};
 use pannier_testbed::machines::{Machine, Setup, Site};
 use pannier_testbed::report;
 use serde_json::Value;
+
+use self::storage::Storage;
 
 fn on_machines(setup: Setup, test: impl FnOnce(&Site)) {
     pannier_testbed::machines::on_machines(env!("CARGO_BIN_EXE_pannier"), setup, test);
@@ -38,6 +43,15 @@ fn report_steps(site: &Site, volume: &str, fault: Instant) {
         if after >= 0.0 {
             report(format_args!("        {after:5.1} s  {}", step["Text"].as_str().unwrap()));
         }
+    }
+}
+
+/// A storage fence counts only once the node has mounted the disk, and has said how it can be cut off.
+#[track_caller]
+fn await_fence(site: &Site, volume: &str, storage: &dyn Storage) {
+    if storage.has_fence() {
+        let is_ready = |volume: &Value| volume["Attachments"][0]["Fencing"] == "storage";
+        site.await_route(&format!("volume/csi/{volume}"), "the storage's fence is ready", is_ready);
     }
 }
 

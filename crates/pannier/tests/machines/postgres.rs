@@ -11,23 +11,23 @@ use pannier_testbed::machines::{Image, Machine, PASSWORD, Setup, Site, USER, sh}
 use pannier_testbed::{postgres, until};
 
 use crate::storage::{
-    CEPH_IMAGE, CEPH_NEEDS, CephRbd, ISCSI_IMAGE, IscsiLuns, LocalOnNfs, NFS_IMAGE, NfsDriver, ON_LEASE, Storage,
-    disk_of, start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephRbd, ISCSI_IMAGE, IscsiLuns, LocalOnNfs, NFS_IMAGE, NfsDriver, Storage, disk_of,
+    start_ceph,
 };
-use crate::{on_machines, report_steps};
+use crate::{await_fence, on_machines, report_steps};
 
 const MEMORY_MB: u64 = 300;
 
 /// Like the official image, it starts as root, and takes the data directory for its own user.
 const ENTRYPOINT: &str = r#"PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
-    as_owner='setpriv --reuid postgres --regid postgres --clear-groups'
+    as_owner='/usr/bin/setpriv --reuid postgres --regid postgres --clear-groups'
     export PGDATA=/data/postgres
     if [ ! -d $PGDATA ]; then
-      install -d -o postgres -g postgres -m 700 $PGDATA.new
+      mkdir -m 700 $PGDATA.new && chown postgres:postgres $PGDATA.new
       $as_owner initdb --no-locale --no-sync --username=postgres --data-checksums --wal-segsize=1 $PGDATA.new
       echo 'host all all samenet trust' >> $PGDATA.new/pg_hba.conf
       mv $PGDATA.new $PGDATA
-      sync -f $PGDATA
+      /usr/bin/sync -f $PGDATA
     fi
     exec $as_owner postgres -h '*' -k /tmp -c shared_buffers=16MB -c jit=off -c recovery_init_sync_method=syncfs"#;
 
@@ -144,12 +144,13 @@ fn survive_a_power_cut(site: &Site, storage: &dyn Storage, then: impl FnOnce(&Ma
     let mount = "volume_mount {\nvolume = \"data\"\ndestination = \"/data\"\n}";
     site.note("the plugin is healthy");
     let image = distribute_image(site);
-    storage.submit(site, "db", 256, ON_LEASE);
+    storage.submit(site, "db", 256, storage.fencing());
     site.note("the image is pulled and the volume made");
     site.run(job("db", "service", &image, "", [volume, mount]));
     let first = until("PostgreSQL answers", || site.nodes.iter().find(|node| sql(node.address, "select").is_ok()));
     let second = crate::other(site, &first.name);
     sql(first.address, "create table ledger (entry text primary key)").unwrap();
+    await_fence(site, "db", storage);
     site.note("PostgreSQL answers");
 
     let clients = Clients::default();
@@ -180,9 +181,8 @@ fn check_the_containers_cgroup(site: &Site, node: &Machine) {
     let cgroup = node.read("echo /sys/fs/cgroup$(cut -d : -f 3 /proc/$(pgrep --oldest postgres)/cgroup)");
     let read = |file: &str| node.read(&format!("cat '{cgroup}/{file}'"));
     assert_eq!(read("memory.max"), (MEMORY_MB << 20).to_string());
-    site.note(&format!("weights: {} in {}", read("cpu.weight"), read("../cpu.weight")));
+    assert_eq!(read("../cpu.weight"), "98", "the task's slice has 1,000 MHz, of which 1,024 weigh 100");
 
-    // Shorter than a lease and its margin could not be timed, so the server stays away until the freeze is seen.
     let server = site.host("s1");
     server.kill_agent();
     until("the container is frozen", || read("cgroup.events").contains("frozen 1"));
@@ -192,6 +192,7 @@ fn check_the_containers_cgroup(site: &Site, node: &Machine) {
 }
 
 #[test]
+#[ignore = "takes minutes"]
 fn on_an_image_on_nfs() {
     on_machines(Setup { images: &[IMAGE], needs: &["postgres"], ..Setup::default() }, |site| {
         let storage = LocalOnNfs::start(site, "ext4");

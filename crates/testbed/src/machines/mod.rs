@@ -3,6 +3,7 @@
 //! Nodes and the NAS are virtual machines with Debian, systemd and cgroup v2, and Pannier is installed there from its
 //! package. The servers, the registry, Ceph and the judge of the disks run outside, in the scenario's namespaces.
 
+mod bmc;
 mod ceph;
 mod debian;
 mod guest;
@@ -78,7 +79,8 @@ pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
 
 fn run_inside(root: PathBuf, setup: Setup, test: impl FnOnce(&Site)) {
     set_patience(STEP_SECONDS);
-    let plan = Plan { nodes: 0, lease_seconds: 10, server: setup.server, ..Plan::with(Storage::Share) };
+    let plan =
+        Plan { nodes: 0, lease_seconds: 10, server: setup.server, trusts_leases: false, ..Plan::with(Storage::Share) };
     let site = Site::new(Cluster::new(root, plan), setup);
     let is_held = env::var_os("MACHINES_HOLD").is_some();
     thread::scope(|scope| {

@@ -28,7 +28,7 @@ pub(super) fn hardware_address(address: Ipv4Addr) -> String {
 pub(super) fn command(name: &str, address: Ipv4Addr, hides_hypervisor: bool) -> Command {
     let system = debian::dir();
     let mut command = clean("qemu-system-x86_64");
-    command.args(["-nodefaults", "-display", "none", "-no-reboot"]);
+    command.args(["-nodefaults", "-display", "none", "-no-reboot", "-pidfile", "pid"]);
     command.args(["-m", &MEMORY_MB.to_string()]);
 
     // Emulated vector instructions are slower than the plain code that programs fall back on.

@@ -9,6 +9,8 @@ use std::{env, thread};
 use crate::Entry;
 
 const INTERVAL: Duration = Duration::from_millis(40);
+/// On an emulated machine a write takes longer than the interval, and must leave the agent some time.
+const REST_MAX: Duration = Duration::from_millis(300);
 
 pub(super) fn run(log: &str, witness: &str) -> io::Result<()> {
     let is_told_to_stop = super::catch_stop_signals();
@@ -30,13 +32,14 @@ pub(super) fn run(log: &str, witness: &str) -> io::Result<()> {
         }
         told_at = told_at.or_else(|| is_told_to_stop().then(Instant::now));
         entry.is_farewell = told_at.is_some_and(|at| at.elapsed() >= linger);
+        let began = Instant::now();
         // It goes on after a failure, as the worst of workloads would.
         match append(log, &entry) {
             Ok(()) => append(witness, &entry)?,
             Err(error) => eprintln!("write {} failed: {error}", entry.number),
         }
         entry.number += 1;
-        thread::sleep(INTERVAL);
+        thread::sleep((began.elapsed() * 4).clamp(INTERVAL, REST_MAX));
     }
     Ok(())
 }

@@ -52,6 +52,10 @@ impl Storage for CephRbd<'_> {
         "ceph-rbd"
     }
 
+    fn has_fence(&self) -> bool {
+        true
+    }
+
     fn submit(&self, site: &Site, volume: &str, mebibytes: u32, extra: &str) {
         let file = example_volume(site, "ceph-rbd.volume.hcl", volume, mebibytes, extra);
         site.cli(&format!("volume create -var cluster_id={} {file}", Ceph::ID)).success();
@@ -85,6 +89,10 @@ pub struct CephFs<'a>(pub &'a Ceph);
 impl Storage for CephFs<'_> {
     fn plugin(&self) -> &str {
         "ceph-cephfs"
+    }
+
+    fn has_fence(&self) -> bool {
+        true
     }
 
     fn submit(&self, site: &Site, volume: &str, mebibytes: u32, extra: &str) {

@@ -37,6 +37,10 @@ impl Storage for IscsiLuns {
         "iscsi"
     }
 
+    fn has_fence(&self) -> bool {
+        true
+    }
+
     fn submit(&self, site: &Site, volume: &str, mebibytes: u32, extra: &str) {
         let target = site.nas().serve_iscsi(volume, &format!("{mebibytes}M"));
         let file = example_volume(site, "iscsi.volume.hcl", volume, mebibytes, extra);
@@ -64,10 +68,11 @@ impl IscsiStandIn {
         site.nas().sh("mountpoint -q /srv || mount /dev/vdb /srv; mkdir /srv/luns").success();
         start_initiators(site);
         site.run(job("controller", "nas"));
+        site.await_route("plugin/csi/luns", "its controller is healthy", |plugin| plugin["ControllersHealthy"] == 1);
+        site.cli("node eligibility -disable nas").success();
         let node_job = job("node", "n[0-9]");
         site.run(&node_job);
         await_plugin(site, "luns", site.nodes.len());
-        site.await_route("plugin/csi/luns", "its controller is healthy", |plugin| plugin["ControllersHealthy"] == 1);
         Self { node_job }
     }
 }
@@ -75,6 +80,10 @@ impl IscsiStandIn {
 impl Storage for IscsiStandIn {
     fn plugin(&self) -> &str {
         "luns"
+    }
+
+    fn has_fence(&self) -> bool {
+        true
     }
 
     fn submit(&self, site: &Site, volume: &str, mebibytes: u32, extra: &str) {

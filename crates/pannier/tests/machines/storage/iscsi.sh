@@ -1,5 +1,5 @@
 # The calls of a stand-in for democratic-csi: a target for each disk, no attach call, and a login with each stage.
-# With the parameter `luks`, the file system is in a LUKS mapping.
+# It ignores mount flags, as the worst of drivers would. With the parameter `luks`, the file system is in a LUKS mapping.
 
 portal=10.77.0.5:3260
 image=/srv/luns/${disk-}
@@ -10,6 +10,8 @@ loop_device() { losetup --noheadings --output NAME --associated "$image"; }
 
 case $1 in
 create)
+  # Without it, the target refuses reservations.
+  mkdir -p /etc/rtslib-fb-target/pr
   [ -z "$snapshot" ] || cp --sparse=always "/srv/luns/$snapshot" "$image"
   truncate --size "$bytes" "$image"
   [ -n "$(loop_device)" ] || losetup --find "$image"
@@ -50,7 +52,7 @@ stage)
   if [ -n "${luks-}" ]; then
     cryptsetup isLuks "$device" ||
       echo key | cryptsetup luksFormat --type luks1 --pbkdf-force-iterations 1000 "$device"
-    echo key | cryptsetup open "$device" "$disk"
+    [ -e "/dev/mapper/$disk" ] || echo key | cryptsetup open "$device" "$disk"
     device=/dev/mapper/$disk
   fi
   blkid --probe "$device" || mkfs.ext4 -q "$device"

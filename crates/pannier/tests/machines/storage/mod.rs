@@ -23,6 +23,16 @@ pub trait Storage: Sync {
     /// The plugin's ID.
     fn plugin(&self) -> &str;
 
+    /// Whether it cuts a lost node off, so that its volumes move at default settings.
+    fn has_fence(&self) -> bool {
+        false
+    }
+
+    /// What a volume's file needs for its failover to be automatic.
+    fn fencing(&self) -> &'static str {
+        if self.has_fence() { "" } else { ON_LEASE }
+    }
+
     /// Makes a volume, or changes it. `extra` is more HCL for its file.
     fn submit(&self, site: &Site, volume: &str, mebibytes: u32, extra: &str);
 
