@@ -13,6 +13,7 @@ const LOOP_SET_STATUS64: libc::Ioctl = 0x4c04;
 const LOOP_GET_STATUS64: libc::Ioctl = 0x4c05;
 /// No file system has anything to write in its first sector alone. Some kernels take a size of zero for no limit.
 const ONE_SECTOR: u64 = 512;
+const SCAN_PATIENCE: Duration = Duration::from_secs(15);
 const UNMAP_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) enum Kind {
@@ -120,7 +121,15 @@ fn wipe_table(mapping: &str) -> io::Result<()> {
     }
 }
 
-/// The plugin's next stage finds the disk again by a scan.
+/// Brings back a SCSI disk that was cut off, since a plugin may look for it before it logs out or in.
+pub fn scan_for(address: &str) {
+    let Some((host, rest)) = address.split_once(':') else { return };
+    let scan = format!("/sys/class/scsi_host/host{host}/scan");
+    let is_back = || Path::new("/sys/bus/scsi/devices").join(address).join("block").exists();
+    // A scan finds nothing until the session has recovered from the gate.
+    wait_until(|| is_back() || fs::write(&scan, rest.replace(':', " ")).is_err(), SCAN_PATIENCE);
+}
+
 fn remove_scsi(disk: &Path) -> io::Result<()> {
     // A removal flushes, so the device goes offline first. One that refuses has lost its transport already.
     let _not_running = fs::write(disk.join("device/state"), "offline");

@@ -1,5 +1,6 @@
 //! The guard: a small process that freezes a node's tasks and file systems when its lease ends, even if the agent is
-//! dead or hung. It also sets the gate, which holds if the guard is dead too. What to do when is `pannier_node_core`'s to decide.
+//! dead or hung. It also sets the gate, which holds if the guard is dead too. What to do when is
+//! `pannier_node_core`'s to decide.
 //!
 //! The thread that freezes tasks waits for nothing but its timer. Files, the socket and each disk have their own.
 
@@ -21,6 +22,7 @@ use pannier_model::AttachmentId;
 use pannier_node_core::GuardOrders;
 use serde::{Deserialize, Serialize};
 
+pub use self::device::scan_for;
 pub use self::server::run;
 
 /// The first argument with which the binary is the guard. The second is its directory.

@@ -40,7 +40,7 @@ impl NetworkFence {
     }
 }
 
-/// A fence that is only advertised is no proof. So one is lifted that was never raised, with the disk's own secrets.
+/// A fence that is only advertised is no proof. So one is raised and lifted, with the disk's own secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FenceTrial {
     pub at: Timestamp,

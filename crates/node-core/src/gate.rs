@@ -35,6 +35,8 @@ pub struct Route {
     pub endpoints: BTreeSet<Endpoint>,
     /// The network file systems that may have writes queued for it, by device number.
     pub shares: BTreeSet<(u32, u32)>,
+    /// The SCSI disks on the way, as `HOST:CHANNEL:TARGET:LUN`. Cutting one off removes it, until it is scanned for.
+    pub scsi_disks: BTreeSet<String>,
     /// Set if some of them take a way that the gate cannot see. It names that way.
     pub unseen: Option<String>,
 }
@@ -44,6 +46,7 @@ impl Route {
     pub fn add(&mut self, more: Self) {
         self.endpoints.extend(more.endpoints);
         self.shares.extend(more.shares);
+        self.scsi_disks.extend(more.scsi_disks);
         self.unseen = self.unseen.take().or(more.unseen);
     }
 

@@ -276,6 +276,8 @@ pub struct NodeCall {
     pub must_flush: bool,
     /// For an unmount: it is the last, and no stale mount elsewhere needs the disk to stay reserved.
     pub clears_reservation: bool,
+    /// For an unmount: the SCSI disks that were removed to cut it off, and are to be brought back.
+    pub scans_for: BTreeSet<String>,
 }
 
 /// Where a disk can be measured.

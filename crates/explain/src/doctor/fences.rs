@@ -86,8 +86,8 @@ pub(super) fn check_network(examination: &Examination) -> Vec<Finding> {
             Warning,
             format!("volume {}", volume.key),
             format!("Its plugin offers a network fence, which does not work with its secrets: {error}."),
-            "Give that user the right to fence, which for Ceph is `allow command \"osd blocklist\"` on the monitors, \
-             and submit the volume's file again.",
+            "Give that user the right to fence, which for Ceph is `allow command \"osd blocklist\"` on the monitors \
+             and for CephFS `allow *` on the metadata servers too, and submit the volume's file again.",
         ))
     });
     let explainer = Explainer::new(state, examination.now);

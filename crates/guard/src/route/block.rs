@@ -24,7 +24,11 @@ fn trace_dir(tracer: &Tracer, dir: &Path) -> Route {
         Kind::Nvme => nvme_targets(&disk),
         Kind::Other => None,
     };
-    found.unwrap_or_else(|| unseen(format!("/dev/{}", device::name(&disk))))
+    let mut route = found.unwrap_or_else(|| unseen(format!("/dev/{}", device::name(&disk))));
+    if let (Kind::Scsi, Ok(address)) = (Kind::of(&disk), fs::read_link(disk.join("device"))) {
+        route.scsi_disks.insert(device::name(&address));
+    }
+    route
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

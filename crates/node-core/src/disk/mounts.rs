@@ -264,6 +264,14 @@ impl Disk {
         self.call(turn, kind, plugin, dir, None);
     }
 
+    pub fn is_last_unmount(&self, kind: CallKind) -> bool {
+        match kind {
+            CallKind::Unstage => true,
+            CallKind::Unpublish => self.record.staging.is_none() && self.record.targets.len() == 1,
+            _ => false,
+        }
+    }
+
     /// `user` is whom a publish is for.
     pub fn call(
         &mut self,
@@ -281,6 +289,7 @@ impl Disk {
             follows_unanswered: self.record.mounting.is_some(),
         });
         let record = &self.record;
+        let was_cut_off = record.doom.is_some() && self.is_last_unmount(kind);
         turn.effects.push(Effect::NodeCall(Box::new(NodeCall {
             kind,
             plugin: plugin.cloned(),
@@ -294,6 +303,7 @@ impl Disk {
             is_guarded: self.is_guarded(),
             must_flush: record.may_die && record.doom.is_none(),
             clears_reservation: self.clears_reservation(kind),
+            scans_for: if was_cut_off { record.route.scsi_disks.clone() } else { Default::default() },
         })));
     }
 

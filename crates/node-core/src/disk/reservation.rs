@@ -35,12 +35,7 @@ impl Disk {
     /// The plugin may log out in this call, after which the node could no longer clear the reservation.
     pub fn clears_reservation(&self, kind: CallKind) -> bool {
         let record = &self.record;
-        let is_last = match kind {
-            CallKind::Unstage => true,
-            CallKind::Unpublish => record.staging.is_none() && record.targets.len() == 1,
-            _ => false,
-        };
         let is_dispensable = record.order.reservation.as_ref().is_some_and(|order| order.shut_out.is_empty());
-        is_last && is_dispensable && record.doom.is_none() && !record.owes_unstage
+        self.is_last_unmount(kind) && is_dispensable && record.doom.is_none() && !record.owes_unstage
     }
 }

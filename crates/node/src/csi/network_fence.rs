@@ -26,7 +26,11 @@ pub(super) async fn call(shell: &Shell, plugin: &PluginTask, order: &CallOrder) 
     let client = client(shell, plugin);
     let answer = match order.kind {
         CallKind::Block => client.fence(&fence, FENCE_CALL).await,
-        CallKind::FenceTrial => client.unfence(&fence, TRIAL_CALL).await,
+        CallKind::FenceTrial => {
+            // CephFS's driver takes other rights and programs to raise a fence than to lift one.
+            let raised = client.fence(&fence, TRIAL_CALL).await;
+            raised.and(client.unfence(&fence, TRIAL_CALL).await)
+        }
         _ => client.unfence(&fence, FENCE_CALL).await,
     };
     answer.map_err(call_error)

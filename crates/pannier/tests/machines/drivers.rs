@@ -42,7 +42,7 @@ impl Tour<'_> {
 
     fn snapshot(&self, upkeep: &dyn Upkeep) -> Snapshot {
         let Self { site, name, .. } = self;
-        if upkeep.snapshots() == Snapshots::WhileUnused {
+        if upkeep.snapshots() == Snapshots::Archives {
             site.stop(name);
             site.await_free(name);
         }
@@ -76,8 +76,7 @@ impl Tour<'_> {
         self.site.await_write(&self.name, |entry| entry.host == node);
     }
 
-    fn stop_and_judge(&self, name: &str, acknowledged: &[Entry]) {
-        self.site.stop(name);
+    fn judge(&self, name: &str, acknowledged: &[Entry]) {
         self.site.await_free(name);
         let dir = self.storage.open(self.site, &disk_of(self.site, name));
         pannier_testbed::machines::assert_kept(&[acknowledged, &self.site.writes(name)].concat(), &dir);
@@ -87,9 +86,12 @@ impl Tour<'_> {
         let Self { site, name, .. } = self;
         let copy = format!("{name}-copy");
         self.storage.submit(site, &copy, MEBIBYTES, &format!("snapshot_id = {id:?}"));
-        site.run(Writer::new(&copy));
-        site.await_write(&copy, |_| true);
-        self.stop_and_judge(&copy, acknowledged);
+        if upkeep.snapshots() == Snapshots::AnyTime {
+            site.run(Writer::new(&copy));
+            site.await_write(&copy, |_| true);
+            site.stop(&copy);
+        }
+        self.judge(&copy, acknowledged);
         site.cli(&format!("volume delete {copy}")).success();
         let [_, flags] = upkeep.snapshot_flags();
         site.cli(&format!("volume snapshot delete {flags}{} {id}", self.storage.plugin())).success();
@@ -98,14 +100,16 @@ impl Tour<'_> {
     fn end(&self, snapshot: Option<Snapshot>) {
         let Self { site, name, .. } = self;
         assert_eq!(events(site, name, "mount-broke"), 0);
-        self.stop_and_judge(name, &[]);
+        site.stop(name);
+        self.judge(name, &[]);
         let Some(upkeep) = self.storage.upkeep() else {
             site.cli(&format!("volume deregister {name}")).success();
             return;
         };
         snapshot.iter().for_each(|snapshot| self.restore(upkeep, snapshot));
         assert_eq!(upkeep.inventory(site).len(), 1, "the storage has the disk, and nothing else");
-        site.cli(&format!("volume delete {name}")).success();
+        // Ceph takes an image to be in use for up to 30 s after its last user.
+        until("the disk is deleted", || site.cli(&format!("volume delete {name}")).result());
         assert_eq!(upkeep.inventory(site), [""; 0]);
     }
 }

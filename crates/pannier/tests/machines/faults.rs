@@ -1,10 +1,9 @@
 //! What can happen to a node, and how it is mended.
 
 use pannier_testbed::machines::Machine;
-use pannier_testbed::until;
 
-const AGENT: &str = "$(systemctl show --property MainPID --value pannier)";
-const GUARD: &str = "$(pgrep --full 'pannier guar[d]' || true)";
+pub const AGENT: &str = "$(systemctl show --property MainPID --value pannier)";
+pub const GUARD: &str = "$(pgrep --full 'pannier guar[d]' || true)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -13,8 +12,8 @@ pub enum Fault {
     Pause,
     /// The tasks run on and the storage is in reach. The firewall is reloaded meanwhile.
     AgentAndGuardKilled,
-    /// The guard is stopped too, so that the tasks wake first, and it then works through a stalled refresh.
-    Suspend,
+    /// The guard wakes first, and works through a refresh that has stalled for all that time.
+    AgentAndGuardStopped,
 }
 
 impl Fault {
@@ -30,7 +29,7 @@ impl Fault {
                 node.sh(no_restart).success();
                 node.sh(&format!("kill -KILL {AGENT} {GUARD}; nft flush ruleset")).success();
             }
-            Self::Suspend => node.start(&format!("kill -STOP {AGENT} {GUARD}; rtcwake --mode freeze --seconds 40")),
+            Self::AgentAndGuardStopped => _ = node.sh(&format!("kill -STOP {AGENT} {GUARD}")).success(),
         }
     }
 
@@ -43,9 +42,8 @@ impl Fault {
                 node.sh("nft flush ruleset; sleep 3; pgrep --full 'testbed .* write[r]'").success();
                 node.sh("systemctl restart pannier").success();
             }
-            Self::Suspend => {
-                until("it has slept", || node.sh("grep -qx 1 /sys/power/suspend_stats/success").result());
-                node.sh(&format!("sleep 3; kill -CONT {GUARD}; sleep 3; kill -CONT {AGENT}")).success();
+            Self::AgentAndGuardStopped => {
+                node.sh(&format!("kill -CONT {GUARD}; sleep 3; kill -CONT {AGENT}")).success();
             }
         }
     }

@@ -259,7 +259,7 @@ fn nas_by_default() {
 #[test]
 #[ignore = "takes minutes"]
 fn nas_on_lease() {
-    on_a_nas(Setting::Lease, &[Fault::Suspend], |table| {
+    on_a_nas(Setting::Lease, &[Fault::AgentAndGuardStopped], |table| {
         table.take_out_the_fence("files", |old, _| _ = old.sh("tc qdisc delete dev eth0 clsact").success());
     });
 }

@@ -44,7 +44,7 @@ ceph fs new files files-metadata files
 ceph-mds -i a
 until ceph fs subvolumegroup create files csi; do sleep 1; done
 
-# The rights that ceph-csi's manual asks for.
+# The rights that ceph-csi's manual asks for, and those to fence.
 ceph auth get-or-create client.csi mon 'profile rbd, allow r fsname=files, allow command "osd blocklist"' \
-  mgr 'allow rw' mds 'allow rws fsname=files' \
+  mgr 'allow rw' mds 'allow *' \
   osd 'profile rbd pool=rbd, allow rw tag cephfs metadata=files, allow rw tag cephfs data=files'

@@ -134,6 +134,10 @@ impl Machine {
         self.sh(script).success().trim_end().into()
     }
 
+    pub fn console(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.join("console.log")).unwrap_or_default()).into_owned()
+    }
+
     /// What the agent and the guard have logged since the machine booted.
     pub fn agent_log(&self) -> String {
         self.read("journalctl --boot --unit pannier --output cat")

@@ -51,6 +51,7 @@ pub struct Setup {
     pub images: &'static [Image],
     /// The machines then pass for bare metal.
     pub hides_hypervisor: bool,
+    pub lease_seconds: u64,
     /// More HCL for the server's `server` block.
     pub server: &'static str,
     /// Tools by name. One that begins with `$` is a variable with the path of a program.
@@ -59,7 +60,15 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { nodes: 2, has_nas: true, images: &[], hides_hypervisor: false, server: "", needs: &[] }
+        Self {
+            nodes: 2,
+            has_nas: true,
+            images: &[],
+            hides_hypervisor: false,
+            lease_seconds: 10,
+            server: "",
+            needs: &[],
+        }
     }
 }
 
@@ -79,8 +88,13 @@ pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
 
 fn run_inside(root: PathBuf, setup: Setup, test: impl FnOnce(&Site)) {
     set_patience(STEP_SECONDS);
-    let plan =
-        Plan { nodes: 0, lease_seconds: 10, server: setup.server, trusts_leases: false, ..Plan::with(Storage::Share) };
+    let plan = Plan {
+        nodes: 0,
+        lease_seconds: setup.lease_seconds,
+        server: setup.server,
+        trusts_leases: false,
+        ..Plan::with(Storage::Share)
+    };
     let site = Site::new(Cluster::new(root, plan), setup);
     let is_held = env::var_os("MACHINES_HOLD").is_some();
     thread::scope(|scope| {

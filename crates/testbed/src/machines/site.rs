@@ -63,6 +63,7 @@ impl Site {
               servers = ["{}"]
               network_interface = "eth0"
               cpu_total_compute = 4000
+              memory_total_mb = 4000
               host_volume "shared" {{
                 path = "/shared"
               }}
@@ -139,8 +140,7 @@ impl Site {
     pub(super) fn print_evidence(&self) {
         audit::report(&self.cluster);
         for machine in self.machines() {
-            let console = fs::read(machine.dir.join("console.log")).unwrap_or_default();
-            let console = String::from_utf8_lossy(&console);
+            let console = machine.console();
             let lines: Vec<_> = console.lines().collect();
             let last = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
             println!("--- the console of {}\n{last}", machine.name);

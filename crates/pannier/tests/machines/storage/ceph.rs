@@ -18,7 +18,8 @@ pub const CEPH_IMAGE: Image = Image {
             usr/sbin/blockdev usr/sbin/fsck usr/sbin/fsck.ext4 usr/sbin/e2fsck usr/sbin/mkfs.ext4 usr/sbin/mke2fs
             usr/sbin/dumpe2fs usr/sbin/resize2fs etc/mke2fs.conf usr/bin/rbd usr/sbin/mount.ceph
             usr/bin/ceph usr/bin/python3 usr/bin/python3.* usr/lib/python3.* usr/lib/python3/dist-packages/ceph_*.py
-            usr/lib/python3/dist-packages/rados.* usr/lib/python3/dist-packages/prettytable*
+            usr/lib/python3/dist-packages/rados.* usr/lib/python3/dist-packages/cephfs.*
+            usr/lib/python3/dist-packages/prettytable*
             usr/lib/python3/dist-packages/wcwidth usr/lib/*/ceph/crypto usr/lib/*/ceph/compressor",
     program: Some("CEPH_CSI"),
 };

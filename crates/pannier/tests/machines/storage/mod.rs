@@ -48,7 +48,8 @@ pub trait Storage: Sync {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Snapshots {
     AnyTime,
-    WhileUnused,
+    /// They fail on a file that grows, and the files that they restore belong to root.
+    Archives,
     Never,
 }
 

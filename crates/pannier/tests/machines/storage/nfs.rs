@@ -55,9 +55,8 @@ impl Upkeep for NfsDriver {
         false
     }
 
-    /// A snapshot is an archive, which fails on a file that grows.
     fn snapshots(&self) -> Snapshots {
-        Snapshots::WhileUnused
+        Snapshots::Archives
     }
 }
 
