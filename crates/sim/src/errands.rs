@@ -183,6 +183,7 @@ impl World {
             Work::Create { volume, customer } => Ok(self.make_disk(disk, volume, customer.is_some())),
             Work::Delete => {
                 let gone = stock.disks.remove(disk).ok_or(CallError::new(NotFound, "no such disk"))?;
+                self.provider.reservations.remove(disk);
                 stock.deleted.insert(gone.name);
                 if !stock.doomed.remove(disk) || is_in_use {
                     self.fail(Breach::DataLost, format!("{disk} is destroyed, although it is wanted"));

@@ -326,10 +326,12 @@ impl Cluster {
         self.await_route(&format!("plugin/csi/{PLUGIN}"), &what, is_wanted)
     }
 
-    /// Waits until the servers have no attachment of the volume.
+    /// Waits until the servers have no attachment of the volume, but for one that only keeps a network fence.
     #[track_caller]
     pub fn await_free(&self, volume: &str) {
-        let is_free = |volume: &Value| volume["Attachments"].as_array().is_some_and(Vec::is_empty);
+        let is_free = |volume: &Value| {
+            volume["Attachments"].as_array().is_some_and(|all| all.iter().all(|each| each["State"] == "blocked"))
+        };
         self.await_route(&format!("volume/csi/{volume}"), &format!("{volume} is free"), is_free);
     }
 

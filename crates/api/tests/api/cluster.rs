@@ -143,6 +143,10 @@ impl Cluster {
     pub async fn empty() -> Self {
         let cluster = Self::configured(|_| ()).await;
         cluster.api.until("/status/leader", Value::is_string).await;
+        // A new leader first commits its own settings, which no test is to take for a change of its own making.
+        while cluster.server.state().name_seed().is_none() {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
         cluster
     }
 

@@ -62,7 +62,7 @@ impl Shell {
         self.run("operator raft list-peers", 0, &["server.eu", "leader"]).await;
         self.run("server force-leave nobody", 1, &["no server"]).await;
         self.run("plugin status -verbose disk", 0, &["Nodes Healthy        = 1"]).await;
-        self.run("volume create volume.hcl", 0, &["Created external volume ext-data[0] with ID data[0]"]).await;
+        self.run("volume create volume.hcl", 0, &["Created external volume ext-data with ID data[0]"]).await;
         self.run("volume register volume.hcl", 0, &["Volume \"data[0]\" registered"]).await;
         self.run("job validate db.hcl", 0, &["`memory_max`", "Job validation successful"]).await;
         self.run("job run -check-index 0 db.hcl", 0, &["Job Warnings", "created: node \"abcdef01\"", "successful"])
@@ -85,8 +85,8 @@ impl Shell {
         self.run("node status", 0, &["abcdef01", "eligible", "ready"]).await;
         self.run("node status -verbose -self", 0, &["Allocated Resources", "Node registered", &alloc]).await;
         self.run("volume status", 0, &["data[0]", "single-node-writer"]).await;
-        self.run("volume status dat", 0, &["ext-data[0]", &alloc]).await;
-        self.run("status data[0]", 0, &["ext-data[0]"]).await;
+        self.run("volume status dat", 0, &["ext-data", &alloc]).await;
+        self.run("status data[0]", 0, &["ext-data"]).await;
         self.run("deployment list", 0, &["successful"]).await;
         self.run(&format!("deployment status {}", self.first_id("/deployments").await), 0, &["Deployed"]).await;
         self.run("eval list", 0, &["job-register", "blocked"]).await;

@@ -19,6 +19,7 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
         name: "n1".into(),
         datacenter: "dc1".into(),
         pool: "default".into(),
+        machine: MachineKind::Physical,
         address: "127.0.0.1".into(),
         http_address: http.to_string(),
         drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..DriverStatus::default() })].into(),

@@ -91,6 +91,7 @@ fn two_volumes_of_a_job_never_get_one_name() {
     job.task_groups.insert(0, TaskGroup { name: "first".into(), ..other });
     cluster.submit(&job);
     assert_eq!(ordered(&cluster), ["ledger"]);
+    end_errand(&mut cluster, made("share/ledger"));
     let reasons = cluster.unplaced("db").unwrap().filtered;
     assert!(reasons.keys().any(|why| why.contains("a disk named \"ledger\" already")), "{reasons:?}");
 }

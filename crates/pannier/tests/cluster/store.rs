@@ -120,6 +120,7 @@ fn records(cluster: &Cluster) -> Value {
         all.iter().map(|record| fields.iter().map(|field| record[field].clone()).collect()).collect()
     };
     let volume = cluster.get("volume/csi/db");
+    let fences = cluster.fences("db");
     json!({
         "job": cluster.get("job/db")["TaskGroups"],
         "versions": cluster.get("job/db/versions")["Versions"].as_array().unwrap().len(),
@@ -128,7 +129,7 @@ fn records(cluster: &Cluster) -> Value {
         "evaluations": pick("evaluations", &["ID", "JobID", "Status"]),
         "deployments": pick("deployments", &["ID", "JobVersion"]),
         "volume": [volume["ExternalID"], volume["Secrets"], volume["Parameters"], volume["CurrentWriters"]],
-        "fences": cluster.fences("db"),
+        "fences": fences.iter().map(|text| text.split(" (proof:").next()).collect::<Vec<_>>(),
     })
 }
 

@@ -51,7 +51,10 @@ fn report_steps(site: &Site, volume: &str, fault: Instant) {
 #[track_caller]
 fn await_fence(site: &Site, volume: &str, storage: &dyn Storage) {
     if storage.has_fence() {
-        let is_ready = |volume: &Value| volume["Attachments"][0]["Fencing"] == "storage";
+        let is_ready = |volume: &Value| {
+            let mut attachments = volume["Attachments"].as_array().into_iter().flatten();
+            attachments.any(|each| each["State"] == "attached" && each["Fencing"] == "storage")
+        };
         site.await_route(&format!("volume/csi/{volume}"), "the storage's fence is ready", is_ready);
     }
 }

@@ -162,7 +162,10 @@ impl Writer<'_> {
                     }
                 }
             }
-            (Work::Delete, Ok(_), Some(volume)) => self.state.set_volume(&volume.key, None),
+            (Work::Delete, Ok(_), Some(volume)) => {
+                self.state.set_volume(&volume.key, None);
+                self.forget_reservation(&volume.disk);
+            }
             (Work::Delete, Err(_), Some(volume)) => self.store_volume(Volume { deleting: false, ..volume }),
             (
                 &mut Work::Expand { capacity_min, capacity_max, .. },

@@ -41,6 +41,14 @@ impl Writer<'_> {
         }
     }
 
+    /// It went with its disk, whose ID the next one may get.
+    pub fn forget_reservation(&mut self, id: &DiskId) {
+        if let Some(disk) = self.state.disk(id).filter(|disk| disk.reservation.device.is_some()) {
+            let reservation = DiskReservation { last_key: disk.reservation.last_key, ..DiskReservation::default() };
+            self.put_disk(Disk { reservation, ..disk.clone() });
+        }
+    }
+
     /// A backup turns back the state, and not what the disks themselves remember.
     pub fn keep_reservations(&mut self, before: &State) {
         for Disk { id, reservation: known, .. } in before.disks().filter(|disk| disk.reservation.device.is_some()) {

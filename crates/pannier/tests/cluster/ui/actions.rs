@@ -61,7 +61,13 @@ fn each_action_says_what_it_will_do_and_does_it() {
         browser.sees("tbody", "before-the-move");
         assert!(cluster.cli(&format!("volume snapshot list -plugin {PLUGIN}")).success().contains("before-the-move"));
 
-        browser.click(".lane a", &first.host);
+        // The page may still shift under the pointer, as the snapshot and the usage arrive.
+        until("the node's page is open", || {
+            if !browser.texts(".lane a").is_empty() {
+                browser.click(".lane a", &first.host);
+            }
+            browser.texts("main button").iter().any(|text| text.contains("Drain"))
+        });
         browser.click("main button", "Drain");
         confirm(browser, "with its 1 disk");
         let second = cluster.await_move("db", &first);
@@ -81,6 +87,6 @@ fn each_action_says_what_it_will_do_and_does_it() {
         browser.click("dialog input[type=checkbox]", "");
         confirm(browser, "two writers");
         browser.sees(".step.running.done", other(&second.host));
-        assert_eq!(cluster.fences("db"), ["fenced: an operator fenced the node"]);
+        assert_eq!(cluster.fences("db"), ["fenced: an operator fenced the node (proof: manual)"]);
     });
 }
