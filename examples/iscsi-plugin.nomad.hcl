@@ -18,22 +18,23 @@ job "iscsi-plugin" {
         args         = ["--endpoint=${CSI_ENDPOINT}", "--nodeid=${node.unique.name}"]
         privileged   = true
         network_mode = "host"
+        pid_mode     = "host"
 
         volumes = [
           "local/iscsiadm:/sbin/iscsiadm:ro",
-          "/:/host:rslave",
           # The driver remembers its sessions there.
           "/run/iscsi.csi.k8s.io:/var/run/iscsi.csi.k8s.io",
         ]
       }
 
-      # Only the node's own iscsiadm is sure to match its iscsid.
+      # Only the node's own iscsiadm is sure to match its iscsid. A mount of the node's root would do too, but the
+      # driver would then see each volume twice, and never log out.
       template {
         destination = "local/iscsiadm"
         perms       = "755"
         data        = <<-EOF
           #!/bin/sh
-          exec chroot /host iscsiadm "$@"
+          exec nsenter -t 1 -m iscsiadm "$@"
         EOF
       }
 

@@ -138,8 +138,8 @@ impl Machine {
         String::from_utf8_lossy(&fs::read(self.dir.join("console.log")).unwrap_or_default()).into_owned()
     }
 
-    /// What the agent and the guard have logged since the machine booted.
+    /// What the agent and the guard have logged since the machine booted. The guard is outside the unit.
     pub fn agent_log(&self) -> String {
-        self.read("journalctl --boot --unit pannier --output cat")
+        self.read("journalctl --boot --identifier pannier --output cat")
     }
 }
