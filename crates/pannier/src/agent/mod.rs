@@ -117,9 +117,10 @@ async fn is_machine_stopping() -> bool {
     if std::process::id() == 1 {
         return true;
     }
+    // systemd is at its busiest when a shutdown begins. The node keeps its lease meanwhile.
+    const PATIENCE: Duration = Duration::from_secs(30);
     let mut ask = tokio::process::Command::new("systemctl");
-    let asked =
-        timeout(Duration::from_secs(2), async { ask.arg("is-system-running").kill_on_drop(true).output().await });
+    let asked = timeout(PATIENCE, async { ask.arg("is-system-running").kill_on_drop(true).output().await });
     Path::new("/run/systemd/system").exists()
         && matches!(asked.await, Ok(Ok(answer)) if answer.stdout.starts_with(b"stopping"))
 }

@@ -4,7 +4,7 @@ use pannier_testbed::machines::{Machine, Setup, Site, assert_kept, sh};
 use pannier_testbed::{Entry, Writer, until};
 
 use crate::storage::{LocalOnNfs, ON_LEASE, Storage, disk_of};
-use crate::{on_machines, other};
+use crate::{await_plugin, on_machines, other};
 
 /// Gives the server TLS, and each node the package's own `client.hcl`.
 fn follow_the_manual(site: &Site) {
@@ -77,7 +77,8 @@ fn assert_reloads(node: &Machine) {
 #[test]
 #[ignore = "takes minutes"]
 fn each_row_of_the_manuals_table_holds() {
-    on_machines(Setup::default(), |site| {
+    // An emulated machine can take most of the default lease to start the agent again.
+    on_machines(Setup { lease_seconds: 30, ..Setup::default() }, |site| {
         follow_the_manual(site);
         let storage = LocalOnNfs::start(site, "ext4");
         storage.submit(site, "db", 64, ON_LEASE);
@@ -99,7 +100,8 @@ fn each_row_of_the_manuals_table_holds() {
         assert!(node.agent_log().contains("the guard froze"));
         node.sh("systemctl start pannier").success();
         until("the stale mount is gone", || node.sh("grep client/csi/ /proc/mounts").result().is_err());
-        assert!(node.agent_log().contains("DEBUG"), "the new log level was taken");
+        until("the new log level shows", || node.agent_log().contains("DEBUG"));
+        await_plugin(site, "local", 2);
 
         let last = other(site, &first.host);
         let fences = site.fences("db");
