@@ -99,6 +99,8 @@ pub struct Attachment {
     pub reservation_key: Option<ReservationKey>,
     /// Set once the node has said that it holds the reservation.
     pub reserved_by: Option<Initiator>,
+    /// A stale mount needed the reservation when the node got its key, so the node may not clear it.
+    pub may_leave_reservation: bool,
     pub release_after_frozen: bool,
     pub phase: Phase,
     /// A node confirms a release by this number, so a late confirmation of an earlier one is ignored.

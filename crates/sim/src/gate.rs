@@ -52,7 +52,9 @@ impl World {
     /// It fails every request that waits for the same storage, whichever disk it is for.
     pub fn purge(&mut self, host: usize, disk: &GuardedDisk<TaskKey>) {
         let is_hit = |other: &ExternalId| self.route_of(other).meets(&disk.route.endpoints);
-        let hit: Vec<_> = self.machines[host].mounted.keys().filter(|other| is_hit(other)).cloned().collect();
+        // A mount that no task has yet has no writes to lose.
+        let used = self.machines[host].processes.values().flat_map(|process| &process.uses);
+        let hit: Vec<_> = used.map(|each| each.disk.clone()).filter(is_hit).collect();
         let is_own = |mounted: &FileSystem| disk.dirs.iter().any(|dir| mounted.has(dir));
         if self.machines[host].mounted.values().any(is_own) {
             note!(self, "n{host} purges {:?}", disk.dirs);

@@ -118,7 +118,10 @@ fn find(order: &ReservationOrder) -> io::Result<Option<Device>> {
 
 fn not_the_reserved_device(order: &ReservationOrder) -> io::Error {
     let id = &order.device.id;
-    io::Error::other(format!("the plugin has not mounted {id}, whose reservation keeps other nodes from the volume"))
+    io::Error::other(format!(
+        "the plugin has not mounted {id}, whose reservation keeps other nodes from the volume; if the disk was \
+         replaced, stop the job, and have its last holder return or run `pannier node fence`"
+    ))
 }
 
 /// What a new mount is on, and by whom this node has reserved that.

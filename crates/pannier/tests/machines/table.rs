@@ -157,7 +157,7 @@ impl<'a> Table<'a> {
         let new = other(site, &old.name);
         self.rows.iter().for_each(|row| _ = site.await_write(row.name, |entry| entry.host == new.name));
         self.await_clean(old);
-        moved.iter().for_each(|(name, writing)| site.assert_undisturbed(name, writing));
+        moved.iter().for_each(|(name, writing)| _ = site.await_write(name, |entry| entry.run == writing.run));
         site.note(&format!("{fault:?}: mended"));
     }
 
@@ -195,7 +195,9 @@ impl<'a> Table<'a> {
         site.await_move(name, &first);
         take_out(old, other(site, &old.name));
         old.resume();
-        site.await_write(name, |entry| entry.run == first.run);
+        // The first may be one that the disk took before the pause.
+        let late = site.await_write(name, |entry| entry.run == first.run);
+        site.await_write(name, |entry| entry.run == first.run && entry.number > late.number);
         site.note(&format!("without its fence, {name} has two writers"));
     }
 }

@@ -15,14 +15,14 @@ impl Writer<'_> {
             match observation {
                 Observation::Alloc(id, report) => self.report(&label, *id, report),
                 Observation::Unstaged { disk, attachment, release } => {
-                    let mut had_key = false;
+                    let mut has_cleared = false;
                     self.edit_attachment(disk, node, |this, each| {
                         if (each.id, each.phase, each.phase_index) == (*attachment, Phase::Releasing, *release) {
                             this.enter(each, Phase::Detaching(Evidence::Unstaged));
-                            had_key = each.reserved_by.is_some();
+                            has_cleared = each.reserved_by.is_some() && !each.may_leave_reservation;
                         }
                     });
-                    if had_key {
+                    if has_cleared {
                         self.note_reservation_cleared(disk);
                     }
                 }

@@ -10,6 +10,7 @@ impl Writer<'_> {
         reservation.last_key = reservation.last_key.next(self.at);
         reservation.may_stand = true;
         attachment.reservation_key = Some(reservation.last_key);
+        attachment.may_leave_reservation = !reservation.shut_out.is_empty();
     }
 
     pub fn note_reservable(&mut self, id: &DiskId, attachment: AttachmentId, device: &ReservableDevice) {
@@ -24,10 +25,10 @@ impl Writer<'_> {
         }
     }
 
-    /// The node has unmounted the disk in good order, and so has cleared its reservation if it was allowed to.
+    /// The node has unmounted the disk in good order, and has cleared its reservation.
     pub fn note_reservation_cleared(&mut self, id: &DiskId) {
         let mut disk = self.disk(id);
-        if disk.reservation.may_stand && disk.reservation.shut_out.is_empty() {
+        if disk.reservation.may_stand {
             disk.reservation.may_stand = false;
             self.put_disk(disk);
         }
@@ -41,9 +42,10 @@ impl Writer<'_> {
         }
     }
 
-    /// It went with its disk, whose ID the next one may get.
+    /// It went with its disk. But the next one may get that ID, and then a stale mount could reach it.
     pub fn forget_reservation(&mut self, id: &DiskId) {
-        if let Some(disk) = self.state.disk(id).filter(|disk| disk.reservation.device.is_some()) {
+        let is_needless = |disk: &&Disk| disk.reservation.device.is_some() && disk.reservation.shut_out.is_empty();
+        if let Some(disk) = self.state.disk(id).filter(is_needless) {
             let reservation = DiskReservation { last_key: disk.reservation.last_key, ..DiskReservation::default() };
             self.put_disk(Disk { reservation, ..disk.clone() });
         }
