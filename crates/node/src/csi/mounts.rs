@@ -179,7 +179,7 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
     if let Some(pins) = dir.as_deref().map(sub_paths::pins_in) {
         blocking(move || sub_paths::unpin(&pins)).await.map_err(refused)?;
     }
-    for address in call.scans_for.iter().cloned() {
+    for address in call.scans_for.clone() {
         let scan = tokio::task::spawn_blocking(move || pannier_guard::scan_for(&address));
         let _left_to_the_plugin = timeout(UNMOUNT_CALL, scan).await;
     }
