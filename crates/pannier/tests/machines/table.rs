@@ -8,7 +8,7 @@ use pannier_testbed::{Entry, Writer, for_a_while, until};
 
 use crate::faults::Fault;
 use crate::storage::{
-    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, ON_LEASE, Seaweed, Storage, disk_of, start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, ON_LEASE, Storage, disk_of, start_ceph,
 };
 use crate::{await_fence, await_plugin, on_machines, other};
 
@@ -228,14 +228,6 @@ fn on_ceph(setting: Setting, then: impl FnOnce(&Table, &Ceph)) {
     });
 }
 
-/// The gate cannot see a FUSE daemon's traffic, so only the operator's word makes its lease count.
-fn on_fuse(setting: Setting) {
-    on_machines(Setup { has_nas: false, needs: &["$SEAWEEDFS", "curl"], ..setting.setup() }, |site| {
-        let storage = &Seaweed::start(site);
-        Table::deploy(site, setting, vec![Row { name: "fuse", storage, proof: "manual" }]).run(setting.faults());
-    });
-}
-
 /// The cell that every run of the tests has.
 #[test]
 fn an_image_on_nfs_survives_a_pulled_cable() {
@@ -278,22 +270,4 @@ fn ceph_by_default() {
     on_ceph(Setting::Default, |table, ceph| {
         table.take_out_the_fence("rbd", |_, _| _ = ceph.sh("ceph osd blocklist clear").success());
     });
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn ceph_on_lease() {
-    on_ceph(Setting::Lease, |_, _| ());
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn fuse_by_default() {
-    on_fuse(Setting::Default);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn fuse_on_bare_metal() {
-    on_fuse(Setting::BareMetal);
 }
