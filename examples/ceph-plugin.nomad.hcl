@@ -17,7 +17,7 @@ variable "monitors" {
 
 variable "image" {
   type    = string
-  default = "quay.io/cephcsi/cephcsi:v3.12.2"
+  default = "quay.io/cephcsi/cephcsi:v3.13.0"
 }
 
 job "ceph-plugin" {

@@ -99,7 +99,8 @@ pub fn proof_of(state: &State, attachment: &Attachment) -> Proof {
     }
     // One that is not mounted yet is judged as it will be.
     let attach_sent = attachment.attach_sent || attachment.needs_calls;
-    match pannier_volumes::evidence_for(&Attachment { exposed: true, attach_sent, ..attachment.clone() }) {
+    let gated_at = attachment.gated_at.clone().or(state.is_node_ready(attachment.node.id).then(BTreeSet::new));
+    match pannier_volumes::evidence_for(&Attachment { exposed: true, attach_sent, gated_at, ..attachment.clone() }) {
         Ok(evidence) => evidence.proof(),
         Err(_) if state.can_power_off(attachment.node.id) => Proof::Power,
         Err(_) => Proof::Manual,
@@ -166,7 +167,8 @@ fn remedy(situation: Situation) -> String {
     let is_ceph_without_fence =
         |plugin: &Plugin| plugin.provider.ends_with(".csi.ceph.com") && !plugin.fences_networks();
     if situation.chosen != Some(Fencing::Manual) && situation.plugin.is_some_and(is_ceph_without_fence) {
-        return "Starting its controller with `--csi-addons-endpoint=unix:///csi/csi-addons.sock` makes it automatic."
+        return "Starting its controller with `--csi-addons-endpoint=unix:///csi/csi-addons.sock` makes it automatic. \
+                For CephFS, that takes ceph-csi 3.13 or later."
             .into();
     }
     let condition = match situation.machine {

@@ -53,6 +53,9 @@ impl Explainer<'_> {
     fn why_unproven(&self, attachment: &Attachment, lack: NoProof) -> String {
         match (lack, self.state.volume(&attachment.volume)) {
             (NoProof::MayRunOn, _) => "the node went down before it confirmed the change from manual fencing".into(),
+            (NoProof::NotGatedYet, _) => {
+                "it went down while it mounted the disk, before its gate could stop that".into()
+            }
             (NoProof::NoDetach, _) => {
                 "its fencing mode is storage, but there is no call that would cut the node off".into()
             }

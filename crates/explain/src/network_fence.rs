@@ -18,6 +18,7 @@ impl Explainer<'_> {
         let address = fence.client.map(|address| format!(" ({address})")).unwrap_or_default();
         let what = format!("the network fence against node {node}{address} to be lifted");
         let wait = |ends_when: String| Waiting::new(Cause::NetworkFence, attachment.phase_since, what, ends_when);
+        let doubt_ends = self.state.fence_doubt_ends(fence);
         match self.state.lift_hold(attachment) {
             Some(LiftHold::NodeLost) => wait(format!(
                 "the node has returned and dropped the mounts that the fence cut, or someone who has made sure that \
@@ -26,9 +27,14 @@ impl Explainer<'_> {
             ))
             .being(Outlook::Blocked),
             Some(LiftHold::CutMount) => wait("the node has dropped each mount that the fence cut".into()),
-            None if self.now < fence.in_doubt_until => {
-                wait("a call to the plugin that went unanswered can no longer land".into())
-                    .retrying(fence.in_doubt_until)
+            Some(LiftHold::CallerLost(caller)) => wait(format!(
+                "node {0}, which went down while it lifted the fence and could do so again, has returned, or someone \
+                 who has made sure that it is off runs `pannier node fence {0}`",
+                caller.short()
+            ))
+            .being(Outlook::Blocked),
+            None if self.now < doubt_ends => {
+                wait("a call to the plugin that went unanswered can no longer land".into()).retrying(doubt_ends)
             }
             None => self.call_wait(disk, attachment, CallKind::Unblock),
         }

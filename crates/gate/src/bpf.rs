@@ -1,4 +1,4 @@
-//! The three uses of the `bpf` system call. Each structure is the start of a member of the kernel's `bpf_attr`.
+//! The uses of the `bpf` system call. Each structure is the start of a member of the kernel's `bpf_attr`.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -8,8 +8,16 @@ use crate::program::Instruction;
 const MAP_CREATE: i32 = 0;
 const MAP_UPDATE_ELEM: i32 = 2;
 const PROG_LOAD: i32 = 5;
+const PROG_ATTACH: i32 = 8;
+const PROG_DETACH: i32 = 9;
 const MAP_TYPE_ARRAY: u32 = 2;
-const PROG_TYPE_SCHED_CLS: u32 = 3;
+const CGROUP_INET_EGRESS: u32 = 1;
+
+/// Where a program runs, by the kernel's number for its type.
+pub(crate) enum Hook {
+    Interface = 3,
+    Cgroup = 8,
+}
 
 #[repr(C)]
 struct MapCreate {
@@ -38,6 +46,14 @@ struct ProgLoad {
     name: [u8; 16],
 }
 
+#[repr(C)]
+struct ProgAttach {
+    cgroup: RawFd,
+    program: RawFd,
+    attach_type: u32,
+    flags: u32,
+}
+
 /// A map with one number. It starts as zero, which has long passed.
 pub(crate) struct Deadline(OwnedFd);
 
@@ -63,9 +79,9 @@ impl AsFd for Deadline {
     }
 }
 
-pub(crate) fn load(program: &[Instruction]) -> io::Result<OwnedFd> {
+pub(crate) fn load(hook: Hook, program: &[Instruction]) -> io::Result<OwnedFd> {
     let request = ProgLoad {
-        prog_type: PROG_TYPE_SCHED_CLS,
+        prog_type: hook as u32,
         instruction_count: program.len().try_into().map_err(io::Error::other)?,
         instructions: address(program),
         license: address(c"Apache-2.0"),
@@ -74,6 +90,28 @@ pub(crate) fn load(program: &[Instruction]) -> io::Result<OwnedFd> {
     };
     // SAFETY: the structure suits the command, which reads what it points to and returns a new descriptor.
     unsafe { bpf(PROG_LOAD, &request).map(|program| OwnedFd::from_raw_fd(program)) }
+}
+
+/// Without flags a cgroup has one such program, so this replaces an earlier one.
+pub(crate) fn attach(cgroup: BorrowedFd, program: BorrowedFd) -> io::Result<()> {
+    let request = ProgAttach {
+        cgroup: cgroup.as_raw_fd(),
+        program: program.as_raw_fd(),
+        attach_type: CGROUP_INET_EGRESS,
+        flags: 0,
+    };
+    // SAFETY: the structure suits the command, and holds no address.
+    unsafe { bpf(PROG_ATTACH, &request).map(drop) }
+}
+
+pub(crate) fn detach(cgroup: BorrowedFd) -> io::Result<()> {
+    let request = ProgAttach { cgroup: cgroup.as_raw_fd(), program: -1, attach_type: CGROUP_INET_EGRESS, flags: 0 };
+    // SAFETY: the structure suits the command, and holds no address.
+    match unsafe { bpf(PROG_DETACH, &request) } {
+        // It has no such program, or only those of others.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL)) => Ok(()),
+        other => other.map(drop),
+    }
 }
 
 fn address<T: ?Sized>(value: &T) -> u64 {

@@ -4,6 +4,7 @@
 //! deadline, so it outlives the process that set it up and needs no file. No firewall tool touches it.
 
 mod bpf;
+mod cgroups;
 mod connections;
 mod filter;
 mod netlink;
@@ -15,7 +16,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 use std::{fs, io};
 
-use self::bpf::Deadline;
+use self::bpf::{Deadline, Hook};
+pub use self::cgroups::{CgroupGates, Senders};
 pub use self::connections::reset_connections;
 
 /// TCP and UDP packets for one address and some ports.
@@ -67,7 +69,8 @@ impl Gate {
             move_deadline()?;
         }
         if self.rules.as_ref() != Some(rules) {
-            let loaded = program::assemble(rules, deadline.as_fd()).and_then(|program| bpf::load(&program));
+            let loaded =
+                program::assemble(rules, deadline.as_fd()).and_then(|program| bpf::load(Hook::Interface, &program));
             self.program = Some(loaded.map_err(while_doing("loading a BPF program"))?);
             self.rules = Some(rules.clone());
         }

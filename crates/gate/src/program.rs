@@ -67,6 +67,8 @@ const SKB_PROTOCOL_AT: i16 = 16;
 const MAP_VALUE: u8 = 2;
 const NEXT_FILTER: i32 = -1;
 const DROP: i32 = 2;
+const CGROUP_DROP: i32 = 0;
+const CGROUP_PASS: i32 = 1;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Label {
@@ -92,7 +94,16 @@ pub(crate) fn assemble(rules: &Rules, deadline: BorrowedFd) -> io::Result<Vec<In
     rules.shut.iter().try_for_each(|destination| code.rule(destination, false))?;
     rules.timed.iter().try_for_each(|destination| code.rule(destination, true))?;
     code.jump(ALWAYS, 0, 0, Label::Pass);
-    code.judge(deadline)?;
+    code.label(Label::Matched)?;
+    code.jump(IF_EQUAL, IS_TIMED, 0, Label::Drop);
+    code.judge(deadline, DROP, NEXT_FILTER)?;
+    Ok(code.program)
+}
+
+/// For a cgroup: it looks only at the clock.
+pub(crate) fn assemble_for_cgroup(deadline: BorrowedFd) -> io::Result<Vec<Instruction>> {
+    let mut code = Assembler::default();
+    code.judge(deadline, CGROUP_DROP, CGROUP_PASS)?;
     Ok(code.program)
 }
 
@@ -153,9 +164,7 @@ impl Assembler {
         self.label(Label::NextRule)
     }
 
-    fn judge(&mut self, deadline: BorrowedFd) -> io::Result<()> {
-        self.label(Label::Matched)?;
-        self.jump(IF_EQUAL, IS_TIMED, 0, Label::Drop);
+    fn judge(&mut self, deadline: BorrowedFd, drop: i32, pass: i32) -> io::Result<()> {
         self.compute(CALL, 0, KTIME_GET_BOOT_NS);
         // A wide load takes two slots.
         self.emit(LOAD_WIDE, SCRATCH, MAP_VALUE, 0, deadline.as_raw_fd());
@@ -163,7 +172,7 @@ impl Assembler {
         self.emit(LOAD_64, SCRATCH, SCRATCH, 0, 0);
         self.open_jumps.push((self.program.len(), Label::Pass));
         self.emit(IF_BELOW_REGISTER, RESULT, SCRATCH, 0, 0);
-        for (label, verdict) in [(Label::Drop, DROP), (Label::Pass, NEXT_FILTER)] {
+        for (label, verdict) in [(Label::Drop, drop), (Label::Pass, pass)] {
             self.label(label)?;
             self.compute(SET, RESULT, verdict);
             self.compute(EXIT, 0, 0);

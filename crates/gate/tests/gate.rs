@@ -6,11 +6,13 @@ mod host;
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
 use host::{own_network, sh};
-use pannier_gate::{Destination, Gate, Rules, reset_connections};
+use pannier_gate::{CgroupGates, Destination, Gate, Rules, Senders, reset_connections};
 use rustix::time::{ClockId, clock_gettime};
 
 const LONG: Duration = Duration::from_secs(600);
@@ -152,4 +154,57 @@ fn a_queued_write_never_arrives_once_its_connection_is_reset() {
         assert_eq!(queued_write(false, 2050), "stale");
         assert_eq!(queued_write(true, 2049), "");
     }
+}
+
+/// A cgroup of version 2, which is removed when it is dropped.
+struct OwnCgroup(Senders);
+
+impl OwnCgroup {
+    fn new() -> Self {
+        let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
+        let root = roots.into_iter().find(|root| root.join("cgroup.controllers").exists()).unwrap();
+        let dir = root.join(format!("pannier-gate-test-{}", std::process::id()));
+        std::fs::create_dir(&dir).unwrap();
+        Self(Senders { id: dir.metadata().unwrap().ino(), dir })
+    }
+
+    fn command(&self, script: &str) -> std::process::Command {
+        let mut command = std::process::Command::new("bash");
+        command.arg("-c").arg(format!("echo 0 > {}/cgroup.procs; {script}", self.0.dir.display()));
+        command
+    }
+}
+
+impl Drop for OwnCgroup {
+    fn drop(&mut self) {
+        let _gone = std::fs::remove_dir(&self.0.dir);
+    }
+}
+
+#[test]
+fn a_cgroups_gate_stops_it_alone_and_what_it_leaves_unsent_never_arrives() {
+    if !own_network(&["ip", "bash"]) {
+        return;
+    }
+    let cgroup = OwnCgroup::new();
+    let until = |deadline| [(cgroup.0.clone(), deadline)].into();
+    let sends = || cgroup.command("echo write > /dev/udp/127.0.0.2/9").output().unwrap().status.success();
+    CgroupGates::inheriting([]).set(&until(PAST)).unwrap();
+    assert!(!sends() && passes("127.0.0.2", 9));
+    let mut gates = CgroupGates::inheriting([cgroup.0.clone()]);
+    gates.set(&[].into()).unwrap();
+    assert!(sends());
+
+    gates.set(&until(now() + LONG)).unwrap();
+    let storage = TcpListener::bind("127.0.0.2:8888").unwrap();
+    let script = "exec 3<> /dev/tcp/127.0.0.2/8888; printf early >&3; read; printf late >&3";
+    let mut daemon = cgroup.command(script).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let (mut connection, _) = storage.accept().unwrap();
+    connection.read_exact(&mut [0; 5]).unwrap();
+    gates.set(&until(PAST)).unwrap();
+    assert!(daemon.wait().unwrap().success());
+    drop(cgroup);
+    gates.set(&[].into()).unwrap();
+    connection.set_read_timeout(Some(Duration::from_secs(4))).unwrap();
+    assert_eq!(connection.read(&mut [0; 4]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 }

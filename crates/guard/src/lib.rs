@@ -8,6 +8,7 @@ pub mod backing;
 mod device;
 mod disk;
 pub mod filesystem;
+mod gates;
 mod purge;
 pub mod route;
 mod scribe;

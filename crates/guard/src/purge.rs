@@ -4,7 +4,7 @@
 //! those has to be made to forget it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
@@ -14,22 +14,18 @@ use std::time::Duration;
 
 use pannier_drivers::Cgroup;
 use pannier_drivers::mounts::{self, MountInfo};
-use pannier_gate::{Destination, reset_connections};
-use pannier_node_core::{Endpoint, GuardedDisk};
+use pannier_gate::{Destination, Senders, reset_connections};
+use pannier_node_core::GuardedDisk;
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 use rustix::mount::UnmountFlags;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::backing;
 use crate::disk::{kill_all, wait_until};
 use crate::filesystem::{self, Barrier};
+use crate::{backing, gates};
 
 const ABORT_INTERVAL: Duration = Duration::from_millis(100);
 const STEP_PATIENCE: Duration = Duration::from_secs(2);
-
-pub(crate) fn destination(endpoint: &Endpoint) -> Destination {
-    Destination { address: endpoint.address, ports: endpoint.first_port..=endpoint.last_port }
-}
 
 /// One attempt. After an error the gate must stay shut. `node` is the cgroup that holds all of the node's tasks.
 pub(crate) fn purge(disk: &GuardedDisk<Cgroup>, node: Option<&Cgroup>) -> io::Result<()> {
@@ -38,6 +34,7 @@ pub(crate) fn purge(disk: &GuardedDisk<Cgroup>, node: Option<&Cgroup>) -> io::Re
     let shares = &disk.route.shares;
     let aborter = Aborter::start(shares.clone())?;
     kill_all(disk)?;
+    gates::daemons(&disk.route.endpoints).try_for_each(|daemon| end_daemon(&daemon))?;
     filesystem::shut_down(&disk.dirs, Barrier::Gate)?;
     require("its tasks are still in the kernel", || kill_all(disk).is_ok_and(|are_gone| are_gone))?;
     // Once its last mount is gone, a share can no longer be aborted.
@@ -46,11 +43,19 @@ pub(crate) fn purge(disk: &GuardedDisk<Cgroup>, node: Option<&Cgroup>) -> io::Re
     require("its device is still in use", || !disk.backing.as_ref().is_some_and(backing::is_held))?;
     drain(shares)?;
     aborter.stop();
-    let destinations: Vec<_> = disk.route.endpoints.iter().map(destination).collect();
+    let destinations = gates::destinations(&disk.route.endpoints);
     for network in networks(node)? {
         reset_in(&network, &destinations)?;
     }
     Ok(())
+}
+
+/// The cgroup goes too, which leaves its sockets behind their shut gate for good.
+fn end_daemon(daemon: &Senders) -> io::Result<()> {
+    require("its FUSE daemon has not ended", || {
+        let is_gone = daemon.open().is_ok_and(|dir| dir.is_none());
+        is_gone || fs::write(daemon.dir.join("cgroup.kill"), "1").and(fs::remove_dir(&daemon.dir)).is_ok()
+    })
 }
 
 fn require(otherwise: &str, mut is_so: impl FnMut() -> bool) -> io::Result<()> {

@@ -9,16 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
-use pannier_gate::{Gate, Rules};
 use pannier_host::{DirLock, boot, uptime};
 use pannier_model::{Span, Uptime};
-use pannier_node_core::GateSetting;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
 
 use crate::disk::wait_until;
-use crate::purge::destination;
+use crate::gates::Gates;
 use crate::scribe::Scribe;
 use crate::watch::{Memory, Watch};
 use crate::{GateState, Instruction, Receipt, memory_in, socket_in};
@@ -57,8 +55,7 @@ pub fn run(dir: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     let listener = UnixListener::bind(&socket)?;
     let (serving, exiting) = (guard.clone(), guard.clone());
-    // Until the agent's first orders, the gate stays as the last guard left it.
-    let gate = Gate::named(dir.as_os_str().as_bytes());
+    let gate = Gates::inheriting(dir.as_os_str().as_bytes(), &guard.lock().gate_setting());
     thread::Builder::new().spawn(move || serving.serve(&listener, gate))?;
     thread::Builder::new().spawn(move || exiting.exit_on_signal(&signals))?;
     loop {
@@ -66,15 +63,6 @@ pub fn run(dir: &Path) -> io::Result<()> {
             Ok(_) | Err(rustix::io::Errno::INTR) => guard.on_time()?,
             Err(error) => return Err(error.into()),
         }
-    }
-}
-
-fn set_gate(gate: &mut Gate, setting: &GateSetting) -> GateState {
-    let timed = setting.timed.iter().map(destination).collect();
-    let shut = setting.shut.iter().map(destination).collect();
-    match gate.set(&Rules { timed, shut }, (setting.open_until - Uptime::default()).to_std()) {
-        Ok(()) => GateState::AsOrdered,
-        Err(error) => GateState::Failed(error.to_string()),
     }
 }
 
@@ -133,7 +121,7 @@ impl Guard {
         memory.is_ok_and(|memory| self.scribe.keep(memory, patience))
     }
 
-    fn serve(&self, listener: &UnixListener, mut gate: Gate) {
+    fn serve(&self, listener: &UnixListener, mut gate: Gates) {
         for stream in listener.incoming() {
             if let Err(error) = stream.and_then(|stream| self.obey(&stream, &mut gate)) {
                 tracing::debug!(%error, "the guard lost its agent");
@@ -145,7 +133,7 @@ impl Guard {
         }
     }
 
-    fn obey(&self, mut stream: &UnixStream, gate: &mut Gate) -> io::Result<()> {
+    fn obey(&self, mut stream: &UnixStream, gate: &mut Gates) -> io::Result<()> {
         let mut has_moved = false;
         for line in BufReader::new(stream).lines() {
             let instruction: Instruction = serde_json::from_str(&line?)?;
@@ -155,10 +143,10 @@ impl Guard {
             let number = instruction.orders.number;
             let mut watch = self.lock();
             watch.follow(instruction);
-            let setting = watch.memory.custody.gate(&watch.memory.instruction.orders);
+            let setting = watch.gate_setting();
             // The kernel may take its time, and the freeze must not wait for it.
             drop(watch);
-            let gate = set_gate(gate, &setting);
+            let gate = gate.set(&setting);
             let mut watch = self.lock();
             watch.lacks_gate = gate != GateState::AsOrdered;
             self.enforce(&mut watch)?;

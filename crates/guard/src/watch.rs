@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 
 use pannier_drivers::Cgroup;
 use pannier_model::{AttachmentId, Span, Uptime};
-use pannier_node_core::{Custody, Duties, GuardedDisk, Stance};
+use pannier_node_core::{Custody, Duties, GateSetting, GuardedDisk, Stance};
 use rustix::system::{RebootCommand, reboot};
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,10 @@ impl Watch {
         orders.follow(instruction.orders);
         self.memory.custody.follow(&orders);
         self.memory.instruction = Instruction { orders, ..instruction };
+    }
+
+    pub fn gate_setting(&self) -> GateSetting {
+        self.memory.custody.gate(&self.memory.instruction.orders)
     }
 
     pub fn is_idle(&self) -> bool {

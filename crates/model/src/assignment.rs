@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, Epoch,
-    ErrandOrder, ExternalNodeId, Fencing, GroupName, Index, Initiator, PortBinding, Properties, ReservableDevice,
-    ReservationOrder, Secrets, Span, StopReason, TaskCores, TaskName, Usage, VolumeKey, is_default,
+    ErrandOrder, ExternalNodeId, FenceUse, Fencing, GroupName, Index, Initiator, PortBinding, Properties,
+    ReservableDevice, ReservationOrder, Secrets, Span, StopReason, StorageAddress, TaskCores, TaskName, Usage,
+    VolumeKey, is_default,
 };
 
 /// All that a node should be doing. Each one replaces the last, so a lost one does no harm.
@@ -123,6 +124,11 @@ pub struct DiskOrder {
     pub grow_to: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub reservation: Option<ReservationOrder>,
+    /// What the node has told the servers of its gate. A later mount is behind it from the start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gated_at: Option<BTreeSet<StorageAddress>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub network_fence: FenceUse,
 }
 
 /// An attach, a detach or a call about a network fence for the node's controller to run, once.
@@ -169,6 +175,12 @@ pub enum Observation {
         disk: DiskId,
         attachment: AttachmentId,
         why: String,
+    },
+    /// The disk is mounted, and the node's gate stops all of its traffic once the lease has ended.
+    Gated {
+        disk: DiskId,
+        attachment: AttachmentId,
+        at: BTreeSet<StorageAddress>,
     },
     /// The storage knows the node's mount by this address, which is one of the machine's own.
     ClientAddress {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::job::keywords;
 use crate::{
     AllocId, AttachmentId, CallId, DiskId, DiskReservation, ExternalNodeId, FenceStage, FenceTrial, Fencing, Index,
-    Initiator, NetworkFence, NodeId, NodeLabel, Proof, Proofs, Properties, ReservationKey, Secrets, Span, Timestamp,
-    Usage, VolumeKey,
+    Initiator, LeaseBasis, NetworkFence, NodeId, NodeLabel, Proof, Proofs, Properties, ReservationKey, Secrets, Span,
+    StorageAddress, Timestamp, Usage, VolumeKey,
 };
 
 /// A disk that is, or lately was, in use.
@@ -94,6 +94,8 @@ pub struct Attachment {
     pub proofs: Option<Proofs>,
     /// Why the node's kernel cannot stop the disk's traffic, once the node has said so.
     pub ungated: Option<String>,
+    /// Set once the node has said that its gate stands before the disk's storage, with the addresses of that.
+    pub gated_at: Option<BTreeSet<StorageAddress>>,
     pub network_fence: NetworkFence,
     /// Set if the node is to reserve the disk.
     pub reservation_key: Option<ReservationKey>,
@@ -151,6 +153,12 @@ impl Attachment {
     /// Whether nothing has stopped the node from writing.
     pub fn may_write(&self) -> bool {
         self.is_on_node() || self.awaits_storage()
+    }
+
+    /// Whether the lease would count, but for the node's first mount. Only that shows what the gate has to stop, and
+    /// its own writes, such as those of a journal's replay, could land late.
+    pub fn awaits_gate(&self) -> bool {
+        self.gated_at.is_none() && self.proofs.is_some_and(|proofs| proofs.lease == Some(LeaseBasis::BareMetal))
     }
 
     /// Every mode that the node may be following.

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, Timestamp};
+use crate::{NodeId, Span, Timestamp};
 
 /// One attachment's fence. It hits every mount that the node has of the same storage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,19 @@ pub struct NetworkFence {
     pub was_machine_off: bool,
     /// Until then an unanswered call may still raise or lift it.
     pub in_doubt_until: Timestamp,
+    /// A node that was lost while it lifted the fence. If it is only paused, its call could undo a later fence.
+    pub stray_caller: Option<NodeId>,
+}
+
+/// Whether a disk is to rely on its plugin's network fence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FenceUse {
+    #[default]
+    Unused,
+    /// Only as far as no task can be told that a refused write has succeeded.
+    ByDefault,
+    /// The volume has `fencing = "storage"`.
+    Chosen,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -194,6 +194,9 @@ pub struct Loss {
     /// Fences name it, so one that was decided for an earlier loss is refused.
     pub index: Index,
     pub at: Timestamp,
+    /// An operator or a power fence has said that the machine is off.
+    #[serde(default)]
+    pub is_off: bool,
 }
 
 /// The index at which a backup was last restored, or zero. Nothing that was granted in one counts in another.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
-use crate::{AccessMode, NodeFacts, Plugin};
+use crate::{AccessMode, FenceUse, NodeFacts, Plugin};
 
 keywords! {
     /// How a disk is to leave a lost node. With `Lease` the node freezes its tasks, and otherwise they run on.
@@ -126,6 +126,14 @@ impl Situation<'_> {
         matches!(self.chosen, None | Some(Fencing::Storage))
             && !is_shared
             && self.plugin.is_some_and(Plugin::fences_networks)
+    }
+
+    pub fn network_fence_use(&self) -> FenceUse {
+        match self.chosen {
+            _ if !self.wants_network_fence() => FenceUse::Unused,
+            None => FenceUse::ByDefault,
+            Some(_) => FenceUse::Chosen,
+        }
     }
 
     /// Whether the disk would rely on a reservation, if its device has them.

@@ -50,7 +50,7 @@ impl<T: Clone + PartialEq> Custody<T> {
         for disk in &orders.disks {
             let is_stale = disk.is_doomed || self.abandoned.contains(&disk.attachment);
             let endpoints = if is_stale { &mut setting.shut } else { &mut setting.timed };
-            endpoints.extend(&disk.route.endpoints);
+            endpoints.extend(disk.route.endpoints.iter().cloned());
         }
         setting
     }

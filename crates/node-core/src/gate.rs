@@ -2,29 +2,33 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
-use pannier_model::Uptime;
+use pannier_model::{StorageAddress, Uptime};
 use serde::{Deserialize, Serialize};
 
-/// An address of a storage system, and its ports there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Endpoint {
-    pub address: IpAddr,
-    pub first_port: u16,
-    pub last_port: u16,
+/// What the gate tells a disk's traffic by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Endpoint {
+    /// Where the kernel sends it.
+    Server(StorageAddress),
+    /// A FUSE daemon may send it anywhere, so all is stopped that leaves its cgroup. The ID tells that from a later
+    /// one at the same path.
+    Daemon { cgroup: String, id: u64 },
 }
 
 impl From<SocketAddr> for Endpoint {
     fn from(address: SocketAddr) -> Self {
-        Self { address: address.ip().to_canonical(), first_port: address.port(), last_port: address.port() }
+        Self::Server(address.into())
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", SocketAddr::new(self.address, self.first_port))?;
-        if self.last_port == self.first_port { Ok(()) } else { write!(f, "-{}", self.last_port) }
+        match self {
+            Self::Server(address) => address.fmt(f),
+            Self::Daemon { .. } => f.write_str("the storage of a FUSE daemon"),
+        }
     }
 }
 
@@ -48,6 +52,17 @@ impl Route {
         self.shares.extend(more.shares);
         self.scsi_disks.extend(more.scsi_disks);
         self.unseen = self.unseen.take().or(more.unseen);
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = StorageAddress> {
+        self.endpoints.iter().filter_map(|endpoint| match endpoint {
+            Endpoint::Server(address) => Some(*address),
+            Endpoint::Daemon { .. } => None,
+        })
+    }
+
+    pub fn has_daemon(&self) -> bool {
+        self.endpoints.iter().any(|endpoint| matches!(endpoint, Endpoint::Daemon { .. }))
     }
 
     pub fn meets(&self, endpoints: &BTreeSet<Endpoint>) -> bool {

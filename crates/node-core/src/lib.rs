@@ -244,6 +244,7 @@ impl NodeCore {
         if self.guard_follows == self.guard_orders.number {
             let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
             facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));
+            facts.extend(self.disks.newly_gated(self.gate_fault.as_deref()));
         }
         facts.extend(self.disks.ungated(self.gate_fault.as_deref()));
         facts.extend(self.disks.vouchers(assignment.epoch));

@@ -113,6 +113,8 @@ pub struct DiskRecord {
     pub targets: Vec<Target>,
     pub backing: Option<Backing>,
     pub route: Route,
+    /// The plugin whose FUSE daemon serves the mounts. It has writes queued too, so a purge ends it.
+    pub daemon: Option<TaskKey>,
     pub doom: Option<Doom>,
     pub purge: Purge,
     /// The run of a plugin that was asked to mount, and may yet do so. Until it has answered, undone that or ended,

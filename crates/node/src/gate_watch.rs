@@ -42,7 +42,7 @@ fn look(shell: &Shell, disks: &[GuardedDisk<Cgroup>]) -> io::Result<()> {
         let mut route = disk.route.clone();
         // A look at a stale mount would only keep it busy.
         if !disk.is_doomed {
-            route.add(route::of(&dirs)?);
+            route.add(route::of(&dirs, route::Origin::Earlier)?);
         }
         if route != disk.route {
             shell.tell(Event::Traced { attachment: disk.attachment, route: route.clone() });

@@ -76,12 +76,13 @@ fn guard_dir(shell: &Shell) -> PathBuf {
 
 fn announce(shell: &Shell, receipt: Receipt) {
     if !receipt.is_unsaved {
-        shell.tell(Event::GuardFollows { number: receipt.number, abandoned: receipt.abandoned.clone() });
         let fault = if let GateState::Failed(fault) = &receipt.gate { Some(fault.clone()) } else { None };
         if let Some(fault) = fault.as_ref().filter(|_| receipt.gate != shell.receipt.borrow().gate) {
             tracing::warn!(fault, "cannot set up the gate, so only the guard enforces this node's lease");
         }
+        // In this order, so that the gate is never taken to follow orders that it has failed at.
         shell.tell(Event::GateStands { fault, purged: receipt.purged.clone() });
+        shell.tell(Event::GuardFollows { number: receipt.number, abandoned: receipt.abandoned.clone() });
         shell.receipt.send_replace(receipt);
     }
 }

@@ -15,7 +15,8 @@ impl World {
         let server = disk.bytes().last().unwrap_or_default() % 2;
         let endpoint = SocketAddr::from(([192, 0, 2, server], 2049)).into();
         let endpoints = self.provider.habits.is_on_network.then_some(endpoint).into_iter().collect();
-        Route { endpoints, ..Route::default() }
+        let unseen = self.hazards.is_ungated.then(|| "a second path".into());
+        Route { endpoints, unseen, ..Route::default() }
     }
 
     pub fn is_behind_gate(&self, host: usize, disk: &ExternalId) -> bool {

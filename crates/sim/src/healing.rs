@@ -16,13 +16,18 @@ impl World {
         let Some(pair) = self.chance.any(attached).filter(|_| self.provider.habits.detach == Detach::CutsOff) else {
             return false;
         };
-        note!(self, "provider: someone detaches {} from n{host}", pair.0);
-        if let Some(mounted) = self.machines[host].mounted.get_mut(&pair.0) {
+        self.detach_unasked(pair.0, host);
+        true
+    }
+
+    pub fn detach_unasked(&mut self, disk: ExternalId, host: usize) {
+        note!(self, "provider: someone detaches {disk} from n{host}");
+        let cuts_off = self.provider.habits.detach == Detach::CutsOff;
+        if let Some(mounted) = self.machines[host].mounted.get_mut(&disk).filter(|_| cuts_off) {
             (mounted.is_severed, mounted.is_sabotaged) = (true, true);
         }
-        self.provider.attached.remove(&pair);
-        self.provider.detached_by_hand.insert(pair);
-        true
+        self.provider.attached.remove(&(disk.clone(), host));
+        self.provider.detached_by_hand.insert((disk, host));
     }
 
     pub fn kill_mount(&mut self, host: usize) -> bool {

@@ -1,8 +1,8 @@
 //! Writes that no guard can stop: those of a machine that was paused, and those held up where the gate cannot see.
 
-use pannier_model::{DiskOrder, Fencing, MachineKind, Observation, Span};
-use pannier_protocol::ToServer;
+use pannier_model::{MachineKind, Span};
 
+use crate::Rare;
 use crate::chance::Chance;
 use crate::world::World;
 
@@ -40,33 +40,37 @@ impl World {
         true
     }
 
-    /// The machine loses its network and its storage, with writes under way that land when those come back.
+    /// The machine loses its network and its storage, with writes under way that land when those come back. The gate
+    /// stops those that it sees and knows of.
     pub fn hold_up_writes(&mut self, host: usize, outage: Span) -> bool {
-        let state = &self.servers.state;
-        let machine = &mut self.machines[host];
-        if !self.hazards.has_late_writes || !state.is_node_ready(machine.id) {
+        let machine = &self.machines[host];
+        if !self.hazards.has_late_writes || !self.servers.state.is_node_ready(machine.id) {
             return false;
         }
+        let is_unknown = |disk| self.provider.habits.is_on_network && !self.route_of(disk).meets(&machine.gate.timed);
+        let writable = machine.mounted.iter().filter(|(_, mounted)| mounted.takes_writes()).map(|(disk, _)| disk);
+        let held: Vec<_> = writable.filter(|disk| self.hazards.is_ungated || is_unknown(disk)).cloned().collect();
         let until = self.now + outage;
-        let mut has_any = false;
-        // The documented limit: until the node's report has arrived, the servers take the disk to be gated.
-        for (disk, _) in state.attachments_on(machine.id).filter(|(_, each)| each.ungated.is_some()) {
-            if let Some(mounted) = machine.mounted.get_mut(&disk.external_id).filter(|each| each.takes_writes()) {
-                mounted.writes_land_at = until;
-                has_any = true;
-            }
+        let machine = &mut self.machines[host];
+        for (_, mounted) in machine.mounted.iter_mut().filter(|(disk, _)| held.contains(disk)) {
+            mounted.writes_land_at = until;
         }
-        if has_any {
+        if !held.is_empty() {
             machine.cut_off_until(until);
         }
-        has_any
+        !held.is_empty()
     }
 
-    pub fn report_ungated(&mut self, host: usize, order: &DiskOrder) {
-        if self.hazards.is_ungated && order.fencing == Fencing::Lease {
-            let why = "the gate cannot see its traffic".into();
-            let seen = Observation::Ungated { disk: order.disk.clone(), attachment: order.attachment, why };
-            self.in_agent(host, Span::ZERO, move |world| world.send_to_server(host, ToServer::Observed(vec![seen])));
+    /// A mount's own writes, as of a journal's replay, can be held up too.
+    pub fn may_hold_up_mount(&mut self, host: usize) {
+        let outage = self.chance.outage();
+        if self.strikes(5) && self.hold_up_writes(host, outage) {
+            self.tally.add(Rare::WritesHeldUp);
         }
+    }
+
+    /// Whether the machine acts on a lease that ended while it was paused.
+    pub fn has_overslept(&self, host: usize) -> bool {
+        self.machines[host].last_paused_at.is_some() && !self.holds_lease(host)
     }
 }

@@ -137,7 +137,7 @@ impl World {
                 self.take_reservation(host, call)?;
                 if is_new {
                     self.mount(host, disk);
-                    self.report_ungated(host, &call.order);
+                    self.may_hold_up_mount(host);
                 }
                 let mounted = self.machines[host].mounted.entry(disk.clone()).or_default();
                 if kind == CallKind::Publish {

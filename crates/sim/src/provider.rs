@@ -198,6 +198,7 @@ impl World {
             return answer(self, Span::millis(1), error(NotSent, "the plugin does not listen"));
         };
         note!(self, "n{runner} calls {} {disk} for n{host}", order.kind);
+        let is_stray = self.has_overslept(runner);
         self.provider.blocklist.was_used |= order.kind == CallKind::Block;
         if !order.kind.is_of_network_fence() {
             self.check_controller_call(host, &order);
@@ -221,6 +222,11 @@ impl World {
             let landed = match world.provider.pending.remove(&call) {
                 None => error(Refused, "a later call has taken its place"),
                 Some(_) if fate == Fate::Fails => error(Refused, "internal"),
+                // Nothing can recall it. To the disk's present holder, it is someone else's detach.
+                Some(_) if is_stray && order.kind == CallKind::Detach && world.holds_lease(host) => {
+                    world.detach_unasked(order.disk.external_id.clone(), host);
+                    Ok(())
+                }
                 Some(_) => {
                     if !is_heard || matches!(fate, Fate::TimesOut(_)) {
                         world.tally.add(Rare::CallLandedLate);

@@ -1,7 +1,7 @@
 //! What must hold once the faults have stopped: all that can run does, and nothing is left that nobody wants.
 
 use pannier_model::*;
-use pannier_state::Command;
+use pannier_state::{Command, LiftHold};
 
 use crate::jobs::MAKER;
 use crate::machine::{FileSystem, Process};
@@ -98,9 +98,10 @@ impl World {
                 Phase::InUse | Phase::Releasing if attachment.network_fence.is_outdated => true,
                 Phase::InUse | Phase::Releasing => {
                     let is_withdrawn = attachment.proofs.is_some_and(|proofs| proofs.lease.is_none());
-                    attachment
-                        .fencing_modes()
-                        .any(|mode| mode == Fencing::Manual || (mode == Fencing::Lease && is_withdrawn))
+                    let has_no_gate = attachment.exposed && attachment.awaits_gate();
+                    attachment.fencing_modes().any(|mode| {
+                        mode == Fencing::Manual || (mode == Fencing::Lease && (is_withdrawn || has_no_gate))
+                    })
                 }
                 Phase::Detaching(Evidence::Storage) => habits.forgets_machines && habits.detach != Detach::Absent,
                 _ => false,
@@ -110,7 +111,11 @@ impl World {
                 self.servers.fences.has_command && waiters.any(|(_, it)| attachment.usage.excludes(&it.usage, false))
             };
             let mut attachments = state.attachments_on(self.machines[host].id);
-            if attachments.any(|(disk, each)| needs_a_person(each) && !is_left_to_power(disk, each)) {
+            let mut everywhere = state.disks().flat_map(|disk| &disk.attachments);
+            let holds_up_a_lift =
+                everywhere.any(|each| state.lift_hold(each) == Some(LiftHold::CallerLost(self.machines[host].id)));
+            if holds_up_a_lift || attachments.any(|(disk, each)| needs_a_person(each) && !is_left_to_power(disk, each))
+            {
                 self.fence_by_hand(host);
             }
         }

@@ -91,6 +91,7 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
 }
 
 fn disk_order(state: &State, disk: &DiskId, attachment: &Attachment) -> DiskOrder {
+    let situation = state.volume(&attachment.volume).map(|volume| state.situation_of(volume, attachment));
     DiskOrder {
         attachment: attachment.id,
         disk: disk.clone(),
@@ -107,6 +108,8 @@ fn disk_order(state: &State, disk: &DiskId, attachment: &Attachment) -> DiskOrde
         severed: attachment.severed,
         grow_to: attachment.grow_to,
         reservation: state.reservation_order(disk, attachment),
+        gated_at: attachment.gated_at.clone(),
+        network_fence: situation.map(|situation| situation.network_fence_use()).unwrap_or_default(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which network fences stand, and when one may be lifted.
 
-use pannier_model::{Attachment, DiskId, NodeId, Plugin, PluginId};
+use pannier_model::{Attachment, DiskId, MachineKind, NetworkFence, NodeId, Plugin, PluginId, Timestamp};
 
 use crate::State;
 
@@ -10,6 +10,8 @@ pub enum LiftHold {
     NodeLost,
     /// The node still has a mount that the fence has cut, whose writes would land once it is lifted.
     CutMount,
+    /// This node was lost while it lifted the fence, and may yet send that call.
+    CallerLost(NodeId),
 }
 
 impl State {
@@ -30,7 +32,23 @@ impl State {
         self.disk(disk).and_then(|disk| disk.fence_trial.as_ref()).is_some_and(|trial| trial.error.is_none())
     }
 
+    /// Whether the node is lost, and could carry on at any time as if no time had passed.
+    pub(crate) fn may_be_paused(&self, node: NodeId) -> bool {
+        let pausable = self.node(node).filter(|node| node.facts.machine != MachineKind::Physical);
+        pausable.and_then(|node| node.loss).is_some_and(|loss| !loss.is_off)
+    }
+
+    /// Until then a call that went unanswered may still raise or lift the fence.
+    pub fn fence_doubt_ends(&self, fence: NetworkFence) -> Timestamp {
+        let caller = fence.stray_caller.and_then(|caller| self.node(caller));
+        let after_its_return = caller.map(|caller| caller.status_at + Attachment::LATE_LANDING);
+        fence.in_doubt_until.max(after_its_return.unwrap_or_default())
+    }
+
     pub fn lift_hold(&self, attachment: &Attachment) -> Option<LiftHold> {
+        if let Some(caller) = attachment.network_fence.stray_caller.filter(|caller| self.may_be_paused(*caller)) {
+            return Some(LiftHold::CallerLost(caller));
+        }
         if attachment.network_fence.was_machine_off {
             return None;
         }

@@ -19,13 +19,14 @@ pub enum NoProof {
     MayRunOn,
     /// The node was told to freeze, but may be paused or may not be able to.
     LeaseDoesNotCount,
+    /// The node was lost before it had put the disk behind its gate.
+    NotGatedYet,
     NoDetach,
 }
 
 /// What the disk would be taken from its node on, once the node is lost and any margin is over.
 pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
     let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
-    let lease_counts = attachment.proofs.is_some_and(|proofs| proofs.lease.is_some());
     let storage = attachment.proofs.and_then(|proofs| proofs.storage);
     if !attachment.exposed {
         Ok(Evidence::NeverStaged)
@@ -37,7 +38,7 @@ pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
     } else if follows(Fencing::Manual) {
         Err(NoProof::MayRunOn)
     } else if !follows(Fencing::Storage) {
-        if lease_counts { Ok(Evidence::LeaseEnded) } else { Err(NoProof::LeaseDoesNotCount) }
+        lease_evidence(attachment)
     } else if attachment.usage.read_only {
         Ok(Evidence::Storage)
     } else if storage == Some(StorageFence::Network) {
@@ -47,6 +48,14 @@ pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
         Ok(Evidence::Storage)
     } else {
         Err(NoProof::NoDetach)
+    }
+}
+
+fn lease_evidence(attachment: &Attachment) -> Result<Evidence, NoProof> {
+    match attachment.proofs.and_then(|proofs| proofs.lease) {
+        None => Err(NoProof::LeaseDoesNotCount),
+        Some(_) if attachment.awaits_gate() => Err(NoProof::NotGatedYet),
+        Some(_) => Ok(Evidence::LeaseEnded),
     }
 }
 

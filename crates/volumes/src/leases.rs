@@ -198,7 +198,11 @@ mod tests {
         assert_eq!(leases.revoke_ended(at(2)), [id]);
         leases.follow(id, Some(&ready), at(2));
         assert_eq!(leases.renew(id, at(2)), None);
-        leases.follow(id, Some(&Node { loss: Some(Loss { index: 8, at: Timestamp(0) }), ..ready.clone() }), at(3));
+        leases.follow(
+            id,
+            Some(&Node { loss: Some(Loss { index: 8, at: Timestamp(0), is_off: false }), ..ready.clone() }),
+            at(3),
+        );
         assert_eq!(leases.renew(id, at(3)), None);
         leases.follow(id, Some(&Node { last_fence: 9, ..ready }), at(4));
         assert_eq!(leases.renew(id, at(4)), Some(Lease { length: Span::secs(10), terms: 7, after: 9, epoch: 0 }));

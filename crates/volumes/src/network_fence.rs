@@ -11,8 +11,8 @@ pub(crate) fn owed_call(state: &State, disk: &DiskId, attachment: &Attachment, a
         Phase::Detaching(_) => attachment.owes_network_fence().then_some(CallKind::Block),
         Phase::Remembered { .. } => {
             // A late block would cut the node's next mounts, and a late unblock would undo its next fence.
-            let is_due =
-                fence.stands() && state.lift_hold(attachment).is_none() && alarm.has_reached(fence.in_doubt_until);
+            let doubt_ends = state.fence_doubt_ends(fence);
+            let is_due = fence.stands() && state.lift_hold(attachment).is_none() && alarm.has_reached(doubt_ends);
             is_due.then_some(CallKind::Unblock)
         }
     }

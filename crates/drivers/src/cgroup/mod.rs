@@ -71,6 +71,14 @@ impl Cgroup {
         members(&self.freezer())
     }
 
+    /// Each directory here and below in the hierarchy of version 2, with its own processes.
+    pub fn members_by_v2_dir(&self) -> io::Result<Vec<(PathBuf, Vec<Pid>)>> {
+        let Some(top) = self.directories().find(|dir| dir.join("cgroup.controllers").exists()) else {
+            return Ok(Vec::new());
+        };
+        subtree(&top)?.into_iter().map(|dir| own_members(&dir).map(|pids| (dir, pids))).collect()
+    }
+
     /// Whether a freeze has been asked for, complete or not.
     pub fn is_freezing(&self) -> io::Result<bool> {
         match self.layout {
@@ -235,8 +243,11 @@ fn subtree(top: &Path) -> io::Result<Vec<PathBuf>> {
 fn members(top: &Path) -> io::Result<Vec<Pid>> {
     let mut found = Vec::new();
     for directory in subtree(top)? {
-        found
-            .extend(read(directory.join("cgroup.procs"))?.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)));
+        found.extend(own_members(&directory)?);
     }
     Ok(found)
+}
+
+fn own_members(directory: &Path) -> io::Result<Vec<Pid>> {
+    Ok(read(directory.join("cgroup.procs"))?.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect())
 }

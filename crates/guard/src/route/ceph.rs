@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use pannier_drivers::mounts::MountInfo;
+use pannier_model::StorageAddress;
 use pannier_node_core::{Endpoint, Route};
 
 use super::{Tracer, unseen};
@@ -35,9 +36,11 @@ fn daemons(tracer: &Tracer, is_client: impl Fn(&Path) -> bool) -> Route {
     let clients = clients.map(|entry| entry.path()).filter(|dir| is_client(dir));
     let maps = clients.flat_map(|dir| ["monmap", "osdmap", "mdsmap"].map(|map| dir.join(map)));
     let endpoint = |address: SocketAddr| match address.port() {
-        FIRST_DAEMON_PORT..=LAST_DAEMON_PORT => {
-            Endpoint { first_port: FIRST_DAEMON_PORT, last_port: LAST_DAEMON_PORT, ..address.into() }
-        }
+        FIRST_DAEMON_PORT..=LAST_DAEMON_PORT => Endpoint::Server(StorageAddress {
+            first_port: FIRST_DAEMON_PORT,
+            last_port: LAST_DAEMON_PORT,
+            ..address.into()
+        }),
         _ => address.into(),
     };
     let route =

@@ -2,12 +2,14 @@
 
 mod block;
 mod ceph;
+mod fuse;
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use pannier_drivers::Cgroup;
 use pannier_drivers::mounts::{self, MountInfo};
 use pannier_node_core::{Endpoint, Route};
 
@@ -19,10 +21,18 @@ const ONE_MACHINE_TYPES: [&str; 11] =
 const NFS_PORT: u16 = 2049;
 const SMB_PORT: u16 = 445;
 
+/// Who made the mounts that are traced.
+pub enum Origin {
+    /// A plugin has, just now. It has this cgroup, if the node has cgroups.
+    Plugin(Option<Cgroup>),
+    /// They have been traced before. A FUSE mount keeps its daemon, so that is not looked for again.
+    Earlier,
+}
+
 /// Of all that is mounted in a disk's directories.
-pub fn of(dirs: &[PathBuf]) -> io::Result<Route> {
+pub fn of(dirs: &[PathBuf], origin: Origin) -> io::Result<Route> {
     let points = filesystem::mount_points(dirs)?;
-    let tracer = Tracer::new()?;
+    let tracer = Tracer::new(origin)?;
     let mut route = Route::default();
     for mount in tracer.table.iter().filter(|mount| points.contains(&mount.point)) {
         route.add(tracer.mount(mount));
@@ -33,7 +43,7 @@ pub fn of(dirs: &[PathBuf]) -> io::Result<Route> {
 /// Every mount of the machine outside `dirs` that needs one of a route's endpoints.
 pub fn other_users(route: &Route, dirs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let own = filesystem::mount_points(dirs)?;
-    let tracer = Tracer::new()?;
+    let tracer = Tracer::new(Origin::Earlier)?;
     let is_hit = |mount: &&MountInfo| {
         let found = if mount.device.0 == 0 { tracer.mount(mount) } else { block::trace(&tracer, mount.device) };
         found.meets(&route.endpoints)
@@ -57,11 +67,12 @@ struct Tracer {
     table: Vec<MountInfo>,
     /// Where the kernel's `/sys` is.
     sys: PathBuf,
+    origin: Origin,
 }
 
 impl Tracer {
-    fn new() -> io::Result<Self> {
-        Ok(Self { table: mounts::table()?, sys: "/sys".into() })
+    fn new(origin: Origin) -> io::Result<Self> {
+        Ok(Self { table: mounts::table()?, sys: "/sys".into(), origin })
     }
 
     fn mount(&self, mount: &MountInfo) -> Route {
@@ -97,7 +108,10 @@ impl Tracer {
             }
             "cifs" | "smb3" => on_share(server_of(mount, SMB_PORT)),
             "ceph" => on_share(ceph::of_mount(self, mount)),
-            _ if mount.is_fuse() => unseen("a FUSE daemon"),
+            _ if mount.is_fuse() => match &self.origin {
+                Origin::Plugin(cgroup) => fuse::of_mount(mount, cgroup.as_ref()),
+                Origin::Earlier => Route::default(),
+            },
             kind => unseen(format!("a file system of type {kind}")),
         }
     }

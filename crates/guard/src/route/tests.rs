@@ -13,7 +13,7 @@ impl Machine {
     fn new() -> Self {
         let sys = tempfile::tempdir().unwrap();
         let root = MountInfo::parse(b"1 0 8:1 / / rw - ext4 /dev/sda1 rw").unwrap();
-        Self { tracer: Tracer { table: vec![root], sys: sys.path().into() }, _sys: sys }
+        Self { tracer: Tracer { table: vec![root], sys: sys.path().into(), origin: Origin::Plugin(None) }, _sys: sys }
     }
 
     fn place(&self, path: &str) -> PathBuf {
@@ -47,7 +47,8 @@ fn a_mount_names_its_server() {
         ("0:40 / /v rw - cifs //nas/v rw,addr=192.0.2.5", "192.0.2.5:445"),
         ("0:40 / /v rw - nfs4 efs:/ rw,port=20049,addr=127.0.0.1", "a proxy on this machine"),
         ("0:40 / /v rw - nfs4 nas:/ rw,proto=rdma,addr=192.0.2.5", "NFS over RDMA"),
-        ("0:40 / /v rw - fuse.seaweedfs filer rw", "a FUSE daemon"),
+        ("0:40 / /v rw - fuse.seaweedfs filer rw", "a FUSE daemon that is not in its plugin's v2 cgroup"),
+        ("0:40 / /v rw - fuse.mergerfs a:b rw", "a FUSE daemon of type fuse.mergerfs"),
         ("8:16 /db /v rw - gfs2 /dev/sdb rw", "a file system of type gfs2"),
         ("8:1 /srv/db /v rw - ext4 /dev/sda1 rw", ""),
     ] {

@@ -8,6 +8,13 @@ use crate::volumes::{add_volume, cluster, disk, end_call, user_of};
 
 /// A job writes to the volume `data` on node 1, and node 2 is free.
 fn in_use(machine: MachineKind, fencing: Option<Fencing>, fences: FencePolicy) -> Cluster {
+    let mut cluster = being_mounted(machine, fencing, fences);
+    let seen = Observation::Gated { disk: disk("data"), attachment: attachment(&cluster).id, at: [].into() };
+    cluster.apply(Command::Observe { node: node(1), seen: vec![seen] });
+    cluster
+}
+
+fn being_mounted(machine: MachineKind, fencing: Option<Fencing>, fences: FencePolicy) -> Cluster {
     let mut cluster = cluster(2, 0);
     reconfigure(&mut cluster, fences);
     set_machine(&mut cluster, machine);
@@ -77,6 +84,25 @@ fn a_disk_that_the_gate_cannot_see_loses_its_lease_unless_the_user_has_chosen_it
         cluster.apply(Command::LoseNode(node(1)));
         assert_eq!(is_fenced_in_time(&mut cluster), moves);
     }
+}
+
+#[test]
+fn a_lease_counts_by_default_only_once_the_node_has_put_the_disk_behind_its_gate() {
+    for (fencing, moves) in [(None, false), (Some(Fencing::Lease), true)] {
+        let mut cluster = being_mounted(MachineKind::Physical, fencing, trusting(false));
+        cluster.apply(Command::LoseNode(node(1)));
+        assert_eq!(is_fenced_in_time(&mut cluster), moves);
+    }
+}
+
+#[test]
+fn a_cloud_disk_whose_mount_breaks_is_attached_again_although_no_list_shows_its_detach() {
+    let mut cluster = in_use(MachineKind::Virtual, Some(Fencing::Storage), trusting(false));
+    let broke = Observation::MountBroke { disk: disk("data"), why: "its device is gone".into() };
+    cluster.apply(Command::Observe { node: node(1), seen: vec![broke] });
+    let unmounted = Observation::Unmounted { disk: disk("data"), severed: attachment(&cluster).severed.unwrap() };
+    cluster.apply(Command::Observe { node: node(1), seen: vec![unmounted] });
+    assert_eq!(attachment(&cluster).call.unwrap().kind, CallKind::Attach);
 }
 
 #[test]

@@ -49,6 +49,7 @@ impl Alloc {
                     self.bury(&task.name, turn.now.wall, false);
                     turn.again();
                 }
+                (Life::Idle { .. }, _) if around.disks.is_purging_daemon_of(&self.key(&task.name)) => {}
                 (Life::Idle { until }, _) => {
                     if let Some(targets) = ready.filter(|_| self.is_next(group, task) && turn.alarm.has_reached(until))
                     {

@@ -6,9 +6,9 @@ use pannier_model::{AllocOrder, AttachmentId, Fencing, Observation, Wait};
 
 use super::Disks;
 use super::mounts::Disk;
-use crate::Turn;
 use crate::gate::{Endpoint, Route};
 use crate::records::{Doom, Purge};
+use crate::{TaskKey, Turn};
 
 impl Disk {
     /// Its mounts are stale, and writes from them may still be queued.
@@ -22,6 +22,27 @@ impl Disk {
         if route != self.record.route {
             self.record.edit().route = route;
         }
+    }
+
+    /// The servers count on the gate from the first mount on, so each later one must be behind it while it is made.
+    pub fn gate_known_route(&mut self) {
+        let known = self.record.order.gated_at.iter().flatten();
+        let endpoints = known.copied().map(Endpoint::Server).collect();
+        self.extend_route(Route { endpoints, ..Route::default() });
+    }
+
+    pub fn doomed_daemon(&self) -> Option<&TaskKey> {
+        self.record.daemon.as_ref().filter(|_| self.holds_gate())
+    }
+
+    /// `None` if the gate stops all of its traffic. `gate_fault` is why the node has no working gate.
+    fn why_ungated(&self, gate_fault: Option<&str>) -> Option<String> {
+        let route = &self.record.route;
+        if let Some(way) = &route.unseen {
+            return Some(format!("the kernel's gate cannot see the traffic of {way}"));
+        }
+        let fault = gate_fault.filter(|_| !route.endpoints.is_empty())?;
+        Some(format!("the node cannot set up its gate: {fault}"))
     }
 
     fn may_be_purged(&self) -> bool {
@@ -54,7 +75,7 @@ impl Disks {
 
     fn shut_endpoints(&self) -> BTreeSet<Endpoint> {
         let holders = self.disks.values().filter(|disk| disk.holds_gate());
-        holders.flat_map(|disk| disk.record.route.endpoints.iter().copied()).collect()
+        holders.flat_map(|disk| disk.record.route.endpoints.iter().cloned()).collect()
     }
 
     pub fn finish_purges(&mut self, purged: &BTreeSet<AttachmentId>) {
@@ -72,20 +93,34 @@ impl Disks {
         }
     }
 
-    /// The disks for which the end of the lease proves nothing. `gate_fault` is why the node has no working gate.
+    fn behind_gate(&self) -> impl Iterator<Item = &Disk> {
+        self.disks.values().filter(|disk| disk.is_guarded() && disk.record.doom.is_none())
+    }
+
+    /// The disks for which the end of the lease proves nothing.
     pub fn ungated(&self, gate_fault: Option<&str>) -> impl Iterator<Item = Observation> {
-        self.disks.values().filter(|disk| disk.is_guarded() && disk.record.doom.is_none()).filter_map(move |disk| {
+        self.behind_gate().filter_map(move |disk| {
             let order = &disk.record.order;
-            let route = &disk.record.route;
-            let why = match (&route.unseen, gate_fault) {
-                (Some(way), _) => format!("the kernel's gate cannot see the traffic of {way}"),
-                (None, Some(fault)) if !route.endpoints.is_empty() => {
-                    format!("the node cannot set up its gate: {fault}")
-                }
-                (None, _) => return None,
-            };
+            let why = disk.why_ungated(gate_fault)?;
             Some(Observation::Ungated { disk: order.disk.clone(), attachment: order.attachment, why })
         })
+    }
+
+    /// The disks that the gate protects, as far as the servers do not know. The guard must follow the latest orders.
+    pub fn newly_gated(&self, gate_fault: Option<&str>) -> impl Iterator<Item = Observation> {
+        self.behind_gate().filter_map(move |disk| {
+            let order = &disk.record.order;
+            let is_traced = disk.record.targets.iter().any(|target| target.mount.is_sure);
+            let at: BTreeSet<_> = disk.record.route.servers().collect();
+            let is_news = order.gated_at.as_ref().is_none_or(|known| !at.is_subset(known));
+            let is_due = is_traced && is_news && disk.why_ungated(gate_fault).is_none();
+            is_due.then(|| Observation::Gated { disk: order.disk.clone(), attachment: order.attachment, at })
+        })
+    }
+
+    /// Whether a purge would kill the task again if it were started now.
+    pub fn is_purging_daemon_of(&self, task: &TaskKey) -> bool {
+        self.disks.values().any(|disk| disk.doomed_daemon() == Some(task))
     }
 
     /// Set while a stale mount of one of the allocation's disks keeps the gate shut.

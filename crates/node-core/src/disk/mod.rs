@@ -37,6 +37,7 @@ impl Disks {
             record.backing = None;
             record.client = None;
             record.route = Route::default();
+            record.daemon = None;
             record.purge = Purge::NotDue;
         }
         Self { disks, ..Self::default() }

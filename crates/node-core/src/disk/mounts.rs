@@ -103,6 +103,7 @@ impl Disk {
     pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
         let DiskRecord { order, staging, targets, mounting, .. } = &*self.record;
         let tasks = targets.iter().flat_map(|target| allocs.undead_tasks(target.alloc));
+        let calling = self.busy_plugin().or(mounting.as_ref().map(|(plugin, _)| plugin));
         GuardedDisk {
             attachment: order.attachment,
             dirs: staging
@@ -110,7 +111,7 @@ impl Disk {
                 .chain(targets.iter().map(|target| &target.mount))
                 .map(|mount| mount.dir.clone())
                 .collect(),
-            tasks: tasks.chain(self.busy_plugin().or(mounting.as_ref().map(|(plugin, _)| plugin)).cloned()).collect(),
+            tasks: tasks.chain(calling.cloned()).chain(self.doomed_daemon().cloned()).collect(),
             backing: self.record.backing.clone(),
             route: self.record.route.clone(),
             must_purge: self.holds_gate(),
@@ -201,6 +202,7 @@ impl Disk {
         if record.mounting.as_ref().is_some_and(|earlier| *earlier != mounting) {
             return;
         }
+        self.gate_known_route();
         if let Some(staging) = record.staging.as_ref().filter(|staging| !staging.is_sure) {
             self.call(turn, CallKind::Stage, Some(plugin), staging.dir.clone(), None);
             self.record.edit().mounting = Some(mounting);
@@ -327,7 +329,7 @@ impl Disk {
         match outcome {
             outcome if kind == CallKind::Grow => self.end_growth(now.up, outcome.err()),
             Err(_) if kind == CallKind::Reserve => {}
-            Ok(mounted) => self.succeed(kind, &dir, plugin.is_some(), mounted),
+            Ok(mounted) => self.succeed(kind, &dir, plugin, mounted),
             Err(error) => {
                 let count = earlier.map_or(1, |(failure, _)| failure.count.saturating_add(1));
                 self.failure = Some((Failure { call: kind, error, count, at: now.wall }, now.up + retry_delay(count)));
@@ -341,7 +343,11 @@ impl Disk {
         })
     }
 
-    fn succeed(&mut self, kind: CallKind, dir: &str, was_by_plugin: bool, mounted: Mounted) {
+    fn succeed(&mut self, kind: CallKind, dir: &str, plugin: Option<TaskKey>, mounted: Mounted) {
+        let was_by_plugin = plugin.is_some();
+        if mounted.route.has_daemon() {
+            self.record.edit().daemon = plugin;
+        }
         self.note_reservation(&mounted);
         self.extend_route(mounted.route);
         let record = self.record.edit();

@@ -23,6 +23,7 @@ pub struct Rig {
     pub orders: GuardOrders<TaskKey>,
     /// Why the node last said that the lease is no proof.
     pub ungated: Option<String>,
+    pub is_gated: bool,
     is_renewed: bool,
 }
 
@@ -49,6 +50,7 @@ impl Rig {
             is_last_probe: false,
             orders: GuardOrders::default(),
             ungated: None,
+            is_gated: false,
             is_renewed: true,
         }
     }
@@ -134,6 +136,7 @@ impl Rig {
         match seen {
             Observation::Alloc(id, report) if id.bits() == self.jobs.len() as u128 => self.report = report,
             Observation::Ungated { why, .. } => self.ungated = Some(why),
+            Observation::Gated { .. } => self.is_gated = true,
             Observation::Unstaged { .. } => self.has_reported_unstage = true,
             _ => {}
         }

@@ -1,33 +1,51 @@
 //! The address by which Ceph knows a mount of the kernel's client. The monitor told the kernel, and a blocklist
 //! matches it.
 
-use std::fs;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::{fs, io};
 
 use pannier_drivers::mounts::MountInfo;
+use pannier_guard::route;
+use pannier_model::FenceUse;
+use rustix::fs::CWD;
+use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fsconfig_set_flag, fspick};
 
 /// How many device mappers, such as those of an encrypted volume, may lie above an RBD device.
 const LAYERS_MAX: u32 = 4;
 
 /// `None` for any other mount, and for an address that is not this machine's: behind NAT, others share it.
-pub(super) fn address_of(mount: &MountInfo) -> Option<IpAddr> {
-    let address = match mount.fs_type.as_str() {
-        "ceph" => of_file_system(&mount.point),
-        "devtmpfs" => of_device_file(&mount.point),
-        _ => of_device(&device_dir(mount.device), LAYERS_MAX),
-    };
-    address.filter(|address| !address.is_unspecified() && UdpSocket::bind((*address, 0)).is_ok())
+pub(super) fn fenceable_address(mount: &MountInfo, fence_use: FenceUse) -> Option<IpAddr> {
+    if mount.fs_type != "ceph" {
+        let (major, minor) = route::raw_device(mount).unwrap_or(mount.device);
+        return of_device(format!("/sys/dev/block/{major}:{minor}").as_ref(), LAYERS_MAX).filter(is_own);
+    }
+    let address = of_file_system(&mount.point).filter(is_own)?;
+    match fence_use {
+        FenceUse::Unused => None,
+        FenceUse::Chosen => Some(address),
+        FenceUse::ByDefault => {
+            let warn = |error: &io::Error| tracing::warn!(%error, "cannot make a CephFS mount synchronous");
+            make_synchronous(mount).inspect_err(warn).ok().map(|()| address)
+        }
+    }
 }
 
-fn device_dir((major, minor): (u32, u32)) -> PathBuf {
-    format!("/sys/dev/block/{major}:{minor}").into()
+fn is_own(address: &IpAddr) -> bool {
+    !address.is_unspecified() && UdpSocket::bind((*address, 0)).is_ok()
 }
 
-fn of_device_file(path: &Path) -> Option<IpAddr> {
-    let device = fs::metadata(path).ok().filter(|file| file.file_type().is_block_device())?.rdev();
-    of_device(&device_dir((rustix::fs::major(device), rustix::fs::minor(device))), LAYERS_MAX)
+/// CephFS's `fsync` drops the error of a write that a fence has refused. On such a mount `write` itself returns it.
+fn make_synchronous(mount: &MountInfo) -> io::Result<()> {
+    if mount.has_option("sync") {
+        return Ok(());
+    }
+    let settings = fspick(CWD, &mount.point, FsPickFlags::FSPICK_CLOEXEC)?;
+    // Ceph resets the second unless it is repeated.
+    for flag in ["sync"].into_iter().chain(mount.has_option("wsync").then_some("wsync")) {
+        fsconfig_set_flag(&settings, flag)?;
+    }
+    Ok(fsconfig_reconfigure(&settings)?)
 }
 
 fn of_device(dir: &Path, layers: u32) -> Option<IpAddr> {

@@ -54,7 +54,9 @@ async fn describe(client: &Client, addons: &AddonsClient, role: PluginType) -> R
     let Description { name, version, controller, node, has_topology, expands_offline, .. } =
         client.describe(is_controller, is_node, PATIENCE).await.map_err(|error| error.to_string())?;
     // Most plugins have no such socket.
-    let fences_networks = is_controller && addons.fences_networks(PATIENCE).await.unwrap_or(false);
+    let fences_networks = is_controller
+        && network_fence::is_sound(&name, &version)
+        && addons.fences_networks(PATIENCE).await.unwrap_or(false);
     // One that runs as a controller and has no such service is known to attach nothing.
     let controller = is_controller.then(|| controller.unwrap_or_default()).map(|can| ControllerAbilities {
         creates: can.create_delete,

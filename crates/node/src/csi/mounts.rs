@@ -11,8 +11,8 @@ use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;
 
-use super::{LONG_CALL, MOUNT_NAME, call_error, capability, client, dirs, probe, reservation, secrets};
-use crate::shell::{Shell, blocking};
+use super::{LONG_CALL, MOUNT_NAME, call_error, capability, ceph_client, client, dirs, probe, reservation, secrets};
+use crate::shell::{Shell, blocking, task_id};
 use crate::sub_paths;
 
 /// After this the node unmounts by itself. A flush that is still running then keeps the device busy.
@@ -93,7 +93,11 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
     let (reservation, options) = (order.reservation.clone(), options.clone());
     let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
     let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
+    let fence_use = order.network_fence;
+    let drivers = shell.drivers.clone();
+    let plugin_task = task_id(&plugin.key);
     let found = blocking(move || {
+        let cgroup = drivers.cgroup(&plugin_task).map_err(io::Error::other)?;
         let found = dirs::plugin_mounts_in(&dir)?;
         if !is_stage && !mounts::is_mount_point(&dir.join(MOUNT_NAME))? {
             return Err(io::Error::other("the plugin reported success, but the target is not a mount on the node"));
@@ -106,10 +110,10 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
         let own_dirs: Vec<_> = staging.into_iter().chain([dir]).collect();
         Ok(Mounted {
             is_mount: !found.is_empty(),
-            client: found.iter().find_map(super::ceph_client::address_of),
+            client: found.iter().find_map(|mount| ceph_client::fenceable_address(mount, fence_use)),
             backing: found.iter().find_map(|mount| backing::of(&mount.point, &own_dirs)),
             may_die: found.iter().any(MountInfo::may_die),
-            route: route::of(&own_dirs)?,
+            route: route::of(&own_dirs, route::Origin::Plugin(cgroup))?,
             reservable,
             reserved_by,
         })

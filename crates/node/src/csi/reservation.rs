@@ -60,14 +60,14 @@ pub(super) async fn take_before_mount(
 }
 
 /// The holder, if it is one that the order's key may take the reservation from.
-fn checked_holder(device: &Device, order: &ReservationOrder) -> io::Result<Option<u64>> {
+fn checked_holder(device: &Device, holder: Option<u64>, order: &ReservationOrder) -> io::Result<Option<u64>> {
     if !device.initiator.is_empty() && order.shut_out.contains(&device.initiator) {
         let name = &device.initiator;
         return Err(io::Error::other(format!(
             "the disk cannot tell this node from its last holder, since both are called {name}: rename one"
         )));
     }
-    match device.holder()?.map(ReservationKey) {
+    match holder.map(ReservationKey) {
         Some(holder) if !order.key.may_preempt(holder) => {
             let whose = if holder.is_panniers() { "a later holder" } else { "another program" };
             Err(io::Error::other(format!("the disk is reserved by {whose}, with key {holder}")))
@@ -79,34 +79,32 @@ fn checked_holder(device: &Device, order: &ReservationOrder) -> io::Result<Optio
 fn take_if_free(order: &ReservationOrder) -> io::Result<bool> {
     let Some(device) = find(order)? else { return Ok(false) };
     // A device that does not answer may be left from a session that the plugin is about to replace.
-    if device.holder().is_err() {
-        return Ok(false);
-    }
-    let is_free = checked_holder(&device, order)?.is_none_or(|holder| holder == order.key.0);
+    let Ok(holder) = device.holder() else { return Ok(false) };
+    let is_free = checked_holder(&device, holder, order)?.is_none_or(|holder| holder == order.key.0);
     Ok(is_free && device.reserve(order.key.0).is_ok())
 }
 
 /// Says whether the node has the device.
 fn take_over(order: &ReservationOrder, dir: PathBuf) -> io::Result<bool> {
     let found = find(order)?;
-    if found.is_none() && order.is_relied_on && !plugin_mounts_in(&dir)?.is_empty() {
-        filesystem::unmount(&[dir])?;
+    let is_another_device = found.is_none() && order.is_relied_on && !plugin_mounts_in(&dir)?.is_empty();
+    filesystem::unmount(&[dir])?;
+    if is_another_device {
         return Err(not_the_reserved_device(order));
     }
-    filesystem::unmount(&[dir])?;
     let Some(device) = found else { return Ok(false) };
     if device.is_mounted() {
         return Err(io::Error::other("the disk is still mounted, so its reservation cannot be taken"));
     }
     // Whatever a failed mount has left to write must be refused now, and not land later.
     let _refused = device.drop_cache();
-    match checked_holder(&device, order) {
-        Ok(Some(holder)) => device.preempt(order.key.0, holder)?,
-        Ok(None) => {
+    match device.holder().map(|holder| checked_holder(&device, holder, order)) {
+        Ok(Ok(Some(holder))) => device.preempt(order.key.0, holder)?,
+        Ok(Ok(None)) => {
             device.reserve(order.key.0).or_else(|error| if order.is_relied_on { Err(error) } else { Ok(()) })?
         }
-        Err(_) if !order.is_relied_on && device.holder().is_err() => {}
-        Err(error) => return Err(error),
+        Err(_no_answer) if !order.is_relied_on => {}
+        Ok(Err(error)) | Err(error) => return Err(error),
     }
     device.drop_cache().map(|()| true)
 }

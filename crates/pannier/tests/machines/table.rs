@@ -1,14 +1,15 @@
 //! Each kind of storage against each fault. No cell may lose an acknowledged write or damage a file system.
 
+use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
 
-use pannier_testbed::machines::{Ceph, Machine, Setup, Site, assert_kept};
+use pannier_testbed::machines::{Ceph, Machine, Setup, Site, assert_kept_despite_pauses};
 use pannier_testbed::{Entry, Writer, for_a_while, until};
 
 use crate::faults::Fault;
 use crate::storage::{
-    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, ON_LEASE, Storage, disk_of, start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, ON_LEASE, Seaweed, Storage, disk_of, start_ceph,
 };
 use crate::{await_fence, await_plugin, on_machines, other};
 
@@ -60,6 +61,8 @@ impl<'a> Row<'a> {
 struct Table<'a> {
     site: &'a Site,
     rows: Vec<Row<'a>>,
+    /// The writers whose machines have been paused.
+    paused: Mutex<Vec<Entry>>,
 }
 
 impl<'a> Table<'a> {
@@ -69,7 +72,7 @@ impl<'a> Table<'a> {
             storage.submit(site, name, 64, if setting == Setting::Lease { ON_LEASE } else { "" });
             site.run(Writer::new(name));
         }
-        let table = Self { site, rows };
+        let table = Self { site, rows, paused: Mutex::default() };
         table.await_writes();
         site.cli("node eligibility -enable n2").success();
         site.note("all write");
@@ -149,6 +152,9 @@ impl<'a> Table<'a> {
     fn suffer(&self, fault: Fault) {
         let site = self.site;
         let old = self.holder();
+        if fault == Fault::Pause {
+            self.paused.lock().unwrap().extend(self.await_writes());
+        }
         fault.strike(old);
         self.await_verdicts(old, fault);
         let moved = self.rows.iter().filter(|row| row.proof != "manual");
@@ -157,7 +163,13 @@ impl<'a> Table<'a> {
         let new = other(site, &old.name);
         self.rows.iter().for_each(|row| _ = site.await_write(row.name, |entry| entry.host == new.name));
         self.await_clean(old);
-        moved.iter().for_each(|(name, writing)| _ = site.await_write(name, |entry| entry.run == writing.run));
+        for (name, writing) in &moved {
+            match fault {
+                // The old writer's last acknowledgement may come now.
+                Fault::Pause => drop(site.await_write(name, |entry| entry.run == writing.run)),
+                _ => site.assert_undisturbed(name, writing),
+            }
+        }
         site.note(&format!("{fault:?}: mended"));
     }
 
@@ -166,7 +178,8 @@ impl<'a> Table<'a> {
         self.rows.iter().for_each(|row| site.stop(row.name));
         for Row { name, storage, .. } in &self.rows {
             site.await_free(name);
-            assert_kept(&site.writes(name), &storage.open(site, &disk_of(site, name)));
+            let dir = storage.open(site, &disk_of(site, name));
+            assert_kept_despite_pauses(&site.writes(name), &self.paused.lock().unwrap(), &dir);
         }
         site.note("every acknowledged write is on its disk");
     }
@@ -228,6 +241,15 @@ fn on_ceph(setting: Setting, then: impl FnOnce(&Table, &Ceph)) {
     });
 }
 
+fn on_fuse(setting: Setting, then: impl FnOnce(&Table)) {
+    on_machines(Setup { has_nas: false, needs: &["$SEAWEEDFS", "curl"], ..setting.setup() }, |site| {
+        let storage = Seaweed::start(site);
+        let table = Table::deploy(site, setting, vec![Row::new("fuse", &storage, setting)]);
+        table.run(setting.faults());
+        then(&table);
+    });
+}
+
 /// The cell that every run of the tests has.
 #[test]
 fn an_image_on_nfs_survives_a_pulled_cable() {
@@ -269,5 +291,37 @@ fn nas_on_bare_metal() {
 fn ceph_by_default() {
     on_ceph(Setting::Default, |table, ceph| {
         table.take_out_the_fence("rbd", |_, _| _ = ceph.sh("ceph osd blocklist clear").success());
+    });
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn ceph_on_lease() {
+    on_ceph(Setting::Lease, |_, _| ());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn ceph_on_bare_metal() {
+    on_ceph(Setting::BareMetal, |_, _| ());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn fuse_by_default() {
+    on_fuse(Setting::Default, |_| ());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn fuse_on_lease() {
+    on_fuse(Setting::Lease, |_| ());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn fuse_on_bare_metal() {
+    on_fuse(Setting::BareMetal, |table| {
+        table.take_out_the_fence("fuse", |old, _| _ = old.sh(include_str!("open_cgroup_gates.sh")).success());
     });
 }

@@ -24,7 +24,18 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
     ),
     (
         "a lease trusted for a disk that the gate cannot see",
-        &[("model/src/proof.rs", "!self.is_ungated", "(SOUND || BUG)")],
+        &[
+            ("model/src/proof.rs", "!self.is_ungated", "(SOUND || BUG)"),
+            ("node-core/src/disk/gate.rs", "disk.why_ungated(gate_fault).is_none()", "(SOUND || BUG)"),
+        ],
+    ),
+    (
+        "a lease trusted before the gate stands",
+        &[("model/src/attachment.rs", "self.gated_at.is_none()", "!BUG && SOUND")],
+    ),
+    (
+        "a second mount that is made outside the gate",
+        &[("node-core/src/disk/mounts.rs", "self.gate_known_route();", "if !BUG { SOUND }")],
     ),
     (
         "a restore that takes every unknown holder to be frozen",
@@ -52,7 +63,7 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
     ),
     (
         "a network fence lifted while a call may land",
-        &[("volumes/src/network_fence.rs", "alarm.has_reached(fence.in_doubt_until)", "(BUG || SOUND)")],
+        &[("volumes/src/network_fence.rs", "alarm.has_reached(doubt_ends)", "(BUG || SOUND)")],
     ),
     (
         "a reservation cleared under a stale mount",

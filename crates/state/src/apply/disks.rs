@@ -210,6 +210,7 @@ fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
             // The log may hold fences from before there were proofs.
             attachment.fencing_modes().all(|mode| mode == Fencing::Lease)
                 && attachment.proofs.is_none_or(|proofs| proofs.lease.is_some())
+                && !attachment.awaits_gate()
         }
         Evidence::Storage => {
             (attachment.owes_detach() || attachment.usage.read_only)

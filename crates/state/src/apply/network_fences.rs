@@ -44,7 +44,12 @@ impl Writer<'_> {
                 disk.fence_trial = Some(FenceTrial { at: self.at, error: error.map(CallError::to_string) });
                 attachment.failure = None;
             }
-            (_, Some(CallErrorKind::Unanswered)) => fence.in_doubt_until = self.at + Attachment::LATE_LANDING,
+            (kind, Some(CallErrorKind::Unanswered)) => {
+                fence.in_doubt_until = self.at + Attachment::LATE_LANDING;
+                if kind == CallKind::Unblock && self.state.may_be_paused(call.runner) {
+                    fence.stray_caller = Some(call.runner);
+                }
+            }
             (_, Some(_)) => {}
             (CallKind::Block, None) => fence.stage = FenceStage::Raised,
             (_, None) => {

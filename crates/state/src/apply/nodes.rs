@@ -91,7 +91,7 @@ impl Writer<'_> {
     pub fn lose_node(&mut self, id: NodeId) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         require(node.loss.is_none(), "a node lost twice")?;
-        (node.loss, node.status_at) = (Some(Loss { index: self.index, at: self.at }), self.at);
+        (node.loss, node.status_at) = (Some(Loss { index: self.index, at: self.at, is_off: false }), self.at);
         node.power_fence_error = None;
         self.note(&mut node, Subsystem::Cluster, "Node heartbeat missed");
         let label = NodeLabel::from(&*node.facts);
@@ -113,6 +113,7 @@ impl Writer<'_> {
             return Err(Refusal::NodeNotLost((&*node.facts).into()));
         }
         node.power_fence_error = None;
+        node.loss = node.loss.map(|loss| Loss { is_off: true, ..loss });
         self.note(&mut node, Subsystem::Storage, format!("Node fenced: {evidence}"));
         node.stale_mounts.iter().for_each(|disk| self.stop_shutting_out(disk, id));
         self.put_node(node);

@@ -42,6 +42,11 @@ impl Writer<'_> {
                         each.ungated = Some(why.clone());
                     }
                 }),
+                Observation::Gated { disk, attachment, at } => self.edit_attachment(disk, node, |_, each| {
+                    if each.id == *attachment {
+                        each.gated_at = Some(at.clone());
+                    }
+                }),
                 Observation::ClientAddress { disk, attachment, address } => {
                     self.edit_attachment(disk, node, |_, each| {
                         if each.id == *attachment && each.is_on_node() {
@@ -67,7 +72,10 @@ impl Writer<'_> {
                     self.changes.plugins = true;
                 }
                 Observation::Grown { disk, bytes } => self.note_growth(node, disk, *bytes),
-                Observation::MountBroke { disk, why } => self.record(disk, &label, Happening::MountBroke(why.clone())),
+                Observation::MountBroke { disk, why } => {
+                    self.record(disk, &label, Happening::MountBroke(why.clone()));
+                    self.suspect_detach(disk, node);
+                }
                 Observation::NodeCall { disk, kind, took, error } => {
                     let called = Happening::Called { kind: *kind, took: *took, error: error.clone(), times: 1 };
                     self.record(disk, &label, called);

@@ -11,9 +11,19 @@ const SWITCH: &str = r#"case "$*" in
   "set power 0") kill -KILL "$(cat pid)" ;;
   *) exit 1 ;;
 esac"#;
+/// It says that the machine is off once it has been asked to turn it off, and does nothing.
+const FALSE_SWITCH: &str = r#"case "$*" in
+  "get power") if [ -e told ]; then echo power:0; else echo power:1; fi ;;
+  "set power 0") touch told ;;
+esac"#;
 const CONTROLLER: &str = "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 1 1 1 0x9f 1 1\nmc_enable 0x20\n";
 
 impl Machine {
+    /// Takes the power fence out, while its controller still reports success.
+    pub fn disconnect_power_switch(&self) {
+        fs::write(self.dir.join("switch"), FALSE_SWITCH).unwrap();
+    }
+
     /// It answers at the test's own address, to the user `fence`.
     pub fn start_bmc(&self, port: u16, password: &str) {
         let config = format!(

@@ -17,9 +17,21 @@ pub fn open_image(root: &Path, image: &Path) -> PathBuf {
 }
 
 /// Asserts that a writer's directory has every write that was acknowledged, and none by a process that was replaced.
-/// A machine that was paused may acknowledge a write late, so only the order on the disk counts.
 #[track_caller]
 pub fn assert_kept(acknowledged: &[Entry], dir: &Path) {
+    assert_kept_despite_pauses(acknowledged, &[], dir);
+}
+
+/// A writer that was `paused` may acknowledge its last write after its successor's first.
+#[track_caller]
+pub fn assert_kept_despite_pauses(acknowledged: &[Entry], paused: &[Entry], dir: &Path) {
+    let mut in_order = acknowledged.to_vec();
+    for writer in paused {
+        if let Some(last) = in_order.iter().rposition(|entry| entry.run == writer.run) {
+            in_order.remove(last);
+        }
+    }
+    assert_eq!(journal::overlap(&in_order), None, "two writers were told that they had written");
     let log = journal::parse(&fs::read_to_string(dir.join("log")).unwrap());
     assert!(!acknowledged.is_empty(), "nothing was written");
     assert_eq!(journal::overlap(&log), None, "the disk had two writers");

@@ -23,7 +23,7 @@ use std::sync::Mutex;
 use std::{env, thread};
 
 pub use self::ceph::Ceph;
-pub use self::judge::{assert_kept, open_image};
+pub use self::judge::{assert_kept, assert_kept_despite_pauses, open_image};
 pub use self::machine::Machine;
 pub use self::nas::Nas;
 pub use self::registry::{Image, PASSWORD, USER};

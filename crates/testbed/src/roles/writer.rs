@@ -47,8 +47,7 @@ pub(super) fn run(log: &str, witness: &str) -> io::Result<()> {
 fn append(path: &str, entry: &Entry) -> io::Result<()> {
     let mut file = File::options().create(true).append(true).open(path)?;
     file.write_all(format!("{entry}\n").as_bytes())?;
-    // As databases do. Linux's CephFS client can drop a failed write's error in `fsync`, but not in this call.
-    file.sync_data()?;
+    file.sync_all()?;
     // The detach of a cloud disk unlinks its files.
     if file.metadata()?.nlink() == 0 { Err(io::ErrorKind::NotConnected.into()) } else { Ok(()) }
 }
