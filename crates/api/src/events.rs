@@ -181,7 +181,7 @@ fn alloc<'a>(state: &'a State, Pair { old, new, .. }: Pair<'a, Allocation>) -> O
         Some(old) if old.stop == new.stop && old.job_index == new.job_index => "AllocationUpdated",
         _ => "PlanResult",
     };
-    let record = || wire::merged(wire::alloc::detail(state, new), json!({"Job": null}));
+    let record = || wire::merged(wire::alloc::detail_without_job(state, new), json!({"Job": null}));
     let event = Event::new(Topic::Allocation, kind, new.id, record);
     Some(event.of_job(&new.job.spec.namespace, &new.job.spec.id, new.deployment.map(|id| id.to_string())))
 }

@@ -14,21 +14,25 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use pannier_acl::Rights;
-use pannier_model::{AllocId, Secret};
+use pannier_model::{AllocId, Index, Secret};
 use pannier_protocol::{Purpose, Stream};
 use pannier_server::Server;
 use tokio::io::copy_bidirectional;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::call::{Params, uuid};
 use crate::error::{Error, NOT_LEADER, Result};
 use crate::gate::{TOKEN, admit};
-use crate::{Agent, Route};
+use crate::{Agent, Route, revocation};
 
 const BODY_BYTES_MAX: usize = 8 << 20;
-const LARGE_BODY_BYTES_MAX: usize = 256 << 20;
+/// That of a snapshot.
+const LARGE_BODY_BYTES_MAX: usize = 2 << 30;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGE_BODY_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The bodies that are worked on at one time may end up in one entry of the log, which a follower has to take whole.
+static BODY_KIB_AT_WORK: Semaphore = Semaphore::const_new(64 << 10);
 pub const HOPS: HeaderName = HeaderName::from_static("x-pannier-hops");
 /// From a node to a server, and from there to the leader.
 const HOPS_MAX: u32 = 2;
@@ -123,17 +127,24 @@ fn no_leader() -> Error {
 }
 
 /// A query that has waited is answered under the rights that its caller has by then.
-async fn answer(agent: &Arc<Agent>, route: &Route, parts: &Parts, params: &Params, body: &Bytes, next: Next) -> Result {
+async fn answer(
+    agent: &Arc<Agent>,
+    route: &Arc<Route>,
+    parts: &Parts,
+    params: &Params,
+    body: &Bytes,
+    next: Next,
+) -> Result {
     let mut pass = admit(agent, route, parts, params).await?;
+    let _turn = BODY_KIB_AT_WORK.acquire_many((body.len().min(BODY_BYTES_MAX) >> 10) as u32).await;
     loop {
         let mut request = Request::from_parts(parts.clone(), body.clone().into());
         request.extensions_mut().insert(pass.clone());
         let response = next.clone().run(request).await;
-        if parts.method != Method::GET || params.text("index").is_none() {
-            return Ok(response);
-        }
-        if std::mem::replace(&mut pass, admit(agent, route, parts, params).await?).rights == pass.rights {
-            return Ok(response);
+        let has_waited = parts.method == Method::GET && params.text("index").is_some();
+        if !has_waited || std::mem::replace(&mut pass, admit(agent, route, parts, params).await?).rights == pass.rights
+        {
+            return Ok(revocation::while_admitted(response, agent, route, parts, params));
         }
     }
 }
@@ -159,12 +170,20 @@ pub async fn ask_leader_for_rights(agent: &Arc<Agent>, secret: &Secret) -> Resul
     }
 }
 
+/// The index of the state that a quorum has just confirmed.
+pub async fn ask_leader_for_index(agent: &Arc<Agent>, leader: SocketAddr) -> Option<Index> {
+    let (parts, ()) = Request::get("/v1/status/leader").header(header::HOST, "leader").body(()).ok()?.into_parts();
+    let response = timeout(ELECTION_PATIENCE, proxy(agent, leader, &parts, &Bytes::new(), 0)).await.ok()?.ok()??;
+    response.headers().get("x-nomad-index")?.to_str().ok()?.parse().ok()
+}
+
 pub async fn read_body(body: Body) -> Result<Bytes> {
     read_up_to(body, BODY_BYTES_MAX).await
 }
 
 async fn read_up_to(body: Body, limit: usize) -> Result<Bytes> {
-    match timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
+    let patience = if limit > BODY_BYTES_MAX { LARGE_BODY_TIMEOUT } else { BODY_TIMEOUT };
+    match timeout(patience, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             let message = format!("the request is larger than {} MiB", limit >> 20);

@@ -1,6 +1,7 @@
 //! The HTTP API, in the wire shapes of Nomad 1.6. It translates and forwards, and holds no policy.
 
 mod admit;
+mod alloc_lists;
 mod browsers;
 mod call;
 mod connections;
@@ -13,6 +14,7 @@ mod forward;
 mod gate;
 mod paging;
 mod paths;
+mod revocation;
 mod routes;
 mod view;
 mod wire;

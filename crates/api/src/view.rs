@@ -1,8 +1,12 @@
 //! What a read shows of one state.
 
+use std::convert::Infallible;
+
 use axum::Json;
+use axum::body::Bytes;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
 use pannier_model::Index;
 use serde_json::Value;
 
@@ -20,7 +24,12 @@ pub(crate) enum Body {
     Value(Value),
     /// The filter has been applied.
     Page(Page),
+    /// JSON whose pieces may share their memory. The filter has been applied.
+    Pieces(Vec<Bytes>),
 }
+
+/// Pieces that add up to more are sent one by one, and are neither indented nor compressed.
+const JOINED_BYTES_MAX: usize = 16 << 20;
 
 /// A list that is written as it grows, since a tree of values is several times the size of its text.
 #[derive(Default, PartialEq)]
@@ -63,6 +72,10 @@ impl View {
         Self { body: Body::Value(body.into()), index: index.into() }
     }
 
+    pub fn in_pieces(index: Index, pieces: Vec<Bytes>) -> Self {
+        Self { body: Body::Pieces(pieces), index: Some(index) }
+    }
+
     pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
         Self::at(None, Value::from_iter(entries))
     }
@@ -90,6 +103,13 @@ impl IntoResponse for Body {
     fn into_response(self) -> Response {
         match self {
             Self::Value(value) => Json(value).into_response(),
+            Self::Pieces(pieces) => {
+                let body = match pieces.iter().map(Bytes::len).sum() {
+                    ..=JOINED_BYTES_MAX => pieces.concat().into(),
+                    _ => axum::body::Body::from_stream(stream::iter(pieces).map(Ok::<_, Infallible>)),
+                };
+                ([(header::CONTENT_TYPE, "application/json")], body).into_response()
+            }
             Self::Page(mut page) => {
                 let next = page.next_token.take().map(|token| [("x-nomad-nexttoken", token)]);
                 (next, [(header::CONTENT_TYPE, "application/json")], page.into_json()).into_response()

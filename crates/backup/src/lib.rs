@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 /// Of what is in `state.bin`.
 pub const FORMAT: u32 = 1;
-const UNPACKED_BYTES_MAX: u64 = 1 << 30;
+/// The servers let their state grow to three quarters of this.
+pub const BYTES_MAX: u64 = 2 << 30;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -57,7 +58,7 @@ pub fn pack(meta: Meta, state: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 pub fn unpack(file: &[u8]) -> Result<(Meta, Vec<u8>), Error> {
-    let (mut archive, mut parts) = (tar::Archive::new(GzDecoder::new(file).take(UNPACKED_BYTES_MAX)), BTreeMap::new());
+    let (mut archive, mut parts) = (tar::Archive::new(GzDecoder::new(file).take(BYTES_MAX)), BTreeMap::new());
     for entry in archive.entries()? {
         let (mut entry, mut content) = (entry?, Vec::new());
         entry.read_to_end(&mut content)?;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pannier_explain::Explanation;
 use pannier_https::{Tls, cause, is_loopback};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, Url};
@@ -16,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::flags::switch;
 use crate::format::Fields;
 
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a command that follows something outlasts an election or a restart.
@@ -128,12 +130,13 @@ impl Client {
     /// Each part of `path` is escaped, so it can be any ID.
     pub fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
         let mut url = self.base.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().push("v1").extend(path);
-        }
+        // The URL library would drop line ends and tabs, and so name another record.
+        let parts: String = path.iter().map(|part| format!("/{}", utf8_percent_encode(part, ESCAPED))).collect();
+        url.set_path(&format!("{}/v1{parts}", self.base.path().trim_end_matches('/')));
+        let unsendable = path.iter().find(|part| [".", ".."].contains(part)).map(ToString::to_string);
         let scope = [("namespace", &self.namespace), ("region", &self.region)];
         let scope: Vec<_> = scope.into_iter().filter(|(_, value)| value.is_some()).collect();
-        Request { client: self, builder: self.http.request(method, url).query(&scope) }
+        Request { client: self, builder: self.http.request(method, url).query(&scope), unsendable }
     }
 
     /// For a path and a query as a user wrote them. It cannot lead to another host, which would be sent the token.
@@ -148,7 +151,7 @@ impl Client {
                 url.query_pairs_mut().append_pair(name, value);
             }
         }
-        Ok((url.clone(), Request { client: self, builder: self.http.request(method, url) }))
+        Ok((url.clone(), Request { client: self, builder: self.http.request(method, url), unsendable: None }))
     }
 
     pub fn get(&self, path: &[&str]) -> Request<'_> {
@@ -207,6 +210,8 @@ impl Client {
 pub struct Request<'a> {
     client: &'a Client,
     builder: RequestBuilder,
+    /// A part of the path that no URL can hold.
+    unsendable: Option<String>,
 }
 
 impl Request<'_> {
@@ -223,6 +228,9 @@ impl Request<'_> {
     }
 
     pub async fn send_for_any_status(self) -> Result<Response> {
+        if let Some(name) = &self.unsendable {
+            return Err(Error::input(format!("Error: {name:?} cannot be a name, since no URL can hold it.")));
+        }
         self.builder.send().await.map_err(|error| self.client.unreachable(&error))
     }
 

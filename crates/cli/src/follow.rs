@@ -100,15 +100,56 @@ pub async fn deployment(client: &Client, id: &str) -> Result {
     if ended.str("Status") == "successful" {
         return Ok(());
     }
+    let cause = failure_in(client, id).await;
+    let mut outcome = None;
     if ended.str("StatusDescription").contains(" - rolling back") {
         let all = client.watch(&["job", ended.str("JobID"), "deployments"], &mut 0).await?;
         let is_next = |each: &&Value| each.int("JobVersion") - 1 == ended.int("JobVersion");
         if let Some(rollback) = all.items().iter().find(is_next) {
             say("")?;
-            until_over(client, rollback.str("ID")).await?;
+            outcome = Some(until_over(client, rollback.str("ID")).await?);
         }
     }
+    say("")?;
+    say(verdict(&ended, cause.as_deref(), outcome.as_ref()))?;
     Err(Error::Reported(1))
+}
+
+/// The last words of a deployment that has not succeeded: what failed, why, and what runs now.
+fn verdict(ended: &Value, cause: Option<&str>, rollback: Option<&Value>) -> String {
+    let job = ended.str("JobID");
+    let version = ended.int("JobVersion");
+    let description = ended.str("StatusDescription");
+    let (why, target) = description.split_once(" - rolling back to job version ").unwrap_or((description, ""));
+    let mut text = format!("The deployment of version {version} of job {job:?} {}: {why}.", ended_as(ended));
+    text.extend(cause.map(|cause| format!("\n{cause}.")));
+    match rollback {
+        Some(rollback) if rollback["Status"] == "successful" => {
+            let now = rollback.int("JobVersion");
+            text + &format!("\nThe job was reverted: version {now}, a copy of version {target}, now runs.")
+        }
+        Some(rollback) => text + &format!("\nIts revert to version {target} {} too.", ended_as(rollback)),
+        None if target.is_empty() => text,
+        None => text + &format!("\nThe job is being reverted to version {target}."),
+    }
+}
+
+fn ended_as(deployment: &Value) -> &'static str {
+    if deployment["Status"] == "cancelled" { "was cancelled" } else { "failed" }
+}
+
+/// What went wrong in the first of the deployment's allocations that is unhealthy. It is only commentary.
+async fn failure_in(client: &Client, deployment: &str) -> Option<String> {
+    const FAILURES: [&str; 5] =
+        ["Terminated", "Driver Failure", "Setup Failure", "Failed Artifact Download", "Alloc Unhealthy"];
+    let allocs = client.get(&["deployment", "allocations", deployment]).json().await.ok()?;
+    let alloc = allocs.items().iter().find(|alloc| alloc["DeploymentStatus"]["Healthy"] == false)?;
+    let mut tasks: Vec<_> = alloc["TaskStates"].entries().collect();
+    tasks.sort_by_key(|(_, task)| task["Failed"] != true);
+    tasks.into_iter().find_map(|(name, task)| {
+        let event = task["Events"].items().iter().find(|event| FAILURES.contains(&event.str("Type")))?;
+        Some(format!("Task {name:?} of allocation {}: {}", client.id(alloc, "ID"), event.str("DisplayMessage")))
+    })
 }
 
 async fn until_over(client: &Client, id: &str) -> Result<Value> {

@@ -57,7 +57,8 @@ impl Kind {
         match self {
             Self::Volume | Self::Plugin => request.query("type", "csi"),
             Self::Alloc | Self::Deployment | Self::Eval => request.query("reverse", true),
-            Self::Job | Self::Node => request,
+            Self::Job => request.query("health", true),
+            Self::Node => request,
         }
     }
 

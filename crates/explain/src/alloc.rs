@@ -34,6 +34,8 @@ impl Explainer<'_> {
             self.grant_waits(alloc)
         } else if !self.state.is_node_ready(alloc.node) {
             vec![self.disconnection_wait(alloc)]
+        } else if self.state.is_unconfirmed(alloc.node) {
+            vec![self.confirmation_wait(alloc.node)]
         } else {
             self.start_waits(alloc)
         };
@@ -77,7 +79,8 @@ impl Explainer<'_> {
                     .after(self.mount_error(alloc))
             })
         };
-        restarting.or_else(starting).into_iter().collect()
+        let crashing = || alloc.report.tasks.iter().find_map(|(name, task)| self.crash_loop(name, task));
+        restarting.or_else(starting).or_else(crashing).into_iter().collect()
     }
 
     fn disconnection_wait(&self, alloc: &Allocation) -> Waiting {

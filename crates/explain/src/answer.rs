@@ -3,6 +3,8 @@
 use pannier_model::{Proof, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::JobHealth;
+
 /// A job may have thousands of allocations, which mostly wait for the same thing.
 pub(crate) const LISTED_MAX: usize = 20;
 
@@ -23,6 +25,9 @@ pub struct Explanation {
     pub id: String,
     /// Where it stands, in one sentence.
     pub summary: String,
+    /// Of a job that is meant to run, or has failed.
+    #[serde(default)]
+    pub health: Option<JobHealth>,
     /// The first wait in one line.
     pub reason: Option<String>,
     /// The most telling first.
@@ -54,7 +59,16 @@ impl Explanation {
         }
         let reason = waits.first().map(|wait| wait.line(now));
         let facts = facts.iter().map(|fact| capitalised(fact)).collect();
-        Self { subject, id: id.to_string(), summary: capitalised(&summary), reason, waits, facts, timeline: Vec::new() }
+        Self {
+            subject,
+            id: id.to_string(),
+            summary: capitalised(&summary),
+            health: None,
+            reason,
+            waits,
+            facts,
+            timeline: Vec::new(),
+        }
     }
 }
 
@@ -67,6 +81,9 @@ pub enum Cause {
     Placement,
     Reschedule,
     AttemptsSpent,
+    CrashLoop,
+    /// The latest run of a periodic or parameterized job has failed.
+    RunFailed,
     Deployment,
     DeploymentFailed,
     Starting,
@@ -92,6 +109,8 @@ pub enum Cause {
     OperatorFence,
     /// A backup was restored, which may not know who has the disk.
     Restore,
+    /// A backup was restored, and the node has not said what it runs.
+    Unconfirmed,
     /// A disk is to be expanded once no node has it, or its file system once one does.
     Expansion,
 }
@@ -117,9 +136,9 @@ impl Cause {
         match self {
             AttemptsSpent | DeploymentFailed | VolumeGone | OperatorFence => Outlook::Operator,
             Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore => Outlook::Blocked,
-            Reschedule | Retry => Outlook::Retrying,
+            Reschedule | Retry | CrashLoop | RunFailed => Outlook::Retrying,
             Leader | Deployment | Starting | Stopping | Node | Drain | Holder | StaleMount | Call | TakingTurns
-            | Unmount | FenceMargin | PowerFence | NetworkFence | Expansion => Outlook::Moving,
+            | Unmount | FenceMargin | PowerFence | NetworkFence | Expansion | Unconfirmed => Outlook::Moving,
         }
     }
 }

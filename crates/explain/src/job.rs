@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 
+use crate::disk::leader_step;
 use crate::{Cause, Explainer, Explanation, Outlook, Subject, Waiting, counted};
 
 impl Explainer<'_> {
@@ -19,10 +20,35 @@ impl Explainer<'_> {
         );
         let mut facts: Vec<_> = self.state.own_allocs(job).flat_map(|alloc| self.holdings(alloc)).collect();
         facts.extend(next_launch(job).map(|at| format!("Its next launch is in {}.", self.time_until(at))));
-        Explanation::new(Subject::Job, &spec.id, summary, self.job_waits(job), facts, self.now)
+        let waits = self.job_waits(job);
+        let health = self.health_given(job, &waits);
+        Explanation { health, ..Explanation::new(Subject::Job, &spec.id, summary, waits, facts, self.now) }
+    }
+
+    /// Those of the runs that have not ended, and the failure of the latest that has.
+    fn waits_of_runs(&self, parent: &JobRecord) -> Vec<Waiting> {
+        let runs = self.state.children_of(&parent.current.spec.key()).filter(|run| !run.current.stopped);
+        let (ended, open): (Vec<_>, Vec<_>) = runs.partition(|run| self.state.job_status(run) == JobStatus::Dead);
+        let latest = ended.into_iter().max_by_key(|run| run.current.create_index);
+        let failure = latest.and_then(|run| {
+            let failed = self.job_waits(run).into_iter().find(|wait| wait.cause == Cause::AttemptsSpent)?;
+            let what = format!("a run that succeeds, since {:?} has failed", run.current.spec.id);
+            let wait = Waiting::new(Cause::RunFailed, failed.since, what, "a later run succeeds");
+            Some(wait.after(failed.last_error).by(format!("job {:?}", parent.current.spec.id)))
+        });
+        let of_run = |run: &JobRecord| {
+            let id = run.current.spec.id.clone();
+            self.job_waits(run)
+                .into_iter()
+                .map(move |wait| Waiting { who: format!("{} of run {id:?}", wait.who), ..wait })
+        };
+        failure.into_iter().chain(open.into_iter().flat_map(of_run)).collect()
     }
 
     pub(crate) fn job_waits(&self, job: &JobRecord) -> Vec<Waiting> {
+        if job.current.is_parent() && !job.current.stopped {
+            return self.waits_of_runs(job);
+        }
         let key = job.current.spec.key();
         let ordered = self.state.open_errands().filter_map(|errand| Some((errand, errand.customer()?)));
         let mut waits: Vec<_> = (ordered.filter(|(_, customer)| customer.job == key))
@@ -37,6 +63,13 @@ impl Explainer<'_> {
         waits.extend(allocs.into_iter().flat_map(|alloc| self.alloc_waits(alloc)));
         let deployment = self.state.deployments_of(&key).filter(|each| each.job_index == job.current.index).last();
         waits.extend(deployment.and_then(|deployment| self.deployment_wait(job, deployment)));
+        let unseen = self.state.open_evals_of(&key).find(|eval| eval.status == EvalStatus::Pending);
+        if let Some(eval) = unseen.filter(|_| waits.is_empty()) {
+            waits.push(
+                leader_step(eval.created_at, "the scheduler to try its placements".into())
+                    .by(format!("job {:?}", key.id)),
+            );
+        }
         waits
     }
 

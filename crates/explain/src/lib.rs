@@ -9,6 +9,7 @@ mod doctor;
 mod errand;
 mod failover;
 mod handover;
+mod health;
 mod job;
 mod lost_node;
 mod network_fence;
@@ -22,9 +23,10 @@ use pannier_model::*;
 use pannier_state::State;
 
 pub use answer::{Cause, Explanation, Outlook, Subject, TimelineEntry, Waiting};
-pub use doctor::{Check, Examination, Finding, Protection, Severity, diagnose, fencing_limit};
+pub use doctor::{Check, Examination, Finding, Protection, ServerStanding, Severity, diagnose, fencing_limit};
 pub use failover::{Failover, Fleet, failover_of, proof_of};
 pub use handover::{Handover, Milestone, Progress, Stride};
+pub use health::JobHealth;
 pub use volume::stage_of;
 
 /// Answers about one state at one moment.

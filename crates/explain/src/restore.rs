@@ -1,11 +1,17 @@
-//! Disks that wait because a backup was restored.
+//! What waits because a backup was restored.
 
-use pannier_model::VolumeKey;
+use pannier_model::{NodeId, VolumeKey};
 use pannier_state::Doubt;
 
 use crate::{Cause, Explainer, Outlook, Waiting};
 
 impl Explainer<'_> {
+    pub(crate) fn confirmation_wait(&self, node: NodeId) -> Waiting {
+        let since = self.state.restoration().map(|restoration| restoration.at).unwrap_or_default();
+        let what = format!("{} to confirm it, since its status is that of a restored backup", self.node_name(node));
+        Waiting::new(Cause::Unconfirmed, since, what, "the node has been heard, or is found to be down")
+    }
+
     pub(crate) fn restore_wait(&self, volume: &VolumeKey, doubt: Doubt) -> Waiting {
         let restoration = self.state.restoration().cloned().unwrap_or_default();
         let release = format!("`pannier operator snapshot release {}` says that no other machine has it", volume.id);

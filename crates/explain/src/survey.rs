@@ -15,7 +15,8 @@ impl Explainer<'_> {
         let unfinished =
             state.deployments(..).filter(|it| it.status.is_active() || it.status == DeploymentStatus::Failed);
         jobs.extend(unfinished.map(|deployment| deployment.job.clone()));
-        let away = state.nodes(..).filter(|node| !node.is_ready()).flat_map(|node| state.unfinished_on(node.id()));
+        let away = state.nodes(..).filter(|node| !node.is_ready() || state.is_unconfirmed(node.id()));
+        let away = away.flat_map(|node| state.unfinished_on(node.id()));
         for alloc in state.allocs(..).filter(|alloc| !is_plainly_at_rest(alloc)).chain(away) {
             let key = alloc.job_key();
             if !jobs.contains(&key) && !self.alloc_waits(alloc).is_empty() {
@@ -35,7 +36,7 @@ fn is_plainly_at_rest(alloc: &Allocation) -> bool {
             matches!(report.status, ClientStatus::Running)
                 && report.waiting.is_none()
                 && alloc.claims.is_empty()
-                && !report.tasks.values().any(|task| matches!(task.phase, TaskPhase::Pending))
+                && !report.tasks.values().any(|task| matches!(task.phase, TaskPhase::Pending) || task.restarts > 1)
         }
     }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
 pub use pannier_scheduler::Retention;
-use pannier_scheduler::{DrainStep, drain_step, due_launch, garbage, schedule};
+use pannier_scheduler::{DrainStep, Pass, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
 use pannier_volumes::{DiskPlan, FENCE_MARGIN, Planner, errand_step};
 
@@ -24,6 +24,8 @@ const POWER_FENCE_INTERVAL: Span = Span::secs(10);
 const BATCH_WEIGHT: usize = 2000;
 /// While disks are moving, a batch takes only this much of the jobs that have none, since each step waits for one.
 const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 20;
+/// Between two turns of a job whose pass is long. Drains and sweeps get theirs meanwhile.
+const PASS_PAUSE: Span = Span::millis(20);
 /// For how long after a step the answer to it is expected.
 const DISKS_MOVING: Span = Span::millis(50);
 
@@ -74,6 +76,8 @@ pub struct Leader {
     dice: Dice,
     agenda: Agenda,
     stalled: BTreeSet<DiskId>,
+    /// The jobs whose placements take more than one turn to try.
+    passes: BTreeMap<JobKey, Pass>,
     /// When this leader learnt of each loss, which is no earlier than the lease ended.
     lost_at: BTreeMap<NodeId, Uptime>,
     powered_off_at: BTreeMap<NodeId, Uptime>,
@@ -98,6 +102,7 @@ impl Leader {
             dice: Dice::new(seed),
             agenda,
             stalled: BTreeSet::new(),
+            passes: BTreeMap::new(),
             lost_at,
             powered_off_at: BTreeMap::new(),
             disks_move_until: now.up,
@@ -139,9 +144,9 @@ impl Leader {
         // All that this leader knows is of the state that a restore has replaced.
         while round.weight < BATCH_WEIGHT
             && round.state().epoch() == state.epoch()
-            && let Some(item) = self.agenda.take(now.up, |job| queue_priority(round.state(), job))
+            && let Some(item) = self.agenda.take(now.up, |job| queue_priority(round.state(), &self.passes, job))
         {
-            if matches!(&item, Item::Job(job) if queue_priority(round.state(), job).is_some())
+            if matches!(&item, Item::Job(job) if queue_priority(round.state(), &self.passes, job).is_some())
                 && (!round.decision.changes.disks.is_empty() || now.up < self.disks_move_until)
             {
                 round.weight = round.weight.max(BATCH_WEIGHT - QUEUE_WEIGHT_BESIDE_DISKS);
@@ -183,9 +188,13 @@ impl Leader {
             }
             Item::Queue => None,
             Item::Job(job) => {
-                let (plan, weight) = schedule(state, job, alarm, &mut self.dice);
-                round.weight += weight;
-                let command = (!plan.is_empty()).then(|| Command::Plan(plan.into()));
+                let turn = schedule(state, job, self.passes.remove(job), alarm, &mut self.dice);
+                round.weight += turn.weight;
+                if let Some(pass) = turn.unfinished {
+                    self.passes.insert(job.clone(), pass);
+                    alarm.has_waited(PASS_PAUSE);
+                }
+                let command = (!turn.plan.is_empty()).then(|| Command::Plan(turn.plan.into()));
                 command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }
             Item::Disk(disk) => self.look_at_disk(disk, round, alarm),
@@ -259,8 +268,10 @@ impl Leader {
 }
 
 /// `None` for a job that is looked at before the disks, so that a disk is not let go from the node that is to keep it.
-fn queue_priority(state: &State, job: &JobKey) -> Option<u32> {
+/// One with a long pass queues even so, since no failover may wait for it.
+fn queue_priority(state: &State, passes: &BTreeMap<JobKey, Pass>, job: &JobKey) -> Option<u32> {
     let spec = &state.job(job)?.current.spec;
     let mut volumes = spec.task_groups.iter().flat_map(|group| group.volumes.values());
-    volumes.all(|volume| volume.volume_type != VolumeType::Csi).then_some(spec.priority)
+    let queues = passes.contains_key(job) || volumes.all(|volume| volume.volume_type != VolumeType::Csi);
+    queues.then_some(spec.priority)
 }

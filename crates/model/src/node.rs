@@ -14,6 +14,16 @@ pub const GATE_HITS_ATTRIBUTE: &str = "unique.gate.other_mounts";
 /// A node's attribute: the storage to which a stale mount keeps its gate shut.
 pub const GATE_SHUT_ATTRIBUTE: &str = "unique.gate.shut";
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum DiskRoom {
+    #[default]
+    Enough,
+    /// An allocation that is over its `ephemeral_disk` is stopped.
+    NearlyFull,
+    /// The agent may have to wait to write down what it does.
+    Full,
+}
+
 /// What a node's agent says about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +51,8 @@ pub struct NodeFacts {
     /// First and last.
     pub dynamic_ports: (u16, u16),
     pub machine: MachineKind,
+    /// Of the fuller of the disks that hold its state and its allocations.
+    pub disk_room: DiskRoom,
     /// Changes when the machine starts again.
     pub boot: String,
     /// Changes when the agent starts again.

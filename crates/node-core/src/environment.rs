@@ -1,9 +1,14 @@
 //! A task's environment, and the `${…}` references in its settings.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
 use pannier_model::*;
 use serde_json::Value;
+
+/// All that references may add to one task's settings. Each may name another, so a few dozen could fill the memory.
+const EXPANSION_BYTES_MAX: usize = 4 << 20;
+const NAME_BYTES_MAX: usize = 512;
 
 /// Where a task finds its directories.
 #[derive(Default)]
@@ -17,6 +22,9 @@ pub struct Environment<'a> {
     node: &'a NodeFacts,
     region: &'a str,
     pub variables: BTreeMap<String, String>,
+    expanded_bytes: Cell<usize>,
+    /// The reference that would have gone past the limit. None is filled in after it.
+    overflow: OnceCell<String>,
 }
 
 /// One task of one allocation.
@@ -44,7 +52,7 @@ impl<'a> Environment<'a> {
         extra: BTreeMap<String, String>,
     ) -> Self {
         let Placed { job, group, task, order } = placed;
-        let mut this = Self { node, region, variables: extra };
+        let mut this = Self { node, region, variables: extra, expanded_bytes: Cell::new(0), overflow: OnceCell::new() };
         let memory_max = Some(task.resources.memory_max_mb).filter(|max| *max > 0 && order.oversubscribes_memory);
         let standard = [
             ("ALLOC_DIR", dirs.alloc),
@@ -135,12 +143,33 @@ impl<'a> Environment<'a> {
             .or_else(|| (name == "node.region").then(|| self.region.to_owned()))
     }
 
+    fn lookup_within_limit(&self, name: &str) -> Option<String> {
+        if self.overflow.get().is_some() {
+            return None;
+        }
+        let value = self.lookup(name)?;
+        self.expanded_bytes.update(|bytes| bytes + value.len());
+        if self.expanded_bytes.get() > EXPANSION_BYTES_MAX {
+            self.overflow.get_or_init(|| name.to_owned());
+            return None;
+        }
+        Some(value)
+    }
+
+    /// Fails if a reference has been left as it is for want of room. Nothing that was expanded may then be used.
+    pub fn check(&self) -> Result<(), String> {
+        let limit = EXPANSION_BYTES_MAX >> 20;
+        let refuse = |name| Err(format!("at ${{{name}}}, the task's references expand to more than {limit} MiB"));
+        self.overflow.get().map_or(Ok(()), refuse)
+    }
+
     /// An unknown reference stays as it is, for the task's own shell. Values are not expanded again.
     pub fn expand(&self, mut text: &str) -> String {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once("${") {
             expanded.push_str(before);
-            let known = rest.split_once('}').and_then(|(name, after)| Some((self.lookup(name.trim())?, after)));
+            let end = rest.bytes().take(NAME_BYTES_MAX).position(|byte| byte == b'}');
+            let known = end.and_then(|end| Some((self.lookup_within_limit(rest[..end].trim())?, &rest[end + 1..])));
             let (value, after) = known.unwrap_or(("${".into(), rest));
             expanded.push_str(&value);
             text = after;
@@ -163,6 +192,18 @@ impl<'a> Environment<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn references_that_double_fail_the_task_before_they_fill_the_memory() {
+        let doubled = (1..=60).map(|at| (format!("k{at:02}"), format!("${{NOMAD_META_k{:02}}}", at - 1).repeat(2)));
+        let job = Job { meta: doubled.chain([("k00".into(), "12345678".into())]).collect(), ..Job::default() };
+        let placed =
+            Placed { job: &job, group: &TaskGroup::default(), task: &Task::default(), order: &AllocOrder::default() };
+        let node = NodeFacts::default();
+        let environment = Environment::new(placed, &node, "eu", TaskDirs::default(), BTreeMap::new());
+        let expected = "at ${NOMAD_META_k18}, the task's references expand to more than 4 MiB";
+        assert_eq!(environment.check(), Err(expected.into()));
+    }
 
     #[test]
     fn references_expand_once_and_unknown_ones_stay() {

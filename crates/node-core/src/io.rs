@@ -7,11 +7,11 @@ use pannier_model::*;
 use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
-use crate::Placed;
 use crate::gate::Route;
 use crate::guard::GuardOrders;
 use crate::records::{AllocRecord, Backing, Save};
 use crate::services::{Check, CheckResult, Offered, Reach, ServiceNews};
+use crate::{DiskPressure, Placed};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskKey {
@@ -72,6 +72,7 @@ pub enum Event {
     },
     /// A probe found no dead mount, but one that did not answer.
     ProbeUnanswered(DiskId),
+    DiskFilling(DiskPressure),
 }
 
 /// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted`, `Failed` and `SetBack`.
@@ -137,7 +138,7 @@ pub struct Mounted {
     pub route: Route,
 }
 
-/// One step's work. Nothing in `effects` may begin before all of `saves` is on disk.
+/// One step's work. [`crate::WriteBehind`] says which of `effects` may begin before all of `saves` is on disk.
 #[derive(Default)]
 pub struct Output {
     pub saves: Vec<Save>,
@@ -178,6 +179,8 @@ pub enum Effect {
         pauses_checks: bool,
     },
     RemoveAllocDir(AllocId),
+    /// Removes all but its logs.
+    EmptyAllocDir(AllocId),
     NodeCall(Box<NodeCall>),
     /// Kills the tasks without letting them run, and shuts the file system down.
     CutOff {

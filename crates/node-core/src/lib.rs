@@ -12,12 +12,14 @@ mod lease;
 mod plugins;
 mod records;
 mod services;
+mod write_behind;
 
 use std::collections::BTreeSet;
 
 use pannier_model::*;
 
 use self::alloc::Allocs;
+pub use self::alloc::DiskPressure;
 use self::calls::Calls;
 pub use self::custody::{Custody, Duties};
 use self::disk::Disks;
@@ -30,6 +32,7 @@ pub use self::records::{AllocRecord, Backing, DiskRecord, Progress, Records, Sav
 pub use self::services::{
     Check, CheckResult, CheckStatus, ContainerNetwork, Offered, Reach, ServiceNews, expand_service, service_id,
 };
+pub use self::write_behind::WriteBehind;
 
 /// What an agent that has just started assumes of its lease, for `stop_after_client_disconnect` alone.
 const STARTING_GRACE: Span = Span::secs(10);
@@ -63,6 +66,8 @@ pub struct NodeCore {
     enforced: Option<HeldLease>,
     /// Why the guard could not set the gate up.
     gate_fault: Option<String>,
+    /// Set until the next step.
+    disk_pressure: Option<DiskPressure>,
     /// The stream is new, and has brought no assignment yet. Reports wait for it, so the leader sets their pace.
     awaits_turn: bool,
     /// The facts that the leader at the other end of this stream has heard.
@@ -110,6 +115,7 @@ impl NodeCore {
             guard_follows: 0,
             enforced: None,
             gate_fault: None,
+            disk_pressure: None,
             awaits_turn: false,
             told: Vec::new(),
             happenings: Vec::new(),
@@ -178,6 +184,7 @@ impl NodeCore {
             Event::ControllerCallEnded { call, outcome } => self.calls.end(call, outcome),
             Event::ErrandCallEnded { call, outcome } => self.calls.end_errand(call, outcome),
             Event::Probed { disk, broken } => self.happenings.extend(self.disks.end_probe(now.up, &disk, broken)),
+            Event::DiskFilling(pressure) => self.disk_pressure = Some(pressure),
             Event::ProbeUnanswered(disk) => self.disks.note_silence(now, &disk),
         }
     }
@@ -217,6 +224,9 @@ impl NodeCore {
             }
         }
         let busy_plugins: BTreeSet<_> = self.calls.busy_plugins().chain(self.disks.busy_plugins()).cloned().collect();
+        if let Some(pressure) = self.disk_pressure.take() {
+            self.allocs.relieve(&mut turn, &pressure);
+        }
         self.allocs.step(&mut turn, &self.disks, &busy_plugins);
         self.allocs.collect(&mut turn, self.settings.finished_kept);
         self.order_guard(&mut turn);

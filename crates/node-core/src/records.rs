@@ -79,6 +79,19 @@ pub struct TaskRecord {
     pub interval_from: Timestamp,
     /// The end of this run is no fault of the task: it costs no attempt and no delay.
     pub is_excused: bool,
+    /// What this run has yet to undergo.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demand: Option<Demand>,
+}
+
+/// Why a running task is to be stopped, though its allocation is not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Demand {
+    /// It starts again at once, and spends no attempt.
+    Restart(String),
+    /// Its restart policy decides.
+    Fault(String),
+    Fail(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,13 @@
 //! The one owner of the core: hands it events, saves what it says, and only then starts its effects.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pannier_drivers::{Cgroup, mounts};
+use futures::future::OptionFuture;
+use pannier_drivers::Cgroup;
 use pannier_guard::Instruction;
 use pannier_host::now;
 use pannier_node_core::*;
@@ -17,10 +19,12 @@ use crate::journal::Journal;
 use crate::questions::Questions;
 use crate::services::Services;
 use crate::shell::{Input, Shell, Status, blocking, task_id};
-use crate::{csi, cut, tasks};
+use crate::{csi, cut, disk_space, tasks};
 
 /// Makes a lost wake-up harmless, and notices soon that the machine was suspended.
 const IDLE_STEP: Duration = Duration::from_secs(2);
+/// After this, renewals and kills go on while the write does.
+const SAVE_PATIENCE: Duration = Duration::from_millis(200);
 const INPUTS_PER_STEP: usize = 1024;
 
 pub(crate) struct Actor {
@@ -37,15 +41,20 @@ pub(crate) struct Actor {
 
 impl Actor {
     /// Returns only if the node cannot write down what it is about to do.
-    pub async fn run(mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> io::Error {
+    pub async fn run(mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> io::Result<Infallible> {
+        let mut behind = WriteBehind::default();
+        let mut slow_write = None;
         loop {
             let began = now();
             let Output { saves, effects, seeks_leader, wake_in } = self.core.step(began);
-            let journal = self.journal.clone();
-            if !saves.is_empty()
-                && let Err(error) = blocking(move || journal.save(&saves)).await
-            {
-                return error;
+            behind.push(saves, effects);
+            if let Some(saves) = behind.begin_write() {
+                let journal = self.journal.clone();
+                let mut begun = Box::pin(blocking(move || journal.save(&saves)));
+                match timeout(SAVE_PATIENCE, &mut begun).await {
+                    Ok(saved) => self.end_write(saved, &mut behind)?,
+                    Err(_) => slow_write = Some(begun),
+                }
             }
             let status = Status {
                 lease_until: self.core.lease().map(|lease| lease.until()).unwrap_or_default(),
@@ -56,13 +65,17 @@ impl Actor {
                 is_vacated_but_for_system_jobs: self.core.is_vacated(true),
             };
             self.shell.status.send_if_modified(|known| std::mem::replace(known, status) != status);
-            if let Err(error) = effects.into_iter().try_for_each(|effect| self.perform(effect)) {
-                return error;
-            }
+            behind.take_ready().into_iter().try_for_each(|effect| self.perform(effect))?;
 
             let idle = wake_in.map_or(IDLE_STEP, |wait| (began.up + wait - now().up).to_std().min(IDLE_STEP));
             let mut received = Vec::new();
-            let _woken_by_timer = timeout(idle, inputs.recv_many(&mut received, INPUTS_PER_STEP)).await;
+            tokio::select! {
+                Some(saved) = OptionFuture::from(slow_write.as_mut()) => {
+                    slow_write = None;
+                    self.end_write(saved, &mut behind)?;
+                }
+                _ = timeout(idle, inputs.recv_many(&mut received, INPUTS_PER_STEP)) => {}
+            }
             for input in received {
                 match input {
                     Input::Event(event) => self.core.handle(now(), event),
@@ -73,6 +86,11 @@ impl Actor {
                 }
             }
         }
+    }
+
+    fn end_write(&mut self, saved: io::Result<()>, behind: &mut WriteBehind) -> io::Result<()> {
+        saved?;
+        behind.end_write().into_iter().try_for_each(|effect| self.perform(effect))
     }
 
     fn perform(&mut self, effect: Effect) -> io::Result<()> {
@@ -98,11 +116,8 @@ impl Actor {
                 self.cgroups.remove(&task);
                 self.shell.spawn(tasks::destroy(shell, task, plugin, is_last));
             }
-            Effect::RemoveAllocDir(alloc) => self.shell.spawn(async move {
-                if let Err(error) = blocking(move || mounts::remove_tree(&shell.alloc_dir(alloc))).await {
-                    tracing::warn!(%alloc, %error, "cannot remove an allocation's directory");
-                }
-            }),
+            Effect::RemoveAllocDir(alloc) => self.shell.spawn(disk_space::remove_dir(shell, alloc)),
+            Effect::EmptyAllocDir(alloc) => self.shell.spawn(disk_space::empty_dir(shell, alloc)),
             Effect::NodeCall(call) => self.shell.spawn(async move {
                 let outcome = csi::node_call(&shell, &call, latest_orders).await;
                 shell.tell(Event::NodeCallEnded { disk: call.order.disk, outcome: Box::new(outcome) });

@@ -21,6 +21,7 @@ pub struct Config {
     pub max_kill_timeout: Span,
     /// How many finished allocations keep their directories and logs.
     pub finished_kept: usize,
+    pub collection: Collection,
     pub reboots_when_flush_is_late: bool,
     /// More servers' addresses, as they are found.
     pub discovered: watch::Receiver<Vec<String>>,
@@ -30,6 +31,15 @@ pub struct Config {
     /// Whether users may run commands in tasks.
     pub allows_exec: bool,
     pub transport: pannier_protocol::Transport,
+}
+
+/// Above either share of the disk, finished allocations are removed however few they are.
+#[derive(Clone, Copy, Debug)]
+pub struct Collection {
+    pub disk_percent: f64,
+    pub inode_percent: f64,
+    /// How often that is checked.
+    pub interval: Duration,
 }
 
 #[derive(Clone, Debug)]

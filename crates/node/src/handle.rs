@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pannier_drivers::Task;
-use pannier_model::{AllocId, NodeFacts, TaskEventKind, TaskName};
+use pannier_model::{AllocId, DiskRoom, NodeFacts, TaskEventKind, TaskName};
 use pannier_node_core::{Event, Inspection, TaskKey, TaskNews};
 use pannier_protocol::Stream;
 use tokio::sync::oneshot;
@@ -24,6 +24,10 @@ impl Handle {
     /// Whether a leader answers the node's renewals.
     pub fn has_leader(&self) -> bool {
         self.0.has_leader()
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        *self.0.disk_room.borrow() == DiskRoom::Full
     }
 
     pub fn alloc_dir(&self) -> &Path {

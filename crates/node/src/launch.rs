@@ -70,6 +70,7 @@ fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<S
         };
         sub_paths.extend(add_volume(&mut spec, shell, launch, placed, &node, &mount)?);
     }
+    environment.check()?;
     spec.env = environment.variables;
     Ok(spec)
 }

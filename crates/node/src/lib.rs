@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod csi;
 mod cut;
+mod disk_space;
 mod facts;
 mod files;
 mod fresh_volumes;
@@ -17,6 +18,7 @@ mod journal;
 mod launch;
 mod leader;
 mod link;
+mod link_notes;
 mod logs;
 mod machine;
 mod memory;
@@ -49,7 +51,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::actor::Actor;
 pub use self::census::Census;
-pub use self::config::{Config, TemplateConfig};
+pub use self::config::{Collection, Config, TemplateConfig};
 pub use self::csi::CallTally;
 pub use self::files::Files;
 pub use self::handle::Handle;
@@ -138,6 +140,8 @@ impl Node {
             receipt,
             cutting,
             gate_attributes: watch::Sender::default(),
+            disk_room: watch::Sender::default(),
+            removed_dirs: watch::Sender::default(),
             secret_reads,
             meter: csi::Meter::default(),
             failure,
@@ -145,11 +149,15 @@ impl Node {
         });
         provision::Memo::make_room(&shell)?;
         let services = Services::start(shell.clone(), &records, has_rebooted);
-        let link = Link::new(shell.clone(), journal.0.clone())?;
+        let link = Link::new(shell.clone(), journal.0.clone(), records.jobs.clone())?;
         let (core, (stops, cgroups, questions)) = (NodeCore::new(settings, records, now()), Default::default());
         let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions, services };
         let failing = shell.clone();
-        shell.spawn(async move { failing.fail(actor.run(received).await.to_string()) });
+        shell.spawn(async move {
+            let Err(error) = actor.run(received).await;
+            failing.fail(error.to_string());
+        });
+        shell.spawn(disk_space::watch(shell.clone()));
         shell.spawn(gate_watch::watch_routes(shell.clone(), instructions.clone()));
         shell.spawn(guard_link::keep_guard(shell.clone(), instructions));
         shell.spawn(link.run(unsent));
@@ -250,10 +258,12 @@ impl Node {
 }
 
 async fn refresh_facts(shell: Arc<Shell>, mut neighbours: Neighbours) {
+    let mut disk_room = shell.disk_room.subscribe();
     loop {
-        sleep(FINGERPRINT_INTERVAL).await;
+        let _unchanged = timeout(FINGERPRINT_INTERVAL, disk_room.changed()).await;
         let mut facts = facts::present(&shell.config, &shell.drivers, &mut neighbours).await;
         facts.attributes.extend(shell.gate_attributes.borrow().clone());
+        facts.disk_room = *disk_room.borrow_and_update();
         shell.overrides.publish(facts, &shell.facts).await;
     }
 }

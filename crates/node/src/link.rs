@@ -11,12 +11,13 @@ use pannier_database::Database;
 use pannier_model::{Amendment, Assignment, ClusterId, Index, JobVersion, Secret};
 use pannier_node_core::Event;
 use pannier_protocol::*;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::leader::call_back;
+use crate::link_notes::{self, Notes};
 use crate::shell::{Input, Shell, blocking};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -46,6 +47,7 @@ struct Stream {
 pub(crate) struct Link {
     shell: Arc<Shell>,
     database: Database,
+    notes: watch::Sender<Notes>,
     cluster: Option<ClusterId>,
     secret: Secret,
     /// The servers that the cluster itself has named.
@@ -62,7 +64,7 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(shell: Arc<Shell>, database: Database) -> io::Result<Self> {
+    pub fn new(shell: Arc<Shell>, database: Database, jobs: BTreeMap<Index, Arc<JobVersion>>) -> io::Result<Self> {
         let (cluster, learnt) = (database.get("cluster")?, database.get("servers")?.unwrap_or_default());
         let secret = match database.get("secret")? {
             Some(secret) => secret,
@@ -72,10 +74,13 @@ impl Link {
             }
         };
         shell.leader.has_acls.send_replace(database.get("acls")?.unwrap_or(false));
-        let (stream, jobs, dials, dialling, complaints, searching_since) = Default::default();
+        let (stream, dials, dialling, complaints, searching_since) = Default::default();
+        let (notes, unwritten) = watch::channel(Notes::default());
+        shell.spawn(link_notes::write_down(database.clone(), unwritten));
         Ok(Self {
             shell,
             database,
+            notes,
             cluster,
             secret,
             learnt,
@@ -174,15 +179,14 @@ impl Link {
             self.cluster = Some(cluster);
         }
         if self.shell.leader.has_acls.send_replace(greeting.has_acls) != greeting.has_acls {
-            let database = self.database.clone();
-            let noted = blocking(move || database.set("acls", &greeting.has_acls)).await;
-            noted.unwrap_or_else(|error| tracing::warn!(%error, "cannot write down whether the servers enforce ACLs"));
+            self.note(|notes| notes.has_acls = Some(greeting.has_acls));
         }
         let hello = Hello {
             facts: self.shell.facts.borrow().clone(),
             cluster,
             secret: self.secret.clone(),
             takes_amendments: true,
+            takes_jobs_ahead: true,
             jobs_kept: self.jobs.keys().copied().collect(),
         };
         let (outgoing, mut queued) = mpsc::unbounded_channel::<ToServer>();
@@ -201,19 +205,17 @@ impl Link {
             tracing::info!(leader = %address, "connected to the leader");
         }
         self.shell.tell(Event::Connected);
-        self.learn(greeting.servers).await;
+        self.learn(greeting.servers);
         Ok(())
     }
 
-    async fn learn(&mut self, servers: Vec<SocketAddr>) {
+    fn learn(&mut self, servers: Vec<SocketAddr>) {
         self.learnt = servers.into_iter().collect();
-        let (database, learnt) = (self.database.clone(), self.learnt.clone());
-        let remember = move || {
-            if database.get("servers")? == Some(learnt.clone()) { Ok(()) } else { database.set("servers", &learnt) }
-        };
-        blocking(remember)
-            .await
-            .unwrap_or_else(|error| tracing::warn!(%error, "cannot write down the servers' addresses"));
+        self.note(|notes| notes.servers = Some(self.learnt.clone()));
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Notes)) {
+        self.notes.send_modify(change);
     }
 
     async fn hear(&mut self, message: io::Result<ToNode>) {
@@ -222,9 +224,10 @@ impl Link {
             Ok(ToNode::Amendment { amendment, jobs }) => {
                 self.amend(amendment, &jobs).unwrap_or_else(|error| self.disconnect(&error));
             }
+            Ok(ToNode::Jobs(jobs)) => self.keep_jobs(&jobs).unwrap_or_else(|error| self.disconnect(&error)),
             Ok(ToNode::Renewed { sent, lease }) => self.shell.tell(Event::Renewed { sent, lease }),
             Ok(ToNode::RenewNow) => self.shell.tell(Event::RenewNow),
-            Ok(ToNode::Servers(servers)) => self.learn(servers).await,
+            Ok(ToNode::Servers(servers)) => self.learn(servers),
             Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
             Ok(ToNode::Reply { id, reply }) => self.shell.leader.hear_reply(id, reply),
             Ok(ToNode::CallBack(ticket)) => self.shell.spawn(call_back(self.shell.clone(), ticket)),
@@ -239,11 +242,16 @@ impl Link {
         }
     }
 
-    fn amend(&mut self, amendment: Amendment, jobs: &[(Index, Bytes)]) -> io::Result<()> {
-        let Some(Stream { assignment, .. }) = &mut self.stream else { return Ok(()) };
+    fn keep_jobs(&mut self, jobs: &[(Index, Bytes)]) -> io::Result<()> {
         for (index, job) in jobs {
             self.jobs.insert(*index, decode(job)?);
         }
+        Ok(())
+    }
+
+    fn amend(&mut self, amendment: Amendment, jobs: &[(Index, Bytes)]) -> io::Result<()> {
+        self.keep_jobs(jobs)?;
+        let Some(Stream { assignment, .. }) = &mut self.stream else { return Ok(()) };
         amendment.apply_to(assignment);
         let needed: BTreeSet<_> = assignment.allocs.iter().map(|order| order.job_index).collect();
         self.jobs.retain(|index, _| needed.contains(index));

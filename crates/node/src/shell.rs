@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use pannier_drivers::{Drivers, Task, TaskId};
 use pannier_guard::Receipt;
 use pannier_host::uptime;
-use pannier_model::{AllocId, AttachmentId, DiskId, NodeFacts, Uptime};
+use pannier_model::{AllocId, AttachmentId, DiskId, DiskRoom, NodeFacts, Uptime};
 use pannier_node_core::{Event, Inspection, TaskKey};
 use pannier_protocol::{Question, ToServer};
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot, watch};
@@ -57,6 +57,10 @@ pub(crate) struct Shell {
     pub cutting: watch::Sender<BTreeSet<DiskId>>,
     /// What the gate stops, for the node's facts.
     pub gate_attributes: watch::Sender<BTreeMap<String, String>>,
+    /// Of the fuller of the node's two directories.
+    pub disk_room: watch::Sender<DiskRoom>,
+    /// Rings each time that an allocation's directory has gone.
+    pub removed_dirs: watch::Sender<()>,
     pub secret_reads: SecretReads,
     pub meter: Meter,
     /// Why the node cannot go on.

@@ -39,6 +39,9 @@ pub struct Hello {
     /// Otherwise each assignment is sent whole.
     #[serde(default)]
     pub takes_amendments: bool,
+    /// Otherwise all the jobs of an amendment come in its own message.
+    #[serde(default)]
+    pub takes_jobs_ahead: bool,
     /// The job versions of its last assignment. The first amendment leaves them out.
     #[serde(default)]
     pub jobs_kept: BTreeSet<Index>,
@@ -92,6 +95,8 @@ pub enum ToNode {
         amendment: Amendment,
         jobs: Vec<(Index, Bytes)>,
     },
+    /// Some of the next amendment's jobs. A node's may add up to more than a message can hold, or a renewal can wait for.
+    Jobs(Vec<(Index, Bytes)>),
     /// Without a lease if the node is lost.
     Renewed {
         sent: Uptime,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pannier_model::*;
 
 use crate::draft::Draft;
+use crate::pass::Stage;
 use crate::place::{Placer, Request};
 use crate::slots::{fill, need_of};
 
@@ -22,17 +23,23 @@ pub(crate) fn reconcile<'a>(
     for &canary in canaries {
         slots.entry(canary.slot).or_default().push(canary);
     }
-    for slot in free_slots {
-        if slots.len() >= count as usize {
-            break;
+    let mut missing = (count.min(request.group.count) as usize).saturating_sub(slots.len());
+    let may_try = draft.may_try(Stage::Canaries, 0_u32);
+    for (&slot, allocs) in &slots {
+        let need = need_of(draft, placer, job, request.group, allocs, false);
+        if may_try && !draft.is_full() {
+            fill(draft, placer, Request { slot, is_canary: true, ..request }, &need);
         }
-        slots.entry(slot).or_default();
     }
-    for (slot, allocs) in slots {
-        let request = Request { slot, is_canary: true, ..request };
-        let need = need_of(draft, placer, job, request.group, &allocs, false);
-        if !draft.is_full() {
-            fill(draft, placer, request, &need);
+    for slot in free_slots.take_while(|_| may_try) {
+        if missing == 0 || draft.is_full() {
+            return;
+        }
+        if slots.insert(slot, Vec::new()).is_none() {
+            missing -= 1;
+            if !placer.place(draft, Request { slot, is_canary: true, ..request }) {
+                return draft.fail_more(&request.group.name, missing as u32);
+            }
         }
     }
 }

@@ -43,6 +43,9 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
         let may_go = job.current.stopped || job.current.spec.job_type.runs_to_completion();
         let is_over = |alloc: &Allocation| state.is_collectable(alloc) && is_old(alloc.modified_at, keep.jobs);
         if may_go && is_old(job.current.submitted_at, keep.jobs) && state.allocs_of(&key).all(is_over) {
+            if keep != Retention::NONE && tells_of_its_parent(state, job) {
+                continue;
+            }
             garbage.extend(state.allocs_of(&key).map(|alloc| Garbage::Alloc(alloc.id)));
             garbage.extend(state.evals_of(&key).map(|eval| Garbage::Eval(eval.id)));
             garbage.extend(state.deployments_of(&key).map(|deployment| Garbage::Deployment(deployment.id)));
@@ -84,6 +87,18 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     let unnamed = unattached.filter(|disk| state.volumes_of(&disk.id).next().is_none());
     garbage.extend(unnamed.map(|disk| Garbage::Disk(disk.id.clone())));
     garbage
+}
+
+/// A parent whose latest run has failed must say so until another has ended, however seldom it launches.
+fn tells_of_its_parent(state: &State, job: &JobRecord) -> bool {
+    let has_failed = |alloc: &Allocation| alloc.report.status == ClientStatus::Failed && alloc.next.is_none();
+    let origin = job.current.origin.as_ref().filter(|_| !job.current.stopped && state.own_allocs(job).any(has_failed));
+    origin.is_some_and(|origin| {
+        let parent = JobKey::new(job.current.spec.namespace.clone(), origin.parent.clone());
+        let is_later = |other: &JobRecord| other.current.create_index > job.current.create_index;
+        state.job(&parent).is_some_and(|parent| !parent.current.stopped)
+            && !state.children_of(&parent).any(|other| is_later(other) && state.job_status(other) == JobStatus::Dead)
+    })
 }
 
 /// Whether the scheduler would do something else without this record, such as run finished work again.

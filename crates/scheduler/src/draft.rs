@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use pannier_model::*;
 use pannier_state::{Plan, State};
 
+use crate::pass::{Attempt, Pass};
+
 /// Keeps one log entry small. What is left over goes in the next plan.
 const PLACEMENTS_PER_PLAN: usize = 2000;
 
@@ -18,6 +20,13 @@ pub(crate) struct Draft<'a> {
     pub trigger: Option<Trigger>,
     /// An allocation waits for a volume that is being made, and so far nothing has gone wrong with that.
     pub awaits_volumes: bool,
+    /// The position of the group that is being looked at.
+    pub group_at: usize,
+    /// Counts the looks at nodes and slots that placed nothing.
+    pub effort: usize,
+    pub resume_at: Attempt,
+    /// The first attempt for which this turn had no effort left.
+    pub stopped_at: Option<Attempt>,
     stopped: BTreeSet<AllocId>,
     used: BTreeMap<NodeId, Capacity>,
     /// Whether a port is taken, where the plan changes that.
@@ -36,13 +45,17 @@ pub(crate) enum Presence {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(state: &'a State, job: &JobKey, alarm: &'a mut Alarm, dice: &'a mut Dice) -> Self {
+    pub fn new(state: &'a State, job: &JobKey, pass: Pass, alarm: &'a mut Alarm, dice: &'a mut Dice) -> Self {
         Self {
             state,
             alarm,
             dice,
             plan: Plan { job: job.clone(), ..Plan::default() },
-            unplaced: BTreeMap::new(),
+            unplaced: pass.unplaced,
+            group_at: 0,
+            effort: 0,
+            resume_at: pass.resume_at,
+            stopped_at: None,
             trigger: None,
             awaits_volumes: false,
             stopped: BTreeSet::new(),
@@ -175,6 +188,12 @@ impl<'a> Draft<'a> {
 
     /// The first failure in a group gives the reasons, and the rest are counted.
     pub fn fail(&mut self, group: &GroupName, why: Unplaced) {
+        self.effort += 1;
         self.unplaced.entry(group.clone()).or_insert(why).count += 1;
+    }
+
+    /// Counts allocations that would fail as the last one has.
+    pub fn fail_more(&mut self, group: &GroupName, count: u32) {
+        self.unplaced.entry(group.clone()).or_default().count += count;
     }
 }

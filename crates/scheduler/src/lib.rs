@@ -8,6 +8,7 @@ mod collect;
 mod draft;
 mod drain;
 mod evals;
+mod pass;
 mod periodic;
 mod place;
 mod preview;
@@ -16,6 +17,7 @@ mod rollout;
 mod slots;
 mod system;
 mod update;
+mod vacancies;
 
 use pannier_model::*;
 use pannier_state::{Plan, State};
@@ -23,17 +25,31 @@ use pannier_state::{Plan, State};
 pub use self::collect::{Retention, garbage};
 use self::draft::Draft;
 pub use self::drain::{DrainStep, drain_step};
+pub use self::pass::Pass;
 pub use self::periodic::{due_launch, next_launch, periodic_child};
 pub use self::preview::{GroupPreview, Preview, preview};
 use self::roll::Roll;
 pub use self::system::{SYSTEM_RETRY, rerun_at};
 
-/// The next changes that bring a job closer to its specification. Empty when there are none for now.
-/// With them comes what they took to find and will take to apply, roughly in records written.
-pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> (Plan, usize) {
+/// One turn of the scheduler at one job.
+pub struct Turn {
+    /// The next changes that bring the job closer to its specification. Empty when there are none for now.
+    pub plan: Plan,
+    /// What they took to find and will take to apply, roughly in records written.
+    pub weight: usize,
+    /// Set if not every placement was tried. The next turn is to be given it.
+    pub unfinished: Option<Pass>,
+}
+
+/// How much effort weighs as one record that is written.
+const EFFORT_PER_WRITE: usize = 50;
+
+pub fn schedule(state: &State, key: &JobKey, earlier: Option<Pass>, alarm: &mut Alarm, dice: &mut Dice) -> Turn {
     let record = state.job(key);
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
-    let mut draft = Draft::new(state, key, alarm, dice);
+    let job_index = job.map_or(0, |job| job.index);
+    let pass = earlier.filter(|pass| pass.job_index == job_index).unwrap_or_default();
+    let mut draft = Draft::new(state, key, pass, alarm, dice);
     let roll = Roll::call(state, key, job);
     for alloc in roll.surplus.iter().filter(|alloc| alloc.is_live()) {
         draft.stop(alloc, StopReason::NotNeeded);
@@ -41,7 +57,8 @@ pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice)
     let mut rollout = rollout::Rollout::open(&mut draft, job);
     if let Some(job) = job {
         let mut placer = place::Placer::new(state, job, roll.live(job));
-        for (group, members) in roll.groups(job) {
+        for (position, (group, members)) in roll.groups(job).enumerate() {
+            draft.group_at = position;
             if job.spec.job_type.runs_on_every_node() {
                 system::reconcile(&mut draft, &mut placer, job, group, &members);
             } else {
@@ -50,7 +67,13 @@ pub fn schedule(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice)
         }
     }
     let deployment = rollout.close(&mut draft);
-    let plan = evals::record(draft, record.map(|record| &*record.current), deployment);
-    let weight = roll.weight() + plan.place.len() + plan.stop.len() + plan.update.len();
-    (plan, weight)
+    let unfinished = draft.unfinished_pass(job_index);
+    let effort = draft.effort / EFFORT_PER_WRITE;
+    let plan = match unfinished {
+        // Only a whole pass can say what fits nowhere.
+        Some(_) => draft.plan,
+        None => evals::record(draft, record.map(|record| &*record.current), deployment),
+    };
+    let weight = roll.weight() + effort + plan.place.len() + plan.stop.len() + plan.update.len();
+    Turn { plan, weight, unfinished }
 }

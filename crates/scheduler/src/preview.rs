@@ -77,13 +77,16 @@ pub fn preview(before: &State, spec: Arc<Job>, now: Timestamp, dice: &mut Dice) 
 }
 
 fn settle(mut state: State, key: &JobKey, now: Timestamp, dice: &mut Dice) -> Result<State, Refusal> {
+    let mut pass = None;
     for _ in 0..PLANS_MAX {
         make_volumes(&mut state, key, now)?;
-        let (plan, _) = schedule(&state, key, &mut Alarm::new(now), dice);
-        if plan.is_empty() {
+        let turn = schedule(&state, key, pass, &mut Alarm::new(now), dice);
+        pass = turn.unfinished;
+        if !turn.plan.is_empty() {
+            state.apply(now, &Command::Plan(turn.plan.into()))?;
+        } else if pass.is_none() {
             break;
         }
-        state.apply(now, &Command::Plan(plan.into()))?;
     }
     Ok(state)
 }

@@ -1,6 +1,6 @@
 //! A job's allocations, sorted into those that need a look and those that plainly do not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
 use pannier_state::{Seat, State};
@@ -16,28 +16,38 @@ const PASSES_PER_WRITE: usize = 64;
 pub(crate) struct Roll<'a> {
     /// For each group, those that are steady in the present version, on a node that is ready.
     steady: Vec<Vec<&'a Seat>>,
-    /// The others of the groups that the job still wants.
-    others: Vec<&'a Allocation>,
+    /// The others of each group that the job still wants.
+    others: Vec<Vec<&'a Allocation>>,
     pub surplus: Vec<&'a Allocation>,
 }
 
 /// One group's part of the roll.
 pub(crate) struct Members<'a> {
     /// The posts that need nothing, in order.
-    settled: Vec<Post>,
+    pub settled: Vec<Post>,
     /// All but the allocations that hold those.
     pub unsettled: Vec<&'a Allocation>,
 }
 
 impl<'a> Roll<'a> {
     pub fn call(state: &'a State, key: &JobKey, job: Option<&JobVersion>) -> Self {
-        let steady = vec![Vec::new(); job.map_or(0, |job| job.spec.task_groups.len())];
-        let mut roll = Self { steady, others: Vec::new(), surplus: Vec::new() };
+        let groups = job.map_or(&[][..], |job| &job.spec.task_groups);
+        let wanted = groups.iter().enumerate().filter(|(_, group)| group.count > 0);
+        let positions: BTreeMap<_, _> = wanted.map(|(at, group)| (&group.name, at)).collect();
+        let position_of = |alloc: &Allocation| {
+            let is_own = job.is_some_and(|job| job.create_index == alloc.job.create_index);
+            positions.get(&alloc.group).copied().filter(|_| is_own)
+        };
+        let mut roll = Self {
+            steady: vec![Vec::new(); groups.len()],
+            others: vec![Vec::new(); groups.len()],
+            surplus: Vec::new(),
+        };
         for seat in state.seats_of(key) {
             let group = job.and_then(|job| seat.steady_in(job)).filter(|_| state.is_in_reach(seat.node));
             match group.and_then(|at| roll.steady.get_mut(at)) {
                 Some(steady) => steady.push(seat),
-                None if job.is_some_and(|job| wants(job, seat.alloc())) => roll.others.push(seat.alloc()),
+                None if let Some(at) = position_of(seat.alloc()) => roll.others[at].push(seat.alloc()),
                 None => roll.surplus.push(seat.alloc()),
             }
         }
@@ -46,22 +56,23 @@ impl<'a> Roll<'a> {
 
     pub fn weight(&self) -> usize {
         let passed: usize = self.steady.iter().map(Vec::len).sum();
-        passed / PASSES_PER_WRITE + (self.others.len() + self.surplus.len()) / READS_PER_WRITE
+        let others: usize = self.others.iter().map(Vec::len).sum();
+        passed / PASSES_PER_WRITE + (others + self.surplus.len() + self.steady.len()) / READS_PER_WRITE
     }
 
     /// The live ones that the job wants, each with its node and its group.
     pub fn live(&self, job: &'a JobVersion) -> impl Iterator<Item = (NodeId, &'a GroupName, &'a Allocation)> {
         let groups = self.steady.iter().zip(&job.spec.task_groups);
         let steady = groups.flat_map(|(seats, group)| seats.iter().map(|seat| (seat.node, &group.name, seat.alloc())));
-        let others = self.others.iter().filter(|alloc| alloc.is_live());
+        let others = self.others.iter().flatten().filter(|alloc| alloc.is_live());
         steady.chain(others.map(|&alloc| (alloc.node, &alloc.group, alloc)))
     }
 
     pub fn groups(&self, job: &'a JobVersion) -> impl Iterator<Item = (&'a TaskGroup, Members<'a>)> {
         let is_per_node = job.spec.job_type.runs_on_every_node();
         let post = move |node: NodeId, slot: u32| if is_per_node { node.into() } else { Post::from(slot) };
-        job.spec.task_groups.iter().zip(&self.steady).map(move |(group, steady)| {
-            let mut unsettled: Vec<_> = self.others.iter().copied().filter(|alloc| alloc.group == group.name).collect();
+        job.spec.task_groups.iter().zip(&self.steady).zip(&self.others).map(move |((group, steady), others)| {
+            let mut unsettled = others.clone();
             let rivals = unsettled.iter().filter(|alloc| alloc.is_live());
             let contested: BTreeSet<_> = rivals.map(|alloc| post(alloc.node, alloc.slot)).collect();
             let mut settled = Vec::with_capacity(steady.len());
@@ -81,6 +92,10 @@ impl Members<'_> {
         !self.settled.is_empty()
     }
 
+    pub fn is_settled(&self, post: impl Into<Post>) -> bool {
+        self.settled.binary_search(&post.into()).is_ok()
+    }
+
     /// Those of the `posts` that are not settled. They have to come in order.
     pub fn open<P: Copy + Into<Post>>(&self, posts: impl Iterator<Item = P>) -> impl Iterator<Item = P> {
         let mut settled = self.settled.iter().peekable();
@@ -89,8 +104,4 @@ impl Members<'_> {
             settled.peek() != Some(&&post.into())
         })
     }
-}
-
-fn wants(job: &JobVersion, alloc: &Allocation) -> bool {
-    job.create_index == alloc.job.create_index && job.spec.group(&alloc.group).is_some_and(|group| group.count > 0)
 }

@@ -4,11 +4,13 @@ use pannier_model::*;
 
 use crate::canaries;
 use crate::draft::{Draft, Presence};
+use crate::pass::Stage;
 use crate::place::{Placer, Request};
 use crate::roll::Members;
 use crate::rollout::Rollout;
 use crate::system::rerun_at;
 use crate::update::needs_new_tasks;
+use crate::vacancies::Vacancies;
 
 /// What a slot needs.
 pub(crate) enum Need<'a> {
@@ -39,19 +41,22 @@ pub(crate) fn reconcile<'a>(
     }
     let is_held_back = rollout.holds_back(group);
     seated.sort_by_cached_key(|alloc| alloc.slot);
-    let mut slots = seated.chunk_by(|one, other| one.slot == other.slot).peekable();
-    let need = |slot| {
-        while slots.next_if(|allocs| allocs[0].slot < slot).is_some() {}
-        let allocs = slots.next_if(|allocs| allocs[0].slot == slot).unwrap_or_default();
-        (slot, need_of(draft, placer, job, group, allocs, is_held_back))
-    };
-    let needs: Vec<_> =
-        members.open(0..group.count).map(need).filter(|(_, need)| !matches!(need, Need::Nothing)).collect();
+    let mut needs = Vec::new();
+    let mut vacancies = Vacancies::of(members);
+    for allocs in seated.chunk_by(|one, other| one.slot == other.slot) {
+        let slot = allocs[0].slot;
+        if !members.is_settled(slot) {
+            vacancies.exclude(slot);
+            needs.push((slot, need_of(draft, placer, job, group, allocs, is_held_back)));
+        }
+    }
+    needs.retain(|(_, need)| !matches!(need, Need::Nothing));
+    let vacant = vacancies.count(0..group.count);
     let (mut replacements, others): (Vec<_>, Vec<_>) =
         needs.into_iter().partition(|(_, need)| matches!(need, Need::Replace(_)));
     let is_update = !replacements.is_empty() || others.iter().any(|(_, need)| matches!(need, Need::UpdateInPlace(_)));
     let is_new_version = !members.has_settled() && members.unsettled.iter().all(|alloc| alloc.job_index != job.index);
-    if is_update || (is_new_version && !others.is_empty()) {
+    if is_update || (is_new_version && (vacant > 0 || !others.is_empty())) {
         rollout.include(draft, job, group, !replacements.is_empty());
     }
     let request = Request { deployment: rollout.id_for(group), ..Request::new(group) };
@@ -61,29 +66,44 @@ pub(crate) fn reconcile<'a>(
     let mut allowance = if replacements.is_empty() { 0 } else { rollout.allowance(draft, group) };
 
     // Empty slots come first, and count against the allowance: an update must not take down more on top of them.
-    // For the same reason, those that do not serve go before those that do.
-    replacements
-        .sort_by_key(|(_, need)| matches!(need, Need::Replace(old) if old.health().is_some_and(|it| it.healthy)));
-    for (slot, need) in others.into_iter().chain(replacements) {
+    let may_add = !is_held_back && !rollout.is_paused();
+    for (slot, need) in others {
         let request = Request { slot, ..request };
         match need {
             Need::UpdateInPlace(alloc) => draft.plan.update.push((alloc.id, request.deployment)),
-            _ if draft.is_full() => {}
-            Need::Fill(None) if is_held_back || rollout.is_paused() => {}
+            Need::Fill(None) if !may_add => {}
             Need::Fill(Some(old)) | Need::Reschedule(old) if is_held_back && old.job_index != job.index => {
-                let request = Request { slot, ..Request::new(old.task_group()) };
-                placer.as_of(&old.job, |placer| fill(draft, placer, request, &need));
+                if draft.may_try(Stage::Refills, slot) {
+                    let request = Request { slot, ..Request::new(old.task_group()) };
+                    placer.as_of(&old.job, |placer| fill(draft, placer, request, &need));
+                }
             }
             Need::Fill(_) | Need::Reschedule(_) => {
-                fill(draft, placer, request, &need);
                 allowance = allowance.saturating_sub(1);
-            }
-            // The old allocation runs on unless its replacement fits.
-            Need::Replace(old) if allowance > 0 => {
-                placer.place(draft, Request { previous: Some(old), replaces: true, ..request });
-                allowance -= 1;
+                if draft.may_try(Stage::Refills, slot) {
+                    fill(draft, placer, request, &need);
+                }
             }
             Need::Replace(_) | Need::Nothing => {}
+        }
+    }
+    if may_add {
+        allowance = allowance.saturating_sub(vacant as usize);
+        vacancies.fill(draft, placer, request);
+    }
+
+    // For the same reason, those that do not serve go before those that do.
+    let stage = |old: &Allocation| match old.health() {
+        Some(health) if health.healthy => Stage::Replacements,
+        _ => Stage::UnhealthyReplacements,
+    };
+    replacements.sort_by_key(|(_, need)| matches!(need, Need::Replace(old) if stage(old) == Stage::Replacements));
+    for (slot, need) in replacements.into_iter().take(allowance) {
+        // The old allocation runs on unless its replacement fits.
+        if let Need::Replace(old) = need
+            && draft.may_try(stage(old), slot)
+        {
+            placer.place(draft, Request { slot, previous: Some(old), replaces: true, ..request });
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pannier_model::*;
 
 use crate::draft::{Draft, Presence};
+use crate::pass::Stage;
 use crate::place::{Placer, Request};
 use crate::roll::Members;
 use crate::update::needs_new_tasks;
@@ -43,7 +44,7 @@ pub(crate) fn reconcile<'a>(
             Presence::Here if !needs_new_tasks(alloc, &job.spec, group) => draft.plan.update.push((alloc.id, None)),
             // What runs on a draining node is left to the drain, which stops plugins last.
             Presence::Here if draft.state.node(alloc.node).is_some_and(|node| node.drain.is_some()) => {}
-            Presence::Here if allowance > 0 && !draft.is_full() => {
+            Presence::Here if allowance > 0 && draft.may_try(Stage::Replacements, alloc.node) => {
                 if placer.place_on(draft, Request { previous: Some(alloc), replaces: true, ..request }, alloc.node) {
                     allowance -= 1;
                 }
@@ -53,14 +54,24 @@ pub(crate) fn reconcile<'a>(
     }
 
     let is_nowhere = !members.has_settled() && !allocs.iter().any(|alloc| draft.stays(alloc) || is_done(job, alloc));
-    if is_nowhere && !draft.state.node_ids().iter().any(|node| placer.could_take(group, *node)) {
+    if is_nowhere
+        && draft.may_try(Stage::AnyNode, 0_u32)
+        && !draft.state.node_ids().iter().any(|node| placer.could_take(group, *node))
+    {
         placer.place(draft, request);
     }
+    let Some(first) = draft.first_post(Stage::Nodes) else { return };
+    let nodes = draft.state.node_ids();
+    let nodes = &nodes[nodes.partition_point(|node| node.bits() < first)..];
     // A sysbatch job that has run its course is not run again for each node that joins.
     let is_over = draft.state.job(&draft.plan.job).is_some_and(|job| draft.state.job_status(job) == JobStatus::Dead);
-    for node in members.open(draft.state.node_ids().iter().copied()) {
+    for node in members.open(nodes.iter().copied()) {
+        if !draft.may_try(Stage::Nodes, node) {
+            return;
+        }
+        draft.effort += 1;
         let previous = latest.get(&node).copied();
-        let is_open = !previous.is_some_and(Allocation::is_live) && !draft.is_full() && placer.could_take(group, node);
+        let is_open = !previous.is_some_and(Allocation::is_live) && placer.could_take(group, node);
         if is_open && previous.map_or(!is_over, |last| is_vacated(draft, job, last)) {
             placer.place_on(draft, Request { previous, ..request }, node);
         }

@@ -14,6 +14,10 @@ pub enum Error {
     OutcomeUnknown,
     #[error("the leader's disk is full, so nothing was changed; free some room under its data directory")]
     DiskFull,
+    #[error("the leader's disk is full; the change may take effect once there is room under its data directory")]
+    DiskFilledUp,
+    #[error("the cluster's state is as large as a snapshot can be, so nothing was changed; delete jobs or variables")]
+    StateFull,
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("no server that answers has key {0}; restore the file of that name in a server's `keys` directory")]
@@ -55,6 +59,8 @@ impl Error {
             Self::NotLeader => ErrorKind::NotLeader,
             Self::NoQuorum
             | Self::DiskFull
+            | Self::DiskFilledUp
+            | Self::StateFull
             | Self::KeyMissing(_)
             | Self::OutcomeUnknown
             | Self::NoController(_)

@@ -6,6 +6,7 @@ mod backlog;
 mod backup;
 mod call_back;
 mod config;
+mod delivery;
 mod drift;
 mod encoded_jobs;
 mod errands;
@@ -169,6 +170,10 @@ impl Server {
         self.0.store.watch_group().borrow().tenure.is_some()
     }
 
+    pub fn is_voter(&self) -> bool {
+        self.0.store.watch_group().borrow().voters.contains(&self.id())
+    }
+
     /// The leader's RPC address.
     pub fn leader(&self) -> Option<SocketAddr> {
         self.0.store.watch_group().borrow().leader().map(|leader| leader.rpc)
@@ -203,9 +208,27 @@ impl Server {
                 | Command::Launch { .. }
                 | Command::Evaluate { .. }
                 | Command::PutVolume(_)
+                | Command::NoteScaling { .. }
         );
+        if adds_work && self.0.store.is_state_full() {
+            return Err(Error::StateFull);
+        }
         let term = if adds_work { self.term_with_room().await? } else { self.term().await? };
-        term.submit(command).await
+        // A commit that waits for room looks like one that waits for a quorum.
+        term.submit(command).await.map_err(|error| match error {
+            Error::NoQuorum | Error::OutcomeUnknown if !self.has_room() => Error::DiskFilledUp,
+            other => other,
+        })
+    }
+
+    /// Whether its disk has more room than is kept for recovery.
+    pub fn has_room(&self) -> bool {
+        self.0.store.has_room()
+    }
+
+    /// Whether the state may grow no more, since it could then not be restored.
+    pub fn is_state_full(&self) -> bool {
+        self.0.store.is_state_full()
     }
 
     async fn term_with_room(&self) -> Result<Arc<Term>, Error> {

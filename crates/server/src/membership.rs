@@ -60,6 +60,7 @@ pub struct MemberStatus {
     pub is_leader: bool,
     /// It answered just now.
     pub is_alive: bool,
+    pub is_disk_full: bool,
 }
 
 /// What a server says about itself.
@@ -74,6 +75,8 @@ struct Card {
     bootstrap_expect: u32,
     leader: Option<SocketAddr>,
     knows: BTreeSet<SocketAddr>,
+    #[serde(default)]
+    is_disk_full: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,6 +117,7 @@ impl Server {
             bootstrap_expect: config.bootstrap_expect,
             leader: self.leader(),
             knows,
+            is_disk_full: !self.has_room(),
         }
     }
 
@@ -271,7 +275,14 @@ impl Server {
     }
 
     async fn is_alive(&self, id: ServerId, member: &Member) -> bool {
-        id == self.id() || self.probe(member.rpc).await.is_ok_and(|card| card.id == id)
+        self.card_of(id, member).await.is_some()
+    }
+
+    async fn card_of(&self, id: ServerId, member: &Member) -> Option<Card> {
+        if id == self.id() {
+            return Some(self.card().await);
+        }
+        self.probe(member.rpc).await.ok().filter(|card| card.id == id)
     }
 
     /// The servers as this one knows them. Before it is in a cluster, that is only itself.
@@ -283,7 +294,9 @@ impl Server {
         let group = &group;
         join_all(group.members.iter().map(|(&id, member)| async move {
             let (is_voter, is_leader) = (group.voters.contains(&id), group.leader == Some(id));
-            MemberStatus { id, member: member.clone(), is_voter, is_leader, is_alive: self.is_alive(id, member).await }
+            let card = self.card_of(id, member).await;
+            let is_disk_full = card.as_ref().is_some_and(|card| card.is_disk_full);
+            MemberStatus { id, member: member.clone(), is_voter, is_leader, is_alive: card.is_some(), is_disk_full }
         }))
         .await
     }

@@ -14,6 +14,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::delivery::Delivery;
 use crate::term::{LONG_LEASE, Term};
 use crate::tokens::fingerprint;
 use crate::{Server, lock, relay};
@@ -274,22 +275,29 @@ impl Server {
         group.mark_unchanged();
         let (node, mut briefing) = (hello.facts.id, Briefing::default());
         let mut kept = hello.jobs_kept.clone();
+        let mut delivery: Option<Delivery> = None;
         loop {
             let message = tokio::select! {
                 biased;
                 Some(message) = outgoing.recv() => *message,
                 Ok(()) = group.changed() => ToNode::Servers(self.peers()),
+                () = std::future::ready(()), if delivery.is_some() => {
+                    let Some(unfinished) = delivery.take() else { continue };
+                    let message;
+                    (message, delivery) = unfinished.next_message(&term.encoded_jobs, hello.takes_jobs_ahead)?;
+                    message
+                }
                 () = session.assignment_changed.notified() => {
                     let state = self.state();
                     let Some((amendment, jobs)) = briefing.update(&state, node) else { return Ok(()) };
                     if hello.takes_amendments {
                         let kept = std::mem::take(&mut kept);
-                        let jobs = jobs.iter().filter(|job| !kept.contains(&job.index)).map(|job| term.encoded_jobs.get(job)).collect::<io::Result<_>>()?;
-                        ToNode::Amendment { amendment, jobs }
-                    } else {
-                        let Some(assignment) = state.assignment(node) else { return Ok(()) };
-                        ToNode::Assignment { assignment, jobs }
+                        let jobs = jobs.into_iter().filter(|job| !kept.contains(&job.index)).collect();
+                        delivery = Some(Delivery { amendment, jobs });
+                        continue;
                     }
+                    let Some(assignment) = state.assignment(node) else { return Ok(()) };
+                    ToNode::Assignment { assignment, jobs }
                 }
             };
             outbox.send(&message).await?;

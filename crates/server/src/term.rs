@@ -26,6 +26,7 @@ use crate::{Error, Server, lock};
 /// What an agent or a lone server leaves its nodes with when it stops.
 pub(crate) const LONG_LEASE: Span = Span::minutes(1);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(600);
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUESTS_QUEUED: usize = 4096;
@@ -75,8 +76,9 @@ impl Term {
     /// Without a quorum it fails before anything is in the log.
     pub async fn request(&self, request: Request) -> Result<Index, Error> {
         self.confirm().await?;
-        let outcome =
-            timeout(COMMIT_TIMEOUT, async { self.queue(request).await?.await.map_err(|_| Error::OutcomeUnknown)? });
+        let is_restore = matches!(request, Request::Apply(Command::Restore(_)));
+        let patience = if is_restore { RESTORE_TIMEOUT } else { COMMIT_TIMEOUT };
+        let outcome = timeout(patience, async { self.queue(request).await?.await.map_err(|_| Error::OutcomeUnknown)? });
         outcome.await.unwrap_or(Err(Error::OutcomeUnknown))
     }
 

@@ -23,6 +23,7 @@ pub(crate) struct Agent {
     pub stream: Option<usize>,
     pub streams_opened: u32,
     pub orders: GuardOrders<TaskKey>,
+    behind: WriteBehind,
     pub guard_follows: u64,
     pub tasks: BTreeMap<TaskKey, Supervision>,
     seeks_leader: bool,
@@ -105,6 +106,7 @@ impl World {
             stream: None,
             streams_opened: 0,
             orders: GuardOrders::default(),
+            behind: WriteBehind::default(),
             guard_follows: 0,
             tasks: BTreeMap::new(),
             seeks_leader: true,
@@ -149,9 +151,17 @@ impl World {
         let now = self.time_on(host);
         let Output { saves, effects, seeks_leader, wake_in } = self.agent(host).core.step(now);
         let dies = self.agent(host).is_doomed && !saves.is_empty() && self.is_guard_safe(host) && self.is_stormy();
-        if !dies || self.chance.percent(70) {
-            self.save(host, saves);
+        self.agent(host).behind.push(saves, effects);
+        let mut effects = Vec::new();
+        match self.agent(host).behind.begin_write() {
+            Some(saves) if !dies && self.strikes(1) => self.save_slowly(host, saves),
+            Some(saves) if !dies || self.chance.percent(70) => {
+                self.save(host, saves);
+                effects = self.agent(host).behind.end_write();
+            }
+            _ => {}
         }
+        effects.append(&mut self.agent(host).behind.take_ready());
         if dies {
             self.tally.add(Rare::AgentKilledBetweenSaveAndEffects);
             let away_for = self.chance.outage();
@@ -165,6 +175,17 @@ impl World {
         }
         let wait = self.machines[host].clock.lasts(wake_in.map_or(IDLE_STEP, |wait| wait.min(IDLE_STEP)));
         self.wake_agent(host, wait);
+    }
+
+    fn save_slowly(&mut self, host: usize, saves: Vec<Save>) {
+        self.tally.add(Rare::NodeDiskStalled);
+        let takes = self.chance.millis(200, 12_000);
+        note!(self, "n{host}: its disk stalls for {}", takes.rounded());
+        self.in_agent(host, takes, move |world| {
+            world.save(host, saves);
+            world.agent(host).behind.end_write().into_iter().for_each(|effect| world.perform(host, effect));
+            world.wake_agent(host, Span::ZERO);
+        });
     }
 
     fn save(&mut self, host: usize, saves: Vec<Save>) {
@@ -199,7 +220,7 @@ impl World {
             }
             Effect::Renew { sent, terms } => self.send_to_server(host, ToServer::Renew { sent, terms }),
             Effect::Report(seen) => self.send_to_server(host, ToServer::Observed(seen)),
-            Effect::Prepare(_) | Effect::Offer { .. } | Effect::RemoveAllocDir(_) => {}
+            Effect::Prepare(_) | Effect::Offer { .. } | Effect::RemoveAllocDir(_) | Effect::EmptyAllocDir(_) => {}
             Effect::Start(launch) => self.start_task(host, orders_if(launch.is_guarded), launch),
             Effect::Adopt(launch) => self.adopt_task(host, launch.key, launch.run),
             Effect::Stop { task, how } => self.stop_task(host, task, how),

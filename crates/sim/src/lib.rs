@@ -4,6 +4,7 @@
 //! consensus log and the storage provider.
 
 mod agent;
+mod answers;
 mod backups;
 mod chance;
 mod describe;
@@ -53,6 +54,7 @@ pub enum Breach {
     LostInEncoding,
     DataLost,
     SecondDisk,
+    NoAnswer,
 }
 
 #[derive(Clone, Debug, PartialEq)]

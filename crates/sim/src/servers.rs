@@ -67,6 +67,15 @@ impl World {
         self.servers.terms.get_mut(&id).expect("work for a term runs only while the term lasts")
     }
 
+    /// `None` unless there is a leader, and it has done all that is due.
+    pub fn time_of_idle_leader(&self) -> Option<Timestamp> {
+        let id = self.servers.elected?;
+        let term = self.servers.terms.get(&id)?;
+        let now = self.term_time(id);
+        let is_idle = !term.is_committing && term.queue.is_empty() && term.leader.next_wake(now.up) > now.up;
+        (is_idle && term.state.index() == self.servers.state.index()).then_some(now.wall)
+    }
+
     pub fn term_time(&self, id: u64) -> Now {
         self.servers.terms[&id].clock.read(self.now)
     }

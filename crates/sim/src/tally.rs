@@ -20,6 +20,7 @@ rare! {
     CleanShutdown,
     AgentKilled,
     AgentKilledBetweenSaveAndEffects,
+    NodeDiskStalled,
     AgentHung,
     MachinePaused,
     WritesHeldUp,

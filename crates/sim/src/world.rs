@@ -116,6 +116,7 @@ impl World {
             self.tally.add(Rare::FaultlessRun);
         }
         self.after(CALM_AT, Self::calm_down);
+        self.ask_for_answers();
 
         let (mut second, mut steps) = (Span::ZERO, 0);
         while !self.is_over

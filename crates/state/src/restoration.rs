@@ -48,6 +48,11 @@ impl State {
         self.restoration().is_some_and(|restoration| restoration.hold.is_some())
     }
 
+    /// Whether the node counts as ready, and its work as running, only because the backup says so.
+    pub fn is_unconfirmed(&self, node: NodeId) -> bool {
+        self.restoration().is_some_and(|restoration| restoration.unheard.contains(&node)) && self.is_node_ready(node)
+    }
+
     /// A call that the backup owes could take the disk from a node that has got it since.
     pub fn holds_calls_for(&self, disk: &DiskId) -> bool {
         self.restoration().is_some_and(|it| it.hold.is_some() && !it.accounted.contains(disk))

@@ -106,6 +106,7 @@ impl Group {
 pub struct Store {
     raft: Raft<Types, Machine>,
     log: Log,
+    snapshot_file: snapshot::SnapshotFile,
     foreseen: Arc<Mutex<Option<Foreseen>>>,
     identity: Arc<Identity>,
     sightings: network::Sightings,
@@ -157,7 +158,7 @@ impl Store {
         let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
         let raft = raft.map_err(|error| located(&error))?;
         let mut _compactor = JoinSet::new();
-        _compactor.spawn(compactor::compact_by_size(raft.clone(), file, applied));
+        _compactor.spawn(compactor::compact_by_size(raft.clone(), file.clone(), applied));
 
         let mut metrics = raft.server_metrics();
         let (publisher, group) = watch::channel(Group::of(&metrics.borrow_watched()));
@@ -172,7 +173,19 @@ impl Store {
         if voters.map_err(|error| located(&error))? == [identity.server] {
             raft.trigger().elect(false).await.map_err(|error| located(&error))?;
         }
-        Ok(Self { raft, log, foreseen, identity, sightings, multiplier, state, group, _compactor, _lock: lock.sign() })
+        Ok(Self {
+            raft,
+            log,
+            snapshot_file: file,
+            foreseen,
+            identity,
+            sightings,
+            multiplier,
+            state,
+            group,
+            _compactor,
+            _lock: lock.sign(),
+        })
     }
 
     pub fn id(&self) -> ServerId {
@@ -186,6 +199,11 @@ impl Store {
     /// Whether the disk has more room than is kept for recovery.
     pub fn has_room(&self) -> bool {
         self.identity.database.has_room()
+    }
+
+    /// Whether the last snapshot was as large as one may be.
+    pub fn is_state_full(&self) -> bool {
+        self.snapshot_file.bytes() >= compactor::STATE_BYTES_MAX
     }
 
     /// What has been applied here, which may be behind the leader.

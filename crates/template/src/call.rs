@@ -2,7 +2,7 @@
 
 use gotmpl::Value;
 
-use crate::scope::Scope;
+use crate::scope::{Scope, TEXT_BYTES_MAX, VALUE_BYTES_MAX, size_of, too_long};
 use crate::values::Map;
 
 pub type Result<T = Value> = std::result::Result<T, String>;
@@ -25,7 +25,10 @@ pub fn call(scope: &Scope, (name, least, most, body): Function, args: &[Value]) 
     let outcome = match args.len() {
         count if count < least => Err(format!("it needs {least} arguments, not {count}")),
         count if count > most => Err(format!("it takes at most {most} arguments, not {count}")),
-        _ => body(&call).and_then(|value| scope.weigh(&value, 0).map(|()| value)),
+        _ if args.iter().map(size_of).fold(0, usize::saturating_add) > VALUE_BYTES_MAX + TEXT_BYTES_MAX => {
+            Err(too_long())
+        }
+        _ => body(&call).and_then(|value| scope.admit(&value).map(|()| value)),
     };
     // One that is nested has said where it comes from.
     outcome.map_err(|cause| if name == "executeTemplate" { cause } else { format!("{name}: {cause}") })
@@ -38,6 +41,11 @@ impl Call<'_> {
 
     fn mismatch(&self, at: usize, wanted: &str) -> String {
         format!("argument {} must be {wanted}, not {}", at + 1, self.arg(at).type_name())
+    }
+
+    /// Whether the template itself spells the argument out, so that an error may quote it.
+    pub fn is_literal(&self, at: usize) -> bool {
+        self.arg(at).as_str().is_some_and(|text| self.scope.literals.contains(text))
     }
 
     /// One that is left out is empty.

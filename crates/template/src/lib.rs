@@ -75,6 +75,8 @@ pub struct Template {
     /// The main one, whose name is empty, and those that it defines.
     trees: Vec<(String, ListNode)>,
     used: BTreeMap<&'static str, Function>,
+    /// The strings that it spells out. Only these are known not to be secret.
+    literals: Arc<BTreeSet<String>>,
     refuses_missing_keys: bool,
 }
 
@@ -96,9 +98,15 @@ impl Template {
             let (main, defined) = parsed?;
             let mut trees: Vec<_> = defined.into_iter().map(|each| (each.name.to_string(), each.body)).collect();
             trees.push((String::new(), main));
-            let mut rewriter = rewrite::Rewriter { tables, denied: syntax.denied, used: BTreeMap::new() };
+            let mut rewriter =
+                rewrite::Rewriter { tables, denied: syntax.denied, used: BTreeMap::new(), literals: BTreeSet::new() };
             trees.iter_mut().try_for_each(|(_, tree)| rewriter.list(tree))?;
-            Ok(Self { trees, used: rewriter.used, refuses_missing_keys: syntax.refuses_missing_keys })
+            Ok(Self {
+                trees,
+                used: rewriter.used,
+                literals: rewriter.literals.into(),
+                refuses_missing_keys: syntax.refuses_missing_keys,
+            })
         })?
     }
 
@@ -112,7 +120,7 @@ impl Template {
     }
 
     fn render_on(&self, facts: Facts, data: &gotmpl::Value) -> Rendering {
-        let scope = Arc::new(Scope::new(facts, self.refuses_missing_keys));
+        let scope = Arc::new(Scope::new(facts, self.literals.clone(), self.refuses_missing_keys));
         let text = with_deep_stack(|| {
             let missing = if self.refuses_missing_keys { MissingKey::Error } else { MissingKey::Invalid };
             let mut engine = gotmpl::Template::new("main").missing_key(missing);

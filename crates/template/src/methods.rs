@@ -55,7 +55,7 @@ fn scratch(call: &Call, method: &str) -> Result {
         }
         _ => return Err(format!("scratch has no method {method}")),
     };
-    call.scope.weigh(&value, 0)?;
+    call.scope.admit(&value)?;
     call.scope.notes().scratch.insert(key.into(), value);
     Ok("".into())
 }

@@ -1,6 +1,6 @@
 //! Adds to a parse tree what the engine lacks: methods, lines for errors, and a check of functions' names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gotmpl::Value;
 use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, SmolStr};
@@ -8,7 +8,7 @@ use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeN
 use crate::call::{ANY, Function};
 use crate::{Error, functions, methods};
 
-const BUILT_IN: &str = "and call eq ge gt html index js le len lt ne not or print printf println slice urlquery";
+const BUILT_IN: &str = "and call eq ge gt html index js le len lt ne not or slice urlquery";
 
 /// No template can spell these names.
 const STEP: &str = "(step)";
@@ -30,6 +30,7 @@ pub struct Rewriter<'a> {
     pub tables: &'a [&'a [Function]],
     pub denied: &'a [String],
     pub used: BTreeMap<&'static str, Function>,
+    pub literals: BTreeSet<String>,
 }
 
 fn hook(pos: Pos, name: &'static str, args: impl IntoIterator<Item = Expr>) -> CommandNode {
@@ -93,6 +94,10 @@ impl Rewriter<'_> {
         let receiver = match expr {
             Expr::Identifier(_, name) => return self.function(name).map_err(|cause| Error { line: pos.line, cause }),
             Expr::Pipe(_, pipe) => return self.pipe(pipe),
+            Expr::String(_, text) => {
+                self.literals.insert(text.to_string());
+                return Ok(());
+            }
             Expr::Chain(_, inner, _) => self.expr(inner).map(|()| Expr::clone(inner))?,
             Expr::Field(..) => Expr::Dot(pos),
             Expr::Variable(_, name, _) if !path.is_empty() => Expr::Variable(pos, name.clone(), Vec::new()),
@@ -103,7 +108,7 @@ impl Rewriter<'_> {
     }
 
     fn function(&mut self, name: &str) -> Result<(), String> {
-        match self.tables.iter().copied().flatten().find(|function| function.0 == name) {
+        match self.tables.iter().copied().flatten().chain(functions::PRINTING).find(|function| function.0 == name) {
             _ if self.denied.iter().any(|denied| denied == name) => {
                 Err(format!("the function {name:?} is in the agent's function_denylist"))
             }

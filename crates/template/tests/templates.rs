@@ -150,6 +150,50 @@ fn an_error_names_its_line_and_no_template_runs_away() {
     assert!(Template::parse("[[ env \"A\" ]]", syntax).is_err_and(|error| error.cause.contains("function_denylist")));
 }
 
+fn failure(text: &str) -> String {
+    match outcome(text, &[]) {
+        Outcome::Failed(error) => error.to_string(),
+        _ => panic!("{text:.200} does not fail"),
+    }
+}
+
+#[test]
+fn what_would_be_too_large_is_refused_before_it_is_made() {
+    let many = |word: &str| word.repeat(2000);
+    let kept: String = (0..20).map(|at| format!("{{{{ $v{at} := print $x {at} }}}}")).collect();
+    for (action, expected) in [
+        (format!("{{{{ print{} }}}}", many(" $x")), "print: the text is longer"),
+        (format!("{{{{ printf \"{}\" $x }}}}", many("%[1]s")), "printf: the text is longer"),
+        (format!("{{{{ printf \"{}\" 1 }}}}", many("%65000d")), "printf: the text is longer"),
+        (format!("{{{{ toJSON (sprig_list{}) }}}}", many(" $x")), "sprig_list: the text is longer"),
+        ("{{ sprig_splitList \"\" $x }}".into(), "sprig_splitList: the text is longer"),
+        ("{{ parseJSON (replaceAll \"    \" \"{},\" $x) }}".into(), "parseJSON: the text is longer"),
+        (kept, "more than 128 MiB of text at once"),
+    ] {
+        let error = failure(&format!("{{{{ $x := indent 9000000 \"a\" }}}}{action}"));
+        assert!(error.contains(expected), "{action:.60}: {error}");
+    }
+}
+
+#[test]
+fn no_error_quotes_a_value() {
+    for action in [
+        "mustEnv $s",
+        "executeTemplate $s",
+        "sockaddr $s",
+        "printf (sprig_list $s)",
+        "index (sprig_list) $n",
+        "slice $s $n",
+        "parseJSON $s",
+        "regexMatch (print \"(\" $s) \"\"",
+    ] {
+        let secrets = "{{ $s := print \"hunter\" 2 }}{{ $n := add 4700 11 }}";
+        let error = failure(&format!("{secrets}{{{{ {action} }}}}"));
+        assert!(!error.contains("hunter2") && !error.contains("4711"), "{action}: {error}");
+    }
+    assert_eq!(failure("{{ mustEnv \"DB\" }}"), "line 1: mustEnv: DB is not set");
+}
+
 #[test]
 fn address_templates_choose_among_the_machines_addresses() {
     for (text, expected) in [

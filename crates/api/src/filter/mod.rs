@@ -37,6 +37,15 @@ impl Filter {
         }
     }
 
+    /// Whether it reads the field at this path, or anything in it.
+    pub fn reads(&self, wanted: &[&str]) -> bool {
+        match self {
+            Self::Any(parts) | Self::All(parts) => parts.iter().any(|part| part.reads(wanted)),
+            Self::Not(inner) => inner.reads(wanted),
+            Self::Field(path, _) => path.iter().zip(wanted).all(|(name, wanted)| name == wanted),
+        }
+    }
+
     pub fn passes(&self, record: &Value) -> Result<bool> {
         // No part is skipped, so that a misspelt field is reported whatever the others say.
         let count = |parts: &[Self]| parts.iter().map(|it| it.passes(record).map(usize::from)).sum::<Result<usize>>();

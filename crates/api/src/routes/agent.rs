@@ -1,6 +1,7 @@
 //! The agent itself, and the group of servers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -8,15 +9,18 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use pannier_server::{Member, MemberStatus};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::forward::{is_reachable, leader_of};
+use crate::forward::{ask_leader_for_index, is_reachable, leader_of};
 use crate::wire::{merged, or_empty};
 use crate::{Agent, AgentInfo};
 
 /// What Nomad 1.6 reports, and its tools print.
 const RAFT_PROTOCOL: &str = "3";
+/// How long a healthy follower may take to apply what the leader has just confirmed.
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Nomad's clients read these headers of every query.
 pub fn reply(body: Value) -> Response {
@@ -73,15 +77,33 @@ pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
     reply(json!({"config": config, "member": own, "stats": stats}))
 }
 
-pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
-    let is_healthy = match (&agent.server, leader_of(&agent)) {
-        (Some(server), _) if server.is_leader() => server.confirmed_state().await.is_ok(),
+/// Why the agent cannot do its work, if it cannot.
+async fn ailment(agent: &Arc<Agent>) -> Option<&'static str> {
+    const NO_LEADER: Option<&str> = Some("no leader");
+    let is_disk_full = agent.server.as_ref().is_some_and(|server| !server.has_room())
+        || agent.node.as_ref().is_some_and(|node| node.is_disk_full());
+    match (&agent.server, leader_of(agent)) {
+        _ if is_disk_full => Some("its disk is full"),
+        (Some(server), _) if server.is_leader() => server.confirmed_state().await.err().and(NO_LEADER),
+        (Some(server), Some(leader)) => {
+            let Some(index) = ask_leader_for_index(agent, leader).await else { return NO_LEADER };
+            let mut states = server.watch();
+            if timeout(CATCH_UP_PATIENCE, states.wait_for(|state| state.index() >= index)).await.is_err() {
+                return Some("it is behind the leader");
+            }
+            (!server.is_voter()).then_some("it has no vote yet")
+        }
         // The last leader that a node knew may be up, and lead no more.
-        (None, _) if agent.node.as_ref().is_some_and(|node| !node.has_leader()) => false,
-        (_, Some(leader)) => is_reachable(&agent, leader).await,
-        (_, None) => false,
-    };
-    let verdict = json!({"ok": is_healthy, "message": if is_healthy { "ok" } else { "no leader" }});
+        (None, _) if agent.node.as_ref().is_some_and(|node| !node.has_leader()) => NO_LEADER,
+        (None, Some(leader)) if is_reachable(agent, leader).await => None,
+        _ => NO_LEADER,
+    }
+}
+
+pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
+    let ailment = ailment(&agent).await;
+    let is_healthy = ailment.is_none();
+    let verdict = json!({"ok": is_healthy, "message": ailment.unwrap_or("ok")});
     let roles = [("server", agent.server.is_some()), ("client", agent.info.node.is_some())];
     let body = roles.into_iter().filter(|(_, has_role)| *has_role).map(|(role, _)| (role, verdict.clone()));
     let status = if is_healthy { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };

@@ -7,6 +7,7 @@ use pannier_server::new_id;
 use pannier_state::{Command, Concern, Refusal, State};
 use serde_json::json;
 
+use crate::alloc_lists::Filterable;
 use crate::call::{Call, View, uuid};
 use crate::error::{Error, Result};
 use crate::paging::Position;
@@ -62,14 +63,14 @@ pub async fn list(call: Call) -> Result {
         let entry = |alloc: &&Allocation| {
             let mut entry = wire::alloc::entry(state, alloc);
             if has_resources {
-                entry["AllocatedResources"] = wire::alloc::detail(state, alloc)["AllocatedResources"].take();
+                entry["AllocatedResources"] =
+                    wire::alloc::detail_without_job(state, alloc)["AllocatedResources"].take();
             }
             if has_tasks { entry } else { wire::merged(entry, json!({"TaskStates": null})) }
         };
         let position = |alloc: &&Allocation| Position::created(alloc.create_index, alloc.id);
-        call.page_of_entries(matching(&call, state, call.prefix()), position, entry, |it| {
-            wire::alloc::detail(state, it)
-        })
+        let filterable = Filterable::new(state, call.filter.as_ref());
+        call.page_of_entries(matching(&call, state, call.prefix()), position, entry, |alloc| filterable.whole(alloc))
     })
     .await
 }

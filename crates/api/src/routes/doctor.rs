@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use futures::{StreamExt, future, stream};
-use pannier_explain::{Examination, Protection, diagnose};
+use pannier_explain::{Examination, Protection, ServerStanding, diagnose};
 use serde_json::json;
 
 use crate::Agent;
@@ -33,6 +33,19 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
         .map(|node| async { Some((node.id(), call.server.is_powered(&state, &node.facts).await?)) })
         .collect();
     let power = stream::iter(askings).buffer_unordered(AGENTS_AT_ONCE).filter_map(future::ready).collect().await;
-    let examination = Examination { state: &state, now: pannier_host::wall_clock(), protection, measurements, power };
+    let servers = call.server.members().await.into_iter().map(|each| ServerStanding {
+        name: each.member.name,
+        is_alive: each.is_alive,
+        is_disk_full: each.is_disk_full,
+    });
+    let examination = Examination {
+        state: &state,
+        now: pannier_host::wall_clock(),
+        protection,
+        measurements,
+        power,
+        servers: servers.collect(),
+        is_state_full: call.server.is_state_full(),
+    };
     Ok(call.reply(state.index(), json!({"Findings": diagnose(&examination)})))
 }

@@ -45,7 +45,8 @@ pub fn page<'a>(call: &Call, state: &State, jobs: impl IntoIterator<Item = &'a J
     let whole = |job: &&JobRecord| {
         call.may(READ_JOB, &job.current.spec.namespace).then(|| wire::job::job(state, &job.current)).into()
     };
-    call.page_of_entries(jobs, position, |job| wire::job::job_entry(state, job), whole)
+    let entry = if call.params.flag("health")? { wire::job::job_entry_with_health } else { wire::job::job_entry };
+    call.page_of_entries(jobs, position, |job| entry(state, job), whole)
 }
 
 pub async fn read_job(call: Call, id: String, show: impl Fn(&State, &JobRecord) -> Value) -> Result {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::table::READ_JOB;
+use crate::alloc_lists::Filterable;
 use crate::call::{Call, View, decode, uuid};
 use crate::error::{Error, Result};
 use crate::paging::Position;
@@ -42,21 +43,24 @@ pub fn page<'a>(call: &Call, state: &State, nodes: impl Iterator<Item = &'a Node
     call.page_of_entries(nodes, position, |node| wire::node::entry(state, node), |node| wire::node::detail(state, node))
 }
 
-async fn read_node(call: Call, id: String, show: impl Fn(&State, &Node) -> Value) -> Result {
-    let call = call.about(Concern::Node(uuid("node", &id)?));
-    call.read(|state| find(state, &id).map(|node| View::at(wire::node::index(state, node), show(state, node)))).await
-}
-
 pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
-    read_node(call, id, wire::node::detail).await
+    let call = call.about(Concern::Node(uuid("node", &id)?));
+    call.read(|state| {
+        find(state, &id).map(|node| View::at(wire::node::index(state, node), wire::node::detail(state, node)))
+    })
+    .await
 }
 
 pub async fn allocations(call: Call, Path(id): Path<String>) -> Result {
-    read_node(call.clone(), id, |state, node| {
+    let has_jobs = call.params.text("jobs").is_none() || call.params.flag("jobs")?;
+    let call = call.about(Concern::Node(uuid("node", &id)?));
+    call.read(|state| {
+        let node = find(state, &id)?;
         let is_shown = |alloc: &&Allocation| call.may(READ_JOB, &alloc.job.spec.namespace);
         let mut allocs: Vec<_> = state.allocs_on(node.id()).filter(is_shown).collect();
         allocs.sort_by_key(|alloc| Reverse(alloc.create_index));
-        allocs.into_iter().map(|alloc| wire::alloc::detail(state, alloc)).collect()
+        let pieces = Filterable::new(state, call.filter.as_ref()).details(&allocs, has_jobs)?;
+        Ok(View::in_pieces(wire::node::index(state, node), pieces))
     })
     .await
 }

@@ -9,6 +9,7 @@ use pannier_scheduler::{GroupPreview, preview};
 use pannier_server::new_id;
 use serde_json::{Value, json};
 
+use super::READ_JOB;
 use super::submit::{admitted, examine, off_thread};
 use crate::admit::failovers;
 use crate::admit::job::bulleted;
@@ -22,8 +23,12 @@ pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<St
     call.server.seal_recipes(&mut job, true).await?;
     let (job, state) = (Arc::new(job), call.server.state());
     let index = state.index();
+    let caller = call.clone();
     let body = off_thread(move || {
         let preview = preview(&state, job.clone(), pannier_host::wall_clock(), &mut Dice::new(new_id()))?;
+        // The others are counted, but not shown.
+        let preempted = preview.preempted.iter().filter(|alloc| caller.may(READ_JOB, &alloc.job.spec.namespace));
+        let preempted = wire::alloc::entries(&state, preempted);
         let stored = state.job(&job.key()).map(|record| &record.current);
         let diff = submission.diff.then(|| {
             let mut diff = diff::between(stored.map(|stored| (&*stored.spec, stored.stopped)), (&job, false));
@@ -36,7 +41,7 @@ pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<St
         Ok(json!({
             "Annotations": {
                 "DesiredTGUpdates": Value::from_iter(updates),
-                "PreemptedAllocs": (!preview.preempted.is_empty()).then(|| wire::alloc::entries(&state, &preview.preempted)),
+                "PreemptedAllocs": (!preempted.is_empty()).then_some(preempted),
             },
             "FailedTGAllocs": wire::job::failures(&preview.unplaced),
             "JobModifyIndex": stored.map_or(0, |stored| stored.index),

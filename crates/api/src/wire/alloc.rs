@@ -8,7 +8,7 @@ use pannier_model::*;
 use pannier_state::State;
 use serde_json::{Value, json};
 
-use super::{job, merged, or_empty, time};
+use super::{UNCONFIRMED, job, merged, or_empty, time};
 
 /// Newest first.
 pub fn entries<'a>(state: &State, allocs: impl IntoIterator<Item = &'a Allocation>) -> Vec<Value> {
@@ -70,6 +70,7 @@ pub fn entry(state: &State, alloc: &Allocation) -> Value {
 /// A pending allocation says what it waits for, so that Nomad's own tools show it.
 fn description(state: &State, alloc: &Allocation) -> String {
     match alloc.client_status() {
+        _ if !alloc.is_finished() && state.is_unconfirmed(alloc.node) => UNCONFIRMED.into(),
         ClientStatus::Pending => {
             let waits = Explainer::new(state, pannier_host::wall_clock()).alloc(alloc).waits;
             let what = waits.first().map(|wait| wait.what.replace(char::is_control, " "));
@@ -84,6 +85,13 @@ fn description(state: &State, alloc: &Allocation) -> String {
 }
 
 pub fn detail(state: &State, alloc: &Allocation) -> Value {
+    let mut detail = detail_without_job(state, alloc);
+    detail["Job"] = job::job(state, &alloc.job);
+    detail
+}
+
+/// A job is as large as all of its groups, so a list must not render it for each allocation.
+pub fn detail_without_job(state: &State, alloc: &Allocation) -> Value {
     let (group, need) = (alloc.task_group(), alloc.capacity());
     let facts = state.node(alloc.node).map(|node| &node.facts);
     let each_task = |show: fn(u64, Option<&BTreeSet<u16>>, u32, u32) -> Value| {
@@ -110,7 +118,6 @@ pub fn detail(state: &State, alloc: &Allocation) -> Value {
     let network = json!({"Mode": mode, "IP": address, "ReservedPorts": reserved, "DynamicPorts": dynamic});
     let networks = Vec::from_iter((!alloc.ports.is_empty() || mode != "host").then_some(network));
     let more = json!({
-        "Job": job::job(state, &alloc.job),
         "DeploymentID": or_empty(alloc.deployment),
         "PreviousAllocation": or_empty(alloc.previous),
         "NetworkStatus": alloc.report.network.as_ref().map(|it| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use pannier_explain::Explainer;
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 use pannier_state::State;
@@ -77,6 +78,12 @@ pub fn job_entry(state: &State, record: &JobRecord) -> Value {
         "JobModifyIndex": version.index,
         "SubmitTime": version.submitted_at,
     })
+}
+
+/// It takes a look at each of the job's allocations, so a list has it only on request.
+pub fn job_entry_with_health(state: &State, record: &JobRecord) -> Value {
+    let health = Explainer::new(state, pannier_host::wall_clock()).job_health(record);
+    merged(job_entry(state, record), json!({"Health": health}))
 }
 
 pub fn summary(state: &State, record: &JobRecord) -> Value {

@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 /// Stands in for a secret or a mount flag.
 pub const REDACTED: &str = "[REDACTED]";
 
+/// Said of a record from a backup, until its node has been heard.
+pub const UNCONFIRMED: &str = "As of the restored backup; the node has not confirmed it yet";
+
 /// RFC 3339. Go spells an unset time as the year 1.
 pub fn time(moment: impl Into<Option<Timestamp>>) -> String {
     let moment = moment.into().and_then(|moment| jiff::Timestamp::from_nanosecond(moment.0.into()).ok());

@@ -51,7 +51,7 @@ pub fn entry(state: &State, node: &Node) -> Value {
         "LastDrain": last_drain(node),
         "SchedulingEligibility": if node.eligible { "eligible" } else { "ineligible" },
         "Status": status(state, node),
-        "StatusDescription": "",
+        "StatusDescription": if state.is_unconfirmed(node.id()) { super::UNCONFIRMED } else { "" },
         "Drivers": Value::from_iter(drivers),
         "NodeResources": merged(resources(total), more),
         "ReservedResources": resources(reserved),

@@ -37,6 +37,7 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
             cluster: greeting.cluster.unwrap(),
             secret: Secret("n1".into()),
             takes_amendments: false,
+            takes_jobs_ahead: false,
             jobs_kept: [].into(),
         })
         .await?;

@@ -30,7 +30,14 @@ async fn join(cluster: &Cluster, id: NodeId) -> (Outbox, Inbox) {
         channel(Transport::default().dial(cluster.server.leader().unwrap(), Purpose::Node).await.unwrap());
     let cluster = inbox.receive::<Greeting>().await.unwrap().cluster.unwrap();
     let facts = NodeFacts { id, pool: "spare".into(), ..NodeFacts::default() }.into();
-    let hello = Hello { facts, cluster, secret: Secret("n2".into()), takes_amendments: false, jobs_kept: [].into() };
+    let hello = Hello {
+        facts,
+        cluster,
+        secret: Secret("n2".into()),
+        takes_amendments: false,
+        takes_jobs_ahead: false,
+        jobs_kept: [].into(),
+    };
     outbox.send(&hello).await.unwrap();
     (outbox, inbox)
 }

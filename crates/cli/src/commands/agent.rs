@@ -51,7 +51,14 @@ impl Check {
             return Err(Error::input(format!("The agent knows {known} {noun}, and should know {least}")));
         }
         match client.get(&["agent", "health"]).send().await {
-            Err(Error::Refused { .. }) => Err(Error::input("The agent reaches no leader")),
+            Err(Error::Refused { message, .. }) => {
+                let verdicts = serde_json::from_str::<Value>(&message).unwrap_or_default();
+                let why = verdicts.entries().next().map_or(message.clone(), |(_, verdict)| verdict.text("message"));
+                Err(Error::input(match why.as_str() {
+                    "no leader" => "The agent reaches no leader".into(),
+                    _ => format!("The agent is not healthy: {why}"),
+                }))
+            }
             outcome => outcome.map(drop),
         }
     }

@@ -1,7 +1,7 @@
 //! `job status`.
 
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{alloc, record_to_show, records};
 use crate::args::Show;
@@ -27,13 +27,21 @@ fn status_of(job: &Value) -> String {
     job.text("Status") + if job["Stop"] == true { " (stopped)" } else { "" }
 }
 
+/// Scripts know Nomad's columns, so only a job in trouble has more in its status.
+fn status_with_health(job: &Value) -> String {
+    match job.str("Health") {
+        "" | "healthy" | "progressing" => status_of(job),
+        trouble => format!("{} ({trouble})", status_of(job)),
+    }
+}
+
 pub fn list(client: &Client, jobs: &[Value]) -> String {
     let keys = if client.spans_namespaces() { "ID|Namespace" } else { "ID" };
     let line = |job: &Value| {
         let kinds = [("Periodic", "/periodic"), ("ParameterizedJob", "/parameterized")];
         let kind =
             kinds.iter().filter(|(key, _)| job[key] == true).fold(job.text("Type"), |kind, (_, word)| kind + word);
-        [row(job, keys), vec![kind, job.text("Priority"), status_of(job), time(&job["SubmitTime"])]].concat()
+        [row(job, keys), vec![kind, job.text("Priority"), status_with_health(job), time(&job["SubmitTime"])]].concat()
     };
     table(&format!("{keys}|Type|Priority|Status|Submit Date"), jobs.iter().map(line))
 }
@@ -57,7 +65,7 @@ async fn print_children(client: &Client, job: &Value, summary: &Value) -> Result
     if children.is_empty() {
         return say(format_args!("\n{none}"));
     }
-    section(list, table("ID|Status", children.iter().map(|child| row(child, "ID|Status"))))
+    section(list, table("ID|Status", children.iter().map(|child| vec![child.text("ID"), status_with_health(child)])))
 }
 
 impl Status {
@@ -65,6 +73,7 @@ impl Status {
         let Some((client, job)) = &record_to_show(client, Kind::Job, &self.show).await? else { return Ok(()) };
         let id = job.str("ID");
         let (is_periodic, is_parameterized) = (job["Periodic"].is_object(), job["ParameterizedJob"].is_object());
+        let explanation = client.explain("job", id).await?;
         let mut basics = vec![
             ("ID", job.text("ID")),
             ("Name", job.text("Name")),
@@ -75,9 +84,9 @@ impl Status {
             ("Namespace", job.text("Namespace")),
             ("Node Pool", job.text("NodePool")),
             ("Status", status_of(job)),
-            ("Periodic", is_periodic.to_string()),
-            ("Parameterized", is_parameterized.to_string()),
         ];
+        basics.extend(json!(explanation.health).as_str().map(|health| ("Health", health.into())));
+        basics.extend([("Periodic", is_periodic.to_string()), ("Parameterized", is_parameterized.to_string())]);
         if !job.str("DispatchIdempotencyToken").is_empty() {
             basics.push(("Idempotency Token", job.text("DispatchIdempotencyToken")));
         }
@@ -85,8 +94,7 @@ impl Status {
             let none = if job["Stop"] == true { "none (job stopped)" } else { "none" };
             basics.push(("Next Periodic Launch", upcoming(&job["NextPeriodicLaunch"]).unwrap_or(none.into())));
         }
-        let reason = client.explain("job", id).await?.reason;
-        say(pairs(basics.into_iter().chain(reason.map(|reason| ("Reason", reason)))))?;
+        say(pairs(basics.into_iter().chain(explanation.reason.map(|reason| ("Reason", reason)))))?;
         if self.show.short {
             return Ok(());
         }

@@ -94,7 +94,8 @@ impl Status {
         for (node, row) in nodes.iter().zip(&mut rows) {
             row.extend(self.os.then(|| node["Attributes"].text("os.name")));
             if self.allocs {
-                let (allocs, _) = client.get(&["node", node.str("ID"), "allocations"]).page().await?;
+                let (allocs, _) =
+                    client.get(&["node", node.str("ID"), "allocations"]).query("jobs", false).page().await?;
                 row.push(allocs.iter().filter(|alloc| alloc["ClientStatus"] == "running").count().to_string());
             }
         }
@@ -160,7 +161,7 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     let line = |event: &Value| [vec![time(&event["Timestamp"])], row(event, "Subsystem|Message")].concat();
     section("Node Events", table("Time|Subsystem|Message", node["Events"].items().iter().rev().map(line)))?;
 
-    let allocs = client.get(&["node", node.str("ID"), "allocations"]).json().await?;
+    let allocs = client.get(&["node", node.str("ID"), "allocations"]).query("jobs", false).json().await?;
     let live = || allocs.items().iter().filter(|it| alloc::is_live(it));
     let used = |key| live().map(|alloc| alloc["Resources"].int(key)).sum::<i64>();
     let usable = |key| node["Resources"].int(key).saturating_sub(node["Reserved"].int(key));

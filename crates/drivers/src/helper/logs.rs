@@ -10,6 +10,13 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use super::LogPlan;
 use crate::Logs;
 
+/// A line whose end has not arrived is begun only in a file with this much more room.
+const LINE_ROOM: usize = 16 << 10;
+
+fn is_line_end(byte: &u8) -> bool {
+    *byte == b'\n'
+}
+
 pub struct Log {
     dir: OwnedFd,
     prefix: String,
@@ -18,6 +25,8 @@ pub struct Log {
     /// `None` after an error, until a write can open a file again.
     file: Option<File>,
     size: u64,
+    /// How many bytes of an unfinished line the file ends with.
+    open_line: usize,
 }
 
 impl Log {
@@ -29,7 +38,7 @@ impl Log {
     fn open(plan: &LogPlan, stream: &str) -> io::Result<Self> {
         let dir = rustix::fs::open(&plan.dir, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
         let prefix = format!("{}.{stream}.", plan.task);
-        let mut log = Self { dir, prefix, settings: plan.settings, index: 0, file: None, size: 0 };
+        let mut log = Self { dir, prefix, settings: plan.settings, index: 0, file: None, size: 0, open_line: 0 };
         log.index = log.indexes().into_iter().max().unwrap_or(0);
         if !log.settings.disabled {
             log.open_file();
@@ -39,28 +48,39 @@ impl Log {
 
     /// Output that cannot be stored is dropped: a full disk must not block the task.
     pub fn write(&mut self, mut bytes: &[u8]) {
-        let limit = self.settings.max_file_bytes.max(1);
         while !bytes.is_empty() && !self.settings.disabled {
-            if self.file.is_none() || self.size >= limit {
+            let mut length = self.fitting(bytes);
+            if self.file.is_none() || length == 0 {
                 self.rotate();
+                length = self.fitting(bytes);
             }
-            let room = usize::try_from(limit.saturating_sub(self.size)).unwrap_or(usize::MAX);
-            let Some(file) = &mut self.file else { return };
-            // A file ends with a whole line, unless one line alone would fill it.
-            let length = match bytes.get(..room).filter(|_| room < bytes.len()) {
-                None => bytes.len(),
-                Some(fits) => match fits.iter().rposition(|byte| *byte == b'\n') {
-                    Some(at) => at + 1,
-                    None if self.size == 0 => room,
-                    None => 0,
-                },
-            };
             let (now, later) = bytes.split_at(length);
-            if file.write_all(now).is_err() {
+            if now.is_empty() || self.file.as_mut().is_none_or(|file| file.write_all(now).is_err()) {
                 return;
             }
-            self.size = if later.is_empty() { self.size + length as u64 } else { limit };
+            self.size += length as u64;
+            self.open_line = match now.iter().rposition(is_line_end) {
+                Some(end) => length - end - 1,
+                None => self.open_line + length,
+            };
             bytes = later;
+        }
+    }
+
+    /// How much of `bytes` belongs in this file. It ends with a whole line, unless one line alone would fill it.
+    fn fitting(&self, bytes: &[u8]) -> usize {
+        let limit = usize::try_from(self.settings.max_file_bytes.max(1)).unwrap_or(usize::MAX);
+        let first_line = bytes.iter().position(is_line_end).map_or(bytes.len(), |end| end + 1);
+        // A line that has begun ends in the same file, even if that takes it past its size.
+        if self.open_line > 0 {
+            return first_line.min(limit - self.open_line);
+        }
+        let room = limit.saturating_sub(usize::try_from(self.size).unwrap_or(usize::MAX));
+        match bytes[..room.min(bytes.len())].iter().rposition(is_line_end) {
+            Some(end) => end + 1,
+            None if self.size == 0 => first_line.min(limit),
+            None if first_line + LINE_ROOM <= room => first_line,
+            None => 0,
         }
     }
 
@@ -85,6 +105,7 @@ impl Log {
         let file = rustix::fs::openat(&self.dir, name, flags | OFlags::CLOEXEC, Mode::from(0o644)).ok().map(File::from);
         let plain = file.as_ref().and_then(|file| file.metadata().ok()).filter(|it| it.is_file() && it.nlink() == 1);
         self.size = plain.as_ref().map_or(0, |metadata| metadata.len());
+        self.open_line = 0;
         self.file = plain.and(file);
     }
 
@@ -99,6 +120,23 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn no_line_is_cut_however_the_output_arrives() {
+        let lines =
+            (0..3000).map(|number| format!("{number:0width$}\n", width = if number % 500 == 7 { 40_000 } else { 99 }));
+        let output: String = lines.collect();
+        for block in [1, 4096, 65_536] {
+            let dir = tempfile::tempdir().unwrap();
+            let settings = Logs { disabled: false, max_files: 99, max_file_bytes: 50_000 };
+            let mut log = Log::open(&LogPlan { dir: dir.path().into(), task: "t".into(), settings }, "stdout").unwrap();
+            output.as_bytes().chunks(block).for_each(|bytes| log.write(bytes));
+            let read = |index| fs::read_to_string(dir.path().join(format!("t.stdout.{index}"))).ok();
+            let files: Vec<_> = (0..).map_while(read).collect();
+            assert!(files.len() > 5 && files.iter().all(|file| file.ends_with('\n')), "blocks of {block}");
+            assert!(files.concat() == output, "blocks of {block}");
+        }
+    }
 
     #[test]
     fn older_files_outlast_a_time_when_none_could_be_opened() {

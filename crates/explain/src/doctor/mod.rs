@@ -2,6 +2,7 @@
 
 mod fences;
 mod gate;
+mod machines;
 mod plugins;
 mod volumes;
 
@@ -13,6 +14,7 @@ use pannier_state::State;
 use serde::{Deserialize, Serialize};
 
 pub use self::fences::fencing_limit;
+pub use self::machines::ServerStanding;
 
 /// How the agents' ports are protected.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,8 @@ pub struct Examination<'a> {
     pub measurements: BTreeMap<DiskId, Result<Measurement, String>>,
     /// For each node with a fence agent, whether that reports the machine on, or why it does not say.
     pub power: BTreeMap<NodeId, Result<bool, String>>,
+    pub servers: Vec<ServerStanding>,
+    pub is_state_full: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,6 +48,10 @@ pub enum Severity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
+    Servers,
+    Nodes,
+    /// Those of the agents themselves.
+    Disks,
     Fencing,
     PowerFence,
     NetworkFence,
@@ -85,6 +93,8 @@ impl Check {
 /// The gravest come first. Findings that differ only in their subject are one.
 pub fn diagnose(examination: &Examination) -> Vec<Finding> {
     let found = [
+        machines::check_servers(examination),
+        machines::check_nodes(examination),
         volumes::check(examination),
         fences::check_power(examination),
         fences::check_network(examination),

@@ -148,6 +148,10 @@ pub struct ClientConfig {
     pub max_dynamic_port: u16,
     pub max_kill_timeout: Span,
     pub gc_max_allocs: u32,
+    pub gc_interval: Span,
+    /// In percent.
+    pub gc_disk_usage_threshold: f64,
+    pub gc_inode_usage_threshold: f64,
     pub drain_on_shutdown: Option<DrainOnShutdown>,
     pub self_fence: Option<SelfFence>,
 }
@@ -386,6 +390,9 @@ impl Default for ClientConfig {
             max_dynamic_port: 32000,
             max_kill_timeout: Span::secs(30),
             gc_max_allocs: 50,
+            gc_interval: Span::minutes(1),
+            gc_disk_usage_threshold: 80.0,
+            gc_inode_usage_threshold: 70.0,
             drain_on_shutdown: None,
             self_fence: None,
         }

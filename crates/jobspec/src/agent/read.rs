@@ -250,6 +250,9 @@ impl Reader {
             "min_dynamic_port" => set(&mut client.min_dynamic_port, port(item)?),
             "max_dynamic_port" => set(&mut client.max_dynamic_port, port(item)?),
             "max_kill_timeout" => client.max_kill_timeout = item.duration()?,
+            "gc_interval" => set(&mut client.gc_interval, item.duration()?),
+            "gc_disk_usage_threshold" => set(&mut client.gc_disk_usage_threshold, item.percent()?),
+            "gc_inode_usage_threshold" => set(&mut client.gc_inode_usage_threshold, item.percent()?),
             "gc_max_allocs" => set(&mut client.gc_max_allocs, item.count()?),
             "drain_on_shutdown" => {
                 let drain = client.drain_on_shutdown.get_or_insert_default();

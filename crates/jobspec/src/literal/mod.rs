@@ -63,6 +63,11 @@ impl Item {
         number.ok_or_else(|| self.invalid("expected a whole number that is neither negative nor too large"))
     }
 
+    pub fn percent(&self) -> Result<f64, Fault> {
+        let number = self.value.text().and_then(|text| text.parse().ok());
+        number.filter(|number| (0.0..=100.0).contains(number)).ok_or_else(|| self.invalid("expected from 0 to 100"))
+    }
+
     pub fn duration(&self) -> Result<Span, Fault> {
         match parse_duration(&self.text()?) {
             Ok(span) if span < Span::ZERO => Err(self.invalid("the duration cannot be negative")),

@@ -43,13 +43,20 @@ impl Alloc {
         self.edit().report.health = Some(Health { healthy, at: now, deployment });
     }
 
-    /// Since when every task that is meant to stay has been running.
+    /// Since when every task that is meant to stay has been running, and each `poststart` task has run or succeeded.
     pub(super) fn steady_since(&self, group: &TaskGroup) -> Option<Timestamp> {
-        let mut staying = group.tasks.iter().filter(|task| task.lifecycle.as_ref().is_none_or(|each| each.sidecar));
-        staying.try_fold(Timestamp::default(), |since, task| {
+        let counts = |task: &&Task| match &task.lifecycle {
+            None | Some(Lifecycle { sidecar: true, .. }) => true,
+            Some(lifecycle) => lifecycle.hook == LifecycleHook::Poststart && !self.has_succeeded(task),
+        };
+        group.tasks.iter().filter(counts).try_fold(Timestamp::default(), |since, task| {
             let state = self.record.report.tasks.get(&task.name).filter(|state| state.phase == TaskPhase::Running)?;
             let answers = task.csi_plugin_config.is_none() || state.plugin.is_some();
             Some(since.max(state.started_at.filter(|_| answers)?))
         })
+    }
+
+    fn has_succeeded(&self, task: &Task) -> bool {
+        self.record.report.tasks.get(&task.name).is_some_and(|state| state.phase == TaskPhase::Dead && !state.failed)
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
 use pannier_model::*;
 
-use super::task::{Activity, Demand};
+use super::task::{Activity, Withdrawal};
 use super::{Alloc, Surroundings};
-use crate::records::{Doom, EndCause, Ending, Life};
+use crate::records::{Demand, Doom, EndCause, Ending, Life};
 use crate::{Effect, Launch, Stop, Turn};
 
 type Targets = BTreeMap<String, (DiskId, String)>;
@@ -37,11 +37,13 @@ impl Alloc {
         }
         let may_start = turn.may_start && !is_frozen && around.predecessor.is_none();
         let ready = targets.as_ref().filter(|_| may_start);
+        self.begin_withdrawals(turn, group);
         for task in &group.tasks {
             match (self.life(&task.name), self.activity.contains_key(&task.name)) {
                 (Life::Launched, false) => {
                     turn.effects.push(Effect::Adopt(self.launch(task, Targets::new(), false)));
-                    self.activity.insert(task.name.clone(), Activity::default());
+                    let demand = self.record.tasks.get(&task.name).and_then(|record| record.demand.clone());
+                    self.activity.insert(task.name.clone(), Activity { demand, ..Activity::default() });
                 }
                 (Life::Launched, true) => self.consider_stop(turn, group, task, around, doom, is_frozen),
                 (Life::Idle { .. }, _) if !self.may_yet_run(task, targets.is_some()) => {
@@ -113,7 +115,9 @@ impl Alloc {
     fn is_next(&self, group: &TaskGroup, task: &Task) -> bool {
         let of = |wanted| group.tasks.iter().filter(move |each| hook(each) == wanted);
         let is_done = |each: &Task| if is_sidecar(each) { self.has_started(each) } else { self.is_dead(&each.name) };
+        let is_stopping = |name| self.activity.get(name).is_some_and(|activity| activity.demand.is_some());
         match hook(task) {
+            _ if self.restarting.contains(&task.name) && self.restarting.iter().any(is_stopping) => false,
             // When all are restarted, the others stop first.
             Some(Prestart) => !self.activity.values().any(|activity| activity.demand.is_some()),
             None => of(Some(Prestart)).all(is_done),
@@ -156,6 +160,9 @@ impl Alloc {
             _ if around.disks.broken_claims(&self.record.order).any(|claim| task.mounts(claim)) => {
                 (Stop::Kill, TaskEventKind::Killing, "Killed, since the mount of its volume broke")
             }
+            _ if self.exceeded_disk && hook(task) != Some(Poststop) => {
+                (Stop::Kill, TaskEventKind::Killing, "Killed, since it fills the node's disk")
+            }
             (_, Some(EndCause::Disconnected)) if is_frozen => {
                 (Stop::Kill, TaskEventKind::Killing, "Killed while frozen and disconnected")
             }
@@ -170,6 +177,7 @@ impl Alloc {
             (_, None) if is_silent => {
                 (gently, TaskEventKind::PluginUnhealthy, "The plugin did not answer within its health_timeout")
             }
+            (_, None) if demand.is_some() && !self.is_demand_due(turn, group, task) => return,
             (_, None) => match &demand {
                 Some(Demand::Restart(why) | Demand::Fault(why)) => (gently, TaskEventKind::RestartSignaled, &**why),
                 Some(Demand::Fail(why)) => (gently, TaskEventKind::Killing, &**why),
@@ -184,6 +192,30 @@ impl Alloc {
             self.activity.entry(task.name.clone()).or_default().stop = Some(how.clone());
             turn.effects.push(Effect::Stop { task: self.key(&task.name), how });
         }
+    }
+
+    /// A restart is a stop and a start. So it begins as a stop does, by taking the services away.
+    fn begin_withdrawals(&mut self, turn: &Turn, group: &TaskGroup) {
+        let is_serving = |task: &&Task| self.activity.get(&task.name).is_some_and(|it| it.demand.is_none());
+        let has_main_left = group.tasks.iter().filter(is_serving).any(|task| hook(task).is_none());
+        let withdrawal = Withdrawal { since: turn.now.wall, is_of_group: !has_main_left };
+        for (name, activity) in &mut self.activity {
+            if activity.demand.is_some() && activity.withdrawal.is_none() {
+                activity.withdrawal = Some(withdrawal);
+                self.record.edit().tasks.entry(name.clone()).or_default().demand.clone_from(&activity.demand);
+            }
+        }
+    }
+
+    fn is_demand_due(&self, turn: &mut Turn, group: &TaskGroup, task: &Task) -> bool {
+        let activity = &self.activity[&task.name];
+        let Some(withdrawal) = activity.withdrawal.filter(|_| activity.is_running) else { return false };
+        let is_ahead = |each: &Task| {
+            stop_rank(each) < stop_rank(task) && self.activity.get(&each.name).is_some_and(|it| it.demand.is_some())
+        };
+        let of_group = group.shutdown_delay.filter(|_| withdrawal.is_of_group).unwrap_or_default();
+        let delay = of_group + task.shutdown_delay;
+        !group.tasks.iter().any(is_ahead) && (delay == Span::ZERO || turn.alarm.has_reached(withdrawal.since + delay))
     }
 
     fn is_turn_to_stop(&self, turn: &mut Turn, group: &TaskGroup, task: &Task, ending: Ending) -> bool {

@@ -1,5 +1,6 @@
 //! The allocations on a node.
 
+mod disk_space;
 mod health;
 mod lifecycle;
 mod restart;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use pannier_model::*;
 
+pub use self::disk_space::DiskPressure;
 use self::services::Services;
 use self::task::Activity;
 use crate::disk::Disks;
@@ -39,6 +41,8 @@ struct Alloc {
     /// The leader at the other end of this stream has the present report.
     is_reported: bool,
     has_prepared: bool,
+    /// It is ending because it fills the node's disk, so its tasks get no grace.
+    exceeded_disk: bool,
     /// Those whose earlier start no longer counts for the tasks that follow them.
     restarting: BTreeSet<TaskName>,
     judged_from: Option<(Option<DeploymentId>, Timestamp)>,
@@ -65,6 +69,7 @@ impl Alloc {
             is_assigned: true,
             is_reported: false,
             has_prepared: false,
+            exceeded_disk: false,
             judged_from: None,
         }
     }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use pannier_model::*;
 
 use super::Alloc;
-use super::task::Demand;
-use crate::records::Life;
+use crate::records::{Demand, Life};
 use crate::services::{self, Check, CheckResult, CheckStatus, Offered, Reach, ServiceNews, expand_service};
 use crate::{Effect, Environment, Placed, Turn};
 
@@ -142,7 +141,9 @@ impl Alloc {
         }
         let serving = self.activity.iter().filter(|(_, it)| it.is_running && it.stop.is_none() && it.demand.is_none());
         let tasks = serving.map(|(name, _)| Some((name.clone(), self.record.tasks.get(name).map_or(0, |it| it.run))));
-        let owners = [None].into_iter().chain(tasks).filter(|_| !is_ending).collect();
+        let is_group_withdrawn = self.activity.values().any(|it| it.withdrawal.is_some_and(|it| it.is_of_group));
+        let of_group = (!is_group_withdrawn).then_some(None);
+        let owners = of_group.into_iter().chain(tasks).filter(|_| !is_ending).collect();
         let basis = Basis { job: self.job.index, is_canary: self.record.order.is_canary, is_frozen, owners };
         if self.services.basis.as_ref() == Some(&basis) {
             return;
@@ -185,7 +186,8 @@ impl Alloc {
             }
             for service in task.map_or(&group.services, |task| &task.services) {
                 let service = expand_service(service, &environment);
-                match services::offer(&service, (order, group, task.map(|task| &task.name)), &reach) {
+                let owner = (order, group, task.map(|task| &task.name));
+                match environment.check().and_then(|()| services::offer(&service, owner, &reach)) {
                     Ok(service) => offered.push(service),
                     Err(why) => drop(faults.insert(service.name, why)),
                 }

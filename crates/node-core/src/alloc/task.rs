@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pannier_model::*;
 
 use super::{Alloc, restart};
-use crate::records::Life;
+use crate::records::{Demand, Life};
 use crate::{Reach, Setback, Stop, TaskNews};
 
 /// What the shell is doing with a task.
@@ -14,6 +14,8 @@ pub(super) struct Activity {
     pub is_running: bool,
     pub stop: Option<Stop>,
     pub demand: Option<Demand>,
+    /// Set once the demand has been seen.
+    pub withdrawal: Option<Withdrawal>,
     pub reach: Option<Arc<Reach>>,
     /// What keeps it from starting.
     pub wait: Option<Wait>,
@@ -21,14 +23,12 @@ pub(super) struct Activity {
     pub answer_by: Option<Uptime>,
 }
 
-/// Why a running task is to be stopped, though its allocation is not.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Demand {
-    /// It starts again at once, and spends no attempt.
-    Restart(String),
-    /// Its restart policy decides.
-    Fault(String),
-    Fail(String),
+/// The time between the end of a task's services and its signal.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Withdrawal {
+    pub since: Timestamp,
+    /// Every main task is stopping, so the group's services and its delay count too.
+    pub is_of_group: bool,
 }
 
 impl Alloc {
@@ -47,7 +47,7 @@ impl Alloc {
     pub(super) fn bury(&mut self, task: &TaskName, at: Timestamp, failed: bool) {
         self.set_life(task, Life::Dead { is_destroyed: false });
         let state = self.state(task);
-        (state.phase, state.failed, state.finished_at) = (TaskPhase::Dead, failed, Some(at));
+        (state.phase, state.failed, state.finished_at) = (TaskPhase::Dead, state.failed || failed, Some(at));
     }
 
     /// A restart that a user asks for spends no attempt and has no delay.
@@ -67,7 +67,10 @@ impl Alloc {
                 format!("the allocation has no task {task:?}")
             });
         }
-        chosen.for_each(|(_, activity)| activity.demand = Some(Demand::Restart("A user asked for a restart".into())));
+        for (name, activity) in chosen {
+            activity.demand = Some(Demand::Restart("A user asked for a restart".into()));
+            self.restarting.extend((*which == Restart::Running).then(|| name.clone()));
+        }
         for task in tasks.iter().filter(|_| *which == Restart::All) {
             self.restarting.insert(task.name.clone());
             if self.life(&task.name) == (Life::Dead { is_destroyed: true }) {
@@ -189,7 +192,9 @@ impl Alloc {
         self.activity.remove(task);
         let state = self.state(task);
         (state.phase, state.plugin) = (TaskPhase::Pending, None);
-        std::mem::take(&mut self.record.edit().tasks.entry(task.clone()).or_default().is_excused)
+        let record = self.record.edit().tasks.entry(task.clone()).or_default();
+        record.demand = None;
+        std::mem::take(&mut record.is_excused)
     }
 
     fn exit(&mut self, now: Timestamp, task: &Task, exit: Exit, at: Timestamp, lost: Option<String>) {

@@ -149,3 +149,50 @@ fn a_users_restart_spends_no_attempt_and_can_run_the_hooks_again_in_order() {
     assert_eq!(rig.exit("main", 130), ["start init"]);
     assert_eq!(rig.exit("init", 0), ["start main", "start after"]);
 }
+
+#[test]
+fn a_restart_keeps_the_delays_and_the_order_of_a_stop_and_a_start() {
+    let main = Task { shutdown_delay: Span::secs(3), ..task("main") };
+    let tasks = vec![hooked("proxy", Prestart, true), main];
+    let mut rig = Rig::new();
+    rig.add(Service, TaskGroup { tasks, shutdown_delay: Some(Span::secs(2)), ..TaskGroup::default() }, Vec::new());
+    assert_eq!(rig.restart(&Restart::Running).unwrap(), [""; 0]);
+    assert_eq!(rig.pass(Span::secs(4)), [""; 0]);
+    assert_eq!(rig.pass(Span::secs(1)), ["stop main"]);
+    assert_eq!(rig.exit("main", 0), ["stop proxy"]);
+    assert_eq!(rig.exit("proxy", 0), ["start proxy", "start main"]);
+}
+
+#[test]
+fn a_poststart_task_that_waits_to_be_tried_again_keeps_its_allocation_from_being_healthy() {
+    let lifecycle = Some(Lifecycle { hook: Poststart, sidecar: false });
+    let seed = Task { lifecycle, ..restarting("seed", 1, RestartMode::Fail) };
+    let delay = seed.restart_policy.delay;
+    let mut rig = rig(Service, vec![task("main"), seed], &["start main", "start seed"]);
+    rig.exit("seed", 1);
+    rig.pass(Span(delay.0 - 1));
+    assert_eq!(rig.report.health, None);
+    assert_eq!(rig.pass(Span::secs(10)), ["start seed"]);
+    assert_eq!(rig.report.health, None);
+    rig.exit("seed", 0);
+    assert!(rig.report.health.as_ref().unwrap().healthy);
+}
+
+#[test]
+fn on_a_nearly_full_disk_only_the_allocation_that_is_furthest_over_its_size_is_stopped() {
+    let mut rig = Rig::new();
+    for name in ["within", "over", "hog"] {
+        rig.add(Service, TaskGroup { tasks: vec![task(name)], ..TaskGroup::default() }, Vec::new());
+    }
+    let filling = |mebibytes: [u64; 3]| {
+        let used = (1..).map(AllocId::from_bits).zip(mebibytes.map(|size| size << 20)).collect();
+        Event::DiskFilling(pannier_node_core::DiskPressure { room: DiskRoom::NearlyFull, used })
+    };
+    assert_eq!(rig.tell(filling([300, 1, 1])), [""; 0]);
+    assert_eq!(rig.tell(filling([300, 400, 900])), ["kill hog"]);
+    rig.exit("hog", 137);
+    assert_eq!(rig.tell(filling([300, 400, 900])), [""; 0]);
+    assert_eq!(rig.report.status, ClientStatus::Failed);
+    let events = &rig.report.tasks["hog"].events;
+    assert!(events.iter().any(|event| event.message.ends_with("uses 900 MiB of an ephemeral_disk of 300 MiB")));
+}

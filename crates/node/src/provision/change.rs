@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use pannier_drivers::Task;
 use pannier_model::{ChangeMode, ChangeScript, TaskEventKind};
 use pannier_node_core::TaskNews;
+use serde::{Deserialize, Serialize};
 
 use super::Site;
 use crate::commands;
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Change {
     pub mode: ChangeMode,
     pub signal: String,
@@ -17,13 +19,30 @@ pub(super) struct Change {
     pub why: String,
 }
 
-/// A restart makes the rest needless, and each signal is sent once.
+impl Change {
+    /// Notes it where the next agent finds it, since that one would see nothing left to change.
+    pub fn owed(self, site: &Site) -> Self {
+        if self.mode != ChangeMode::Noop {
+            site.memo.edit(|memo| memo.owed.push(self.clone()));
+        }
+        self
+    }
+
+    pub fn settle(&self, site: &Site) {
+        if site.memo.contents.borrow().owed.contains(self) {
+            site.memo.edit(|memo| memo.owed.extract_if(.., |owed| owed == self).take(1).for_each(drop));
+        }
+    }
+}
+
+/// A restart stays owed until the task starts again. It makes the rest needless, and each signal is sent once.
 pub(super) async fn apply(site: &Site, task: &Task, changes: Vec<Change>) {
     if let Some(change) = changes.iter().find(|change| change.mode == ChangeMode::Restart) {
         return site.tell(TaskNews::NeedsRestart(change.why.clone()));
     }
     let mut sent = BTreeSet::new();
-    for Change { mode, signal, script, why } in changes {
+    for change in changes {
+        let Change { mode, signal, script, why } = change.clone();
         match (mode, script) {
             (ChangeMode::Signal, _) if sent.insert(signal.clone()) => {
                 let outcome = match signal.parse() {
@@ -36,6 +55,7 @@ pub(super) async fn apply(site: &Site, task: &Task, changes: Vec<Change>) {
             (ChangeMode::Script, Some(script)) => run_script(site, task, &script).await,
             _ => {}
         }
+        change.settle(site);
     }
 }
 

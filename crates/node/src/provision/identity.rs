@@ -93,7 +93,8 @@ pub(super) async fn provide(
                     Err(why) => return site.note(TaskEventKind::Setup, why),
                 }
                 let (mode, signal) = (identity.change_mode.unwrap_or(ChangeMode::Noop), identity.change_signal.clone());
-                let _stopped = changes.send(Change { mode, signal, script: None, why: "Identity renewed".into() });
+                let _stopped =
+                    changes.send(Change { mode, signal, script: None, why: "Identity renewed".into() }.owed(&site));
             }
         });
     }

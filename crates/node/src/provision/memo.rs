@@ -25,6 +25,8 @@ pub(super) struct Contents {
     pub vault: Option<VaultToken>,
     /// What templates have read, and when, by a digest of the question.
     pub replies: BTreeMap<String, (Value, Timestamp)>,
+    /// What the running task has yet to undergo.
+    pub owed: Vec<super::Change>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -56,6 +56,9 @@ impl Provision {
         mesh::write_bootstrap(&site).await?;
         // The task has not seen what these replaced.
         while this.changes.1.try_recv().is_ok() {}
+        if !site.memo.contents.borrow().owed.is_empty() {
+            site.memo.edit(|memo| memo.owed.clear());
+        }
         site.stop_awaiting();
         Ok(this)
     }
@@ -63,6 +66,7 @@ impl Provision {
     /// For a task that an earlier agent started. What fails is noted, and never stops it.
     pub async fn for_adopted(site: Arc<Site>) -> Self {
         let mut this = Self::new(site.clone());
+        site.memo.contents.borrow().owed.iter().for_each(|change| drop(this.changes.0.send(change.clone())));
         let outcomes = [
             mesh::open_sockets(&site, &mut this.keepers).await,
             identity::provide(&site, &mut this.keepers, &this.changes.0).await,

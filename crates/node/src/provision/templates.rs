@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_host::{random_seed, wall_clock};
-use pannier_model::{Dice, Span, TaskEventKind};
+use pannier_model::{ChangeMode, Dice, Span, TaskEventKind};
 use pannier_node_core::Setback;
 use pannier_template::{Facts, Need, Outcome, Syntax, Template, parse_env};
 use tokio::sync::mpsc;
@@ -76,6 +76,21 @@ impl Planned {
         let least = wait.min.unwrap_or_default().min(Span::hours(24));
         let most = wait.max.filter(|most| *most > Span::ZERO).unwrap_or(least.times(4)).min(Span::hours(96));
         Some((last + least.to_std()).min(first + most.to_std()))
+    }
+
+    async fn differs(&self) -> bool {
+        let destination = self.destination.clone();
+        blocking(move || destination.read()).await.ok() != self.text
+    }
+
+    fn change(&self) -> Change {
+        let block = &self.block;
+        Change {
+            mode: block.change_mode,
+            signal: block.change_signal.clone(),
+            script: block.change_script.clone(),
+            why: format!("Template {:?} was rendered again", block.dest_path),
+        }
     }
 
     /// Returns whether the file changed.
@@ -195,20 +210,20 @@ impl Templates {
             let (mut changed, mut splay) = (Vec::new(), Span::ZERO);
             for each in self.all.iter_mut().filter(|each| each.due(&self.site).is_some_and(|due| due <= Instant::now()))
             {
-                match each.write().await {
-                    Ok(false) => {}
-                    Ok(true) => {
-                        let block = &each.block;
-                        let (signal, script) = (block.change_signal.clone(), block.change_script.clone());
-                        let why = format!("Template {:?} was rendered again", block.dest_path);
-                        changed.push(Change { mode: block.change_mode, signal, script, why });
-                        splay = splay.max(if block.change_mode == pannier_model::ChangeMode::Noop {
-                            Span::ZERO
-                        } else {
-                            block.splay
-                        });
+                // It is owed before the file changes, so that no death of the agent can come between the two.
+                let change = each.differs().await.then(|| each.change().owed(&self.site));
+                match (each.write().await, change) {
+                    (Ok(_), None) => {}
+                    (Ok(_), Some(change)) => {
+                        if change.mode != ChangeMode::Noop {
+                            splay = splay.max(each.block.splay);
+                        }
+                        changed.push(change);
                     }
-                    Err(why) => self.site.note(TaskEventKind::Template, why),
+                    (Err(why), change) => {
+                        change.inspect(|change| change.settle(&self.site));
+                        self.site.note(TaskEventKind::Template, why);
+                    }
                 }
             }
             // So that the instances of a service do not all restart at once.

@@ -105,7 +105,8 @@ pub(super) async fn provide(
             replace(&site, &vault, &block).await;
             write_file(&site, &block).await.unwrap_or_else(|why| site.note(TaskEventKind::Vault, why));
             let (mode, signal) = (block.change_mode, block.change_signal.clone());
-            let _stopped = changes.send(Change { mode, signal, script: None, why: "Vault token replaced".into() });
+            let _stopped =
+                changes.send(Change { mode, signal, script: None, why: "Vault token replaced".into() }.owed(&site));
         }
     });
     Ok(())

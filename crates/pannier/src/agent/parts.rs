@@ -184,6 +184,11 @@ pub fn node(
         artifacts: artifacts(&client.artifact),
         max_kill_timeout: client.max_kill_timeout,
         finished_kept: client.gc_max_allocs as usize,
+        collection: pannier_node::Collection {
+            disk_percent: client.gc_disk_usage_threshold,
+            inode_percent: client.gc_inode_usage_threshold,
+            interval: client.gc_interval.to_std(),
+        },
         discovered: discovery.servers(config.consul.client_auto_join),
         consul: Some(consul(&config.consul)?),
         vault: vault(&config.vault)?,

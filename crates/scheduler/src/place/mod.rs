@@ -121,10 +121,15 @@ impl<'a> Placer<'a> {
         self.state.node(node).is_some_and(Node::takes_work) && self.still_suits(group, node)
     }
 
+    /// Whether it would fail as an earlier one of its group has.
+    pub fn fits_nowhere(&self, request: &Request) -> bool {
+        let differs_by_slot = request.replaces || request.group.volumes.values().any(|volume| volume.per_alloc);
+        !differs_by_slot && self.fit_nowhere.contains(&request.group.name)
+    }
+
     /// Adds the allocation to the plan, or else the reasons against it.
     pub fn place(&mut self, draft: &mut Draft, request: Request<'a>) -> bool {
-        let differs_by_slot = request.replaces || request.group.volumes.values().any(|volume| volume.per_alloc);
-        if !differs_by_slot && self.fit_nowhere.contains(&request.group.name) {
+        if self.fits_nowhere(&request) {
             draft.fail(&request.group.name, Unplaced::default());
             return false;
         }
@@ -136,7 +141,10 @@ impl<'a> Placer<'a> {
                 let fit = fit.or_else(|| self.least_harmful(draft, &request, claims));
                 fit.or_else(|| self.first_fit(draft, &request, claims, &mut why))
             }
+            // Only a group's first reasons are kept.
+            Err(_) if draft.unplaced.contains_key(&request.group.name) => None,
             Err(problem) => {
+                draft.effort += self.state.node_count();
                 for node in self.candidates() {
                     why.exclude(node, Misfit::Filtered(problem.clone()));
                 }
@@ -228,6 +236,8 @@ impl<'a> Placer<'a> {
         why: &mut Unplaced,
     ) -> Option<Fit<'a>> {
         let nodes = self.candidates().to_vec();
+        // The sample has looked at each too.
+        draft.effort += 2 * self.state.node_count();
         nodes
             .into_iter()
             .find_map(|node| self.fit(draft, request, claims, node).map_err(|it| why.exclude(node, it)).ok())
@@ -251,6 +261,10 @@ impl<'a> Placer<'a> {
     /// The rules that depend on what else runs, apart from room.
     fn admit(&mut self, draft: &Draft, request: &Request<'a>, claims: &[Claim], node: &Node) -> Result<(), Misfit> {
         self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
+        // Its agent could not write down a start.
+        if node.facts.disk_room == DiskRoom::Full {
+            return Err(Misfit::Exhausted("disk".into()));
+        }
         disks::check(draft, request, claims, node.id())
     }
 

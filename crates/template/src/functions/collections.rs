@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use gotmpl::Value;
 
+use super::text::check_length;
 use crate::call::{Call, Function, Result};
+use crate::scope::size_of;
 use crate::values::{Map, items, list, map};
 
 const LOOP_MAX: i64 = 1 << 20;
@@ -73,6 +75,9 @@ fn by_meta(call: &Call) -> Result {
         }
     };
     let names = call.text(0)?;
+    let services = call.list(1)?.iter().map(|service| size_of(field(service, "ServiceMeta")));
+    check_length(names.split(',').count(), services.sum())?;
+    check_length(call.list(1)?.len(), names.len())?;
     Ok(grouped(call.list(1)?, |service| {
         vec![names.split(',').map(|name| part(service, name)).collect::<Vec<_>>().join("_")]
     }))

@@ -7,7 +7,9 @@ use ring::hmac;
 use serde_json::Value as Json;
 use sha2::Digest;
 
+use super::text::check_length;
 use crate::call::{Call, Function, Result};
+use crate::scope::ITEM_BYTES;
 use crate::values::{from_json, map, to_json};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -43,6 +45,9 @@ pub fn decode(call: &Call, alphabet: &GeneralPurpose) -> Result {
 }
 
 pub fn parse_json(call: &Call) -> Result {
+    let count = |marks: &[char]| call.text(0).map(|text| text.matches(marks).count());
+    // An object takes far more room than its two braces.
+    check_length(count(&[',', '['])? + 16 * count(&['{'])?, ITEM_BYTES)?;
     match call.text(0)? {
         "" => Ok(map([])),
         text => serde_json::from_str(text).map(|json| from_json(&json)).map_err(|error| error.to_string()),

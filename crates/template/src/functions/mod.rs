@@ -5,6 +5,7 @@ mod collections;
 mod consul;
 mod encodings;
 mod maths;
+mod printing;
 mod sprig;
 mod surroundings;
 mod text;
@@ -23,6 +24,9 @@ pub const ALL: &[&[Function]] = &[
     text::FUNCTIONS,
     vault::FUNCTIONS,
 ];
+
+/// Every template has these, whatever its other tables.
+pub const PRINTING: &[Function] = printing::FUNCTIONS;
 
 pub const SPRIG: &[&[Function]] = &[sprig::FUNCTIONS];
 

@@ -17,7 +17,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("sprig_trimSuffix", 2, 2, text::trim_suffix),
     ("sprig_replace", 3, 3, text::replace),
     ("sprig_join", 2, 2, text::join),
-    ("sprig_splitList", 2, 2, |call| Ok(text::split(call.text(1)?, call.text(0)?))),
+    ("sprig_splitList", 2, 2, |call| text::split(call.text(1)?, call.text(0)?)),
     ("sprig_indent", 2, 2, |call| text::indent(call, true)),
     ("sprig_nindent", 2, 2, |call| Ok(format!("\n{}", text::indent(call, true)?).into())),
     ("sprig_quote", 1, 1, |call| Ok(Json::from(call.arg(0).to_string()).to_string().into())),

@@ -11,7 +11,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("env", 1, 1, |call| Ok(env(call)?.unwrap_or_default().into())),
     ("envOrDefault", 2, 2, |call| Ok(env(call)?.unwrap_or(call.text(1)?).into())),
     ("mustEnv", 1, 1, |call| {
-        let (found, name) = (env(call)?.filter(|value| !value.is_empty()), call.text(0)?);
+        let found = env(call)?.filter(|value| !value.is_empty());
+        let name = if call.is_literal(0) { call.text(0)? } else { "the variable" };
         found.map(Value::from).ok_or_else(|| format!("{name} is not set"))
     }),
     ("file", 1, 1, |call| {
@@ -23,7 +24,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("sockaddr", 1, ANY, |call| {
         let words = (0..call.args.len()).map(|at| call.text(at)).collect::<Result<Vec<_>>>()?;
         let found = expand_address(&format!("{{{{ {} }}}}", words.join(" ")), &call.scope.facts.interfaces);
-        found.map(Value::from).map_err(|error| error.cause)
+        let may_quote = (0..call.args.len()).all(|at| call.is_literal(at));
+        found.map(Value::from).map_err(|error| if may_quote { error.cause } else { "it finds no address".into() })
     }),
     ("timestamp", 0, 1, timestamp),
 ];

@@ -5,7 +5,7 @@ use pannier_model::regex_from_go;
 use regex::Regex;
 
 use crate::call::{Call, Function, Result};
-use crate::scope::{TEXT_BYTES_MAX, too_long};
+use crate::scope::{ITEM_BYTES, TEXT_BYTES_MAX, too_long};
 use crate::values::{list, map};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -21,9 +21,10 @@ pub const FUNCTIONS: &[Function] = &[
     ("join", 2, 2, join),
     ("split", 2, 2, |call| {
         let text = call.text(1)?.trim();
-        if text.is_empty() { Ok(list([])) } else { Ok(split(text, call.text(0)?)) }
+        if text.is_empty() { Ok(list([])) } else { split(text, call.text(0)?) }
     }),
     ("splitToMap", 3, 3, |call| {
+        check_parts(call.text(2)?, call.text(0)?)?;
         let (parts, mark) = (call.text(2)?.trim().split(call.text(0)?).filter(|part| !part.is_empty()), call.text(1)?);
         Ok(map(parts.map(|part| part.split_once(mark).unwrap_or((part, ""))).map(|(key, value)| (key, value.into()))))
     }),
@@ -65,7 +66,7 @@ pub fn trim_suffix(call: &Call) -> Result {
 }
 
 /// Refuses a text before it is made.
-fn check_length(count: usize, bytes_each: usize) -> Result<()> {
+pub fn check_length(count: usize, bytes_each: usize) -> Result<()> {
     if count.saturating_mul(bytes_each) > TEXT_BYTES_MAX { Err(too_long()) } else { Ok(()) }
 }
 
@@ -88,8 +89,13 @@ pub fn join(call: &Call) -> Result {
     Ok(items.iter().map(Value::to_string).collect::<Vec<_>>().join(separator).into())
 }
 
-pub fn split(text: &str, separator: &str) -> Value {
-    list(text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty()).map(Value::from))
+fn check_parts(text: &str, separator: &str) -> Result<()> {
+    check_length(text.matches(separator).count(), ITEM_BYTES)
+}
+
+pub fn split(text: &str, separator: &str) -> Result {
+    check_parts(text, separator)?;
+    Ok(list(text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty()).map(Value::from)))
 }
 
 fn regex(pattern: &str) -> Result<Regex> {

@@ -118,7 +118,7 @@ export function jobPage(place) {
   const [job, explanation] = [need(own), settled(explained)];
   const about = explanation && prose(explanation.Summary);
   const body = [
-    heading(id, { within: "jobs", status: jobStatus(job), about, actions: jobActions(job) }),
+    heading(id, { within: "jobs", status: jobStatus({ ...job, Health: explanation?.Health }), about, actions: jobActions(job) }),
     waitsCard(explanation),
     tabs(["overview", "versions", "deployments", "definition"], namespace),
     content,

@@ -11,7 +11,10 @@ import { namespaceColumn } from "./table.js";
 /** @typedef {import("./table.js").Column} Column */
 
 /** @param {any} job @returns {Content} */
-export const jobStatus = (job) => badge(job.Stop ? "stopped" : job.Status);
+export function jobStatus({ Stop, Status, Health }) {
+  const status = badge(Stop ? "stopped" : Status);
+  return Health && Health !== "healthy" ? h("span.tags", status, badge(Health)) : status;
+}
 
 /** @param {any} job @returns {string} */
 export const jobType = (job) => (job.Periodic ? "periodic" : job.ParameterizedJob ? "parameterized" : job.Type);

@@ -10,6 +10,7 @@ const TONES = {
   busy: [
     "pending",
     "starting",
+    "progressing",
     "waiting",
     "attaching",
     "detaching",
@@ -20,7 +21,7 @@ const TONES = {
     "leader",
   ],
   warn: ["queued", "blocked", "paused", "ineligible", "unknown", "deleting", "degraded", "warning"],
-  bad: ["failed", "failure", "lost", "down", "unhealthy", "critical"],
+  bad: ["failed", "failing", "stuck", "failure", "lost", "down", "unhealthy", "critical"],
 };
 
 /** @param {string} status @returns {string} */

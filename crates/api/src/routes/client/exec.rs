@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use axum::extract::{State, WebSocketUpgrade};
+use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{SinkExt, StreamExt};
-use pannier_acl::{Place, Rule, Subject};
+use pannier_acl::{Place, Rights, Rule, Subject};
 use pannier_drivers::{Driver, ExecInput, ExecOutput, ExecSpec, Session};
 use pannier_model::{NamespaceRight, Secret};
 use serde_json::{Value, json};
@@ -17,34 +18,65 @@ use tokio::time::timeout;
 use super::Visit;
 use crate::Agent;
 use crate::error::{Error, Result};
-use crate::gate::{Pass, identify};
+use crate::gate::{Pass, identify, secret_in};
+use crate::revocation::revoked;
 
 const MESSAGE_BYTES_MAX: usize = 1 << 20;
 const CLOSE_REASON_BYTES_MAX: usize = 123;
 /// Writing is what shows that a peer has gone without a word.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn exec(State(agent): State<Arc<Agent>>, pass: Pass, visit: Visit, upgrade: WebSocketUpgrade) -> Result {
+pub async fn exec(
+    State(agent): State<Arc<Agent>>,
+    pass: Pass,
+    headers: HeaderMap,
+    visit: Visit,
+    upgrade: WebSocketUpgrade,
+) -> Result {
     let upgrade = upgrade.max_message_size(MESSAGE_BYTES_MAX);
+    let rule = pass.rule;
     if !visit.params.flag("ws_handshake")? {
         let session = open(&visit, &pass).await?;
-        return Ok(upgrade.on_upgrade(|socket| carry(socket, session)));
+        let caller = Caller { agent, secret: secret_in(&headers), rule, visit };
+        return Ok(upgrade.on_upgrade(|socket| caller.attend(socket, session)));
     }
     Ok(upgrade.on_upgrade(async move |mut socket| {
         let opened = async {
-            let rights = identify(&agent, &handshake(&mut socket).await?).await?.into();
-            open(&visit, &Pass { rights, ..pass }).await
+            let secret = handshake(&mut socket).await?;
+            let rights = identify(&agent, &secret).await?.into();
+            Ok((open(&visit, &Pass { rights, rule }).await?, secret))
         };
         match opened.await {
-            Ok(session) => carry(socket, session).await,
-            Err(error) => {
-                let why = if let Error::Status(_, why) = &error { why } else { "there is no leader" };
-                let reason = why[..why.floor_char_boundary(CLOSE_REASON_BYTES_MAX)].into();
-                let _gone = socket.send(Message::Close(Some(CloseFrame { code: close_code::POLICY, reason }))).await;
-                let _answered = timeout(HEARTBEAT_INTERVAL, socket.count()).await;
-            }
+            Ok((session, secret)) => Caller { agent, secret, rule, visit }.attend(socket, session).await,
+            Err(error) => refuse(socket, &error).await,
         }
     }))
+}
+
+struct Caller {
+    agent: Arc<Agent>,
+    secret: Secret,
+    rule: Rule,
+    visit: Visit,
+}
+
+impl Caller {
+    /// The command is ended along with the caller's right to it.
+    async fn attend(self, mut socket: WebSocket, session: Session) {
+        let check = || async { check_rights(&self.visit, &identify(&self.agent, &self.secret).await?, self.rule) };
+        let refusal = tokio::select! {
+            () = carry(&mut socket, session) => return,
+            refusal = revoked(check) => refusal,
+        };
+        refuse(socket, &refusal).await;
+    }
+}
+
+async fn refuse(mut socket: WebSocket, error: &Error) {
+    let why = if let Error::Status(_, why) = error { why } else { "there is no leader" };
+    let reason = why[..why.floor_char_boundary(CLOSE_REASON_BYTES_MAX)].into();
+    let _gone = socket.send(Message::Close(Some(CloseFrame { code: close_code::POLICY, reason }))).await;
+    let _answered = timeout(HEARTBEAT_INTERVAL, socket.count()).await;
 }
 
 /// A browser cannot put the token in a header, so it is the first frame.
@@ -57,20 +89,26 @@ async fn handshake(socket: &mut WebSocket) -> Result<Secret> {
     Ok(Secret(frame["auth_token"].as_str().unwrap_or_default().into()))
 }
 
-async fn open(visit: &Visit, Pass { rights, rule }: &Pass) -> Result<Session> {
+fn check_rights(visit: &Visit, rights: &Rights, rule: Rule) -> Result<()> {
     let job = &visit.alloc.job.spec;
     let subject = Subject { namespace: Some(&job.namespace), name: None };
-    rights.check(*rule, subject)?;
+    rights.check(rule, subject)?;
+    let group = job.group(&visit.alloc.record.order.group);
+    let task = group.and_then(|group| group.task(visit.params.text("task")?));
+    if task.is_some_and(|task| matches!(task.driver.parse(), Ok(Driver::RawExec))) {
+        rights.check(Rule::In(Place::Alloc, &[NamespaceRight::AllocNodeExec]), subject)?;
+    }
+    Ok(())
+}
+
+async fn open(visit: &Visit, pass: &Pass) -> Result<Session> {
+    check_rights(visit, &pass.rights, pass.rule)?;
     if !visit.node.allows_exec() {
         return Err(Error::forbidden("this node has disable_remote_exec set"));
     }
     let argv = serde_json::from_str(visit.params.required("command")?);
     let argv = argv.map_err(|_| Error::invalid("command must be a JSON list of strings"))?;
     let (name, has_terminal) = (visit.params.required("task")?, visit.params.flag("tty")?);
-    let spec = job.group(&visit.alloc.record.order.group).and_then(|group| group.task(name));
-    if spec.is_some_and(|task| matches!(task.driver.parse(), Ok(Driver::RawExec))) {
-        rights.check(Rule::In(Place::Alloc, &[NamespaceRight::AllocNodeExec]), subject)?;
-    }
     visit.check_thawed()?;
     let (_, task) = visit.running(name)?.swap_remove(0);
     let session = task.exec(ExecSpec { argv, has_terminal }).await.map_err(|error| Error::invalid(error.message))?;
@@ -86,7 +124,7 @@ fn inputs(frame: &Value) -> impl Iterator<Item = ExecInput> + use<> {
     [resize, data.map(|data| ExecInput::Stdin(data.into())), close].into_iter().flatten()
 }
 
-async fn carry(socket: WebSocket, Session { input, mut output }: Session) {
+async fn carry(socket: &mut WebSocket, Session { input, mut output }: Session) {
     let (mut sink, mut source) = socket.split();
     let read = async {
         while let Some(Ok(message)) = source.next().await {

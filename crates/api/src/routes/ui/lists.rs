@@ -74,7 +74,7 @@ pub async fn jobs(call: Call) -> Result {
             let age = Reverse(parent.map(|_| create_index));
             ((age, spec.id.as_str(), spec.namespace.as_str()), state.job_status(job).as_str(), job)
         });
-        page(call, records, |job| wire::job::job_entry(state, job))
+        page(call, records, |job| wire::job::job_entry_with_health(state, job))
     })
     .await
 }

@@ -1,0 +1,103 @@
+//! Holds effects back until the records that they rely on are on disk. Renewals and kills do not wait for a slow one.
+
+use crate::{Effect, Save, TaskKey};
+
+#[derive(Default)]
+pub struct WriteBehind {
+    /// Set while a write is under way, with the effects that wait for it.
+    writing: Option<Vec<Effect>>,
+    unwritten: Vec<Save>,
+    /// These wait for all of the above.
+    waiting: Vec<Effect>,
+}
+
+impl WriteBehind {
+    /// Takes one step's work.
+    pub fn push(&mut self, mut saves: Vec<Save>, mut effects: Vec<Effect>) {
+        self.unwritten.append(&mut saves);
+        self.waiting.append(&mut effects);
+    }
+
+    /// What to write now. `None` if there is nothing, or an earlier write has not ended.
+    pub fn begin_write(&mut self) -> Option<Vec<Save>> {
+        if self.writing.is_some() || self.unwritten.is_empty() {
+            return None;
+        }
+        self.writing = Some(std::mem::take(&mut self.waiting));
+        Some(std::mem::take(&mut self.unwritten))
+    }
+
+    /// Returns the effects that have waited for it.
+    pub fn end_write(&mut self) -> Vec<Effect> {
+        self.writing.take().unwrap_or_default()
+    }
+
+    /// The effects that may begin now, in their order.
+    pub fn take_ready(&mut self) -> Vec<Effect> {
+        if self.writing.is_none() && self.unwritten.is_empty() {
+            return std::mem::take(&mut self.waiting);
+        }
+        let mut held_tasks = Vec::new();
+        let mut ready = Vec::new();
+        for effects in self.writing.iter_mut().chain([&mut self.waiting]) {
+            ready.extend(effects.extract_if(.., |effect| is_urgent(effect, &mut held_tasks)));
+        }
+        ready
+    }
+}
+
+/// Whether it does no harm if the agent dies before its records are saved. `held_tasks` gathers those for which an
+/// earlier effect waits: a stop must not overtake a task's start, nor the abort of its FUSE mount.
+fn is_urgent(effect: &Effect, held_tasks: &mut Vec<TaskKey>) -> bool {
+    match effect {
+        Effect::Guard(_) | Effect::Renew { .. } | Effect::RemoveAllocDir(_) | Effect::EmptyAllocDir(_) => return true,
+        Effect::Stop { task, .. } => return !held_tasks.contains(task),
+        Effect::Start(launch) | Effect::Adopt(launch) => held_tasks.push(launch.key.clone()),
+        Effect::CutOff { tasks, .. } => held_tasks.extend_from_slice(tasks),
+        _ => {}
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use pannier_model::{AllocId, AttachmentId, DiskId, Uptime};
+
+    use super::*;
+    use crate::{Progress, Stop};
+
+    fn names(effects: Vec<Effect>) -> Vec<String> {
+        let name = |effect| match effect {
+            Effect::Renew { .. } => "renew".into(),
+            Effect::Stop { task, .. } => format!("kill {}", task.task),
+            Effect::CutOff { .. } => "cut".into(),
+            _ => "report".into(),
+        };
+        effects.into_iter().map(name).collect()
+    }
+
+    #[test]
+    fn renewals_and_kills_overtake_a_write_and_all_else_keeps_its_order() {
+        let key = |task: &str| TaskKey { alloc: AllocId::MIN, task: task.into() };
+        let kill = |task| Effect::Stop { task: key(task), how: Stop::Kill };
+        let cut = Effect::CutOff {
+            disk: DiskId::default(),
+            attachment: AttachmentId::MIN,
+            tasks: vec![key("db")],
+            dirs: Vec::new(),
+            is_guarded: false,
+            is_purged: false,
+        };
+        let saves = || vec![Save::Progress(Progress::default())];
+        let mut behind = WriteBehind::default();
+        behind.push(saves(), vec![cut, kill("db")]);
+        assert!(behind.begin_write().is_some());
+        let renew = Effect::Renew { sent: Uptime(0), terms: 0 };
+        behind.push(saves(), vec![Effect::Report(Vec::new()), kill("hog"), renew]);
+        assert!(behind.begin_write().is_none());
+        assert_eq!(names(behind.take_ready()), ["kill hog", "renew"]);
+        assert_eq!(names(behind.end_write()), ["cut", "kill db"]);
+        assert!(behind.take_ready().is_empty() && behind.begin_write().is_some());
+        assert_eq!(names(behind.end_write()), ["report"]);
+    }
+}
