@@ -48,21 +48,33 @@ impl Rights {
         // A disk that is still to be made has no ID. The state refuses it any name that another volume has.
         let reached = [disk.external_id.clone()].into_iter().chain(genesis.clone.clone());
         let disks: Vec<_> = reached.map(|external_id| DiskId { external_id, ..disk.clone() }).collect();
-        self.need_each(disks.iter().flat_map(|disk| state.volumes_of(disk)), "disk")?;
+        let (mut owners, right) = (disks.iter().flat_map(|disk| state.volumes_of(disk)), NamespaceRight::WriteVolume);
+        let is_met = owners.all(|owner| self.in_namespace(&owner.key.namespace, right));
+        need(is_met, || format!("{right} in each namespace that has this disk"))?;
         genesis.snapshot.iter().try_for_each(|snapshot| self.check_snapshot(state, &disk.plugin, snapshot))
     }
 
-    /// The state knows the owners only of those that a schedule made.
+    /// One whose owner is not known may be anybody's.
     pub fn check_snapshot(&self, state: &State, plugin: &PluginId, id: &SnapshotId) -> Result<(), Denial> {
-        let keeps =
-            |it: &&Volume| it.disk.plugin == *plugin && it.scheduled_snapshots.kept.iter().any(|it| it.id == *id);
-        self.need_each(state.volumes().filter(keeps), "snapshot")
+        let right = NamespaceRight::WriteVolume;
+        match state.snapshot_owner(plugin, id) {
+            Some(owner) => need(self.in_namespace(owner, right), || format!("{right} in this snapshot's namespace")),
+            None => need(self.in_every_namespace(state, right), || {
+                format!("{right} in every namespace, since it is not known whose snapshot {id:?} is")
+            }),
+        }
     }
 
-    fn need_each<'a>(&self, mut owners: impl Iterator<Item = &'a Volume>, noun: &str) -> Result<(), Denial> {
-        let right = NamespaceRight::WriteVolume;
-        let is_met = owners.all(|owner| self.in_namespace(&owner.key.namespace, right));
-        need(is_met, || format!("{right} in each namespace that has this {noun}"))
+    /// Whether a provider's list may show a disk, or a snapshot of it that has this recorded `owner`.
+    pub fn may_list(&self, state: &State, disk: &DiskId, owner: Option<&Namespace>) -> bool {
+        let right = NamespaceRight::ListVolume;
+        let of_disk = state.volumes_of(disk).map(|volume| &volume.key.namespace).filter(|_| owner.is_none());
+        of_disk.chain(owner).any(|namespace| self.in_namespace(namespace, right))
+            || self.in_every_namespace(state, right)
+    }
+
+    fn in_every_namespace(&self, state: &State, right: NamespaceRight) -> bool {
+        state.namespaces().all(|namespace| self.in_namespace(&namespace.name, right))
     }
 
     /// The items go to a plugin, which may be the caller's own.

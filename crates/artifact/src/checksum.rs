@@ -39,7 +39,7 @@ impl Checksum {
 
     /// Looks in a list as `sha256sum` or BSD's `sha256` writes it. The line that has most of `path` wins.
     pub fn find(list: &str, path: &str) -> Result<Self> {
-        let lines = list.trim_start_matches('\u{feff}').lines().map(str::trim).filter_map(|line| {
+        let lines = list.lines().map(str::trim).filter_map(|line| {
             let bsd = line.split_once(" (").and_then(|(_, rest)| rest.rsplit_once(") = "));
             let (digits, name) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
             let (name, digits) = bsd.unwrap_or((name.trim_start().trim_start_matches('*'), digits));

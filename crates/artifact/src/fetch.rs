@@ -114,7 +114,7 @@ async fn listed_checksum(list: &str, of: &Url, request: &Request, dir: &Path, li
     blocking(move || {
         let mut text = Vec::new();
         file.take(CHECKSUM_LIST_BYTES_MAX).read_to_end(&mut text)?;
-        Checksum::find(&String::from_utf8_lossy(&text), &path)
+        Checksum::find(&pannier_text::decode_lossy(&text).0, &path)
     })
     .await
 }

@@ -93,7 +93,8 @@ impl Node {
                 facts: self.facts.clone(),
                 cluster,
                 secret,
-                takes_amendments: true, takes_jobs_ahead: true,
+                takes_amendments: true,
+                takes_jobs_ahead: true,
                 jobs_kept: self.started.values().map(|(job, _)| *job).collect(),
             })
             .await?;

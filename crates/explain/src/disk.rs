@@ -47,6 +47,13 @@ impl Explainer<'_> {
                 if self.state.holders_of(&claim.disk).any(is_in_the_way) {
                     return None;
                 }
+                let here =
+                    self.state.holders_of(&claim.disk).map(|(holder, _)| holder).find(|it| it.node == waiter.node);
+                if let Some(holder) = here.filter(|_| attachment.node.id == waiter.node && !attachment.is_doubted) {
+                    let wait = self.holder_wait(&claim.disk, holder);
+                    let what = format!("{}, since it has to be staged again with other settings", wait.what);
+                    return Some(Waiting { what, ..wait });
+                }
                 self.attachment_wait(&claim.disk, attachment).unwrap_or_else(|| {
                     Waiting::new(
                         Cause::Unmount,
@@ -64,6 +71,12 @@ impl Explainer<'_> {
                 since,
                 format!("plugin {plugin:?} to be healthy on {here}"),
                 format!("its node task runs there and answers (see `pannier plugin status {plugin}`)"),
+            ),
+            Obstacle::NodeFull(leaving) => Waiting::new(
+                Cause::Unmount,
+                since,
+                format!("{} to leave {here}, which has as many disks as plugin {plugin:?} allows", disk_name(leaving)),
+                "its allocation has stopped, and it is unmounted and detached",
             ),
             Obstacle::ControllerUnknown => Waiting::new(
                 Cause::NoController,

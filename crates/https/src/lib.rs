@@ -68,9 +68,9 @@ impl Tls {
 
 /// The parser's own message may quote a line of the key.
 pub fn private_key(path: &Path) -> io::Result<PrivateKeyDer<'static>> {
-    let text = fs::read(path).map_err(|error| unreadable(path, &error))?;
+    let text = pannier_text::read(path).map_err(|error| unreadable(path, &error))?;
     let keyless = |_| io::Error::other(format!("{} holds no unencrypted private key in PEM", path.display()));
-    PrivateKeyDer::from_pem_slice(&text).map_err(keyless)
+    PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(keyless)
 }
 
 pub fn unreadable(path: &Path, error: &dyn Error) -> io::Error {
@@ -85,7 +85,10 @@ pub fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
     };
     let mut found = Vec::new();
     for file in files {
-        let read = CertificateDer::pem_file_iter(&file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let bytes = fs::read(&file).map_err(|error| unreadable(&file, &error))?;
+        // What stands between certificates is anybody's comment, in any encoding.
+        let (text, _) = pannier_text::decode_lossy(&bytes);
+        let read = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
         found.extend(read.map_err(|error| unreadable(&file, &error))?);
     }
     if found.is_empty() { Err(io::Error::other(format!("{} holds no certificate", path.display()))) } else { Ok(found) }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use pannier_text::decode_lossy;
+
 use crate::diagnostic::{Diagnostics, Fault};
 
 /// A file's name and text. It has no `Debug`, since the text may hold secrets.
@@ -29,29 +31,18 @@ impl Source {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
         // A lone CR ends lines only in a file that has nothing else.
         let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
-        let text = text.trim_start_matches('\u{feff}').replace(line_end, "\n");
+        let text = decode_lossy(text.as_bytes()).0.replace(line_end, "\n");
         Self { name: name.into(), text, origin: None }
     }
 
-    /// Decodes UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
     pub fn from_bytes(name: impl Into<String>, bytes: &[u8]) -> Result<Self, Diagnostics> {
-        let name = name.into();
-        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, odd) = rest.as_chunks();
-            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-            String::from_utf16(&units).ok().filter(|_| odd.is_empty())
-        };
-        let text = match bytes {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => String::from_utf8(bytes.to_vec()).ok(),
-        };
-        if let Some(text) = text {
-            return Ok(Self::new(name, &text));
+        let (text, is_damaged) = decode_lossy(bytes);
+        let source = Self::new(name, &text);
+        if !is_damaged {
+            return Ok(source);
         }
-        let lossy = Self::new(name, &String::from_utf8_lossy(bytes));
-        let at = lossy.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-        Err(Fault::new(at..at, "this file is not UTF-8 text").hint("save it as UTF-8").within(&lossy))
+        let at = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        Err(Fault::new(at..at, "this file is not UTF-8 text").hint("save it as UTF-8").within(&source))
     }
 
     pub fn name(&self) -> &str {

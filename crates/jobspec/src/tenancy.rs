@@ -47,6 +47,7 @@ fn parse(
 ) -> Result<Value, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
     let (mut wire, mut findings) = (json!({}), Findings::default());
+    literal::repeats(&items).into_iter().for_each(|fault| findings.error(fault));
     for item in literal::present(&items) {
         findings.note(read(&mut wire, item));
     }

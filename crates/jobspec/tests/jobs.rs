@@ -38,15 +38,11 @@ fn a_parsed_job_is_one_that_the_model_accepts() {
 #[test]
 fn how_a_file_was_saved_does_not_matter() {
     let expected = parse(DATABASE).unwrap();
-    let windows = format!("\u{feff}{}", DATABASE.replace('\n', "\r\n"));
-    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let (classic, tabs) = (DATABASE.replace('\n', "\r"), DATABASE.replace(" = \"", "\t=\t\""));
     for bytes in [
         classic.as_bytes(),
         tabs.as_bytes(),
         DATABASE.trim_end().as_bytes(),
-        windows.as_bytes(),
-        &utf16,
         DATABASE.replace("EOF\n", "EOF  \n").as_bytes(),
     ] {
         assert_eq!(parse_job(&Source::from_bytes("f", bytes).unwrap(), &JobInputs::default()).unwrap(), expected);

@@ -9,7 +9,7 @@ use crate::job::keywords;
 use crate::{
     AllocId, AttachmentId, CallId, DiskId, DiskReservation, ExternalNodeId, FenceStage, FenceTrial, Fencing, Index,
     Initiator, LeaseBasis, NetworkFence, NodeId, NodeLabel, Proof, Proofs, Properties, ReservationKey, Secrets, Span,
-    StorageAddress, Timestamp, Usage, VolumeKey,
+    StorageAddress, Timestamp, Usage, Volume, VolumeKey,
 };
 
 /// A disk that is, or lately was, in use.
@@ -67,6 +67,9 @@ pub struct Attachment {
     pub usage: Usage,
     pub secrets: Secrets,
     pub volume_context: Properties,
+    /// The context that it was attached and staged with, if that has changed since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_context: Option<Properties>,
     /// The plugin has attach and detach calls.
     pub needs_calls: bool,
     /// What the attach returned. Without it the node does not stage.
@@ -116,6 +119,19 @@ pub struct Attachment {
 }
 
 impl Attachment {
+    /// Later publishes get the new context. What is staged keeps the old.
+    pub fn set_context(&mut self, context: Properties) {
+        let earlier = std::mem::replace(&mut self.volume_context, context);
+        self.first_context = Some(self.first_context.take().unwrap_or(earlier)).filter(|it| *it != self.volume_context);
+    }
+
+    /// Whether the stage is the one that this use of the volume would get by itself, or as good.
+    pub fn is_staged_for(&self, usage: &Usage, volume: &Volume) -> bool {
+        self.usage.can_serve(usage)
+            && self.usage.mount_options == usage.mount_options
+            && *self.first_context.as_ref().unwrap_or(&self.volume_context) == volume.full_context()
+    }
+
     /// How long after its detach an unanswered attach is thought to be able to land.
     pub const LATE_LANDING: Span = Span::minutes(10);
 

@@ -48,6 +48,13 @@ pub fn is_plain_name(name: &str) -> bool {
     (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
+/// URL parsers resolve dots as a path does, however they are escaped, and drop line ends.
+pub fn fits_a_url(name: &str) -> bool {
+    !name.contains(char::is_control) && !matches!(name, "." | "..")
+}
+
+pub const UNFIT_FOR_A_URL: &str = "cannot be \".\" or \"..\", or contain a line end or another control character";
+
 /// `*` stands for any text.
 pub fn matches_glob(pattern: &str, name: &str) -> bool {
     let mut parts = pattern.split('*');

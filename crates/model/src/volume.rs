@@ -230,13 +230,25 @@ impl Usage {
                 true
             }
             AccessMode::SingleNodeMultiWriter => !on_same_node,
-            AccessMode::MultiNodeReaderOnly => !self.read_only || !other.read_only,
+            // It asks nothing of a writer that has agreed to readers.
+            AccessMode::MultiNodeReaderOnly => [self, other].iter().any(|it| !it.read_only && !it.admits_readers()),
             AccessMode::MultiNodeSingleWriter => !self.read_only && !other.read_only,
             AccessMode::MultiNodeMultiWriter => false,
         };
         // A node stages a disk once, in one way.
-        let staged_differently = on_same_node && self.capability != other.capability;
+        let staged_differently = on_same_node && !self.can_serve(other) && !other.can_serve(self);
         staged_differently || forbids(self.capability.access) || forbids(other.capability.access)
+    }
+
+    /// Whether a disk that was attached and staged for this use can also be published for `joiner`.
+    pub fn can_serve(&self, joiner: &Self) -> bool {
+        let (staged, wanted) = (self.capability, joiner.capability);
+        let reads_along = wanted.access == AccessMode::MultiNodeReaderOnly && self.admits_readers();
+        staged.attachment == wanted.attachment && (staged.access == wanted.access || reads_along)
+    }
+
+    fn admits_readers(&self) -> bool {
+        matches!(self.capability.access, AccessMode::MultiNodeSingleWriter | AccessMode::MultiNodeMultiWriter)
     }
 }
 
@@ -288,7 +300,10 @@ mod tests {
             ((MultiNodeSingleWriter, false), (MultiNodeSingleWriter, true), false, false),
             ((MultiNodeSingleWriter, false), (MultiNodeMultiWriter, false), false, true),
             ((MultiNodeReaderOnly, true), (MultiNodeReaderOnly, true), false, false),
-            ((MultiNodeReaderOnly, true), (MultiNodeMultiWriter, false), false, true),
+            ((MultiNodeReaderOnly, true), (MultiNodeMultiWriter, false), false, false),
+            ((MultiNodeReaderOnly, true), (MultiNodeSingleWriter, false), true, false),
+            ((MultiNodeReaderOnly, true), (SingleNodeMultiWriter, false), true, true),
+            ((MultiNodeReaderOnly, true), (SingleNodeWriter, false), false, true),
             ((MultiNodeMultiWriter, false), (MultiNodeMultiWriter, false), true, false),
         ] {
             let (first, second) = (usage(first.0, first.1), usage(second.0, second.1));

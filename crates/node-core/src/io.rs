@@ -268,9 +268,8 @@ pub struct NodeCall {
     pub dir: String,
     /// For a publish: the staging directory, and whether the stage left a mount there.
     pub staging: Option<(String, bool)>,
-    pub read_only: bool,
-    /// For a publish: whom to give the top directory to.
-    pub ownership: Ownership,
+    /// For a publish: how its allocation uses the disk, which may differ from how it was staged.
+    pub user: Option<Usage>,
     pub knows_single_node_modes: bool,
     /// For an unstage: the device that must be free afterwards.
     pub backing: Option<Backing>,

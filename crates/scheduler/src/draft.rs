@@ -147,7 +147,10 @@ impl<'a> Draft<'a> {
         alloc.claims.iter().filter(|claim| claim.state == ClaimState::Waiting).any(|claim| {
             self.state.holders_of(&claim.disk).any(|(holder, held)| {
                 let keeps = self.stays(holder) && self.state.is_node_ready(holder.node);
-                keeps && held.usage.excludes(&claim.usage, holder.node == alloc.node) && seat(holder) != seat(alloc)
+                let is_beside = holder.node == alloc.node;
+                let stage = self.state.disk(&claim.disk).and_then(|disk| disk.attachment_on(holder.node));
+                let is_unfit = is_beside && stage.is_some_and(|stage| !stage.usage.can_serve(&claim.usage));
+                keeps && (is_unfit || held.usage.excludes(&claim.usage, is_beside)) && seat(holder) != seat(alloc)
             })
         })
     }

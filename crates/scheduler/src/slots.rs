@@ -5,6 +5,7 @@ use pannier_model::*;
 use crate::canaries;
 use crate::draft::{Draft, Presence};
 use crate::pass::Stage;
+use crate::place::disks::must_all_stop;
 use crate::place::{Placer, Request};
 use crate::roll::Members;
 use crate::rollout::Rollout;
@@ -98,6 +99,10 @@ pub(crate) fn reconcile<'a>(
         _ => Stage::UnhealthyReplacements,
     };
     replacements.sort_by_key(|(_, need)| matches!(need, Need::Replace(old) if stage(old) == Stage::Replacements));
+    let is_in_the_way = |need: &Need| matches!(need, Need::Replace(old) if must_all_stop(draft.state, old, group));
+    if allowance > 0 && replacements.iter().any(|(_, need)| is_in_the_way(need)) {
+        allowance = replacements.len();
+    }
     for (slot, need) in replacements.into_iter().take(allowance) {
         // The old allocation runs on unless its replacement fits.
         if let Need::Replace(old) = need

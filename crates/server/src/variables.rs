@@ -5,6 +5,7 @@ use pannier_model::*;
 use pannier_protocol::{decode, encode};
 use pannier_state::Command;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::{hkdf, hmac};
 
 use crate::{Error, Server};
 
@@ -20,9 +21,30 @@ fn place(key: &VariableKey) -> String {
 impl Server {
     /// What is sealed for one `place` opens for no other.
     pub(crate) async fn seal(&self, place: &str, items: &Items) -> Result<Sealed, Error> {
+        self.seal_with(place, items, |_, _| random_seed().to_le_bytes().into()).await
+    }
+
+    /// Under one key, equal items give equal results, so the state can compare them. It learns nothing else.
+    pub(crate) async fn seal_comparably(&self, place: &str, items: &Items) -> Result<Sealed, Error> {
+        let digest = |key: &[u8], data: &[u8]| {
+            let own_key = hkdf::Salt::new(hkdf::HKDF_SHA256, b"pannier nonce").extract(key);
+            let own_key = own_key.expand(&[place.as_bytes()], hmac::HMAC_SHA256).map(hmac::Key::from);
+            own_key.map(|key| hmac::sign(&key, data).as_ref().into()).unwrap_or_default()
+        };
+        self.seal_with(place, items, digest).await
+    }
+
+    /// `nonce` is given the key and the clear data.
+    async fn seal_with(
+        &self,
+        place: &str,
+        items: &Items,
+        nonce: impl Fn(&[u8], &[u8]) -> Vec<u8>,
+    ) -> Result<Sealed, Error> {
         let (id, key) = self.active_key(KeyUse::Sealing).await?;
         let sealed = || {
-            let (nonce, mut data) = (*random_seed().to_le_bytes().first_chunk::<NONCE_LEN>()?, encode(items).ok()?);
+            let mut data = encode(items).ok()?;
+            let nonce = *nonce(&key, &data).first_chunk::<NONCE_LEN>()?;
             let unique = Nonce::assume_unique_for_key(nonce);
             cipher(&key)?.seal_in_place_append_tag(unique, Aad::from(place), &mut data).ok()?;
             Some(Sealed { key: id, data: [&nonce[..], &data].concat() })

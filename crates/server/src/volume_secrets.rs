@@ -1,4 +1,4 @@
-//! Plugins' secrets. They are sealed before they reach the log, or kept in a variable, and are opened for one call.
+//! Plugins' secrets and mount flags. They are sealed before they reach the log, or kept in a variable, and are opened for one call.
 
 use pannier_model::*;
 
@@ -30,7 +30,8 @@ impl Server {
                 Some(sealed) if sealed.namespace == *namespace => {}
                 Some(_) => return Err(Error::Invalid(format!("secret {name:?} is another namespace's"))),
                 None => {
-                    let sealed = self.seal(&place(namespace), &[(String::new(), value.clone())].into()).await?;
+                    let sealed =
+                        self.seal_comparably(&place(namespace), &[(String::new(), value.clone())].into()).await?;
                     *value = SealedSecret { namespace: namespace.clone(), sealed }.to_string();
                 }
             }
@@ -38,23 +39,59 @@ impl Server {
         Ok(())
     }
 
-    /// Seals the secrets in a job's `create` blocks. Those that a job has from before they were sealed stay as they are,
-    /// since a change would restart it. A dry run seals nothing, since that may make a key.
-    pub async fn seal_recipes(&self, job: &mut Job, is_dry_run: bool) -> Result<(), Error> {
+    /// Seals the secrets and mount flags in a job's `volume` blocks. Those that a job has from before they were sealed
+    /// stay as they are, since a change would restart it. A dry run seals nothing, since that may make a key.
+    pub async fn seal_job(&self, job: &mut Job, is_dry_run: bool) -> Result<(), Error> {
         let stored = self.state().job(&job.key()).map(|record| record.current.spec.clone());
+        let to = (!is_dry_run).then_some(&job.namespace);
         for group in &mut job.task_groups {
             for (name, request) in &mut group.volumes {
-                let Some(secrets) = request.create.as_mut().map(|recipe| &mut recipe.plugin_secrets) else { continue };
-                let earlier =
-                    stored.as_ref().and_then(|job| job.group(&group.name)?.volumes.get(name)?.create.as_ref());
-                let earlier = earlier.map(|recipe| &recipe.plugin_secrets);
-                self.keep_unchanged(secrets, earlier).await;
-                if !is_dry_run && earlier != Some(secrets) {
-                    self.seal_secrets(&job.namespace, secrets).await?;
+                let earlier = stored.as_ref().and_then(|job| job.group(&group.name)?.volumes.get(name));
+                if let Some(options) = &mut request.mount_options {
+                    self.seal_flags(options, earlier.and_then(|it| it.mount_options.as_ref()), to).await?;
+                }
+                let Some(recipe) = &mut request.create else { continue };
+                let earlier = earlier.and_then(|it| it.create.as_ref());
+                self.seal_changes(&mut recipe.plugin_secrets, earlier.map(|it| &it.plugin_secrets), to).await?;
+                if let Some(options) = &mut recipe.mount_options {
+                    self.seal_flags(options, earlier.and_then(|it| it.mount_options.as_ref()), to).await?;
                 }
             }
         }
         Ok(())
+    }
+
+    async fn seal_changes(
+        &self,
+        secrets: &mut Properties,
+        earlier: Option<&Properties>,
+        to: Option<&Namespace>,
+    ) -> Result<(), Error> {
+        self.keep_unchanged(secrets, earlier).await;
+        match to.filter(|_| earlier != Some(secrets)) {
+            Some(namespace) => self.seal_secrets(namespace, secrets).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Without a namespace nothing new is sealed.
+    pub(crate) async fn seal_flags(
+        &self,
+        options: &mut MountOptions,
+        earlier: Option<&MountOptions>,
+        to: Option<&Namespace>,
+    ) -> Result<(), Error> {
+        let mut flags = options.secret_flags();
+        self.seal_changes(&mut flags, earlier.map(MountOptions::secret_flags).as_ref(), to).await?;
+        options.set_secret_flags(flags);
+        Ok(())
+    }
+
+    /// Of options that are stored. The result must not be put in a command.
+    pub(crate) async fn revealed_flags(&self, options: &MountOptions) -> Result<MountOptions, Error> {
+        let mut revealed = options.clone();
+        revealed.set_secret_flags(self.open_all(options.secret_flags()).await?.given);
+        Ok(revealed)
     }
 
     async fn open(&self, value: &str) -> Result<String, Error> {
@@ -69,11 +106,18 @@ impl Server {
         Ok(secrets.into())
     }
 
-    /// Those of the node's disks and calls.
+    /// Those of the node's claims, disks and calls, and their mount flags.
     fn assigned_secrets(&self, node: NodeId) -> Vec<Secrets> {
-        let Assignment { disks, calls, errands, .. } = self.state().assignment(node).unwrap_or_default();
-        let of_disks = disks.into_iter().map(|it| it.secrets).chain(calls.into_iter().map(|it| it.secrets));
-        of_disks.chain(errands.into_iter().map(|it| it.secrets)).collect()
+        let Assignment { allocs, disks, calls, errands, .. } = self.state().assignment(node).unwrap_or_default();
+        let claims = allocs.into_iter().flat_map(|it| it.claims).map(|it| (it.usage, Secrets::default()));
+        let disks = disks.into_iter().map(|it| (it.usage, it.secrets));
+        let calls = calls.into_iter().map(|it| (it.usage, it.secrets));
+        let errands = errands.into_iter().map(|it| match it.work {
+            Work::Create { volume, .. } => (Usage { mount_options: volume.mount_options, ..it.usage }, it.secrets),
+            _ => (it.usage, it.secrets),
+        });
+        let all = claims.chain(disks).chain(calls).chain(errands);
+        all.flat_map(|(usage, secrets)| [usage.mount_options.secret_flags().into(), secrets]).collect()
     }
 
     pub(crate) async fn secrets_for(&self, node: NodeId, variable: &VariableKey) -> Result<Option<Secrets>, Error> {

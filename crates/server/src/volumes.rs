@@ -27,6 +27,9 @@ impl Server {
     /// Creates or registers a volume. For one that exists, the user's settings change and the disk is expanded.
     pub async fn submit_volume(&self, mut volume: Volume, purpose: Purpose) -> Result<Volume, Error> {
         let term = self.term_with_room().await?;
+        if self.is_state_full() && self.state().volume(&volume.key).is_none() {
+            return Err(Error::StateFull);
+        }
         if self.state().name_seed().is_none() {
             // The leader's first batch is still on its way.
             term.submit(Command::SeedNames(NameSeed(random_seed() as u64))).await?;
@@ -35,14 +38,16 @@ impl Server {
         let state = self.confirmed_state().await?;
         // A create that is asked for again has to equal the first, to join it.
         let earlier = match state.errand_to(CallKind::Create, &volume.key).map(|errand| &errand.work) {
-            Some(Work::Create { volume, .. }) => Some(&volume.secrets.given),
-            _ => state.volume(&volume.key).map(|stored| &stored.secrets.given),
+            Some(Work::Create { volume, .. }) => Some(&**volume),
+            _ => state.volume(&volume.key),
         };
-        self.keep_unchanged(&mut volume.secrets.given, earlier).await;
+        self.keep_unchanged(&mut volume.secrets.given, earlier.map(|it| &it.secrets.given)).await;
+        self.seal_flags(&mut volume.mount_options, earlier.map(|it| &it.mount_options), None).await?;
         let (id, now) = (ErrandId::from_bits(new_id()), wall_clock());
         // Sealing may make a key, and what is refused must change nothing.
         submission(&state, volume.clone(), purpose, id, now)?;
         self.seal_secrets(&volume.key.namespace, &mut volume.secrets.given).await?;
+        self.seal_flags(&mut volume.mount_options, None, Some(&volume.key.namespace)).await?;
         let (key, plugin) = (&volume.key, &volume.disk.plugin);
         let Submission { commands, errand } = submission(&state, volume.clone(), purpose, id, now)?;
         // A plugin without a controller may still grow a disk on its node.
@@ -51,7 +56,8 @@ impl Server {
         }
         let secrets = self.revealed(&volume.secrets).await?;
         if purpose == Purpose::Register {
-            let question = StorageQuestion::Validate(Volume { secrets, ..volume.clone() }.into());
+            let mount_options = self.revealed_flags(&volume.mount_options).await?;
+            let question = StorageQuestion::Validate(Volume { secrets, mount_options, ..volume.clone() }.into());
             match self.ask_controller(&term, plugin, &places, &format!("validate volume {key}"), question).await {
                 Ok(_) | Err(Error::NoController(_)) => {}
                 Err(Error::Plugin { error, .. }) if error.kind == CallErrorKind::Unimplemented => {}

@@ -44,6 +44,18 @@ impl State {
         self.volume(&errand.volume).filter(|volume| volume.create_index == errand.volume_index)
     }
 
+    /// `None` if it was taken outside this cluster, or by hand before owners were recorded.
+    pub fn snapshot_owner(&self, plugin: &PluginId, id: &SnapshotId) -> Option<&Namespace> {
+        let keeps =
+            |it: &&Volume| it.disk.plugin == *plugin && it.scheduled_snapshots.kept.iter().any(|it| it.id == *id);
+        let by_schedule = || self.volumes().find(keeps).map(|volume| &volume.key.namespace);
+        self.recorded_snapshot_owner(plugin, id).or_else(by_schedule)
+    }
+
+    pub fn recorded_snapshot_owner(&self, plugin: &PluginId, id: &SnapshotId) -> Option<&Namespace> {
+        self.snapshot_owners.get(&(plugin.clone(), id.clone()))
+    }
+
     /// Whether a controller has a call in flight for the disk.
     pub fn is_calling(&self, disk: &DiskId) -> bool {
         self.disk(disk).and_then(Disk::call).is_some() || self.errands_on(disk).any(|errand| errand.call.is_some())

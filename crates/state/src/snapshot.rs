@@ -30,6 +30,7 @@ pub struct Snapshot {
     root_keys: Vec<RootKey>,
     vault_grants: Vec<VaultGrant>,
     errands: Vec<Arc<Errand>>,
+    snapshot_owners: Vec<((PluginId, SnapshotId), Namespace)>,
     policies: Vec<Arc<AclPolicy>>,
     roles: Vec<Arc<AclRole>>,
     tokens: Vec<Arc<AclToken>>,
@@ -90,6 +91,7 @@ impl State {
             root_keys: self.root_keys.values().cloned().collect(),
             vault_grants: self.vault_grants.values().cloned().collect(),
             errands: self.errands.values().cloned().collect(),
+            snapshot_owners: self.snapshot_owners.clone().into_iter().collect(),
             policies: self.access.policies.values().cloned().collect(),
             roles: self.access.roles.values().cloned().collect(),
             tokens: self.access.tokens.values().cloned().collect(),
@@ -141,6 +143,7 @@ impl State {
         state.restoration = snapshot.restoration;
         state.fence_policy = snapshot.fence_policy;
         state.name_seed = snapshot.name_seed;
+        state.snapshot_owners = snapshot.snapshot_owners.into_iter().collect();
         state.plugins = snapshot.plugins.into_iter().map(|plugin| (plugin.id.clone(), plugin)).collect();
         state.variables = snapshot.variables.into_iter().map(|each| (each.key.clone(), each)).collect();
         state.root_keys = snapshot.root_keys.into_iter().map(|each| (each.id, each)).collect();

@@ -30,6 +30,8 @@ pub struct State {
     pub(crate) root_keys: OrdMap<KeyId, RootKey>,
     pub(crate) vault_grants: OrdMap<String, VaultGrant>,
     pub(crate) errands: OrdMap<ErrandId, Arc<Errand>>,
+    /// The namespace of the volume that each snapshot was taken of. It outlasts that volume.
+    pub(crate) snapshot_owners: OrdMap<(PluginId, SnapshotId), Namespace>,
     pub(crate) access: crate::access::Access,
     pub(crate) tenancy: crate::tenancy::Tenancy,
 

@@ -1,5 +1,7 @@
 //! What stands between a waiting allocation and its grant.
 
+use std::collections::BTreeSet;
+
 use pannier_model::*;
 use pannier_state::{Doubt, State};
 
@@ -15,6 +17,8 @@ pub enum Obstacle<'a> {
     /// The storage refuses the node.
     NetworkFence,
     NoNodePlugin,
+    /// The node has all the disks that the plugin allows, until this one has left.
+    NodeFull(&'a DiskId),
     /// A controller is expected, and has not yet said whether it attaches.
     ControllerUnknown,
     /// A backup was restored, and the disk may have a writer that it does not know of.
@@ -37,10 +41,12 @@ pub fn obstacles<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim
     found
 }
 
-/// Whether only attachments without holders are in the way, and their nodes can let go of them.
+/// Whether only attachments that nobody keeps are in the way, and their nodes can let go of them.
 pub(crate) fn could_be_granted(state: &State, waiter: &Allocation) -> bool {
-    apart_from_waiters(state, waiter).iter().all(|(_, obstacle)| {
-        matches!(obstacle, Obstacle::Attachment(each) if !each.is_on_node() || !state.is_node_lost(each.node.id))
+    apart_from_waiters(state, waiter).iter().all(|(claim, obstacle)| {
+        let Obstacle::Attachment(each) = obstacle else { return false };
+        let is_kept = state.holders_of(&claim.disk).any(|(holder, _)| holder.node == each.node.id && holder.is_live());
+        !each.is_on_node() || !(is_kept || state.is_node_lost(each.node.id))
     })
 }
 
@@ -54,18 +60,37 @@ pub(crate) fn due_expansion<'a>(state: &'a State, disk: &DiskId) -> Option<&'a E
 }
 
 /// Whether the claim can use the disk as the node has staged it.
-pub(crate) fn is_staged_for(attachment: &Attachment, claim: &Claim) -> bool {
-    let (staged, wanted) = (&attachment.usage, &claim.usage);
-    staged.capability == wanted.capability && staged.mount_options == wanted.mount_options
+pub(crate) fn is_staged_for(state: &State, attachment: &Attachment, claim: &Claim) -> bool {
+    state.volume(&claim.volume).is_some_and(|volume| attachment.is_staged_for(&claim.usage, volume))
+}
+
+/// A stage that another allocation keeps cannot be made again. The claim's own flags and context then reach its publish.
+fn may_join(state: &State, attachment: &Attachment, claim: &Claim) -> bool {
+    let stays = |(holder, _): (&Allocation, &Claim)| holder.node == attachment.node.id && holder.is_live();
+    is_staged_for(state, attachment, claim)
+        || attachment.usage.can_serve(&claim.usage) && state.holders_of(&claim.disk).any(stays)
+}
+
+/// A disk that is on its way out, and whose place under the node's limit the waiter needs.
+fn leaving_disk<'a>(state: &'a State, waiter: &Allocation, plugin: &PluginId) -> Option<&'a DiskId> {
+    let limit = state.node_plugin(plugin, waiter.node).map(|abilities| abilities.max_volumes).filter(|it| *it > 0)?;
+    let attached = state.attachments_on(waiter.node).filter(|(disk, each)| disk.plugin == *plugin && each.blocks());
+    let attached: BTreeSet<_> = attached.map(|(disk, _)| disk).collect();
+    let wanted = waiter.claims.iter().map(|claim| &claim.disk).filter(|disk| disk.plugin == *plugin);
+    if wanted.chain(attached.iter().copied()).collect::<BTreeSet<_>>().len() as u64 <= limit {
+        return None;
+    }
+    let is_kept = |disk| state.claims_on(disk).any(|(alloc, _)| alloc.node == waiter.node && alloc.is_live());
+    attached.into_iter().find(|disk| !is_kept(disk))
 }
 
 fn apart_from_waiters<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim, Obstacle<'a>)> {
-    let of_claim = |claim| for_claim(state, waiter.node, claim).into_iter().map(move |obstacle| (claim, obstacle));
+    let of_claim = |claim| for_claim(state, waiter, claim).into_iter().map(move |obstacle| (claim, obstacle));
     waiter.claims.iter().flat_map(of_claim).collect()
 }
 
-fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<'a>> {
-    let disk = &claim.disk;
+fn for_claim<'a>(state: &'a State, waiter: &Allocation, claim: &Claim) -> Vec<Obstacle<'a>> {
+    let (node, disk) = (waiter.node, &claim.disk);
     let Some(record) = state.node(node).filter(|record| record.is_ready()) else { return vec![Obstacle::NodeLost] };
     if state.volume(&claim.volume).is_none_or(|volume| volume.deleting || volume.disk != *disk) {
         return vec![Obstacle::VolumeGone];
@@ -81,9 +106,7 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
             attachment.blocks() && attachment.usage.excludes(&claim.usage, false)
         } else if attachment.is_on_node() {
             is_attached = true;
-            // Whoever joins a disk in use takes the mount options that it has.
-            attachment.is_doubted
-                || !is_staged_for(attachment, claim) && !state.holders_of(disk).any(|(holder, _)| holder.node == node)
+            attachment.is_doubted || !may_join(state, attachment, claim)
         } else {
             attachment.blocks() || attachment.call.is_some()
         };
@@ -98,6 +121,9 @@ fn for_claim<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<
     }
     if !is_attached && state.node_plugin(&disk.plugin, node).is_none() {
         found.push(Obstacle::NoNodePlugin);
+    }
+    if !is_attached {
+        found.extend(leaving_disk(state, waiter, &disk.plugin).map(Obstacle::NodeFull));
     }
     let is_known = state.plugin(&disk.plugin).is_some_and(|plugin| plugin.controller.is_some());
     if !is_attached && !is_known && state.expects_controller(&disk.plugin) {

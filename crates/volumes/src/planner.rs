@@ -81,11 +81,12 @@ impl Planner<'_> {
     fn while_in_use(&self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
         let (state, node) = (self.state, attachment.node.id);
         if !state.holders_of(disk).any(|(holder, _)| holder.node == node) {
-            let is_wanted =
-                state.waiters_for(disk).any(|(each, claim)| each.node == node && is_staged_for(attachment, claim));
+            let is_wanted = state
+                .waiters_for(disk)
+                .any(|(each, claim)| each.node == node && is_staged_for(state, attachment, claim));
             let first = state.waiters_for(disk).find(|(waiter, _)| could_be_granted(state, waiter));
             let yields = first.is_some_and(|(waiter, claim)| match waiter.node == node {
-                true => !is_staged_for(attachment, claim),
+                true => !is_staged_for(state, attachment, claim),
                 false => attachment.usage.excludes(&claim.usage, false),
             });
             let yields = yields || due_expansion(state, disk).is_some();

@@ -52,6 +52,7 @@ fn revision(
         check_fixed(old, &new)?;
         (new.disk.external_id, new.parameters) = (old.disk.external_id.clone(), old.parameters.clone());
     }
+    revise_context(old, &mut new);
     let Genesis { name, snapshot, clone, .. } = old.genesis.clone();
     new.genesis = Genesis { name, snapshot, clone, ..new.genesis };
     let (capacity_min, capacity_max, size) = (new.capacity_min, new.capacity_max, old.capacity().max(old.capacity_min));
@@ -75,6 +76,17 @@ fn revision(
         commands.push(Command::StepErrand { errand: pending.id, step: ErrandStep::End(Err(withdrawn)) });
     }
     Ok(Submission { commands, errand: grows.then_some(id) })
+}
+
+/// What the plugin answered to the create overrides the file of that time, but not a value that is changed later.
+fn revise_context(old: &Volume, new: &mut Volume) {
+    let Some(provided) = &old.provided else { return };
+    let is_new = |(key, value): &(&String, &String)| {
+        old.context.get(*key) != Some(value) && provided.context.get(*key).is_some_and(|given| given != *value)
+    };
+    for (key, value) in new.context.iter().filter(is_new) {
+        new.provided.get_or_insert_with(|| provided.clone()).context.insert(key.clone(), value.clone());
+    }
 }
 
 fn check_size(old: &Volume, new: &Volume) -> Result<(), Refusal> {

@@ -29,7 +29,7 @@ pub fn judge(
     let differences = [
         ("plugin_id", wanted.disk.plugin != volume.disk.plugin),
         ("capacity_min", wanted.capacity_min > volume.capacity().max(volume.capacity_min)),
-        ("mount_options", wanted.mount_options != volume.mount_options && recipe_has_options(request)),
+        ("mount_options", !wanted.mount_options.may_equal(&volume.mount_options) && recipe_has_options(request)),
         // The values are sealed, so only their names can be compared.
         (
             "secrets",

@@ -81,13 +81,9 @@ fn given(text: Option<String>) -> Option<String> {
 fn name(key: &str, text: Option<String>) -> Result<String, String> {
     match given(text) {
         None => Err(format!("{key} is required")),
-        Some(text)
-            if text.len() > NAME_BYTES_MAX || text.contains(char::is_control) || matches!(&*text, "." | "..") =>
-        {
-            Err(format!(
-                "{key} must be at most {NAME_BYTES_MAX} bytes, without control characters, and not \".\" or \"..\""
-            ))
-        }
+        Some(text) if text.len() > NAME_BYTES_MAX || !fits_a_url(&text) => Err(format!(
+            "{key} must be at most {NAME_BYTES_MAX} bytes, without control characters, and not \".\" or \"..\""
+        )),
         Some(text) => Ok(text),
     }
 }

@@ -20,7 +20,7 @@ use crate::{Agent, diff, wire};
 pub async fn plan(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
     let (submission, verdict) = examine(agent, &call, body).await?;
     let mut job = admitted(verdict.job, Some(&id))?;
-    call.server.seal_recipes(&mut job, true).await?;
+    call.server.seal_job(&mut job, true).await?;
     let (job, state) = (Arc::new(job), call.server.state());
     let index = state.index();
     let caller = call.clone();

@@ -32,9 +32,14 @@ fn secrets(call: &Call, headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
 }
 
 pub async fn disks(call: Call) -> Result {
-    let listed = call.server.list_disks(&plugin(&call)?, page(&call)?).await?;
-    let volumes = Value::from_iter(listed.entries.iter().map(csi::listed_disk));
-    Ok(call.reply(call.server.state().index(), json!({"Volumes": volumes, "NextToken": listed.next_token})))
+    let plugin = plugin(&call)?;
+    let listed = call.server.list_disks(&plugin, page(&call)?).await?;
+    let state = call.server.state();
+    let is_shown = |disk: &&ListedDisk| {
+        call.rights.may_list(&state, &DiskId { plugin: plugin.clone(), external_id: disk.id.clone() }, None)
+    };
+    let volumes = Value::from_iter(listed.entries.iter().filter(is_shown).map(csi::listed_disk));
+    Ok(call.reply(state.index(), json!({"Volumes": volumes, "NextToken": listed.next_token})))
 }
 
 pub async fn usage(call: Call) -> Result {
@@ -49,9 +54,11 @@ pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Result {
     let state = call.server.state();
     let entry = |snapshot: &DiskSnapshot| {
         let disk = DiskId { plugin: plugin.clone(), external_id: snapshot.source.clone() };
-        csi::snapshot(&plugin, state.volumes_of(&disk).find(|volume| call.covers(&volume.key.namespace)), snapshot)
+        let volume = state.volumes_of(&disk).find(|volume| call.covers(&volume.key.namespace));
+        let owner = state.recorded_snapshot_owner(&plugin, &snapshot.id);
+        call.rights.may_list(&state, &disk, owner).then(|| csi::snapshot(&plugin, volume, snapshot))
     };
-    let snapshots = Value::from_iter(listed.entries.iter().map(entry));
+    let snapshots = Value::from_iter(listed.entries.iter().filter_map(entry));
     Ok(call.reply(state.index(), json!({"Snapshots": snapshots, "NextToken": listed.next_token})))
 }
 

@@ -127,7 +127,7 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
         job = Job::from_wire(json!(job)).map_err(Error::invalid)?;
     }
     call.server.check_vault_policies(&job, submission.vault_token).await?;
-    call.server.seal_recipes(&mut job, false).await?;
+    call.server.seal_job(&mut job, false).await?;
     let key = job.key();
     let failovers = failovers::of(&job, &call.server.state());
     warnings.extend(failovers.warnings);

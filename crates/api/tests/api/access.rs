@@ -191,7 +191,8 @@ async fn a_job_or_a_volume_needs_the_rights_for_what_it_reaches() {
     (scheduled.key.id, scheduled.disk.external_id) = ("nightly".into(), "nightly".into());
     scheduled.scheduled_snapshots.kept.push(DiskSnapshot { id: "monday".into(), ..DiskSnapshot::default() });
     cluster.server.submit(Command::PutVolume(scheduled.into())).await.unwrap();
-    refuses(&writer, "/volume/csi/copy/create", made_from("SnapshotID", "monday"), "has this snapshot").await;
+    refuses(&writer, "/volume/csi/copy/create", made_from("SnapshotID", "monday"), "this snapshot's namespace").await;
+    refuses(&writer, "/volume/csi/copy/create", made_from("SnapshotID", "unknown"), "in every namespace").await;
     let delete = "/volumes/snapshot?namespace=dev&plugin_id=disk&snapshot_id=monday";
     assert_eq!(status(&writer, Method::DELETE, delete, Value::Null).await, 403);
     let mut own = volume("own", "dev");
@@ -271,4 +272,21 @@ async fn a_token_ends_when_it_expires_or_is_deleted_and_is_never_stored() {
     old.as_object_mut().unwrap().retain(|key, _| !["namespaces", "pools"].contains(&key.as_str()));
     let restored = State::restore(serde_json::from_value(old).unwrap()).unwrap();
     assert!(restored.namespace("old").is_some() && restored.pool("default").is_some());
+}
+
+#[tokio::test]
+async fn a_plan_counts_what_it_would_preempt_in_another_namespace_but_does_not_show_it() {
+    let cluster = with_tenants().await;
+    let admin = &cluster.api;
+    admin
+        .put("/operator/scheduler/configuration", json!({"PreemptionConfig": {"ServiceSchedulerEnabled": true}}))
+        .await;
+    let mut greedy = job_in("dev", "greedy");
+    greedy["Job"]["Priority"] = 90.into();
+    greedy["Job"]["TaskGroups"][0]["Tasks"][0]["Resources"] = json!({"MemoryMB": 3600});
+    let whole = admin.put("/job/greedy/plan", greedy.clone()).await;
+    assert_eq!(whole["Annotations"]["PreemptedAllocs"][0]["JobID"], "hidden");
+    let seen = admin.holding("dev", EVERY_RIGHT_IN_DEV).await.put("/job/greedy/plan", greedy).await;
+    assert_eq!(seen["Annotations"]["DesiredTGUpdates"]["group"]["Preemptions"], 1);
+    assert!(!seen.to_string().contains("hidden"), "{seen}");
 }

@@ -232,3 +232,12 @@ async fn allocations_show_their_cores_addresses_and_preemptions() {
     assert_eq!([&task["Cpu"]["CpuShares"], &task["Memory"]["MemoryMaxMB"]], [1000, 3000]);
     assert_eq!(shared["Ports"][0]["HostIP"], "192.0.2.7");
 }
+
+#[tokio::test]
+async fn a_name_that_a_url_would_change_is_refused() {
+    let cluster = Cluster::empty().await;
+    for id in ["web\n", "we\tb", "..", "."] {
+        let (status, text) = cluster.api.call(Method::PUT, "/jobs", job(id)).await;
+        assert!(status == 400 && text.contains("control character"), "{id:?}: {status} {text}");
+    }
+}

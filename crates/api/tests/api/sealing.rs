@@ -53,3 +53,26 @@ async fn a_volume_s_secrets_are_neither_stored_nor_shown() {
     api.json(Method::DELETE, "/volume/csi/v/delete", json!({"Secrets": {"more": "sesame-4"}})).await;
     cluster.assert_not_stored("sesame");
 }
+
+#[tokio::test]
+async fn mount_flags_with_values_are_not_stored_and_the_same_ones_are_no_change() {
+    let cluster = Cluster::with_node().await;
+    let api = &cluster.api;
+    let flags = json!({"MountFlags": ["noatime", "vers=3,password=sesame"]});
+    let (mut own, mut db) = (volume("k"), job_with("k"));
+    own["MountOptions"] = flags.clone();
+    let request = &mut db["Job"]["TaskGroups"][0]["Volumes"]["data"];
+    (request["MountOptions"], request["Create"]["MountOptions"]) = (flags.clone(), flags);
+    api.put("/volume/csi/v/create", json!({"Volumes": [own]})).await;
+    api.put("/jobs", db.clone()).await;
+    api.until("/job/db/deployment", |it| it["Status"] == "successful").await;
+    let state = cluster.server.state();
+    let [first, second] = &Vec::from_iter(state.volumes().map(|it| it.mount_options.clone()))[..] else { panic!() };
+    assert_eq!((first, &*first.mount_flags[0]), (second, "noatime"));
+
+    api.put("/operator/keyring/rotate", Value::Null).await;
+    assert_eq!(api.put("/job/db/plan", db.clone()).await["Diff"]["Type"], "None");
+    assert_eq!(api.put("/jobs", db).await["Warnings"], "");
+    assert_eq!(api.get("/job/db").await["Version"], 0);
+    cluster.assert_not_stored("sesame");
+}

@@ -1,6 +1,7 @@
 //! `var put`, `var get`, `var list`, `var purge` and `var init`.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::{fs, iter};
 
 use clap::{Args, Subcommand, ValueEnum};
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, Request};
 use crate::error::{Error, Result};
+use crate::files::read_bytes;
 use crate::format::{Fields, pairs, table, time};
 use crate::output::{Selection, say_through};
 use crate::terminal::{say, say_json, section, warn, write_raw};
@@ -176,8 +178,8 @@ async fn checked(request: Request<'_>, check_index: Option<u64>) -> Result<Value
 
 /// `-` is standard input.
 fn read(name: &str) -> Result<String> {
-    let text = if name == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(name) };
-    text.map_err(|error| Error::input(format!("Cannot read {name:?}: {error}")))
+    let (name, bytes) = read_bytes(Path::new(name))?;
+    pannier_text::decode(&bytes).map_err(|error| Error::input(format!("Error: cannot read {name}: {error}")))
 }
 
 impl Put {

@@ -72,8 +72,8 @@ fn host_of(server: &str) -> &str {
 }
 
 fn read(path: &Path) -> Result<ConfigFile> {
-    let text = std::fs::read_to_string(path).doing(format_args!("reading credentials from {}", path.display()))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    let text = pannier_text::read(path).doing(format_args!("reading credentials from {}", path.display()))?;
+    serde_json::from_str(&text).map_err(|error| {
         DriverError::system(format!("{} is not a Docker config file: see line {}", path.display(), error.line()))
     })
 }

@@ -27,6 +27,18 @@ pub(super) struct Description {
     pub choices: Choices,
 }
 
+/// A namespace of the host or of another container, through which the task would reach other tasks.
+fn foreign_namespace(host: &HostConfig) -> Option<(&'static str, &str)> {
+    let modes = [
+        ("pid_mode", &host.pid_mode),
+        ("ipc_mode", &host.ipc_mode),
+        ("uts_mode", &host.uts_mode),
+        ("userns_mode", &host.userns_mode),
+    ];
+    let mut given = modes.into_iter().filter_map(|(key, mode)| Some((key, mode.as_deref()?)));
+    given.find(|(_, mode)| !["", "none", "private", "shareable"].contains(mode))
+}
+
 /// It never sets a restart policy: only the agent may start a container.
 pub(super) fn describe(
     mut settings: Settings,
@@ -38,6 +50,11 @@ pub(super) fn describe(
     let privileged = settings.host.privileged == Some(true);
     if privileged && !config.allow_privileged {
         return Err(DriverError::invalid("privileged containers need allow_privileged in the agent's docker plugin"));
+    }
+    if let Some((key, mode)) = foreign_namespace(&settings.host).filter(|_| !config.allow_privileged) {
+        return Err(DriverError::invalid(format!(
+            "{key} = {mode:?} needs allow_privileged in the agent's docker plugin"
+        )));
     }
     if let Some(runtime) = settings.host.runtime.as_ref().filter(|runtime| !config.allow_runtimes.contains(runtime)) {
         return Err(DriverError::invalid(format!("the agent's allow_runtimes does not include {runtime:?}")));
@@ -205,7 +222,7 @@ fn inline_seccomp_profile(option: &mut String) -> Result<()> {
         return Ok(());
     };
     let is_plain = fs::metadata(path).is_ok_and(|file| file.is_file() && (1..=SECCOMP_BYTES_MAX).contains(&file.len()));
-    let profile = is_plain.then(|| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok()).flatten();
+    let profile = is_plain.then(|| serde_json::from_str::<Value>(&pannier_text::read(path).ok()?).ok()).flatten();
     let Some(profile) = profile.filter(|profile| profile["defaultAction"].is_string()) else {
         return Err(DriverError::invalid(format!("config key \"security_opt\": {path:?} is not a seccomp profile")));
     };

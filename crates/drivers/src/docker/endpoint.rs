@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bollard::API_DEFAULT_VERSION;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use pannier_https::{certificates, private_key};
+use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde::{Deserialize, Serialize};
 
@@ -72,13 +72,12 @@ impl Endpoint {
 }
 
 fn secure(address: &str, tls: &DockerTls) -> Result<ClientConnection, Box<dyn std::error::Error>> {
-    let certificates = |file| CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let mut authorities = RootCertStore::empty();
     authorities.add_parsable_certificates(certificates(&tls.ca)?);
     let config = ClientConfig::builder_with_provider(pannier_https::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(authorities)
-        .with_client_auth_cert(certificates(&tls.cert)?, PrivateKeyDer::from_pem_file(&tls.key)?)?;
+        .with_client_auth_cert(certificates(&tls.cert)?, private_key(&tls.key)?)?;
     let host = address.rsplit_once(':').map_or(address, |(host, _port)| host).trim_matches(['[', ']']);
     Ok(ClientConnection::new(config.into(), ServerName::try_from(host.to_owned())?)?)
 }

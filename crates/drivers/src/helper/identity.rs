@@ -8,7 +8,7 @@ use rustix::process::{DumpableBehavior, Gid, Uid, getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 use serde::{Deserialize, Serialize};
 
-use super::{Isolation, sys};
+use super::{Isolation, sys, syscalls};
 use crate::error::{DriverError, Result};
 
 const NOBODY: u32 = 65534;
@@ -99,7 +99,8 @@ impl User {
             CapabilitySets { effective: held, permitted: held, inheritable: held & ambient },
         )?;
         (held & ambient).iter().try_for_each(|one| thread::configure_capability_in_ambient_set(one, true))?;
-        Ok(thread::set_no_new_privs(true)?)
+        thread::set_no_new_privs(true)?;
+        syscalls::restrict(granted).map_err(io::Error::other)
     }
 
     /// A user namespace made without root has one user. A further namespace shows that user under the wanted IDs.

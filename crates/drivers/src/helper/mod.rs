@@ -16,6 +16,7 @@ mod root;
 mod spawn;
 mod supervisor;
 mod sys;
+mod syscalls;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;

@@ -104,8 +104,8 @@ fn read_all(dir: &Path) -> (BTreeMap<String, Value>, Vec<String>) {
 }
 
 fn read(file: &Path) -> Result<(String, Value), String> {
-    let text = fs::read_to_string(file).map_err(|error| error.to_string())?;
-    let mut list: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|it| it.to_string())?;
+    let text = pannier_text::read(file).map_err(|error| error.to_string())?;
+    let mut list: Value = serde_json::from_str(&text).map_err(|it| it.to_string())?;
     let name = list["name"].as_str().ok_or("it has no \"name\"")?.to_owned();
     if list["plugins"].is_null() {
         list = json!({"cniVersion": list["cniVersion"], "name": name, "plugins": [list]});

@@ -62,10 +62,10 @@ async fn process_and_limit_keys_take_effect() {
     assert_eq!(found["Config"]["Healthcheck"]["Test"], json!(["NONE"]));
     assert_eq!(found["Config"]["OpenStdin"], true);
 
-    let script = "for n in pid ipc uts user net; do readlink /proc/self/ns/$n; done";
-    let keys = json!({"pid_mode": "host", "ipc_mode": "host", "uts_mode": "host", "userns_mode": "host", "network_mode": "host"});
-    assert_eq!(rig.output(task(&rig, "shared", script, keys)).await.trim(), sh(rig.scratch.path(), script));
-
+    for key in ["pid_mode", "ipc_mode", "uts_mode", "userns_mode"] {
+        is_refused(&rig, json!({key: "host"}), &format!("{key} = \"host\" needs allow_privileged")).await;
+    }
+    is_refused(&rig, json!({"pid_mode": "container:other"}), "allow_privileged").await;
     is_refused(&rig, json!({"runtime": "other"}), "allow_runtimes").await;
     is_refused(&rig, json!({"security_opt": ["seccomp=/etc/passwd"]}), "not a seccomp profile").await;
 }
@@ -82,6 +82,9 @@ async fn what_the_operator_allows_is_granted() {
         docker.extra_labels = vec!["job_*".into(), "task_name".into()];
         (docker.log_driver, docker.log_options) = ("none".into(), <_>::default());
     });
+    let script = "for n in pid ipc uts user net; do readlink /proc/self/ns/$n; done";
+    let keys = json!({"pid_mode": "host", "ipc_mode": "host", "uts_mode": "host", "userns_mode": "host", "network_mode": "host"});
+    assert_eq!(rig.output(task(&rig, "shared", script, keys)).await.trim(), sh(rig.scratch.path(), script));
     let attributes = rig.drivers.fingerprint().await.remove(&Driver::Docker).unwrap().attributes;
     assert!(
         ["privileged", "volumes"].iter().all(|name| attributes[&format!("driver.docker.{name}.enabled")] == "true")

@@ -163,3 +163,14 @@ async fn postgresql_keeps_its_rows_across_runs() {
         assert!(task.stop(None, PATIENCE).await.success());
     }
 }
+
+#[tokio::test]
+async fn a_filter_keeps_a_task_from_making_a_user_namespace() {
+    if !isolated(&["unshare"]) {
+        return;
+    }
+    let rig = Rig::with(Driver::Exec, |_| {});
+    let script = "grep -c 'Seccomp:.2' /proc/self/status; unshare --user true 2>&1; (echo forked) | cat";
+    let said = rig.output(rig.task("t", script)).await;
+    assert_eq!(said, "1\nunshare: unshare failed: Operation not permitted\nforked\n");
+}

@@ -59,6 +59,7 @@ pub enum Check {
     Controllers,
     NodePlugins,
     SharedDisk,
+    SharedStage,
     ForeignAttachment,
     Space,
     Condition,

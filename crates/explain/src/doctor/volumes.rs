@@ -7,7 +7,7 @@ use pannier_state::State;
 
 use super::Severity::{Critical, Notice, Warning};
 use super::{Check, Examination, Finding, fencing_limit};
-use crate::{Cause, Explainer, Fleet, Waiting};
+use crate::{Cause, Explainer, Fleet, Waiting, alloc_name};
 
 const NEARLY_FULL_PERCENT: u8 = 85;
 const FULL_PERCENT: u8 = 95;
@@ -29,6 +29,7 @@ pub(super) fn check(examination: &Examination) -> Vec<Finding> {
             findings.extend(shared_disk(state, &volume.disk).into_iter().chain(strangers(state, volume)));
             findings.extend(examination.measurements.get(&volume.disk).into_iter().flat_map(|it| health(volume, it)));
         }
+        findings.extend(shared_stage(state, volume));
         let waits = explainer.volume_waits(volume);
         findings.extend(waits.iter().find_map(|wait| stuck(&volume.key, wait, examination.now)));
     }
@@ -43,6 +44,22 @@ fn shared_disk(state: &State, disk: &DiskId) -> Option<Finding> {
     let remedy = "Keep one ID, and remove the others with `pannier volume deregister`, which keeps the data.";
     (subjects.len() > 1)
         .then(|| Finding { subjects, ..Check::SharedDisk.finds(Warning, String::new(), problem, remedy) })
+}
+
+fn shared_stage(state: &State, volume: &Volume) -> Option<Finding> {
+    let disk = state.disk(&volume.disk)?;
+    let mut holders = state.holders_of(&volume.disk).filter(|(it, claim)| it.is_live() && claim.volume == volume.key);
+    let (holder, stage) = holders.find_map(|(holder, claim)| {
+        let stage = disk.attachment_on(holder.node)?;
+        (!stage.is_staged_for(&claim.usage, volume)).then_some((holder, stage))
+    })?;
+    let (holder, node) = (alloc_name(holder), &stage.node);
+    Some(Check::SharedStage.finds(
+        Warning,
+        subject(&volume.key),
+        format!("On node {node} it is staged with other mount options or another context than {holder} asks for."),
+        "A plugin may apply them only when it stages. That happens again once all its users on that node have stopped.",
+    ))
 }
 
 fn strangers(state: &State, volume: &Volume) -> Option<Finding> {

@@ -21,6 +21,8 @@ pub(super) type Outcome = Result<(), Fault>;
 pub(super) fn apply(config: &mut AgentConfig, source: &Source) -> Result<Vec<Diagnostic>, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
     let mut reader = Reader::default();
+    // An agent that ran with the file has to start again.
+    literal::repeats(&items).into_iter().for_each(|fault| reader.findings.warn(fault.hint("the last one counts")));
     for item in literal::present(&items) {
         let outcome = reader.top(config, item);
         reader.findings.note(outcome);

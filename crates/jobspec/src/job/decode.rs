@@ -284,6 +284,9 @@ fn invalid(attribute: &Attribute, hint: String) -> Fault {
     Fault::new(at(&attribute.value), format!("invalid value for `{}`", attribute.key.as_str())).hint(hint)
 }
 
+/// A smaller number was meant as seconds or milliseconds.
+const BARE_NANOSECONDS_MIN: i64 = 100_000_000;
+
 pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
     Ok(match (scalar, value) {
         (Scalar::Text, _) => Json::from(&*value.text()?),
@@ -292,7 +295,13 @@ pub(super) fn convert(value: &Value, scalar: Scalar) -> Result<Json, String> {
         }
         (Scalar::Ints, _) => value.items()?.iter().map(|item| convert(item, Scalar::Int)).collect::<Result<_, _>>()?,
         (Scalar::Flag, _) => value.flag()?.into(),
-        (Scalar::Int, _) | (Scalar::Duration, Value::Number(_)) => value.whole::<i64>()?.into(),
+        (Scalar::Int, _) => value.whole::<i64>()?.into(),
+        (Scalar::Duration, Value::Number(_)) => match value.whole::<i64>()? {
+            number @ 1..BARE_NANOSECONDS_MIN => {
+                return Err(format!("a duration needs a unit, as in \"{number}s\"; a bare number counts nanoseconds"));
+            }
+            number => number.into(),
+        },
         (Scalar::Count, _) => value.whole::<u64>()?.into(),
         (Scalar::Weight, _) => value.whole::<i8>()?.into(),
         (Scalar::Percent, _) => value.whole::<u8>()?.into(),

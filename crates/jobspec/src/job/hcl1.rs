@@ -18,6 +18,7 @@ type Object = Map<String, Json>;
 
 pub(super) fn job(source: &Source, findings: &mut Findings) -> Result<Decoded, Fault> {
     let items = literal::parse(source)?;
+    literal::repeats(&items).into_iter().for_each(|fault| findings.warn(fault.hint("the last one counts")));
     let mut decoder = Decoder { findings, budget: Budget::default(), outline: Vec::new() };
     let mut job = Json::Null;
     for item in literal::present(&items) {

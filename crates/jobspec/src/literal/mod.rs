@@ -3,6 +3,7 @@
 //! `a "b" { c = 1 }`, `a = { b = { c = 1 } }` and `{"a": [{"b": {"c": 1}}]}` all read alike.
 
 mod parser;
+mod repeats;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use std::str::FromStr;
 
 use pannier_model::Span;
 pub(crate) use parser::parse;
+pub(crate) use repeats::repeats;
 
 use crate::diagnostic::Fault;
 use crate::parse_duration;
@@ -48,6 +50,10 @@ impl Item {
 
     pub fn unknown<'a>(&self, known: impl IntoIterator<Item = &'a str>) -> Fault {
         Fault::new(self.at.clone(), format!("unknown key `{}`", self.key)).suggest(&self.key, known)
+    }
+
+    pub fn repeated(&self) -> Fault {
+        Fault::new(self.at.clone(), format!("`{}` is given twice, with different values", self.key)).hint("remove one")
     }
 
     pub fn text(&self) -> Result<String, Fault> {

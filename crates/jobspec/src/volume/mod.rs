@@ -73,6 +73,7 @@ pub fn parse_volume_with(source: &Source, inputs: &JobInputs) -> Result<Parsed<V
         true => evaluated::items(source, inputs, &mut findings)?,
         false => literal::parse(source).map_err(|fault| fault.within(source))?,
     };
+    literal::repeats(&items).into_iter().for_each(|fault| findings.error(fault));
     let mut volume = Map::new();
     for &(_, field, kind) in KEYS {
         let zero = match kind {
@@ -142,10 +143,15 @@ fn read(item: &Item, kind: Kind, slot: &mut Value) -> Result<(), Fault> {
         Kind::Map => {
             for entry in item.items()? {
                 // Plugins get what Nomad sent them for the same file: "1" for an unquoted true.
-                slot[&entry.key] = match entry.value.data {
+                let value: Value = match entry.value.data {
                     Data::Bool(flag) => u8::from(flag).to_string().into(),
                     _ => entry.text()?.into(),
                 };
+                // It may be in an earlier block of the same name.
+                if slot.get(&entry.key).is_some_and(|earlier| *earlier != value) {
+                    return Err(entry.repeated());
+                }
+                slot[&entry.key] = value;
             }
         }
         Kind::Capabilities => {

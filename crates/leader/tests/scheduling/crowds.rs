@@ -145,3 +145,22 @@ fn a_lost_node_is_made_up_for_in_each_group_and_nothing_else_is_touched() {
     cluster.add_node(6);
     assert_eq!(cluster.nodes_of("agent"), [4, 5, 6]);
 }
+
+#[test]
+fn a_job_that_fits_nowhere_is_tried_in_turns_between_which_others_are_served() {
+    let mut cluster = crate::volumes::cluster(1, 0);
+    let mut huge = crate::volumes::user_of("huge", 100_000, &["data"]);
+    let group = huge.task_groups.remove(0);
+    huge.task_groups.extend(["g", "h"].map(|name| TaskGroup { name: name.into(), ..group.clone() }));
+    crate::volumes::add_volume(&mut cluster, "data[99999]", None);
+    let requests = vec![register(&mut cluster, huge)];
+    cluster.decide_once(requests);
+    assert_eq!(cluster.live("huge").len(), 0, "one batch has tried every slot");
+
+    let requests = vec![register(&mut cluster, small("urgent", 1))];
+    cluster.decide_once(requests);
+    assert_eq!(cluster.live("urgent").len(), 1);
+    (0..40).for_each(|_| drop(cluster.decide_once(Vec::new())));
+    assert_eq!(Vec::from_iter(cluster.live("huge").iter().map(|alloc| alloc.slot)), [99_999]);
+    assert!(cluster.unplaced("huge").is_some());
+}

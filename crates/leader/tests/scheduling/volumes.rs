@@ -174,3 +174,100 @@ fn a_disk_that_was_never_attached_is_not_left_to_a_detach_to_fence() {
     cluster.pass(Span::secs(3));
     assert!(cluster.live("db")[0].holds_a_disk());
 }
+
+fn sharer(name: &str, count: u32, access: AccessMode, flag: &str) -> Job {
+    let mut job = user_of(name, count, &["a"]);
+    let request = job.task_groups[0].volumes.get_mut("a").unwrap();
+    (request.access_mode, request.per_alloc) = (Some(access), false);
+    request.mount_options = Some(MountOptions { mount_flags: vec![flag.into()], ..MountOptions::default() });
+    job
+}
+
+fn stage(cluster: &Cluster) -> &Attachment {
+    &cluster.state.attachments_of(&disk("a"))[0]
+}
+
+/// Plays the node and the controller, for a disk that nobody holds.
+fn release(cluster: &mut Cluster, name: &str) {
+    let Attachment { id, node, phase_index, .. } = cluster.state.attachments_of(&disk(name))[0].clone();
+    let seen = vec![Observation::Unstaged { disk: disk(name), attachment: id, release: phase_index }];
+    cluster.apply(Command::Observe { node: node.id, seen });
+    assert_eq!(end_call(cluster, name, Ok(Properties::new())), CallKind::Detach);
+}
+
+fn holds(cluster: &Cluster, job: &str) -> Vec<bool> {
+    cluster.live(job).iter().map(Allocation::holds_a_disk).collect()
+}
+
+#[test]
+fn an_update_with_other_flags_or_another_context_gets_a_stage_of_its_own() {
+    let mut cluster = cluster(1, 0);
+    add_volume(&mut cluster, "a", None);
+    let mut old = cluster.run(&sharer("web", 1, AccessMode::MultiNodeMultiWriter, "noatime")).remove(0);
+    let mut web = sharer("web", 1, AccessMode::MultiNodeMultiWriter, "sync");
+    for context in [Properties::new(), [("server".into(), "new".into())].into()] {
+        end_call(&mut cluster, "a", Ok(Properties::new()));
+        let volume = Volume { context: context.clone(), ..cluster.state.volumes().next().unwrap().clone() };
+        cluster.apply(Command::PutVolume(volume.into()));
+        let before = stage(&cluster).id;
+        web = revised(&web);
+        cluster.submit(&web);
+        assert_eq!(holds(&cluster, "web"), [false]);
+        cluster.end(&old, ClientStatus::Complete);
+        release(&mut cluster, "a");
+        assert_eq!(holds(&cluster, "web"), [true]);
+        let after = stage(&cluster);
+        assert!(after.id != before && after.usage.mount_options.mount_flags == ["sync"]);
+        assert_eq!((&after.volume_context, &after.first_context), (&context, &None));
+        old = cluster.live("web").remove(0);
+    }
+}
+
+#[test]
+fn a_reader_joins_a_writer_and_a_writer_keeps_off_a_reader_s_stage() {
+    let mut cluster = cluster(1, 0);
+    add_volume(&mut cluster, "a", None);
+    let writer = sharer("writer", 1, AccessMode::MultiNodeMultiWriter, "sync");
+    let reader = sharer("reader", 1, AccessMode::MultiNodeReaderOnly, "noatime");
+    cluster.run(&writer);
+    cluster.run(&reader);
+    assert_eq!([holds(&cluster, "writer"), holds(&cluster, "reader")], [[true], [true]]);
+
+    let mut cluster = self::cluster(1, 0);
+    add_volume(&mut cluster, "a", None);
+    cluster.run(&reader);
+    cluster.submit(&writer);
+    assert!(cluster.unplaced("writer").unwrap().filtered.keys().any(|why| why.contains("in use by allocation")));
+}
+
+#[test]
+fn an_update_takes_the_place_of_its_own_disk_under_the_node_s_limit() {
+    let mut cluster = cluster(1, 1);
+    add_volume(&mut cluster, "a", None);
+    add_volume(&mut cluster, "b", None);
+    let old = cluster.run(&user_of("db", 1, &["a"])).remove(0);
+    end_call(&mut cluster, "a", Ok(Properties::new()));
+    cluster.submit(&user_of("db", 1, &["b"]));
+    cluster.end(&old, ClientStatus::Complete);
+    assert_eq!((cluster.live("db")[0].claims[0].disk.clone(), holds(&cluster, "db")), (disk("b"), vec![false]));
+    release(&mut cluster, "a");
+    assert_eq!(holds(&cluster, "db"), [true]);
+}
+
+#[test]
+fn an_update_to_a_mode_that_the_old_version_shuts_out_replaces_all_at_once() {
+    let mut cluster = cluster(1, 0);
+    add_volume(&mut cluster, "a", None);
+    let version = |access| {
+        let mut job = sharer("web", 2, access, "sync");
+        job.task_groups[0].update = Some(UpdateStrategy { max_parallel: 1, ..UpdateStrategy::default() });
+        job
+    };
+    let old = cluster.run(&version(AccessMode::SingleNodeMultiWriter));
+    end_call(&mut cluster, "a", Ok(Properties::new()));
+    cluster.submit(&version(AccessMode::MultiNodeMultiWriter));
+    assert!(cluster.live("web").iter().all(|new| new.job_index > old[0].job_index));
+    old.iter().for_each(|alloc| cluster.end(alloc, ClientStatus::Complete));
+    release(&mut cluster, "a");
+    assert_eq!(holds(&cluster, "web"), [true, true]);
+}

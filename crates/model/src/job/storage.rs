@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::keyword::{keywords, or_empty};
-use crate::{FileMode, Ownership, PluginId, Span, Task, VolumeId, VolumeRecipe};
+use crate::{FileMode, Ownership, PluginId, Properties, SealedSecret, Span, Task, VolumeId, VolumeRecipe};
 
 keywords! {
     VolumeType { Host = "host", Csi = "csi" }
@@ -73,6 +73,34 @@ pub struct MountOptions {
     #[serde(rename = "FSType")]
     pub fs_type: String,
     pub mount_flags: Vec<String>,
+}
+
+impl MountOptions {
+    /// The flags that have a value, which may be a password, by their position. Once stored, each is sealed.
+    pub fn secret_flags(&self) -> Properties {
+        let secret = self.mount_flags.iter().enumerate().filter(|(_, flag)| flag.contains('=') || is_sealed(flag));
+        secret.map(|(at, flag)| (format!("mount_flags[{at}]"), flag.clone())).collect()
+    }
+
+    /// The inverse of [`Self::secret_flags`].
+    pub fn set_secret_flags(&mut self, mut flags: Properties) {
+        for (at, flag) in self.mount_flags.iter_mut().enumerate() {
+            if let Some(other_form) = flags.remove(&format!("mount_flags[{at}]")) {
+                *flag = other_form;
+            }
+        }
+    }
+
+    /// As far as that can be told without opening a flag.
+    pub fn may_equal(&self, other: &Self) -> bool {
+        let mut pairs = self.mount_flags.iter().zip(&other.mount_flags);
+        (&self.fs_type, self.mount_flags.len()) == (&other.fs_type, other.mount_flags.len())
+            && pairs.all(|(own, theirs)| own == theirs || is_sealed(own) || is_sealed(theirs))
+    }
+}
+
+fn is_sealed(flag: &str) -> bool {
+    SealedSecret::read(flag).is_some()
 }
 
 /// Mount flags can carry passwords, so only their number is shown.

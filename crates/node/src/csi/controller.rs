@@ -4,7 +4,9 @@ use pannier_csi as csi;
 use pannier_model::*;
 use pannier_node_core::PluginTask;
 
-use super::{LONG_CALL, call_error, capabilities, capability, client, secrets, secrets_if_any, snapshot};
+use super::{
+    LONG_CALL, call_error, capabilities, capability, client, mount_options, secrets, secrets_if_any, snapshot,
+};
 use crate::shell::Shell;
 
 pub(crate) async fn controller_call(
@@ -36,10 +38,11 @@ async fn attach_or_detach(
     // In any other mode a writer may join the attachment later.
     let is_reader =
         matches!(usage.capability.access, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
+    let options = mount_options(shell, &usage.mount_options).await?;
     let request = csi::ControllerPublish {
         volume_id,
         node_id,
-        capability: capability(usage.capability, &usage.mount_options, abilities.knows_single_node_modes),
+        capability: capability(usage.capability, &options, abilities.knows_single_node_modes),
         readonly: abilities.attaches_read_only && is_reader,
         secrets: secrets(shell, &order.secrets).await?,
         volume_context: order.volume_context.clone(),
@@ -65,7 +68,8 @@ async fn run_errand(
     let (client, secrets) = (client(shell, plugin), secrets(shell, &order.secrets).await?);
     let volume_id = order.disk.external_id.to_string();
     let done = match order.work {
-        Work::Create { volume, .. } => {
+        Work::Create { mut volume, .. } => {
+            volume.mount_options = mount_options(shell, &volume.mount_options).await?;
             let made = client.create_volume(&creation(volume_id, *volume, secrets, abilities), LONG_CALL).await;
             made.map(|made| {
                 let (capacity, topologies) = (made.capacity_bytes.try_into().unwrap_or(i64::MAX), made.topologies);
@@ -77,8 +81,8 @@ async fn run_errand(
             client.delete_volume(&csi::DeleteVolume { volume_id, secrets }, LONG_CALL).await.map(|()| Done::Removed)
         }
         Work::Expand { capacity_min: required_bytes, capacity_max: limit_bytes, .. } => {
-            let usage = &order.usage;
-            let capability = capability(usage.capability, &usage.mount_options, abilities.knows_single_node_modes);
+            let options = mount_options(shell, &order.usage.mount_options).await?;
+            let capability = capability(order.usage.capability, &options, abilities.knows_single_node_modes);
             let request = csi::Expand { volume_id, required_bytes, limit_bytes, capability, secrets };
             let expanded = client.controller_expand(&request, LONG_CALL).await;
             expanded.map(|it| Done::Expanded { capacity: it.capacity_bytes, needs_node: it.needs_node })

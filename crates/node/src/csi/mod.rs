@@ -27,7 +27,7 @@ pub(crate) use self::mounts::node_call;
 pub(crate) use self::probe::probe;
 pub(crate) use self::questions::ask;
 pub(crate) use self::secrets::SecretReads;
-use self::secrets::{secrets, secrets_if_any};
+use self::secrets::{mount_options, secrets, secrets_if_any};
 use crate::shell::Shell;
 
 pub(crate) const SOCKET_NAME: &str = "csi.sock";

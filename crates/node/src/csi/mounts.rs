@@ -11,7 +11,10 @@ use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;
 
-use super::{LONG_CALL, MOUNT_NAME, call_error, capability, ceph_client, client, dirs, probe, reservation, secrets};
+use super::{
+    LONG_CALL, MOUNT_NAME, call_error, capability, ceph_client, client, dirs, mount_options, probe, reservation,
+    secrets,
+};
 use crate::shell::{Shell, blocking, task_id};
 use crate::sub_paths;
 
@@ -83,16 +86,17 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
         return Err(CallError::new(CallErrorKind::NotSent, "the staged mount is gone, so the disk is staged again"));
     }
 
-    let options = &order.usage.mount_options;
+    let options = &mount_options(shell, &call.user.as_ref().unwrap_or(&order.usage).mount_options).await?;
+    let (read_only, ownership) = call.user.as_ref().map(|user| (user.read_only, user.ownership)).unwrap_or_default();
     if let Some(reservation) = &order.reservation {
         let look = async |options: &MountOptions| ask_to_mount(shell, call, plugin, options, true).await;
         reservation::take_before_mount(reservation, &dir, options, look).await?;
     }
-    ask_to_mount(shell, call, plugin, options, call.read_only).await?;
+    ask_to_mount(shell, call, plugin, options, read_only).await?;
 
     let (reservation, options) = (order.reservation.clone(), options.clone());
-    let is_writable = !call.read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
-    let Ownership { uid, gid, mode } = Some(call.ownership).filter(|_| is_writable).unwrap_or_default();
+    let is_writable = !read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
+    let Ownership { uid, gid, mode } = Some(ownership).filter(|_| is_writable).unwrap_or_default();
     let fence_use = order.network_fence;
     let drivers = shell.drivers.clone();
     let plugin_task = task_id(&plugin.key);
@@ -135,7 +139,8 @@ async fn ask_to_mount(
     let volume_id = order.disk.external_id.to_string();
     let path = seen_by(shell, plugin, &call.dir);
     let secrets = secrets(shell, &order.secrets).await?;
-    let capability = capability(order.usage.capability, options, call.knows_single_node_modes);
+    let capability =
+        capability(call.user.as_ref().unwrap_or(&order.usage).capability, options, call.knows_single_node_modes);
     let publish_context = order.publish_context.clone().unwrap_or_default();
     let volume_context = order.volume_context.clone();
     let answer = if call.kind == CallKind::Stage {
@@ -165,11 +170,12 @@ async fn reserve(call: &NodeCall) -> Result<Mounted, CallError> {
 
 async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(), CallError> {
     let (order, seen) = (&call.order, |dir| seen_by(shell, plugin, dir));
+    let options = mount_options(shell, &order.usage.mount_options).await?;
     let request = csi::Expand {
         volume_id: order.disk.external_id.to_string(),
         required_bytes: order.grow_to,
         limit_bytes: 0,
-        capability: capability(order.usage.capability, &order.usage.mount_options, call.knows_single_node_modes),
+        capability: capability(order.usage.capability, &options, call.knows_single_node_modes),
         secrets: secrets(shell, &order.secrets).await?,
     };
     let paths = csi::Paths { target: seen(&call.dir), staging: call.staging.as_ref().map(|(dir, _)| seen(dir)) };

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use pannier_csi as csi;
-use pannier_model::{CallError, CallErrorKind, Secrets, VariableKey};
+use pannier_model::{CallError, CallErrorKind, MountOptions, Secrets, VariableKey};
 use pannier_protocol::ToServer;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -65,6 +65,12 @@ async fn gather(shell: &Shell, secrets: &Secrets, needs_variable: bool) -> Resul
 
 pub(super) async fn secrets(shell: &Shell, secrets: &Secrets) -> Result<csi::Secrets, CallError> {
     gather(shell, secrets, true).await
+}
+
+pub(super) async fn mount_options(shell: &Shell, sealed: &MountOptions) -> Result<MountOptions, CallError> {
+    let mut opened = sealed.clone();
+    opened.set_secret_flags(secrets(shell, &sealed.secret_flags().into()).await?.0);
+    Ok(opened)
 }
 
 /// For a detach, which a variable that was deleted must not keep from being tried.

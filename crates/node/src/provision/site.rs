@@ -33,12 +33,22 @@ pub(super) struct Confined {
 }
 
 impl Confined {
+    /// A file that a user has written.
+    pub fn read_saved(&self) -> io::Result<String> {
+        pannier_text::decode(&self.bytes()?)
+    }
+
+    /// A file that was rendered, exactly.
     pub fn read(&self) -> io::Result<String> {
-        let (file, mut text) = (open_beneath(&self.root, &self.relative, OFlags::RDONLY)?, String::new());
-        if file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)? as u64 > FILE_BYTES_MAX {
+        String::from_utf8(self.bytes()?).map_err(io::Error::other)
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        let (file, mut bytes) = (open_beneath(&self.root, &self.relative, OFlags::RDONLY)?, Vec::new());
+        if file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES_MAX {
             return Err(io::Error::other("it is larger than 16 MiB"));
         }
-        Ok(text)
+        Ok(bytes)
     }
 
     /// Returns whether that changed it.

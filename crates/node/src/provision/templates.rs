@@ -55,7 +55,9 @@ impl Planned {
     fn load(site: &Site, block: &pannier_model::Template) -> Result<Self, String> {
         let text = match &*block.source_path {
             "" => block.embedded_tmpl.clone(),
-            source => readable(site, source)?.read().map_err(|error| format!("cannot read {source:?}: {error}"))?,
+            source => {
+                readable(site, source)?.read_saved().map_err(|error| format!("cannot read {source:?}: {error}"))?
+            }
         };
         let (delimiters, denied) = ((&*block.left_delim, &*block.right_delim), &site.shell.config.templates.denied);
         let syntax = Syntax { delimiters, refuses_missing_keys: block.err_missing_key, denied };

@@ -160,7 +160,7 @@ impl Watcher {
 
     async fn read_file(&self, path: &str) -> Result<Value, String> {
         let file = super::templates::readable(&self.site, path)?;
-        match blocking(move || file.read()).await {
+        match blocking(move || file.read_saved()).await {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Value::Null),
             outcome => outcome.map(Value::from).map_err(|error| error.to_string()),
         }

@@ -75,6 +75,27 @@ fn each_change_mode_follows_a_variable() {
 }
 
 #[test]
+fn a_signal_that_is_owed_outlives_the_agent() {
+    scenario(plan(1, &[]), |cluster| {
+        put(cluster, "one");
+        let signal = template("local/value", VALUE, "change_mode = \"signal\"\nchange_signal = \"SIGHUP\"");
+        // The wait before the signal is drawn from this, so the agent dies within it.
+        let signal = signal.replace("splay = \"0s\"", "splay = \"1000h\"");
+        cluster.run(job(
+            "app",
+            &task("t", "trap 'cat local/value >> local/seen' HUP; while :; do sleep 0.1; done", &signal),
+        ));
+        let id = alloc(cluster, "app", "running");
+        put(cluster, "two");
+        await_file(cluster, &id, "t/local/value", "two");
+        let node = cluster.host("n1");
+        node.kill_agent();
+        node.start_agent();
+        await_file(cluster, &id, "t/local/seen", "two");
+    });
+}
+
+#[test]
 fn a_template_that_cannot_be_rendered_fails_its_task_by_name() {
     scenario(plan(1, &[]), |cluster| {
         let outside = cluster.root.join("outside");

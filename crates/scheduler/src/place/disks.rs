@@ -23,7 +23,8 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
         if volume.deleting {
             return Err(format!("CSI volume {} is being deleted", key.id));
         }
-        if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && each.usage.excludes(&usage, true)) {
+        let clashes = |other: &Usage| other.excludes(&usage, true) || other.capability != usage.capability;
+        if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && clashes(&each.usage)) {
             return Err(format!("volumes {:?} and {:?} are one disk, which allows one user", twin.name, asked.name));
         }
         let (name, disk) = (asked.name.clone(), volume.disk.clone());
@@ -51,7 +52,7 @@ pub(super) fn check(draft: &Draft, request: &Request, claims: &[Claim], node: No
         if let Some(rival) = rival(draft, request, claim, node) {
             return Err(Misfit::Filtered(format!("CSI volume {volume} is in use by {rival}")));
         }
-        if abilities.max_volumes > 0 && disks_with(draft, claims, plugin, node) > abilities.max_volumes {
+        if abilities.max_volumes > 0 && disks_with(draft, request, claims, plugin, node) > abilities.max_volumes {
             return Err(Misfit::Exhausted(format!("attachments of CSI plugin {plugin}")));
         }
     }
@@ -72,25 +73,52 @@ fn check_host_volumes(state: &State, request: &Request, node: NodeId) -> Result<
     Ok(())
 }
 
+/// Whether the old allocation's use of a disk rules out the group's new one on every node. Then no allocation of the
+/// new version can start before all of the old have stopped.
+pub(crate) fn must_all_stop(state: &State, old: &Allocation, group: &TaskGroup) -> bool {
+    let mut shared = group.volumes.values().filter(|asked| asked.volume_type == VolumeType::Csi && !asked.per_alloc);
+    shared.any(|asked| {
+        let key = VolumeKey::new(old.job.spec.namespace.clone(), asked.source.clone());
+        let Some(volume) = state.volume(&key) else { return false };
+        let new = Usage::of(asked, volume);
+        let mut held = old.claims.iter().filter(|claim| claim.disk == volume.disk);
+        held.any(|claim| claim.usage.excludes(&new, true) && claim.usage.excludes(&new, false))
+    })
+}
+
 /// Who means to keep the disk. One that is stopping or cut off is no rival: the grant waits for it.
 fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Option<String> {
-    let replaced = request.replaced().map(|old| old.id);
-    let keeps =
-        |alloc: &Allocation| draft.stays(alloc) && draft.state.is_node_ready(alloc.node) && Some(alloc.id) != replaced;
-    let mut users = draft.state.claims_on(&claim.disk).filter(|(alloc, _)| keeps(alloc));
-    if let Some((alloc, _)) = users.find(|(alloc, other)| other.usage.excludes(&claim.usage, alloc.node == node)) {
+    let state = draft.state;
+    let goes = |alloc: &Allocation| {
+        request.replaced().is_some_and(|old| {
+            let is_sibling = old.group == alloc.group && old.job_key() == alloc.job_key() && !alloc.is_canary;
+            old.id == alloc.id || (is_sibling && must_all_stop(state, alloc, request.group))
+        })
+    };
+    let keeps = |alloc: &Allocation| draft.stays(alloc) && state.is_node_ready(alloc.node) && !goes(alloc);
+    // A reader may have come to a writer's stage, which then serves more than that reader's own would.
+    let stage = state.disk(&claim.disk).and_then(|disk| disk.attachment_on(node)).filter(|it| it.is_on_node());
+    let shuts_out = |on: NodeId, other: &Usage| {
+        let is_served = other.can_serve(&claim.usage) || stage.is_some_and(|it| it.usage.can_serve(&claim.usage));
+        other.excludes(&claim.usage, on == node) || (on == node && !is_served)
+    };
+    let mut users = state.claims_on(&claim.disk);
+    if let Some((alloc, _)) = users.find(|(alloc, other)| shuts_out(alloc.node, &other.usage) && keeps(alloc)) {
         return Some(format!("allocation {} ({})", alloc.id.short(), alloc.name()));
     }
     let mut planned = draft.planned_claims(&claim.disk).iter();
-    planned
-        .any(|(on, usage)| usage.excludes(&claim.usage, *on == node))
-        .then(|| "another allocation of this job".into())
+    planned.any(|(on, usage)| shuts_out(*on, usage)).then(|| "another allocation of this job".into())
 }
 
-/// How many of the plugin's disks the node would have, counting those that are still on their way out or in.
-fn disks_with(draft: &Draft, claims: &[Claim], plugin: &PluginId, node: NodeId) -> u64 {
-    let attached = draft.state.attachments_on(node).filter(|(_, each)| each.blocks()).map(|(disk, _)| disk);
-    let awaited = draft.state.claimants_on(node).filter(|alloc| draft.stays(alloc)).flat_map(|alloc| &alloc.claims);
-    let disks = attached.chain(awaited.chain(claims).map(|claim| &claim.disk)).chain(draft.planned_disks_on(node));
+/// How many of the plugin's disks the node would have, counting those that are still on their way out or in. Those
+/// that only the replaced allocation has do not count, since nothing else would free them: the grant waits for them.
+fn disks_with(draft: &Draft, request: &Request, claims: &[Claim], plugin: &PluginId, node: NodeId) -> u64 {
+    let replaced = request.replaced().filter(|old| old.node == node);
+    let is_freed = |disk: &DiskId| replaced.is_some_and(|old| old.claims.iter().any(|claim| claim.disk == *disk));
+    let attached = draft.state.attachments_on(node).filter(|(disk, each)| each.blocks() && !is_freed(disk));
+    let stays = |alloc: &Allocation| draft.stays(alloc) && replaced.is_none_or(|old| old.id != alloc.id);
+    let awaited = draft.state.claimants_on(node).filter(|alloc| stays(alloc)).flat_map(|alloc| &alloc.claims);
+    let wanted = awaited.chain(claims).map(|claim| &claim.disk);
+    let disks = attached.map(|(disk, _)| disk).chain(wanted).chain(draft.planned_disks_on(node));
     disks.filter(|disk| disk.plugin == *plugin).collect::<BTreeSet<_>>().len() as u64
 }

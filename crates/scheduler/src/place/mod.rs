@@ -1,7 +1,7 @@
 //! Finding a node for one allocation.
 
 mod compare;
-mod disks;
+pub(crate) mod disks;
 mod ports;
 mod provision;
 mod room;

@@ -47,6 +47,7 @@ impl Writer<'_> {
         let at = disk.attachments.iter().position(|each| each.node.id == node.id());
         let mut attachment = match at.map(|at| disk.attachments.remove(at)) {
             Some(kept) if kept.is_on_node() => {
+                require(kept.usage.can_serve(&claim.usage), "a grant of a disk that is staged for another use")?;
                 require(!kept.is_doubted, "a grant on a doubted attachment").map(|()| kept)?
             }
             earlier => {
@@ -59,6 +60,7 @@ impl Writer<'_> {
                     node: (&*node.facts).into(),
                     external_node: offer.external_node.clone(),
                     usage: claim.usage.clone(),
+                    volume_context: volume.full_context(),
                     needs_calls: offer.needs_calls,
                     publish_context: (!offer.needs_calls).then(Properties::new),
                     exposed: !offer.needs_calls,
@@ -83,7 +85,7 @@ impl Writer<'_> {
         if reserves && attachment.reservation_key.is_none() {
             self.give_reservation_key(&mut disk.reservation, &mut attachment);
         }
-        attachment.volume_context = volume.full_context();
+        attachment.set_context(volume.full_context());
         let ungrown = self.state.volumes_of(&disk.id).filter_map(|each| Some(each.provided.as_ref()?.grow_to));
         attachment.grow_to = ungrown.fold(attachment.grow_to, i64::max);
         (attachment.volume, attachment.secrets) = (volume.key, volume.secrets);

@@ -151,6 +151,7 @@ impl Writer<'_> {
         self.state.set_errand(errand.id, None);
         self.changes.assignments.extend(errand.last_controller);
         let volume = self.state.volume_of(&errand).cloned();
+        self.note_snapshot_owner(&errand, &outcome);
         match (&mut errand.work, &outcome, volume) {
             (Work::Create { volume, .. }, ..) => {
                 let mut volume = std::mem::take(&mut **volume);
@@ -197,6 +198,18 @@ impl Writer<'_> {
         });
     }
 
+    fn note_snapshot_owner(&mut self, errand: &Errand, outcome: &Result<Done, CallError>) {
+        let (owners, plugin) = (&mut self.state.snapshot_owners, errand.disk.plugin.clone());
+        match (&errand.work, outcome) {
+            // A plugin may answer a name that is taken with the snapshot that has it, which stays its owner's.
+            (_, Ok(Done::Snapshot(taken))) if taken.source == errand.disk.external_id || taken.source.is_empty() => {
+                owners.entry((plugin, taken.id.clone())).or_insert_with(|| errand.volume.namespace.clone());
+            }
+            (Work::Prune(snapshot), Ok(_)) => drop(owners.remove(&(plugin, snapshot.clone()))),
+            _ => {}
+        }
+    }
+
     fn note_expansion(&mut self, mut volume: Volume, capacity: i64, needs_node: bool) {
         let provided = volume.provided.get_or_insert_default();
         provided.capacity = capacity;
@@ -231,6 +244,7 @@ impl Writer<'_> {
     }
 
     pub fn forget_snapshot(&mut self, plugin: &PluginId, snapshot: &SnapshotId) -> Result<(), Refusal> {
+        self.state.snapshot_owners.remove(&(plugin.clone(), snapshot.clone()));
         let keeps = |volume: &&Volume| {
             volume.disk.plugin == *plugin && volume.scheduled_snapshots.kept.iter().any(|each| each.id == *snapshot)
         };

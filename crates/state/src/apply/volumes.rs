@@ -34,7 +34,7 @@ impl Writer<'_> {
             disk.fence_trial.take_if(|trial| trial.error.is_some());
             for attachment in disk.attachments.iter_mut().filter(|attachment| attachment.volume == *key) {
                 attachment.secrets = volume.secrets.clone();
-                attachment.volume_context = volume.full_context();
+                attachment.set_context(volume.full_context());
             }
             self.put_disk(disk);
         }

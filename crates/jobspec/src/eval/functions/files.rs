@@ -23,7 +23,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("dirname", 1..=1, |args| Ok(clean(args[0].text()?.trim_end_matches(|c| c != '/')).into())),
     ("file", 1..=1, |args| {
-        let text = String::from_utf8(read(args)?.map_err(|error| error.to_string())?);
+        let text = pannier_text::decode(&read(args)?.map_err(|error| error.to_string())?);
         Ok(text.map_err(|_| "the file is not UTF-8 text; `filebase64` reads any file")?.into())
     }),
     ("filebase64", 1..=1, |args| Ok(BASE64_STANDARD.encode(read(args)?.map_err(|error| error.to_string())?).into())),

@@ -23,7 +23,7 @@ fn decode(args: &Args) -> Outcome {
     let text = args[0].text()?;
     args.budget.spend(text.len() * 16)?;
     let (mut stack, mut anchors, mut document) = (Vec::<Open>::new(), BTreeMap::new(), None);
-    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
+    for event in Parser::new_from_str(&text) {
         // The library's message may quote the text.
         let (event, _) = event.map_err(|error| format!("line {} is not valid YAML", error.marker().line()))?;
         args.budget.spend(STEP)?;

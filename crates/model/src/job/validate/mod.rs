@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use super::errors::{Report, require};
 use super::periodic::CRONS_MAX;
 use super::{Job, JobType, PeriodicConfig, TaskGroup};
-use crate::{Span, is_plain_name};
+use crate::{Span, UNFIT_FOR_A_URL, fits_a_url, is_plain_name};
 
 const COUNT_MAX: u32 = 100_000;
 const TASKS_PER_GROUP_MAX: usize = 256;
@@ -22,7 +22,8 @@ const NAME_BYTES_MAX: usize = 200;
 
 pub fn job(job: &Job, report: &mut Report) {
     require!(report, !job.id.is_empty(), "the job needs an ID");
-    require!(report, !job.id.contains([' ', '\0']), "job ID {:?} cannot contain a space or a NUL", job.id);
+    require!(report, !job.id.contains(' '), "job ID {:?} cannot contain a space", job.id);
+    require!(report, fits_a_url(&job.id), "job ID {:?} {UNFIT_FOR_A_URL}", job.id);
     require!(report, job.id.len() <= JOB_ID_BYTES_MAX, "the job ID is longer than {JOB_ID_BYTES_MAX} bytes");
     require!(report, !job.name.contains('\0'), "name cannot contain a NUL");
     for (field, name) in [("namespace", job.namespace.as_str()), ("node_pool", &job.node_pool)] {
@@ -118,8 +119,8 @@ fn directory_name(name: &str, report: &mut Report) {
     require!(report, name.len() <= NAME_BYTES_MAX, "the name is longer than {NAME_BYTES_MAX} bytes");
     require!(
         report,
-        !name.contains(['/', '\\', '\0']) && name != "." && name != "..",
-        "the name is used for a directory, so it cannot be \".\" or \"..\", or contain a slash or a NUL; rename it"
+        !name.contains(['/', '\\']) && fits_a_url(name),
+        "the name is used for a directory, so it cannot be \".\" or \"..\", or contain a slash or a control character; rename it"
     );
 }
 

@@ -2,7 +2,9 @@
 
 use super::directory_name;
 use crate::job::errors::{Report, require};
-use crate::{AccessMode, AttachmentMode, JobType, Namespace, TaskGroup, VolumeMount, VolumeRequest, VolumeType};
+use crate::{
+    AccessMode, AttachmentMode, JobType, Namespace, TaskGroup, VolumeMount, VolumeRequest, VolumeType, fits_a_url,
+};
 
 pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, report: &mut Report) {
     directory_name(&volume.name, report);
@@ -47,8 +49,7 @@ pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, rep
 fn recipe(volume: &VolumeRequest, report: &mut Report) {
     let Some(recipe) = &volume.create else { return };
     require!(report, !recipe.plugin_id.is_empty(), "plugin_id is required");
-    let is_id = volume.source.len() <= 500 && !volume.source.contains(char::is_control);
-    let is_id = is_id && !matches!(volume.source.as_str(), "." | "..");
+    let is_id = volume.source.len() <= 500 && fits_a_url(&volume.source);
     require!(report, is_id, "source must be at most 500 bytes, without control characters, and not \".\" or \"..\"");
     let is_whole = recipe.capabilities.iter().all(|each| each.access_mode.is_some() && each.attachment_mode.is_some());
     require!(report, is_whole, "each capability needs an access_mode and an attachment_mode");
@@ -83,15 +84,15 @@ fn sharing(
         !volume.read_only && matches!(mode, SingleNodeWriter | SingleNodeSingleWriter | MultiNodeSingleWriter);
     let is_sole_user = matches!(mode, SingleNodeWriter | SingleNodeSingleWriter | SingleNodeReaderOnly);
     let source = &volume.source;
+    let user = if is_sole_writer { "writer" } else { "user" };
     if count > 1 && (is_sole_writer || is_sole_user) {
-        let user = if is_sole_writer { "writer" } else { "user" };
         report.add(format_args!(
             "access_mode \"{mode}\" allows one {user} of {source:?}, but count is {count}; set count = 1, or set per_alloc = true to give each allocation its own volume"
         ));
     }
-    if is_sole_writer && canaries > 0 {
+    if canaries > 0 && (is_sole_writer || is_sole_user) {
         report.add(format_args!(
-            "access_mode \"{mode}\" allows one writer of {source:?}, but a canary runs beside the allocation it replaces; set canary = 0"
+            "access_mode \"{mode}\" allows one {user} of {source:?}, but a canary runs beside the allocation it replaces; set canary = 0"
         ));
     }
     if is_sole_writer && job_type.runs_on_every_node() {
