@@ -53,6 +53,8 @@ pub struct NodeFacts {
     pub machine: MachineKind,
     /// Of the fuller of the disks that hold its state and its allocations.
     pub disk_room: DiskRoom,
+    /// The firmware's ID for the machine, which a clone does not share. Empty where there is none.
+    pub hardware: String,
     /// Changes when the machine starts again.
     pub boot: String,
     /// Changes when the agent starts again.

@@ -47,6 +47,8 @@ pub struct ReservableDevice {
     pub id: String,
     /// Empty for a raw volume.
     pub fs_type: String,
+    /// It says that it loses its reservations with its power, after which a stale mount could write again.
+    pub is_forgetful: bool,
 }
 
 /// The name by which the storage knows a machine. It is empty where hardware gives it, and so no two share it.

@@ -40,6 +40,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
     }
     facts.core_mhz = total.cpu_mhz / cores;
     facts.machine = crate::machine::detect();
+    facts.hardware = crate::machine::hardware_id();
     let system = rustix::system::uname();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",

@@ -1,4 +1,4 @@
-//! Whether a hypervisor runs this machine. Any sign of one counts, and only x86 can show that there is none.
+//! Which machine this is, and whether a hypervisor runs it. Any sign of one counts, and only x86 can show that there is none.
 
 use std::fs;
 
@@ -21,6 +21,13 @@ const GUEST_NAMES: [&str; 14] = [
     "vmware",
     "xen",
 ];
+
+pub(crate) fn hardware_id() -> String {
+    let files = ["/sys/class/dmi/id/product_uuid", "/sys/firmware/devicetree/base/serial-number"];
+    let id = files.into_iter().find_map(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+    // Kernels differ in the case that they print.
+    id.trim_matches(['\n', '\0']).to_lowercase()
+}
 
 pub(crate) fn detect() -> MachineKind {
     judge(|path| fs::read_to_string(path).unwrap_or_default())

@@ -29,6 +29,11 @@ pub(crate) fn register(device: &File, key: u64) -> io::Result<()> {
     send(device, "register a key", REGISTER, &Request(0, key, IGNORE_EARLIER_KEY, 0))
 }
 
+/// Any earlier key but zero makes Linux ask for a replacement.
+pub(crate) fn replace_key(device: &File, key: u64) -> io::Result<()> {
+    send(device, "register a key", REGISTER, &Request(key, key, IGNORE_EARLIER_KEY, 0))
+}
+
 pub(crate) fn reserve(device: &File, key: u64) -> io::Result<()> {
     send(device, "be reserved", RESERVE, &OneKeyRequest(key, WRITE_EXCLUSIVE, 0))
 }

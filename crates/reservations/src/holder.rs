@@ -16,6 +16,9 @@ const SCSI_REPLY_BYTES: u8 = 24;
 
 const NVME_NAMESPACE_ID: libc::Ioctl = libc::_IO(b'N' as u32, 0x40);
 const NVME_COMMAND: libc::Ioctl = libc::_IOWR::<NvmeCommand>(b'N' as u32, 0x43);
+const NVME_ADMIN_COMMAND: libc::Ioctl = libc::_IOWR::<NvmeCommand>(b'N' as u32, 0x41);
+const IDENTIFY: u8 = 0x06;
+const RESERVATION_CAPABILITIES_AT: usize = 31;
 const RESERVATION_REPORT: u8 = 0x0e;
 /// Fabrics have long host IDs, and so this form of the report. Its header and each entry have the same size.
 const EXTENDED_REPORT: u32 = 1;
@@ -96,22 +99,33 @@ pub(crate) fn of_scsi(device: &File) -> io::Result<Option<u64>> {
 }
 
 pub(crate) fn of_nvme(device: &File) -> io::Result<Option<u64>> {
+    // The reply's length is given in words of four bytes, less one.
+    let arguments = [NVME_REPLY_BYTES as u32 / 4 - 1, EXTENDED_REPORT, 0, 0, 0, 0];
+    ask_nvme(device, NVME_COMMAND, RESERVATION_REPORT, arguments).map(|report| holder_in_report(&report))
+}
+
+/// Whether it can keep reservations through a power cut. Linux asks for that with each key.
+pub(crate) fn nvme_persists(device: &File) -> io::Result<bool> {
+    let identity = ask_nvme(device, NVME_ADMIN_COMMAND, IDENTIFY, [0; 6])?;
+    Ok(identity[RESERVATION_CAPABILITIES_AT] & 1 == 1)
+}
+
+fn ask_nvme(device: &File, queue: libc::Ioctl, operation: u8, arguments: [u32; 6]) -> io::Result<Vec<u8>> {
     let mut reply = vec![0; NVME_REPLY_BYTES];
     // SAFETY: it takes no argument.
     let namespace = unsafe { libc::ioctl(device.as_raw_fd(), NVME_NAMESPACE_ID) };
     let mut request = NvmeCommand {
-        operation: RESERVATION_REPORT,
+        operation,
         namespace: u32::try_from(namespace).map_err(|_| io::Error::last_os_error())?,
         reply: reply.as_mut_ptr() as u64,
         reply_bytes: NVME_REPLY_BYTES as u32,
-        // The reply's length is given in words of four bytes, less one.
-        arguments: [NVME_REPLY_BYTES as u32 / 4 - 1, EXTENDED_REPORT, 0, 0, 0, 0],
+        arguments,
         timeout_millis: PATIENCE_MILLIS,
         ..NvmeCommand::default()
     };
     // SAFETY: the request is an `nvme_passthru_cmd`, whose buffer has the size that it gives.
-    match unsafe { libc::ioctl(device.as_raw_fd(), NVME_COMMAND, &raw mut request) } {
-        0 => Ok(holder_in_report(&reply)),
+    match unsafe { libc::ioctl(device.as_raw_fd(), queue, &raw mut request) } {
+        0 => Ok(reply),
         ..0 => Err(io::Error::last_os_error()),
         _ => Err(refusal()),
     }

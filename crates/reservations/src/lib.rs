@@ -106,18 +106,37 @@ impl Device {
         }
     }
 
+    /// Whether it may lose a reservation with its power. A SCSI disk that would refuses the key, as Linux sends that.
+    pub fn is_forgetful(&self) -> bool {
+        match self.protocol {
+            Protocol::Scsi => false,
+            Protocol::Nvme => !self.open().and_then(|file| holder::nvme_persists(&file)).unwrap_or(false),
+        }
+    }
+
+    fn register(&self, file: &File, key: u64) -> io::Result<()> {
+        match (commands::register(file, key), self.protocol) {
+            // Unlike SCSI, it has a separate command for a machine that has a key already.
+            (Err(_), Protocol::Nvme) => commands::replace_key(file, key),
+            (outcome, _) => outcome,
+        }
+    }
+
     /// Fails if another machine holds it, or an earlier session of this one.
     pub fn reserve(&self, key: u64) -> io::Result<()> {
         let file = self.open()?;
-        commands::register(&file, key)?;
+        self.register(&file, key)?;
         commands::reserve(&file, key)
     }
 
     /// Takes the reservation from one key, and aborts the commands that were sent under that.
     pub fn preempt(&self, key: u64, victim: u64) -> io::Result<()> {
         let file = self.open()?;
-        commands::register(&file, key)?;
-        commands::preempt(&file, key, victim)?;
+        self.register(&file, key)?;
+        // If the victim was this machine's own earlier key, the reservation has followed the new one.
+        if victim == key || self.holder()? != Some(key) {
+            commands::preempt(&file, key, victim)?;
+        }
         commands::reserve(&file, key)
     }
 

@@ -112,6 +112,12 @@ impl Server {
             tracing::warn!(node = %NodeLabel::from(&*hello.facts), "refused an agent that lacks this node's secret");
             return refuse(outbox, inbox, ToNode::Refused("this node ID belongs to another secret".into())).await;
         }
+        if self.state().is_unsafe_copy(&hello.facts) {
+            tracing::warn!(node = %NodeLabel::from(&*hello.facts), "refused another machine with this node ID");
+            let why = "this data directory is of another machine, which may still write to its disks; if it is a copy, \
+                       empty it, and if that machine is off, run `pannier node fence`";
+            return refuse(outbox, inbox, ToNode::Refused(why.into())).await;
+        }
         Arc::make_mut(&mut hello.facts).fingerprint = shown;
         // A restarted agent's renewals are read only once it is registered, and its lease must not end meanwhile.
         lock(&term.leases).renew(hello.facts.id, uptime());

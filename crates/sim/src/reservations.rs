@@ -59,7 +59,7 @@ impl World {
         }
         let key = call.order.reservation.as_ref().map(|order| &order.key);
         Mounted {
-            reservable: Some(ReservableDevice { id: disk.to_string(), fs_type: "ext4".into() }),
+            reservable: Some(ReservableDevice { id: disk.to_string(), fs_type: "ext4".into(), is_forgetful: false }),
             reserved_by: (key.is_some() && self.provider.reservations.get(disk) == key).then(|| format!("n{host}")),
             ..Mounted::default()
         }

@@ -1,8 +1,6 @@
 //! What the state knows that bears on how a disk is fenced.
 
-use pannier_model::{
-    AccessMode, Attachment, DiskId, FencePolicy, MachineKind, NodeId, ReservationOrder, Situation, Volume,
-};
+use pannier_model::*;
 
 use crate::State;
 
@@ -43,7 +41,19 @@ impl State {
 
     /// Whether a node that mounts the disk in this situation is told to reserve it.
     pub fn expects_reservation(&self, disk: &DiskId, situation: Situation) -> bool {
-        situation.wants_reservation() && self.disk(disk).is_some_and(|disk| disk.reservation.device.is_some())
+        let device = self.disk(disk).and_then(|disk| disk.reservation.device.as_ref());
+        let is_trusted = |device: &ReservableDevice| !device.is_forgetful || situation.chosen == Some(Fencing::Storage);
+        situation.wants_reservation() && device.is_some_and(is_trusted)
+    }
+
+    /// Whether these facts come from a copy of a node's data directory, while the original may still write. A copy
+    /// would pass for the original after a reboot, and mount its disks.
+    pub fn is_unsafe_copy(&self, facts: &NodeFacts) -> bool {
+        let Some(node) = self.node(facts.id) else { return false };
+        let (known, shown) = (&node.facts.hardware, &facts.hardware);
+        let has_disks = !node.stale_mounts.is_empty() || self.attachments_on(facts.id).any(|(_, it)| it.is_on_node());
+        let is_off = node.loss.is_some_and(|loss| loss.is_off);
+        !known.is_empty() && !shown.is_empty() && known != shown && has_disks && !is_off
     }
 
     pub(crate) fn reservation_order(&self, disk: &DiskId, attachment: &Attachment) -> Option<ReservationOrder> {

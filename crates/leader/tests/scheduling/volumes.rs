@@ -271,3 +271,25 @@ fn an_update_to_a_mode_that_the_old_version_shuts_out_replaces_all_at_once() {
     release(&mut cluster, "a");
     assert_eq!(holds(&cluster, "web"), [true, true]);
 }
+
+#[test]
+fn another_machine_cannot_pass_for_a_node_that_has_a_disk_until_that_is_known_to_be_off() {
+    let mut cluster = cluster(1, 0);
+    let on = |cluster: &Cluster, hardware: &str| NodeFacts {
+        hardware: hardware.into(),
+        ..(*cluster.state.node(node(1)).unwrap().facts).clone()
+    };
+    cluster.apply(Command::RegisterNode { facts: on(&cluster, "original").into(), lease: Span::secs(10) });
+    let is_refused = |cluster: &Cluster, hardware| cluster.state.is_unsafe_copy(&on(cluster, hardware));
+    assert!(!is_refused(&cluster, "clone"), "nothing is at stake");
+
+    add_volume(&mut cluster, "a", None);
+    cluster.run(&user_of("db", 1, &["a"]));
+    end_call(&mut cluster, "a", Ok(Properties::new()));
+    assert_eq!(["clone", "original", ""].map(|hardware| is_refused(&cluster, hardware)), [true, false, false]);
+    cluster.apply(Command::LoseNode(node(1)));
+    assert!(is_refused(&cluster, "clone"));
+    let loss = cluster.state.node(node(1)).unwrap().loss.unwrap().index;
+    cluster.apply(Command::FenceNode { node: node(1), loss, evidence: Evidence::Operator });
+    assert!(!is_refused(&cluster, "clone"));
+}

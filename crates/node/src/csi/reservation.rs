@@ -148,7 +148,8 @@ pub(super) fn examine(
         }
     }
     let fs_type = if raw.is_some() { String::new() } else { mount.fs_type.clone() };
-    Ok((found.filter(|_| is_whole).map(|(_, device)| ReservableDevice { id: device.id, fs_type }), reserved_by))
+    let describe = |device: Device| ReservableDevice { is_forgetful: device.is_forgetful(), id: device.id, fs_type };
+    Ok((found.filter(|_| is_whole).map(|(_, device)| describe(device)), reserved_by))
 }
 
 /// For a disk that is mounted already.

@@ -9,7 +9,8 @@ use pannier_testbed::{Entry, Writer, for_a_while, until};
 
 use crate::faults::Fault;
 use crate::storage::{
-    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, ON_LEASE, Seaweed, Storage, disk_of, start_ceph,
+    CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, IscsiStandIn, LocalOnNfs, Nvme, ON_LEASE, Seaweed, Storage, disk_of,
+    start_ceph,
 };
 use crate::{await_fence, await_plugin, on_machines, other};
 
@@ -304,6 +305,22 @@ fn ceph_on_lease() {
 #[ignore = "takes minutes"]
 fn ceph_on_bare_metal() {
     on_ceph(Setting::BareMetal, |_, _| ());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn nvme_on_storage() {
+    on_machines(Setup { has_nvme: true, ..Setup::default() }, |site| {
+        let storage = Nvme::start(site);
+        let table = Table::deploy(site, Setting::Default, vec![Row::new("nvme", &storage, Setting::Default)]);
+        table.run(Setting::Default.faults());
+
+        Nvme::register(site, "nvme", "");
+        site.run(Writer::new("nvme"));
+        let writing = site.await_write("nvme", |_| true);
+        site.assert_undisturbed("nvme", &writing);
+        assert_eq!(site.get("volume/csi/nvme")["EffectiveFencing"], "manual", "a forgetful target is trusted");
+    });
 }
 
 #[test]

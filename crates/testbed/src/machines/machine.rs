@@ -52,7 +52,7 @@ impl Machine {
         self.launch(&[]);
     }
 
-    fn launch(&self, options: &[&str]) {
+    pub(super) fn launch(&self, options: &[&str]) {
         assert!(!self.has_power(), "{} is running already", self.name);
         let log = File::create(self.dir.join("qemu.log")).unwrap();
         let mut command = qemu::command(&self.name, self.address, self.hides_hypervisor);

@@ -47,6 +47,8 @@ pub struct Setup {
     pub nodes: usize,
     /// One more machine, named `nas`.
     pub has_nas: bool,
+    /// Whether the NAS is to [serve NVMe](Nas::start_nvme), for which a later kernel is fetched.
+    pub has_nvme: bool,
     /// What the registry has for the nodes' Docker to pull.
     pub images: &'static [Image],
     /// The machines then pass for bare metal.
@@ -63,6 +65,7 @@ impl Default for Setup {
         Self {
             nodes: 2,
             has_nas: true,
+            has_nvme: false,
             images: &[],
             hides_hypervisor: false,
             lease_seconds: 10,
@@ -82,6 +85,9 @@ pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
         let _turn = lock(&ONE_AT_A_TIME);
         // Inside, no package can be fetched.
         debian::install();
+        if setup.has_nvme {
+            debian::install_new_kernel();
+        }
         run_again(&env::var("PANNIER").unwrap_or(pannier.into()), Some(SCENARIO_SECONDS)).unwrap();
     }
 }

@@ -1,9 +1,9 @@
-//! A machine that serves its second disk, mounted at `/srv`, by the kernel's NFS server and iSCSI target.
+//! A machine that serves its second disk, mounted at `/srv`, by the kernel's NFS server and its iSCSI and NVMe targets.
 
 use std::ops::Deref;
 use std::path::PathBuf;
 
-use super::{Machine, open_image, sh};
+use super::{Machine, debian, open_image, sh};
 
 pub struct Nas(pub(super) Machine);
 
@@ -53,6 +53,37 @@ impl Nas {
             test -d /sys/kernel/config/target/iscsi/{target}/tpgt_1/lun/lun_0"
         ));
         target
+    }
+
+    /// Boots again, with a kernel whose NVMe target has reservations, and listens on TCP port 4420.
+    pub fn start_nvme(&self) {
+        self.sh("sync").success();
+        self.power_off();
+        let [kernel, initrd] =
+            ["kernel", "initrd"].map(|file| debian::new_kernel_dir().join(file).display().to_string());
+        self.launch(&["-kernel", &kernel, "-initrd", &initrd]);
+        self.sh(&format!(
+            "until ip address show eth0 | grep -qF {0}/; do sleep 0.2; done
+            mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config
+            mkdir /sys/kernel/config/nvmet/ports/1; cd /sys/kernel/config/nvmet/ports/1
+            echo tcp > addr_trtype; echo ipv4 > addr_adrfam; echo {0} > addr_traddr; echo 4420 > addr_trsvcid",
+            self.address
+        ))
+        .success();
+    }
+
+    /// Makes a subsystem of that name for every host, whose one namespace is `/srv/NAME.img`.
+    pub fn serve_nvme(&self, name: &str, size: &str) {
+        self.sh_with_disk(&format!(
+            "truncate --size {size} /srv/{name}.img
+            mkdir /sys/kernel/config/nvmet/subsystems/{name}; cd /sys/kernel/config/nvmet/subsystems/{name}
+            echo 1 > attr_allow_any_host
+            mkdir namespaces/1
+            printf /srv/{name}.img > namespaces/1/device_path
+            echo 1 > namespaces/1/resv_enable
+            echo 1 > namespaces/1/enable
+            ln -s $PWD ../../ports/1/subsystems/"
+        ));
     }
 
     /// A copy of `/srv` as it is on the disk, which `e2fsck` has found clean.

@@ -3,6 +3,7 @@
 mod ceph;
 mod iscsi;
 mod nfs;
+mod nvme;
 mod seaweedfs;
 
 use std::fs;
@@ -14,6 +15,7 @@ use pannier_testbed::machines::Site;
 pub use self::ceph::{CEPH_IMAGE, CEPH_NEEDS, CephFs, CephRbd, start_ceph};
 pub use self::iscsi::{ISCSI_IMAGE, IscsiLuns, IscsiStandIn};
 pub use self::nfs::{LocalOnNfs, NFS_IMAGE, NfsDriver};
+pub use self::nvme::Nvme;
 pub use self::seaweedfs::Seaweed;
 
 /// Every machine here is virtual, so a lease counts only on the operator's word.
