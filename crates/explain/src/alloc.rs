@@ -35,7 +35,7 @@ impl Explainer<'_> {
         } else if !self.state.is_node_ready(alloc.node) {
             vec![self.disconnection_wait(alloc)]
         } else if self.state.is_unconfirmed(alloc.node) {
-            vec![self.confirmation_wait(alloc.node)]
+            [self.held_disk_waits(alloc), vec![self.confirmation_wait(alloc.node)]].concat()
         } else {
             self.start_waits(alloc)
         };

@@ -144,12 +144,12 @@ async fn secrets_reach_no_reply_and_survive_a_round_trip() {
     }
     assert!(!replies.contains("hunter2") && replies.contains("[REDACTED]"));
 
-    let sealed = server.state().volumes().next().unwrap().secrets.given["password"].clone();
+    let before = server.state().volumes().next().cloned().unwrap();
     api.put("/jobs", json!({"Job": api.get("/job/db").await})).await;
     api.put("/volume/csi/a/data[0]", json!({"Volumes": [detail]})).await;
     assert_eq!(api.get("/job/db").await["Version"], 0);
     let stored = server.state().volumes().next().cloned().unwrap();
-    assert_eq!((&*stored.secrets.given["password"], &*stored.mount_options.mount_flags[0]), (&*sealed, "pass=hunter2"));
+    assert_eq!((stored.secrets, stored.mount_options), (before.secrets, before.mount_options));
 }
 
 #[tokio::test]

@@ -160,7 +160,10 @@ fn a_job_that_fits_nowhere_is_tried_in_turns_between_which_others_are_served() {
     let requests = vec![register(&mut cluster, small("urgent", 1))];
     cluster.decide_once(requests);
     assert_eq!(cluster.live("urgent").len(), 1);
-    (0..40).for_each(|_| drop(cluster.decide_once(Vec::new())));
+    for _ in 0..40 {
+        cluster.now = cluster.now + Span::millis(50);
+        cluster.decide_once(Vec::new());
+    }
     assert_eq!(Vec::from_iter(cluster.live("huge").iter().map(|alloc| alloc.slot)), [99_999]);
     assert!(cluster.unplaced("huge").is_some());
 }

@@ -168,6 +168,8 @@ fn a_disk_that_was_never_attached_is_not_left_to_a_detach_to_fence() {
     let volume = cluster.state.volumes().next().unwrap().clone();
     cluster.apply(Command::PutVolume(Box::new(Volume { fencing: Some(Fencing::Storage), ..volume })));
     let first = cluster.run(&user_of("db", 1, &["a"])).remove(0);
+    let gated = Observation::Gated { disk: disk("a"), attachment: stage(&cluster).id, at: [].into() };
+    cluster.apply(Command::Observe { node: first.node, seen: vec![gated] });
 
     cluster.apply(Command::LoseNode(first.node));
     report_plugin(&mut cluster, plugins.iter().find(|alloc| alloc.node != first.node).unwrap(), 0, true);

@@ -50,11 +50,14 @@ fn the_servers_hear_of_each_disk_that_the_gate_does_not_protect() {
     assert_eq!(local.ungated, None);
 
     let mut on_nas = running_on(Route { endpoints: nas(), ..Route::default() });
+    assert!(!on_nas.is_gated, "the guard has not set up the gate yet");
+    on_nas.tell(Event::GuardFollows { number: on_nas.orders.number, abandoned: [].into() });
     assert_eq!((on_nas.is_gated, &on_nas.ungated), (true, &None));
     fail(&mut on_nas);
     assert_eq!(on_nas.ungated.unwrap(), "the node cannot set up its gate: no BPF");
 
-    let unseen = running_on(Route { unseen: Some("/dev/sdb".into()), ..Route::default() });
+    let mut unseen = running_on(Route { unseen: Some("/dev/sdb".into()), ..Route::default() });
+    unseen.tell(Event::GuardFollows { number: unseen.orders.number, abandoned: [].into() });
     assert!(!unseen.is_gated);
     assert_eq!(unseen.ungated.unwrap(), "the kernel's gate cannot see the traffic of /dev/sdb");
 }

@@ -167,10 +167,9 @@ fn a_restart_keeps_the_delays_and_the_order_of_a_stop_and_a_start() {
 fn a_poststart_task_that_waits_to_be_tried_again_keeps_its_allocation_from_being_healthy() {
     let lifecycle = Some(Lifecycle { hook: Poststart, sidecar: false });
     let seed = Task { lifecycle, ..restarting("seed", 1, RestartMode::Fail) };
-    let delay = seed.restart_policy.delay;
     let mut rig = rig(Service, vec![task("main"), seed], &["start main", "start seed"]);
     rig.exit("seed", 1);
-    rig.pass(Span(delay.0 - 1));
+    rig.pass(Span::secs(9));
     assert_eq!(rig.report.health, None);
     assert_eq!(rig.pass(Span::secs(10)), ["start seed"]);
     assert_eq!(rig.report.health, None);

@@ -150,6 +150,18 @@ impl<'a> Table<'a> {
         self.rows.iter().for_each(|row| await_plugin(self.site, row.storage.plugin(), 2));
     }
 
+    /// Its queued writes first get time to arrive, which the judge would see.
+    fn reboot_if_it_asks(&self, node: &Machine) {
+        self.site.await_node(&node.name, "ready");
+        thread::sleep(std::time::Duration::from_secs(2 * OUTAGE_SECONDS));
+        let asks = |row: &Row| self.site.explain(&format!("job {}", row.name)).to_string().contains("the node reboots");
+        if self.rows.iter().any(asks) {
+            self.site.note("its gate stays shut, and it says that a reboot would end that");
+            node.power_off();
+            node.power_on();
+        }
+    }
+
     fn suffer(&self, fault: Fault) {
         let site = self.site;
         let old = self.holder();
@@ -163,6 +175,9 @@ impl<'a> Table<'a> {
         fault.mend(old);
         let new = other(site, &old.name);
         self.rows.iter().for_each(|row| _ = site.await_write(row.name, |entry| entry.host == new.name));
+        if fault != Fault::Power && self.rows.iter().any(|row| row.proof == "lease" && !row.storage.can_be_purged()) {
+            self.reboot_if_it_asks(old);
+        }
         self.await_clean(old);
         for (name, writing) in &moved {
             match fault {

@@ -53,6 +53,10 @@ impl Storage for CephRbd<'_> {
         "ceph-rbd"
     }
 
+    fn can_be_purged(&self) -> bool {
+        false
+    }
+
     fn has_fence(&self) -> bool {
         true
     }

@@ -30,6 +30,11 @@ pub trait Storage: Sync {
         false
     }
 
+    /// Whether the kernel can fail the requests that wait behind a gate. If not, only a reboot opens the gate.
+    fn can_be_purged(&self) -> bool {
+        true
+    }
+
     /// What a volume's file needs for its failover to be automatic.
     fn fencing(&self) -> &'static str {
         if self.has_fence() { "" } else { ON_LEASE }
