@@ -16,6 +16,8 @@ use crate::gate::admit;
 use crate::{Agent, Route};
 
 const INTERVAL: Duration = Duration::from_secs(5);
+/// These check at each heartbeat, and tell their readers why they end.
+const SELF_CHECKING: [&str; 2] = ["/v1/agent/monitor", "/v1/event/stream"];
 
 /// Returns once `check` is refused. Without a leader nobody can say, and nobody can have changed a token either.
 pub async fn revoked<T, F: Future<Output = Result<T>>>(check: impl Fn() -> F) -> Error {
@@ -35,7 +37,7 @@ pub fn while_admitted(
     parts: &Parts,
     params: &Params,
 ) -> Response {
-    if !agent.has_acls() || reply.body().size_hint().exact().is_some() {
+    if !agent.has_acls() || SELF_CHECKING.contains(&parts.uri.path()) || reply.body().size_hint().exact().is_some() {
         return reply;
     }
     let request = (agent.clone(), route.clone(), parts.clone(), params.clone());

@@ -170,7 +170,7 @@ fn only_what_the_telemetry_block_allows_is_published_and_only_the_leader_speaks_
 }
 
 /// Follows a log from `host` into a file, which the result reads.
-fn follow(host: &Host, file: &str, command: &str) -> (Process, impl Fn() -> String + use<>) {
+pub fn follow(host: &Host, file: &str, command: &str) -> (Process, impl Fn() -> String + use<>) {
     let mut command = host.script(&format!("exec {command}"));
     command.envs(host.environment());
     let path = host.dir.join(file);

@@ -1,10 +1,9 @@
 //! One job, or one tenant, does not harm another.
 
-use std::fs;
-
 use pannier_testbed::*;
 use serde_json::Value;
 
+use crate::monitoring::follow;
 use crate::tasks::*;
 use crate::{outline, scenario};
 
@@ -38,11 +37,10 @@ fn streams_end_when_their_token_is_deleted() {
         let commands =
             ["logs -f ID", "fs -f ID alloc/logs/t.stdout.0", "exec -i=false ID sh -c 'echo said; sleep 600'"];
         let streams = commands.map(|command| {
-            let output = cluster.root.join(&command[..2]);
-            let (secret, command) = (text(&token["SecretID"]), command.replace("ID", &id));
-            let script = format!("NOMAD_ADDR={} NOMAD_TOKEN={secret} pannier alloc {command} > {output:?}", host.url());
-            let stream = host.spawn(host.script(&script), "stream.log");
-            until("the stream flows", || fs::read_to_string(&output).is_ok_and(|said| said == "said\n"));
+            let (verb, rest) = command.split_once(' ').unwrap();
+            let line = format!("pannier alloc {verb} -token {} {}", text(&token["SecretID"]), rest.replace("ID", &id));
+            let (stream, output) = follow(&host, verb, &line);
+            until("the stream flows", || if output() == "said\n" { Ok(()) } else { Err(output()) });
             stream
         });
         assert!(streams.iter().all(|stream| stream.status().is_none()));
@@ -96,7 +94,7 @@ fn each_mount_gets_its_own_job_s_flags() {
         };
         assert!(mounted_with("web", "commit=7").contains("commit=7"));
         assert!(mounted_with("web", "commit=9").contains("commit=9"), "the update kept the old stage");
-        assert!(mounted_with("mail", "noatime").contains("noatime"));
+        assert!(mounted_with("mail", "noexec").contains("noexec"));
         assert!(cluster.cli("doctor").stdout.contains("staged with other mount options"));
     });
 }

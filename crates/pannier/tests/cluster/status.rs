@@ -41,7 +41,7 @@ fn a_crash_loop_and_the_runs_of_a_periodic_job_show_in_the_list_of_jobs() {
 fn a_run_that_is_reverted_ends_with_what_failed_and_what_runs() {
     scenario(plan(1, &[]), |cluster| {
         let version = |script| {
-            let update = "update {\nauto_revert = true\nmin_healthy_time = \"2s\"\n}\n";
+            let update = "update {\nauto_revert = true\nprogress_deadline = \"0s\"\nmin_healthy_time = \"2s\"\n}\n";
             cluster.file(outline::job("web", "", &(task("t", script, "") + update + NO_SECOND_TRY)))
         };
         cluster.cli(&format!("job run {}", version(IDLE))).success();

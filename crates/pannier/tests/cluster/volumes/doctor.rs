@@ -23,9 +23,11 @@ fn examine(cluster: &Cluster, flags: &str) -> (Option<i32>, Vec<String>) {
 #[test]
 fn the_doctor_names_each_finding_and_exits_by_the_gravest() {
     scenario(Plan { nodes: 2, runs_plugin: false, ..plan(Storage::Local) }, |cluster| {
-        let open = ["warning tls the cluster", "warning acls the cluster"].map(String::from).into();
+        let open = ["warning tls the cluster", "warning acls the cluster", "notice servers the cluster"]
+            .map(String::from)
+            .into();
         assert_eq!(examine(cluster, ""), (Some(1), open));
-        assert_eq!(examine(cluster, " -ignore tls,acls"), (Some(0), vec![]));
+        assert_eq!(examine(cluster, " -ignore tls,acls"), (Some(0), vec!["notice servers the cluster".into()]));
         assert_eq!(cluster.cli("doctor -ignore nonsense").code, Some(3));
 
         cluster.run(PluginJob { on: "n1", ..PluginJob::new(Storage::Local) });
@@ -37,7 +39,7 @@ fn the_doctor_names_each_finding_and_exits_by_the_gravest() {
         Shell::new("db").start(cluster).sh(cluster, "cat /dev/zero > /data/big");
         crate::script::await_running_on(cluster, "db", &["n1"]);
 
-        let (code, findings) = examine(cluster, " -ignore tls,acls");
+        let (code, findings) = examine(cluster, " -ignore tls,acls,servers");
         let wanted = [
             "critical space volume db",
             "warning fencing volume rash",
