@@ -198,10 +198,11 @@ impl Alloc {
     fn begin_withdrawals(&mut self, turn: &Turn, group: &TaskGroup) {
         let is_serving = |task: &&Task| self.activity.get(&task.name).is_some_and(|it| it.demand.is_none());
         let has_main_left = group.tasks.iter().filter(is_serving).any(|task| hook(task).is_none());
-        let withdrawal = Withdrawal { since: turn.now.wall, is_of_group: !has_main_left };
         for (name, activity) in &mut self.activity {
             if activity.demand.is_some() && activity.withdrawal.is_none() {
-                activity.withdrawal = Some(withdrawal);
+                // Members whose templates watch each other's group services would restart each other for ever.
+                let is_of_group = !has_main_left && self.restarting.contains(name);
+                activity.withdrawal = Some(Withdrawal { since: turn.now.wall, is_of_group });
                 self.record.edit().tasks.entry(name.clone()).or_default().demand.clone_from(&activity.demand);
             }
         }

@@ -27,7 +27,7 @@ pub(super) struct Activity {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Withdrawal {
     pub since: Timestamp,
-    /// Every main task is stopping, so the group's services and its delay count too.
+    /// A user restarts every main task, so the group's services and its delay count too.
     pub is_of_group: bool,
 }
 

@@ -35,7 +35,7 @@ fn streams_end_when_their_token_is_deleted() {
         cluster.run(job("app", &task("t", "echo said; exec sleep 600", "")));
         let (id, token, host) = (alloc(cluster, "app", "running"), token(cluster, "default"), cluster.host("s1"));
         let commands =
-            ["logs -f ID", "fs -f ID alloc/logs/t.stdout.0", "exec -i=false ID sh -c 'echo said; sleep 600'"];
+            ["logs -f -stdout ID", "fs -f ID alloc/logs/t.stdout.0", "exec -i=false ID sh -c 'echo said; sleep 600'"];
         let streams = commands.map(|command| {
             let (verb, rest) = command.split_once(' ').unwrap();
             let line = format!("pannier alloc {verb} -token {} {}", text(&token["SecretID"]), rest.replace("ID", &id));
