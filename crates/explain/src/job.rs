@@ -25,6 +25,22 @@ impl Explainer<'_> {
         Explanation { health, ..Explanation::new(Subject::Job, &spec.id, summary, waits, facts, self.now) }
     }
 
+    /// Since when a slot has been empty whose `stop_after_client_disconnect` is over, before the leader has looked.
+    fn overdue_replacement(&self, job: &JobRecord) -> Option<Timestamp> {
+        let spec = &job.current.spec;
+        let is_owed = |lost: &&Allocation| {
+            let is_later = |it: &Allocation| {
+                (&it.group, it.slot) == (&lost.group, lost.slot) && it.create_index > lost.create_index
+            };
+            lost.stop == Some(StopReason::NodeLost)
+                && lost.next.is_none()
+                && lost.task_group().stop_after_client_disconnect.is_some()
+                && spec.group(&lost.group).is_some_and(|group| lost.slot < group.count)
+                && !self.state.own_allocs(job).any(is_later)
+        };
+        self.state.own_allocs(job).filter(|_| !job.current.stopped).find(is_owed).map(|lost| lost.modified_at)
+    }
+
     /// Those of the runs that have not ended, and the failure of the latest that has.
     fn waits_of_runs(&self, parent: &JobRecord) -> Vec<Waiting> {
         let runs = self.state.children_of(&parent.current.spec.key()).filter(|run| !run.current.stopped);
@@ -64,11 +80,10 @@ impl Explainer<'_> {
         let deployment = self.state.deployments_of(&key).filter(|each| each.job_index == job.current.index).last();
         waits.extend(deployment.and_then(|deployment| self.deployment_wait(job, deployment)));
         let unseen = self.state.open_evals_of(&key).find(|eval| eval.status == EvalStatus::Pending);
-        if let Some(eval) = unseen.filter(|_| waits.is_empty()) {
-            waits.push(
-                leader_step(eval.created_at, "the scheduler to try its placements".into())
-                    .by(format!("job {:?}", key.id)),
-            );
+        let due_since = || unseen.map(|eval| eval.created_at).or_else(|| self.overdue_replacement(job));
+        if let Some(since) = waits.is_empty().then(due_since).flatten() {
+            waits
+                .push(leader_step(since, "the scheduler to try its placements".into()).by(format!("job {:?}", key.id)));
         }
         waits
     }

@@ -21,22 +21,27 @@ const REQUEST_BYTES_MAX: usize = 64 << 10;
 
 pub async fn status(call: Call, Path(id): Path<String>) -> Result {
     read_job(call, id, |state, job| {
-        let groups = job.current.spec.task_groups.iter();
+        let mut placed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for alloc in state.own_allocs(job).filter(|it| it.is_live() && !it.is_canary) {
+            placed.entry(&alloc.group).or_default().push(alloc);
+        }
+        let groups = job.current.spec.task_groups.iter().map(|group| {
+            (group.name.to_string(), group_status(job, group, &placed.remove(&group.name).unwrap_or_default()))
+        });
         json!({
             "JobID": job.current.spec.id,
             "Namespace": job.current.spec.namespace,
             "JobCreateIndex": job.current.create_index,
             "JobModifyIndex": job.modify_index,
             "JobStopped": job.current.stopped,
-            "TaskGroups": Value::from_iter(groups.map(|group| (group.name.to_string(), group_status(state, job, group)))),
+            "TaskGroups": Value::from_iter(groups),
         })
     })
     .await
 }
 
-fn group_status(state: &State, job: &JobRecord, group: &TaskGroup) -> Value {
-    let placed = || state.own_allocs(job).filter(|it| it.group == group.name && it.is_live() && !it.is_canary);
-    let judged = |healthy| placed().filter(|alloc| alloc.health().is_some_and(|it| it.healthy == healthy)).count();
+fn group_status(job: &JobRecord, group: &TaskGroup, placed: &[&Allocation]) -> Value {
+    let judged = |healthy| placed.iter().filter(|alloc| alloc.health().is_some_and(|it| it.healthy == healthy)).count();
     let event = |event: &ScalingEvent| {
         json!({
             "Time": event.at,
@@ -51,8 +56,8 @@ fn group_status(state: &State, job: &JobRecord, group: &TaskGroup) -> Value {
     };
     json!({
         "Desired": group.count,
-        "Placed": placed().count(),
-        "Running": placed().filter(|alloc| alloc.client_status() == ClientStatus::Running).count(),
+        "Placed": placed.len(),
+        "Running": placed.iter().filter(|alloc| alloc.client_status() == ClientStatus::Running).count(),
         "Healthy": judged(true),
         "Unhealthy": judged(false),
         "Events": job.scalings.get(&group.name).map(|events| Value::from_iter(events.iter().rev().map(event))),
