@@ -32,7 +32,7 @@ impl Explainer<'_> {
             let is_later = |it: &Allocation| {
                 (&it.group, it.slot) == (&lost.group, lost.slot) && it.create_index > lost.create_index
             };
-            lost.stop == Some(StopReason::NodeLost)
+            matches!(lost.stop, Some(StopReason::NodeLost | StopReason::Fenced))
                 && lost.next.is_none()
                 && lost.task_group().stop_after_client_disconnect.is_some()
                 && spec.group(&lost.group).is_some_and(|group| lost.slot < group.count)

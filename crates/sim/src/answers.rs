@@ -7,7 +7,7 @@ use pannier_state::State;
 use crate::Breach;
 use crate::world::World;
 
-const INTERVAL: Span = Span::millis(700);
+const INTERVAL: Span = Span::millis(2300);
 
 impl World {
     pub fn ask_for_answers(&mut self) {
