@@ -55,6 +55,8 @@ impl Writer<'_> {
                 alloc.stop,
                 alloc.evict,
                 alloc.client_status(),
+                // A lost one keeps its status, but its replacement need no longer be put off.
+                alloc.report.status.is_terminal(),
                 alloc.is_finished(),
                 alloc.job_index,
                 health,
