@@ -1,6 +1,6 @@
 //! Holds effects back until the records that they rely on are on disk. Renewals and kills do not wait for a slow one.
 
-use crate::{Effect, Save, TaskKey};
+use crate::{Effect, GuardOrders, Save, TaskKey};
 
 #[derive(Default)]
 pub struct WriteBehind {
@@ -9,6 +9,8 @@ pub struct WriteBehind {
     unwritten: Vec<Save>,
     /// These wait for all of the above.
     waiting: Vec<Effect>,
+    /// The last that were let through.
+    orders: Option<GuardOrders<TaskKey>>,
 }
 
 impl WriteBehind {
@@ -29,20 +31,44 @@ impl WriteBehind {
 
     /// Returns the effects that have waited for it.
     pub fn end_write(&mut self) -> Vec<Effect> {
-        self.writing.take().unwrap_or_default()
+        let ready = self.writing.take().unwrap_or_default();
+        self.let_through(ready)
     }
 
     /// The effects that may begin now, in their order.
     pub fn take_ready(&mut self) -> Vec<Effect> {
         if self.writing.is_none() && self.unwritten.is_empty() {
-            return std::mem::take(&mut self.waiting);
+            let ready = std::mem::take(&mut self.waiting);
+            return self.let_through(ready);
         }
         let mut held_tasks = Vec::new();
-        let mut ready = Vec::new();
+        let mut ready = Vec::from_iter(self.orders_for_new_lease().map(Effect::Guard));
         for effects in self.writing.iter_mut().chain([&mut self.waiting]) {
             ready.extend(effects.extract_if(.., |effect| is_urgent(effect, &mut held_tasks)));
         }
-        ready
+        self.let_through(ready)
+    }
+
+    /// Only a lease goes ahead. If the guard learnt of a route that the next agent does not know, that agent would
+    /// open the gate on the writes behind it. An agent's first orders are made from what is saved.
+    fn orders_for_new_lease(&mut self) -> Option<GuardOrders<TaskKey>> {
+        let effects = self.writing.iter_mut().flatten().chain(&mut self.waiting);
+        let mut held: Vec<_> =
+            effects.filter_map(|effect| if let Effect::Guard(orders) = effect { Some(orders) } else { None }).collect();
+        let lease = held.last()?.lease;
+        // Or they would take it back when their turn comes.
+        held.iter_mut().for_each(|orders| orders.lease = lease);
+        match &self.orders {
+            Some(given) => (given.lease != lease).then(|| GuardOrders { lease, ..given.clone() }),
+            None => Some(held[0].clone()),
+        }
+    }
+
+    fn let_through(&mut self, effects: Vec<Effect>) -> Vec<Effect> {
+        if let Some(Effect::Guard(orders)) = effects.iter().rfind(|effect| matches!(effect, Effect::Guard(_))) {
+            self.orders = Some(orders.clone());
+        }
+        effects
     }
 }
 
@@ -50,7 +76,7 @@ impl WriteBehind {
 /// earlier effect waits: a stop must not overtake a task's start, nor the abort of its FUSE mount.
 fn is_urgent(effect: &Effect, held_tasks: &mut Vec<TaskKey>) -> bool {
     match effect {
-        Effect::Guard(_) | Effect::Renew { .. } | Effect::RemoveAllocDir(_) | Effect::EmptyAllocDir(_) => return true,
+        Effect::Renew { .. } | Effect::RemoveAllocDir(_) | Effect::EmptyAllocDir(_) => return true,
         Effect::Stop { task, .. } => return !held_tasks.contains(task),
         Effect::Start(launch) | Effect::Adopt(launch) => held_tasks.push(launch.key.clone()),
         Effect::CutOff { tasks, .. } => held_tasks.extend_from_slice(tasks),
@@ -61,10 +87,10 @@ fn is_urgent(effect: &Effect, held_tasks: &mut Vec<TaskKey>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use pannier_model::{AllocId, AttachmentId, DiskId, Uptime};
+    use pannier_model::{AllocId, AttachmentId, DiskId, Span, Uptime};
 
     use super::*;
-    use crate::{Progress, Stop};
+    use crate::{HeldLease, Progress, Stop};
 
     fn names(effects: Vec<Effect>) -> Vec<String> {
         let name = |effect| match effect {
@@ -74,6 +100,29 @@ mod tests {
             _ => "report".into(),
         };
         effects.into_iter().map(name).collect()
+    }
+
+    #[test]
+    fn the_guard_gets_a_new_lease_at_once_and_news_of_its_disks_once_that_is_saved() {
+        let orders = |number, seconds| {
+            let lease = Some(HeldLease { length: Span::secs(seconds), ..HeldLease::default() });
+            vec![Effect::Guard(GuardOrders { number, lease, disks: Vec::new() })]
+        };
+        let given = |effects: Vec<Effect>| match &effects[..] {
+            [] => None,
+            [Effect::Guard(orders)] => Some((orders.number, orders.lease?.length)),
+            _ => panic!("more than one effect"),
+        };
+        let mut behind = WriteBehind::default();
+        behind.push(Vec::new(), orders(1, 10));
+        assert_eq!(given(behind.take_ready()), Some((1, Span::secs(10))));
+        behind.push(vec![Save::Progress(Progress::default())], orders(2, 10));
+        behind.begin_write();
+        assert_eq!(given(behind.take_ready()), None);
+        behind.push(Vec::new(), orders(3, 20));
+        assert_eq!(given(behind.take_ready()), Some((1, Span::secs(20))));
+        assert_eq!(given(behind.end_write()), Some((2, Span::secs(20))));
+        assert_eq!(given(behind.take_ready()), Some((3, Span::secs(20))));
     }
 
     #[test]
