@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn the_guard_gets_a_new_lease_at_once_and_news_of_its_disks_once_that_is_saved() {
         let orders = |number, seconds| {
-            let lease = Some(HeldLease { length: Span::secs(seconds), ..HeldLease::default() });
+            let lease = Some(HeldLease { from: Uptime(0), length: Span::secs(seconds), terms: 0 });
             vec![Effect::Guard(GuardOrders { number, lease, disks: Vec::new() })]
         };
         let given = |effects: Vec<Effect>| match &effects[..] {
