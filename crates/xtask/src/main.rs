@@ -1,7 +1,6 @@
 //! The project's chores. `cargo xtask test` installs what the tests need, runs them, and names what they skipped.
 
 mod fuzz;
-mod idle_code;
 mod machines;
 mod tools;
 
@@ -17,7 +16,6 @@ const USAGE: &str = "usage: cargo xtask test [OPTIONS OF CARGO TEST] [NAME] [-- 
        cargo xtask machines [--binary PATH] [SCENARIO...]
        cargo xtask deny
        cargo xtask dist [--binary PATH]
-       cargo xtask idle-code [--binary PATH]
        cargo xtask sim [--seeds N] [--seed S] [--mutants]
        cargo xtask bench [--nodes N] [--servers N] [--minutes N] [scale] [churn] [ui]
        cargo xtask chaos [--faults N] [--seed S]
@@ -33,8 +31,7 @@ fn main() -> io::Result<ExitCode> {
         "test" => test(cargo(), rest),
         "machines" => machines::run(rest),
         "deny" if rest.is_empty() => deny(),
-        "dist" => with_release(rest, dist),
-        "idle-code" => with_release(rest, idle_code::record),
+        "dist" => dist(rest),
         "sim" => cargo().args(["run", "--release", "-p", "pannier-sim", "--"]).args(rest).status().map(exit_code),
         "bench" => bench(rest),
         "chaos" if let Some([faults, seed]) = numbers(rest, [("--faults", 5), ("--seed", 1)]) => chaos(faults, seed),
@@ -74,23 +71,21 @@ fn deny() -> io::Result<ExitCode> {
     Ok(status.map_or_else(|error| failure(format!("cannot run cargo-deny, so install it: {error}")), exit_code))
 }
 
-/// Does a chore with the binary that `--binary` names, or else with a new release build.
-fn with_release(arguments: &[String], chore: fn(&Path) -> io::Result<()>) -> io::Result<ExitCode> {
+/// Packs the binary that `--binary` names, or else a new build.
+fn dist(arguments: &[String]) -> io::Result<ExitCode> {
     let binary = match arguments {
-        [] if cargo().args(["build", "--release", "--locked"]).status()?.success() => {
-            target_dir().join("release/pannier")
+        [] if cargo().args(["build", "--profile", "dist", "--locked"]).status()?.success() => {
+            target_dir().join("dist/pannier")
         }
         [] => return Ok(ExitCode::FAILURE),
         [option, binary] if option == "--binary" => binary.into(),
         _ => return Ok(usage()),
     };
-    Ok(chore(&binary).map_or_else(failure, |()| ExitCode::SUCCESS))
-}
-
-fn dist(binary: &Path) -> io::Result<()> {
-    let files = xtask::dist::pack(binary, &target_dir().join("dist"), xtask::dist::Compression::Gzip)?;
-    files.iter().for_each(|file| println!("{}", file.display()));
-    Ok(())
+    match xtask::dist::pack(&binary, &target_dir().join("dist"), xtask::dist::Compression::Gzip) {
+        Ok(files) => files.iter().for_each(|file| println!("{}", file.display())),
+        Err(error) => return Ok(failure(error)),
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn failure(why: impl std::fmt::Display) -> ExitCode {
@@ -99,13 +94,13 @@ fn failure(why: impl std::fmt::Display) -> ExitCode {
 }
 
 fn bench(arguments: &[String]) -> io::Result<ExitCode> {
-    let built = cargo().args(["build", "--release", "-p", "pannier", "-p", "pannier-bench"]).status()?;
+    let built = cargo().args(["build", "--profile", "dist", "-p", "pannier", "-p", "pannier-bench"]).status()?;
     if !built.success() {
         return Ok(exit_code(built));
     }
-    let release = target_dir().join("release");
-    let mut bench = Command::new(release.join("pannier-bench"));
-    bench.arg("--binary").arg(release.join("pannier")).args(arguments).status().map(exit_code)
+    let built = target_dir().join("dist");
+    let mut bench = Command::new(built.join("pannier-bench"));
+    bench.arg("--binary").arg(built.join("pannier")).args(arguments).status().map(exit_code)
 }
 
 fn chaos(faults: u64, seed: u64) -> io::Result<ExitCode> {
