@@ -1,7 +1,8 @@
 //! What policies grant, alone and together.
 
 use pannier_acl::Rights;
-use pannier_jobspec::{Source, parse_policy};
+use pannier_hcl::Source;
+use pannier_jobspec::parse_policy;
 use pannier_model::NamespaceRight::*;
 use pannier_model::*;
 use pannier_state::{AccessChange, Command, State};

@@ -10,7 +10,7 @@ use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use pannier_acl::{Rights, Rule, Subject};
-use pannier_jobspec::parse_duration;
+use pannier_hcl::units::parse_duration;
 use pannier_model::{Index, Namespace, Span};
 use pannier_server::Server;
 use pannier_state::{Concern, State};

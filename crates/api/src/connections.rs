@@ -15,7 +15,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use pannier_model::Span;
-use pannier_protocol::{Seat, Seats, Stream};
+use pannier_rpc::{Seat, Seats, Stream};
 use pannier_tls::starts_handshake;
 use rustix::net::sockopt::{set_socket_keepalive, set_tcp_keepidle, set_tcp_user_timeout};
 use tokio::net::{TcpListener, TcpStream};

@@ -15,7 +15,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use pannier_acl::Rights;
 use pannier_model::{AllocId, Index, Secret};
-use pannier_protocol::{Purpose, Stream};
+use pannier_rpc::{Purpose, Stream};
 use pannier_server::Server;
 use tokio::io::copy_bidirectional;
 use tokio::sync::{Semaphore, oneshot};

@@ -22,15 +22,14 @@ mod wire;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use pannier_jobspec::agent::{AclConfig, LimitsConfig, UiConfig};
+pub use self::connections::serve;
+pub use self::routes::{Metrics, Route, table as routes};
+use pannier_agent_config::{AclConfig, LimitsConfig, UiConfig};
 use pannier_model::NodeId;
-use pannier_protocol::Transport;
+use pannier_rpc::Transport;
 use pannier_server::Server;
 use pannier_tls::Credentials;
 use tokio::sync::watch;
-
-pub use self::connections::serve;
-pub use self::routes::{Metrics, Route, table as routes};
 
 #[derive(Clone)]
 pub struct Agent {

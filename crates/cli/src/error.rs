@@ -10,7 +10,7 @@ pub enum Error {
     #[error("{0}")]
     Input(String),
     #[error(transparent)]
-    File(#[from] pannier_jobspec::Diagnostics),
+    File(#[from] pannier_hcl::Diagnostics),
     #[error("Error: no answer from an agent at {address}: {cause}\n{}", advice(cause))]
     Unreachable { address: String, cause: String },
     #[error("Error: {message}")]

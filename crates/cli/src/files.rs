@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{Diagnostics, DirEntry, Host, JobInputs, JobOptions, Source, parse_job_with};
+use pannier_hcl::{Diagnostics, Source};
+use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, parse_job_with};
 use pannier_model::JobSource;
 use serde_json::Value;
 

@@ -1,74 +1,37 @@
-//! The one entry point to the three drivers.
+//! The one entry point to a node's drivers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
+use pannier_driver::error::{Context, DriverError, ErrorKind, Result, blocking};
+use pannier_driver::helper::Launcher;
+use pannier_driver::state::{Record, StateRoot};
+use pannier_driver::{
+    Adopted, ConfigCheck, ConfigMap, Driver, Fingerprint, GroupNetwork, NetworkSpec, Place, Progress, Task, TaskDriver,
+    TaskId, TaskSpec, User, capabilities, create_task_dirs,
+};
+use pannier_driver_docker::{Docker, LOG_PUMP};
+use pannier_driver_process::{EXEC_USER, Processes, SUPERVISOR};
+use pannier_linux::cgroup::{Cgroup, Tree};
+use pannier_network::Networks;
 use serde_json::Value;
 
-use crate::cgroup::{Cgroup, Tree};
-use crate::docker::{self, Docker};
-use crate::error::{Context, DriverError, ErrorKind, Result, blocking};
-use crate::helper::{Launcher, User};
-use crate::keys::Keys;
-use crate::network::Networks;
-use crate::state::{Record, StateDir, StateRoot};
-use crate::{
-    Adopted, Config, ConfigCheck, ConfigMap, Driver, GroupNetwork, NetworkSpec, Task, TaskId, TaskSpec, capabilities,
-    process,
-};
+use crate::config::Config;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint {
-    pub detected: bool,
-    pub healthy: bool,
-    pub description: String,
-    /// Under their full names, such as `driver.docker.version`.
-    pub attributes: BTreeMap<String, String>,
-}
-
-impl Fingerprint {
-    pub(crate) fn absent(why: impl Into<String>) -> Self {
-        Self { description: why.into(), ..Self::default() }
-    }
-
-    pub(crate) fn healthy(driver: Driver) -> Self {
-        let attributes = [(format!("driver.{driver}"), "1".into())].into();
-        Self { detected: true, healthy: true, description: "Healthy".into(), attributes }
-    }
+/// If this process was started to launch the drivers' helpers, does that and exits. Call it before any thread starts.
+pub fn run_helper_if_asked() {
+    pannier_driver::helper::serve_if_asked(&[SUPERVISOR, LOG_PUMP]);
 }
 
 /// Judges a task's `config` block before interpolation, without I/O. What a node forbids shows only when it starts.
 pub fn check_config<'a>(driver: &str, config: impl IntoIterator<Item = (&'a String, &'a Value)>) -> ConfigCheck {
     let config = config.into_iter().map(|(key, value)| (key.clone(), value.clone())).collect();
     match driver.parse() {
-        Ok(Driver::Docker) => Keys::check(config, docker::Settings::read),
-        Ok(driver) => Keys::check(config, |keys| process::Settings::read(driver, keys)),
+        Ok(Driver::Docker) => pannier_driver_docker::check_config(config),
+        Ok(driver @ (Driver::Exec | Driver::RawExec)) => pannier_driver_process::check_config(driver, config),
         Err(error) => ConfigCheck { errors: Vec::new(), warnings: vec![format!("no node can run this task: {error}")] },
-    }
-}
-
-/// Where one task keeps its state and its processes.
-#[derive(Clone, Debug)]
-pub(crate) struct Place {
-    pub id: TaskId,
-    pub dir: StateDir,
-    pub cgroup: Option<Cgroup>,
-}
-
-impl Place {
-    pub fn check_thawed(&self) -> Result<()> {
-        let is_freezing = self.cgroup.as_ref().map_or(Ok(false), Cgroup::is_freezing);
-        if is_freezing.doing("reading the task's cgroup")? { Err(DriverError::frozen()) } else { Ok(()) }
-    }
-
-    /// Kills whatever is in the cgroup, and waits until it is gone.
-    pub async fn clear(&self) {
-        if let Some(cgroup) = &self.cgroup {
-            cgroup.clear().await;
-        }
     }
 }
 
@@ -82,7 +45,9 @@ struct Inner {
     cgroups: Result<Tree, String>,
     launcher: Arc<Launcher>,
     state: StateRoot,
-    docker: Docker,
+    docker: Arc<Docker>,
+    exec: Processes,
+    raw_exec: Processes,
     networks: Arc<Networks>,
 }
 
@@ -91,7 +56,7 @@ impl Drivers {
     ///
     /// Within a runtime, it also starts the clean-up of images and containers, which ends when this is dropped.
     pub fn new(mut config: Config) -> Result<Self> {
-        capabilities::parse(&config.exec_allow_caps)?;
+        capabilities::parse(&config.process.exec_allow_caps)?;
         capabilities::parse(&config.docker.allow_caps)?;
         let made = fs::create_dir_all(&config.state_dir).and_then(|()| config.state_dir.canonicalize());
         config.state_dir = made.doing(format_args!("creating {}", config.state_dir.display()))?;
@@ -104,19 +69,34 @@ impl Drivers {
         let home = cgroups.as_ref().ok().map(|tree| tree.helper("supervisors"));
         let launcher = Arc::new(Launcher::new(config.helper.clone(), home));
         let state = StateRoot(config.state_dir.clone());
-        let docker = Docker::new(&config, state.clone(), launcher.clone());
+        let owner = format!("{}:{}", config.cgroup_parent, config.state_dir.display());
+        let docker = Arc::new(Docker::new(config.docker.clone(), owner, state.clone(), launcher.clone()));
+        if config.forbids(Driver::Docker).is_none() {
+            docker.start_clean_up();
+        }
+        let processes =
+            |driver| Processes { driver, config: config.process.clone().into(), launcher: launcher.clone() };
+        let exec = processes(Driver::Exec);
+        let raw_exec = processes(Driver::RawExec);
         let networks = Arc::new(Networks::new(config.network.clone(), state.clone(), docker.clone()));
-        Ok(Self(Arc::new(Inner { config, cgroups, launcher, state, docker, networks })))
+        Ok(Self(Arc::new(Inner { config, cgroups, launcher, state, docker, exec, raw_exec, networks })))
+    }
+
+    fn driver(&self, name: Driver) -> &dyn TaskDriver {
+        match name {
+            Driver::Docker => &*self.0.docker,
+            Driver::Exec => &self.0.exec,
+            Driver::RawExec => &self.0.raw_exec,
+        }
     }
 
     /// Cheap enough to repeat every few seconds.
     pub async fn fingerprint(&self) -> BTreeMap<Driver, Fingerprint> {
         let mut all = BTreeMap::new();
         for driver in Driver::ALL {
-            let mut found = match (self.0.config.forbids(driver), driver) {
-                (Some(why), _) => Fingerprint::absent(why),
-                (None, Driver::Docker) => self.0.docker.fingerprint(self.0.cgroups.as_ref().ok()).await,
-                (None, _) => process::fingerprint(driver),
+            let mut found = match self.0.config.forbids(driver) {
+                Some(why) => Fingerprint::absent(why),
+                None => self.driver(driver).fingerprint(self.0.cgroups.as_ref().ok()).await,
             };
             if found.healthy {
                 let version = self.0.cgroups.as_ref().map_or("none", Tree::version);
@@ -140,13 +120,10 @@ impl Drivers {
         &self,
         driver: Driver,
         config: &ConfigMap,
-        progress: &(dyn Fn(String) + Send + Sync),
+        progress: Progress<'_>,
     ) -> Result<()> {
         self.allow(driver)?;
-        match driver {
-            Driver::Docker => self.0.docker.prepare(config, progress).await,
-            _ => Keys::read(config, |keys| process::Settings::read(driver, keys)).map(drop),
-        }
+        self.driver(driver).prepare(config, progress).await
     }
 
     /// Makes the task's cgroup, or gives `None` on a node without cgroups. It is the same for every run of the task
@@ -159,8 +136,8 @@ impl Drivers {
 
     /// The user's and the group's ID of an `exec` task with this `user`, which may be empty.
     pub fn exec_ids(&self, user: &str) -> Result<(u32, u32)> {
-        let name = if user.is_empty() { process::EXEC_USER } else { user };
-        User::find(name, &self.0.config.users_dir(Driver::Exec)).map(|user| user.ids())
+        let name = if user.is_empty() { EXEC_USER } else { user };
+        User::find(name, &self.0.exec.users_dir()).map(|user| user.ids())
     }
 
     /// A cgroup for a helper process to [`Cgroup::enter`], so that it is not stopped along with the agent.
@@ -181,7 +158,9 @@ impl Drivers {
         if let Some((name, _)) = spec.env.iter().find(unfit) {
             return Err(DriverError::invalid(format!("{name:?} cannot be passed as an environment variable")));
         }
-        if let Some(user) = spec.user.as_ref().filter(|user| self.0.config.denies_user(spec.driver, user)) {
+        let driver = self.driver(spec.driver);
+        let is_denied = |user: &&String| self.0.config.denies_user(spec.driver, user, &driver.users_dir());
+        if let Some(user) = spec.user.as_ref().filter(is_denied) {
             return Err(DriverError::invalid(format!("the agent's user.denylist does not let tasks run as {user:?}")));
         }
         if let Adopted::Running(_) = self.adopt(&spec.id).await? {
@@ -189,16 +168,13 @@ impl Drivers {
         }
         let (place, drivers) = (self.place(&spec.id), self.clone());
         let spec = blocking(move || {
-            crate::create_task_dirs(&spec.alloc_dir, &spec.task_dir).doing("creating the task's directories")?;
+            create_task_dirs(&spec.alloc_dir, &spec.task_dir).doing("creating the task's directories")?;
             drivers.cgroup(&spec.id)?;
             drivers.place(&spec.id).check_thawed().map(|()| spec)
         })
         .await?;
         let record = Record { driver: spec.driver, run: spec.run, started_at: SystemTime::now() };
-        match spec.driver {
-            Driver::Docker => self.0.docker.start(place, record, spec).await,
-            _ => process::start(&self.0.config, &self.0.launcher, place, record, spec).await,
-        }
+        driver.start(place, record, spec).await
     }
 
     /// Every task that has state here, running or not.
@@ -210,8 +186,7 @@ impl Drivers {
     pub async fn adopt(&self, task: &TaskId) -> Result<Adopted> {
         let place = self.place(task);
         match place.dir.read::<Record>() {
-            Some(record) if record.driver == Driver::Docker => self.0.docker.adopt(place, record).await,
-            Some(record) => process::adopt(place, record).await,
+            Some(record) => self.driver(record.driver).adopt(place, record).await,
             None => {
                 place.clear().await;
                 Ok(Adopted::NotStarted)
@@ -223,10 +198,8 @@ impl Drivers {
     pub async fn destroy(&self, task: &TaskId) -> Result<()> {
         let place = self.place(task);
         place.clear().await;
-        if place.dir.read::<Record>().is_some_and(|record| record.driver == Driver::Docker) {
-            self.0.docker.destroy(&place).await?;
-        } else if let Adopted::Running(task) = self.adopt(task).await? {
-            task.kill().await;
+        if let Some(record) = place.dir.read::<Record>() {
+            self.driver(record.driver).destroy(&place, record).await?;
         }
         let Place { cgroup, dir, .. } = place;
         blocking(move || cgroup.iter().try_for_each(Cgroup::remove).doing("removing the task's cgroup")).await?;
@@ -273,6 +246,6 @@ impl Drivers {
 
     fn place(&self, task: &TaskId) -> Place {
         let dir = self.0.state.task(task);
-        Place { id: task.clone(), dir, cgroup: self.0.cgroups.as_ref().ok().map(|tree| tree.task(task)) }
+        Place { id: task.clone(), dir, cgroup: self.0.cgroups.as_ref().ok().map(|tree| tree.task(task.as_str())) }
     }
 }

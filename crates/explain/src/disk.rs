@@ -17,7 +17,7 @@ impl Explainer<'_> {
             waits.push(Waiting { since: wait.since.max(waiter.created_at), ..wait });
         }
         if waits.is_empty() {
-            waits.push(leader_step(waiter.created_at, "its disks to be granted".into()));
+            waits.push(self.leader_step(waiter.created_at, "its disks to be granted".into()));
         }
         waits
     }
@@ -144,7 +144,7 @@ impl Explainer<'_> {
                 Some(self.call_wait(id, attachment, CallKind::Block))
             }
             Phase::Detaching(_) if !attachment.owes_detach() && attachment.call.is_none() => {
-                Some(leader_step(attachment.phase_since, format!("{} to leave node {node}", disk_name(id))))
+                Some(self.leader_step(attachment.phase_since, format!("{} to leave node {node}", disk_name(id))))
             }
             Phase::Remembered { suspect: false, .. } if attachment.call.is_none() => None,
             Phase::Detaching(_) | Phase::Remembered { .. } => Some(self.call_wait(id, attachment, CallKind::Detach)),
@@ -204,7 +204,7 @@ impl Explainer<'_> {
                 format!("a turn for {name}, since a disk has one call at a time"),
                 "the disk's other call has ended",
             ),
-            Ok(_) => leader_step(since, name),
+            Ok(_) => self.leader_step(since, name),
         };
         wait.after(error)
     }
@@ -232,10 +232,15 @@ impl Explainer<'_> {
         let lease = self.state.node(node).map(|node| node.lease.longest).unwrap_or_default();
         format!("; if the node is silent, its lease ends within {lease} and the volume's failover begins")
     }
-}
 
-pub(crate) fn leader_step(since: Timestamp, what: String) -> Waiting {
-    Waiting::new(Cause::Leader, since, what, "the leader takes that step, which nothing is holding up")
+    /// A wait for nothing but the leader's next decision.
+    pub(crate) fn leader_step(&self, since: Timestamp, what: String) -> Waiting {
+        let ends_when = match self.state.level() < FeatureLevel::KNOWN {
+            true => "the server that is not upgraded yet leads again, is upgraded, or is removed for its silence",
+            false => "the leader takes that step, which nothing is holding up",
+        };
+        Waiting::new(Cause::Leader, since, what, ends_when)
+    }
 }
 
 pub(crate) fn failed_call(kind: CallKind, times: u32, error: &str) -> String {

@@ -3,7 +3,7 @@
 use pannier_model::*;
 use pannier_volumes::{ErrandHold, errand_hold};
 
-use crate::disk::{controller_is_back, failed_call, leader_step};
+use crate::disk::{controller_is_back, failed_call};
 use crate::{Cause, Explainer, Outlook, Waiting, disk_name};
 
 impl Explainer<'_> {
@@ -65,7 +65,7 @@ impl Explainer<'_> {
                     format!("that call is {} old", Attachment::LATE_LANDING.rounded()),
                 )
             },
-            (_, Ok(_)) => leader_step(since, name),
+            (_, Ok(_)) => self.leader_step(since, name),
         };
         wait.after(
             errand.failure.as_ref().map(|failure| failed_call(failure.call, failure.count, &failure.error.message)),

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use pannier_model::{
-    AccessMode, Attachment, Fencing, LeaseBasis, MachineKind, NodeId, Plugin, PluginId, Proof, Situation, StorageFence,
-    Volume,
+    AccessMode, Attachment, FENCE_MARGIN, Fencing, LeaseBasis, MachineKind, NodeId, Plugin, PluginId, Proof, Situation,
+    StorageFence, Volume,
 };
 use pannier_state::State;
-use pannier_volumes::FENCE_MARGIN;
 use serde::Serialize;
 
 use crate::network_fence;
@@ -100,7 +99,7 @@ pub fn proof_of(state: &State, attachment: &Attachment) -> Proof {
     // One that is not mounted yet is judged as it will be.
     let attach_sent = attachment.attach_sent || attachment.needs_calls;
     let gated_at = attachment.gated_at.clone().or(state.is_node_ready(attachment.node.id).then(BTreeSet::new));
-    match pannier_volumes::evidence_for(&Attachment { exposed: true, attach_sent, gated_at, ..attachment.clone() }) {
+    match pannier_model::evidence_for(&Attachment { exposed: true, attach_sent, gated_at, ..attachment.clone() }) {
         Ok(evidence) => evidence.proof(),
         Err(_) if state.can_power_off(attachment.node.id) => Proof::Power,
         Err(_) => Proof::Manual,
@@ -108,12 +107,7 @@ pub fn proof_of(state: &State, attachment: &Attachment) -> Proof {
 }
 
 fn judge(situation: Situation, can_power_off: bool, why_no_proof: impl FnOnce() -> String) -> Failover {
-    let proof = match situation.mode() {
-        Fencing::Storage => Proof::Storage,
-        Fencing::Lease => Proof::Lease,
-        Fencing::Manual if can_power_off => Proof::Power,
-        Fencing::Manual => Proof::Manual,
-    };
+    let proof = situation.mode().proof(can_power_off);
     if matches!(situation.access, AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly) {
         let rule = "automatic: its users share the disk, and need no fence among themselves".into();
         return Failover { proof, is_needed: false, rule, remedy: None };

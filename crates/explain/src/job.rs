@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 
-use crate::disk::leader_step;
 use crate::{Cause, Explainer, Explanation, Outlook, Subject, Waiting, counted};
 
 impl Explainer<'_> {
@@ -82,8 +81,9 @@ impl Explainer<'_> {
         let unseen = self.state.open_evals_of(&key).find(|eval| eval.status == EvalStatus::Pending);
         let due_since = || unseen.map(|eval| eval.created_at).or_else(|| self.overdue_replacement(job));
         if let Some(since) = waits.is_empty().then(due_since).flatten() {
-            waits
-                .push(leader_step(since, "the scheduler to try its placements".into()).by(format!("job {:?}", key.id)));
+            waits.push(
+                self.leader_step(since, "the scheduler to try its placements".into()).by(format!("job {:?}", key.id)),
+            );
         }
         waits
     }

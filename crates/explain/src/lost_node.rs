@@ -1,9 +1,8 @@
 //! What a disk on a lost node waits for.
 
-use pannier_model::{Alarm, Attachment, DiskId, Evidence, Fencing, NodeLabel};
-use pannier_volumes::{FENCE_MARGIN, NoProof, evidence_for, is_fence_wanted, is_power_fence_due};
+use pannier_model::{Alarm, Attachment, DiskId, Evidence, FENCE_MARGIN, Fencing, NoProof, NodeLabel, evidence_for};
+use pannier_volumes::{is_fence_wanted, is_power_fence_due};
 
-use crate::disk::leader_step;
 use crate::failover::why_no_proof;
 use crate::{Cause, Explainer, Waiting, disk_name};
 
@@ -20,15 +19,15 @@ impl Explainer<'_> {
         }
         match evidence_for(attachment) {
             Ok(Evidence::NeverStaged) => {
-                leader_step(since, format!("{disk} to be taken from node {node}, which never mounted it"))
+                self.leader_step(since, format!("{disk} to be taken from node {node}, which never mounted it"))
             }
-            Ok(_) if attachment.fencing_modes().any(|mode| mode == Fencing::Lease) => {
+            Ok(_) if attachment.fencing_modes().any(Fencing::freezes) => {
                 let what =
                     format!("the {FENCE_MARGIN} margin after the lease of node {node}, which is down with {disk}");
                 let ends_when = "the margin is over, by which time the node's guard has frozen its tasks";
                 Waiting::new(Cause::FenceMargin, since, what, ends_when).retrying(since + FENCE_MARGIN)
             }
-            Ok(_) => leader_step(since, format!("{disk} to be fenced on node {node}, which is down")),
+            Ok(_) => self.leader_step(since, format!("{disk} to be fenced on node {node}, which is down")),
             Err(lack) => self.power_wait(id, attachment).unwrap_or_else(|| {
                 let why = self.why_unproven(attachment, lack);
                 let what =

@@ -3,7 +3,6 @@
 use pannier_model::*;
 use pannier_scheduler::{DrainStep, drain_step};
 
-use crate::disk::leader_step;
 use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, counted, disk_name, proof_of, stage_of};
 
 impl Explainer<'_> {
@@ -57,9 +56,9 @@ impl Explainer<'_> {
             }
             DrainStep::Evict(allocs) => {
                 let first = allocs.first().and_then(|&id| self.state.alloc(id)).map(alloc_name).unwrap_or_default();
-                leader_step(drain.started_at, format!("{first} to be told to leave"))
+                self.leader_step(drain.started_at, format!("{first} to be told to leave"))
             }
-            DrainStep::Finish => leader_step(drain.started_at, "its end to be recorded".into()),
+            DrainStep::Finish => self.leader_step(drain.started_at, "its end to be recorded".into()),
         };
         Some(wait.by("the drain"))
     }

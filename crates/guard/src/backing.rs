@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::mounts::{self, ExclusiveFs, NotExclusive};
+use pannier_linux::mounts::{self, ExclusiveFs, NotExclusive};
 use pannier_node_core::Backing;
 use rustix::fs::OFlags;
 

@@ -7,8 +7,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
-use pannier_drivers::Cgroup;
 use pannier_host::uptime;
+use pannier_linux::Cgroup;
 use pannier_model::Uptime;
 use pannier_node_core::{GuardedDisk, Stance};
 

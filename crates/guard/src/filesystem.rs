@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::mounts::{self, ExclusiveFs, NotExclusive};
+use pannier_linux::mounts::{self, ExclusiveFs, NotExclusive};
 use pannier_node_core::Backing;
 
 use crate::{device, route};

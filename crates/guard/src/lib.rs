@@ -18,13 +18,12 @@ mod watch;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::Cgroup;
+pub use self::device::scan_for;
+pub use self::server::run;
+use pannier_linux::Cgroup;
 use pannier_model::AttachmentId;
 use pannier_node_core::GuardOrders;
 use serde::{Deserialize, Serialize};
-
-pub use self::device::scan_for;
-pub use self::server::run;
 
 /// The first argument with which the binary is the guard. The second is its directory.
 pub const COMMAND: &str = "guard";

@@ -12,9 +12,9 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use pannier_drivers::Cgroup;
-use pannier_drivers::mounts::{self, MountInfo};
 use pannier_gate::{Destination, Senders, reset_connections};
+use pannier_linux::Cgroup;
+use pannier_linux::mounts::{self, MountInfo};
 use pannier_node_core::GuardedDisk;
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 use rustix::mount::UnmountFlags;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::thread::JoinHandle;
 
-use pannier_drivers::Cgroup;
+use pannier_linux::Cgroup;
 use pannier_model::{AttachmentId, Span, Uptime};
 use pannier_node_core::{Custody, Duties, GateSetting, GuardedDisk, Stance};
 use rustix::system::{RebootCommand, reboot};

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{self, Item};
+use pannier_hcl::{Diagnostics, Source};
 use pannier_model::*;
-
-use crate::diagnostic::{Fault, Findings};
-use crate::literal::{self, Item};
-use crate::{Diagnostics, Source};
 
 /// The short forms that `policy` takes, with the capabilities that each stands for.
 type Shorthands<Right> = &'static [(&'static str, &'static [&'static [Right]])];

@@ -1,10 +1,9 @@
 //! The files of namespaces and node pools, in HCL or as the API's JSON. Both become the API's JSON.
 
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{self, Item};
+use pannier_hcl::{Diagnostics, Source};
 use serde_json::{Value, json};
-
-use crate::diagnostic::{Fault, Findings};
-use crate::literal::{self, Item};
-use crate::{Diagnostics, Source};
 
 pub fn parse_namespace(source: &Source) -> Result<Value, Diagnostics> {
     parse(source, "namespace", r#"add the line `name = "NAME"`"#, |wire, item| match spelling(item).as_str() {

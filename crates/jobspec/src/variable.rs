@@ -1,10 +1,9 @@
 //! The file that `var put` reads, in HCL or as the API's JSON.
 
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{self, Item};
+use pannier_hcl::{Diagnostic, Diagnostics, Source};
 use pannier_model::{Index, Items};
-
-use crate::diagnostic::{Fault, Findings};
-use crate::literal::{self, Item};
-use crate::{Diagnostic, Diagnostics, Source};
 
 const KEYS: [&str; 7] = ["path", "namespace", "items", "create_index", "modify_index", "create_time", "modify_time"];
 

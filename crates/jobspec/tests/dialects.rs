@@ -1,6 +1,7 @@
 //! The other ways to write a job: HCL1, HCL's JSON syntax, and the blocks of later versions.
 
-use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, Source, format, parse_job_with};
+use pannier_hcl::Source;
+use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_SHORT, JobInputs, JobOptions, format, parse_job_with};
 use pannier_model::{Disconnect, Job, Reconcile, Span};
 
 const OLDER: &str = include_str!("fixtures/older.nomad");

@@ -1,6 +1,7 @@
 //! Job files: what they mean, and what is said when they are wrong.
 
-use pannier_jobspec::{Diagnostics, JobInputs, Source, parse_job};
+use pannier_hcl::{Diagnostics, Source};
+use pannier_jobspec::{JobInputs, parse_job};
 use pannier_model::Job;
 use serde_json::{Value, json};
 

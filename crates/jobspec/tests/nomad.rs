@@ -1,11 +1,12 @@
 //! Compares job files with what Nomad itself makes of them.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{env, fs};
 
-use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, Source, format, parse_job_with};
+use pannier_hcl::Source;
+use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, format, parse_job_with};
 use serde_json::Value;
 
 const HOME: &str = "/nonexistent/ann";

@@ -1,6 +1,7 @@
 //! Each kind of file, as people save and mistype it.
 
-use pannier_jobspec::agent::AgentConfig;
+use pannier_agent_config::AgentConfig;
+use pannier_hcl::Source;
 use pannier_jobspec::*;
 use pannier_text::as_editors_save;
 
@@ -13,7 +14,7 @@ const KINDS: [(&str, Reader); 7] = [
     ("name = \"a\"\ndescription = \"née\"\n", |it| parse_namespace(it).unwrap().to_string()),
     ("node_pool \"a\" {\n description = \"née\"\n}\n", |it| parse_node_pool(it).unwrap().to_string()),
     ("items {\n a = <<E\nnée\nE\n}\n", |it| format!("{:?}", parse_variable(it).unwrap().items)),
-    (include_str!("fixtures/agent.hcl"), |it| {
+    (include_str!("../../agent-config/tests/fixtures/agent.hcl"), |it| {
         format!("{:?}", AgentConfig::default().load(std::slice::from_ref(it)).unwrap().value)
     }),
 ];

@@ -1,8 +1,7 @@
 //! Volume files.
 
-use pannier_jobspec::{
-    Diagnostics, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, JobInputs, Parsed, Source, parse_volume, parse_volume_with,
-};
+use pannier_hcl::{Diagnostics, Parsed, Source};
+use pannier_jobspec::{EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, JobInputs, parse_volume, parse_volume_with};
 use serde_json::{Value, json};
 
 const LEDGER: &str = include_str!("fixtures/ledger.volume.hcl");

@@ -9,13 +9,13 @@ mod round;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::*;
-pub use pannier_scheduler::Retention;
 use pannier_scheduler::{DrainStep, Pass, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
-use pannier_volumes::{DiskPlan, FENCE_MARGIN, Planner, errand_step};
+use pannier_volumes::{DiskPlan, Planner, errand_step};
 
 use self::agenda::{Agenda, Item};
 use self::round::Round;
+pub use pannier_scheduler::Retention;
 
 const SWEEP_INTERVAL: Span = Span::secs(10);
 /// How often a machine is to be turned off until that has worked. A try that is still running is left to end.
@@ -36,6 +36,8 @@ pub struct Settings {
     /// For a cluster in which it has never been set.
     pub scheduler: SchedulerConfig,
     pub fences: FencePolicy,
+    /// The highest that every server knows. The state is raised to it, and no command above it is used.
+    pub level: FeatureLevel,
 }
 
 impl Default for Settings {
@@ -45,6 +47,7 @@ impl Default for Settings {
             collect_interval: Span::minutes(5),
             scheduler: SchedulerConfig::default(),
             fences: FencePolicy::default(),
+            level: FeatureLevel::KNOWN,
         }
     }
 }
@@ -92,7 +95,7 @@ impl Leader {
         agenda.add(state.jobs_with_allocs().cloned().map(Item::Job));
         agenda.add(state.claimed_disks().cloned().map(Item::Disk));
         agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Hold, Item::Sweep]));
-        let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some() || volume.deleting);
+        let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some());
         let busy = state.open_errands().map(|errand| &errand.volume);
         agenda.add(tended.map(|volume| &volume.key).chain(busy).cloned().map(Item::Errands));
         agenda.set_timer(&Item::Collect { forced: false }, Some(now.up + settings.collect_interval));
@@ -117,16 +120,7 @@ impl Leader {
 
     pub fn decide(&mut self, state: &State, now: Now, requests: Vec<Request>) -> Decision {
         let mut round = Round::new(state, now);
-        if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
-            let _never_refused = self.apply(&mut round, Command::ConfigureScheduler(self.settings.scheduler));
-        }
-        if state.fence_policy() != Some(&self.settings.fences) {
-            let _never_refused = self.apply(&mut round, Command::ConfigureFences(self.settings.fences.clone()));
-        }
-        if state.name_seed().is_none() {
-            let seed = NameSeed(self.dice.below(u64::MAX));
-            let _never_refused = self.apply(&mut round, Command::SeedNames(seed));
-        }
+        self.configure(&mut round);
         for request in requests {
             let result = match request {
                 _ if round.state().epoch() != state.epoch() => {
@@ -156,6 +150,8 @@ impl Leader {
             self.agenda.set_timer(&item, alarm.rings_in().map(|wait| now.up + wait));
             match command.map(|command| self.apply(&mut round, command)) {
                 Some(Ok(_)) => self.agenda.add([item]),
+                // A new term looks at everything again once the level is raised.
+                Some(Err(Refusal::AwaitsUpgrade)) => {}
                 Some(Err(refusal)) => {
                     self.agenda.set_timer(&item, Some(now.up + SWEEP_INTERVAL));
                     round.decision.faults.push((format!("{item:?}"), refusal));
@@ -167,6 +163,27 @@ impl Leader {
             self.disks_move_until = now.up + DISKS_MOVING;
         }
         round.decision
+    }
+
+    /// Commits what this leader's own settings add to the state. What the level does not allow yet is left for later.
+    fn configure(&mut self, round: &mut Round) {
+        let state = round.state();
+        let mut commands = Vec::new();
+        if state.level() < self.settings.level {
+            commands.push(Command::RaiseLevel { level: self.settings.level, state: state.snapshot().into() });
+        }
+        if state.scheduler_config_index().is_none() && self.settings.scheduler != state.scheduler_config() {
+            commands.push(Command::ConfigureScheduler(self.settings.scheduler));
+        }
+        if state.fence_policy() != Some(&self.settings.fences) {
+            commands.push(Command::ConfigureFences(self.settings.fences.clone()));
+        }
+        if state.name_seed().is_none() {
+            commands.push(Command::SeedNames(NameSeed(self.dice.below(u64::MAX))));
+        }
+        for command in commands {
+            let _refused_only_for_its_level = self.apply(round, command);
+        }
     }
 
     fn look_at(&mut self, item: &Item, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
@@ -242,6 +259,9 @@ impl Leader {
     }
 
     fn apply(&mut self, round: &mut Round, command: Command) -> Result<Index, Refusal> {
+        if command.level() > self.settings.level {
+            return Err(Refusal::AwaitsUpgrade);
+        }
         let changes = round.apply(command)?;
         for &node in &changes.nodes {
             if round.state().node(node).is_some_and(|node| node.loss.is_some()) {

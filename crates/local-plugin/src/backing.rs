@@ -7,7 +7,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use pannier_drivers::mounts::{self, Restrictions};
+use pannier_linux::mounts::{self, Restrictions};
 use tonic::Status;
 
 use crate::loop_device::{self, Device, Owner, Role};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use pannier_csi::proto::*;
-use pannier_drivers::mounts::{self, MountInfo, Restrictions};
+use pannier_linux::mounts::{self, MountInfo, Restrictions};
 use rustix::io::Errno;
 use tonic::Status;
 

@@ -10,7 +10,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use pannier_drivers::mounts::remove_tree;
+use pannier_linux::mounts::remove_tree;
 use rustix::fs::{CWD, Mode, NFS_SUPER_MAGIC, OFlags, fcntl_getfl, fcntl_setfl, openat};
 use rustix::io::Errno;
 use rustix::path::Arg;

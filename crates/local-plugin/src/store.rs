@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use pannier_drivers::mounts::remove_tree;
+use pannier_linux::mounts::remove_tree;
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 

@@ -2,7 +2,7 @@
 
 use pannier_csi::proto::volume_capability::AccessType;
 use pannier_csi::proto::{AccessMode, MountVolume, VolumeCapability};
-use pannier_drivers::mounts::Restrictions;
+use pannier_linux::mounts::Restrictions;
 use rustix::mount::MountFlags;
 use tonic::Status;
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use host::{Image, Scratch, has, isolated, rootless, sh};
 use pannier_csi::*;
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use pannier_local_plugin::{Options, PROVIDER};
 
 const WAIT: Duration = Duration::from_secs(60);

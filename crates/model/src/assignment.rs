@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, AllocReport, AttachmentId, CallError, CallId, CallKind, Claim, DeploymentId, DiskId, Done, Epoch,
-    ErrandOrder, ExternalNodeId, FenceUse, Fencing, GroupName, Index, Initiator, PortBinding, Properties,
+    ErrandOrder, ExternalNodeId, FeatureLevel, FenceUse, Fencing, GroupName, Index, Initiator, PortBinding, Properties,
     ReservableDevice, ReservationOrder, Secrets, Span, StopReason, StorageAddress, TaskCores, TaskName, Usage,
     VolumeKey, is_default,
 };
@@ -248,4 +248,29 @@ pub enum Observation {
     Returned {
         assignment: Index,
     },
+}
+
+impl Observation {
+    /// The lowest level at which a leader may be told of it.
+    pub fn level(&self) -> FeatureLevel {
+        match self {
+            Self::Ungated { .. }
+            | Self::Gated { .. }
+            | Self::ClientAddress { .. }
+            | Self::Reservable { .. }
+            | Self::Reserved { .. } => FeatureLevel::PROOFS,
+            Self::NodeCall { kind, .. } => kind.level(),
+            Self::Alloc(..)
+            | Self::Unstaged { .. }
+            | Self::FencingConfirmed { .. }
+            | Self::CallEnded { .. }
+            | Self::ErrandEnded { .. }
+            | Self::Unmounted { .. }
+            | Self::Grown { .. }
+            | Self::Vouched { .. }
+            | Self::MountBroke { .. }
+            | Self::StaleMounts { .. }
+            | Self::Returned { .. } => FeatureLevel::FIRST,
+        }
+    }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
 use crate::{
-    AllocId, AttachmentId, CallId, DiskId, DiskReservation, ExternalNodeId, FenceStage, FenceTrial, Fencing, Index,
-    Initiator, LeaseBasis, NetworkFence, NodeId, NodeLabel, Proof, Proofs, Properties, ReservationKey, Secrets, Span,
-    StorageAddress, Timestamp, Usage, Volume, VolumeKey,
+    AllocId, AttachmentId, CallId, DiskId, DiskReservation, Evidence, ExternalNodeId, FeatureLevel, FenceStage,
+    FenceTrial, Fencing, Index, Initiator, LeaseBasis, NetworkFence, NodeId, NodeLabel, Proofs, Properties,
+    ReservationKey, Secrets, Span, StorageAddress, Timestamp, Usage, Volume, VolumeKey,
 };
 
 /// A disk that is, or lately was, in use.
@@ -198,51 +198,6 @@ pub enum Phase {
     Remembered { suspect: bool, swept: bool },
 }
 
-/// Why a node is believed not to write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Evidence {
-    Unstaged,
-    NeverStaged,
-    LeaseEnded,
-    /// Nothing yet: the detach itself is the fence.
-    Storage,
-    Operator,
-    FenceCommand,
-    PowerFence,
-    /// Nothing until the fence is raised.
-    NetworkFence,
-    /// The node's writes count until the next holder takes the reservation, which it does before it mounts.
-    Reservation,
-}
-
-impl Evidence {
-    pub fn proof(self) -> Proof {
-        match self {
-            Self::Unstaged | Self::NeverStaged => Proof::Release,
-            Self::LeaseEnded => Proof::Lease,
-            Self::Storage | Self::NetworkFence | Self::Reservation => Proof::Storage,
-            Self::Operator => Proof::Manual,
-            Self::FenceCommand | Self::PowerFence => Proof::Power,
-        }
-    }
-}
-
-impl fmt::Display for Evidence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unstaged => "the node reported the disk unmounted",
-            Self::NeverStaged => "the node was never told to mount the disk",
-            Self::LeaseEnded => "the node's lease and the margin ended, so its guard has frozen the tasks",
-            Self::Storage => "the node's lease ended, and the provider's detach cuts it off",
-            Self::NetworkFence => "the node's lease ended, and the storage's network fence cuts it off",
-            Self::Reservation => "the node's lease ended, and the disk's next holder takes its reservation first",
-            Self::Operator => "an operator fenced the node",
-            Self::FenceCommand => "the fence command succeeded",
-            Self::PowerFence => "the fence agent reported the machine off",
-        })
-    }
-}
-
 keywords! {
     CallKind {
         Attach = "attach",
@@ -265,6 +220,11 @@ keywords! {
 }
 
 impl CallKind {
+    /// The level that brought it.
+    pub fn level(self) -> FeatureLevel {
+        if self == Self::Reserve || self.is_of_network_fence() { FeatureLevel::PROOFS } else { FeatureLevel::FIRST }
+    }
+
     pub fn is_of_network_fence(self) -> bool {
         matches!(self, Self::Block | Self::Unblock | Self::FenceTrial)
     }

@@ -18,6 +18,28 @@ keywords! {
     MachineKind { Unknown = "unknown", Virtual = "virtual", Physical = "physical" }
 }
 
+impl Fencing {
+    /// Whether the node has to freeze the disk's tasks when its lease ends.
+    pub fn freezes(self) -> bool {
+        self == Self::Lease
+    }
+
+    /// Whether the disk stays with its node until that lets go or is known to be off.
+    pub fn waits_for_node(self) -> bool {
+        self == Self::Manual
+    }
+
+    /// What a disk in this mode is moved on.
+    pub fn proof(self, can_power_off: bool) -> Proof {
+        match self {
+            Self::Storage => Proof::Storage,
+            Self::Lease => Proof::Lease,
+            Self::Manual if can_power_off => Proof::Power,
+            Self::Manual => Proof::Manual,
+        }
+    }
+}
+
 /// Drivers whose detach is known to cut a machine off from the disk.
 const DRIVERS_THAT_DETACH: [&str; 6] = [
     "csi.hetzner.cloud",

@@ -16,7 +16,7 @@ pub type Properties = BTreeMap<String, String>;
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredSecrets", into = "StoredSecrets")]
 pub struct Secrets {
-    /// Once stored, each value is a [`crate::SealedSecret`], or is in the clear from before they were sealed.
+    /// Once stored, each value is a [`crate::SealedSecret`].
     pub given: Properties,
     /// Its items are read for each call and never stored. Those that are `given` override them.
     pub variable: Option<VariableKey>,

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pannier_model::*;
-use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Route;

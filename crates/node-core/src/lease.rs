@@ -1,7 +1,6 @@
 //! The node's side of its lease.
 
 use pannier_model::*;
-use pannier_volumes::Lease;
 
 use crate::guard::HeldLease;
 use crate::{Effect, Turn};

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use pannier_drivers::Cgroup;
 use pannier_guard::Instruction;
 use pannier_host::now;
+use pannier_linux::Cgroup;
 use pannier_node_core::*;
 use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::join_all;
-use pannier_drivers::mounts::{self, Space};
+use pannier_linux::mounts::{self, Space};
 use pannier_model::*;
 use pannier_node_core::Inspection;
 use tokio::sync::oneshot;

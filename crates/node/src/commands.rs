@@ -1,6 +1,6 @@
 //! Commands that the node itself runs in a task: script checks, and templates' change scripts.
 
-use pannier_drivers::{ExecOutput, ExecSpec, Task};
+use pannier_driver::{ExecOutput, ExecSpec, Task};
 use pannier_model::Span;
 use tokio::time::timeout;
 

@@ -30,7 +30,7 @@ pub struct Config {
     pub templates: TemplateConfig,
     /// Whether users may run commands in tasks.
     pub allows_exec: bool,
-    pub transport: pannier_protocol::Transport,
+    pub transport: pannier_rpc::Transport,
 }
 
 /// Above either share of the disk, finished allocations are removed however few they are.

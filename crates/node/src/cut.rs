@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pannier_drivers::Cgroup;
 use pannier_guard::filesystem::{self, Barrier};
+use pannier_linux::Cgroup;
 use pannier_model::{AttachmentId, DiskId};
 use pannier_node_core::Event;
 use rustix::io::Errno;

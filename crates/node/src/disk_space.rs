@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use pannier_model::{AllocId, DiskRoom};
 use pannier_node_core::{DiskPressure, Event};
 use tokio::time::{Instant, sleep, timeout};

@@ -4,13 +4,13 @@
 //! directory itself changes hands, once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
-use pannier_drivers::{Driver, mounts};
+use pannier_driver::Driver;
+use pannier_linux::mounts;
 use pannier_model::{AttachmentMode, TaskEventKind};
 use pannier_node_core::Environment;
 use tokio::time::timeout;

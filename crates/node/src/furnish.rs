@@ -15,7 +15,7 @@ pub(crate) fn furnish(shell: &Shell, launch: &Launch) -> io::Result<()> {
     bring_in(shell, launch)?;
     let dir = shell.alloc_dir(launch.key.alloc);
     let own = dir.join(launch.key.task.as_str());
-    pannier_drivers::create_task_dirs(&dir, &own)?;
+    pannier_driver::create_task_dirs(&dir, &own)?;
     memory::mount(&own.join("secrets"), SECRETS_MEBIBYTES, 0o777)
 }
 
@@ -38,7 +38,7 @@ fn bring_in(shell: &Shell, launch: &Launch) -> io::Result<()> {
     if let Some((config, dispatch)) = group.task(name).and_then(|task| task.dispatch_payload.as_ref()).zip(dispatch)
         && !dispatch.payload.is_empty()
     {
-        pannier_drivers::create_task_dirs(&dir, &dir.join(name.as_str()))?;
+        pannier_driver::create_task_dirs(&dir, &dir.join(name.as_str()))?;
         let file = Path::new(config.file.trim_start_matches('/'));
         pannier_artifact::write_atomically(&dir.join(&local), file, &dispatch.payload, 0o644, (None, None)).map_err(
             |error| io::Error::other(format!("cannot write the dispatch payload to {:?}: {error}", config.file)),

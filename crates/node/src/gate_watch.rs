@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pannier_drivers::Cgroup;
 use pannier_guard::{Instruction, route};
+use pannier_linux::Cgroup;
 use pannier_model::{AttachmentId, GATE_HITS_ATTRIBUTE, GATE_SHUT_ATTRIBUTE};
 use pannier_node_core::{Endpoint, Event, GuardedDisk, Route};
 use tokio::sync::watch;

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use pannier_drivers::Task;
+use pannier_driver::Task;
 use pannier_model::{AllocId, DiskRoom, NodeFacts, TaskEventKind, TaskName};
 use pannier_node_core::{Event, Inspection, TaskKey, TaskNews};
-use pannier_protocol::Stream;
+use pannier_rpc::Stream;
 use tokio::sync::oneshot;
 
 use crate::shell::{Input, Shell};

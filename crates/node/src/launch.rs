@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::{Device, Driver, Logs, Mount, Origin, Propagation, Resources, TaskSpec};
+use pannier_driver::{Device, Driver, Logs, Mount, Origin, Propagation, TaskSpec};
+use pannier_linux::Resources;
 use pannier_model::{AttachmentMode, NodeFacts, PropagationMode, VolumeMount};
 use pannier_node_core::{Environment, Launch, Placed, PluginTask};
 
@@ -26,7 +27,7 @@ pub(crate) fn spec(site: &Site, sub_paths: &mut Vec<SubPath>) -> Result<TaskSpec
 fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<SubPath>>) -> Result<TaskSpec, String> {
     let (shell, launch, placed @ Placed { job, group, task, order }) = (&site.shell, &site.launch, site.placed());
     let node = shell.facts.borrow().clone();
-    let driver: Driver = task.driver.parse().map_err(|error: pannier_drivers::DriverError| error.message)?;
+    let driver: Driver = task.driver.parse().map_err(|error: pannier_driver::DriverError| error.message)?;
     let mut spec = TaskSpec::new(task_id(&launch.key), &task.name, driver, BTreeMap::new(), &site.alloc_dir);
 
     spec.run = launch.run;

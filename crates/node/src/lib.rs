@@ -40,9 +40,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pannier_drivers::{Drivers, mounts};
+use pannier_drivers::Drivers;
 use pannier_guard::Instruction;
 use pannier_host::{DirLock, new_id, now, uptime};
+use pannier_linux::mounts;
 use pannier_model::{NodeFacts, NodeId, RunId, Span};
 use pannier_node_core::{NodeCore, Records, Settings};
 use pannier_protocol::ToServer;

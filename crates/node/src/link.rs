@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pannier_database::Database;
-use pannier_model::{Amendment, Assignment, ClusterId, Index, JobVersion, Secret};
+use pannier_model::{Amendment, Assignment, ClusterId, FeatureLevel, Index, JobVersion, Secret};
 use pannier_node_core::Event;
 use pannier_protocol::*;
+use pannier_rpc::{DEFAULT_RPC_PORT, Inbox, Outbox, Purpose, Transport, channel, resolve};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -39,6 +40,8 @@ struct Stream {
     inbox: Inbox,
     /// As the amendments on this stream have made it.
     assignment: Assignment,
+    /// That of the leader at the other end.
+    level: FeatureLevel,
     outgoing: mpsc::UnboundedSender<ToServer>,
     /// Apart from the reading, so that a stalled write holds up nothing.
     _writer: AbortOnDropHandle<io::Result<()>>,
@@ -120,8 +123,13 @@ impl Link {
         }
     }
 
-    fn send(&self, message: ToServer) {
-        let _broken = self.stream.as_ref().map(|stream| stream.outgoing.send(message));
+    fn send(&self, mut message: ToServer) {
+        let Some(stream) = &self.stream else { return };
+        // The stream ends when the level is raised, and all is said again on the next.
+        if let ToServer::Observed(seen) = &mut message {
+            seen.retain(|observation| observation.level() <= stream.level);
+        }
+        let _broken = stream.outgoing.send(message);
     }
 
     fn complain(&mut self, about: String, error: &dyn std::fmt::Display) {
@@ -198,7 +206,7 @@ impl Link {
             Ok(())
         });
         let (assignment, _writer) = (Assignment::default(), AbortOnDropHandle::new(writer));
-        let stream = self.stream.insert(Stream { inbox, assignment, outgoing, _writer });
+        let stream = self.stream.insert(Stream { inbox, assignment, level: greeting.level, outgoing, _writer });
         stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);
         if self.shell.leader.address.send_replace(Some(address)) != Some(address) {
@@ -220,7 +228,6 @@ impl Link {
 
     async fn hear(&mut self, message: io::Result<ToNode>) {
         match message {
-            Ok(ToNode::Assignment { assignment, jobs }) => self.shell.tell(Event::Assigned { assignment, jobs }),
             Ok(ToNode::Amendment { amendment, jobs }) => {
                 self.amend(amendment, &jobs).unwrap_or_else(|error| self.disconnect(&error));
             }

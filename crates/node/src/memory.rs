@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::path::Path;
 
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use pannier_artifact::{Limits, unpack_tar};
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use pannier_model::{AllocId, TaskEventKind, TaskGroup};
 use pannier_template::Query;
 use tokio::time::{sleep, timeout};

@@ -1,6 +1,6 @@
 //! A group's own network.
 
-use pannier_drivers::{Dns, DriverError, GroupNetwork, NetworkSpec, Port};
+use pannier_driver::{Dns, DriverError, GroupNetwork, NetworkSpec, Port};
 use pannier_model::{DnsConfig, NetworkStatus, NodeFacts, PortBinding};
 use pannier_node_core::{Environment, Event, Launch, Placed, TaskNews};
 

@@ -5,7 +5,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use pannier_drivers::{Drivers, Task, TaskId};
+use pannier_driver::{Task, TaskId};
+use pannier_drivers::Drivers;
 use pannier_guard::Receipt;
 use pannier_host::uptime;
 use pannier_model::{AllocId, AttachmentId, DiskId, DiskRoom, NodeFacts, Uptime};

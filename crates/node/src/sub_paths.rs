@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pannier_drivers::mounts;
 use pannier_guard::filesystem;
+use pannier_linux::mounts;
 use pannier_model::AllocId;
 use tokio::time::timeout;
 

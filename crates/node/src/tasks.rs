@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use pannier_drivers::{Adopted, DriverError, ErrorKind, GroupNetwork, Signal, Task, mounts};
+use pannier_driver::{Adopted, DriverError, ErrorKind, GroupNetwork, Signal, Task};
+use pannier_linux::mounts;
 use pannier_model::{DiskId, Exit, Span, TaskEventKind, Timestamp};
 use pannier_node_core::{Event, Launch, PluginTask, Setback, Stop, TaskKey, TaskNews};
 use tokio::sync::watch;
@@ -22,7 +23,7 @@ fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp::default() + time.duration_since(SystemTime::UNIX_EPOCH).map(Span::from).unwrap_or_default()
 }
 
-fn exited(exit: pannier_drivers::Exit) -> TaskNews {
+fn exited(exit: pannier_driver::Exit) -> TaskNews {
     let status = Exit { code: exit.code, signal: exit.signal.unwrap_or(0), out_of_memory: exit.oom_killed };
     TaskNews::Exited { exit: status, at: timestamp(exit.finished_at), lost: exit.lost }
 }
@@ -200,7 +201,7 @@ async fn supervise(site: &Site, task: Task, provision: impl Future<Output = Prov
     exited(exit)
 }
 
-async fn see_out(site: &Site, task: &Task, stops: &mut Stops) -> pannier_drivers::Exit {
+async fn see_out(site: &Site, task: &Task, stops: &mut Stops) -> pannier_driver::Exit {
     let watch_plugin = async {
         match &site.launch.plugin {
             Some(plugin) => csi::watch(&site.shell, plugin).await,

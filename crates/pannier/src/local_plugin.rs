@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use pannier_jobspec::{JobInputs, Source, parse_job};
+use pannier_hcl::Source;
+use pannier_jobspec::{JobInputs, parse_job};
 use pannier_model::{EvalId, Job};
 use pannier_state::Command;
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pannier_model::*;
-use pannier_volumes::Lease;
 use serde::{Deserialize, Serialize};
 
 use crate::{StorageAnswer, StorageQuestion};
@@ -27,6 +26,9 @@ pub struct Greeting {
     /// The node's own API then asks for tokens too, whatever its configuration says.
     #[serde(default)]
     pub has_acls: bool,
+    /// The node says nothing that needs a higher one.
+    #[serde(default)]
+    pub level: FeatureLevel,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,16 +36,13 @@ pub struct Hello {
     pub facts: Arc<NodeFacts>,
     pub cluster: ClusterId,
     /// Nodes may share a certificate, so this is what shows that the ID is its own.
-    #[serde(default)]
     pub secret: Secret,
-    /// Otherwise each assignment is sent whole.
-    #[serde(default)]
+    /// Always true. A leader of release 0.1.0 has to be told.
     pub takes_amendments: bool,
-    /// Otherwise all the jobs of an amendment come in its own message.
+    /// A node of release 0.1.0 needs all the jobs of an amendment in its own message.
     #[serde(default)]
     pub takes_jobs_ahead: bool,
     /// The job versions of its last assignment. The first amendment leaves them out.
-    #[serde(default)]
     pub jobs_kept: BTreeSet<Index>,
 }
 
@@ -85,12 +84,8 @@ pub enum ToServer {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToNode {
-    /// Each job version is sent with the first assignment that needs it, and kept while assignments go on needing it.
-    Assignment {
-        assignment: Assignment,
-        jobs: Vec<Arc<JobVersion>>,
-    },
-    /// Jobs come by the same rule, each with its index. They are encoded, once for all the nodes that run them.
+    /// What has changed in the node's assignment. Each job version is sent, with its index, along with the first
+    /// amendment that needs it, and kept while it is needed. It is encoded once for all the nodes that run it.
     Amendment {
         amendment: Amendment,
         jobs: Vec<(Index, Bytes)>,

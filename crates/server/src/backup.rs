@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use pannier_backup::Meta;
 use pannier_host::wall_clock;
-use pannier_model::{ClusterId, Index, KeyId};
+use pannier_model::{ClusterId, FENCE_MARGIN, Index, KeyId, LONG_LEASE};
 use pannier_protocol::{decode, encode};
 use pannier_state::{Command, Restore, Snapshot, State};
-use pannier_volumes::FENCE_MARGIN;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use crate::keyring::Material;
-use crate::term::LONG_LEASE;
 use crate::{Error, Server};
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use pannier_host::random_seed;
 use pannier_model::NodeId;
-use pannier_protocol::{Stream, ToNode};
+use pannier_protocol::ToNode;
+use pannier_rpc::Stream;
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
 use tokio::time::timeout;

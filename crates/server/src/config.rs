@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pannier_consul::Consul;
 use pannier_model::{FencePolicy, PowerFence, Span};
-use pannier_protocol::Transport;
+use pannier_rpc::Transport;
 use pannier_store::{Compaction, Member};
 use pannier_vault::Vault;
 use tokio::sync::watch;

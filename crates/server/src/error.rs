@@ -8,6 +8,8 @@ pub enum Error {
     /// Nothing was done, so the request can go to the leader.
     #[error("this server is not the leader")]
     NotLeader,
+    #[error("the leader is starting again, after a restore or an upgrade")]
+    TermOver,
     #[error("no quorum of servers answers, so nothing was changed")]
     NoQuorum,
     #[error("the leader lost its quorum while the change was under way; it may still take effect")]
@@ -58,6 +60,7 @@ impl Error {
         match self {
             Self::NotLeader => ErrorKind::NotLeader,
             Self::NoQuorum
+            | Self::TermOver
             | Self::DiskFull
             | Self::DiskFilledUp
             | Self::StateFull
@@ -70,6 +73,7 @@ impl Error {
                 RefusalKind::NotFound => ErrorKind::NotFound,
                 RefusalKind::Invalid => ErrorKind::Invalid,
                 RefusalKind::Conflict => ErrorKind::Conflict,
+                RefusalKind::Unavailable => ErrorKind::Unavailable,
                 RefusalKind::Internal => ErrorKind::Internal,
             },
             Self::StillTrying(cause) => cause.kind(),

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use pannier_host::{new_id, random_seed, write_durably};
 use pannier_model::{ClusterId, KeyId, KeyUse};
-use pannier_protocol::{Purpose, Stream, channel};
+use pannier_rpc::{Purpose, Stream, channel};
 use pannier_state::{Command, State};
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use rsa::Generate;

@@ -7,6 +7,7 @@ mod backup;
 mod call_back;
 mod config;
 mod delivery;
+mod digests;
 mod drift;
 mod encoded_jobs;
 mod errands;
@@ -14,6 +15,7 @@ mod error;
 mod fence_program;
 mod identity;
 mod keyring;
+mod leading;
 mod listener;
 mod lost_services;
 mod membership;
@@ -22,10 +24,10 @@ mod power;
 mod progress;
 mod provider;
 mod relay;
-mod renewals;
 mod session;
 mod term;
 mod tokens;
+mod upgrade;
 mod variables;
 mod vault;
 mod volume_secrets;
@@ -37,27 +39,30 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use pannier_host::new_id;
 use pannier_leader::Request;
-pub use pannier_leader::{Retention, Settings};
 use pannier_model::{AllocId, CallErrorKind, ClusterId, FencePolicy, Index, NodeId, Restart};
-use pannier_protocol::{Answer, Question, Stream};
-pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};
+use pannier_protocol::{Answer, Question};
+use pannier_rpc::Stream;
 use pannier_state::{Command, State};
 use pannier_store::Store;
-pub use pannier_store::{Compaction, Member, ServerId};
-pub use pannier_volumes::Purpose;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use self::term::Term;
+pub use pannier_host::new_id;
+pub use pannier_leader::{Retention, Settings};
+pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};
+pub use pannier_store::{Compaction, Member, ServerId};
+pub use pannier_volumes::Purpose;
+
 pub use self::backlog::{BACKLOG_COMMITS, Cursor, Overrun};
 pub use self::config::Config;
+pub use self::digests::Digest;
 pub use self::error::{Error, ErrorKind};
 pub use self::identity::Claims;
 pub use self::membership::MemberStatus;
-use self::term::Term;
 pub use self::waiters::Waiter;
 
 /// How long a request waits for a leader that was just elected to catch up.
@@ -79,6 +84,8 @@ struct Shared {
     keyring: keyring::Keyring,
     call_backs: call_back::CallBacks,
     forwarded: tokio::sync::Mutex<mpsc::Receiver<(Stream, SocketAddr)>>,
+    /// Of the state after the last entry that asked for one.
+    digest: Mutex<Option<Digest>>,
     /// Why the server cannot go on.
     failure: watch::Sender<Option<String>>,
     stopping: CancellationToken,
@@ -119,6 +126,7 @@ impl Server {
             keyring,
             call_backs,
             forwarded,
+            digest: Mutex::default(),
             failure,
             stopping,
         };
@@ -128,6 +136,7 @@ impl Server {
         }
         server.spawn(server.clone().lead_when_elected());
         server.spawn(server.clone().find_cluster());
+        server.spawn(server.clone().compare_digests());
         server.spawn(server.clone().gather_keys());
         server.spawn(server.clone().keep_backlog());
         server.spawn(server.clone().wake_waiters(server.state()));
@@ -281,8 +290,8 @@ impl Server {
     pub async fn stop(&self) {
         let term = self.0.term.borrow().clone();
         match term {
-            Some(term) if self.peers().len() == 1 => term.lengthen_leases(&self.state()).await,
-            _ => self.0.store.hand_over().await,
+            Some(term) if self.peers().len() == 1 => term.lengthen_leases().await,
+            _ => self.0.store.resign().await,
         }
         self.0.stopping.cancel();
         self.0.store.close().await;

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use pannier_protocol::{Purpose, Seat, Seats, Stream};
+use pannier_rpc::{Purpose, Seat, Seats, Stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;

@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use pannier_host::uptime;
-use pannier_model::{ClusterId, Index, Span};
-use pannier_protocol::{DEFAULT_SERF_PORT, Purpose, Stream, channel, resolve};
+use pannier_model::{ClusterId, FeatureLevel, Index, Span};
+use pannier_rpc::{DEFAULT_SERF_PORT, Purpose, Stream, channel, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::digests::Digest;
 use crate::{Error, Server, lock};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -61,6 +62,11 @@ pub struct MemberStatus {
     /// It answered just now.
     pub is_alive: bool,
     pub is_disk_full: bool,
+    /// The highest that it knows, if it answered.
+    pub level: Option<FeatureLevel>,
+    pub digest: Option<Digest>,
+    /// Its digest contradicts this server's.
+    pub has_other_state: bool,
 }
 
 /// What a server says about itself.
@@ -77,6 +83,9 @@ struct Card {
     knows: BTreeSet<SocketAddr>,
     #[serde(default)]
     is_disk_full: bool,
+    #[serde(default)]
+    level: FeatureLevel,
+    digest: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +127,8 @@ impl Server {
             leader: self.leader(),
             knows,
             is_disk_full: !self.has_room(),
+            level: FeatureLevel::KNOWN,
+            digest: *lock(&self.0.digest),
         }
     }
 
@@ -236,7 +247,11 @@ impl Server {
 
     async fn admit(&self, card: Card) -> Result<(), Error> {
         let _turn = self.0.acquaintances.changing.lock().await;
-        self.confirmed_state().await?;
+        let level = self.term().await?.level.max(self.confirmed_state().await?.level());
+        if card.level < level {
+            let name = card.member.name;
+            return Err(Error::Invalid(format!("the cluster uses features that {name} lacks; upgrade that server")));
+        }
         let members = self.0.store.watch_group().borrow().members.clone();
         let is_namesake = |member: &Member| member.name == card.member.name || member.rpc == card.member.rpc;
         for (id, member) in members.into_iter().filter(|(id, member)| *id != card.id && is_namesake(member)) {
@@ -264,7 +279,7 @@ impl Server {
         }
     }
 
-    async fn remove(&self, id: ServerId) -> Result<(), Error> {
+    pub(crate) async fn remove(&self, id: ServerId) -> Result<(), Error> {
         let _turn = self.0.acquaintances.changing.lock().await;
         self.confirmed_state().await?;
         let staying: Vec<_> = self.members().await.into_iter().filter(|each| each.is_voter && each.id != id).collect();
@@ -293,10 +308,19 @@ impl Server {
         }
         let group = &group;
         join_all(group.members.iter().map(|(&id, member)| async move {
-            let (is_voter, is_leader) = (group.voters.contains(&id), group.leader == Some(id));
             let card = self.card_of(id, member).await;
-            let is_disk_full = card.as_ref().is_some_and(|card| card.is_disk_full);
-            MemberStatus { id, member: member.clone(), is_voter, is_leader, is_alive: card.is_some(), is_disk_full }
+            let digest = card.as_ref().and_then(|card| card.digest);
+            MemberStatus {
+                id,
+                member: member.clone(),
+                is_voter: group.voters.contains(&id),
+                is_leader: group.leader == Some(id),
+                is_alive: card.is_some(),
+                is_disk_full: card.as_ref().is_some_and(|card| card.is_disk_full),
+                level: card.map(|card| card.level),
+                digest,
+                has_other_state: digest.zip(*lock(&self.0.digest)).is_some_and(|(theirs, own)| theirs.contradicts(own)),
+            }
         }))
         .await
     }
@@ -350,7 +374,7 @@ impl Server {
         if self.peers().len() < 2 {
             return Ok(());
         }
-        self.0.store.hand_over().await;
+        self.0.store.resign().await;
         let leader = self.leader().ok_or(Error::NoQuorum)?;
         run_errand(self, leader, Errand::Leave(self.card().await), CHANGE_TIMEOUT).await.map_err(Error::Failed)
     }

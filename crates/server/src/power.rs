@@ -3,17 +3,23 @@
 use std::sync::Arc;
 
 use pannier_model::{Evidence, Index, Namespace, NodeFacts, NodeId, NodeLabel, PowerFence, Properties};
+use pannier_server_core::Event;
 use pannier_state::{Command, State};
+use tokio::sync::mpsc;
 
+use crate::Server;
 use crate::fence_program::{Agent, run_fence_command};
 use crate::term::Term;
-use crate::{Server, lock};
 
 impl Server {
-    pub(crate) async fn power_off(self, term: Arc<Term>, node: NodeId, loss: Index) {
-        if !lock(&term.powering_off).insert(node) {
-            return;
+    /// Each in a task of its own, so that a slow agent holds up no other.
+    pub(crate) async fn power_off_each(self, term: Arc<Term>, mut orders: mpsc::UnboundedReceiver<(NodeId, Index)>) {
+        while let Some((node, loss)) = orders.recv().await {
+            term.spawn(self.clone().power_off(term.clone(), node, loss));
         }
+    }
+
+    async fn power_off(self, term: Arc<Term>, node: NodeId, loss: Index) {
         if let Err(error) = self.fence_by_power(&term, node, loss).await {
             tracing::error!(node = node.short(), error, "cannot turn the lost node off");
             let noted = self.state().node(node).and_then(|node| node.power_fence_error.clone());
@@ -21,16 +27,12 @@ impl Server {
                 let _noted_after_the_next_try = term.submit(Command::NotePowerFenceError { node, loss, error }).await;
             }
         }
-        lock(&term.powering_off).remove(&node);
+        term.handle(Event::PowerOffEnded(node));
     }
 
     async fn fence_by_power(&self, term: &Term, node: NodeId, loss: Index) -> Result<(), String> {
-        // A deposed leader must not power off a machine that has come back to the new one.
-        term.confirm().await.map_err(|error| error.to_string())?;
         let state = self.state();
-        let Some(record) = state.node(node).filter(|it| it.loss.is_some_and(|each| each.index == loss)) else {
-            return Ok(());
-        };
+        let Some(record) = state.node(node) else { return Ok(()) };
         let label = NodeLabel::from(&*record.facts);
         let commit = async |evidence| {
             term.submit(Command::FenceNode { node, loss, evidence }).await.map(drop).map_err(|error| error.to_string())

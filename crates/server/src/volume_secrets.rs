@@ -39,8 +39,8 @@ impl Server {
         Ok(())
     }
 
-    /// Seals the secrets and mount flags in a job's `volume` blocks. Those that a job has from before they were sealed
-    /// stay as they are, since a change would restart it. A dry run seals nothing, since that may make a key.
+    /// Seals the secrets and mount flags in a job's `volume` blocks. Flags that release 0.1.0 stored in the clear
+    /// stay as they are, since a change would restart the job. A dry run seals nothing, since that may make a key.
     pub async fn seal_job(&self, job: &mut Job, is_dry_run: bool) -> Result<(), Error> {
         let stored = self.state().job(&job.key()).map(|record| record.current.spec.clone());
         let to = (!is_dry_run).then_some(&job.namespace);

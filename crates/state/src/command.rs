@@ -49,6 +49,12 @@ pub enum Command {
     /// Replaces the whole state, and starts an epoch. It is the last command of its batch and of the leader's term.
     Restore(Restore),
     EndHold(Epoch),
+    /// Every server knows this level. They all take the leader's state with it, since an earlier release may have
+    /// dropped fields that it did not know, or applied a command in another way.
+    RaiseLevel {
+        level: FeatureLevel,
+        state: Arc<crate::Snapshot>,
+    },
     /// `None` stands for all.
     ReleaseFromDoubt(Option<VolumeKey>),
     /// Registers a child of a periodic or parameterized job. It is refused if the child exists.
@@ -89,11 +95,6 @@ pub enum Command {
     DeregisterVolume {
         volume: VolumeKey,
         force: bool,
-    },
-    /// Found only in logs from before there were errands. The leader begins the delete of a volume that is left closed.
-    MarkDeleting {
-        volume: VolumeKey,
-        deleting: bool,
     },
     /// A delete closes its volume to claims. Sent again with the ID of one that is open, it gives that one its secrets.
     BeginErrand(Box<Errand>),

@@ -12,6 +12,7 @@ mod difference;
 mod directory;
 mod errands;
 mod index;
+mod level;
 mod names;
 mod network_fences;
 mod places;

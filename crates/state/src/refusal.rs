@@ -83,6 +83,8 @@ pub enum Refusal {
     TwoWriters(DiskId),
     #[error("these commands were decided from state {expected}, but the state is at {found}")]
     Outdated { expected: Index, found: Index },
+    #[error("not every server is upgraded yet, so nothing was changed; try again in a minute")]
+    AwaitsUpgrade,
     /// A planner asked for something that its rules should have excluded.
     #[error("illegal step: {0}")]
     Illegal(&'static str),
@@ -93,6 +95,8 @@ pub enum RefusalKind {
     NotFound,
     Invalid,
     Conflict,
+    /// Trying again later may help.
+    Unavailable,
     Internal,
 }
 
@@ -133,6 +137,7 @@ impl Refusal {
             | NameTaken { .. }
             | StillUsed { .. }
             | NodeNotLost(_) => RefusalKind::Conflict,
+            AwaitsUpgrade => RefusalKind::Unavailable,
             TwoWriters(_) | Outdated { .. } | Illegal(_) => RefusalKind::Internal,
         }
     }

@@ -12,6 +12,7 @@ use crate::{Restoration, State};
 #[serde(default)]
 pub struct Snapshot {
     index: Index,
+    level: FeatureLevel,
     restoration: Option<Restoration>,
     scheduler_config: Option<(SchedulerConfig, Index)>,
     fence_policy: Option<FencePolicy>,
@@ -35,8 +36,7 @@ pub struct Snapshot {
     roles: Vec<Arc<AclRole>>,
     tokens: Vec<Arc<AclToken>>,
     bootstrap_index: Index,
-    /// Absent from snapshots of the time when namespaces and pools were only names.
-    namespaces: Option<Vec<NamespaceRecord>>,
+    namespaces: Vec<NamespaceRecord>,
     pools: Vec<NodePool>,
 }
 
@@ -58,6 +58,12 @@ struct StoredJob {
 #[error("the snapshot refers to job version {0}, which it does not hold")]
 pub struct BrokenSnapshot(Index);
 
+impl Snapshot {
+    pub(crate) fn level(&self) -> FeatureLevel {
+        self.level
+    }
+}
+
 impl State {
     pub fn snapshot(&self) -> Snapshot {
         let of_jobs = self.jobs().flat_map(|job| job.earlier.iter().chain([&job.current]));
@@ -74,6 +80,7 @@ impl State {
         };
         Snapshot {
             index: self.index,
+            level: self.level,
             restoration: self.restoration.clone(),
             scheduler_config: self.scheduler_config,
             fence_policy: self.fence_policy.clone(),
@@ -96,7 +103,7 @@ impl State {
             roles: self.access.roles.values().cloned().collect(),
             tokens: self.access.tokens.values().cloned().collect(),
             bootstrap_index: self.access.bootstrap_index,
-            namespaces: Some(self.tenancy.namespaces.values().cloned().collect()),
+            namespaces: self.tenancy.namespaces.values().cloned().collect(),
             pools: self.tenancy.pools.values().cloned().collect(),
         }
     }
@@ -140,6 +147,7 @@ impl State {
         for disk in snapshot.disks {
             state.set_disk(&disk.id.clone(), Some(disk));
         }
+        state.level = snapshot.level;
         state.restoration = snapshot.restoration;
         state.fence_policy = snapshot.fence_policy;
         state.name_seed = snapshot.name_seed;
@@ -153,10 +161,7 @@ impl State {
         state.access.bootstrap_index = snapshot.bootstrap_index;
         snapshot.tokens.into_iter().for_each(|token| state.access.set_token(token.accessor, Some(token)));
         state.tenancy.pools = snapshot.pools.into_iter().map(|each| (each.name.clone(), each)).collect();
-        match snapshot.namespaces {
-            Some(all) => state.tenancy.namespaces = all.into_iter().map(|each| (each.name.clone(), each)).collect(),
-            None => state.record_names_in_use(),
-        }
+        state.tenancy.namespaces = snapshot.namespaces.into_iter().map(|each| (each.name.clone(), each)).collect();
         Ok(state)
     }
 }

@@ -13,6 +13,7 @@ use crate::{Restoration, Seat};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub(crate) index: Index,
+    pub(crate) level: FeatureLevel,
     pub(crate) restoration: Option<Restoration>,
     /// With the index at which it was set.
     pub(crate) scheduler_config: Option<(SchedulerConfig, Index)>,

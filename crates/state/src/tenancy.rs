@@ -66,18 +66,4 @@ impl State {
     pub fn pools(&self) -> impl Iterator<Item = &NodePool> {
         self.tenancy.pools.values()
     }
-
-    /// For a snapshot from before they had records.
-    pub(crate) fn record_names_in_use(&mut self) {
-        let mut tenancy = self.tenancy.clone();
-        let jobs = || self.jobs().map(|job| &job.current.spec);
-        let namespaces = jobs().map(|job| &job.namespace).chain(self.volumes().map(|volume| &volume.key.namespace));
-        for name in namespaces.chain(self.variables().map(|variable| &variable.key.namespace)) {
-            tenancy.record_namespace(name, BUILT_IN);
-        }
-        for name in jobs().map(|job| &job.node_pool).chain(self.nodes(..).map(|node| &node.facts.pool)) {
-            tenancy.record_pool(name, BUILT_IN);
-        }
-        self.tenancy = tenancy;
-    }
 }

@@ -46,6 +46,9 @@ pub struct Proposal {
     /// What a leader knows of leases holds only in its own tenure, so its batch is void in any other.
     pub(crate) tenure: Tenure,
     pub(crate) batch: Bytes,
+    /// The servers are to compare the states that they have after it.
+    #[serde(default)]
+    pub(crate) is_milestone: bool,
 }
 
 /// Batches hold secrets, and the Raft library logs what it can print.

@@ -8,6 +8,7 @@ mod identity;
 mod line;
 mod log;
 mod machine;
+mod milestones;
 mod network;
 pub mod progress;
 mod snapshot;
@@ -25,8 +26,9 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::{ChangeMembers, Raft, ReadPolicy, ServerState, SnapshotPolicy};
 use pannier_host::DirLock;
-use pannier_model::ClusterId;
-use pannier_protocol::{Transport, decode, encode};
+use pannier_model::{ClusterId, FeatureLevel};
+use pannier_protocol::{decode, encode};
+use pannier_rpc::Transport;
 use pannier_state::{Batch, State};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -37,6 +39,8 @@ use self::format::{Proposal, Types};
 use self::identity::Identity;
 use self::log::Log;
 use self::machine::{Foreseen, Machine};
+pub use self::milestones::Milestone;
+use self::milestones::Milestones;
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -108,6 +112,7 @@ pub struct Store {
     log: Log,
     snapshot_file: snapshot::SnapshotFile,
     foreseen: Arc<Mutex<Option<Foreseen>>>,
+    milestones: Arc<Milestones>,
     identity: Arc<Identity>,
     sightings: network::Sightings,
     multiplier: u32,
@@ -135,7 +140,7 @@ impl Store {
             heartbeat_interval: stretched(400),
             election_timeout_min: stretched(600),
             election_timeout_max: stretched(1000),
-            backoff: "50ms 100ms 200ms 250ms 250ms".into(),
+            backoff: Some("50ms 100ms 200ms 250ms 250ms".into()),
             enable_pre_vote: Some(true),
             enable_leader_restore: Some(false),
             // A leader that can send but not hear must let the others elect another.
@@ -155,6 +160,7 @@ impl Store {
             multiplier,
         };
         let (file, foreseen, applied) = (machine.file.clone(), machine.foreseen.clone(), machine.bytes_applied.clone());
+        let milestones = machine.milestones.clone();
         let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
         let raft = raft.map_err(|error| located(&error))?;
         let mut _compactor = JoinSet::new();
@@ -178,6 +184,7 @@ impl Store {
             log,
             snapshot_file: file,
             foreseen,
+            milestones,
             identity,
             sightings,
             multiplier,
@@ -248,13 +255,21 @@ impl Store {
         let after = batch.after;
         // An entry that cannot be read back would stop every server, for good.
         let encoded = blocking(move || encode(&batch).and_then(|bytes| decode::<Batch>(&bytes).map(|_| bytes)));
-        let proposal = Proposal { tenure, batch: encoded.await.map_err(failed)?.into() };
+        let batch = encoded.await.map_err(failed)?.into();
+        let has_fellows = self.group.borrow().voters.len() > 1;
+        let is_milestone = has_fellows && outcome.level() == FeatureLevel::KNOWN && self.milestones.take_turn(tenure);
+        let proposal = Proposal { tenure, batch, is_milestone };
         *lock(&self.foreseen) = Some(Foreseen { batch: proposal.batch.clone(), after, outcome });
         match self.raft.client_write(proposal).await {
             Ok(response) => response.data.0.map_or(Ok(()), |refusal| Err(Error::Failed(refusal))),
             Err(error) if error.api_error().is_some() => Err(Error::NotLeader),
             Err(error) => Err(failed(error)),
         }
+    }
+
+    /// Waits for a state that is to be compared with the other servers', and for `settling` in case a later one comes.
+    pub async fn next_milestone(&self, settling: Duration) -> Milestone {
+        self.milestones.next(settling).await
     }
 
     /// Makes a server a voter once it has caught up, or updates what is known of it.
@@ -294,14 +309,19 @@ impl Store {
         }
     }
 
-    /// If this server leads, has the voter that it heard from last take over.
-    pub async fn hand_over(&self) {
+    /// If this server leads, has the voter that it heard from last take over, and stands for no election again.
+    pub async fn resign(&self) {
         let (voters, metrics) = (self.group.borrow().voters.clone(), self.raft.metrics().borrow_watched().clone());
         let others = metrics.heartbeat.into_iter().flatten().filter(|(id, _)| *id != self.id() && voters.contains(id));
         let Some((successor, _)) = others.max_by_key(|(_, heard_at)| heard_at.map(|heard_at| *heard_at)) else {
             return;
         };
         self.raft.runtime_config().elect(false);
+        self.hand_over_to(successor).await;
+    }
+
+    /// Returns once another server leads, or has had the time to.
+    pub async fn hand_over_to(&self, successor: ServerId) {
         if self.raft.trigger().transfer_leader(successor).await.is_ok() {
             let mut group = self.group.clone();
             let taken = group.wait_for(|group| group.leader.is_some_and(|leader| leader != self.id()));

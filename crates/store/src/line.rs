@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pannier_protocol::{Inbox, Outbox};
+use pannier_rpc::{Inbox, Outbox};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
@@ -79,7 +79,7 @@ impl Spares {
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
-    use pannier_protocol::channel;
+    use pannier_rpc::channel;
 
     use super::*;
 

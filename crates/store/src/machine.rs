@@ -12,10 +12,11 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot};
 use pannier_model::Index;
 use pannier_protocol::{decode, encode_into};
-use pannier_state::State;
+use pannier_state::{Refusal, State};
 use tokio::sync::watch;
 
 use crate::format::{Applied, Proposal, Tenure, Types};
+use crate::milestones::{Milestone, Milestones};
 use crate::snapshot::{Image, SnapshotFile};
 use crate::{blocking, lock};
 
@@ -26,6 +27,7 @@ pub(crate) struct Machine {
     pub foreseen: Arc<Mutex<Option<Foreseen>>>,
     /// Of the entries that were applied since the last snapshot was begun.
     pub bytes_applied: Arc<AtomicU64>,
+    pub milestones: Arc<Milestones>,
 }
 
 /// What the leader's own batch makes of the state. It worked that out while deciding, and need not again.
@@ -41,9 +43,21 @@ fn restore(bytes: Bytes) -> io::Result<State> {
     State::restore(snapshot).map_err(io::Error::other)
 }
 
+/// An error stops the server. If it passed over a batch that the others apply, it would differ from them for good.
 fn replayed(mut state: State, batch: &[u8]) -> io::Result<(State, Applied)> {
-    let refusal = state.apply_batch(&decode(batch)?).err();
-    Ok((state, Applied(refusal.map(|refusal| refusal.to_string()))))
+    let unreadable =
+        |error| io::Error::other(format!("a committed entry cannot be read, and may be of a later release: {error}"));
+    match state.apply_batch(&decode(batch).map_err(unreadable)?) {
+        Ok(_) => Ok((state, Applied::default())),
+        // Another batch came first, which makes this one void on every server.
+        Err(refusal @ Refusal::Outdated { expected, found }) if expected < found => {
+            Ok((state, Applied(Some(refusal.to_string()))))
+        }
+        Err(refusal) => Err(io::Error::other(format!(
+            "this server refuses a committed entry ({refusal}), so its state differs from the leader's; move its \
+             `server` directory aside and start it again, so that it joins anew"
+        ))),
+    }
 }
 
 impl Machine {
@@ -54,7 +68,7 @@ impl Machine {
             None => Default::default(),
         };
         let (foreseen, bytes_applied) = Default::default();
-        Ok(Self { meta, state: watch::Sender::new(state), file, foreseen, bytes_applied })
+        Ok(Self { meta, state: watch::Sender::new(state), file, foreseen, bytes_applied, milestones: Arc::default() })
     }
 
     pub fn last_applied(&self) -> Option<LogIdOf<Types>> {
@@ -65,13 +79,15 @@ impl Machine {
         self.state.subscribe()
     }
 
-    async fn apply_batch(&mut self, committed_in: Tenure, Proposal { tenure, batch }: Proposal) -> io::Result<Applied> {
+    async fn apply_batch(&mut self, at: LogIdOf<Types>, proposal: Proposal) -> io::Result<Applied> {
+        let Proposal { tenure, batch, is_milestone } = proposal;
         self.bytes_applied.fetch_add(batch.len() as u64, Ordering::Relaxed);
         let foreseen = lock(&self.foreseen).take();
-        if tenure != committed_in {
+        if tenure != Tenure::from(at.leader_id) {
             return Ok(Applied(Some("the batch was decided by an earlier leader".into())));
         }
         let published = self.state.clone();
+        let milestones = self.milestones.clone();
         blocking(move || {
             let present = published.borrow().clone();
             let (next, applied) = match foreseen.filter(|it| it.after == present.index() && it.batch == batch) {
@@ -81,6 +97,9 @@ impl Machine {
                 }
                 None => replayed(present, &batch)?,
             };
+            if is_milestone {
+                milestones.reach(Milestone { entry: at.index, state: next.clone() });
+            }
             published.send_replace(next);
             Ok(applied)
         })
@@ -103,7 +122,7 @@ impl RaftStateMachine<Types> for Machine {
         while let Some((entry, responder)) = entries.try_next().await? {
             let applied = match entry.payload {
                 EntryPayload::Blank => Applied::default(),
-                EntryPayload::Normal(proposal) => self.apply_batch(entry.log_id.leader_id.into(), proposal).await?,
+                EntryPayload::Normal(proposal) => self.apply_batch(entry.log_id, proposal).await?,
                 EntryPayload::Membership(membership) => {
                     self.meta.last_membership = StoredMembershipOf::<Types>::new(Some(entry.log_id), membership);
                     Applied::default()

@@ -6,13 +6,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use openraft::alias::{SnapshotOf, VoteOf};
+use openraft::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::*;
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use pannier_model::ClusterId;
-use pannier_protocol::{Purpose, Stream, Transport, channel};
+use pannier_rpc::{Purpose, Stream, Transport, channel};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -40,10 +40,29 @@ struct Introduction {
 
 #[derive(Serialize, Deserialize)]
 enum Request {
-    Append { vote: Vote, previous: Option<Position>, entries: Vec<Entry>, committed: Option<Position> },
-    Vote { vote: Vote, last: Option<Position>, is_trial: bool, is_handover: bool },
-    Snapshot { vote: Vote, checkpoint: Checkpoint },
-    HandOver { vote: Vote, to: ServerId, last: Option<Position> },
+    Append {
+        vote: Vote,
+        previous: Option<Position>,
+        entries: Vec<Entry>,
+        committed: Option<Position>,
+    },
+    Vote {
+        vote: Vote,
+        last: Option<Position>,
+        is_trial: bool,
+        /// All that release 0.1.0 reads of `handed_over_by`.
+        is_handover: bool,
+        handed_over_by: Option<Vote>,
+    },
+    Snapshot {
+        vote: Vote,
+        checkpoint: Checkpoint,
+    },
+    HandOver {
+        vote: Vote,
+        to: ServerId,
+        last: Option<Position>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,6 +130,11 @@ fn unreachable(error: &io::Error) -> Unreachable<Types> {
     Unreachable::new(error)
 }
 
+/// How far a follower's log reaches that has taken all of the request.
+fn last_of(request: &AppendEntriesRequest<Types>) -> Option<LogIdOf<Types>> {
+    request.entries.last().map(|entry| entry.log_id).or(request.prev_log_id)
+}
+
 fn out_of_turn() -> Unreachable<Types> {
     unreachable(&io::Error::other("the peer answered another question"))
 }
@@ -175,11 +199,14 @@ impl Peer {
         request: VoteRequest<Types>,
         is_trial: bool,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
-        match self
-            .call(Request::Vote { vote, last, is_trial, is_handover: request.leadership_transfer }, CALL_TIMEOUT)
-            .await?
-        {
+        let request = Request::Vote {
+            vote: request.vote.into(),
+            last: request.last_log_id.map(Into::into),
+            is_trial,
+            is_handover: request.leadership_transfer_from.is_some(),
+            handed_over_by: request.leadership_transfer_from.map(Into::into),
+        };
+        match self.call(request, CALL_TIMEOUT).await? {
             Response::Voted { vote, granted, last } => {
                 Ok(VoteResponse::new(VoteOf::<Types>::from(vote), last.map(Into::into), granted))
             }
@@ -195,7 +222,9 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let previous = request.prev_log_id;
+        let last = last_of(&request);
         let request = Request::Append {
             vote: request.vote.into(),
             previous: request.prev_log_id.map(Into::into),
@@ -203,10 +232,10 @@ impl RaftNetworkV2<Types> for Peer {
             committed: request.leader_commit.map(Into::into),
         };
         Ok(match self.call(request, CALL_TIMEOUT).await? {
-            Response::Done => AppendEntriesResponse::Success,
-            Response::AppendedUpTo(last) => AppendEntriesResponse::PartialSuccess(last.map(Into::into)),
-            Response::Conflict => AppendEntriesResponse::Conflict,
-            Response::Following(vote) => AppendEntriesResponse::HigherVote(vote.into()),
+            Response::Done => Ok(last),
+            Response::AppendedUpTo(last) => Ok(last.map(Into::into)),
+            Response::Conflict => Err(AppendError::Conflict { log_id: previous.ok_or_else(out_of_turn)?, hint: None }),
+            Response::Following(vote) => Err(AppendError::HigherVote(vote.into())),
             Response::Voted { .. } => return Err(out_of_turn().into()),
         })
     }
@@ -285,16 +314,17 @@ impl Store {
                     entries: entries.into_iter().map(Entry::into_raft).collect::<io::Result<_>>()?,
                     leader_commit: committed.map(Into::into),
                 };
+                let last = last_of(&request);
                 match self.raft.append_entries(request).await.map_err(io::Error::other)? {
-                    AppendEntriesResponse::Success => Response::Done,
-                    AppendEntriesResponse::PartialSuccess(last) => Response::AppendedUpTo(last.map(Into::into)),
-                    AppendEntriesResponse::Conflict => Response::Conflict,
-                    AppendEntriesResponse::HigherVote(vote) => Response::Following(vote.into()),
+                    Ok(accepted) if accepted == last => Response::Done,
+                    Ok(accepted) => Response::AppendedUpTo(accepted.map(Into::into)),
+                    Err(AppendError::Conflict { .. }) => Response::Conflict,
+                    Err(AppendError::HigherVote(vote)) => Response::Following(vote.into()),
                 }
             }
-            Request::Vote { vote, last, is_trial, is_handover } => {
+            Request::Vote { vote, last, is_trial, handed_over_by, .. } => {
                 let mut request = VoteRequest::new(vote.into(), last.map(Into::into));
-                request.leadership_transfer = is_handover;
+                request.leadership_transfer_from = handed_over_by.map(Into::into);
                 let response = if is_trial { self.raft.pre_vote(request).await } else { self.raft.vote(request).await };
                 let VoteResponse { vote, vote_granted, last_log_id } = response.map_err(io::Error::other)?;
                 Response::Voted { vote: vote.into(), granted: vote_granted, last: last_log_id.map(Into::into) }

@@ -52,10 +52,26 @@ async fn a_batch_is_void_in_another_tenure_and_on_another_state() {
     let earlier = Tenure { term: tenure.term - 1, ..tenure };
     assert!(commit(&store, earlier, 0, Vec::new()).await.unwrap_err().to_string().contains("an earlier leader"));
     assert!(matches!(store.confirm(earlier).await, Err(Error::NotLeader)));
-    assert!(commit(&store, tenure, 5, Vec::new()).await.unwrap_err().to_string().contains("decided from state 5"));
     assert_eq!(store.watch_state().borrow().index(), 0);
     commit(&store, tenure, 0, Vec::new()).await.unwrap();
+    assert!(commit(&store, tenure, 0, Vec::new()).await.unwrap_err().to_string().contains("decided from state 0"));
     assert_eq!(store.watch_state().borrow().index(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_follow_a_committed_batch_stops_and_says_so() {
+    let unknown_node = Command::LoseNode(pannier_model::NodeId::MIN);
+    for (after, command, words) in
+        [(5, Command::Collect(Vec::new()), "decided from state 5"), (0, unknown_node, "not found")]
+    {
+        let dir = TempDir::new().unwrap();
+        let (store, tenure) = founded(dir.path(), 100).await;
+        // As a follower gets it: without the outcome that the leader has worked out.
+        let batch = encode(&Batch { after, at: Default::default(), commands: vec![command] }).unwrap().into();
+        assert!(store.raft.client_write(Proposal { tenure, batch, is_milestone: false }).await.is_err());
+        let reason = store.stopped().await;
+        assert!(reason.contains("refuses a committed entry") && reason.contains(words), "{reason}");
+    }
 }
 
 #[tokio::test]

@@ -31,15 +31,9 @@ pub fn errand_step(state: &State, volume: &VolumeKey, alarm: &mut Alarm, dice: &
             return Some(Command::StepErrand { errand: errand.id, step });
         }
     }
-    let volume = state.volume(volume)?;
-    let (work, in_doubt_until) = match volume.deleting {
-        true if state.errand_to(CallKind::Delete, &volume.key).is_some() => return None,
-        // A server from before there were errands closed it, and its call may still be running.
-        true => (Work::Delete, alarm.now() + Attachment::LATE_LANDING),
-        false => (scheduled_work(state, volume, alarm)?, Timestamp::default()),
-    };
-    let errand = Errand::on(ErrandId::from_bits(dice.id()), volume, work);
-    Some(Command::BeginErrand(Errand { in_doubt_until, ..errand }.into()))
+    let volume = state.volume(volume).filter(|volume| !volume.deleting)?;
+    let work = scheduled_work(state, volume, alarm)?;
+    Some(Command::BeginErrand(Errand::on(ErrandId::from_bits(dice.id()), volume, work).into()))
 }
 
 /// The node whose controller can make the errand's next call now.

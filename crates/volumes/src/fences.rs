@@ -1,63 +1,12 @@
 //! Whether a disk is to be taken from a lost node, and on what proof.
 
-use pannier_model::{
-    Alarm, Allocation, Attachment, DiskId, Evidence, Failure, Fencing, Proofs, Span, StorageFence, Volume,
-};
+use pannier_model::{Alarm, Allocation, Attachment, DiskId, Failure, Proofs, Span, Volume, evidence_for};
 use pannier_state::State;
 
 /// How long the storage has to cut a node off, before its machine is turned off instead.
 const STORAGE_PATIENCE: Span = Span::minutes(1);
 /// Or how often it may refuse.
 const STORAGE_REFUSALS: u32 = 3;
-
-/// Why only the node, a power fence or an operator can free a disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoProof {
-    /// The node was told to run on without a lease, and the storage cannot stop it.
-    RunsOn,
-    /// The mode has changed from `manual`, and the node may not have heard.
-    MayRunOn,
-    /// The node was told to freeze, but may be paused or may not be able to.
-    LeaseDoesNotCount,
-    /// The node was lost before it had put the disk behind its gate.
-    NotGatedYet,
-    NoDetach,
-}
-
-/// What the disk would be taken from its node on, once the node is lost and any margin is over.
-pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
-    let follows = |mode| attachment.fencing_modes().any(|each| each == mode);
-    let storage = attachment.proofs.and_then(|proofs| proofs.storage);
-    if !attachment.exposed {
-        Ok(Evidence::NeverStaged)
-    } else if attachment.fencing == Fencing::Manual {
-        Err(NoProof::RunsOn)
-    } else if storage == Some(StorageFence::Reservation) && follows(Fencing::Storage) {
-        // It stops the node whatever that has heard.
-        Ok(Evidence::Reservation)
-    } else if follows(Fencing::Manual) {
-        Err(NoProof::MayRunOn)
-    } else if !follows(Fencing::Storage) {
-        lease_evidence(attachment)
-    } else if attachment.usage.read_only {
-        Ok(Evidence::Storage)
-    } else if storage == Some(StorageFence::Network) {
-        Ok(Evidence::NetworkFence)
-    } else if attachment.owes_detach() && (storage.is_some() || attachment.network_fence.client.is_none()) {
-        // Not if it was a network fence that made the mode `storage`, and that has gone since.
-        Ok(Evidence::Storage)
-    } else {
-        Err(NoProof::NoDetach)
-    }
-}
-
-fn lease_evidence(attachment: &Attachment) -> Result<Evidence, NoProof> {
-    match attachment.proofs.and_then(|proofs| proofs.lease) {
-        None => Err(NoProof::LeaseDoesNotCount),
-        Some(_) if attachment.awaits_gate() => Err(NoProof::NotGatedYet),
-        Some(_) => Ok(Evidence::LeaseEnded),
-    }
-}
 
 /// The proofs that the attachment should have, if it has others. One whose volume is gone keeps those that it has.
 pub(crate) fn new_proofs(state: &State, disk: &DiskId, attachment: &Attachment) -> Option<Proofs> {

@@ -1,10 +1,9 @@
-//! Leases, and the next step for each disk, as the leader decides them. It knows no clock, no socket and no gRPC.
+//! The next step for each disk, as the leader decides it. It knows no clock, no socket and no gRPC.
 
 mod controller;
 mod drift;
 mod errands;
 mod fences;
-mod leases;
 mod network_fence;
 mod obstacle;
 mod planner;
@@ -13,8 +12,7 @@ mod submission;
 pub use controller::{CallHold, call_hold, controller_for};
 pub use drift::{Drift, SURVEY_INTERVAL, SURVEY_REPEAT, Surveyor};
 pub use errands::{ErrandHold, errand_hold, errand_step, next_snapshot};
-pub use fences::{NoProof, evidence_for, is_fence_wanted, is_power_fence_due};
-pub use leases::{FENCE_MARGIN, Lease, Leases};
+pub use fences::{is_fence_wanted, is_power_fence_due};
 pub use obstacle::{Obstacle, obstacles};
 pub use planner::{DiskPlan, Planner};
 pub use submission::{Purpose, Submission, submission};

@@ -4,7 +4,7 @@ use pannier_model::*;
 use pannier_state::{Command, Offer, State, Step};
 
 use crate::controller::call_hold;
-use crate::fences::{evidence_for, is_fence_wanted, is_power_fence_due, new_proofs};
+use crate::fences::{is_fence_wanted, is_power_fence_due, new_proofs};
 use crate::network_fence;
 use crate::obstacle::{could_be_granted, due_expansion, is_staged_for, obstacles};
 
@@ -121,7 +121,7 @@ impl Planner<'_> {
             return None;
         }
         let evidence = evidence_for(attachment).ok()?;
-        let may_be_freezing = attachment.exposed && attachment.fencing_modes().any(|mode| mode == Fencing::Lease);
+        let may_be_freezing = attachment.exposed && attachment.fencing_modes().any(Fencing::freezes);
         if may_be_freezing && !self.alarm.has_waited((self.margin_left)(attachment.node.id)) {
             return None;
         }

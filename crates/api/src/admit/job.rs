@@ -1,6 +1,7 @@
 //! Which jobs this cluster takes.
 
-use pannier_drivers::{Driver, Signal, check_config};
+use pannier_driver::{Driver, Signal};
+use pannier_drivers::check_config;
 use pannier_model::*;
 use pannier_state::State;
 use serde_json::Value;
@@ -166,7 +167,7 @@ mod tests {
     }
 
     fn judged_file(text: &str) -> Verdict {
-        let wire = pannier_jobspec::parse_job(&pannier_jobspec::Source::new("job", text), &Default::default());
+        let wire = pannier_jobspec::parse_job(&pannier_hcl::Source::new("job", text), &Default::default());
         judge(wire.unwrap(), None, "eu", &State::default())
     }
 

@@ -1,6 +1,6 @@
 //! What is wrong with a task's templates, artifacts and signals, as far as a server can tell.
 
-use pannier_drivers::Signal;
+use pannier_driver::Signal;
 use pannier_model::{ChangeMode, Task};
 use pannier_template::{Syntax, Template};
 

@@ -118,10 +118,11 @@ pub async fn members(State(agent): State<Arc<Agent>>, call: Call) -> Response {
     let (info, mut members) = (&agent.info, call.server.members().await);
     members.sort_by(|one, other| one.member.name.cmp(&other.member.name));
     let show = |each: &MemberStatus| {
-        merged(
-            member(info, &each.member, each.id.to_string(), each.is_alive),
-            json!({"Leader": each.is_leader && each.is_alive}),
-        )
+        let mut shown = member(info, &each.member, each.id.to_string(), each.is_alive);
+        if let Some(digest) = each.digest {
+            shown["Tags"]["digest"] = digest.to_string().into();
+        }
+        merged(shown, json!({"Leader": each.is_leader && each.is_alive}))
     };
     let members = Value::from_iter(members.iter().map(show));
     let body =

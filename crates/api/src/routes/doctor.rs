@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use futures::{StreamExt, future, stream};
 use pannier_explain::{Examination, Protection, ServerStanding, diagnose};
+use pannier_model::FeatureLevel;
 use serde_json::json;
 
 use crate::Agent;
@@ -37,6 +38,8 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
         name: each.member.name,
         is_alive: each.is_alive,
         is_disk_full: each.is_disk_full,
+        is_outdated: each.level.is_some_and(|level| level < FeatureLevel::KNOWN),
+        has_other_state: each.has_other_state,
     });
     let examination = Examination {
         state: &state,

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use pannier_acl::Subject;
 use pannier_log::{Follower, Format};
 use pannier_model::{NodeId, Secret};
-use pannier_protocol::{Purpose, Stream};
+use pannier_rpc::{Purpose, Stream};
 use serde_json::json;
 use tokio::time::{Interval, MissedTickBehavior, interval};
 use tracing::level_filters::LevelFilter;

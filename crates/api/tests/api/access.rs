@@ -262,16 +262,10 @@ async fn a_token_ends_when_it_expires_or_is_deleted_and_is_never_stored() {
         cluster.assert_not_stored(secret);
     }
 
-    // The records survive a snapshot, and one from before namespaces had records gets them.
+    // The records survive a snapshot.
     let state = cluster.server.state();
     let stored = pannier_protocol::encode(&state.snapshot()).unwrap();
     assert!(State::restore(pannier_protocol::decode(&stored).unwrap()).unwrap() == state);
-    admin.put("/namespace/old", Value::Null).await;
-    admin.put("/jobs", job_in("old", "a")).await;
-    let mut old = json!(cluster.server.state().snapshot());
-    old.as_object_mut().unwrap().retain(|key, _| !["namespaces", "pools"].contains(&key.as_str()));
-    let restored = State::restore(serde_json::from_value(old).unwrap()).unwrap();
-    assert!(restored.namespace("old").is_some() && restored.pool("default").is_some());
 }
 
 #[tokio::test]

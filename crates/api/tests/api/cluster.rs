@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use pannier_agent_config::UiConfig;
 use pannier_api::{Agent, AgentInfo, Security};
-use pannier_jobspec::agent::UiConfig;
 use pannier_server::{Config, Server};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use pannier_api::Security;
 use pannier_model::Span;
-use pannier_protocol::{Greeting, Purpose, Transport, channel};
+use pannier_protocol::Greeting;
+use pannier_rpc::{Purpose, Transport, channel};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use pannier_model::*;
 use pannier_protocol::*;
+use pannier_rpc::{Purpose, Transport, channel};
 
 pub const NODE: NodeId = NodeId::from_bits(0xabcd_ef01 << 96);
 pub const LOG: &str = "one\ntwo\n\u{1b}[1mthree\n";
@@ -36,7 +37,7 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
             facts: facts.into(),
             cluster: greeting.cluster.unwrap(),
             secret: Secret("n1".into()),
-            takes_amendments: false,
+            takes_amendments: true,
             takes_jobs_ahead: false,
             jobs_kept: [].into(),
         })
@@ -45,10 +46,10 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
     loop {
         match inbox.receive().await? {
             // It plays dead once it is taken for dead.
-            ToNode::Assignment { assignment, .. } if assignment.lost => return Ok(()),
-            ToNode::Assignment { assignment, jobs } => {
-                versions.extend(jobs);
-                latest = Some(assignment);
+            ToNode::Amendment { amendment, .. } if amendment.news.lost => return Ok(()),
+            ToNode::Amendment { amendment, jobs } => {
+                versions.extend(jobs.iter().map(|(_, job)| decode::<Arc<JobVersion>>(job).unwrap()));
+                amendment.apply_to(latest.get_or_insert_with(Assignment::default));
             }
             ToNode::Ask { id, question } => {
                 if let Question::Restart { alloc, .. } = *question {

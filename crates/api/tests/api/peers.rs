@@ -4,6 +4,7 @@ use std::path::Path;
 
 use pannier_model::*;
 use pannier_protocol::*;
+use pannier_rpc::{Inbox, Outbox, Purpose, Transport, channel};
 use pannier_tls::Role;
 use serde_json::{Value, json};
 
@@ -34,7 +35,7 @@ async fn join(cluster: &Cluster, id: NodeId) -> (Outbox, Inbox) {
         facts,
         cluster,
         secret: Secret("n2".into()),
-        takes_amendments: false,
+        takes_amendments: true,
         takes_jobs_ahead: false,
         jobs_kept: [].into(),
     };
@@ -117,7 +118,7 @@ async fn a_node_speaks_only_for_itself_and_gets_only_its_own_secrets() {
     while refusals < 3 {
         match inbox.receive().await.unwrap() {
             ToNode::Reply { reply: Err(_), .. } | ToNode::Secrets { secrets: Err(_), .. } => refusals += 1,
-            ToNode::Assignment { assignment, jobs } => assert!(assignment.allocs.is_empty() && jobs.is_empty()),
+            ToNode::Amendment { amendment, jobs } => assert!(amendment.news.allocs.is_empty() && jobs.is_empty()),
             ToNode::Reply { .. } | ToNode::Secrets { .. } => panic!("it was given another node's secret"),
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! What the web UI is served, without a browser.
 
-use pannier_jobspec::Source;
-use pannier_jobspec::agent::AgentConfig;
+use pannier_agent_config::AgentConfig;
+use pannier_hcl::Source;
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
 

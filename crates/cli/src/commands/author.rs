@@ -5,9 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
-use pannier_jobspec::{
-    EXAMPLE_JOB, EXAMPLE_JOB_CONNECT, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON, Source,
-};
+use pannier_hcl::Source;
+use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_CONNECT, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON};
 
 use crate::client::Client;
 use crate::error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::{ArgGroup, Args};
-use pannier_jobspec::parse_duration;
+use pannier_hcl::units::parse_duration;
 use pannier_model::Span;
 use serde_json::json;
 

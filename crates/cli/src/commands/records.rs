@@ -1,7 +1,7 @@
 //! The scheduler's records: deployments and evaluations.
 
 use clap::Args;
-use pannier_jobspec::parse_duration;
+use pannier_hcl::units::parse_duration;
 use pannier_model::Span;
 use serde_json::Value;
 

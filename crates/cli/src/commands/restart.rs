@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use clap::{Args, ValueEnum};
 use futures::future::{join_all, try_join_all};
-use pannier_jobspec::parse_duration;
+use pannier_hcl::units::parse_duration;
 use pannier_model::Span;
 use serde_json::{Value, json};
 

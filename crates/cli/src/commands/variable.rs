@@ -5,7 +5,8 @@ use std::path::Path;
 use std::{fs, iter};
 
 use clap::{Args, Subcommand, ValueEnum};
-use pannier_jobspec::{Source, VariableFile, parse_variable};
+use pannier_hcl::Source;
+use pannier_jobspec::{VariableFile, parse_variable};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 

@@ -1,3 +1,4 @@
+use pannier_driver::*;
 use pannier_drivers::*;
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 
+use pannier_driver::*;
 use pannier_drivers::*;
 use serde_json::{Value, json};
 

@@ -4,7 +4,9 @@ use std::io::Read;
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
+use pannier_driver::*;
 use pannier_drivers::*;
+use pannier_linux::Resources;
 use serde_json::{Value, json};
 
 use crate::daemon::{self, Daemon};

@@ -1,6 +1,7 @@
 use std::fs;
 
-use pannier_drivers::*;
+use pannier_driver::*;
+use pannier_linux::{Resources, mounts};
 use serde_json::json;
 
 use crate::host::{isolated, sh};
@@ -63,7 +64,7 @@ async fn mounts_propagate_as_asked() {
     if !isolated(&[]) {
         return;
     }
-    let rig = Rig::with(Driver::Exec, |config| config.exec_allow_caps = vec!["all".into()]);
+    let rig = Rig::with(Driver::Exec, |config| config.process.exec_allow_caps = vec!["all".into()]);
     let shared = rig.path("shared");
     sh(rig.scratch.path(), "mkdir -p shared/in shared/out shared/hidden");
     mounts::make_shared(&shared).unwrap();
@@ -109,7 +110,9 @@ async fn the_root_can_be_one_static_program() {
     if !isolated(&["/bin/busybox"]) {
         return;
     }
-    let rig = Rig::with(Driver::Exec, |config| config.chroot_env = [("/bin/busybox".into(), "/bin/sh".into())].into());
+    let rig = Rig::with(Driver::Exec, |config| {
+        config.process.chroot_env = [("/bin/busybox".into(), "/bin/sh".into())].into()
+    });
     let mut spec = rig.task("t", "");
     create_task_dirs(&spec.alloc_dir, &spec.task_dir).unwrap();
     fs::write(rig.path("a/t/local/script"), "#!/bin/sh\necho /*").unwrap();

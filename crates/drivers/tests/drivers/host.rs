@@ -92,7 +92,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        use pannier_drivers::mounts;
+        use pannier_linux::mounts;
         for point in mounts::mounts_under(self.path()).unwrap() {
             if let Ok(proof) = mounts::ExclusiveFs::prove(&point, &[self.path()]) {
                 let _ = proof.thaw();

@@ -4,7 +4,9 @@ use std::fs;
 use std::task::Poll;
 use std::time::Duration;
 
+use pannier_driver::*;
 use pannier_drivers::*;
+use pannier_linux::Cgroup;
 
 use crate::host::{self, has, isolated, rootless, sh};
 use crate::rig::*;

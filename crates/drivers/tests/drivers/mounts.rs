@@ -2,7 +2,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use pannier_drivers::mounts::*;
+use pannier_linux::mounts::*;
 
 use crate::host::{Scratch, isolated, sh};
 

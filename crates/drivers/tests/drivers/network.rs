@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, TcpStream};
 
+use pannier_driver::*;
 use pannier_drivers::*;
 use serde_json::json;
 

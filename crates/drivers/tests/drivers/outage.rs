@@ -1,6 +1,6 @@
 //! The Docker daemon goes away and comes back.
 
-use pannier_drivers::*;
+use pannier_driver::*;
 
 use crate::daemon::{Daemon, TOOLS};
 use crate::host::own_network;

@@ -1,5 +1,6 @@
 //! The settings that `exec` and `raw_exec` share.
 
+use pannier_driver::*;
 use pannier_drivers::*;
 use serde_json::json;
 
@@ -22,7 +23,8 @@ async fn runs_where_and_as_whom_it_is_told(rig: &Rig) {
     // The variable that tells this test that it is inside its namespaces stands in for one of the agent's.
     let inherited = || rig.task("inherits", "echo [$PANNIER_TEST_INSIDE]");
     assert_eq!(rig.output(inherited()).await, "[test]\n");
-    let config = Config { env_denylist: vec!["PANNIER_TEST_INSIDE".into()], ..rig.config.clone() };
+    let mut config = rig.config.clone();
+    config.process.env_denylist = vec!["PANNIER_TEST_INSIDE".into()];
     patiently(Drivers::new(config).unwrap().start(inherited()).await.unwrap().wait()).await;
     assert_eq!(rig.read("a/alloc/logs/inherits.stdout.0"), "[test]\n[]\n");
 }

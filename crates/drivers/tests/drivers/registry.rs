@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use pannier_driver::*;
 use pannier_drivers::*;
 use serde_json::{Value, json};
 

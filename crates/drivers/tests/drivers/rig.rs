@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use pannier_driver::*;
 use pannier_drivers::*;
+use pannier_linux::Cgroup;
 use serde_json::{Value, json};
 
 use crate::host::{Image, Scratch};

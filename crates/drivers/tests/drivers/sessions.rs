@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use pannier_driver::*;
 use pannier_drivers::*;
+use pannier_linux::usage::{DiskUsage, host_usage};
 
 use crate::host::{has, isolated, rootless, sh};
 use crate::lifecycle::{no_cgroups, on, only_v2};

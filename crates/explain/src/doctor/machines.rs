@@ -10,6 +10,10 @@ pub struct ServerStanding {
     /// It has just answered.
     pub is_alive: bool,
     pub is_disk_full: bool,
+    /// It runs a release that knows fewer features than this one.
+    pub is_outdated: bool,
+    /// Its digest of the state is not that of this server.
+    pub has_other_state: bool,
 }
 
 const FREE_ROOM: &str = "Free some room under its data directory.";
@@ -30,6 +34,14 @@ pub(super) fn check_servers(Examination { servers, is_state_full, .. }: &Examina
             };
             let remedy = "Start it again, or replace it and run `pannier server force-leave`.";
             findings.push(Check::Servers.finds(severity, subject, problem, remedy));
+        } else if server.has_other_state {
+            let problem = "Its state differs from the leader's, after the same entries.";
+            let remedy =
+                "Save a snapshot. Then empty its `server` directory and start it again, so that it joins anew.";
+            findings.push(Check::Servers.finds(Severity::Critical, subject, problem, remedy));
+        } else if server.is_outdated {
+            let problem = "It runs an earlier release, so the cluster uses nothing that this one has added.";
+            findings.push(Check::Servers.finds(Severity::Warning, subject, problem, "Upgrade it."));
         }
     }
     if servers.len() < 3 {

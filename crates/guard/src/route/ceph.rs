@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use pannier_drivers::mounts::MountInfo;
+use pannier_linux::mounts::MountInfo;
 use pannier_model::StorageAddress;
 use pannier_node_core::{Endpoint, Route};
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use pannier_drivers::Cgroup;
-use pannier_drivers::mounts::MountInfo;
+use pannier_linux::Cgroup;
+use pannier_linux::mounts::MountInfo;
 use pannier_node_core::{Endpoint, Route};
 use rustix::process::Pid;
 

@@ -9,8 +9,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use pannier_drivers::Cgroup;
-use pannier_drivers::mounts::{self, MountInfo};
+use pannier_linux::Cgroup;
+use pannier_linux::mounts::{self, MountInfo};
 use pannier_node_core::{Endpoint, Route};
 
 use crate::filesystem;

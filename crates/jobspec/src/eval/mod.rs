@@ -14,14 +14,12 @@ use std::collections::BTreeMap;
 use std::io;
 
 pub(crate) use budget::{Budget, STEP};
-use hcl_edit::Span;
 use hcl_edit::expr::{BinaryOp, BinaryOperator, Conditional, Expression, ForExpr, Object, ObjectKey, UnaryOperator};
-use hcl_edit::{Decorated, Ident};
+use hcl_edit::{Decorated, Ident, Span};
+use pannier_hcl::diagnostic::Fault;
 use syntax::at;
 pub(crate) use types::Type;
 pub(crate) use value::{Number, Value};
-
-use crate::diagnostic::Fault;
 
 /// The parser bounds brackets and operators separately; this bounds their product, and so the stack.
 const MAX_DEPTH: usize = 160;

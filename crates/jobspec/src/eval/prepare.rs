@@ -3,8 +3,8 @@
 //! It ends a heredoc at any line that starts with the delimiter, as in `EOF is near`; it refuses spaces after a
 //! heredoc's opening marker; it reads past the end of an empty heredoc; and its time grows with the square of a map's keys.
 
-use crate::Source;
-use crate::diagnostic::Fault;
+use pannier_hcl::Source;
+use pannier_hcl::diagnostic::Fault;
 
 /// Allows one map of 5,000 keys, or 25 of 1,000.
 const MAX_KEY_COMPARISONS: usize = 12_600_000;

@@ -5,11 +5,11 @@ use std::ops::Range;
 use hcl_edit::expr::Expression;
 use hcl_edit::parser;
 use hcl_edit::structure::Body;
+use pannier_hcl::Source;
+use pannier_hcl::diagnostic::Fault;
 
 use super::prepare::prepare;
 use super::repeats;
-use crate::Source;
-use crate::diagnostic::Fault;
 
 pub(crate) fn at(node: &impl hcl_edit::Span) -> Range<usize> {
     node.span().unwrap_or_default()

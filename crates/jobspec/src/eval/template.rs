@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use hcl_edit::expr::Expression;
 use hcl_edit::template::{Directive, Element, HeredocTemplate, Strip, Template};
+use pannier_hcl::diagnostic::Fault;
 
 use super::syntax::at;
 use super::{Evaluator, Locate, Value};
-use crate::diagnostic::Fault;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Form {

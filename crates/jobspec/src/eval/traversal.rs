@@ -2,10 +2,10 @@
 
 use hcl_edit::Decorated;
 use hcl_edit::expr::{Expression, TraversalOperator};
+use pannier_hcl::diagnostic::Fault;
 
 use super::syntax::at;
 use super::{Evaluator, Locate, MAX_DEPTH, STEP, Value};
-use crate::diagnostic::Fault;
 
 type Step = Decorated<TraversalOperator>;
 

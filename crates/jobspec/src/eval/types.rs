@@ -1,10 +1,10 @@
 //! Type constraints, as in `type = list(string)`.
 
 use hcl_edit::expr::{Expression, ObjectKey};
+use pannier_hcl::diagnostic::Fault;
 
 use super::syntax::at;
 use super::value::Value;
-use crate::diagnostic::Fault;
 
 pub(crate) enum Type {
     /// In a collection, the members come to share one type.

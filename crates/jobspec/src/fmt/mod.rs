@@ -2,12 +2,12 @@
 
 mod tokens;
 
+use pannier_hcl::diagnostic::Fault;
+use pannier_hcl::{Diagnostics, Source};
 use tokens::{Kind, Token};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::diagnostic::Fault;
 use crate::eval::syntax;
-use crate::{Diagnostics, Source};
 
 /// One long key can pad every line around it.
 const MAX_BYTES: usize = 16 << 20;

@@ -5,17 +5,17 @@ use std::mem;
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
 use hcl_edit::{Decorated, Ident};
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::units::{parse_capacity, parse_duration};
 use pannier_model::{FileMode, NotAFileMode};
 use serde_json::{Map, Value as Json, json};
 
 use super::outline::Outline;
 use super::schema::{self, Field, Kind, Scalar, Schema};
 use super::{Decoded, check_labels};
-use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value};
 use crate::json::push;
-use crate::{parse_capacity, parse_duration};
 
 type Object = Map<String, Json>;
 

@@ -2,17 +2,17 @@
 
 use std::mem;
 
+use pannier_hcl::Source;
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{self, Data, Item, Node};
 use serde_json::{Map, Value as Json};
 
 use super::decode::convert;
 use super::outline::Outline;
 use super::schema::{self, Field, Kind, Scalar, Schema};
 use super::{Decoded, no_job, second_job, wrong_labels};
-use crate::Source;
-use crate::diagnostic::{Fault, Findings};
 use crate::eval::{Budget, Number, STEP, Value};
 use crate::json::push;
-use crate::literal::{self, Data, Item, Node};
 
 type Object = Map<String, Json>;
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use pannier_hcl::Source;
+use pannier_hcl::diagnostic::Fault;
+use pannier_hcl::literal::{self, Data, Item, Node};
+
 use super::schema::{self, Kind, Schema};
-use crate::Source;
-use crate::diagnostic::Fault;
-use crate::literal::{self, Data, Item, Node};
 
 /// Errors in the result are shown in `source`.
 pub(super) fn to_native(source: &Source) -> Result<Source, Fault> {

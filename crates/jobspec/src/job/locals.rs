@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use hcl_edit::expr::{Traversal, TraversalOperator};
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{Visit, visit_traversal};
+use pannier_hcl::diagnostic::{Fault, Findings};
 
 use super::only_attributes;
-use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::at;
 use crate::eval::{Evaluator, Locate, STEP, Value, undefined};
 

@@ -13,13 +13,13 @@ use std::ops::Range;
 
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
 use outline::Outline;
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::{Diagnostic, Diagnostics, Source};
 use pannier_model::Job;
 use serde_json::Value as Json;
 
-use crate::diagnostic::{Fault, Findings};
 use crate::eval::syntax::{self, at};
 use crate::eval::{Budget, Evaluator, Host, ListDir};
-use crate::{Diagnostic, Diagnostics, Source};
 
 /// What `job init` writes.
 pub const EXAMPLE_JOB: &str = include_str!("examples/long.nomad.hcl");

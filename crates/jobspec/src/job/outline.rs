@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use pannier_hcl::diagnostic::{Fault, Findings};
 use pannier_model::JobProblem;
 use serde_json::Value as Json;
 
 use super::schema::Field;
-use crate::diagnostic::{Fault, Findings};
 
 pub(super) struct Outline {
     field: &'static Field,

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hcl_edit::structure::{Block, Body, Structure};
+use pannier_hcl::diagnostic::{Fault, Findings, Secrecy, did_you_mean};
+use pannier_hcl::{Diagnostic, Diagnostics, Severity, Source};
 
 use super::{JobInputs, only_attributes, parse_json};
-use crate::diagnostic::{Fault, Findings, Secrecy, did_you_mean};
 use crate::eval::syntax::{self, at};
 use crate::eval::{Budget, Evaluator, Host, Locate, Type, Value, undefined};
-use crate::{Diagnostic, Diagnostics, Severity, Source};
 
 struct Variable<'a> {
     at: Range<usize>,

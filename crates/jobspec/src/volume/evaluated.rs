@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use hcl_edit::structure::{Body, Structure};
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{Data, Item, Node};
+use pannier_hcl::{Diagnostic, Diagnostics, Source};
 
-use crate::diagnostic::{Fault, Findings};
+use crate::JobInputs;
 use crate::eval::syntax::{self, at};
 use crate::eval::{Budget, Evaluator, Locate, Value};
 use crate::job::{check_labels, locals, with_variables};
-use crate::literal::{Data, Item, Node};
-use crate::{Diagnostic, Diagnostics, JobInputs, Source};
 
 /// Each with its number of labels.
 const DECLARATIONS: [(&str, usize); 3] = [("variable", 1), ("variables", 0), ("locals", 0)];

@@ -2,13 +2,15 @@
 
 mod evaluated;
 
+use pannier_hcl::diagnostic::{Fault, Findings};
+use pannier_hcl::literal::{self, Data, Item};
+use pannier_hcl::units::parse_capacity;
+use pannier_hcl::{Diagnostics, Parsed, Source};
 use pannier_model::{Fencing, FileMode, NotAFileMode};
 use serde_json::{Map, Value, json};
 
-use crate::diagnostic::{Fault, Findings};
+use crate::JobInputs;
 use crate::json::push;
-use crate::literal::{self, Data, Item};
-use crate::{Diagnostics, JobInputs, Parsed, Source, parse_capacity};
 
 /// What `volume init` writes.
 pub const EXAMPLE_VOLUME: &str = include_str!("example.hcl");

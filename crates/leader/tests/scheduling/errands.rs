@@ -80,23 +80,6 @@ fn a_delete_never_hits_a_later_volume_of_the_same_id() {
 }
 
 #[test]
-fn a_delete_and_secrets_that_were_stored_before_there_were_errands_carry_on() {
-    let given = Properties::from([("given".into(), "a".into()), ("variable".into(), "b".into())]);
-    let secrets: Secrets = rmp_serde::from_slice(&rmp_serde::to_vec_named(&given).unwrap()).unwrap();
-    let mut cluster = cluster(1, 0);
-    add_volume(&mut cluster, "data", None);
-    cluster.apply(Command::PutVolume(Volume { secrets, ..volume(&cluster) }.into()));
-    let mark = Command::MarkDeleting { volume: volume(&cluster).key, deleting: true };
-    cluster.state.apply(cluster.now.wall, &mark).unwrap();
-    cluster.change_leader();
-    cluster.pass(Span::secs(1));
-
-    assert_eq!(cluster.state.assignment(node(1)).unwrap().errands[0].secrets, given.into());
-    assert_eq!(end_errand(&mut cluster, Ok(Done::Removed)), Work::Delete);
-    assert_eq!(cluster.state.volumes().count(), 0);
-}
-
-#[test]
 fn a_snapshot_is_pruned_only_once_its_successor_is_ready_and_an_outage_costs_one() {
     let mut cluster = cluster(1, 0);
     add_volume(&mut cluster, "data", None);

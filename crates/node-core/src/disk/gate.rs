@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::{AllocOrder, AttachmentId, Fencing, Observation, Wait};
+use pannier_model::{AllocOrder, AttachmentId, Observation, Wait};
 
 use super::Disks;
 use super::mounts::Disk;
@@ -61,7 +61,7 @@ impl Disks {
     /// A purge fails all that waits for its storage. So other disks on that storage lose writes too, and start afresh.
     pub(super) fn begin_purges(&mut self) {
         for disk in self.disks.values_mut().filter(|disk| disk.may_be_purged()) {
-            if disk.record.doom.is_some() && disk.record.order.fencing == Fencing::Lease {
+            if disk.record.doom.is_some() && disk.record.order.fencing.freezes() {
                 disk.begin_purge();
             }
         }

@@ -197,7 +197,7 @@ impl Disks {
     }
 
     pub fn unconfirmed_fencing(&self, can_freeze: bool) -> impl Iterator<Item = &DiskId> {
-        let can_follow = move |order: &DiskOrder| can_freeze || order.fencing != Fencing::Lease;
+        let can_follow = move |order: &DiskOrder| can_freeze || !order.fencing.freezes();
         self.orders
             .values()
             .filter(move |order| order.fencing_unconfirmed && can_follow(order))

@@ -97,7 +97,7 @@ impl Disk {
     /// Once it is cut off there is nothing left to guard, and a freeze would only hinder the unmount.
     pub fn is_guarded(&self) -> bool {
         let is_cut = self.is_cut == Some(true) || self.record.purge == Purge::Done;
-        self.record.order.fencing == Fencing::Lease && !self.record.owes_unstage && !is_cut
+        self.record.order.fencing.freezes() && !self.record.owes_unstage && !is_cut
     }
 
     pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
@@ -385,7 +385,7 @@ impl Disk {
 
 fn may_mount(turn: &Turn, order: &DiskOrder) -> bool {
     let is_attached = order.publish_context.is_some() && order.severed.is_none();
-    turn.has_lease && is_attached && (turn.can_freeze || order.fencing != Fencing::Lease)
+    turn.has_lease && is_attached && (turn.can_freeze || !order.fencing.freezes())
 }
 
 pub(super) fn wait_for(turn: &mut Turn, disk: Option<&Disk>, order: &DiskOrder, plugins: &Plugins) -> Option<Wait> {
@@ -403,7 +403,7 @@ pub(super) fn wait_for(turn: &mut Turn, disk: Option<&Disk>, order: &DiskOrder, 
         };
         return turn.alarm.has_waited(since.up + SLOW_CALL - turn.now.up).then_some(wait);
     }
-    if order.fencing == Fencing::Lease && !turn.can_freeze {
+    if order.fencing.freezes() && !turn.can_freeze {
         let what = format!(
             "a node that can enforce the lease of volume {volume}; this one has no cgroups to freeze tasks with"
         );

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use pannier_model::*;
 use pannier_node_core::*;
-use pannier_volumes::Lease;
 
 const LEASE: Span = Span::hours(100);
 

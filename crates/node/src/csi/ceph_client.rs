@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::Path;
 use std::{fs, io};
 
-use pannier_drivers::mounts::MountInfo;
 use pannier_guard::route;
+use pannier_linux::mounts::MountInfo;
 use pannier_model::FenceUse;
 use rustix::fs::CWD;
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fsconfig_set_flag, fspick};

@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use pannier_drivers::mounts::{self, MountInfo};
 use pannier_guard::filesystem;
+use pannier_linux::mounts::{self, MountInfo};
 use pannier_node_core::PluginTask;
 
 use super::{MOUNT_NAME, SOCKET_NAME};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use std::{fs, io};
 
 use pannier_csi as csi;
-use pannier_drivers::mounts::{self, MountInfo};
 use pannier_guard::{backing, route};
+use pannier_linux::mounts::{self, MountInfo};
 use pannier_model::{AttachmentMode, CallError, CallErrorKind, CallKind, FileMode, MountOptions, Ownership};
 use pannier_node_core::{Event, Mounted, NodeCall, PluginTask};
 use tokio::time::timeout;

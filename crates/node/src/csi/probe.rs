@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pannier_drivers::mounts::{self, MountInfo};
 use pannier_guard::backing;
+use pannier_linux::mounts::{self, MountInfo};
 use pannier_model::DiskId;
 use pannier_node_core::Event;
 use rustix::io::Errno;

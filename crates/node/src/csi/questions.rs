@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_csi as csi;
-use pannier_drivers::mounts;
+use pannier_linux::mounts;
 use pannier_model::*;
 use pannier_node_core::{Gauge, NodeCore, PluginTask};
 use pannier_protocol::{Answer, Page, Paged, StorageAnswer, StorageQuestion};

@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pannier_drivers::mounts::MountInfo;
 use pannier_guard::{filesystem, route};
+use pannier_linux::mounts::MountInfo;
 use pannier_model::{
     CallError, CallErrorKind, Initiator, MountOptions, ReservableDevice, ReservationKey, ReservationOrder,
 };

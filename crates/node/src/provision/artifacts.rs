@@ -30,7 +30,7 @@ pub(super) async fn download(site: &Site) -> Result<(), Setback> {
                 headers: expand(&artifact.getter_headers),
                 is_insecure: artifact.getter_insecure,
                 owner: user
-                    .map(|user| pannier_drivers::host_ids(&user))
+                    .map(|user| pannier_driver::host_ids(&user))
                     .transpose()
                     .map_err(|it| failure(it.message, false))?,
             })

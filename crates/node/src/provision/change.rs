@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_drivers::Task;
+use pannier_driver::Task;
 use pannier_model::{ChangeMode, ChangeScript, TaskEventKind};
 use pannier_node_core::TaskNews;
 use serde::{Deserialize, Serialize};

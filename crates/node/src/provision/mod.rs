@@ -13,7 +13,7 @@ mod watches;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use pannier_drivers::Task;
+use pannier_driver::Task;
 use pannier_model::TaskEventKind;
 use pannier_node_core::Setback;
 use tokio::sync::mpsc;

@@ -107,7 +107,7 @@ impl Site {
     }
 
     /// Says where the task is, which lets its services be offered.
-    pub fn announce(&self, running: Option<&pannier_drivers::Task>) {
+    pub fn announce(&self, running: Option<&pannier_driver::Task>) {
         let container = running.and_then(|task| {
             Some(ContainerNetwork {
                 address: task.address()?,
@@ -129,7 +129,7 @@ impl Site {
     }
 
     pub(super) fn seen_dirs(&self) -> TaskDirs {
-        self.dirs(self.placed().task.driver.parse().is_ok_and(pannier_drivers::Driver::has_own_root))
+        self.dirs(self.placed().task.driver.parse().is_ok_and(pannier_driver::Driver::has_own_root))
     }
 
     /// The variables that the job does not set itself.

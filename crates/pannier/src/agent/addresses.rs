@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, anyhow, bail};
-use pannier_jobspec::agent;
+use pannier_agent_config as agent;
 use pannier_model::{HostNetwork, Interface};
 
 #[derive(Clone, Copy, Debug)]

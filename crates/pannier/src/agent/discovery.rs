@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use pannier_agent_config::AgentConfig;
 use pannier_consul::{Consul, Entry, Registry};
-use pannier_jobspec::agent::AgentConfig;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinSet;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use pannier_jobspec::Source;
-use pannier_jobspec::agent::{AgentConfig, LogLevel};
+use pannier_agent_config::{AgentConfig, LogLevel};
+use pannier_hcl::Source;
 use tracing::Level;
 
 use crate::logging;

@@ -15,9 +15,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use pannier_agent_config::{AgentConfig, LogLevel, TlsConfig};
 use pannier_api::{AgentInfo, Security};
 use pannier_host::DirLock;
-use pannier_jobspec::agent::{AgentConfig, LogLevel, TlsConfig};
 use pannier_model::Span;
 use pannier_node::Node;
 use pannier_server::Server;
@@ -76,7 +76,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let outcome = outcome.await;
     // It refuses a tree with a mount in it.
     let removed = scratch.map_or(Ok(()), |dir| {
-        pannier_drivers::mounts::remove_tree(&dir).with_context(|| format!("cannot remove {}", dir.display()))
+        pannier_linux::mounts::remove_tree(&dir).with_context(|| format!("cannot remove {}", dir.display()))
     });
     outcome.and(removed).map(|()| ExitCode::SUCCESS)
 }

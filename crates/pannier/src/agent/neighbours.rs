@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use pannier_agent_config::{ConsulConfig, PeerTls, VaultConfig};
 use pannier_consul::Consul;
 use pannier_https::Tls;
-use pannier_jobspec::agent::{ConsulConfig, PeerTls, VaultConfig};
 use pannier_model::{Secret, Span};
 use pannier_vault::Vault;
 

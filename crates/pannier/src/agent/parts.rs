@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::bail;
-use pannier_jobspec::agent::{AgentConfig, SelfFence};
+use pannier_agent_config::{AgentConfig, SelfFence};
 use pannier_model::{Capacity, HostVolume, NodeFacts, Span};
-use pannier_protocol::Transport;
+use pannier_rpc::Transport;
 use pannier_server::{Compaction, Member, Retention, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity};
 

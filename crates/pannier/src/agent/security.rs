@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, ensure};
+use pannier_agent_config::{AgentConfig, TlsConfig};
 use pannier_api::Security;
-use pannier_jobspec::agent::{AgentConfig, TlsConfig};
 use pannier_tls::{Credentials, Role, Settings};
 
 pub fn of(config: &AgentConfig) -> anyhow::Result<Security> {

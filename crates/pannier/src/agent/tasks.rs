@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use pannier_agent_config::{AgentConfig, ArtifactConfig, ClientConfig, DockerGc, DockerPlugin};
 use pannier_artifact::Limits;
-use pannier_drivers::{CleanUp, Config, DanglingContainers, DockerConfig, DockerTls, Driver, NetworkConfig};
-use pannier_jobspec::agent::{AgentConfig, ArtifactConfig, ClientConfig, DockerGc, DockerPlugin};
+use pannier_driver::Driver;
+use pannier_drivers::{CleanUp, Config, DanglingContainers, DockerConfig, DockerTls, NetworkConfig, ProcessConfig};
 use pannier_model::{Secret, Span};
 
 /// The node fills in the state directory.
@@ -14,12 +15,14 @@ pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
     let names = Driver::ALL.into_iter().map(|driver| driver.to_string());
     Ok(Config {
         cgroup_parent: client.cgroup_parent.clone().unwrap_or(usual.cgroup_parent),
-        chroot_env: client.chroot_env.iter().map(|(host, task)| (host.into(), task.into())).collect(),
-        exec_allow_caps: plugins.exec.allow_caps.unwrap_or(usual.exec_allow_caps),
-        exec_shares_host_pids: plugins.exec.shares_host_pids,
-        exec_shares_host_ipc: plugins.exec.shares_host_ipc,
+        process: ProcessConfig {
+            chroot_env: client.chroot_env.iter().map(|(host, task)| (host.into(), task.into())).collect(),
+            exec_allow_caps: plugins.exec.allow_caps.unwrap_or(usual.process.exec_allow_caps),
+            exec_shares_host_pids: plugins.exec.shares_host_pids,
+            exec_shares_host_ipc: plugins.exec.shares_host_ipc,
+            env_denylist: client.list_option(&["env.denylist", "env.blacklist"]).unwrap_or(usual.process.env_denylist),
+        },
         raw_exec_enabled: plugins.raw_exec.enabled,
-        env_denylist: client.list_option(&["env.denylist", "env.blacklist"]).unwrap_or(usual.env_denylist),
         user_denylist: client.list_option(&["user.denylist", "user.blacklist"]).unwrap_or(usual.user_denylist),
         user_checked_drivers: client.list_option(&["user.checked_drivers"]).unwrap_or(usual.user_checked_drivers),
         denylist: names.filter(|name| !client.allows_driver(name)).collect(),
@@ -104,7 +107,7 @@ pub fn artifacts(config: &ArtifactConfig) -> Limits {
 mod tests {
     use std::time::Duration;
 
-    use pannier_jobspec::Source;
+    use pannier_hcl::Source;
 
     use super::*;
 

@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use pannier_agent_config::AgentConfig;
 use pannier_drivers::Drivers;
-use pannier_jobspec::Source;
-use pannier_jobspec::agent::AgentConfig;
+use pannier_hcl::Source;
 use pannier_server::Server;
 
 use super::machine::Machine;
@@ -112,7 +112,7 @@ impl Cluster {
             outcome = outcome.and(agent.dismantle().await);
         }
         outcome.and(
-            pannier_drivers::mounts::remove_tree(&self.dir)
+            pannier_linux::mounts::remove_tree(&self.dir)
                 .with_context(|| format!("cannot remove {}", self.dir.display())),
         )
     }

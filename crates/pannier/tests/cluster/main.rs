@@ -38,6 +38,7 @@ mod store;
 mod tasks;
 mod templates;
 mod ui;
+mod upgrade;
 mod upkeep;
 mod vault;
 mod volumes;

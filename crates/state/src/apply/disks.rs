@@ -203,27 +203,3 @@ impl Writer<'_> {
         Ok(())
     }
 }
-
-/// Whether the evidence meets every mode that the node may be following. The margin is the leader's to count.
-fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
-    match evidence {
-        Evidence::NeverStaged => !attachment.exposed,
-        Evidence::LeaseEnded => {
-            // The log may hold fences from before there were proofs.
-            attachment.fencing_modes().all(|mode| mode == Fencing::Lease)
-                && attachment.proofs.is_none_or(|proofs| proofs.lease.is_some())
-                && !attachment.awaits_gate()
-        }
-        Evidence::Storage => {
-            (attachment.owes_detach() || attachment.usage.read_only)
-                && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
-        }
-        Evidence::NetworkFence => {
-            attachment.network_fence.is_aimed()
-                && attachment.proofs.is_some_and(|proofs| proofs.storage == Some(StorageFence::Network))
-                && attachment.fencing_modes().all(|mode| mode != Fencing::Manual)
-        }
-        Evidence::Reservation => attachment.reserved_by.is_some() && attachment.fencing != Fencing::Manual,
-        Evidence::Unstaged | Evidence::Operator | Evidence::FenceCommand | Evidence::PowerFence => false,
-    }
-}

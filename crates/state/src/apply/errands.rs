@@ -32,15 +32,14 @@ impl Writer<'_> {
         if (errand.volume_index, &errand.disk) != (volume.create_index, &volume.disk) {
             return Err(Refusal::UnknownVolume(key.clone()));
         }
-        if volume.deleting && (errand.work != Work::Delete || self.state.errand_to(CallKind::Delete, key).is_some()) {
+        if volume.deleting {
             return Err(Refusal::VolumeDeleting(key.clone()));
         }
         let plugin = &errand.disk.plugin;
         match &mut errand.work {
-            Work::Delete if volume.deleting => {}
             Work::Delete => {
                 self.state.check_ability(plugin, Ability::Create)?;
-                self.mark_deleting(key, true)?;
+                self.mark_deleting(key)?;
             }
             Work::Expand { is_offline, .. } => {
                 self.state.check_ability(plugin, Ability::Expand)?;

@@ -21,10 +21,10 @@ mod tenancy;
 mod volumes;
 mod writer;
 
-use pannier_model::Timestamp;
+use pannier_model::{FeatureLevel, Timestamp};
 
 use self::writer::Writer;
-use crate::{Batch, Changes, Command, Refusal, State};
+use crate::{Batch, Changes, Command, Refusal, Snapshot, State};
 
 impl State {
     pub fn apply(&mut self, at: Timestamp, command: &Command) -> Result<Changes, Refusal> {
@@ -69,6 +69,12 @@ impl Writer<'_> {
         Ok(writer.changes)
     }
 
+    fn raise_level(&mut self, level: FeatureLevel, leaders: &Snapshot) -> Result<(), Refusal> {
+        let leaders = State::restore(leaders.clone()).map_err(|_| Refusal::Illegal("a state that is not whole"))?;
+        *self.state = State { index: self.index, level, ..leaders };
+        Ok(())
+    }
+
     fn dispatch(&mut self, command: &Command) -> Result<(), Refusal> {
         match command {
             Command::RegisterJob { spec, eval, check_index } => self.register_job(spec, *eval, *check_index),
@@ -96,12 +102,12 @@ impl Writer<'_> {
                 Ok(())
             }
             Command::Restore(restore) => self.restore(restore),
+            Command::RaiseLevel { level, state } => self.raise_level(*level, state),
             Command::EndHold(epoch) => self.end_hold(*epoch),
             Command::ReleaseFromDoubt(volume) => self.release_from_doubt(volume.as_ref()),
             Command::Plan(plan) => self.plan(plan),
             Command::PutVolume(volume) => self.put_volume(volume),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(volume, *force),
-            Command::MarkDeleting { volume, deleting } => self.mark_deleting(volume, *deleting),
             Command::BeginErrand(errand) => self.begin_errand(errand),
             Command::StepErrand { errand, step } => self.step_errand(*errand, step),
             Command::ForgetSnapshot { plugin, snapshot } => self.forget_snapshot(plugin, snapshot),

@@ -31,7 +31,8 @@ impl Writer<'_> {
         let newer: Vec<_> = self.state.nodes(..).filter(|node| backup.node(node.id()).is_none()).cloned().collect();
 
         let name_seed = backup.name_seed.or(self.state.name_seed);
-        let restored = State { index: epoch, restoration: Some(restoration), name_seed, ..backup };
+        let level = backup.level.max(self.state.level);
+        let restored = State { index: epoch, restoration: Some(restoration), name_seed, level, ..backup };
         let before = std::mem::replace(self.state, restored);
         self.index = epoch;
         self.keep_reservations(&before);

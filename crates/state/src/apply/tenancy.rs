@@ -66,7 +66,7 @@ impl Writer<'_> {
     }
 
     /// A node brings its pool into being. Users' requests for a name without a record are refused before they get here,
-    /// but the log may be from before there were records, or the name may have been deleted meanwhile.
+    /// but the name may have been deleted meanwhile.
     pub fn record_names_in(&mut self, command: &Command) {
         let (stamp, tenancy) = (self.stamp(None), &mut self.state.tenancy);
         match command {

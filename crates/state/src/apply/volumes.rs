@@ -76,12 +76,11 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub fn mark_deleting(&mut self, key: &VolumeKey, deleting: bool) -> Result<(), Refusal> {
+    /// Closes the volume to claims, for its delete.
+    pub fn mark_deleting(&mut self, key: &VolumeKey) -> Result<(), Refusal> {
         let volume = self.volume(key)?;
-        if deleting {
-            self.check_unused(&volume)?;
-        }
-        self.store_volume(Volume { deleting, ..volume });
+        self.check_unused(&volume)?;
+        self.store_volume(Volume { deleting: true, ..volume });
         Ok(())
     }
 

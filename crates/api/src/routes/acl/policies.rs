@@ -2,7 +2,8 @@
 
 use axum::body::Bytes;
 use axum::extract::Path;
-use pannier_jobspec::{Source, parse_policy};
+use pannier_hcl::Source;
+use pannier_jobspec::parse_policy;
 use pannier_model::{AclPolicy, JobKey, Workloads};
 use pannier_state::{AccessChange, State};
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,7 @@ use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{SinkExt, StreamExt};
 use pannier_acl::{Place, Rights, Rule, Subject};
-use pannier_drivers::{Driver, ExecInput, ExecOutput, ExecSpec, Session};
+use pannier_driver::{Driver, ExecInput, ExecOutput, ExecSpec, Session};
 use pannier_model::{NamespaceRight, Secret};
 use serde_json::{Value, json};
 use tokio::time::timeout;

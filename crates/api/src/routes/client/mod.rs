@@ -12,7 +12,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
-use pannier_drivers::Signal;
+use pannier_driver::Signal;
 use pannier_model::*;
 use pannier_node::Handle;
 use pannier_node_core::{CheckStatus, Inspection};
@@ -49,7 +49,7 @@ impl FromRequestParts<Arc<Agent>> for Visit {
 
 impl Visit {
     /// The named task, or with an empty name each that runs.
-    fn running(&self, name: &str) -> Result<Vec<(TaskName, pannier_drivers::Task)>> {
+    fn running(&self, name: &str) -> Result<Vec<(TaskName, pannier_driver::Task)>> {
         let mut found = self.node.running(self.id);
         found.retain(|(task, _)| name.is_empty() || task.as_str() == name);
         match (found.is_empty() && !name.is_empty(), self.alloc.record.tasks.contains_key(name)) {

@@ -9,8 +9,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures::future::join_all;
-use pannier_drivers::{CoreTimes, DiskUsage, HostUsage, Usage, host_usage};
 use pannier_host::wall_clock;
+use pannier_linux::Usage;
+use pannier_linux::usage::{CoreTimes, DiskUsage, HostUsage, host_usage};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -30,7 +31,7 @@ pub fn percent(part: f64, whole: f64) -> f64 {
 pub type Measured = (Usage, f64, f64);
 
 /// `None` if the task has ended.
-pub async fn measure(task: pannier_drivers::Task) -> Option<Measured> {
+pub async fn measure(task: pannier_driver::Task) -> Option<Measured> {
     let (first, began) = (task.usage().await.ok()?, Instant::now());
     sleep(SAMPLE_GAP).await;
     let second = task.usage().await.ok()?;

@@ -1,7 +1,7 @@
 //! What the leader says of the whole cluster. All of it is computed from one state.
 
+use pannier_agent_config::TelemetryConfig;
 use pannier_explain::{Explainer, stage_of};
-use pannier_jobspec::agent::TelemetryConfig;
 use pannier_metrics::{Labels, Sheet};
 use pannier_model::*;
 use pannier_state::State;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use pannier_drivers::HostUsage;
-use pannier_jobspec::agent::TelemetryConfig;
+use pannier_agent_config::TelemetryConfig;
+use pannier_linux::usage::HostUsage;
 use pannier_metrics::{Labels, Sheet};
 use pannier_model::*;
 use pannier_node::{Census, Handle};

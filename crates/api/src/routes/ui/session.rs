@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::Response;
 use pannier_acl::{Rule, Subject};
-use pannier_jobspec::agent::{UiConfig, UiLabel};
+use pannier_agent_config::{UiConfig, UiLabel};
 use pannier_model::NamespaceRight;
 use serde_json::{Value, json};
 

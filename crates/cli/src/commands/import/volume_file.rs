@@ -83,7 +83,7 @@ mod tests {
             "MountOptions": {"FSType": "xfs", "MountFlags": ["[REDACTED]"]},
             "Topologies": [null, zone], "Parameters": {"a/b": "${c}"}, "Context": {"d": "${\"e"},
         });
-        let source = pannier_jobspec::Source::new("v.hcl", &text(&volume));
+        let source = pannier_hcl::Source::new("v.hcl", &text(&volume));
         let read = pannier_jobspec::parse_volume_with(&source, &Default::default()).unwrap().value;
         for key in
             ["ID", "Namespace", "Name", "ExternalID", "RequestedCapabilities", "MountOptions", "Parameters", "Context"]

@@ -15,10 +15,10 @@ mod yaml_encode;
 use std::ops::{Deref, RangeInclusive};
 
 use hcl_edit::expr::FuncCall;
+use pannier_hcl::diagnostic::Fault;
 
 use super::syntax::at;
 use super::{Budget, Evaluator, Host, ListDir, Locate, STEP, Type, Value};
-use crate::diagnostic::Fault;
 
 type Outcome = Result<Value, String>;
 

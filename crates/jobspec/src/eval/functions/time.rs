@@ -2,9 +2,9 @@
 
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
+use pannier_hcl::units::parse_duration;
 
 use super::{Args, Function, Outcome};
-use crate::parse_duration;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("formatdate", 2..=2, |args| Moment::parse(&args[1].text()?)?.format(&args[0].text()?).map(Into::into)),

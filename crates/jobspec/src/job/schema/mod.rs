@@ -10,12 +10,12 @@ mod volume;
 
 use std::ops::Range;
 
-pub(super) use job::{GROUP, JOB};
+use pannier_hcl::diagnostic::Fault;
 use serde_json::Value as Json;
 
 use super::finish;
-use crate::diagnostic::Fault;
 use crate::eval::Budget;
+pub(super) use job::{GROUP, JOB};
 
 /// The one block of a file.
 pub(super) static TOP: Field = key("job", "Job", Kind::One(&JOB));

@@ -1,0 +1,211 @@
+//! The drivers' `plugin` blocks, and the `options` that predate them. `None` leaves a choice to the driver.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pannier_hcl::diagnostic::Fault;
+use pannier_hcl::literal::Item;
+use pannier_model::Span;
+
+use crate::read::{Outcome, Reader, set_some};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plugins {
+    pub raw_exec: RawExecPlugin,
+    pub docker: DockerPlugin,
+    pub exec: ExecPlugin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawExecPlugin {
+    pub enabled: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ExecPlugin {
+    /// As written, in any case and with or without `CAP_`. `all` allows every capability.
+    pub allow_caps: Option<Vec<String>>,
+    pub shares_host_pids: bool,
+    pub shares_host_ipc: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DockerPlugin {
+    pub endpoint: Option<String>,
+    pub tls: DockerTls,
+    pub auth_config: Option<PathBuf>,
+    pub auth_helper: Option<String>,
+    pub allow_privileged: bool,
+    pub volumes_enabled: bool,
+    pub selinux_label: Option<String>,
+    /// Spelt as for `ExecPlugin`.
+    pub allow_caps: Option<Vec<String>>,
+    pub allow_runtimes: Option<Vec<String>>,
+    pub extra_labels: Vec<String>,
+    /// A log driver and its options.
+    pub logging: Option<(Option<String>, BTreeMap<String, String>)>,
+    pub disable_log_collection: bool,
+    pub pids_limit: Option<u32>,
+    pub pull_activity_timeout: Option<Span>,
+    pub infra_image: Option<String>,
+    pub infra_image_pull_timeout: Option<Span>,
+    pub gc: DockerGc,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DockerTls {
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DockerGc {
+    pub keeps_images: bool,
+    pub image_delay: Option<Span>,
+    pub keeps_containers: bool,
+    pub dangling: DanglingContainers,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DanglingContainers {
+    pub are_kept: bool,
+    pub period: Option<Span>,
+    pub creation_grace: Option<Span>,
+    pub dry_run: bool,
+}
+
+/// Each older option, and the key of the docker plugin that it stands for.
+const DOCKER_OPTIONS: [(&str, &str); 12] = [
+    ("docker.endpoint", "endpoint"),
+    ("docker.auth.config", "auth.config"),
+    ("docker.auth.helper", "auth.helper"),
+    ("docker.tls.cert", "tls.cert"),
+    ("docker.tls.key", "tls.key"),
+    ("docker.tls.ca", "tls.ca"),
+    ("docker.cleanup.image", "gc.image"),
+    ("docker.cleanup.image.delay", "gc.image_delay"),
+    ("docker.cleanup.container", "gc.container"),
+    ("docker.volumes.enabled", "volumes.enabled"),
+    ("docker.volumes.selinuxlabel", "volumes.selinuxlabel"),
+    ("docker.privileged.enabled", "allow_privileged"),
+];
+
+impl Reader {
+    pub(crate) fn option(&mut self, plugins: &mut Plugins, item: &Item) -> Outcome {
+        if let Some((_, key)) = DOCKER_OPTIONS.iter().find(|(option, _)| *option == item.key) {
+            return self.docker_key(&mut plugins.docker, key, item);
+        }
+        match item.key.as_str() {
+            "driver.allowlist" | "driver.whitelist" | "driver.denylist" | "driver.blacklist" => {}
+            "fingerprint.denylist" | "fingerprint.blacklist" => {}
+            "env.denylist" | "env.blacklist" | "user.denylist" | "user.blacklist" | "user.checked_drivers" => {}
+            "driver.raw_exec.enable" => plugins.raw_exec.enabled = item.flag()?,
+            "docker.caps.allowlist" | "docker.caps.whitelist" => {
+                plugins.docker.allow_caps = Some(item.text()?.split(',').map(|name| name.trim().to_owned()).collect());
+            }
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    /// A plugin's `config` replaces the earlier one whole, unless it is empty.
+    pub(crate) fn plugin(&mut self, plugins: &mut Plugins, named: &Item) -> Outcome {
+        match named.key.as_str() {
+            "raw_exec" => self.plugin_config(&mut plugins.raw_exec, named, Self::raw_exec),
+            "docker" => self.plugin_config(&mut plugins.docker, named, Self::docker),
+            "exec" => self.plugin_config(&mut plugins.exec, named, Self::exec),
+            _ => self.ignore(named),
+        }
+    }
+
+    fn plugin_config<T: Default>(
+        &mut self,
+        plugin: &mut T,
+        named: &Item,
+        read: fn(&mut Self, &mut T, &Item) -> Outcome,
+    ) -> Outcome {
+        self.block(named, |this, item| {
+            if item.name() != "config" {
+                return this.ignore(item);
+            }
+            if !item.items()?.is_empty() {
+                *plugin = T::default();
+            }
+            this.block(item, |this, item| read(this, plugin, item))
+        })
+    }
+
+    fn raw_exec(&mut self, plugin: &mut RawExecPlugin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "enabled" => plugin.enabled = item.flag()?,
+            "no_cgroups" if !item.flag()? => {}
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn exec(&mut self, plugin: &mut ExecPlugin, item: &Item) -> Outcome {
+        match item.name().as_str() {
+            "allow_caps" => plugin.allow_caps = Some(item.texts()?),
+            "default_pid_mode" => plugin.shares_host_pids = is_host_mode(item)?,
+            "default_ipc_mode" => plugin.shares_host_ipc = is_host_mode(item)?,
+            "no_pivot_root" if !item.flag()? => {}
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+
+    fn docker(&mut self, plugin: &mut DockerPlugin, item: &Item) -> Outcome {
+        self.docker_key(plugin, &item.name(), item)
+    }
+
+    /// `key` is the item's dotted path below `config`.
+    fn docker_key(&mut self, plugin: &mut DockerPlugin, key: &str, item: &Item) -> Outcome {
+        let path = || item.text().map(PathBuf::from);
+        match key {
+            "auth" | "tls" | "volumes" | "logging" | "gc" | "gc.dangling_containers" => {
+                self.block(item, |this, item| this.docker_key(plugin, &format!("{key}.{}", item.name()), item))?;
+            }
+            "endpoint" => set_some(&mut plugin.endpoint, item.text()?),
+            "tls.cert" => set_some(&mut plugin.tls.cert, path()?),
+            "tls.key" => set_some(&mut plugin.tls.key, path()?),
+            "tls.ca" => set_some(&mut plugin.tls.ca, path()?),
+            "auth.config" => set_some(&mut plugin.auth_config, path()?),
+            "auth.helper" => set_some(&mut plugin.auth_helper, item.text()?),
+            "allow_privileged" => plugin.allow_privileged = item.flag()?,
+            "allow_caps" => plugin.allow_caps = Some(item.texts()?),
+            "allow_runtimes" => plugin.allow_runtimes = Some(item.texts()?),
+            "volumes.enabled" => plugin.volumes_enabled = item.flag()?,
+            "volumes.selinuxlabel" => set_some(&mut plugin.selinux_label, item.text()?),
+            "extra_labels" => plugin.extra_labels = item.texts()?,
+            "logging.type" => set_some(&mut plugin.logging.get_or_insert_default().0, item.text()?),
+            "logging.config" => plugin.logging.get_or_insert_default().1 = item.map()?,
+            "disable_log_collection" => plugin.disable_log_collection = item.flag()?,
+            "pids_limit" => set_some(&mut plugin.pids_limit, item.count()?),
+            "pull_activity_timeout" => plugin.pull_activity_timeout = Some(at_least_a_second(item)?),
+            "infra_image" => set_some(&mut plugin.infra_image, item.text()?),
+            "infra_image_pull_timeout" => set_some(&mut plugin.infra_image_pull_timeout, item.duration()?),
+            "gc.image" => plugin.gc.keeps_images = !item.flag()?,
+            "gc.image_delay" => plugin.gc.image_delay = Some(item.duration()?),
+            "gc.container" => plugin.gc.keeps_containers = !item.flag()?,
+            "gc.dangling_containers.enabled" => plugin.gc.dangling.are_kept = !item.flag()?,
+            "gc.dangling_containers.period" => plugin.gc.dangling.period = Some(at_least_a_second(item)?),
+            "gc.dangling_containers.creation_grace" => plugin.gc.dangling.creation_grace = Some(item.duration()?),
+            "gc.dangling_containers.dry_run" => plugin.gc.dangling.dry_run = item.flag()?,
+            _ => self.ignore(item)?,
+        }
+        Ok(())
+    }
+}
+
+fn is_host_mode(item: &Item) -> Result<bool, Fault> {
+    match item.text()?.as_str() {
+        mode @ ("host" | "private") => Ok(mode == "host"),
+        _ => Err(item.invalid("expected \"private\" or \"host\"")),
+    }
+}
+
+fn at_least_a_second(item: &Item) -> Result<Span, Fault> {
+    Some(item.duration()?).filter(|span| *span >= Span::secs(1)).ok_or_else(|| item.invalid("expected \"1s\" or more"))
+}

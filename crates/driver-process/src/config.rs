@@ -1,0 +1,60 @@
+//! What the operator of a node chooses for `exec` and `raw_exec`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pannier_driver::{Driver, capabilities};
+
+const ENV_DENYLIST: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN CONSUL_HTTP_TOKEN CONSUL_TOKEN \
+                            GOOGLE_APPLICATION_CREDENTIALS NOMAD_LICENSE NOMAD_TOKEN PANNIER_TOKEN VAULT_TOKEN";
+
+/// What processes may see and do.
+#[derive(Clone, Debug)]
+pub struct ProcessConfig {
+    /// Host paths, and where `exec` tasks see them. Empty means the usual system directories.
+    pub chroot_env: BTreeMap<PathBuf, PathBuf>,
+    /// The capabilities that `exec` tasks may have, or `all`.
+    pub exec_allow_caps: Vec<String>,
+    /// What `exec` tasks get if they name no `pid_mode` or `ipc_mode`.
+    pub exec_shares_host_pids: bool,
+    pub exec_shares_host_ipc: bool,
+    /// The variables of the agent's environment that tasks do not inherit.
+    pub env_denylist: Vec<String>,
+}
+
+impl Default for ProcessConfig {
+    fn default() -> Self {
+        Self {
+            chroot_env: BTreeMap::new(),
+            exec_allow_caps: capabilities::default_names(),
+            exec_shares_host_pids: false,
+            exec_shares_host_ipc: false,
+            env_denylist: ENV_DENYLIST.split_whitespace().map(String::from).collect(),
+        }
+    }
+}
+
+impl ProcessConfig {
+    /// What tasks get from the agent's environment, unless they set it themselves.
+    pub fn inherited_env(&self) -> BTreeMap<String, String> {
+        let texts =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        texts.filter(|(name, _)| !self.env_denylist.contains(name)).collect()
+    }
+
+    /// Users come from the host's side of `chroot_env`, never from a file that a task could have written.
+    pub(crate) fn users_dir(&self, driver: Driver) -> PathBuf {
+        let given = self.chroot_paths().into_iter().find(|(_, task)| driver == Driver::Exec && task == "/etc");
+        given.map_or("/etc".into(), |(host, _)| host)
+    }
+
+    pub(crate) fn chroot_paths(&self) -> Vec<(PathBuf, PathBuf)> {
+        const USUAL: [&str; 9] =
+            ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/run/resolvconf", "/run/systemd/resolve", "/sbin", "/usr"];
+        if self.chroot_env.is_empty() {
+            USUAL.iter().map(|path| (path.into(), path.into())).collect()
+        } else {
+            self.chroot_env.iter().map(|(host, task)| (host.clone(), PathBuf::from("/").join(task))).collect()
+        }
+    }
+}

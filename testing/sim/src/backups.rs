@@ -1,0 +1,131 @@
+//! The servers are lost, and new ones are given an old backup.
+
+use pannier_model::*;
+use pannier_protocol::{decode, encode};
+use pannier_state::{Batch, Command, Doubt, Restore, State};
+
+use crate::Rare;
+use crate::world::{World, note};
+
+impl World {
+    pub fn plan_restore(&mut self) {
+        self.within(8_000, 90_000, |world| {
+            let backup = world.servers.state.clone();
+            let backup_age = world.chance.millis(1_000, 80_000);
+            if world.chance.percent(40) {
+                world.isolate_a_holder(backup_age);
+            }
+            world.after(backup_age, move |world| world.restore(&backup));
+        });
+    }
+
+    /// It misses all that happens until the restore, so it returns with just the disks that the backup has there.
+    fn isolate_a_holder(&mut self, backup_age: Span) {
+        let holders = (0..self.machines.len()).filter(|&host| !self.machines[host].mounted.is_empty());
+        let Some(host) = self.chance.any(holders) else { return };
+        note!(self, "fault: n{host} is cut off from the backup until after the restore");
+        let until = self.now + backup_age + self.chance.millis(0, 10_000);
+        (self.machines[host].deaf_until, self.machines[host].mute_until) = (until, until);
+    }
+
+    /// It has got a disk since the backup, and writes on until its lease ends, unknown to the restored servers.
+    fn isolate_a_successor(&mut self, backup: &State) {
+        let has_new_disk = |&host: &usize| {
+            let machine = &self.machines[host];
+            machine.mounted.keys().any(|disk| !backup.attachments_on(machine.id).any(|(id, _)| id.external_id == *disk))
+        };
+        let successors = Vec::from_iter((0..self.machines.len()).filter(has_new_disk));
+        let Some(host) = self.chance.any(successors.into_iter()) else { return };
+        note!(self, "fault: n{host} is cut off at the restore");
+        let outage = self.chance.pick(&[5_000, 30_000, 120_000]);
+        let outage = self.chance.millis(5_000, outage);
+        if self.chance.percent(50) || !self.pause(host, outage) {
+            self.machines[host].cut_off_until(self.now + outage);
+        }
+    }
+
+    /// The documented limit: a disk's fence must not have become stricter since the backup, nor its node be new.
+    fn is_within_limits(&self, backup: &State) -> bool {
+        let attachments =
+            self.servers.state.disks().flat_map(|disk| disk.attachments.iter().map(move |each| (&disk.id, each)));
+        attachments.filter(|(_, each)| each.blocks()).all(|(disk, attachment)| {
+            let access = attachment.usage.capability.access;
+            let mode_of = |volume| backup.situation_on(volume, access, attachment.node.id).mode();
+            let was_so = |mode| backup.volumes_of(disk).any(|volume| mode_of(volume) == mode);
+            attachment
+                .fencing_modes()
+                .all(|mode| mode == Fencing::Lease || was_so(mode) && backup.node(attachment.node.id).is_some())
+        })
+    }
+
+    fn restore(&mut self, backup: &State) {
+        let is_into_same_servers = self.chance.percent(40);
+        // No restore brings back a disk that was deleted.
+        let stock = &self.provider.stock;
+        let exists =
+            |volume: &Volume| stock.disks.get(&volume.disk.external_id).is_some_and(|it| it.size >= volume.capacity());
+        let is_whole = backup.volumes().all(exists)
+            && stock.pending.is_empty()
+            // Nor does it know of later network fences, which an operator has to look for.
+            && !self.provider.blocklist.was_used
+            && (is_into_same_servers || !self.provider.has_reserved)
+            && !self.servers.state.volumes().any(|it| it.deleting);
+        if self.servers.elected.is_none() || !is_whole || !(is_into_same_servers || self.is_within_limits(backup)) {
+            return;
+        }
+        note!(self, "the backup of index {} is restored", backup.index());
+        self.tally.add(Rare::Restored);
+        if self.chance.percent(60) {
+            self.isolate_a_successor(backup);
+        }
+        self.servers.elected = None;
+        self.servers.terms.keys().copied().collect::<Vec<_>>().into_iter().for_each(|term| self.end_term(term));
+        self.servers.forget_history();
+        if !is_into_same_servers {
+            self.servers.state = State::default();
+        }
+        let longest_lease = LONG_LEASE + FENCE_MARGIN;
+        let snapshot =
+            encode(&backup.snapshot()).and_then(|bytes| decode(&bytes)).expect("each election reads one back");
+        let restore = Restore { snapshot, lineage: Vec::new(), longest_lease };
+        self.append(Batch {
+            after: self.servers.state.index(),
+            at: self.time_on(0).wall,
+            commands: vec![Command::Restore(restore)],
+        });
+        let outage = self.chance.pick(&[20, 1_500, 25_000]);
+        self.within(10, outage, Self::elect);
+    }
+
+    /// Having looked at the machines, an operator releases the disks in doubt, and detaches what the cluster cannot.
+    pub fn tidy_after_restore(&mut self) {
+        let state = self.servers.state.clone();
+        if state.restoration().is_none() || state.is_settling() {
+            return;
+        }
+        let is_known = |disk: &ExternalId, host: usize| {
+            state.attachments_on(self.machines[host].id).any(|(id, each)| id.external_id == *disk && each.blocks())
+        };
+        let is_mounted_unknown =
+            self.machines.iter().enumerate().any(|(host, it)| it.mounted.keys().any(|disk| !is_known(disk, host)));
+        let claims = || state.allocs(..).filter(|alloc| alloc.is_live()).flat_map(|alloc| &alloc.claims);
+        let waiting = || claims().filter(|claim| claim.state == ClaimState::Waiting);
+        let strays = self.provider.attached.iter().filter(|(disk, host)| {
+            let is_failing = |each: &Disk| {
+                each.attachments.iter().any(|it| it.phase == Phase::InUse && it.publish_context.is_none())
+            };
+            let is_sought = waiting().any(|claim| claim.disk.external_id == *disk)
+                || state.disks().any(|each| each.id.external_id == *disk && is_failing(each));
+            !is_known(disk, *host) && (self.machines[*host].stays_dead || !is_sought)
+        });
+        let strays: Vec<_> = strays.cloned().collect();
+        if is_mounted_unknown {
+            return;
+        }
+        strays.iter().for_each(|stray| _ = self.provider.attached.remove(stray));
+        if let Some(claim) = waiting().find(|claim| state.doubt_about(claim).is_some_and(|it| it != Doubt::LeasesRun)) {
+            self.tally.add(Rare::ReleasedAfterRestore);
+            self.submit(Command::ReleaseFromDoubt(Some(claim.volume.clone())));
+        }
+    }
+}

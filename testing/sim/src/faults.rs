@@ -1,0 +1,165 @@
+//! What goes wrong. Each run draws its own few kinds, so that those strike often and together.
+
+use pannier_model::*;
+use pannier_protocol::ToServer;
+
+use crate::Rare;
+use crate::machine::KILLED;
+use crate::world::{World, note};
+
+const KINDS: [Rare; 21] = [
+    Rare::MountDied,
+    Rare::DetachedByHand,
+    Rare::PowerLoss,
+    Rare::CleanShutdown,
+    Rare::AgentKilled,
+    Rare::AgentKilledBetweenSaveAndEffects,
+    Rare::AgentHung,
+    Rare::AgentUpgraded,
+    Rare::GuardKilled,
+    Rare::GuardToldToExit,
+    Rare::AgentAndGuardKilled,
+    Rare::PluginKilled,
+    Rare::PluginUnhealthy,
+    Rare::TaskCrashed,
+    Rare::Partition,
+    Rare::OneWayPartition,
+    Rare::StreamBroken,
+    Rare::WallClockJumped,
+    Rare::LeaderDeposed,
+    Rare::LeaderPaused,
+    Rare::LoneServerRestarted,
+];
+
+impl World {
+    pub fn plan_faults(&mut self) {
+        let mut kinds: Vec<_> = KINDS.into_iter().filter(|_| self.chance.percent(40)).collect();
+        kinds.push(self.chance.pick(&[Rare::Partition, Rare::PowerLoss, Rare::AgentHung]));
+        if self.hazards.has_late_writes {
+            kinds.push(Rare::MachinePaused);
+            kinds.extend(self.hazards.is_ungated.then_some(Rare::WritesHeldUp));
+        }
+        if self.chance.percent(25) {
+            self.plan_restore();
+        }
+        let pause_max = self.chance.pick(&[8_000, 20_000, 40_000]);
+        self.within(5_000, 15_000, move |world| world.storm(kinds, pause_max));
+    }
+
+    fn storm(&mut self, kinds: Vec<Rare>, pause_max: i64) {
+        if !self.is_stormy() {
+            return;
+        }
+        let kind = self.chance.pick(&kinds);
+        // Most of what can go wrong does so while something changes.
+        if self.chance.percent(35) {
+            self.act();
+        }
+        let most = self.chance.pick(&[30, 300, 3_000]);
+        self.within(0, most, move |world| world.strike(kind));
+        self.within(0, pause_max, move |world| world.storm(kinds, pause_max));
+    }
+
+    fn strike(&mut self, kind: Rare) {
+        let busy = (0..self.machines.len()).filter(|&host| !self.machines[host].mounted.is_empty());
+        let any = self.chance.below(self.machines.len());
+        let host = self.chance.any(busy).filter(|_| self.chance.percent(60)).unwrap_or(any);
+        let (machine, outage) = (&self.machines[host], self.chance.outage());
+        let has_agent = machine.agent.as_ref().is_some_and(|agent| agent.hung_until <= self.now);
+        let has_both = has_agent && self.is_guard_safe(host);
+        note!(self, "fault: {kind:?} on n{host} for {}", outage.rounded());
+        match kind {
+            Rare::PowerLoss => {
+                self.power_cycle(host, outage);
+                if self.chance.percent(30) {
+                    self.within(5_000, 40_000, move |world| world.fence_by_hand(host));
+                }
+            }
+            Rare::CleanShutdown if has_both => {
+                self.send_to_server(host, ToServer::Drain { deadline: Some(Span::ZERO), ignore_system_jobs: false });
+                self.shut_down(host, 60, outage);
+            }
+            Rare::AgentKilled if has_both => self.stop_agent(host, outage),
+            Rare::AgentKilledBetweenSaveAndEffects if has_both => return self.agent(host).is_doomed = true,
+            Rare::AgentHung if has_both => self.agent(host).hung_until = self.now + outage,
+            Rare::AgentUpgraded if has_both => {
+                self.send_to_server(host, ToServer::Pausing);
+                let patience = self.chance.millis(5, 3_000);
+                self.in_agent(host, patience, move |world| {
+                    if world.is_guard_safe(host) {
+                        world.stop_agent(host, outage);
+                    }
+                });
+            }
+            Rare::GuardKilled if has_both => self.end_guard(host, false),
+            Rare::AgentAndGuardKilled if has_both && self.is_all_gated(host) => self.kill_agent_and_guard(host, outage),
+            Rare::GuardToldToExit if has_both => self.end_guard(host, true),
+            Rare::PluginKilled | Rare::PluginUnhealthy | Rare::TaskCrashed => {
+                let machine = &mut self.machines[host];
+                let victims = machine.processes.iter_mut().filter(|(task, process)| {
+                    process.plugin.is_some() != (kind == Rare::TaskCrashed) && !machine.frozen.contains(task)
+                });
+                let Some((task, process)) = self.chance.any(victims) else { return };
+                if kind == Rare::PluginUnhealthy {
+                    process.answers_from = self.now + outage;
+                } else {
+                    let task = task.clone();
+                    self.end_process(host, &task, KILLED);
+                }
+            }
+            Rare::Partition => {
+                // Sometimes it is the servers that are cut off.
+                let hosts = if self.chance.percent(12) { 0..self.machines.len() } else { host..host + 1 };
+                for machine in &mut self.machines[hosts] {
+                    (machine.deaf_until, machine.mute_until) = (self.now + outage, self.now + outage);
+                }
+            }
+            Rare::OneWayPartition if self.chance.percent(50) => self.machines[host].deaf_until = self.now + outage,
+            Rare::OneWayPartition => self.machines[host].mute_until = self.now + outage,
+            Rare::StreamBroken if has_agent => {
+                let Some(stream) = self.agent(host).stream else { return };
+                self.break_stream(stream);
+            }
+            Rare::WallClockJumped => {
+                let skew = self.chance.millis(-20_000, 20_000);
+                match self.servers.elected.filter(|_| self.chance.percent(50)) {
+                    Some(term) => self.term(term).clock.skew = skew,
+                    None => self.machines[host].clock.skew = skew,
+                }
+            }
+            Rare::LeaderDeposed => {
+                let Some(term) = self.servers.elected.take() else { return };
+                let (learns_in, election) =
+                    (self.chance.pick(&[Span::ZERO, outage]), self.chance.pick(&[20, 1_500, 25_000]));
+                self.in_term(term, learns_in, move |world| world.end_term(term));
+                self.within(10, election, Self::elect);
+            }
+            Rare::LeaderPaused => {
+                let Some(term) = self.servers.elected else { return };
+                self.term(term).paused_until = self.now + outage.min(Span::secs(25));
+            }
+            Rare::LoneServerRestarted => {
+                let Some(term) = self.servers.elected else { return };
+                self.in_term(term, Span::ZERO, move |world| {
+                    world.restart_lone_server(term, outage.min(Span::secs(25)))
+                });
+            }
+            Rare::MachinePaused if self.pause(host, outage) => {}
+            Rare::WritesHeldUp if self.hold_up_writes(host, outage) => {}
+            Rare::MountDied if self.kill_mount(host) => {}
+            Rare::DetachedByHand if self.detach_by_hand(host) => {}
+            _ => return,
+        }
+        self.tally.add(kind);
+    }
+
+    fn shut_down(&mut self, host: usize, seconds_left: u32, off_for: Span) {
+        self.in_agent(host, Span::secs(1), move |world| {
+            if seconds_left > 0 && !world.agent(host).core.is_vacated(false) {
+                return world.shut_down(host, seconds_left - 1, off_for);
+            }
+            world.end_guard(host, true);
+            world.power_cycle(host, off_for);
+        });
+    }
+}

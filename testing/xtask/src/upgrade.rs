@@ -1,0 +1,31 @@
+//! Builds the last release from this repository's history, and upgrades a cluster of it to the present source.
+
+use std::process::{Command, ExitCode};
+use std::{fs, io};
+
+use xtask::{cargo, output_of, workspace};
+
+const RELEASED_COMMIT: &str = "f69ed67";
+
+pub fn run() -> io::Result<ExitCode> {
+    let target = crate::target_dir();
+    let source = target.join(format!("released-{RELEASED_COMMIT}"));
+    let released = source.join("pannier");
+    if !released.exists() {
+        fs::create_dir_all(&source)?;
+        let archive = source.join("source.tar");
+        output_of(Command::new("git").current_dir(workspace()).args(["archive", RELEASED_COMMIT, "-o"]).arg(&archive))?;
+        output_of(Command::new("tar").current_dir(&source).arg("xf").arg(&archive))?;
+        // In the same directory as the present build, which has most of its dependencies.
+        let built =
+            cargo().current_dir(&source).env("CARGO_TARGET_DIR", &target).args(["build", "--locked"]).status()?;
+        if !built.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+        fs::copy(target.join("debug/pannier"), &released)?;
+    }
+    let mut cargo = cargo();
+    // A run that was asked for by name must not pass by skipping.
+    cargo.env("RELEASED_PANNIER", released).env("CI", "true");
+    crate::test(cargo, &["--test", "cluster", "--", "--ignored", "upgrade::"].map(String::from))
+}
