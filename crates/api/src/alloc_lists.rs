@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use axum::body::Bytes;
 use pannier_model::{Allocation, Index};
 use pannier_state::State;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::filter::Filter;
-use crate::wire;
+use crate::render;
 
 /// Allocations as a filter sees them.
 pub struct Filterable<'a> {
@@ -26,10 +26,10 @@ impl<'a> Filterable<'a> {
     }
 
     pub fn whole(&self, alloc: &Allocation) -> Value {
-        let mut whole = wire::alloc::detail_without_job(self.state, alloc);
+        let mut whole = json!(render::alloc::detail_without_job(self.state, alloc));
         if let Some(filter) = self.filter.filter(|filter| filter.reads(&["Job"])) {
             let render = || {
-                let mut job = wire::job::job(self.state, &alloc.job);
+                let mut job = json!(render::job::job(self.state, &alloc.job));
                 job.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| filter.reads(&["Job", key])));
                 job
             };
@@ -46,11 +46,11 @@ impl<'a> Filterable<'a> {
             if !self.filter.map_or(Ok(true), |filter| filter.passes(&self.whole(alloc)))? {
                 continue;
             }
-            let detail = wire::alloc::detail_without_job(self.state, alloc).to_string();
+            let detail = json!(render::alloc::detail_without_job(self.state, alloc)).to_string();
             let comma = if pieces.len() > 1 { "," } else { "" };
             pieces.push(format!("{comma}{},\"Job\":", detail.strip_suffix('}').unwrap_or_default()).into());
             let render = || {
-                let job = if has_jobs { wire::job::job(self.state, &alloc.job) } else { Value::Null };
+                let job = json!(has_jobs.then(|| render::job::job(self.state, &alloc.job)));
                 Bytes::from(format!("{job}}}"))
             };
             pieces.push(jobs.entry(alloc.job_index).or_insert_with(render).clone());

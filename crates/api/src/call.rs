@@ -1,84 +1,31 @@
 //! What every handler needs of a request: its parameters, the state to read, and Nomad's blocking queries.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{FromRequestParts, Query};
-use axum::http::Uri;
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use pannier_acl::{Rights, Rule, Subject};
 use pannier_hcl::units::parse_duration;
 use pannier_model::{Index, Namespace, Span};
 use pannier_server::Server;
 use pannier_state::{Concern, State};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::Serialize;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::error::{Error, Result};
-use crate::filter::{Filter, switch};
+use crate::filter::Filter;
 use crate::gate::Pass;
+use crate::params::Params;
+use crate::reply::{Answer, Reply};
 pub use crate::view::View;
 
 const WAIT_DEFAULT: Span = Span::minutes(5);
 const WAIT_MAX: Span = Span::minutes(10);
 /// A waiting query rests this many times as long as it took, so that long lists cannot starve the leader.
 const REST_FACTOR: u32 = 10;
-
-#[derive(Clone)]
-pub struct Params(Vec<(String, String)>);
-
-impl Params {
-    pub fn of(uri: &Uri) -> Result<Self> {
-        Query::try_from_uri(uri).map(|Query(pairs)| Self(pairs)).map_err(Error::invalid)
-    }
-
-    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
-    }
-
-    /// An empty value counts as absent.
-    pub fn text<'a>(&'a self, name: &'a str) -> Option<&'a str> {
-        self.all(name).find(|value| !value.is_empty())
-    }
-
-    /// As it was asked for, so it may be `*`.
-    pub fn namespace(&self) -> &str {
-        self.text("namespace").unwrap_or("default")
-    }
-
-    pub fn required<'a>(&'a self, name: &'a str) -> Result<&'a str> {
-        self.text(name).ok_or_else(|| Error::invalid(format_args!("the parameter {name:?} is required")))
-    }
-
-    pub fn number(&self, name: &str) -> Result<Option<u64>> {
-        let parse = |text: &str| {
-            text.parse().map_err(|_| Error::invalid(format_args!("{name} must be a whole number, not {text:?}")))
-        };
-        self.text(name).map(parse).transpose()
-    }
-
-    /// The name alone means true.
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        match self.all(name).next() {
-            Some("") => Ok(true),
-            None => Ok(false),
-            Some(text) => {
-                switch(text).ok_or_else(|| Error::invalid(format_args!("{name} must be true or false, not {text:?}")))
-            }
-        }
-    }
-
-    pub fn add(&mut self, name: &str, value: &str) {
-        self.0.push((name.into(), value.into()));
-    }
-}
 
 /// A request that has reached a server.
 #[derive(Clone)]
@@ -151,13 +98,13 @@ impl Call {
     }
 
     /// Answers a read. With `index` it waits until there is something newer, or `wait` is over.
-    pub async fn read(&self, look: impl Fn(&State) -> Result<View>) -> Result {
+    pub async fn read<T>(&self, look: impl Fn(&State) -> Result<View<T>>) -> Answer<T> {
         let (state, view) = self.await_news(look).await?;
-        Ok(at_length(|| (self.headers(view.index.unwrap_or(state.index())), view.body).into_response()))
+        Ok(at_length(|| Reply::of_response((self.headers(view.index.unwrap_or(state.index())), view.body))))
     }
 
     /// The waiting alone, for a reply that takes more than a look.
-    pub async fn await_news(&self, look: impl Fn(&State) -> Result<View>) -> Result<(State, View)> {
+    pub async fn await_news<T>(&self, look: impl Fn(&State) -> Result<View<T>>) -> Result<(State, View<T>)> {
         let known = self.params.number("index")?.unwrap_or(0);
         let wait = self.params.text("wait").map(parse_duration).transpose();
         let wait = wait.map_err(|error| Error::invalid(format_args!("wait is not a duration: {error}")))?;
@@ -189,8 +136,8 @@ impl Call {
         }
     }
 
-    pub fn reply(&self, index: Index, body: Value) -> Response {
-        (self.headers(index), Json(body)).into_response()
+    pub fn reply<T: Serialize>(&self, index: Index, body: T) -> Reply<T> {
+        Reply::of_response((self.headers(index), Reply::bare(body)))
     }
 
     pub fn headers(&self, index: Index) -> [(&'static str, String); 3] {
@@ -201,21 +148,4 @@ impl Call {
             ("x-nomad-lastcontact", "0".into()),
         ]
     }
-}
-
-/// No body at all counts as an empty object.
-pub fn decode<T: DeserializeOwned>(body: &Bytes) -> Result<T> {
-    let body = if matches!(body.trim_ascii(), b"" | b"null") { &b"{}"[..] } else { body };
-    let invalid = |at: &str, error| Error::invalid(format_args!("the request's JSON is not valid{at}: {error}"));
-    let mut reader = serde_json::Deserializer::from_slice(body);
-    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-        let field = error.path().iter().next().map(|_| format!(" at {}", error.path()));
-        invalid(&field.unwrap_or_default(), error.into_inner())
-    })?;
-    reader.end().map(|()| value).map_err(|error| invalid("", error))
-}
-
-/// Text that is no UUID names nothing, which Nomad's clients expect to hear as 404.
-pub fn uuid<T: FromStr>(noun: &str, text: &str) -> Result<T> {
-    text.parse().map_err(|_| Error::not_found(format_args!("{noun} {text:?}")))
 }

@@ -23,10 +23,11 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::io::InspectReader;
 
+use crate::agent::Agent;
 use crate::browsers::Entrance;
 use crate::error::Error;
 use crate::forward::HOPS;
-use crate::{Agent, paths, routes};
+use crate::{paths, routes};
 
 /// How long a connection may be idle, or take over a request's headers.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
@@ -169,7 +170,7 @@ impl Doors {
 /// The request is read first, or its sender would see only a reset.
 async fn refuse(stream: Stream, status: StatusCode, why: &str) {
     let service = service_fn(|request: Request<Incoming>| async {
-        let _unread = crate::forward::read_body(axum::body::Body::new(request.into_body())).await;
+        let _unread = crate::body::read_body(axum::body::Body::new(request.into_body())).await;
         Ok::<_, Infallible>(Error::Status(status, why.into()).into_response())
     });
     let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);

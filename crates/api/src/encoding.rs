@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
-use crate::call::Params;
 use crate::error::{Error, Result};
 use crate::forward::HOPS;
+use crate::params::Params;
 
 /// What fits in one packet gains nothing.
 const GZIP_BYTES_MIN: usize = 1400;

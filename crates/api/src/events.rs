@@ -3,10 +3,12 @@
 use pannier_acl::Rule;
 use pannier_model::*;
 use pannier_state::{Difference, Pair, State};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::routes::{NODE_READ, READ_JOB, entries};
-use crate::wire::{self, or_empty};
+use crate::json::or_empty;
+use crate::render;
+use crate::rules::{NODE_READ, READ_JOB};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Topic {
@@ -65,8 +67,15 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    fn new(topic: Topic, kind: &'static str, key: impl ToString, record: impl Fn() -> Value + 'a) -> Self {
-        Self { topic, kind, key: key.to_string(), namespace: None, filter_keys: Vec::new(), record: Box::new(record) }
+    fn new<R: Serialize>(topic: Topic, kind: &'static str, key: impl ToString, record: impl Fn() -> R + 'a) -> Self {
+        Self {
+            topic,
+            kind,
+            key: key.to_string(),
+            namespace: None,
+            filter_keys: Vec::new(),
+            record: Box::new(move || json!(record())),
+        }
     }
 
     fn of_job(self, namespace: &'a Namespace, job: &JobId, other_key: Option<String>) -> Self {
@@ -104,25 +113,25 @@ pub fn between<'a>(old: &'a State, new: &'a State) -> Vec<Event<'a>> {
                 alloc(new, pair)
             }
             Difference::Eval(pair) => pair.new.map(|eval| {
-                let event = Event::new(Topic::Evaluation, "EvaluationUpdated", eval.id, || wire::job::eval(eval));
+                let event = Event::new(Topic::Evaluation, "EvaluationUpdated", eval.id, || render::job::eval(eval));
                 event.of_job(&eval.job.namespace, &eval.job.id, eval.deployment.map(|id| id.to_string()))
             }),
             Difference::Pool(Pair { new, latest, .. }) => {
                 let kind = verb(new.is_some(), "NodePoolUpserted", "NodePoolDeleted");
-                Some(Event::new(Topic::NodePool, kind, &latest.name, || entries::pool(latest)))
+                Some(Event::new(Topic::NodePool, kind, &latest.name, || render::tenancy::pool(latest)))
             }
             Difference::Policy(Pair { new, latest, .. }) => {
                 let kind = verb(new.is_some(), "ACLPolicyUpserted", "ACLPolicyDeleted");
-                Some(Event::new(Topic::AclPolicy, kind, &latest.name, || entries::policy(latest)))
+                Some(Event::new(Topic::AclPolicy, kind, &latest.name, || render::acl::policy(latest)))
             }
             Difference::Role(Pair { new, latest, .. }) => {
                 let kind = verb(new.is_some(), "ACLRoleUpserted", "ACLRoleDeleted");
-                let event = Event::new(Topic::AclRole, kind, latest.id, || entries::role(latest));
+                let event = Event::new(Topic::AclRole, kind, latest.id, || render::acl::role(latest));
                 Some(Event { filter_keys: vec![latest.name.clone()], ..event })
             }
             Difference::Token(Pair { new: token, latest, .. }) => {
                 let kind = verb(token.is_some(), "ACLTokenUpserted", "ACLTokenDeleted");
-                Some(Event::new(Topic::AclToken, kind, latest.accessor, || entries::token(new, latest)))
+                Some(Event::new(Topic::AclToken, kind, latest.accessor, || render::acl::token(new, latest)))
             }
         };
         events.extend(event);
@@ -142,7 +151,7 @@ fn job<'a>(before: &State, state: &'a State, Pair { old, new, latest }: Pair<'a,
         _ => "JobDeregistered",
     };
     let spec = &latest.current.spec;
-    let event = Event::new(Topic::Job, kind, &spec.id, || wire::job::job(state, &latest.current));
+    let event = Event::new(Topic::Job, kind, &spec.id, || render::job::job(state, &latest.current));
     Some(Event { namespace: Some(&spec.namespace), ..event })
 }
 
@@ -159,7 +168,7 @@ fn node<'a>(state: &'a State, Pair { old, new, latest }: Pair<'a, Node>) -> Opti
         },
         (_, Some(_)) => "NodeRegistration",
     };
-    Some(Event::new(Topic::Node, kind, latest.id(), || wire::node::detail(state, latest)))
+    Some(Event::new(Topic::Node, kind, latest.id(), || render::node::detail(state, latest)))
 }
 
 fn deployment(Pair { old, new, .. }: Pair<'_, Deployment>) -> Option<Event<'_>> {
@@ -170,7 +179,7 @@ fn deployment(Pair { old, new, .. }: Pair<'_, Deployment>) -> Option<Event<'_>> 
         Some(old) if old.status != new.status || old.description != new.description => "DeploymentStatusUpdate",
         Some(_) => "DeploymentAllocHealth",
     };
-    let event = Event::new(Topic::Deployment, kind, new.id, || wire::job::deployment(new));
+    let event = Event::new(Topic::Deployment, kind, new.id, || render::job::deployment(new));
     Some(event.of_job(&new.job.namespace, &new.job.id, None))
 }
 
@@ -181,7 +190,7 @@ fn alloc<'a>(state: &'a State, Pair { old, new, .. }: Pair<'a, Allocation>) -> O
         Some(old) if old.stop == new.stop && old.job_index == new.job_index => "AllocationUpdated",
         _ => "PlanResult",
     };
-    let record = || wire::merged(wire::alloc::detail_without_job(state, new), json!({"Job": null}));
+    let record = || pannier_wire::Allocation { detail: render::alloc::detail_without_job(state, new), job: None };
     let event = Event::new(Topic::Allocation, kind, new.id, record);
     Some(event.of_job(&new.job.spec.namespace, &new.job.spec.id, new.deployment.map(|id| id.to_string())))
 }
@@ -192,7 +201,8 @@ fn services<'a>(state: &'a State, pair: &Pair<'a, Allocation>) -> impl Iterator<
     let come = new.iter().filter(|it| !old.contains(it)).map(|it| ("ServiceRegistration", *it));
     let alloc = pair.latest;
     Vec::from_iter(gone.chain(come)).into_iter().map(move |(kind, service)| {
-        let event = Event::new(Topic::Service, kind, &service.id, move || entries::service(state, alloc, service));
+        let event =
+            Event::new(Topic::Service, kind, &service.id, move || render::alloc::service(state, alloc, service));
         event.of_job(&alloc.job.spec.namespace, &alloc.job.spec.id, Some(service.name.clone()))
     })
 }

@@ -9,13 +9,12 @@ use pannier_acl::{Place, Rights, Rule, Subject};
 use pannier_model::{Namespace, Secret};
 use pannier_state::State;
 
-use crate::Agent;
-use crate::call::{Params, uuid};
+use crate::agent::Agent;
 use crate::error::{Error, Result};
-use crate::forward::{Answerer, ask_leader_for_rights};
-use crate::routes::{Route, namespace_of};
-
-pub const TOKEN: &str = "x-nomad-token";
+use crate::forward::{TOKEN, ask_leader_for_rights};
+use crate::lookup::namespace_of;
+use crate::params::{Params, uuid};
+use crate::route::{Answerer, Route};
 
 /// Who was let in, and under which rule.
 #[derive(Clone)]

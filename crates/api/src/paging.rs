@@ -2,10 +2,12 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use pannier_model::{AllocId, Index, Namespace};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::call::{Call, View};
 use crate::error::{Error, Result};
+use crate::json::merged;
 use crate::view::Page;
 
 /// A record's place in its list. It never changes, so a page goes on from it even if the record has gone.
@@ -48,23 +50,23 @@ impl Position {
 }
 
 impl Call {
-    pub fn page<T>(
+    pub fn page<T, Entry: Serialize>(
         &self,
         records: impl IntoIterator<Item = T>,
         position: impl Fn(&T) -> Position,
-        entry: impl Fn(&T) -> Value,
-    ) -> Result<View> {
-        self.page_of_entries(records, position, &entry, &entry)
+        entry: impl Fn(&T) -> Entry,
+    ) -> Result<View<Vec<Entry>>> {
+        self.page_of_entries(records, position, entry, |_| Value::Null)
     }
 
     /// As in Nomad, the filter sees the `whole` record, and not only its entry.
-    pub fn page_of_entries<T>(
+    pub fn page_of_entries<T, Entry: Serialize>(
         &self,
         records: impl IntoIterator<Item = T>,
         position: impl Fn(&T) -> Position,
-        entry: impl Fn(&T) -> Value,
+        entry: impl Fn(&T) -> Entry,
         whole: impl Fn(&T) -> Value,
-    ) -> Result<View> {
+    ) -> Result<View<Vec<Entry>>> {
         let size = self.params.number("per_page")?.filter(|size| *size > 0).unwrap_or(u64::MAX);
         let start = self.params.text("next_token").map(Position::from_token).transpose()?;
         let is_reversed = self.params.flag("reverse")?;
@@ -81,10 +83,10 @@ impl Call {
         let mut page = Page::default();
         for (position, record) in records {
             let entry = entry(&record);
-            let passes = match &self.filter {
+            let passes = match self.filter.as_ref().map(|filter| (filter, json!(entry))) {
                 None => true,
-                Some(filter) if filter.is_content_with(&entry) => filter.passes(&entry)?,
-                Some(filter) => filter.passes(&crate::wire::merged(entry.clone(), whole(&record)))?,
+                Some((filter, entry)) if filter.is_content_with(&entry) => filter.passes(&entry)?,
+                Some((filter, entry)) => filter.passes(&merged(entry, whole(&record)))?,
             };
             if passes && page.entries() as u64 == size {
                 page.next_token = Some(position.token());
@@ -94,6 +96,6 @@ impl Call {
                 page.push(&entry);
             }
         }
-        Ok(page.into())
+        Ok(View::page(page))
     }
 }

@@ -10,10 +10,11 @@ use axum::response::Response;
 use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
-use crate::call::Params;
+use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::gate::admit;
-use crate::{Agent, Route};
+use crate::params::Params;
+use crate::route::Route;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// These check at each heartbeat, and tell their readers why they end.

@@ -1,6 +1,7 @@
 //! What a read shows of one state.
 
 use std::convert::Infallible;
+use std::marker::PhantomData;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -8,15 +9,18 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use pannier_model::Index;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::filter::Filter;
 
-pub struct View {
+/// Its body is a `T`.
+pub struct View<T> {
     pub(crate) body: Body,
     /// When it last changed. A list has no such record, and takes the state's index.
     pub(crate) index: Option<Index>,
+    shape: PhantomData<fn() -> T>,
 }
 
 #[derive(PartialEq)]
@@ -45,7 +49,7 @@ impl Page {
         self.ends.len()
     }
 
-    pub fn push(&mut self, entry: &Value) {
+    pub fn push(&mut self, entry: &impl Serialize) {
         self.text.push(b',');
         let _cannot_fail = serde_json::to_writer(&mut self.text, entry);
         self.ends.push(self.text.len());
@@ -61,25 +65,27 @@ impl Page {
     }
 }
 
-impl From<Page> for View {
-    fn from(page: Page) -> Self {
-        Self { body: Body::Page(page), index: None }
+impl<T: Serialize> View<T> {
+    pub fn at(index: impl Into<Option<Index>>, body: T) -> Self {
+        Self { body: Body::Value(json!(body)), index: index.into(), shape: PhantomData }
     }
 }
 
-impl View {
-    pub fn at(index: impl Into<Option<Index>>, body: impl Into<Value>) -> Self {
-        Self { body: Body::Value(body.into()), index: index.into() }
+impl<Entry: Serialize> View<Vec<Entry>> {
+    pub fn list(entries: impl IntoIterator<Item = Entry>) -> Self {
+        Self::at(None, Vec::from_iter(entries))
+    }
+
+    pub fn page(page: Page) -> Self {
+        Self { body: Body::Page(page), index: None, shape: PhantomData }
     }
 
     pub fn in_pieces(index: Index, pieces: Vec<Bytes>) -> Self {
-        Self { body: Body::Pieces(pieces), index: Some(index) }
+        Self { body: Body::Pieces(pieces), index: Some(index), shape: PhantomData }
     }
+}
 
-    pub fn list(entries: impl IntoIterator<Item = Value>) -> Self {
-        Self::at(None, Value::from_iter(entries))
-    }
-
+impl<T> View<T> {
     /// Of a page.
     pub fn truncated(mut self, length: usize) -> Self {
         if let Body::Page(Page { text, ends, .. }) = &mut self.body {

@@ -1,13 +1,14 @@
 //! The tree of commands. Each command's own flags sit beside its code.
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::commands::{
     acl, agent, alloc, api, author, backup, doctor, drain, evals, exec, explain, fs, history, import, job, job_status,
     keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server,
-    service, snapshot, steer, telemetry, tls, ui, variable, volume,
+    service, snapshot, steer, telemetry, tls, ui, variable, volume, volume_status,
 };
 use crate::files::JobFile;
+use crate::options::{General, Listing};
 use crate::output::Selection;
 
 const AGENT_COMMANDS: &str = "\
@@ -31,69 +32,6 @@ pub struct Cli {
     /// Print the version
     #[arg(short = 'v', long, action = clap::ArgAction::Version)]
     version: (),
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "General options")]
-pub struct General {
-    /// The agent's URL [default: $PANNIER_ADDR, $NOMAD_ADDR or http://127.0.0.1:4646]
-    #[arg(long, global = true, value_name = "URL")]
-    pub address: Option<String>,
-    /// A namespace, or * for all [default: $PANNIER_NAMESPACE, $NOMAD_NAMESPACE or default]
-    #[arg(long, global = true)]
-    pub namespace: Option<String>,
-    /// Refuse to act on a cluster of another region [default: $PANNIER_REGION or $NOMAD_REGION]
-    #[arg(long, global = true)]
-    pub region: Option<String>,
-    /// The secret of an ACL token [default: $PANNIER_TOKEN or $NOMAD_TOKEN]
-    #[arg(long, global = true, value_name = "SECRET")]
-    pub token: Option<String>,
-    /// The authority that signed the agent's certificate [default: $NOMAD_CACERT]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub ca_cert: Option<String>,
-    /// A directory of such authorities [default: $NOMAD_CAPATH]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub ca_path: Option<String>,
-    /// A certificate to show to the agent [default: $NOMAD_CLIENT_CERT]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub client_cert: Option<String>,
-    /// That certificate's key [default: $NOMAD_CLIENT_KEY]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub client_key: Option<String>,
-    /// The name to expect in the agent's certificate [default: $NOMAD_TLS_SERVER_NAME]
-    #[arg(long, global = true, value_name = "NAME")]
-    pub tls_server_name: Option<String>,
-    /// Trust any certificate, and so anyone on the way [default: $NOMAD_SKIP_VERIFY]
-    #[arg(long, global = true)]
-    pub tls_skip_verify: bool,
-    /// Show whole IDs and more detail
-    #[arg(long, global = true)]
-    pub verbose: bool,
-    /// Accepted for Nomad's scripts. Output has no colour.
-    #[arg(long, global = true, hide = true, alias = "force-color")]
-    no_color: bool,
-}
-
-/// One record, or the list of them.
-#[derive(Args, Default)]
-pub struct Show {
-    #[command(flatten)]
-    pub listing: Listing,
-    /// Print only the first section
-    #[arg(long)]
-    pub short: bool,
-    /// An ID or the start of one. Without it, all are listed
-    pub id: Option<String>,
-}
-
-#[derive(Args, Default)]
-pub struct Listing {
-    /// Print the API's JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Print that through a Go template
-    #[arg(short = 't', conflicts_with = "json")]
-    pub template: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -276,7 +214,7 @@ pub enum Volume {
     /// Register a disk that exists
     Register(volume::File),
     /// List the volumes, or show one with its holders and timeline
-    Status(volume::Status),
+    Status(volume_status::Status),
     /// Forget a volume, and keep its disk
     Deregister(volume::Deregister),
     /// Destroy a volume's disk, and forget the volume
@@ -293,7 +231,7 @@ pub enum Volume {
 #[derive(Subcommand)]
 pub enum Plugin {
     /// List the plugins, or show one
-    Status(volume::Status),
+    Status(volume_status::Status),
 }
 
 #[derive(Subcommand)]

@@ -7,14 +7,14 @@ use std::time::Duration;
 use std::{env, fs};
 
 use clap::{Command, CommandFactory, FromArgMatches};
-use serde_json::json;
+use pannier_wire::{SearchRequest, endpoint};
 
-use crate::args::{Cli, General};
+use crate::args::Cli;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::replace;
 use crate::flags::rewrite_flags;
-use crate::format::Fields;
+use crate::options::General;
 use crate::terminal::say;
 
 /// Someone's finger is on the key.
@@ -96,10 +96,10 @@ async fn ids(words: &[&str], context: Option<&str>, typed: &str) -> Option<Vec<S
     let matches =
         lenient.clone().try_get_matches_from(rewrite_flags(&lenient, words.iter().map(OsString::from))).ok()?;
     let client = Client::new(&General::from_arg_matches(&matches).ok()?).ok()?;
-    let search = client.put(&["search"]).body(json!({"Prefix": typed, "Context": context})).json();
+    let search =
+        client.call(endpoint::SEARCH, []).body(&SearchRequest { prefix: typed.into(), context: context.into() }).read();
     let reply = tokio::time::timeout(PATIENCE, search).await.ok()?.ok()?;
-    let all = reply["Matches"].entries().flat_map(|(_, ids)| ids.items());
-    Some(all.filter_map(|id| id.as_str().map(String::from)).collect())
+    Some(reply.matches.into_values().flatten().collect())
 }
 
 /// The shell puts a candidate on the line as it is, and anyone may have chosen a job's ID.

@@ -11,12 +11,8 @@ pub enum Error {
     Input(String),
     #[error(transparent)]
     File(#[from] pannier_hcl::Diagnostics),
-    #[error("Error: no answer from an agent at {address}: {cause}\n{}", advice(cause))]
-    Unreachable { address: String, cause: String },
-    #[error("Error: {message}")]
-    Refused { status: StatusCode, message: String },
-    #[error("Error: the agent's reply cannot be read: {0}")]
-    Garbled(String),
+    #[error("{}", worded(.0))]
+    Call(#[from] pannier_client::Error),
     #[error("Error: cannot write the output: {0}")]
     Output(std::io::Error),
     /// Whoever read the output has gone.
@@ -25,6 +21,14 @@ pub enum Error {
     /// The command has said what went wrong, and ends with this status.
     #[error("exit status {0}")]
     Reported(u8),
+}
+
+fn worded(error: &pannier_client::Error) -> String {
+    match error {
+        pannier_client::Error::Input(sentence) => sentence.clone(),
+        pannier_client::Error::Unreachable { cause, .. } => format!("Error: {error}\n{}", advice(cause)),
+        _ => format!("Error: {error}"),
+    }
 }
 
 fn advice(cause: &str) -> &'static str {
@@ -49,25 +53,24 @@ impl Error {
         }
     }
 
-    pub fn is_denial(&self) -> bool {
-        matches!(self, Self::Refused { status: StatusCode::FORBIDDEN, .. })
+    /// For a reply that is not what its endpoint promises.
+    pub fn garbled(why: impl ToString) -> Self {
+        pannier_client::Error::Garbled(why.to_string()).into()
     }
 
-    /// Whether an election or an agent's restart would explain it.
-    pub fn may_pass(&self) -> bool {
-        match self {
-            Self::Unreachable { .. } => true,
-            Self::Refused { status, .. } => {
-                matches!(*status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::BAD_GATEWAY)
-            }
-            _ => false,
-        }
+    /// The status with which the agent refused, if it did.
+    pub fn status(&self) -> Option<StatusCode> {
+        if let Self::Call(error) = self { error.status() } else { None }
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.status() == Some(StatusCode::FORBIDDEN)
     }
 }
 
 /// For what a command can do without, if its token does not reach that far.
-pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
+pub fn if_allowed<T>(outcome: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    match outcome.map_err(Into::into) {
         Err(error) if error.is_denial() => Ok(None),
         outcome => outcome.map(Some),
     }

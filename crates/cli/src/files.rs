@@ -8,9 +8,9 @@ use clap::{ArgAction, Args};
 use pannier_hcl::{Diagnostics, Source};
 use pannier_jobspec::{DirEntry, Host, JobInputs, JobOptions, parse_job_with};
 use pannier_model::JobSource;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::commands::job::Tokens;
 use crate::error::{Error, Result};
 use crate::output::warn_if_given;
 
@@ -25,6 +25,26 @@ pub struct Variables {
     /// Read variables from a file
     #[arg(long, value_name = "FILE")]
     var_file: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Tokens {
+    /// Shows that you may use the Vault policies that the job names. It is not stored
+    #[arg(long, env = "VAULT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    vault_token: Option<String>,
+    #[arg(long, hide = true)]
+    consul_token: Option<String>,
+}
+
+impl Tokens {
+    pub fn for_vault(&self) -> Option<&str> {
+        warn_if_given(
+            self.consul_token.is_some(),
+            "-consul-token",
+            "services are registered with the node's own token",
+        );
+        self.vault_token.as_deref()
+    }
 }
 
 #[derive(Args)]
@@ -74,6 +94,18 @@ pub fn read_bytes(path: &Path) -> Result<(String, Vec<u8>)> {
 pub fn read_source(path: &Path) -> Result<Source> {
     let (name, bytes) = read_bytes(path)?;
     Ok(Source::from_bytes(name, &bytes)?)
+}
+
+/// What the parser has made of a file, as the body of a request.
+pub fn typed<T: DeserializeOwned>(parsed: Value) -> Result<T> {
+    serde_json::from_value(parsed)
+        .map_err(|error| Error::input(format!("Error: the file does not fit the API: {error}")))
+}
+
+/// A text field of a job as the parser has made it, which may be as a user wrote it in JSON.
+pub fn job_field<'a>(job: &'a Value, name: &str) -> &'a str {
+    let field = job.as_object().into_iter().flatten().find(|(key, _)| key.eq_ignore_ascii_case(name));
+    field.and_then(|(_, value)| value.as_str()).unwrap_or_default()
 }
 
 /// By renaming, so that a full disk cannot leave half of the user's file. A link stays a link.

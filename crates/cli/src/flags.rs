@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{ArgAction, Command, Parser};
-use serde_json::Value;
+use pannier_model::Properties;
 
 use crate::error::{Error, Result};
 use crate::terminal;
@@ -83,8 +83,8 @@ pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// Split here, because clap would quote a malformed value in its message.
-pub fn pairs_of(flag: &str, pairs: &[String]) -> Result<Value> {
-    let pairs = pairs.iter().map(|pair| key_and_value(pair).map(|(key, value)| (key, Value::from(value))));
+pub fn pairs_of(flag: &str, pairs: &[String]) -> Result<Properties> {
+    let pairs = pairs.iter().map(|pair| key_and_value(pair));
     pairs.collect::<Result<_, _>>().map_err(|problem| Error::input(format!("{flag}: {problem}")))
 }
 

@@ -4,49 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pannier_model::Span;
 pub use pannier_model::size_text as bytes;
-use serde_json::Value;
-
-/// Reads the API's JSON. What is missing is empty, so an older or newer agent's reply still prints.
-pub trait Fields {
-    fn str(&self, key: &str) -> &str;
-    /// Any scalar, as text.
-    fn text(&self, key: &str) -> String;
-    fn int(&self, key: &str) -> i64;
-    fn items(&self) -> &[Value];
-    /// The texts of a list, in one line.
-    fn words(&self, separator: &str) -> String;
-    fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
-}
-
-impl Fields for Value {
-    fn str(&self, key: &str) -> &str {
-        self[key].as_str().unwrap_or_default()
-    }
-
-    fn text(&self, key: &str) -> String {
-        match &self[key] {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        }
-    }
-
-    fn int(&self, key: &str) -> i64 {
-        self[key].as_i64().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-
-    fn words(&self, separator: &str) -> String {
-        self.items().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator)
-    }
-
-    fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.as_object().into_iter().flatten()
-    }
-}
+use pannier_wire::Time;
 
 fn cell(text: &str) -> String {
     if text.is_empty() { "<none>".into() } else { text.replace(['\n', '\t'], " ") }
@@ -72,18 +30,31 @@ pub fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
     pairs.iter().map(|(key, value)| format!("{key:width$} = {}", cell(value))).collect::<Vec<_>>().join("\n")
 }
 
-/// The named fields of a record, one to a line. A name may have spaces that its key lacks.
-pub fn fields(record: &Value, names: &str) -> String {
-    pairs(names.split('|').map(|name| (name, record.text(&name.replace(' ', "")))))
+/// A table's row, of values of any type that can be shown.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(crate) use row;
+
+/// [`pairs`] of values of any type that can be shown.
+macro_rules! fields {
+    ($($name:literal => $value:expr),* $(,)?) => { $crate::format::pairs([$(($name, $value.to_string())),*]) };
+}
+pub(crate) use fields;
+
+/// With commas between them.
+pub fn joined(words: impl IntoIterator<Item: ToString>) -> String {
+    words.into_iter().map(|word| word.to_string()).collect::<Vec<_>>().join(",")
 }
 
-/// The named fields of a record, as a row.
-pub fn row(record: &Value, keys: &str) -> Vec<String> {
-    keys.split('|').map(|key| record.text(key)).collect()
+/// [`pairs`] of a map, such as a node's metadata.
+pub fn properties(map: &pannier_model::Properties) -> String {
+    pairs(map.iter().map(|(key, value)| (key.as_str(), value.clone())))
 }
 
-pub fn joined<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
-    words.into_iter().map(String::as_str).collect::<Vec<_>>().join(",")
+/// How JSON spells a word of an enum.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
 fn local(moment: Timestamp) -> String {
@@ -95,24 +66,28 @@ pub fn now() -> String {
     local(Timestamp::now())
 }
 
-/// From nanoseconds since 1970 or RFC 3339, which the API uses in different places.
-pub fn time(value: &Value) -> String {
-    let moment = match value {
-        Value::String(text) => text.parse().ok(),
-        _ => value.as_i64().and_then(|nanos| Timestamp::from_nanosecond(nanos.into()).ok()),
-    };
-    moment.filter(|moment| *moment > Timestamp::UNIX_EPOCH).map_or("N/A".into(), local)
+fn if_set(moment: Time) -> Option<Timestamp> {
+    Timestamp::from_nanosecond(moment.0.filter(|moment| moment.0 > 0)?.0.into()).ok()
 }
 
-/// A moment in RFC 3339 and how far off it is, if it is set.
-pub fn upcoming(value: &Value) -> Option<String> {
-    let moment = value.as_str()?.parse::<Timestamp>().ok().filter(|moment| *moment > Timestamp::UNIX_EPOCH)?;
+pub fn time(moment: impl Into<Time>) -> String {
+    if_set(moment.into()).map_or("N/A".into(), local)
+}
+
+/// For a moment in seconds since 1970.
+pub fn time_in_seconds(seconds: i64) -> String {
+    time(pannier_model::Timestamp(Span::secs(seconds).0))
+}
+
+/// A moment and how far off it is, if it is set.
+pub fn upcoming(moment: Time) -> Option<String> {
+    let moment = if_set(moment)?;
     let left = Span::secs((moment.as_second() - Timestamp::now().as_second()).max(0));
     Some(format!("{} ({left} from now)", local(moment)))
 }
 
-pub fn ago(nanos: i64) -> String {
-    let seconds = (Timestamp::now().as_second() - nanos / Span::secs(1).0).max(0);
+pub fn ago(moment: pannier_model::Timestamp) -> String {
+    let seconds = (Timestamp::now().as_second() - moment.0 / Span::secs(1).0).max(0);
     match (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60) {
         (0, 0, 0, seconds) => format!("{seconds}s ago"),
         (0, 0, minutes, seconds) => format!("{minutes}m{seconds}s ago"),
@@ -121,8 +96,13 @@ pub fn ago(nanos: i64) -> String {
     }
 }
 
-pub fn megabytes(count: i64) -> String {
-    bytes(count.saturating_mul(1 << 20))
+/// A size of the unsigned kind.
+pub fn size(count: u64) -> String {
+    bytes(count.try_into().unwrap_or(i64::MAX))
+}
+
+pub fn megabytes(count: u64) -> String {
+    size(count.saturating_mul(1 << 20))
 }
 
 #[cfg(test)]
@@ -142,6 +122,6 @@ mod tests {
             [bytes(0), megabytes(300), megabytes(1536), bytes(i64::MAX)],
             ["0 B", "300 MiB", "1.5 GiB", "8.0 EiB"]
         );
-        assert_eq!([time(&"0001-01-01T00:00:00Z".into()), time(&0.into()), time(&Value::Null)], ["N/A"; 3]);
+        assert_eq!([time(Time(None)), time(pannier_model::Timestamp(0))], ["N/A"; 2]);
     }
 }

@@ -4,7 +4,9 @@ mod args;
 mod client;
 mod commands;
 mod completion;
+mod describe;
 mod diff;
+mod dispatch;
 mod error;
 mod files;
 mod flags;
@@ -12,8 +14,11 @@ mod follow;
 mod format;
 mod live;
 mod lookup;
+mod options;
 mod output;
+mod show;
 mod spellings;
+mod tables;
 mod terminal;
 
 use std::ffi::OsString;
@@ -41,7 +46,7 @@ pub async fn run(args: Vec<OsString>) -> ExitCode {
     };
     is_plan |= matches!(cli.command, Command::Plan(_) | Command::Job(Job::Plan(_)));
     is_doctor |= matches!(cli.command, Command::Doctor(_));
-    let Err(error) = commands::run(cli).await else { return ExitCode::SUCCESS };
+    let Err(error) = dispatch::run(cli).await else { return ExitCode::SUCCESS };
     if !matches!(error, Error::Closed | Error::Reported(_)) {
         terminal::warn(&error);
         if is_plan {

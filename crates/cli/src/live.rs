@@ -1,29 +1,13 @@
 //! Progress that is redrawn in place. In a pipe it prints nothing, and the plain lines tell the story.
 
 use std::io::{self, IsTerminal};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crate::terminal::{harmless, write_raw};
+use crate::terminal::{DRAWN, erase, erasure, harmless, write_raw};
 
 const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [char; 4] = ['|', '/', '-', '\\'];
-
-/// How many lines above the cursor are to be drawn over.
-static DRAWN: AtomicUsize = AtomicUsize::new(0);
-
-fn erasure() -> String {
-    match DRAWN.swap(0, Ordering::Relaxed) {
-        0 => String::new(),
-        lines => format!("\r\x1b[{lines}A\x1b[J"),
-    }
-}
-
-/// Makes room for a line that is to stay.
-pub fn erase() {
-    // If the terminal has gone, that line says so.
-    let _ = write_raw(io::stdout(), erasure().as_bytes());
-}
 
 /// A line that wrapped or scrolled away could not be drawn over. Beyond ASCII, a character may take two columns.
 fn fitted(text: &str, (columns, rows): (usize, usize)) -> Vec<String> {

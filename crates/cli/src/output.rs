@@ -1,12 +1,13 @@
 //! Output for programs, and lists in parts.
 
 use clap::Args;
+use pannier_client::Request;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::args::Listing;
-use crate::client::Request;
 use crate::error::{Error, Result};
+use crate::options::Listing;
 use crate::terminal::{say, say_json, warn};
 
 impl Listing {
@@ -16,7 +17,8 @@ impl Listing {
     }
 
     pub fn print(&self, record: &impl Serialize) -> Result {
-        self.template.as_ref().map_or_else(|| say_json(record), |template| say_through(template, &json!(record)))
+        let record = json!(record);
+        self.template.as_ref().map_or_else(|| say_json(&record), |template| say_through(template, &record))
     }
 }
 
@@ -44,7 +46,11 @@ impl Selection {
     }
 
     /// The note of a next page goes to standard error, so that the output stays what a program expects.
-    pub async fn show(&self, request: Request<'_>, print: impl AsyncFnOnce(Vec<Value>) -> Result) -> Result {
+    pub async fn show<T: DeserializeOwned>(
+        &self,
+        request: Request<(), Vec<T>>,
+        print: impl AsyncFnOnce(Vec<T>) -> Result,
+    ) -> Result {
         let request = request
             .query("filter", self.filter.as_deref().unwrap_or_default())
             .query("per_page", self.per_page.unwrap_or_default())

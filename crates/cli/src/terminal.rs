@@ -2,10 +2,27 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
 
 use crate::error::{Error, Result};
+
+/// How many lines of progress above the cursor are to be drawn over.
+pub static DRAWN: AtomicUsize = AtomicUsize::new(0);
+
+pub fn erasure() -> String {
+    match DRAWN.swap(0, Ordering::Relaxed) {
+        0 => String::new(),
+        lines => format!("\r\x1b[{lines}A\x1b[J"),
+    }
+}
+
+/// Makes room for a line that is to stay.
+pub fn erase() {
+    // If the terminal has gone, that line says so.
+    let _ = write_raw(io::stdout(), erasure().as_bytes());
+}
 
 /// Spells control characters as JSON does, so JSON stays JSON.
 pub fn harmless(text: &str) -> String {
@@ -29,12 +46,12 @@ pub fn write_raw(mut sink: impl Write, bytes: &[u8]) -> Result {
 }
 
 pub fn say(text: impl Display) -> Result {
-    crate::live::erase();
+    erase();
     write_raw(io::stdout(), harmless(&format!("{text}\n")).as_bytes())
 }
 
 pub fn warn(text: impl Display) {
-    crate::live::erase();
+    erase();
     // There is nowhere left to report a failure of this.
     let _ = write_raw(io::stderr(), harmless(&format!("{text}\n")).as_bytes());
 }
@@ -47,7 +64,7 @@ pub fn pretty(value: &impl Serialize) -> Result<String> {
     let mut text = Vec::new();
     let indent = serde_json::ser::PrettyFormatter::with_indent(b"    ");
     let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, indent));
-    written.map_err(|error| Error::Garbled(error.to_string()))?;
+    written.map_err(Error::garbled)?;
     Ok(String::from_utf8_lossy(&text).into())
 }
 

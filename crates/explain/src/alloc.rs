@@ -2,8 +2,9 @@
 
 use pannier_model::*;
 use pannier_scheduler::{SYSTEM_RETRY, rerun_at};
+use pannier_wire::{Cause, Explanation, Subject, Waiting};
 
-use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, disk_name};
+use crate::{Explainer, alloc_name, disk_name};
 
 impl Explainer<'_> {
     pub fn alloc(&self, alloc: &Allocation) -> Explanation {

@@ -3,9 +3,10 @@
 use pannier_model::*;
 use pannier_state::Doubt;
 use pannier_volumes::{CallHold, Obstacle, call_hold, obstacles};
+use pannier_wire::{Cause, Outlook, Waiting};
 
 use crate::lost_node::operator_fences;
-use crate::{Cause, Explainer, Outlook, Waiting, alloc_name, disk_name};
+use crate::{Explainer, alloc_name, disk_name};
 
 impl Explainer<'_> {
     /// Never empty.

@@ -2,9 +2,10 @@
 
 use pannier_model::*;
 use pannier_volumes::{ErrandHold, errand_hold};
+use pannier_wire::{Cause, Outlook, Waiting};
 
 use crate::disk::{controller_is_back, failed_call};
-use crate::{Cause, Explainer, Outlook, Waiting, disk_name};
+use crate::{Explainer, disk_name};
 
 impl Explainer<'_> {
     pub(crate) fn errand_wait(&self, errand: &Errand) -> Waiting {

@@ -7,36 +7,11 @@ use pannier_model::{
     StorageFence, Volume,
 };
 use pannier_state::State;
-use serde::Serialize;
+use pannier_wire::Failover;
 
 use crate::network_fence;
 
 const ADD_POWER_FENCE: &str = "Give the servers a `power_fence` for each node.";
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Failover {
-    /// The least automatic that the volume gets on any node that can have it.
-    pub proof: Proof,
-    /// False if its users share it, and so need no fence among themselves.
-    pub is_needed: bool,
-    /// Completes "Failover is …".
-    pub rule: String,
-    /// What would make it automatic, in sentences.
-    pub remedy: Option<String>,
-}
-
-impl Failover {
-    /// Whether a person would be needed, although the user has not asked for that.
-    pub fn is_unexpected(&self, volume: &Volume) -> bool {
-        self.remedy.is_some() && volume.fencing != Some(Fencing::Manual)
-    }
-
-    /// The rule, and the remedy if there is one.
-    pub fn text(&self) -> String {
-        format!("{}.{}", self.rule, self.remedy.iter().map(|remedy| format!(" {remedy}")).collect::<String>())
-    }
-}
 
 /// The kinds of node that a plugin's disks can go to. It takes a look at each node, so it is made once for a list.
 pub struct Fleet(BTreeSet<Kind>);

@@ -1,31 +1,13 @@
 //! How a job fares, in one word. Nomad's status says only whether it is meant to run.
 
 use pannier_model::*;
-use serde::{Deserialize, Serialize};
+use pannier_wire::{Cause, JobHealth, Outlook, Waiting};
 
-use crate::{Cause, Explainer, Outlook, Waiting};
+use crate::Explainer;
 
 /// How long a task has to stay up to have left a crash loop.
 const STABLE_AFTER: Span = Span::minutes(5);
 const CRASHES_IN_A_LOOP: usize = 2;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum JobHealth {
-    Healthy,
-    /// Pannier is taking steps for it.
-    Progressing,
-    /// Something has failed, and is or will be tried again.
-    Failing,
-    /// Something else has to change first.
-    Blocked,
-    /// Only a person can get it going.
-    Stuck,
-    /// It has ended, and not all of it has succeeded.
-    Failed,
-    /// Its nodes have not been heard since a restore.
-    Unknown,
-}
 
 impl Explainer<'_> {
     /// `None` for a job that was stopped, or has run to its end.

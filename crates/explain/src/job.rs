@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use pannier_model::*;
 use pannier_scheduler::next_launch;
+use pannier_wire::{Cause, Explanation, Outlook, Subject, Waiting};
 
-use crate::{Cause, Explainer, Explanation, Outlook, Subject, Waiting, counted};
+use crate::{Explainer, counted};
 
 impl Explainer<'_> {
     pub fn job(&self, job: &JobRecord) -> Explanation {

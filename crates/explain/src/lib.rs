@@ -3,7 +3,6 @@
 //! It asks the planner's own functions what is in the way, so an answer cannot differ from what the leader will do.
 
 mod alloc;
-mod answer;
 mod disk;
 mod doctor;
 mod errand;
@@ -22,11 +21,9 @@ mod volume;
 use pannier_model::*;
 use pannier_state::State;
 
-pub use answer::{Cause, Explanation, Outlook, Subject, TimelineEntry, Waiting};
-pub use doctor::{Check, Examination, Finding, Protection, ServerStanding, Severity, diagnose, fencing_limit};
-pub use failover::{Failover, Fleet, failover_of, proof_of};
+pub use doctor::{Examination, Protection, ServerStanding, diagnose, fencing_limit};
+pub use failover::{Fleet, failover_of, proof_of};
 pub use handover::{Handover, Milestone, Progress, Stride};
-pub use health::JobHealth;
 pub use volume::stage_of;
 
 /// Answers about one state at one moment.

@@ -2,9 +2,10 @@
 
 use pannier_model::{Alarm, Attachment, DiskId, Evidence, FENCE_MARGIN, Fencing, NoProof, NodeLabel, evidence_for};
 use pannier_volumes::{is_fence_wanted, is_power_fence_due};
+use pannier_wire::{Cause, Waiting};
 
 use crate::failover::why_no_proof;
-use crate::{Cause, Explainer, Waiting, disk_name};
+use crate::{Explainer, disk_name};
 
 impl Explainer<'_> {
     /// The attachment is on a lost node that has not been fenced.

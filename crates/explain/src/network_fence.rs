@@ -2,8 +2,9 @@
 
 use pannier_model::{Attachment, CallKind, DiskId, NodeId, Situation};
 use pannier_state::{LiftHold, State};
+use pannier_wire::{Cause, Outlook, Waiting};
 
-use crate::{Cause, Explainer, Outlook, Waiting};
+use crate::Explainer;
 
 impl Explainer<'_> {
     /// `None` if no fence stands against the node.

@@ -2,8 +2,9 @@
 
 use pannier_model::*;
 use pannier_scheduler::{DrainStep, drain_step};
+use pannier_wire::{Cause, Explanation, Subject, Waiting};
 
-use crate::{Cause, Explainer, Explanation, Subject, Waiting, alloc_name, counted, disk_name, proof_of, stage_of};
+use crate::{Explainer, alloc_name, counted, disk_name, proof_of, stage_of};
 
 impl Explainer<'_> {
     pub fn node(&self, node: &Node) -> Explanation {

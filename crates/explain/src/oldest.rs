@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use pannier_model::*;
+use pannier_wire::Cause;
 
-use crate::{Cause, Explainer};
+use crate::Explainer;
 
 impl Explainer<'_> {
     /// For each cause that anything waits for, the age of its oldest wait. It looks at every allocation.

@@ -2,8 +2,9 @@
 
 use pannier_model::{NodeId, VolumeKey};
 use pannier_state::Doubt;
+use pannier_wire::{Cause, Outlook, Waiting};
 
-use crate::{Cause, Explainer, Outlook, Waiting};
+use crate::Explainer;
 
 impl Explainer<'_> {
     pub(crate) fn confirmation_wait(&self, node: NodeId) -> Waiting {

@@ -2,9 +2,10 @@
 
 use pannier_model::*;
 use pannier_volumes::next_snapshot;
+use pannier_wire::{Explanation, Subject, TimelineEntry, Waiting};
 
 use crate::disk::failed_call;
-use crate::{Explainer, Explanation, Subject, TimelineEntry, Waiting, alloc_name, counted, disk_name, failover_of};
+use crate::{Explainer, alloc_name, counted, disk_name, failover_of};
 
 /// How far an attachment has come, in a word.
 pub fn stage_of(attachment: &Attachment) -> &'static str {

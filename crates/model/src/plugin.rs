@@ -1,5 +1,6 @@
 //! CSI plugins. Their health is computed from allocations, so only what they can do is kept here.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::job::keywords;
@@ -153,7 +154,7 @@ pub struct Measurement {
     pub condition: Option<Condition>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Fill {
     pub total: i64,

@@ -1,5 +1,6 @@
 //! Snapshots of disks, and the schedules that take them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{ExternalId, PeriodicConfig, Properties, SnapshotId, Timestamp};
@@ -16,7 +17,7 @@ pub struct DiskSnapshot {
     pub is_ready: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct SnapshotSchedule {
     pub cron: String,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{AllocId, Index, KeyId, Namespace, Timestamp};
@@ -10,7 +11,7 @@ use crate::{AllocId, Index, KeyId, Namespace, Timestamp};
 pub type Items = BTreeMap<String, String>;
 
 /// A token or a password. It never prints.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(pub String);
 

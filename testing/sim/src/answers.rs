@@ -1,8 +1,9 @@
 //! Whenever something that is wanted does not run, `explain` of it and of its parent must name a cause.
 
-use pannier_explain::{Explainer, JobHealth};
+use pannier_explain::Explainer;
 use pannier_model::*;
 use pannier_state::State;
+use pannier_wire::JobHealth;
 
 use crate::Breach;
 use crate::world::World;

@@ -136,7 +136,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::wire::merged;
+    use crate::json::merged;
 
     fn judged(job: Value, group: Value, task: Value) -> Verdict {
         let task = merged(json!({"Name": "t", "Driver": "exec", "Config": {"command": "true"}}), task);

@@ -11,8 +11,7 @@ mod recipe;
 pub mod volume;
 
 use pannier_model::{MountOptions, Properties};
-
-use crate::wire::REDACTED;
+use pannier_wire::REDACTED;
 
 /// A record that was read from the API and is sent back keeps its hidden flags.
 fn restore_flags(options: &mut MountOptions, stored: Option<&MountOptions>) -> Result<(), String> {

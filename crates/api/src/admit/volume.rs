@@ -5,74 +5,11 @@ use std::str::FromStr;
 use pannier_model::*;
 use pannier_server::Purpose;
 use pannier_state::State;
-use serde::Deserialize;
+use pannier_wire::{Topology, VolumeSpec};
 
 use super::{restore_flags, restore_secrets};
 
 const NAME_BYTES_MAX: usize = 512;
-
-/// Go sends null for whatever is unset.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Submitted {
-    #[serde(rename = "ID")]
-    id: Option<String>,
-    name: Option<String>,
-    namespace: Option<String>,
-    #[serde(rename = "PluginID")]
-    plugin_id: Option<String>,
-    #[serde(rename = "ExternalID")]
-    external_id: Option<String>,
-    #[serde(rename = "SnapshotID")]
-    snapshot_id: Option<String>,
-    #[serde(rename = "CloneID")]
-    clone_id: Option<String>,
-    requested_capabilities: Option<Vec<Modes>>,
-    requested_capacity_min: Option<i64>,
-    requested_capacity_max: Option<i64>,
-    requested_topologies: Option<Topologies>,
-    mount_options: Option<Mount>,
-    secrets: Option<Properties>,
-    parameters: Option<Properties>,
-    context: Option<Properties>,
-    fencing: Option<String>,
-    release_after_frozen: Option<bool>,
-    secrets_variable: Option<String>,
-    #[serde(rename = "UID")]
-    uid: Option<u32>,
-    #[serde(rename = "GID")]
-    gid: Option<u32>,
-    mode: Option<FileMode>,
-    snapshot_schedule: Option<SnapshotSchedule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Modes {
-    access_mode: String,
-    attachment_mode: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Mount {
-    #[serde(rename = "FSType")]
-    fs_type: Option<String>,
-    mount_flags: Option<Vec<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Topologies {
-    required: Option<Vec<Topology>>,
-    preferred: Option<Vec<Topology>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Topology {
-    segments: Option<Properties>,
-}
 
 fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
@@ -92,84 +29,78 @@ fn keyword<T: FromStr<Err = UnknownKeyword>>(key: &str, word: &str) -> Result<T,
     word.parse().map_err(|error| format!("{key}: {error}"))
 }
 
-fn segments(topologies: Option<Vec<Topology>>) -> Vec<Properties> {
-    topologies.into_iter().flatten().filter_map(|each| each.segments).filter(|each| !each.is_empty()).collect()
+fn segments(topologies: Vec<Topology>) -> Vec<Properties> {
+    topologies.into_iter().map(|each| each.segments).filter(|each| !each.is_empty()).collect()
 }
 
-impl Submitted {
-    /// The volume's own namespace overrides the request's.
-    pub fn namespace(&self, of_request: &Namespace) -> Namespace {
-        given(self.namespace.clone()).map_or_else(|| of_request.clone(), Namespace::from)
+/// The volume's own namespace overrides the request's.
+pub fn namespace_of(spec: &VolumeSpec, of_request: &Namespace) -> Namespace {
+    given(spec.namespace.clone()).map_or_else(|| of_request.clone(), Namespace::from)
+}
+
+pub fn admit(spec: VolumeSpec, purpose: Purpose, namespace: &Namespace, state: &State) -> Result<Volume, String> {
+    let namespace = namespace_of(&spec, namespace);
+    if !is_plain_name(&namespace) {
+        return Err(format!("namespace {namespace:?} must be at most 128 letters, digits, dashes and underscores"));
+    }
+    let key = VolumeKey::new(namespace, name("id", spec.id)?);
+    let stored = state.volume(&key);
+    let external_id = match (purpose, given(spec.external_id), stored) {
+        (Purpose::Create, ..) => ExternalId::default(),
+        (_, Some(id), _) => name("external_id", Some(id))?.into(),
+        (_, None, Some(stored)) => stored.disk.external_id.clone(),
+        (_, None, None) => key.id.as_str().into(),
+    };
+    let disk = DiskId { plugin: name("plugin_id", spec.plugin_id)?.into(), external_id };
+
+    let capability = |modes: pannier_wire::Capability| {
+        let access = keyword("access_mode", &modes.access_mode)?;
+        Ok(Capability { access, attachment: keyword("attachment_mode", &modes.attachment_mode)? })
+    };
+    let capabilities = spec.requested_capabilities.into_iter().map(capability);
+    let capabilities = capabilities.collect::<Result<Vec<_>, String>>()?;
+    if capabilities.is_empty() {
+        return Err("a `capability` block with access_mode and attachment_mode is required".into());
     }
 
-    pub fn admit(self, purpose: Purpose, namespace: &Namespace, state: &State) -> Result<Volume, String> {
-        let namespace = self.namespace(namespace);
-        if !is_plain_name(&namespace) {
-            return Err(format!("namespace {namespace:?} must be at most 128 letters, digits, dashes and underscores"));
-        }
-        let key = VolumeKey::new(namespace, name("id", self.id)?);
-        let stored = state.volume(&key);
-        let external_id = match (purpose, given(self.external_id), stored) {
-            (Purpose::Create, ..) => ExternalId::default(),
-            (_, Some(id), _) => name("external_id", Some(id))?.into(),
-            (_, None, Some(stored)) => stored.disk.external_id.clone(),
-            (_, None, None) => key.id.as_str().into(),
-        };
-        let disk = DiskId { plugin: name("plugin_id", self.plugin_id)?.into(), external_id };
+    let pannier_wire::Mount { fs_type, mount_flags } = spec.mount_options;
+    let mut mount_options = MountOptions { fs_type, mount_flags };
+    restore_flags(&mut mount_options, stored.map(|stored| &stored.mount_options))?;
+    let mut secrets = spec.secrets;
+    restore_secrets(&mut secrets, stored.map(|stored| &stored.secrets.given))?;
+    let variable = given(spec.secrets_variable).map(|path| VariableKey { namespace: key.namespace.clone(), path });
 
-        let capability = |modes: Modes| {
-            let access = keyword("access_mode", &modes.access_mode)?;
-            Ok(Capability { access, attachment: keyword("attachment_mode", &modes.attachment_mode)? })
-        };
-        let capabilities = self.requested_capabilities.into_iter().flatten().map(capability);
-        let capabilities = capabilities.collect::<Result<Vec<_>, String>>()?;
-        if capabilities.is_empty() {
-            return Err("a `capability` block with access_mode and attachment_mode is required".into());
-        }
-        let [capacity_min, capacity_max] =
-            [self.requested_capacity_min, self.requested_capacity_max].map(Option::unwrap_or_default);
-
-        let mount = self.mount_options.unwrap_or_default();
-        let (fs_type, mount_flags) = (mount.fs_type.unwrap_or_default(), mount.mount_flags.unwrap_or_default());
-        let mut mount_options = MountOptions { fs_type, mount_flags };
-        restore_flags(&mut mount_options, stored.map(|stored| &stored.mount_options))?;
-        let mut secrets = self.secrets.unwrap_or_default();
-        restore_secrets(&mut secrets, stored.map(|stored| &stored.secrets.given))?;
-        let variable = given(self.secrets_variable).map(|path| VariableKey { namespace: key.namespace.clone(), path });
-
-        let topologies = self.requested_topologies.unwrap_or_default();
-        let genesis = Genesis {
-            name: given(self.name.clone()).filter(|_| purpose == Purpose::Create && stored.is_none()),
-            snapshot: given(self.snapshot_id).map(Into::into),
-            clone: given(self.clone_id).map(Into::into),
-            required_topologies: segments(topologies.required),
-            preferred_topologies: segments(topologies.preferred),
-        };
-        // Where a disk that the plugin did not create can be reached is known only from its file.
-        let earlier = stored.and_then(|stored| stored.provided.clone()).unwrap_or_default();
-        let is_declared =
-            purpose == Purpose::Register && earlier.capacity == 0 && !genesis.required_topologies.is_empty();
-        let volume = Volume {
-            name: given(self.name).unwrap_or_else(|| key.id.to_string()),
-            key,
-            disk,
-            capabilities,
-            mount_options,
-            secrets: Secrets { given: secrets, variable },
-            parameters: self.parameters.unwrap_or_default(),
-            context: self.context.unwrap_or_default(),
-            capacity_min,
-            capacity_max,
-            fencing: given(self.fencing).map(|word| keyword("fencing", &word)).transpose()?,
-            release_after_frozen: self.release_after_frozen.unwrap_or_default(),
-            provided: is_declared.then(|| Provided { topologies: genesis.required_topologies.clone(), ..earlier }),
-            ownership: Ownership { uid: self.uid, gid: self.gid, mode: self.mode },
-            genesis,
-            snapshot_schedule: self.snapshot_schedule,
-            ..Volume::default()
-        };
-        volume.problem().map_or(Ok(volume), Err)
-    }
+    let topologies = spec.requested_topologies;
+    let genesis = Genesis {
+        name: given(spec.name.clone()).filter(|_| purpose == Purpose::Create && stored.is_none()),
+        snapshot: given(spec.snapshot_id).map(Into::into),
+        clone: given(spec.clone_id).map(Into::into),
+        required_topologies: segments(topologies.required),
+        preferred_topologies: segments(topologies.preferred),
+    };
+    // Where a disk that the plugin did not create can be reached is known only from its file.
+    let earlier = stored.and_then(|stored| stored.provided.clone()).unwrap_or_default();
+    let is_declared = purpose == Purpose::Register && earlier.capacity == 0 && !genesis.required_topologies.is_empty();
+    let volume = Volume {
+        name: given(spec.name).unwrap_or_else(|| key.id.to_string()),
+        key,
+        disk,
+        capabilities,
+        mount_options,
+        secrets: Secrets { given: secrets, variable },
+        parameters: spec.parameters,
+        context: spec.context,
+        capacity_min: spec.requested_capacity_min,
+        capacity_max: spec.requested_capacity_max,
+        fencing: given(spec.fencing).map(|word| keyword("fencing", &word)).transpose()?,
+        release_after_frozen: spec.release_after_frozen,
+        provided: is_declared.then(|| Provided { topologies: genesis.required_topologies.clone(), ..earlier }),
+        ownership: Ownership { uid: spec.uid, gid: spec.gid, mode: spec.mode },
+        genesis,
+        snapshot_schedule: spec.snapshot_schedule,
+        ..Volume::default()
+    };
+    volume.problem().map_or(Ok(volume), Err)
 }
 
 #[cfg(test)]
@@ -177,14 +108,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::wire::{REDACTED, merged};
+    use crate::json::merged;
+    use pannier_wire::REDACTED;
 
     fn admitted(change: Value) -> Result<Volume, String> {
         let modes = json!({"AccessMode": "single-node-writer", "AttachmentMode": "file-system"});
         let wire =
             merged(json!({"ID": "db", "PluginID": "disk", "RequestedCapabilities": [modes], "Secrets": null}), change);
-        let submitted: Submitted = serde_json::from_value(wire).unwrap();
-        submitted.admit(Purpose::Register, &Namespace::standard(), &State::default())
+        let submitted: VolumeSpec = serde_json::from_value(wire).unwrap();
+        super::admit(submitted, Purpose::Register, &Namespace::standard(), &State::default())
     }
 
     #[test]

@@ -8,101 +8,14 @@ mod layout;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use pannier_model::Job;
-use serde::Serialize;
+use pannier_wire::{BlockDiff, Change, DiffContents, FieldDiff, GroupDiff, JobDiff, REDACTED, TaskDiff};
 use serde_json::{Value, json};
 
 pub use self::annotate::annotate;
 use self::layout::Pairing;
-use crate::wire::{REDACTED, merged};
+use crate::json::merged;
 
 /// In the order in which blocks of one name are listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-enum Change {
-    Edited,
-    Added,
-    Deleted,
-    None,
-}
-
-impl Change {
-    fn between<T: PartialEq>(old: Option<T>, new: Option<T>) -> Self {
-        match (old, new) {
-            (old, new) if old == new => Self::None,
-            (None, _) => Self::Added,
-            (_, None) => Self::Deleted,
-            _ => Self::Edited,
-        }
-    }
-
-    fn of(old: &Value, new: &Value) -> Self {
-        Self::between((!old.is_null()).then_some(old), (!new.is_null()).then_some(new))
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Field {
-    name: String,
-    old: String,
-    new: String,
-    #[serde(rename = "Type")]
-    change: Change,
-    annotations: Option<[&'static str; 1]>,
-}
-
-impl Field {
-    fn new(name: &str, old: &str, new: &str) -> Self {
-        let change = Change::between((!old.is_empty()).then_some(old), (!new.is_empty()).then_some(new));
-        Self { name: name.into(), old: old.into(), new: new.into(), change, annotations: None }
-    }
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Contents {
-    #[serde(rename = "Type")]
-    change: Change,
-    fields: Vec<Field>,
-    objects: Vec<Block>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct Block {
-    name: String,
-    #[serde(flatten)]
-    contents: Contents,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct TaskDiff {
-    name: String,
-    #[serde(flatten)]
-    contents: Contents,
-    annotations: Option<[&'static str; 1]>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "PascalCase")]
-struct GroupDiff {
-    name: String,
-    #[serde(flatten)]
-    contents: Contents,
-    tasks: Vec<TaskDiff>,
-    updates: Option<BTreeMap<&'static str, u32>>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct JobDiff {
-    #[serde(rename = "ID")]
-    id: String,
-    #[serde(flatten)]
-    contents: Contents,
-    task_groups: Vec<GroupDiff>,
-}
-
 /// Each job comes with whether it is stopped.
 pub fn between(old: Option<(&Job, bool)>, new: (&Job, bool)) -> JobDiff {
     let id = new.0.id.to_string();
@@ -149,7 +62,7 @@ fn flatten(name: String, value: &Value, into: &mut BTreeMap<String, String>) {
 }
 
 /// A side that does not exist is null.
-fn compare(kind: &str, old: &Value, new: &Value) -> Contents {
+fn compare(kind: &str, old: &Value, new: &Value) -> DiffContents {
     let change = Change::of(old, new);
     let [old, new] = [old, new].map(|side| layout::as_shown(kind, side));
     let keys = [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|side| side.keys());
@@ -170,12 +83,12 @@ fn compare(kind: &str, old: &Value, new: &Value) -> Contents {
     let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
     let fields = names.into_iter().map(|name| {
         let [old, new] = [&before, &after].map(|side| side.get(name).map_or("", String::as_str));
-        let field = Field::new(name, old, new);
+        let field = FieldDiff::new(name, old, new);
         let hide = |value: &str| if value.is_empty() { String::new() } else { REDACTED.into() };
-        if kind == "PluginSecrets" { Field { old: hide(old), new: hide(new), ..field } } else { field }
+        if kind == "PluginSecrets" { FieldDiff { old: hide(old), new: hide(new), ..field } } else { field }
     });
     let fields = fields.filter(|field| field.change != Change::None || layout::shows_context(kind)).collect();
-    Contents { change, fields, objects }
+    DiffContents { change, fields, objects }
 }
 
 fn members(list: &Value) -> Vec<&Value> {
@@ -186,7 +99,7 @@ fn members(list: &Value) -> Vec<&Value> {
     }
 }
 
-fn blocks(key: &str, old: &Value, new: &Value) -> Vec<Block> {
+fn blocks(key: &str, old: &Value, new: &Value) -> Vec<BlockDiff> {
     let (name, pairings) = layout::block(key);
     let is_list = old.is_array() || new.is_array() || key == "Volumes";
     let pairs = match (members(old), members(new)) {
@@ -201,8 +114,8 @@ fn blocks(key: &str, old: &Value, new: &Value) -> Vec<Block> {
         (before != after).then(|| (present(old, &before), present(new, &after)))
     });
     let mut blocks: Vec<_> =
-        changed.map(|(old, new)| Block { name: name.into(), contents: compare(name, old, new) }).collect();
-    blocks.sort_by(|Block { contents: one, .. }, Block { contents: other, .. }| {
+        changed.map(|(old, new)| BlockDiff { name: name.into(), contents: compare(name, old, new) }).collect();
+    blocks.sort_by(|BlockDiff { contents: one, .. }, BlockDiff { contents: other, .. }| {
         (one.change, one.fields.len(), &one.fields).cmp(&(other.change, other.fields.len(), &other.fields))
     });
     blocks
@@ -234,7 +147,7 @@ fn pair<'a>(mut old: Vec<&'a Value>, mut new: Vec<&'a Value>, pairings: &[Pairin
     pairs
 }
 
-fn word_set(name: &str, old: &[&Value], new: &[&Value]) -> Option<Block> {
+fn word_set(name: &str, old: &[&Value], new: &[&Value]) -> Option<BlockDiff> {
     let [old, new] = [old, new].map(|words| words.iter().copied().map(scalar).collect::<BTreeSet<_>>());
     let change = match (new.is_subset(&old), old.is_subset(&new)) {
         (true, true) if old.is_empty() || !layout::shows_context(name) => return None,
@@ -247,9 +160,9 @@ fn word_set(name: &str, old: &[&Value], new: &[&Value]) -> Option<Block> {
         // Mount flags can carry passwords.
         let shown = if name == "MountFlags" { REDACTED } else { word };
         let [old, new] = [&old, &new].map(|side| if side.contains(word) { shown } else { "" });
-        Field::new(name, old, new)
+        FieldDiff::new(name, old, new)
     };
     let mut fields: Vec<_> = old.union(&new).map(field).collect();
     fields.sort();
-    Some(Block { name: name.into(), contents: Contents { change, fields, objects: Vec::new() } })
+    Some(BlockDiff { name: name.into(), contents: DiffContents { change, fields, objects: Vec::new() } })
 }

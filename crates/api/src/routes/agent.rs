@@ -1,80 +1,103 @@
 //! The agent itself, and the group of servers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use pannier_server::{Member, MemberStatus};
-use serde_json::{Value, json};
+use pannier_model::Properties;
+use pannier_server::{Member, MemberStatus, ServerId};
+use pannier_wire as wire;
 use tokio::time::timeout;
 
+use crate::agent::{Agent, AgentInfo};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::forward::{ask_leader_for_index, is_reachable, leader_of};
-use crate::wire::{merged, or_empty};
-use crate::{Agent, AgentInfo};
+use crate::json::or_empty;
+use crate::reply::{Answer, Reply};
 
 /// What Nomad 1.6 reports, and its tools print.
 const RAFT_PROTOCOL: &str = "3";
 /// How long a healthy follower may take to apply what the leader has just confirmed.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Nomad's clients read these headers of every query.
-pub fn reply(body: Value) -> Response {
-    let headers = [("x-nomad-index", "1"), ("x-nomad-knownleader", "true"), ("x-nomad-lastcontact", "0")];
-    (headers, Json(body)).into_response()
+fn status_word(is_alive: bool) -> String {
+    if is_alive { "alive" } else { "failed" }.into()
 }
 
-fn member(info: &AgentInfo, member: &Member, id: String, is_alive: bool) -> Value {
-    json!({
-        "Name": format!("{}.{}", member.name, info.region),
-        // Nomad's tools find the leader by joining this to the `port` tag.
-        "Addr": member.rpc.ip(),
-        "Port": member.serf.port(),
-        "Status": if is_alive { "alive" } else { "failed" },
-        "Tags": {
-            "id": id,
-            "role": "nomad",
-            "region": info.region,
-            "dc": member.datacenter,
-            "port": member.rpc.port().to_string(),
-            "rpc_addr": member.rpc.ip(),
-            "raft_vsn": RAFT_PROTOCOL,
-            "build": info.version,
-        },
-    })
+fn properties<const N: usize>(pairs: [(&str, String); N]) -> Properties {
+    pairs.map(|(key, value)| (key.into(), value)).into()
 }
 
-pub async fn describe(State(agent): State<Arc<Agent>>) -> Response {
+fn member(info: &AgentInfo, member: &Member, id: ServerId, is_alive: bool) -> wire::Member {
+    let tags = properties([
+        ("id", id.to_string()),
+        ("role", "nomad".into()),
+        ("region", info.region.clone()),
+        ("dc", member.datacenter.clone()),
+        ("port", member.rpc.port().to_string()),
+        ("rpc_addr", member.rpc.ip().to_string()),
+        ("raft_vsn", RAFT_PROTOCOL.into()),
+        ("build", info.version.clone()),
+    ]);
+    wire::Member {
+        name: format!("{}.{}", member.name, info.region),
+        addr: member.rpc.ip().to_string(),
+        port: member.serf.port(),
+        status: status_word(is_alive),
+        tags,
+        leader: false,
+    }
+}
+
+pub async fn describe(State(agent): State<Arc<Agent>>) -> Reply<wire::AgentSelf> {
     let info = &agent.info;
-    let (mut stats, mut own) =
-        (json!({}), json!({"Name": info.name, "Addr": info.http.ip(), "Status": "none", "Tags": {}}));
-    let mut addresses = json!({"HTTP": info.http});
+    let mut stats = BTreeMap::new();
+    let mut addresses = properties([("HTTP", info.http.to_string())]);
+    let mut own = wire::Member {
+        name: info.name.clone(),
+        addr: info.http.ip().to_string(),
+        status: "none".into(),
+        ..Default::default()
+    };
     if let Some(node) = info.node {
-        stats["client"] = json!({"node_id": node, "known_servers": or_empty(leader_of(&agent))});
+        let of_node = [("node_id", node.to_string()), ("known_servers", or_empty(leader_of(&agent)))];
+        stats.insert("client".into(), properties(of_node));
     }
     if let Some(server) = &agent.server {
         let advertised = &server.config().advertise;
-        own = member(info, advertised, server.id().to_string(), true);
-        addresses = merged(addresses, json!({"RPC": advertised.rpc, "Serf": advertised.serf}));
-        stats["raft"] = json!({"num_peers": server.peers().len().saturating_sub(1).to_string(), "applied_index": server.state().index().to_string()});
-        stats["nomad"] = json!({"server": "true", "leader": server.is_leader().to_string(), "leader_addr": or_empty(server.leader())});
+        own = wire::Member { leader: server.is_leader(), ..member(info, advertised, server.id(), true) };
+        addresses.extend(properties([("RPC", advertised.rpc.to_string()), ("Serf", advertised.serf.to_string())]));
+        let of_raft = [
+            ("num_peers", server.peers().len().saturating_sub(1).to_string()),
+            ("applied_index", server.state().index().to_string()),
+        ];
+        let of_server =
+            [("server", "true".into()), ("leader", own.leader.to_string()), ("leader_addr", or_empty(server.leader()))];
+        stats.insert("raft".into(), properties(of_raft));
+        stats.insert("nomad".into(), properties(of_server));
     }
-    let config = json!({
-        "NodeName": info.name,
-        "Region": info.region,
-        "Datacenter": info.datacenter,
-        "AdvertiseAddrs": addresses,
-        "Version": {"Version": info.version, "VersionPrerelease": "", "VersionMetadata": "pannier"},
-        "Server": {"Enabled": agent.server.is_some()},
-        "Client": {"Enabled": info.node.is_some()},
-        "ACL": {"Enabled": agent.has_acls()},
-        "TLSConfig": {"EnableHTTP": agent.security.https.borrow().is_some(), "EnableRPC": agent.security.transport.is_secure()},
-    });
-    reply(json!({"config": config, "member": own, "stats": stats}))
+    let config = wire::AgentConfig {
+        node_name: info.name.clone(),
+        region: info.region.clone(),
+        datacenter: info.datacenter.clone(),
+        advertise_addrs: addresses,
+        version: wire::Version {
+            version: info.version.clone(),
+            version_metadata: "pannier".into(),
+            ..Default::default()
+        },
+        server: wire::Switch { enabled: agent.server.is_some() },
+        client: wire::Switch { enabled: info.node.is_some() },
+        acl: wire::Switch { enabled: agent.has_acls() },
+        tls: wire::TlsSwitches {
+            http: agent.security.https.borrow().is_some(),
+            rpc: agent.security.transport.is_secure(),
+        },
+    };
+    Reply::of_agent(wire::AgentSelf { config, member: own, stats })
 }
 
 /// Why the agent cannot do its work, if it cannot.
@@ -100,86 +123,85 @@ async fn ailment(agent: &Arc<Agent>) -> Option<&'static str> {
     }
 }
 
-pub async fn health(State(agent): State<Arc<Agent>>) -> Response {
+pub async fn health(State(agent): State<Arc<Agent>>) -> Reply<wire::AgentHealth> {
     let ailment = ailment(&agent).await;
-    let is_healthy = ailment.is_none();
-    let verdict = json!({"ok": is_healthy, "message": ailment.unwrap_or("ok")});
-    let roles = [("server", agent.server.is_some()), ("client", agent.info.node.is_some())];
-    let body = roles.into_iter().filter(|(_, has_role)| *has_role).map(|(role, _)| (role, verdict.clone()));
-    let status = if is_healthy { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
-    (status, reply(body.collect())).into_response()
+    let verdict = wire::RoleHealth { ok: ailment.is_none(), message: ailment.unwrap_or("ok").into() };
+    let status = if verdict.ok { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
+    let server = agent.server.as_ref().map(|_| verdict.clone());
+    let client = agent.info.node.map(|_| verdict);
+    Reply::of_agent(wire::AgentHealth { server, client }).with_status(status)
 }
 
-pub async fn regions(State(agent): State<Arc<Agent>>) -> Response {
-    reply(json!([agent.info.region]))
+pub async fn regions(State(agent): State<Arc<Agent>>) -> Reply<Vec<String>> {
+    Reply::of_agent(vec![agent.info.region.clone()])
 }
 
-pub async fn members(State(agent): State<Arc<Agent>>, call: Call) -> Response {
-    let (info, mut members) = (&agent.info, call.server.members().await);
+pub async fn members(State(agent): State<Arc<Agent>>, call: Call) -> Reply<wire::Members> {
+    let info = &agent.info;
+    let mut members = call.server.members().await;
     members.sort_by(|one, other| one.member.name.cmp(&other.member.name));
     let show = |each: &MemberStatus| {
-        let mut shown = member(info, &each.member, each.id.to_string(), each.is_alive);
-        if let Some(digest) = each.digest {
-            shown["Tags"]["digest"] = digest.to_string().into();
-        }
-        merged(shown, json!({"Leader": each.is_leader && each.is_alive}))
+        let mut shown = member(info, &each.member, each.id, each.is_alive);
+        shown.tags.extend(each.digest.map(|digest| ("digest".into(), digest.to_string())));
+        wire::Member { leader: each.is_leader && each.is_alive, ..shown }
     };
-    let members = Value::from_iter(members.iter().map(show));
-    let body =
-        json!({"ServerName": info.name, "ServerRegion": info.region, "ServerDC": info.datacenter, "Members": members});
+    let body = wire::Members {
+        server_name: info.name.clone(),
+        server_region: info.region.clone(),
+        datacenter: info.datacenter.clone(),
+        members: members.iter().map(show).collect(),
+    };
     call.reply(call.server.state().index(), body)
 }
 
-pub async fn leader(call: Call) -> Result {
-    Ok(call.reply(call.state().await?.index(), or_empty(call.server.leader()).into()))
+pub async fn leader(call: Call) -> Answer<String> {
+    Ok(call.reply(call.state().await?.index(), or_empty(call.server.leader())))
 }
 
-pub async fn peers(call: Call) -> Response {
-    call.reply(call.server.state().index(), json!(call.server.peers()))
+pub async fn peers(call: Call) -> Reply<Vec<String>> {
+    call.reply(call.server.state().index(), call.server.peers().iter().map(ToString::to_string).collect())
 }
 
 /// Nomad reports a failed join inside a reply that succeeds.
-pub async fn join(call: Call) -> Result {
+pub async fn join(call: Call) -> Answer<wire::Joined> {
     call.params.required("address")?;
     let addresses: Vec<_> = call.params.all("address").map(String::from).collect();
     let joined = call.server.join(&addresses).await;
-    Ok(reply(json!({"num_joined": joined.as_ref().unwrap_or(&0), "error": or_empty(joined.as_ref().err())})))
+    Ok(Reply::of_agent(wire::Joined { error: or_empty(joined.as_ref().err()), count: joined.unwrap_or(0) }))
 }
 
-pub async fn force_leave(call: Call) -> Result {
-    Ok(call.reply(call.server.remove_peer(call.params.required("node")?).await?, Value::Null))
+pub async fn force_leave(call: Call) -> Answer<()> {
+    Ok(call.reply(call.server.remove_peer(call.params.required("node")?).await?, ()))
 }
 
-pub async fn raft_configuration(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+pub async fn raft_configuration(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire::RaftConfiguration> {
     let index = call.state().await?.index();
-    let peer = |each: &MemberStatus| {
-        json!({
-            "ID": each.id.to_string(),
-            "Node": format!("{}.{}", each.member.name, agent.info.region),
-            "Address": each.member.rpc,
-            "Leader": each.is_leader && each.is_alive,
-            "Voter": each.is_voter,
-            "RaftProtocol": RAFT_PROTOCOL,
-        })
+    let peer = |each: &MemberStatus| wire::RaftPeer {
+        id: each.id.to_string(),
+        node: format!("{}.{}", each.member.name, agent.info.region),
+        address: each.member.rpc.to_string(),
+        leader: each.is_leader && each.is_alive,
+        voter: each.is_voter,
+        raft_protocol: RAFT_PROTOCOL.into(),
     };
-    let servers = Value::from_iter(call.server.members().await.iter().map(peer));
-    Ok(call.reply(index, json!({"Servers": servers, "Index": index})))
+    let servers = call.server.members().await.iter().map(peer).collect();
+    Ok(call.reply(index, wire::RaftConfiguration { servers, index }))
 }
 
-pub async fn remove_peer(call: Call) -> Result {
+pub async fn remove_peer(call: Call) -> Answer<()> {
     let ((Some(peer), None) | (None, Some(peer))) = (call.params.text("id"), call.params.text("address")) else {
         return Err(Error::invalid("give either the parameter \"id\" or \"address\""));
     };
-    Ok(call.reply(call.server.remove_peer(peer).await?, Value::Null))
+    Ok(call.reply(call.server.remove_peer(peer).await?, ()))
 }
 
-pub async fn collect(call: Call) -> Result {
-    Ok(call.reply(call.server.collect_now().await?, Value::Null))
+pub async fn collect(call: Call) -> Answer<()> {
+    Ok(call.reply(call.server.collect_now().await?, ()))
 }
 
 /// Summaries are computed whenever they are read, so there is never anything to correct.
-pub async fn reconcile_summaries(call: Call) -> Result {
-    Ok(call.reply(call.server.confirmed_state().await?.index(), Value::Null))
+pub async fn reconcile_summaries(call: Call) -> Answer<()> {
+    Ok(call.reply(call.server.confirmed_state().await?.index(), ()))
 }
 
 /// How many more voters can be lost.
@@ -189,22 +211,22 @@ pub fn failure_tolerance(members: &[MemberStatus]) -> usize {
 }
 
 /// As in Nomad, a group with a server that does not answer gets a 429, with the same body.
-pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire::ServersHealth> {
     let (index, members) = (call.state().await?.index(), call.server.members().await);
-    let server = |each: &MemberStatus| {
-        json!({
-            "ID": each.id.to_string(),
-            "Name": format!("{}.{}", each.member.name, agent.info.region),
-            "Address": each.member.rpc,
-            "SerfStatus": if each.is_alive { "alive" } else { "failed" },
-            "Leader": each.is_leader && each.is_alive,
-            "Healthy": each.is_alive,
-            "Voter": each.is_voter,
-        })
+    let server = |each: &MemberStatus| wire::ServerHealth {
+        id: each.id.to_string(),
+        name: format!("{}.{}", each.member.name, agent.info.region),
+        address: each.member.rpc.to_string(),
+        serf_status: status_word(each.is_alive),
+        leader: each.is_leader && each.is_alive,
+        healthy: each.is_alive,
+        voter: each.is_voter,
     };
-    let tolerance = failure_tolerance(&members);
-    let is_healthy = members.iter().all(|each| each.is_alive);
-    let body = json!({"Healthy": is_healthy, "FailureTolerance": tolerance, "Servers": Value::from_iter(members.iter().map(server))});
-    Ok((if is_healthy { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS }, call.reply(index, body))
-        .into_response())
+    let body = wire::ServersHealth {
+        healthy: members.iter().all(|each| each.is_alive),
+        failure_tolerance: failure_tolerance(&members),
+        servers: members.iter().map(server).collect(),
+    };
+    let status = if body.healthy { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS };
+    Ok(call.reply(index, body).with_status(status))
 }

@@ -1,40 +1,19 @@
 //! What the scheduler makes: allocations, evaluations and deployments.
 
 use axum::extract::Path;
-use pannier_acl::Place;
 use pannier_model::*;
 use pannier_server::new_id;
-use pannier_state::{Command, Concern, Refusal, State};
-use serde_json::json;
+use pannier_state::{Command, Concern, State};
+use pannier_wire as wire;
 
 use crate::alloc_lists::Filterable;
-use crate::call::{Call, View, uuid};
-use crate::error::{Error, Result};
+use crate::call::{Call, View};
+use crate::error::Result;
+use crate::lookup::{find_alloc, find_deployment, find_eval};
 use crate::paging::Position;
-use crate::wire;
-
-pub fn find<'a>(state: &'a State, id: &str) -> Result<&'a Allocation> {
-    let id = uuid("allocation", id)?;
-    Ok(state.alloc(id).ok_or(Refusal::UnknownAlloc(id))?)
-}
-
-pub fn find_eval<'a>(state: &'a State, id: &str) -> Result<&'a Evaluation> {
-    state.eval(uuid("evaluation", id)?).ok_or_else(|| Error::not_found(format_args!("evaluation {id}")))
-}
-
-pub fn find_deployment<'a>(state: &'a State, id: &str) -> Result<&'a Deployment> {
-    state.deployment(uuid("deployment", id)?).ok_or_else(|| Error::not_found(format_args!("deployment {id}")))
-}
-
-/// Of the record with this ID.
-pub fn namespace_of(state: &State, place: Place, id: &str) -> Result<Namespace> {
-    Ok(match place {
-        Place::Eval => find_eval(state, id)?.job.namespace.clone(),
-        Place::ScalingPolicy => super::scaling::find(state, id)?.job.spec.namespace.clone(),
-        Place::Deployment => find_deployment(state, id)?.job.namespace.clone(),
-        _ => find(state, id)?.job.spec.namespace.clone(),
-    })
-}
+use crate::params::uuid;
+use crate::render;
+use crate::reply::Answer;
 
 pub fn matching<'a>(call: &'a Call, state: &'a State, prefix: &str) -> impl Iterator<Item = &'a Allocation> {
     let found = AllocId::with_prefix(prefix).into_iter().flat_map(|ids| state.allocs(ids));
@@ -55,18 +34,15 @@ pub fn matching_deployments<'a>(
     found.filter(|deployment| call.covers(&deployment.job.namespace))
 }
 
-pub async fn list(call: Call) -> Result {
+pub async fn list(call: Call) -> Answer<Vec<wire::AllocEntry>> {
     let has_resources = call.params.flag("resources")?;
     let has_tasks = call.params.text("task_states").is_none() || call.params.flag("task_states")?;
     let call = call.about(Concern::Allocs);
     call.read(|state| {
-        let entry = |alloc: &&Allocation| {
-            let mut entry = wire::alloc::entry(state, alloc);
-            if has_resources {
-                entry["AllocatedResources"] =
-                    wire::alloc::detail_without_job(state, alloc)["AllocatedResources"].take();
-            }
-            if has_tasks { entry } else { wire::merged(entry, json!({"TaskStates": null})) }
+        let show = if has_tasks { render::alloc::entry } else { render::alloc::entry_without_tasks };
+        let entry = |alloc: &&Allocation| wire::AllocEntry {
+            allocated_resources: has_resources.then(|| render::alloc::allocated_resources(state, alloc)),
+            ..show(state, alloc)
         };
         let position = |alloc: &&Allocation| Position::created(alloc.create_index, alloc.id);
         let filterable = Filterable::new(state, call.filter.as_ref());
@@ -75,10 +51,12 @@ pub async fn list(call: Call) -> Result {
     .await
 }
 
-pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Allocation> {
     let call = call.about(Concern::Alloc(uuid("allocation", &id)?));
-    call.read(|state| find(state, &id).map(|alloc| View::at(alloc.modify_index, wire::alloc::detail(state, alloc))))
-        .await
+    call.read(|state| {
+        find_alloc(state, &id).map(|alloc| View::at(alloc.modify_index, render::alloc::detail(state, alloc)))
+    })
+    .await
 }
 
 /// It follows the stop, so that a stop that fails leaves no mark.
@@ -86,9 +64,9 @@ pub async fn skip_shutdown_delay(call: &Call, allocs: Vec<AllocId>) -> Result<()
     Ok(call.server.submit(Command::SkipShutdownDelay(allocs)).await.map(drop)?)
 }
 
-pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
+pub async fn stop(call: Call, Path(id): Path<String>) -> Answer<wire::AllocStopped> {
     let skips_delay = call.params.flag("no_shutdown_delay")?;
-    let alloc = find(&call.server.confirmed_state().await?, &id)?.clone();
+    let alloc = find_alloc(&call.server.confirmed_state().await?, &id)?.clone();
     let index = call.server.submit(Command::Evict { allocs: vec![alloc.id], why: Eviction::Operator }).await?;
     if skips_delay {
         skip_shutdown_delay(&call, vec![alloc.id]).await?;
@@ -105,39 +83,41 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
     if made.is_none() {
         call.server.submit(Command::Evaluate { job, trigger: Trigger::AllocStop, eval }).await?;
     }
-    Ok(call.reply(index, json!({"EvalID": eval, "Index": index})))
+    Ok(call.reply(index, wire::AllocStopped { eval, index }))
 }
 
-pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Result {
+pub async fn of_evaluation(call: Call, Path(id): Path<String>) -> Answer<Vec<wire::AllocEntry>> {
     let call = call.about(Concern::Eval(uuid("evaluation", &id)?));
     call.read(|state| {
         let eval = find_eval(state, &id)?;
-        Ok(View::list(wire::alloc::entries(state, state.allocs_of(&eval.job).filter(|alloc| alloc.eval == eval.id))))
+        Ok(View::list(render::alloc::entries(state, state.allocs_of(&eval.job).filter(|alloc| alloc.eval == eval.id))))
     })
     .await
 }
 
-pub async fn deployments(call: Call) -> Result {
+pub async fn deployments(call: Call) -> Answer<Vec<wire::Deployment>> {
     let call = call.about(Concern::Deployments);
     call.read(|state| {
         let position = |each: &&Deployment| Position::created(each.create_index, each.id);
-        call.page(matching_deployments(&call, state, call.prefix()), position, |each| wire::job::deployment(each))
+        call.page(matching_deployments(&call, state, call.prefix()), position, |each| render::job::deployment(each))
     })
     .await
 }
 
-pub async fn deployment(call: Call, Path(id): Path<String>) -> Result {
+pub async fn deployment(call: Call, Path(id): Path<String>) -> Answer<wire::Deployment> {
     let call = call.about(Concern::Deployment(uuid("deployment", &id)?));
-    call.read(|state| find_deployment(state, &id).map(|each| View::at(each.modify_index, wire::job::deployment(each))))
-        .await
+    call.read(|state| {
+        find_deployment(state, &id).map(|each| View::at(each.modify_index, render::job::deployment(each)))
+    })
+    .await
 }
 
-pub async fn of_deployment(call: Call, Path(id): Path<String>) -> Result {
+pub async fn of_deployment(call: Call, Path(id): Path<String>) -> Answer<Vec<wire::AllocEntry>> {
     let call = call.about(Concern::Deployment(uuid("deployment", &id)?));
     call.read(|state| {
         let deployment = find_deployment(state, &id)?;
         let members = state.allocs_of(&deployment.job).filter(|alloc| alloc.deployment == Some(deployment.id));
-        Ok(View::list(wire::alloc::entries(state, members)))
+        Ok(View::list(render::alloc::entries(state, members)))
     })
     .await
 }

@@ -6,11 +6,12 @@ use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pannier_model::VolumeKey;
 use pannier_state::Command;
-use serde_json::json;
+use pannier_wire as wire;
 use sha2::{Digest, Sha256};
 
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::reply::Answer;
 
 pub async fn save(call: Call) -> Result {
     let state = call.state().await?;
@@ -19,11 +20,11 @@ pub async fn save(call: Call) -> Result {
     Ok((headers, [(CONTENT_TYPE.as_str(), "application/gzip".into()), ("digest", digest)], file).into_response())
 }
 
-pub async fn restore(call: Call, body: Bytes) -> Result {
-    Ok(call.reply(call.server.restore(body).await?, json!({})))
+pub async fn restore(call: Call, body: Bytes) -> Answer<wire::Empty> {
+    Ok(call.reply(call.server.restore(body).await?, wire::Empty {}))
 }
 
-pub async fn release(call: Call) -> Result {
+pub async fn release(call: Call) -> Answer<wire::Empty> {
     let volume = match (call.params.text("volume"), call.params.flag("all")?) {
         (Some(id), false) => Some(VolumeKey::new(call.namespace()?, id)),
         (None, true) => None,
@@ -32,5 +33,5 @@ pub async fn release(call: Call) -> Result {
     if call.server.confirmed_state().await?.restoration().is_none() {
         return Err(Error::conflict("no backup has been restored, so no volume is in doubt"));
     }
-    Ok(call.reply(call.server.submit(Command::ReleaseFromDoubt(volume)).await?, json!({})))
+    Ok(call.reply(call.server.submit(Command::ReleaseFromDoubt(volume)).await?, wire::Empty {}))
 }

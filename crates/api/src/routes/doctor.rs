@@ -6,17 +6,17 @@ use axum::extract::State;
 use futures::{StreamExt, future, stream};
 use pannier_explain::{Examination, Protection, ServerStanding, diagnose};
 use pannier_model::FeatureLevel;
-use serde_json::json;
+use pannier_wire as wire;
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::call::Call;
-use crate::error::Result;
+use crate::reply::Answer;
 
 const MEASURED_AT_ONCE: usize = 64;
 /// Each is a Python process on the leader.
 const AGENTS_AT_ONCE: usize = 8;
 
-pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire::Findings> {
     let has_tls = agent.security.https.borrow().is_some() && agent.security.transport.is_secure();
     let protection = Protection { has_tls, has_acls: agent.has_acls() };
     let state = call.state().await?;
@@ -50,5 +50,5 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Result {
         servers: servers.collect(),
         is_state_full: call.server.is_state_full(),
     };
-    Ok(call.reply(state.index(), json!({"Findings": diagnose(&examination)})))
+    Ok(call.reply(state.index(), wire::Findings { findings: diagnose(&examination) }))
 }

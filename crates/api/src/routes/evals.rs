@@ -7,16 +7,20 @@ use axum::extract::Path;
 use pannier_model::*;
 use pannier_server::new_id;
 use pannier_state::{Command, Concern, Garbage, State};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
+use serde_json::json;
 
-use super::allocs::{find_eval, matching_evals};
+use super::allocs::matching_evals;
 use super::nodes;
-use crate::call::{Call, View, decode, uuid};
+use crate::body::decode;
+use crate::call::{Call, View};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
+use crate::lookup::find_eval;
 use crate::paging::Position;
-use crate::wire;
+use crate::params::uuid;
+use crate::render;
+use crate::reply::Answer;
 
 fn asked<'a>(call: &'a Call, state: &'a State) -> impl Iterator<Item = &'a Evaluation> {
     let passes = |name, value: &str| call.params.text(name).is_none_or(|wanted| wanted == value);
@@ -25,49 +29,44 @@ fn asked<'a>(call: &'a Call, state: &'a State) -> impl Iterator<Item = &'a Evalu
 }
 
 fn passing<'a>(evals: impl Iterator<Item = &'a Evaluation>, filter: Option<&Filter>) -> Result<Vec<&'a Evaluation>> {
-    let judge = |eval| Ok(filter.map_or(Ok(true), |filter| filter.passes(&wire::job::eval(eval)))?.then_some(eval));
+    let judge =
+        |eval| Ok(filter.map_or(Ok(true), |filter| filter.passes(&json!(render::job::eval(eval))))?.then_some(eval));
     evals.filter_map(|eval| judge(eval).transpose()).collect()
 }
 
-pub async fn list(call: Call) -> Result {
+pub async fn list(call: Call) -> Answer<Vec<wire::Evaluation>> {
     let position = |eval: &&Evaluation| Position::created(eval.create_index, eval.id);
     let call = call.about(Concern::Evals);
-    call.read(|state| call.page(asked(&call, state), position, |eval| wire::job::eval(eval))).await
+    call.read(|state| call.page(asked(&call, state), position, |eval| render::job::eval(eval))).await
 }
 
-pub async fn count(call: Call) -> Result {
+pub async fn count(call: Call) -> Answer<wire::EvalCount> {
     let call = call.about(Concern::Evals);
-    call.read(|state| Ok(View::at(None, json!({"Count": passing(asked(&call, state), call.filter.as_ref())?.len()}))))
-        .await
+    call.read(|state| {
+        Ok(View::at(None, wire::EvalCount { count: passing(asked(&call, state), call.filter.as_ref())?.len() }))
+    })
+    .await
 }
 
-pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluation> {
     let wants_related = call.params.flag("related")?;
     let call = call.about(if wants_related { Concern::Evals } else { Concern::Eval(uuid("evaluation", &id)?) });
     call.read(|state| {
         let eval = find_eval(state, &id)?;
         let related = state.evals_of(&eval.job).filter(|it| it.blocked == Some(eval.id) || eval.blocked == Some(it.id));
-        let related = wants_related.then(|| json!({"RelatedEvals": Value::from_iter(related.map(wire::job::eval))}));
-        Ok(View::at(eval.modify_index, wire::merged(wire::job::eval(eval), related.into())))
+        let related_evals = wants_related.then(|| related.map(render::job::eval).collect());
+        Ok(View::at(eval.modify_index, wire::Evaluation { related_evals, ..render::job::eval(eval) }))
     })
     .await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Deletion {
-    #[serde(rename = "EvalIDs")]
-    ids: Option<Vec<String>>,
-    filter: Option<String>,
-}
-
-pub async fn delete(call: Call, body: Bytes) -> Result {
-    let (request, state) = (decode::<Deletion>(&body)?, call.server.confirmed_state().await?);
+pub async fn delete(call: Call, body: Bytes) -> Answer<wire::EvalsDeleted> {
+    let (request, state) = (decode::<wire::EvalDeletion>(&body)?, call.server.confirmed_state().await?);
     let is_complete = |eval: &&Evaluation| eval.status == EvalStatus::Complete;
-    let evals = match (request.ids.filter(|ids| !ids.is_empty()), request.filter.filter(|text| !text.is_empty())) {
-        (Some(ids), None) => ids.iter().map(|id| find_eval(&state, id)).collect::<Result<_>>()?,
-        (None, Some(text)) => {
-            passing(matching_evals(&call, &state, "").filter(is_complete), Some(&Filter::parse(&text)?))?
+    let evals = match (&request.ids[..], request.filter.as_str()) {
+        (ids @ [_, ..], "") => ids.iter().map(|id| find_eval(&state, id)).collect::<Result<_>>()?,
+        ([], text) if !text.is_empty() => {
+            passing(matching_evals(&call, &state, "").filter(is_complete), Some(&Filter::parse(text)?))?
         }
         _ => return Err(Error::invalid("give either \"EvalIDs\" or a \"Filter\"")),
     };
@@ -79,11 +78,11 @@ pub async fn delete(call: Call, body: Bytes) -> Result {
     }
     let ids = BTreeSet::from_iter(evals.iter().map(|eval| eval.id));
     let index = call.server.submit(Command::Collect(ids.iter().copied().map(Garbage::Eval).collect())).await?;
-    Ok(call.reply(index, json!({"Count": ids.len(), "Index": index})))
+    Ok(call.reply(index, wire::EvalsDeleted { count: ids.len(), index }))
 }
 
 /// Has the scheduler look at each job that runs on the node, or should.
-pub async fn of_node(call: Call, Path(id): Path<String>) -> Result {
+pub async fn of_node(call: Call, Path(id): Path<String>) -> Answer<wire::NodeChanged> {
     let state = call.server.confirmed_state().await?;
     let node = nodes::find(&state, &id)?;
     let jobs = state.unfinished_on(node.id()).map(Allocation::job_key).chain(state.system_jobs().cloned());
@@ -96,6 +95,6 @@ pub async fn of_node(call: Call, Path(id): Path<String>) -> Result {
         evals.push(eval);
     }
     let body =
-        json!({"EvalIDs": evals, "EvalCreateIndex": index, "NodeModifyIndex": node.modify_index, "Index": index});
+        wire::NodeChanged { evals: Some(evals), eval_create_index: index, node_modify_index: node.modify_index, index };
     Ok(call.reply(index, body))
 }

@@ -6,25 +6,20 @@ use axum::body::Bytes;
 use pannier_acl::Subject;
 use pannier_model::Job;
 use pannier_state::State;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
+use serde_json::Value;
 
-use super::table::{NODE_READ, PLUGIN_LIST, READ_JOB};
 use super::{allocs, jobs, namespaces, nodes, pools, search, variables};
-use crate::call::{Call, decode};
-use crate::error::{Error, Result};
+use crate::body::decode;
+use crate::call::Call;
+use crate::error::Error;
+use crate::reply::Answer;
+use crate::rules::{NODE_READ, PLUGIN_LIST, READ_JOB};
 
 const TEXT_CHARS_MIN: usize = 2;
 const MATCHES_MAX: usize = 100;
 const BY_NAME: [&str; 7] = ["allocs", "jobs", "namespaces", "node_pools", "nodes", "plugins", "vars"];
 const BY_PREFIX: [&str; 4] = ["deployment", "evals", "scaling_policy", "volumes"];
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Search {
-    text: String,
-    context: String,
-}
 
 /// The best sorts first: the earliest in its name, and then the shortest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -83,8 +78,8 @@ impl Finder {
     }
 }
 
-pub async fn search(call: Call, body: Bytes) -> Result {
-    let (Search { text, context }, state) = (decode(&body)?, &call.state().await?);
+pub async fn search(call: Call, body: Bytes) -> Answer<wire::FuzzyResult> {
+    let (wire::FuzzyRequest { text, context }, state) = (decode(&body)?, &call.state().await?);
     let is_asked = |name: &str| context == "all" || context == name;
     if !BY_NAME.into_iter().chain(BY_PREFIX).any(is_asked) {
         return Err(Error::invalid(format_args!("there is no search context {context:?}")));
@@ -94,22 +89,25 @@ pub async fn search(call: Call, body: Bytes) -> Result {
             "a fuzzy search needs a \"Text\" of at least {TEXT_CHARS_MIN} characters"
         )));
     }
-    let (mut matches, mut truncations) = (json!({}), json!({}));
+    let mut result = wire::FuzzyResult::default();
     let mut finder = Finder { text: text.to_lowercase(), found: BTreeMap::new() };
     for context in BY_NAME.into_iter().filter(|name| is_asked(name)) {
-        truncations[context] = false.into();
+        result.truncations.insert(context.into(), false);
         finder.look_in(context, &call, state);
     }
     for (kind, mut found) in finder.found {
         found.sort();
-        truncations[kind] = (found.len() > MATCHES_MAX).into();
-        matches[kind] = found.iter().take(MATCHES_MAX).map(|it| json!({"ID": it.name, "Scope": it.scope})).collect();
+        result.truncations.insert(kind.into(), found.len() > MATCHES_MAX);
+        let best =
+            found.into_iter().take(MATCHES_MAX).map(|it| wire::FuzzyMatch { id: it.name, scope: Some(it.scope) });
+        result.matches.insert(kind.into(), best.collect());
     }
     for (context, ids) in search::starting_with(&call, state, &text) {
         if BY_PREFIX.contains(&context) && is_asked(context) {
-            truncations[context] = (ids.len() > search::MATCHES_MAX).into();
-            matches[context] = ids.iter().take(search::MATCHES_MAX).map(|id| json!({"ID": id})).collect();
+            result.truncations.insert(context.into(), ids.len() > search::MATCHES_MAX);
+            let first = ids.into_iter().take(search::MATCHES_MAX).map(|id| wire::FuzzyMatch { id, scope: None });
+            result.matches.insert(context.into(), first.collect());
         }
     }
-    Ok(call.reply(state.index(), json!({"Matches": matches, "Truncations": truncations})))
+    Ok(call.reply(state.index(), result))
 }

@@ -6,36 +6,27 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use pannier_model::*;
 use pannier_state::{Command, Refusal};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
+use pannier_wire::VersionRequest;
 
 use super::jobs::{check_id, find, read_job};
 use super::submit::{evaluated, resubmit};
-use crate::call::{Call, decode};
+use crate::agent::Agent;
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::{Agent, diff, wire};
+use crate::reply::Answer;
+use crate::{diff, render};
 
-pub async fn versions(call: Call, Path(id): Path<String>) -> Result {
+pub async fn versions(call: Call, Path(id): Path<String>) -> Answer<wire::JobVersions> {
     let wants_diffs = call.params.flag("diffs")?;
     read_job(call, id, |state, job| {
-        let versions = job.versions().map(|each| wire::job::job(state, each));
+        let versions = job.versions().map(|each| render::job::job(state, each));
         let steps = job.versions().zip(&job.earlier).filter(|_| wants_diffs);
-        let diffs: Vec<_> =
-            steps.map(|(new, old)| diff::between(Some((&old.spec, old.stopped)), (&new.spec, new.stopped))).collect();
-        json!({"Versions": Value::from_iter(versions), "Diffs": (!diffs.is_empty()).then_some(diffs)})
+        let diffs = steps.map(|(new, old)| diff::between(Some((&old.spec, old.stopped)), (&new.spec, new.stopped)));
+        wire::JobVersions { versions: versions.collect(), diffs: diffs.collect() }
     })
     .await
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct VersionRequest {
-    #[serde(rename = "JobID")]
-    job: Option<String>,
-    job_version: u64,
-    enforce_prior_version: Option<u64>,
-    stable: bool,
-    vault_token: Option<Secret>,
 }
 
 fn read(call: &Call, id: String, body: &Bytes) -> Result<(JobKey, VersionRequest)> {
@@ -44,14 +35,19 @@ fn read(call: &Call, id: String, body: &Bytes) -> Result<(JobKey, VersionRequest
     Ok((JobKey::new(call.namespace()?, id), request))
 }
 
-pub async fn set_stable(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn set_stable(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Written> {
     let (job, request) = read(&call, id, &body)?;
     let index =
         call.server.submit(Command::SetStable { job, version: request.job_version, stable: request.stable }).await?;
-    Ok(call.reply(index, json!({"Index": index})))
+    Ok(call.reply(index, wire::Written { index }))
 }
 
-pub async fn revert(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn revert(
+    State(agent): State<Arc<Agent>>,
+    call: Call,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Answer<wire::Evaluated> {
     let (key, VersionRequest { job_version: wanted, enforce_prior_version, vault_token, .. }) = read(&call, id, &body)?;
     let state = call.server.confirmed_state().await?;
     let job = find(&state, &key)?;
@@ -69,7 +65,7 @@ pub async fn revert(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<
         )));
     }
     call.rights.check_job(&state, &target.spec)?;
-    call.server.check_vault_policies(&target.spec, vault_token.unwrap_or_default()).await?;
+    call.server.check_vault_policies(&target.spec, vault_token).await?;
     let (eval, index, warnings) = resubmit(agent, &call, Job::clone(&target.spec), job.current.index).await?;
     Ok(evaluated(&call, &key, eval, index, &warnings))
 }

@@ -1,7 +1,5 @@
 //! Launching the children of parameterized and periodic jobs.
 
-use std::collections::BTreeMap;
-
 use axum::body::Bytes;
 use axum::extract::Path;
 use base64::Engine;
@@ -11,26 +9,16 @@ use pannier_model::*;
 use pannier_scheduler::periodic_child;
 use pannier_server::new_id;
 use pannier_state::{Command, Occasion, Refusal};
-use serde::Deserialize;
-use serde_json::json;
+use pannier_wire as wire;
 
 use super::jobs::{check_id, find};
-use crate::call::{Call, decode};
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::wire::or_empty;
+use crate::reply::Answer;
 
 const SECOND: Span = Span::secs(1);
 const PREFIX_BYTES_MAX: usize = 128;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct DispatchRequest {
-    #[serde(rename = "JobID")]
-    job: Option<String>,
-    payload: Option<String>,
-    meta: Option<BTreeMap<String, String>>,
-    id_prefix_template: Option<String>,
-}
 
 fn dispatched_id(parent: &JobId, prefix: &str) -> Result<JobId> {
     if prefix.len() > PREFIX_BYTES_MAX || prefix.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/') {
@@ -42,18 +30,18 @@ fn dispatched_id(parent: &JobId, prefix: &str) -> Result<JobId> {
     Ok(format!("{parent}/dispatch-{prefix}{dash}{}-{:08x}", wall_clock().0 / SECOND.0, new_id() >> 96).into())
 }
 
-pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Dispatched> {
     super::scheduler::check_takes_jobs(&call)?;
-    let request: DispatchRequest = decode(&body)?;
+    let request: wire::DispatchRequest = decode(&body)?;
     check_id(&id, request.job.as_deref())?;
-    let payload = BASE64_STANDARD.decode(request.payload.unwrap_or_default());
+    let payload = BASE64_STANDARD.decode(request.payload);
     let dispatch = Dispatch {
         payload: payload.map_err(|error| Error::invalid(format_args!("Payload is not base64: {error}")))?,
-        meta: request.meta.unwrap_or_default(),
+        meta: request.meta,
         idempotency_token: call.params.text("idempotency_token").unwrap_or_default().into(),
     };
     let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
-    let child = dispatched_id(&parent.id, &request.id_prefix_template.unwrap_or_default())?;
+    let child = dispatched_id(&parent.id, &request.id_prefix_template)?;
     // A child that is periodic runs nothing itself.
     let runs = find(&call.server.confirmed_state().await?, &parent)?.current.spec.periodic.is_none();
     let launch = Command::Launch { parent, child: child.clone(), occasion: Occasion::Dispatch(dispatch), eval };
@@ -65,17 +53,12 @@ pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Result
         }
         Err(error) => return Err(error.into()),
     };
-    let body = json!({
-        "DispatchedJobID": child,
-        "JobCreateIndex": index,
-        "EvalID": or_empty(eval),
-        "EvalCreateIndex": eval.map_or(0, |_| index),
-        "Index": index,
-    });
+    let eval_create_index = eval.map_or(0, |_| index);
+    let body = wire::Dispatched { job: child, job_create_index: index, eval: eval.into(), eval_create_index, index };
     Ok(call.reply(index, body))
 }
 
-pub async fn force(call: Call, Path(id): Path<String>) -> Result {
+pub async fn force(call: Call, Path(id): Path<String>) -> Answer<wire::Launched> {
     let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
     let launch = || {
         let child = periodic_child(&parent.id, wall_clock());
@@ -89,5 +72,5 @@ pub async fn force(call: Call, Path(id): Path<String>) -> Result {
         }
         outcome => outcome?,
     };
-    Ok(call.reply(index, json!({"EvalID": eval, "EvalCreateIndex": index, "Index": index})))
+    Ok(call.reply(index, wire::Launched { eval, eval_create_index: index, index }))
 }

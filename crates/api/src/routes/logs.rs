@@ -10,10 +10,10 @@ use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pannier_model::NodeId;
 use pannier_server::{ErrorKind, LogChunk, LogQuery, LogStart, LogStream, Server};
+use pannier_wire as wire;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::allocs;
 use crate::call::Call;
 use crate::error::{Error, Result};
 
@@ -36,7 +36,7 @@ struct Reader {
 
 pub async fn stream(call: Call, Path(id): Path<String>) -> Result {
     let (state, params) = (call.server.confirmed_state().await?, &call.params);
-    let (alloc, task) = (allocs::find(&state, &id)?, params.required("task")?);
+    let (alloc, task) = (crate::lookup::find_alloc(&state, &id)?, params.required("task")?);
     if alloc.task_group().task(task).is_none() {
         return Err(Error::invalid(format_args!("allocation {} has no task {task:?}", alloc.id.short())));
     }
@@ -117,7 +117,8 @@ impl Reader {
         if self.plain {
             return chunk.data;
         }
-        json!({"File": chunk.file, "Offset": chunk.next.offset, "Data": BASE64_STANDARD.encode(&chunk.data)})
+        let data = Some(BASE64_STANDARD.encode(&chunk.data));
+        json!(wire::FileFrame { file: Some(chunk.file), offset: Some(chunk.next.offset), data, file_event: None })
             .to_string()
             .into()
     }

@@ -41,66 +41,14 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::handler::Handler;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
-use axum::routing::{self, MethodRouter};
-use pannier_acl::Rule;
 
-pub use self::allocs::namespace_of;
-pub use self::metrics::Metrics;
-pub use self::table::{NODE_READ, READ_JOB, table};
-use crate::Agent;
+pub use self::table::table;
+use crate::agent::Agent;
+use crate::deliver::deliver;
 use crate::error::Error;
-use crate::forward::{Answerer, deliver};
-
-/// Records as their routes show them, for events.
-pub mod entries {
-    pub use super::acl::policies::entry as policy;
-    pub use super::acl::roles::entry as role;
-    pub use super::acl::tokens::entry as token;
-    pub use super::pools::entry as pool;
-    pub use super::services::entry as service;
-}
-
-pub struct Route {
-    /// PUT stands for POST too, as in Nomad.
-    pub method: Method,
-    pub path: &'static str,
-    pub rule: Rule,
-    pub(crate) answerer: Answerer,
-    /// With `ws_handshake`, the token comes in a WebSocket's first frame, and the handler applies the rule.
-    pub(crate) has_handshake: bool,
-    /// Such a body is read only from a caller whom the rule admits.
-    pub(crate) has_large_body: bool,
-    handler: MethodRouter<Arc<Agent>>,
-}
-
-impl Route {
-    fn new(method: Method, path: &'static str, rule: Rule, handler: MethodRouter<Arc<Agent>>) -> Self {
-        Self { method, path, rule, answerer: Answerer::Leader, has_handshake: false, has_large_body: false, handler }
-    }
-
-    fn with_large_body(self) -> Self {
-        Self { has_large_body: true, ..self }
-    }
-
-    fn with_handshake(self) -> Self {
-        Self { has_handshake: true, ..self }
-    }
-}
-
-fn get<T: 'static>(path: &'static str, rule: Rule, handler: impl Handler<T, Arc<Agent>>) -> Route {
-    Route::new(Method::GET, path, rule, routing::get(handler))
-}
-
-fn write<T: 'static>(path: &'static str, rule: Rule, handler: impl Handler<T, Arc<Agent>>) -> Route {
-    Route::new(Method::PUT, path, rule, routing::put(handler.clone()).post(handler))
-}
-
-fn delete<T: 'static>(path: &'static str, rule: Rule, handler: impl Handler<T, Arc<Agent>>) -> Route {
-    Route::new(Method::DELETE, path, rule, routing::delete(handler))
-}
+use crate::route::Route;
 
 pub fn router(agent: &Arc<Agent>) -> Router {
     let add = |router: Router<_>, mut route: Route| {

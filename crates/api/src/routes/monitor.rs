@@ -16,15 +16,16 @@ use pannier_acl::Subject;
 use pannier_log::{Follower, Format};
 use pannier_model::{NodeId, Secret};
 use pannier_rpc::{Purpose, Stream};
+use pannier_wire as wire;
 use serde_json::json;
 use tokio::time::{Interval, MissedTickBehavior, interval};
 use tracing::level_filters::LevelFilter;
 
-use crate::Agent;
-use crate::call::{Params, uuid};
+use crate::agent::Agent;
 use crate::error::{Error, Result};
-use crate::forward::{HOPS, hops_of, leader_of};
-use crate::gate::{Pass, TOKEN, identify, secret_in};
+use crate::forward::{HOPS, TOKEN, hops_of, leader_of};
+use crate::gate::{Pass, identify, secret_in};
+use crate::params::{Params, uuid};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LEVELS: [&str; 5] = ["trace", "debug", "info", "warn", "error"];
@@ -50,7 +51,11 @@ impl Reader {
                 return (!self.is_refused().await).then(|| if self.is_plain { "" } else { "{}\n" }.into());
             }
         };
-        Some(if self.is_plain { text } else { format!("{}\n", json!({"Data": BASE64_STANDARD.encode(text)})) })
+        Some(if self.is_plain {
+            text
+        } else {
+            format!("{}\n", json!(wire::FileFrame { data: Some(BASE64_STANDARD.encode(text)), ..Default::default() }))
+        })
     }
 
     /// An agent that reaches no leader cannot tell, and that is when its log is wanted most.

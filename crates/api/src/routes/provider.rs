@@ -4,13 +4,14 @@ use axum::body::Bytes;
 use axum::http::HeaderMap;
 use pannier_model::*;
 use pannier_server::Page;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 
 use super::volumes::{find, secrets_of};
-use crate::call::{Call, decode};
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::wire::{csi, merged};
+use crate::render::csi;
+use crate::reply::Answer;
 
 fn plugin(call: &Call) -> Result<PluginId> {
     Ok(call.params.required("plugin_id")?.into())
@@ -31,24 +32,24 @@ fn secrets(call: &Call, headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
     if secrets.has_sealed() { Err(Error::invalid("a secret must be given in the clear")) } else { Ok(secrets) }
 }
 
-pub async fn disks(call: Call) -> Result {
+pub async fn disks(call: Call) -> Answer<wire::ExternalVolumes> {
     let plugin = plugin(&call)?;
     let listed = call.server.list_disks(&plugin, page(&call)?).await?;
     let state = call.server.state();
     let is_shown = |disk: &&ListedDisk| {
         call.rights.may_list(&state, &DiskId { plugin: plugin.clone(), external_id: disk.id.clone() }, None)
     };
-    let volumes = Value::from_iter(listed.entries.iter().filter(is_shown).map(csi::listed_disk));
-    Ok(call.reply(state.index(), json!({"Volumes": volumes, "NextToken": listed.next_token})))
+    let volumes = listed.entries.iter().filter(is_shown).map(csi::listed_disk).collect();
+    Ok(call.reply(state.index(), wire::ExternalVolumes { volumes, next_token: listed.next_token }))
 }
 
-pub async fn usage(call: Call) -> Result {
+pub async fn usage(call: Call) -> Answer<wire::VolumeUsage> {
     let state = call.state().await?;
     let measurement = call.server.measure(&state, &find(&call, &state, call.params.required("id")?)?.disk).await?;
-    Ok(call.reply(state.index(), csi::measurement(&measurement)))
+    Ok(call.reply(state.index(), csi::measurement(measurement)))
 }
 
-pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Result {
+pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Answer<wire::Snapshots> {
     let plugin = plugin(&call)?;
     let listed = call.server.list_snapshots(&plugin, page(&call)?, secrets(&call, &headers, &body)?).await?;
     let state = call.server.state();
@@ -58,33 +59,15 @@ pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Result {
         let owner = state.recorded_snapshot_owner(&plugin, &snapshot.id);
         call.rights.may_list(&state, &disk, owner).then(|| csi::snapshot(&plugin, volume, snapshot))
     };
-    let snapshots = Value::from_iter(listed.entries.iter().filter_map(entry));
-    Ok(call.reply(state.index(), json!({"Snapshots": snapshots, "NextToken": listed.next_token})))
+    let snapshots = listed.entries.iter().filter_map(entry).collect();
+    Ok(call.reply(state.index(), wire::Snapshots { snapshots, next_token: listed.next_token }))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    snapshots: Option<Vec<Wanted>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Wanted {
-    #[serde(rename = "SourceVolumeID")]
-    volume: String,
-    #[serde(rename = "PluginID")]
-    plugin: String,
-    name: String,
-    secrets: Option<Properties>,
-    parameters: Option<Properties>,
-}
-
-pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Result {
-    let wanted = decode::<Request>(&body)?.snapshots.filter(|wanted| !wanted.is_empty());
+pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Answer<wire::Snapshots> {
+    let wanted = Some(decode::<wire::SnapshotsRequest>(&body)?.snapshots).filter(|wanted| !wanted.is_empty());
     let wanted = wanted.ok_or_else(|| Error::invalid("the request needs \"Snapshots\""))?;
     let (state, shared, mut taken) = (call.server.confirmed_state().await?, secrets_of(&headers, &body)?, Vec::new());
-    for Wanted { volume, plugin, name, secrets, parameters } in wanted {
+    for wire::SnapshotSpec { volume, plugin, name, secrets, parameters } in wanted {
         let volume = find(&call, &state, &volume)?;
         if !(1..=CSI_NAME_BYTES_MAX).contains(&name.len()) || name.contains(char::is_control) {
             let rule =
@@ -94,17 +77,16 @@ pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Resul
         if !plugin.is_empty() && plugin != volume.disk.plugin.as_str() {
             return Err(Error::invalid(format_args!("volume {} is not of plugin {plugin:?}", volume.key)));
         }
-        let secrets = shared.with(&secrets.unwrap_or_default().into());
-        let snapshot =
-            call.server.take_snapshot(&volume.key, name.clone(), parameters.unwrap_or_default(), secrets).await?;
-        taken.push(merged(csi::snapshot(&volume.disk.plugin, Some(volume), &snapshot), json!({"Name": name})));
+        let secrets = shared.with(&secrets.into());
+        let snapshot = call.server.take_snapshot(&volume.key, name.clone(), parameters, secrets).await?;
+        taken.push(wire::Snapshot { name: Some(name), ..csi::snapshot(&volume.disk.plugin, Some(volume), &snapshot) });
     }
-    Ok(call.reply(call.server.state().index(), json!({"Snapshots": taken})))
+    Ok(call.reply(call.server.state().index(), wire::Snapshots { snapshots: taken, next_token: String::new() }))
 }
 
-pub async fn delete_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Result {
+pub async fn delete_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Answer<()> {
     let (snapshot, secrets) = (call.params.required("snapshot_id")?.into(), secrets(&call, &headers, &body)?);
     let plugin = plugin(&call)?;
     call.rights.check_snapshot(&call.server.state(), &plugin, &snapshot)?;
-    Ok(call.reply(call.server.delete_snapshot(plugin, snapshot, secrets).await?, Value::Null))
+    Ok(call.reply(call.server.delete_snapshot(plugin, snapshot, secrets).await?, ()))
 }

@@ -5,34 +5,28 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use pannier_model::*;
 use pannier_state::State;
-use serde::Deserialize;
-use serde_json::json;
+use pannier_wire as wire;
 use tokio::time::timeout;
 
-use super::allocs::find;
-use crate::call::{Call, decode};
-use crate::error::{Error, Result};
+use crate::body::decode;
+use crate::call::Call;
+use crate::error::Error;
+use crate::lookup::find_alloc;
+use crate::reply::Answer;
 
 /// Beyond the tasks' `kill_timeout`, for the kill and the node's report.
 const GRACE: Span = Span::secs(30);
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    task_name: String,
-    all_tasks: bool,
-}
-
 /// Answers once the tasks have stopped, so that a caller who restarts one allocation at a time keeps the others up.
-pub async fn restart(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
-    let Request { task_name, all_tasks } = decode(&body)?;
+pub async fn restart(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Empty> {
+    let wire::RestartRequest { task_name, all_tasks } = decode(&body)?;
     let which = match (task_name.as_str(), all_tasks) {
         ("", false) => Restart::Running,
         ("", true) => Restart::All,
         (name, false) => Restart::Task(name.into()),
         (_, true) => return Err(Error::invalid("give either \"TaskName\" or \"AllTasks\"")),
     };
-    let before = find(&call.server.confirmed_state().await?, &id)?.clone();
+    let before = find_alloc(&call.server.confirmed_state().await?, &id)?.clone();
     if !before.is_live() {
         return Err(Error::invalid(format_args!("allocation {} is stopping or has ended", before.id.short())));
     }
@@ -56,5 +50,5 @@ pub async fn restart(call: Call, Path(id): Path<String>, body: Bytes) -> Result 
         let message = "the node took the request, but has not reported that the tasks stopped; they may yet restart";
         return Err(Error::Status(StatusCode::GATEWAY_TIMEOUT, message.into()));
     }
-    Ok(call.reply(state.index(), json!({})))
+    Ok(call.reply(state.index(), wire::Empty {}))
 }

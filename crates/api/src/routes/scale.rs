@@ -7,82 +7,77 @@ use axum::body::Bytes;
 use axum::extract::{self, Path};
 use pannier_model::*;
 use pannier_state::{Command, State};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 
 use super::jobs::{check_id, find, read_job};
 use super::submit::{evaluated, resubmit};
-use crate::Agent;
-use crate::call::{Call, decode};
+use crate::agent::Agent;
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::reply::Answer;
 
 /// Events are kept in the state, twenty to a group.
 const REQUEST_BYTES_MAX: usize = 64 << 10;
 
-pub async fn status(call: Call, Path(id): Path<String>) -> Result {
+pub async fn status(call: Call, Path(id): Path<String>) -> Answer<wire::ScaleStatus> {
     read_job(call, id, |state, job| {
         let mut placed: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for alloc in state.own_allocs(job).filter(|it| it.is_live() && !it.is_canary) {
             placed.entry(&alloc.group).or_default().push(alloc);
         }
         let groups = job.current.spec.task_groups.iter().map(|group| {
-            (group.name.to_string(), group_status(job, group, &placed.remove(&group.name).unwrap_or_default()))
+            (group.name.clone(), group_status(job, group, &placed.remove(&group.name).unwrap_or_default()))
         });
-        json!({
-            "JobID": job.current.spec.id,
-            "Namespace": job.current.spec.namespace,
-            "JobCreateIndex": job.current.create_index,
-            "JobModifyIndex": job.modify_index,
-            "JobStopped": job.current.stopped,
-            "TaskGroups": Value::from_iter(groups),
-        })
+        wire::ScaleStatus {
+            job: job.current.spec.id.clone(),
+            namespace: job.current.spec.namespace.clone(),
+            job_create_index: job.current.create_index,
+            job_modify_index: job.modify_index,
+            job_stopped: job.current.stopped,
+            task_groups: groups.collect(),
+        }
     })
     .await
 }
 
-fn group_status(job: &JobRecord, group: &TaskGroup, placed: &[&Allocation]) -> Value {
+fn group_status(job: &JobRecord, group: &TaskGroup, placed: &[&Allocation]) -> wire::GroupScale {
     let judged = |healthy| placed.iter().filter(|alloc| alloc.health().is_some_and(|it| it.healthy == healthy)).count();
-    let event = |event: &ScalingEvent| {
-        json!({
-            "Time": event.at,
-            "Count": event.count,
-            "PreviousCount": event.previous_count,
-            "Message": event.message,
-            "Error": event.is_error,
-            "Meta": event.meta,
-            "EvalID": event.eval,
-            "CreateIndex": event.index,
-        })
+    let event = |event: &ScalingEvent| wire::ScalingEvent {
+        time: event.at,
+        count: event.count,
+        previous_count: event.previous_count,
+        message: event.message.clone(),
+        error: event.is_error,
+        meta: event.meta.clone(),
+        eval: event.eval,
+        create_index: event.index,
     };
-    json!({
-        "Desired": group.count,
-        "Placed": placed.len(),
-        "Running": placed.iter().filter(|alloc| alloc.client_status() == ClientStatus::Running).count(),
-        "Healthy": judged(true),
-        "Unhealthy": judged(false),
-        "Events": job.scalings.get(&group.name).map(|events| Value::from_iter(events.iter().rev().map(event))),
-    })
+    wire::GroupScale {
+        desired: group.count,
+        placed: placed.len(),
+        running: placed.iter().filter(|alloc| alloc.client_status() == ClientStatus::Running).count(),
+        healthy: judged(true),
+        unhealthy: judged(false),
+        events: job.scalings.get(&group.name).into_iter().flatten().rev().map(event).collect(),
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct ScalingRequest {
-    /// Without it, the request only leaves a note.
-    count: Option<i64>,
-    target: Option<BTreeMap<String, String>>,
-    message: String,
-    error: bool,
-    meta: Option<BTreeMap<String, Value>>,
-}
-
-pub async fn scale(agent: extract::State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn scale(
+    agent: extract::State<Arc<Agent>>,
+    call: Call,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Answer<wire::Evaluated> {
     if body.len() > REQUEST_BYTES_MAX {
         return Err(Error::invalid(format_args!("a request to scale is at most {} KiB", REQUEST_BYTES_MAX >> 10)));
     }
-    let request: ScalingRequest = decode(&body)?;
-    let target = request.target.unwrap_or_default();
-    check_id(&id, target.get("Job").map(String::as_str))?;
-    let name = target.get("Group").ok_or_else(|| Error::invalid("the request needs a \"Group\" in its \"Target\""))?;
+    let request: wire::ScaleRequest = decode(&body)?;
+    check_id(&id, Some(&request.target.job))?;
+    let name = &request.target.group;
+    if name.is_empty() {
+        return Err(Error::invalid("the request needs a \"Group\" in its \"Target\""));
+    }
     if request.error && request.count.is_some() {
         return Err(Error::invalid("a request that reports an error cannot have a count"));
     }
@@ -106,7 +101,7 @@ pub async fn scale(agent: extract::State<Arc<Agent>>, call: Call, Path(id): Path
         previous_count: group.count,
         message: request.message,
         is_error: request.error,
-        meta: request.meta.unwrap_or_default(),
+        meta: request.meta,
         eval,
         ..ScalingEvent::default()
     };

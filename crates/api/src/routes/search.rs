@@ -4,22 +4,16 @@ use axum::body::Bytes;
 use pannier_acl::Subject;
 use pannier_model::Node;
 use pannier_state::State;
-use serde::Deserialize;
-use serde_json::json;
+use pannier_wire as wire;
 
-use super::table::{LIST_POLICIES, LIST_VOLUMES, NODE_READ, PLUGIN_LIST, READ_JOB};
 use super::{allocs, jobs, namespaces, nodes, pools, scaling, variables, volumes};
-use crate::call::{Call, decode};
-use crate::error::{Error, Result};
+use crate::body::decode;
+use crate::call::Call;
+use crate::error::Error;
+use crate::reply::Answer;
+use crate::rules::{LIST_POLICIES, LIST_VOLUMES, NODE_READ, PLUGIN_LIST, READ_JOB};
 
 pub const MATCHES_MAX: usize = 20;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Search {
-    prefix: String,
-    context: String,
-}
 
 /// One more than is shown, to tell whether there are more.
 fn first(ids: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
@@ -48,17 +42,18 @@ pub fn starting_with(call: &Call, state: &State, prefix: &str) -> Vec<(&'static 
     ]
 }
 
-pub async fn by_prefix(call: Call, body: Bytes) -> Result {
-    let (Search { prefix, context }, state) = (decode(&body)?, &call.state().await?);
+pub async fn by_prefix(call: Call, body: Bytes) -> Answer<wire::SearchResult> {
+    let (wire::SearchRequest { prefix, context }, state) = (decode(&body)?, &call.state().await?);
     let mut found = starting_with(&call, state, &prefix);
     found.retain(|(name, _)| context == "all" || context == *name);
     if found.is_empty() {
         return Err(Error::invalid(format_args!("there is no search context {context:?}")));
     }
-    let (mut matches, mut truncations) = (json!({}), json!({}));
-    for (name, ids) in found {
-        truncations[name] = (ids.len() > MATCHES_MAX).into();
-        matches[name] = ids.into_iter().take(MATCHES_MAX).collect();
+    let mut result = wire::SearchResult::default();
+    for (name, mut ids) in found {
+        result.truncations.insert(name.into(), ids.len() > MATCHES_MAX);
+        ids.truncate(MATCHES_MAX);
+        result.matches.insert(name.into(), ids);
     }
-    Ok(call.reply(state.index(), json!({"Matches": matches, "Truncations": truncations})))
+    Ok(call.reply(state.index(), result))
 }

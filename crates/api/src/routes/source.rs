@@ -3,11 +3,12 @@
 use axum::extract::Path;
 use pannier_model::*;
 use pannier_state::Command;
-use serde_json::json;
+use pannier_wire as wire;
 
 use super::jobs::find;
 use crate::call::{Call, View};
-use crate::error::{Error, Result};
+use crate::error::Error;
+use crate::reply::Answer;
 
 const BYTES_MAX: usize = 1 << 20;
 
@@ -46,7 +47,7 @@ pub async fn keep(call: &Call, job: &JobKey, registered: Index, source: JobSourc
     kept.err().map(|error| format!("the job's source is not kept: {error}"))
 }
 
-pub async fn submission(call: Call, Path(id): Path<String>) -> Result {
+pub async fn submission(call: Call, Path(id): Path<String>) -> Answer<wire::JobFile> {
     let (key, version) = (JobKey::new(call.namespace()?, id), call.params.number("version")?);
     let version = version.ok_or_else(|| Error::invalid("the parameter \"version\" is required"))?;
     call.read(|state| {
@@ -57,9 +58,14 @@ pub async fn submission(call: Call, Path(id): Path<String>) -> Result {
             Some((asked, alike.find_map(|each| job.sources.get(&each.version))?))
         });
         let (asked, source) = found.ok_or_else(|| Error::not_found("job source"))?;
-        let place =
-            json!({"JobID": key.id, "Namespace": key.namespace, "Version": version, "JobModifyIndex": asked.index});
-        Ok(View::at(job.modify_index, crate::wire::merged(json!(source), place)))
+        let file = wire::JobFile {
+            source: JobSource::clone(source),
+            job: key.id.clone(),
+            namespace: key.namespace.clone(),
+            version,
+            job_modify_index: asked.index,
+        };
+        Ok(View::at(job.modify_index, file))
     })
     .await
 }

@@ -5,29 +5,23 @@ use axum::extract::Path;
 use pannier_model::*;
 use pannier_server::new_id;
 use pannier_state::{Command, Steering};
-use serde::Deserialize;
-use serde_json::json;
+use pannier_wire as wire;
+use pannier_wire::SteerRequest;
 
-use super::allocs::find_deployment;
-use crate::call::{Call, decode, uuid};
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::lookup::find_deployment;
+use crate::params::uuid;
+use crate::reply::Answer;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    #[serde(rename = "DeploymentID")]
-    deployment: Option<String>,
-    all: bool,
-    groups: Option<Vec<GroupName>>,
-    pause: bool,
-    #[serde(rename = "HealthyAllocationIDs")]
-    healthy: Option<Vec<String>>,
-    #[serde(rename = "UnhealthyAllocationIDs")]
-    unhealthy: Option<Vec<String>>,
-}
-
-async fn steer(call: Call, id: String, body: Bytes, read: impl FnOnce(Request) -> Result<Steering>) -> Result {
-    let request: Request = decode(&body)?;
+async fn steer(
+    call: Call,
+    id: String,
+    body: Bytes,
+    read: impl FnOnce(SteerRequest) -> Result<Steering>,
+) -> Answer<wire::Steered> {
+    let request: SteerRequest = decode(&body)?;
     if let Some(other) = request.deployment.as_ref().filter(|other| !other.is_empty() && **other != id) {
         return Err(Error::invalid(format_args!("the path names deployment {id:?}, and the body {other:?}")));
     }
@@ -38,18 +32,14 @@ async fn steer(call: Call, id: String, body: Bytes, read: impl FnOnce(Request) -
     // Only a revert makes a version in the same command.
     let has_reverted = call.server.state().job(job).is_some_and(|job| job.versions().any(|each| each.index == index));
     let stable = before.job(job).and_then(JobRecord::latest_stable).filter(|_| has_reverted);
-    let body = json!({
-        "EvalID": eval,
-        "EvalCreateIndex": index,
-        "DeploymentModifyIndex": index,
-        "RevertedJobVersion": stable.map(|stable| stable.version),
-        "Index": index,
-    });
+    let reverted_job_version = stable.map(|stable| stable.version);
+    let body =
+        wire::Steered { eval, eval_create_index: index, deployment_modify_index: index, reverted_job_version, index };
     Ok(call.reply(index, body))
 }
 
-pub async fn promote(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
-    steer(call, id, body, |request| match request.groups.filter(|groups| !groups.is_empty()) {
+pub async fn promote(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Steered> {
+    steer(call, id, body, |request| match Some(request.groups).filter(|groups| !groups.is_empty()) {
         _ if request.all => Ok(Steering::Promote(None)),
         None => Err(Error::invalid("the request needs \"All\" or some \"Groups\"")),
         groups => Ok(Steering::Promote(groups)),
@@ -57,19 +47,18 @@ pub async fn promote(call: Call, Path(id): Path<String>, body: Bytes) -> Result 
     .await
 }
 
-pub async fn fail(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn fail(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Steered> {
     steer(call, id, body, |_| Ok(Steering::Fail)).await
 }
 
-pub async fn pause(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn pause(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Steered> {
     steer(call, id, body, |request| Ok(if request.pause { Steering::Pause } else { Steering::Resume })).await
 }
 
-pub async fn judge(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn judge(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Steered> {
     steer(call, id, body, |request| {
-        let ids = |list: Option<Vec<String>>| -> Result<Vec<AllocId>> {
-            list.iter().flatten().map(|id| uuid("allocation", id)).collect()
-        };
+        let ids =
+            |list: Vec<String>| -> Result<Vec<AllocId>> { list.iter().map(|id| uuid("allocation", id)).collect() };
         let (healthy, unhealthy) = (ids(request.healthy)?, ids(request.unhealthy)?);
         if healthy.is_empty() && unhealthy.is_empty() {
             return Err(Error::invalid("the request needs \"HealthyAllocationIDs\" or \"UnhealthyAllocationIDs\""));

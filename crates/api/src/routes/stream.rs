@@ -16,7 +16,7 @@ use pannier_state::State;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::call::{Call, at_length};
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Topic};

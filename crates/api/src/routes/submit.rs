@@ -2,28 +2,27 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use pannier_hcl::Source;
 use pannier_jobspec::{JobInputs, JobOptions, parse_job_with};
 use pannier_model::*;
 use pannier_scheduler::next_launch;
 use pannier_server::new_id;
 use pannier_state::Command;
-use serde::Deserialize;
+use pannier_wire as wire;
 use serde_json::{Value, json};
 
 use super::jobs::{check_id, find};
 use super::{allocs, source};
-use crate::Agent;
 use crate::admit::failovers;
 use crate::admit::job::{Verdict, bulleted, judge};
-use crate::call::{Call, decode};
+use crate::agent::Agent;
+use crate::body::decode;
+use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::wire::{merged, or_empty, time};
+use crate::reply::{Answer, Reply};
 
 /// A large job takes long enough to hold up the other requests of this thread.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -31,81 +30,64 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Se
     tokio::task::spawn_blocking(work).await.map_err(failed)?
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct ParseRequest {
-    #[serde(rename = "JobHCL")]
-    text: String,
-    variables: Option<String>,
-    canonicalize: bool,
-    #[serde(rename = "hclv1", alias = "HCLv1")]
-    is_hcl1: bool,
-}
-
 /// The job file can read nothing of this machine: no files and no environment.
-pub async fn parse(body: Bytes) -> Result {
+pub async fn parse(body: Bytes) -> Answer<Value> {
     let job = off_thread(move || {
-        let request: ParseRequest = decode(&body)?;
+        let request: wire::ParseRequest = decode(&body)?;
         let var_files = Vec::from_iter(request.variables.map(|text| Source::new("variables.hcl", &text)));
         let inputs = JobInputs { var_files: &var_files, ..JobInputs::default() };
         let options = JobOptions { hcl1: request.is_hcl1, ..JobOptions::default() };
         let job = parse_job_with(&Source::new("input.hcl", &request.text), &inputs, options).map_err(Error::invalid)?;
         if request.canonicalize { Ok(json!(Job::from_wire(job).map_err(Error::invalid)?)) } else { Ok(job) }
     });
-    Ok(Json(job.await?).into_response())
+    Ok(Reply::bare(job.await?))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
+/// A request whose job has been taken out to be judged.
 pub struct Submission {
-    #[serde(alias = "job")]
-    job: Value,
-    namespace: Option<String>,
-    enforce_index: bool,
-    job_modify_index: Index,
-    preserve_counts: bool,
-    #[serde(rename = "Submission")]
-    source: Option<JobSource>,
-    #[serde(skip)]
+    pub request: wire::JobRequest,
     vault_token: Secret,
-    /// For a plan.
-    pub diff: bool,
 }
 
 pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
     let (state, namespace) = (call.server.confirmed_state().await?, call.params.text("namespace").map(String::from));
     let examined = off_thread(move || {
-        let mut submission: Submission = decode(&body)?;
-        if submission.job.is_null() {
+        let mut request: wire::JobRequest = decode(&body)?;
+        if request.job.is_null() {
             return Err(Error::invalid("the request needs a \"Job\""));
         }
-        submission.vault_token = Secret(submission.job["VaultToken"].as_str().unwrap_or_default().into());
-        let namespace = namespace.or(submission.namespace.take()).filter(|name| !name.is_empty());
-        let verdict = judge(submission.job.take(), namespace.as_deref(), &agent.info.region, &state);
-        Ok((submission, verdict))
+        let vault_token = Secret(request.job["VaultToken"].as_str().unwrap_or_default().into());
+        let namespace = namespace.or(request.namespace.take()).filter(|name| !name.is_empty());
+        let verdict = judge(request.job.take(), namespace.as_deref(), &agent.info.region, &state);
+        Ok((Submission { request, vault_token }, verdict))
     });
     let (submission, verdict) = examined.await?;
     call.require(verdict.namespace.as_ref(), None)?;
     Ok((submission, verdict))
 }
 
-pub async fn validate(State(agent): State<Arc<Agent>>, call: Call, body: Bytes) -> Result {
+pub async fn validate(State(agent): State<Arc<Agent>>, call: Call, body: Bytes) -> Answer<wire::Validation> {
     let (_, Verdict { job, warnings, .. }) = examine(agent, &call, body).await?;
     let errors = job.err().unwrap_or_default();
-    let body = json!({
-        "DriverConfigValidated": true,
-        "ValidationErrors": (!errors.is_empty()).then_some(&errors),
-        "Error": bulleted("error", &errors),
-        "Warnings": bulleted("warning", &warnings),
-    });
+    let body = wire::Validation {
+        driver_config_validated: true,
+        error: bulleted("error", &errors),
+        validation_errors: errors.into(),
+        warnings: bulleted("warning", &warnings),
+    };
     Ok(call.reply(call.server.state().index(), body))
 }
 
-pub async fn register(State(agent): State<Arc<Agent>>, call: Call, body: Bytes) -> Result {
+pub async fn register(State(agent): State<Arc<Agent>>, call: Call, body: Bytes) -> Answer<wire::Evaluated> {
     store(agent, call, None, body).await
 }
 
-pub async fn update(State(agent): State<Arc<Agent>>, call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn update(
+    State(agent): State<Arc<Agent>>,
+    call: Call,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Answer<wire::Evaluated> {
     store(agent, call, Some(id), body).await
 }
 
@@ -116,29 +98,29 @@ pub fn admitted(job: Result<Job, Vec<String>>, in_path: Option<&str>) -> Result<
     Ok(job)
 }
 
-async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Result {
-    let (submission, Verdict { job, mut warnings, .. }) = examine(agent, &call, body).await?;
+async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -> Answer<wire::Evaluated> {
+    let (Submission { request, vault_token }, Verdict { job, mut warnings, .. }) = examine(agent, &call, body).await?;
     let mut job = admitted(job, id.as_deref())?;
     call.rights.check_job(&call.server.state(), &job)?;
-    if let Some(stored) = call.server.state().job(&job.key()).filter(|_| submission.preserve_counts) {
+    if let Some(stored) = call.server.state().job(&job.key()).filter(|_| request.preserve_counts) {
         for group in &mut job.task_groups {
             group.count = stored.current.spec.group(&group.name).map_or(group.count, |stored| stored.count);
         }
         // Some rules, such as one writer for a disk, depend on the count.
         job = Job::from_wire(json!(job)).map_err(Error::invalid)?;
     }
-    call.server.check_vault_policies(&job, submission.vault_token).await?;
+    call.server.check_vault_policies(&job, vault_token).await?;
     call.server.seal_job(&mut job, false).await?;
     let key = job.key();
     let failovers = failovers::of(&job, &call.server.state());
     warnings.extend(failovers.warnings);
-    let source = submission.source.filter(|it| !it.source.is_empty() && !source::may_hold_secrets(&job, it));
-    let (eval, index) = commit(&call, job, submission.enforce_index.then_some(submission.job_modify_index)).await?;
+    let source = request.source.filter(|it| !it.source.is_empty() && !source::may_hold_secrets(&job, it));
+    let (eval, index) = commit(&call, job, request.enforce_index.then_some(request.job_modify_index)).await?;
     if let Some(source) = source {
         warnings.extend(source::keep(&call, &key, index, source).await);
     }
     let body = evaluation(&call, &key, eval, index, &warnings);
-    Ok(call.reply(index, merged(body, json!({"Failovers": failovers.others}))))
+    Ok(call.reply(index, wire::Evaluated { failovers: failovers.others, ..body }))
 }
 
 /// Nomad's clients expect no evaluation of a job that only launches others.
@@ -163,23 +145,30 @@ pub async fn resubmit(
     Ok((eval, index, verdict.warnings))
 }
 
-pub fn evaluated(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> Response {
+pub fn evaluated(
+    call: &Call,
+    key: &JobKey,
+    eval: Option<EvalId>,
+    index: Index,
+    warnings: &[String],
+) -> Reply<wire::Evaluated> {
     call.reply(index, evaluation(call, key, eval, index, warnings))
 }
 
-fn evaluation(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> Value {
+fn evaluation(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, warnings: &[String]) -> wire::Evaluated {
     let state = call.server.state();
-    json!({
-        "EvalID": or_empty(eval),
-        "EvalCreateIndex": eval.map_or(0, |_| index),
-        "JobModifyIndex": state.job(key).map_or(index, |job| job.current.index),
-        "NextPeriodicLaunch": state.job(key).and_then(next_launch).map(time),
-        "Index": index,
-        "Warnings": bulleted("warning", warnings),
-    })
+    wire::Evaluated {
+        eval: eval.into(),
+        eval_create_index: eval.map_or(0, |_| index),
+        job_modify_index: state.job(key).map_or(index, |job| job.current.index),
+        next_periodic_launch: state.job(key).and_then(next_launch).map(Into::into),
+        index,
+        warnings: bulleted("warning", warnings),
+        failovers: Vec::new(),
+    }
 }
 
-pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
+pub async fn stop(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluated> {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
     let is_parent = call.server.state().job(&job).is_some_and(|job| job.current.is_parent());
     let (purge, skips_delay) = (call.params.flag("purge")?, call.params.flag("no_shutdown_delay")?);
@@ -191,7 +180,7 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Result {
     Ok(evaluated(&call, &job, (!is_parent).then_some(eval), index, &[]))
 }
 
-pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Evaluated> {
     let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
     let state = call.server.confirmed_state().await?;
     let record = find(&state, &job)?;
@@ -200,7 +189,7 @@ pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Result
             "job {job} only launches other jobs, so there is nothing to evaluate"
         )));
     }
-    if decode::<Value>(&body)?["EvalOptions"]["ForceReschedule"] == true {
+    if decode::<wire::EvaluateRequest>(&body)?.eval_options.force_reschedule {
         let failed = state.own_allocs(record).filter(|alloc| alloc.client_status() == ClientStatus::Failed);
         let allocs = failed.filter(|alloc| alloc.next.is_none()).map(|alloc| alloc.id).collect();
         call.server.submit(Command::Evict { allocs, why: Eviction::Operator }).await?;

@@ -5,19 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
-use pannier_explain::{Cause, Explainer};
+use pannier_explain::Explainer;
 use pannier_model::*;
 use pannier_server::Purpose;
 use pannier_state::{Command, Concern, Refusal, State};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
+use pannier_wire::Cause;
 
-use super::table::READ_JOB;
-use crate::admit::volume::Submitted;
-use crate::call::{Call, View, decode, uuid};
+use crate::admit::volume;
+use crate::body::decode;
+use crate::call::{Call, View};
 use crate::error::{Error, Result};
 use crate::paging::Position;
-use crate::wire::csi;
+use crate::params::uuid;
+use crate::render::csi;
+use crate::reply::Answer;
+use crate::rules::READ_JOB;
 
 pub fn find<'a>(call: &Call, state: &'a State, id: &str) -> Result<&'a Volume> {
     let key = VolumeKey::new(call.namespace()?, id);
@@ -36,7 +39,7 @@ fn wants_csi(call: &Call) -> bool {
     call.params.text("type").is_none_or(|kind| kind == "csi")
 }
 
-pub async fn list(call: Call) -> Result {
+pub async fn list(call: Call) -> Answer<Vec<wire::VolumeEntry>> {
     let node: Option<NodeId> = call.params.text("node_id").map(|id| uuid("node", id)).transpose()?;
     let call = call.about(Concern::Storage);
     call.read(|state| {
@@ -56,27 +59,20 @@ pub async fn list(call: Call) -> Result {
     .await
 }
 
-pub async fn detail(call: Call, Path(id): Path<String>) -> Result {
+pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Volume> {
     let call = call.about(Concern::Volume(VolumeKey::new(call.namespace()?, id.as_str())));
     call.read(|state| Ok(View::at(None, csi::volume_detail(state, find(&call, state, &id)?)))).await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    volumes: Option<Vec<Submitted>>,
-    secrets: Option<Properties>,
-}
-
 /// All are checked before the first is stored.
 async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<Volume>> {
-    let submitted = decode::<Request>(body)?.volumes.filter(|volumes| !volumes.is_empty());
+    let submitted = Some(decode::<wire::VolumesRequest>(body)?.volumes).filter(|volumes| !volumes.is_empty());
     let submitted = submitted.ok_or_else(|| Error::invalid("the request needs \"Volumes\""))?;
     let (namespace, state) = (call.namespace()?, call.server.confirmed_state().await?);
-    let admit = |each: Submitted| {
-        let home = each.namespace(&namespace);
+    let admit = |each: wire::VolumeSpec| {
+        let home = volume::namespace_of(&each, &namespace);
         call.require(Some(&home), None)?;
-        let admitted = each.admit(purpose, &namespace, &state);
+        let admitted = volume::admit(each, purpose, &namespace, &state);
         let volume = admitted.map_err(|problem| Error::invalid(format_args!("invalid volume: {problem}")))?;
         super::namespaces::check_exists(&state, &home)?;
         call.rights.check_volume(&state, &volume)?;
@@ -85,32 +81,32 @@ async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<Volume
     submitted.into_iter().map(admit).collect()
 }
 
-pub async fn register(call: Call, body: Bytes) -> Result {
+pub async fn register(call: Call, body: Bytes) -> Answer<()> {
     for volume in admit(&call, Purpose::Register, &body).await? {
         call.server.submit_volume(volume, Purpose::Register).await?;
     }
-    Ok(call.reply(call.server.state().index(), Value::Null))
+    Ok(call.reply(call.server.state().index(), ()))
 }
 
-pub async fn create(call: Call, body: Bytes) -> Result {
+pub async fn create(call: Call, body: Bytes) -> Answer<wire::VolumesCreated> {
     let mut created = Vec::new();
     for volume in admit(&call, Purpose::Create, &body).await? {
         created.push(call.server.submit_volume(volume, Purpose::Create).await?);
     }
     let state = call.server.state();
-    let volumes = Value::from_iter(created.iter().map(|volume| csi::volume_detail(&state, volume)));
-    Ok(call.reply(state.index(), json!({"Volumes": volumes})))
+    let volumes = created.iter().map(|volume| csi::volume_detail(&state, volume)).collect();
+    Ok(call.reply(state.index(), wire::VolumesCreated { volumes }))
 }
 
-pub async fn deregister(call: Call, Path(id): Path<String>) -> Result {
+pub async fn deregister(call: Call, Path(id): Path<String>) -> Answer<()> {
     let command =
         Command::DeregisterVolume { volume: VolumeKey::new(call.namespace()?, id), force: call.params.flag("force")? };
-    Ok(call.reply(call.server.submit(command).await?, Value::Null))
+    Ok(call.reply(call.server.submit(command).await?, ()))
 }
 
 /// They come in Nomad's header, or in the body, where they may hold commas.
 pub fn secrets_of(headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
-    let mut secrets = decode::<Request>(body)?.secrets.unwrap_or_default();
+    let mut secrets = decode::<wire::SecretsRequest>(body)?.secrets;
     let header =
         headers.get("x-nomad-csi-secrets").map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
     for (key, value) in header.split(',').filter_map(|pair| pair.split_once('=')) {
@@ -119,13 +115,13 @@ pub fn secrets_of(headers: &HeaderMap, body: &Bytes) -> Result<Secrets> {
     Ok(secrets.into())
 }
 
-pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> Result {
+pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body: Bytes) -> Answer<()> {
     let index = call.server.delete_volume(VolumeKey::new(call.namespace()?, id), secrets_of(&headers, &body)?).await?;
-    Ok(call.reply(index, Value::Null))
+    Ok(call.reply(index, ()))
 }
 
 /// Changes nothing: a disk that nobody uses is already leaving, and one in use must not be taken away.
-pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
+pub async fn detach(call: Call, Path(id): Path<String>) -> Answer<()> {
     let (state, asked) = (call.server.confirmed_state().await?, call.params.required("node")?);
     let volume = find(&call, &state, &id)?;
     let explanation = Explainer::new(&state, pannier_host::wall_clock()).volume(volume);
@@ -138,7 +134,7 @@ pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
             && (is_wanted || (needs_operator && state.is_node_lost(*node)))
     };
     let Some(attachment) = state.attachments_of(&volume.disk).iter().find(stays) else {
-        return Ok(call.reply(state.index(), Value::Null));
+        return Ok(call.reply(state.index(), ()));
     };
     let mut sentences = vec![format!("volume {} stays on node {}.", volume.key, attachment.node), explanation.summary];
     sentences.extend(explanation.waits.into_iter().take(1).map(|wait| wait.text));
@@ -146,7 +142,7 @@ pub async fn detach(call: Call, Path(id): Path<String>) -> Result {
     Err(Error::Status(StatusCode::CONFLICT, sentences.join(" ")))
 }
 
-pub async fn plugins(call: Call) -> Result {
+pub async fn plugins(call: Call) -> Answer<Vec<wire::PluginEntry>> {
     let call = call.about(Concern::Storage);
     call.read(|state| {
         let listed = state.plugins().filter(|plugin| wants_csi(&call) && plugin.id.starts_with(call.prefix()));
@@ -155,7 +151,7 @@ pub async fn plugins(call: Call) -> Result {
     .await
 }
 
-pub async fn plugin(call: Call, Path(id): Path<String>) -> Result {
+pub async fn plugin(call: Call, Path(id): Path<String>) -> Answer<wire::Plugin> {
     let id = PluginId::from(id);
     let call = call.about(Concern::Storage);
     call.read(|state| {

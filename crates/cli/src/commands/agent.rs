@@ -1,26 +1,24 @@
 //! Commands about the agent that is asked: `agent-info`, `check` and `node config`.
 
 use clap::{ArgGroup, Args};
-use serde_json::Value;
+use pannier_wire::{AgentHealth, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
+use crate::options::Listing;
 use crate::terminal::say;
 
 /// As Nagios has it.
 const CRITICAL: u8 = 2;
-const SERVERS: &[&str] = &["agent", "servers"];
 
 pub async fn info(client: &Client, listing: &Listing) -> Result {
-    let agent = client.get(&["agent", "self"]).json().await?;
+    let agent = client.call(endpoint::AGENT, []).read().await?;
     if listing.is_raw() {
         return listing.print(&agent);
     }
-    agent["stats"].entries().try_for_each(|(part, stats)| {
+    agent.stats.iter().try_for_each(|(part, stats)| {
         say(part)?;
-        stats.entries().try_for_each(|(key, _)| say(format_args!("  {key} = {}", stats.text(key))))
+        stats.iter().try_for_each(|(key, value)| say(format_args!("  {key} = {value}")))
     })
 }
 
@@ -42,24 +40,25 @@ impl Check {
     }
 
     async fn examine(&self, client: &Client) -> Result {
-        let stats = client.get(&["agent", "self"]).json().await?["stats"].take();
-        let (noun, known, least) = match stats["raft"].str("num_peers").parse() {
-            Ok(peers) => ("peers", peers, self.min_peers),
-            Err(_) => ("servers", client.get(SERVERS).json().await?.items().len(), self.min_servers),
+        let stats = client.call(endpoint::AGENT, []).read().await?.stats;
+        let peers = stats.get("raft").and_then(|raft| raft.get("num_peers")?.parse().ok());
+        let (noun, known, least) = match peers {
+            Some(peers) => ("peers", peers, self.min_peers),
+            None => ("servers", client.call(endpoint::NODE_SERVERS, []).read().await?.len(), self.min_servers),
         };
         if known < least {
             return Err(Error::input(format!("The agent knows {known} {noun}, and should know {least}")));
         }
-        match client.get(&["agent", "health"]).send().await {
-            Err(Error::Refused { message, .. }) => {
-                let verdicts = serde_json::from_str::<Value>(&message).unwrap_or_default();
-                let why = verdicts.entries().next().map_or(message.clone(), |(_, verdict)| verdict.text("message"));
+        match client.call(endpoint::AGENT_HEALTH, []).send().await {
+            Err(pannier_client::Error::Refused { message, .. }) => {
+                let AgentHealth { server, client } = serde_json::from_str(&message).unwrap_or_default();
+                let why = server.into_iter().chain(client).find(|role| !role.ok).map_or(message, |role| role.message);
                 Err(Error::input(match why.as_str() {
                     "no leader" => "The agent reaches no leader".into(),
                     _ => format!("The agent is not healthy: {why}"),
                 }))
             }
-            outcome => outcome.map(drop),
+            outcome => Ok(outcome.map(drop)?),
         }
     }
 }
@@ -80,9 +79,13 @@ pub struct NodeConfig {
 impl NodeConfig {
     pub async fn run(self, client: &Client) -> Result {
         if self.servers {
-            return client.get(SERVERS).json().await?.items().iter().filter_map(Value::as_str).try_for_each(say);
+            return client.call(endpoint::NODE_SERVERS, []).read().await?.iter().try_for_each(say);
         }
-        self.addresses.iter().fold(client.put(SERVERS), |request, each| request.query("address", each)).send().await?;
+        self.addresses
+            .iter()
+            .fold(client.call(endpoint::SUGGEST_SERVERS, []), |request, each| request.query("address", each))
+            .send()
+            .await?;
         say("Updated server list")
     }
 }

@@ -1,50 +1,19 @@
 //! `alloc status`, `stop`, `signal` and `checks`.
 
 use clap::Args;
-use serde_json::{Value, json};
+use pannier_model::{Task, TaskGroup, VolumeMount, VolumeType};
+use pannier_wire::{AllocDetail, AllocEntry, Port, SignalRequest, TaskEvent, endpoint};
 
-use super::{record_to_show, usage};
-use crate::args::{Listing, Show};
+use super::usage;
 use crate::client::Client;
 use crate::error::Result;
 use crate::follow;
-use crate::format::{Fields, ago, megabytes, pairs, row, table, time};
-use crate::lookup::Kind;
+use crate::format::{fields, megabytes, pairs, row, table, time};
+use crate::lookup::find_id;
+use crate::options::{Listing, Show};
+use crate::show::record_to_show;
+use crate::tables::moment;
 use crate::terminal::{say, section};
-
-pub fn moment(client: &Client, record: &Value, key: &str) -> String {
-    if client.verbose { time(&record[key]) } else { ago(record.int(key)) }
-}
-
-/// Takes list entries, or whole allocations.
-pub fn list(client: &Client, allocs: &[Value]) -> String {
-    if allocs.is_empty() {
-        return "No allocations placed".into();
-    }
-    let line = |alloc: &Value| {
-        let mut cells = vec![client.id(alloc, "ID")];
-        cells.extend(if client.verbose {
-            row(alloc, "EvalID|NodeID|NodeName")
-        } else {
-            vec![client.id(alloc, "NodeID")]
-        });
-        cells.extend(row(alloc, "TaskGroup|JobVersion|DesiredStatus|ClientStatus"));
-        cells.extend(["CreateTime", "ModifyTime"].map(|key| moment(client, alloc, key)));
-        cells
-    };
-    let ids = if client.verbose { "ID|Eval ID|Node ID|Node Name" } else { "ID|Node ID" };
-    table(&format!("{ids}|Task Group|Version|Desired|Status|Created|Modified"), allocs.iter().map(line))
-}
-
-/// The allocation's group in its own version of the job.
-pub fn group_of(alloc: &Value) -> &Value {
-    let groups = alloc["Job"]["TaskGroups"].items();
-    groups.iter().find(|group| group["Name"] == alloc["TaskGroup"]).unwrap_or(&Value::Null)
-}
-
-pub fn is_live(alloc: &Value) -> bool {
-    alloc["DesiredStatus"] == "run" && matches!(alloc.str("ClientStatus"), "pending" | "running")
-}
 
 #[derive(Args)]
 pub struct Status {
@@ -59,87 +28,90 @@ impl Status {
     pub async fn run(self, client: &Client) -> Result {
         status(client, &self.show).await?;
         match self.show.id.filter(|_| self.stats && !self.show.listing.is_raw()) {
-            Some(typed) => usage::of_alloc(client, Kind::Alloc.find(client, &typed).await?.str("ID")).await,
+            Some(typed) => usage::of_alloc(client, &find_id::<AllocEntry>(client, &typed).await?).await,
             None => Ok(()),
         }
     }
 }
 
 pub async fn status(client: &Client, show: &Show) -> Result {
-    let Some((client, alloc)) = &record_to_show(client, Kind::Alloc, show).await? else { return Ok(()) };
-    let mut basics = vec![
-        ("ID", alloc.text("ID")),
-        ("Eval ID", client.id(alloc, "EvalID")),
-        ("Name", alloc.text("Name")),
-        ("Node ID", client.id(alloc, "NodeID")),
-        ("Node Name", alloc.text("NodeName")),
-        ("Job ID", alloc.text("JobID")),
-        ("Job Version", alloc.text("JobVersion")),
-        ("Client Status", alloc.text("ClientStatus")),
-        ("Client Description", alloc.text("ClientDescription")),
-        ("Desired Status", alloc.text("DesiredStatus")),
-        ("Desired Description", alloc.text("DesiredDescription")),
-        ("Created", moment(client, alloc, "CreateTime")),
-        ("Modified", moment(client, alloc, "ModifyTime")),
-    ];
-    if !alloc.str("DeploymentID").is_empty() {
-        let health = alloc["DeploymentStatus"]["Healthy"].as_bool();
-        let health = health.map_or("unset", |healthy| if healthy { "healthy" } else { "unhealthy" });
-        basics.extend([("Deployment ID", client.id(alloc, "DeploymentID")), ("Deployment Health", health.into())]);
-    }
-    if alloc["DeploymentStatus"]["Canary"] == true {
-        basics.push(("Canary", "true".into()));
-    }
-    if !alloc.str("PreemptedByAllocation").is_empty() {
-        basics.push(("Preempted By", client.id(alloc, "PreemptedByAllocation")));
-    }
-    if !alloc.str("NextAllocation").is_empty() {
-        basics.push(("Replacement Alloc ID", client.id(alloc, "NextAllocation")));
-    }
-    basics.extend(client.explain("allocation", alloc.str("ID")).await?.reason.map(|reason| ("Reason", reason)));
-    say(pairs(basics))?;
+    let Some((client, alloc)) = &record_to_show::<AllocEntry, _>(client, endpoint::ALLOC, show).await? else {
+        return Ok(());
+    };
+    let explanation = client.call(endpoint::EXPLAIN_ALLOC, [&alloc.entry().id.to_string()]).read().await?;
+    let reason = explanation.reason.map(|reason| ("Reason", reason));
+    say(pairs(basics(client, &alloc.detail).into_iter().chain(reason)))?;
     if show.short {
         return Ok(());
     }
-    let ports = alloc["AllocatedResources"]["Shared"]["Ports"].items();
+    let ports = alloc.entry().allocated_resources.as_ref().map_or(&[][..], |resources| &resources.shared.ports);
     if !ports.is_empty() {
-        let line = |port: &Value| {
-            let to = if port.int("To") > 0 { format!(" -> {}", port["To"]) } else { String::new() };
-            vec![port.text("Label"), format!("{}:{}{to}", port.str("HostIP"), port["Value"])]
+        let line = |port: &Port| {
+            let to = if port.to > 0 { format!(" -> {}", port.to) } else { String::new() };
+            row![port.label, format!("{}:{}{to}", port.host_ip, port.value)]
         };
         section("Allocation Addresses:", table("Label|Address", ports.iter().map(line)))?;
     }
-    group_of(alloc)["Tasks"].items().iter().try_for_each(|task| print_task(alloc, task))
+    let Some(group) = alloc.group() else { return Ok(()) };
+    group.tasks.iter().try_for_each(|task| print_task(&alloc.detail, group, task))
 }
 
-fn print_task(alloc: &Value, task: &Value) -> Result {
-    let name = task.str("Name");
-    let (state, resources) = (&alloc["TaskStates"][name], &alloc["TaskResources"][name]);
-    let hook = task["Lifecycle"]["Hook"].as_str().map(|hook| format!(" ({hook})")).unwrap_or_default();
-    say(format_args!("\nTask {name:?}{hook} is {:?}", state["State"].as_str().unwrap_or("pending")))?;
-    let disk = megabytes(alloc["Resources"].int("DiskMB"));
-    let sizes = vec![format!("{} MHz", resources["CPU"]), megabytes(resources.int("MemoryMB")), disk];
+fn basics(client: &Client, detail: &AllocDetail) -> Vec<(&'static str, String)> {
+    let alloc = &detail.entry;
+    let mut basics = vec![
+        ("ID", alloc.id.to_string()),
+        ("Eval ID", client.id(alloc.eval)),
+        ("Name", alloc.name.clone()),
+        ("Node ID", client.id(alloc.node)),
+        ("Node Name", alloc.node_name.clone()),
+        ("Job ID", alloc.job_id.to_string()),
+        ("Job Version", alloc.job_version.to_string()),
+        ("Client Status", alloc.client_status.to_string()),
+        ("Client Description", alloc.client_description.clone()),
+        ("Desired Status", alloc.desired_status.to_string()),
+        ("Desired Description", alloc.desired_description.clone()),
+        ("Created", moment(client, alloc.create_time)),
+        ("Modified", moment(client, alloc.modify_time)),
+    ];
+    let standing = alloc.deployment_status.clone().unwrap_or_default();
+    if let Some(deployment) = detail.deployment.0 {
+        let health = standing.healthy.map_or("unset", |healthy| if healthy { "healthy" } else { "unhealthy" });
+        basics.extend([("Deployment ID", client.id(deployment)), ("Deployment Health", health.into())]);
+    }
+    basics.extend(standing.canary.then(|| ("Canary", "true".into())));
+    basics.extend(alloc.preempted_by_allocation.0.map(|other| ("Preempted By", client.id(other))));
+    basics.extend(alloc.next_allocation.0.map(|next| ("Replacement Alloc ID", client.id(next))));
+    basics
+}
+
+fn print_task(alloc: &AllocDetail, group: &TaskGroup, task: &Task) -> Result {
+    let name = &task.name;
+    let state = alloc.entry.task(name).cloned().unwrap_or_default();
+    let hook = task.lifecycle.as_ref().map(|lifecycle| format!(" ({})", lifecycle.hook)).unwrap_or_default();
+    say(format_args!("\nTask {name:?}{hook} is {:?}", state.state.as_str()))?;
+
+    let own = alloc.task_resources.get(name).cloned().unwrap_or_default().capacity;
+    let sizes = row![format!("{} MHz", own.cpu), megabytes(own.memory_mb), megabytes(alloc.resources.capacity.disk_mb)];
     say(format_args!("Task Resources:\n{}", table("CPU|Memory|Disk", [sizes])))?;
-    for (kind, title) in [("host", "Host Volumes:"), ("csi", "CSI Volumes:")] {
-        let line = |mount: &Value| {
-            let volume = &group_of(alloc)["Volumes"][mount.str("Volume")];
-            let read_only = volume["ReadOnly"] == true || mount["ReadOnly"] == true;
-            (volume["Type"] == kind).then(|| vec![mount.text("Volume"), read_only.to_string()])
+    for (kind, title) in [(VolumeType::Host, "Host Volumes:"), (VolumeType::Csi, "CSI Volumes:")] {
+        let line = |mount: &VolumeMount| {
+            let volume = group.volumes.get(mount.volume.as_str()).filter(|volume| volume.volume_type == kind)?;
+            Some(row![mount.volume, volume.read_only || mount.read_only])
         };
-        let rows: Vec<_> = task["VolumeMounts"].items().iter().filter_map(line).collect();
+        let rows: Vec<_> = task.volume_mounts.iter().filter_map(line).collect();
         if !rows.is_empty() {
             section(title, table("ID|Read Only", rows))?;
         }
     }
-    let times = [
-        ("Started At", time(&state["StartedAt"])),
-        ("Finished At", time(&state["FinishedAt"])),
-        ("Total Restarts", state.int("Restarts").to_string()),
-        ("Last Restart", time(&state["LastRestart"])),
-    ];
-    section("Task Events:", pairs(times))?;
-    let line = |event: &Value| [vec![time(&event["Time"])], row(event, "Type|DisplayMessage")].concat();
-    section("Recent Events:", table("Time|Type|Description", state["Events"].items().iter().rev().map(line)))
+    let times = fields! {
+        "Started At" => time(state.started_at),
+        "Finished At" => time(state.finished_at),
+        "Total Restarts" => state.restarts,
+        "Last Restart" => time(state.last_restart),
+    };
+    section("Task Events:", times)?;
+    let line = |event: &TaskEvent| row![time(event.time), event.kind, event.display_message];
+    section("Recent Events:", table("Time|Type|Description", state.events.iter().rev().map(line)))
 }
 
 #[derive(Args)]
@@ -155,10 +127,10 @@ pub struct Stop {
 
 impl Stop {
     pub async fn run(self, client: &Client) -> Result {
-        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
-        let request = client.put(&["allocation", alloc.str("ID"), "stop"]);
-        let reply = request.query("no_shutdown_delay", self.no_shutdown_delay).json().await?;
-        if self.detach { say(reply.str("EvalID")) } else { follow::evaluation(client, reply.str("EvalID")).await }
+        let alloc = find_id::<AllocEntry>(client, &self.allocation).await?;
+        let request = client.call(endpoint::STOP_ALLOC, [&alloc]);
+        let eval = request.query("no_shutdown_delay", self.no_shutdown_delay).read().await?.eval;
+        if self.detach { say(eval) } else { follow::evaluation(client, eval).await }
     }
 }
 
@@ -176,9 +148,10 @@ pub struct Signal {
 
 impl Signal {
     pub async fn run(self, client: &Client) -> Result {
-        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
-        let body = json!({"Signal": self.signal, "Task": self.task.or(self.task_flag).unwrap_or_default()});
-        client.put(&["client", "allocation", alloc.str("ID"), "signal"]).body(body).send().await.map(drop)
+        let alloc = find_id::<AllocEntry>(client, &self.allocation).await?;
+        let body = SignalRequest { signal: self.signal, task: self.task.or(self.task_flag).unwrap_or_default() };
+        client.call(endpoint::SIGNAL_ALLOC, [&alloc]).body(&body).send().await?;
+        Ok(())
     }
 }
 
@@ -191,19 +164,24 @@ pub struct Checks {
 
 impl Checks {
     pub async fn run(self, client: &Client) -> Result {
-        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
-        let found = client.get(&["client", "allocation", alloc.str("ID"), "checks"]).json().await?;
+        let alloc = find_id::<AllocEntry>(client, &self.allocation).await?;
+        let checks = client.call(endpoint::CLIENT_CHECKS, [&alloc]).read().await?;
         if self.listing.is_raw() {
-            return self.listing.print(&found);
+            return self.listing.print(&checks);
         }
-        let checks: Vec<_> = found.as_object().into_iter().flat_map(|all| all.values()).collect();
         say(format_args!("Status of {} Service Checks", checks.len()))?;
-        checks.into_iter().try_for_each(|check| {
-            let keys = ["ID", "Check", "Group", "Task", "Service", "Status", "Mode", "Output"];
-            say(format_args!(
-                "\n{}",
-                pairs(keys.map(|key| (if key == "Check" { "Name" } else { key }, check.text(key))))
-            ))
+        checks.values().try_for_each(|check| {
+            let text = fields! {
+                "ID" => check.id,
+                "Name" => check.check,
+                "Group" => check.group,
+                "Task" => check.task,
+                "Service" => check.service,
+                "Status" => check.status,
+                "Mode" => check.mode,
+                "Output" => check.output,
+            };
+            say(format_args!("\n{text}"))
         })
     }
 }

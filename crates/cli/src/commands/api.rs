@@ -41,7 +41,7 @@ impl Api {
         let body = if io::stdin().is_terminal() { Vec::new() } else { read_bytes(Path::new("-"))?.1 };
         let name = self.method.as_deref().unwrap_or(if body.is_empty() { "GET" } else { "POST" });
         let method: Method = name.parse().map_err(|_| Error::input(format!("{name:?} is not an HTTP method")))?;
-        let (mut url, mut request) = client.request_as_typed(method, &self.path)?;
+        let (mut url, mut request) = client.call_as_typed(method, &self.path)?;
         if let Some(filter) = &self.filter {
             url.query_pairs_mut().append_pair("filter", filter);
             request = request.query("filter", filter);

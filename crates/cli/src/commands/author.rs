@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, Args};
 use pannier_hcl::Source;
 use pannier_jobspec::{EXAMPLE_JOB, EXAMPLE_JOB_CONNECT, EXAMPLE_JOB_SHORT, EXAMPLE_VOLUME, EXAMPLE_VOLUME_JSON};
+use pannier_wire::endpoint;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::{read_bytes, replace};
 use crate::flags::switch;
-use crate::format::Fields;
 use crate::terminal::{say, warn, write_raw};
 
 const TEMPLATES: &str = "nomad/job-templates/";
@@ -51,17 +51,14 @@ impl Init {
 
     pub async fn run_with(&self, client: &Client) -> Result {
         let Some(name) = &self.template else {
-            let (found, _) = client.get(&["vars"]).query("prefix", TEMPLATES).page().await?;
+            let found = client.call(endpoint::VARIABLES, []).query("prefix", TEMPLATES).read().await?;
             if found.is_empty() {
                 return Err(Error::input(format!("No variables in {TEMPLATES}")));
             }
-            return found.iter().try_for_each(|each| say(each.str("Path").trim_start_matches(TEMPLATES)));
+            return found.iter().try_for_each(|each| say(each.path.trim_start_matches(TEMPLATES)));
         };
-        let path = format!("{TEMPLATES}{name}");
-        let variable = client.get(&super::variable::route(&path)).json().await?;
-        let text = variable["Items"]["template"].as_str();
-        let text = text.ok_or_else(|| Error::input(format!("Variable {path:?} has no item \"template\"")))?;
-        write_example("Job", &self.file, text)
+        let text = super::variable::item(client, &format!("{TEMPLATES}{name}"), "template").await?;
+        write_example("Job", &self.file, &text)
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use pannier_backup::Meta;
-use reqwest::Method;
-use serde_json::json;
+use pannier_model::Timestamp;
+use pannier_wire::endpoint;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -65,21 +65,20 @@ impl Snapshot {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Save { stale, file } => {
-                let reply = client.request(Method::GET, &["operator", "snapshot"]).query("stale", stale).send().await?;
+                let reply = client.call(endpoint::SAVE_STATE, []).query("stale", stale).send().await?;
                 let content = reply.bytes().await.map_err(|error| client.unreachable(&error))?;
-                pannier_backup::unpack(&content).map_err(|error| Error::Garbled(error.to_string()))?;
+                pannier_backup::unpack(&content).map_err(Error::garbled)?;
                 write(&file, &content).map_err(|error| about(&file, error))?;
                 say(format_args!("State file written to {}", file.display()))
             }
             Self::Inspect { json: true, file } => say_json(&read(&file)?.0),
             Self::Inspect { file, .. } => {
                 let Meta { id, index, size, taken_at, region, counts, .. } = read(&file)?.0;
-                let taken = jiff::Timestamp::from_nanosecond(taken_at.into()).unwrap_or_default().to_string();
                 let basics = [
                     ("ID", id),
                     ("Size", bytes(size as i64)),
                     ("Index", index.to_string()),
-                    ("Taken", time(&json!(taken))),
+                    ("Taken", time(Timestamp(taken_at))),
                     ("Region", region),
                 ];
                 say(pairs(
@@ -88,7 +87,7 @@ impl Snapshot {
             }
             Self::Restore { file } => {
                 let (_, content) = read(&file)?;
-                client.put(&["operator", "snapshot"]).adjust(|builder| builder.body(content)).send().await?;
+                client.call(endpoint::RESTORE_STATE, []).adjust(|builder| builder.body(content)).send().await?;
                 say(
                     "Snapshot Restored\nNo volume is granted until every earlier lease has ended. `pannier explain JOB` says what waits.",
                 )
@@ -99,7 +98,7 @@ impl Snapshot {
                         "If a machine that the cluster cannot hear still writes there, the data is corrupted. Is each of those off?",
                     )?;
                 }
-                let request = client.put(&["operator", "snapshot", "release"]).query("all", all);
+                let request = client.call(endpoint::RELEASE_FROM_DOUBT, []).query("all", all);
                 request.query("volume", volume.unwrap_or_default()).send().await?;
                 say("Released")
             }

@@ -1,12 +1,11 @@
 //! `doctor`.
 
 use clap::Args;
-use pannier_explain::{Check, Finding, Severity};
-use serde_json::json;
+use pannier_wire::{Check, Finding, Findings, Severity, endpoint};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
+use crate::format::word;
 use crate::terminal::{say, say_json};
 
 /// As monitoring plugins have it, after 1 for a warning and 2 for a critical finding.
@@ -29,12 +28,10 @@ fn check(name: &str) -> Result<Check, serde_json::Error> {
 
 impl Doctor {
     pub async fn run(self, client: &Client) -> Result {
-        let reply = client.get(&["doctor"]).json().await?;
-        let findings = serde_json::from_value::<Vec<Finding>>(reply["Findings"].clone());
-        let mut findings = findings.map_err(|error| Error::Garbled(error.to_string()))?;
+        let mut findings = client.call(endpoint::DOCTOR, []).read().await?.findings;
         findings.retain(|finding| !self.ignore.contains(&finding.check));
         if self.json {
-            say_json(&json!({"Findings": findings}))?;
+            say_json(&Findings { findings: findings.clone() })?;
         } else {
             findings.iter().try_for_each(|finding| say(paragraph(finding, client.verbose)))?;
             let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
@@ -50,11 +47,13 @@ impl Doctor {
 }
 
 fn paragraph(finding: &Finding, is_verbose: bool) -> String {
-    let (words, mut subjects) = (json!(finding), finding.subjects.clone());
+    let mut subjects = finding.subjects.clone();
     if subjects.len() > SUBJECTS_SHOWN && !is_verbose {
         let more = subjects.drain(SUBJECTS_SHOWN..).count();
         subjects.push(format!("and {more} more"));
     }
-    let (severity, check, subjects) = (words.str("Severity").to_uppercase(), words.str("Check"), subjects.join(", "));
+    let severity = word(finding.severity).to_uppercase();
+    let check = word(finding.check);
+    let subjects = subjects.join(", ");
     format!("{severity} [{check}] {subjects}\n  {}\n  Remedy: {}\n", finding.problem, finding.remedy)
 }

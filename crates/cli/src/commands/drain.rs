@@ -1,19 +1,17 @@
 //! `node drain`.
 
-use std::collections::BTreeMap;
-
 use clap::{ArgGroup, Args};
 use pannier_hcl::units::parse_duration;
-use pannier_model::Span;
-use serde_json::json;
+use pannier_model::{ClientStatus, Span};
+use pannier_wire::{Allocation, DrainRequest, DrainSpec, endpoint};
 
-use super::node::Target;
+use super::node::{Target, allocations};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::key_and_value;
 use crate::follow::{Reasons, headline, progress};
-use crate::format::Fields;
 use crate::live::Live;
+use crate::tables;
 use crate::terminal::{confirm, say};
 
 const DEADLINE: Span = Span::hours(1);
@@ -69,24 +67,25 @@ fn positive_span(text: &str) -> Result<Span, String> {
 impl Drain {
     pub async fn run(self, client: &Client) -> Result {
         let node = self.target.find(client).await?;
-        let id = node.str("ID");
+        let id = &node.id.to_string();
         if self.monitor {
-            return if node["Drain"] == true { monitor(client, id).await } else { say("No drain strategy set") };
+            return if node.drain { monitor(client, id).await } else { say("No drain strategy set") };
         }
         if self.target.is_prefix_of(&node) && !self.yes {
             let verb = if self.enable { "Drain" } else { "Stop draining" };
-            confirm(format_args!("{verb} node {id:?} ({})?", node.str("Name")))?;
+            confirm(format_args!("{verb} node {id:?} ({})?", node.name))?;
         }
         let deadline = match (self.force, self.no_deadline) {
             (true, _) => Span::secs(-1),
             (_, true) => Span::ZERO,
             _ => self.deadline.unwrap_or(DEADLINE),
         };
-        let spec = self.enable.then(|| json!({"Deadline": deadline, "IgnoreSystemJobs": self.ignore_system}));
-        let meta: BTreeMap<_, _> =
-            self.meta.into_iter().chain(self.message.map(|text| ("message".into(), text))).collect();
-        let body = json!({"DrainSpec": spec, "MarkEligible": self.disable && !self.keep_ineligible, "Meta": meta});
-        client.put(&["node", id, "drain"]).body(body).send().await?;
+        let body = DrainRequest {
+            drain_spec: self.enable.then_some(DrainSpec { deadline, ignore_system_jobs: self.ignore_system }),
+            mark_eligible: self.disable && !self.keep_ineligible,
+            meta: self.meta.into_iter().chain(self.message.map(|text| ("message".into(), text))).collect(),
+        };
+        client.call(endpoint::DRAIN_NODE, [id]).body(&body).send().await?;
         say(format_args!("Node {id:?} drain strategy {}", if self.enable { "set" } else { "unset" }))?;
         if self.enable && !self.detach { monitor(client, id).await } else { Ok(()) }
     }
@@ -97,11 +96,11 @@ async fn monitor(client: &Client, id: &str) -> Result {
     let (mut index, mut reasons) = (0, Reasons::default());
     let (live, mut left) = (Live::new(format_args!("Draining node {id}")), String::new());
     loop {
-        let node = live.during(&left, client.watch(&["node", id], &mut index)).await?;
-        if node["DrainStrategy"].is_object() {
-            reasons.update(client, "node", id).await?;
+        let node = live.during(&left, client.watch(endpoint::NODE, [id], &mut index)).await?;
+        if node.drain_strategy.is_some() {
+            reasons.update(client, endpoint::EXPLAIN_NODE, id).await?;
             left = if Live::is_seen() { remaining(client, id).await } else { left };
-        } else if node["LastDrain"]["Status"] == "complete" {
+        } else if node.entry.last_drain.is_some_and(|drain| drain.status == "complete") {
             return headline(format_args!("Drain complete for node {id}"));
         } else {
             // A script may be about to destroy the machine.
@@ -113,7 +112,7 @@ async fn monitor(client: &Client, id: &str) -> Result {
 
 /// It is only commentary, so a failure shows nothing.
 async fn remaining(client: &Client, id: &str) -> String {
-    let mut allocs = client.get(&["node", id, "allocations"]).page().await.unwrap_or_default().0;
-    allocs.retain(|alloc| matches!(alloc.str("ClientStatus"), "pending" | "running"));
-    if allocs.is_empty() { String::new() } else { super::alloc::list(client, &allocs) }
+    let mut allocs = allocations(client, id).await.unwrap_or_default();
+    allocs.retain(|alloc| matches!(alloc.entry().client_status, ClientStatus::Pending | ClientStatus::Running));
+    if allocs.is_empty() { String::new() } else { tables::allocs(client, allocs.iter().map(Allocation::entry)) }
 }

@@ -1,15 +1,14 @@
 //! `eval list` and `eval delete`.
 
 use clap::{ArgGroup, Args};
-use serde_json::json;
+use pannier_wire::{EvalDeletion, Evaluation, endpoint};
 
-use super::print_list;
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::Fields;
-use crate::lookup::Kind;
+use crate::lookup::Listed;
+use crate::options::Listing;
 use crate::output::Selection;
+use crate::show::print_list;
 use crate::terminal::{confirm, say};
 
 #[derive(Args)]
@@ -28,9 +27,9 @@ pub struct List {
 
 impl List {
     pub async fn run(self, client: &Client) -> Result {
-        let request = Kind::Eval.request(client).query("job", self.job.unwrap_or_default());
+        let request = Evaluation::request(client).query("job", self.job.unwrap_or_default());
         let request = request.query("status", self.status.unwrap_or_default());
-        self.selection.show(request, async |page| print_list(client, Kind::Eval, &page, &self.listing)).await
+        self.selection.show(request, async |page| print_list(client, &page, &self.listing)).await
     }
 }
 
@@ -51,11 +50,11 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self, client: &Client) -> Result {
         if let Some(filter) = self.filter.as_ref().filter(|_| !self.yes) {
-            let found = client.get(&["evaluations", "count"]).query("filter", filter).json().await?;
-            confirm(format_args!("Delete up to {} evaluations?", found.int("Count")))?;
+            let found = client.call(endpoint::COUNT_EVALS, []).query("filter", filter).read().await?;
+            confirm(format_args!("Delete up to {} evaluations?", found.count))?;
         }
-        let body = json!({"EvalIDs": Vec::from_iter(self.id), "Filter": self.filter});
-        match client.delete(&["evaluations"]).body(body).json().await?.int("Count") {
+        let body = EvalDeletion { ids: Vec::from_iter(self.id), filter: self.filter.unwrap_or_default() };
+        match client.call(endpoint::DELETE_EVALS, []).body(&body).read().await?.count {
             0 => say("No evaluations were deleted"),
             count => say(format_args!("Successfully deleted {count} evaluation{}", if count == 1 { "" } else { "s" })),
         }

@@ -6,9 +6,9 @@ use std::io::{self, IsTerminal, Read};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use futures::{SinkExt, StreamExt};
-use reqwest::Method;
+use pannier_wire::{ExecData, ExecInputFrame, ExecOutputFrame, TerminalSize, endpoint};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
@@ -19,7 +19,6 @@ use super::target::{find, pick_task};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::switch;
-use crate::format::Fields;
 use crate::terminal::write_raw;
 
 #[derive(Args)]
@@ -62,9 +61,13 @@ impl Drop for RawMode {
     }
 }
 
-fn size() -> Value {
-    tcgetwinsize(io::stdin())
-        .map_or(json!({}), |size| json!({"tty_size": {"height": size.ws_row, "width": size.ws_col}}))
+fn size() -> ExecInputFrame {
+    let size = tcgetwinsize(io::stdin()).ok().map(|size| TerminalSize { height: size.ws_row, width: size.ws_col });
+    ExecInputFrame { size, stdin: None }
+}
+
+fn input(typed: &[u8], close: bool) -> ExecInputFrame {
+    ExecInputFrame { stdin: Some(ExecData { data: BASE64_STANDARD.encode(typed), close }), size: None }
 }
 
 /// Finds the escape character at the start of a line, as `ssh` does.
@@ -92,17 +95,16 @@ impl Escaper {
 }
 
 /// Frames of input, and `None` to leave. A read of the terminal cannot be cancelled, so it has its own thread.
-fn read_input(is_wanted: bool, escape: Option<u8>) -> mpsc::Receiver<Option<Value>> {
+fn read_input(is_wanted: bool, escape: Option<u8>) -> mpsc::Receiver<Option<ExecInputFrame>> {
     let (frames, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
         let (mut escaper, mut buffer) =
             (Escaper { escape, is_at_line_start: true, is_pending: false }, vec![0; 32 << 10]);
         while is_wanted && let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
-            let frame =
-                escaper.filter(&buffer[..count]).map(|data| json!({"stdin": {"data": BASE64_STANDARD.encode(data)}}));
+            let frame = escaper.filter(&buffer[..count]).map(|data| input(&data, false));
             frames.blocking_send(frame).ok()?;
         }
-        frames.blocking_send(Some(json!({"stdin": {"close": true}}))).ok()
+        frames.blocking_send(Some(input(&[], true))).ok()
     });
     receiver
 }
@@ -118,7 +120,7 @@ impl Exec {
             _ => return Err(Error::input("-e takes one character, or \"none\"")),
         };
         let alloc = find(client, &self.allocation, self.job).await?;
-        let request = client.request(Method::GET, &["client", "allocation", alloc.str("ID"), "exec"]);
+        let request = client.call(endpoint::EXEC, [&alloc.entry().id.to_string()]);
         let request = request.query("task", pick_task(&alloc, self.task.as_deref())?).query("tty", has_terminal);
         let key = BASE64_STANDARD.encode([0, 1].map(|half| RandomState::new().hash_one(half).to_le_bytes()).concat());
         let request = request.query("command", json!(self.command)).adjust(|builder| {
@@ -135,7 +137,7 @@ impl Exec {
         let send = async {
             loop {
                 // The reader finds out why.
-                let _broken = sink.send(Message::text(frame.to_string())).await;
+                let _broken = sink.send(Message::text(json!(frame).to_string())).await;
                 frame = tokio::select! {
                     Some(next) = input.recv() => match next {
                         Some(frame) => frame,
@@ -148,10 +150,12 @@ impl Exec {
         };
         let receive = async {
             while let Some(Ok(message)) = source.next().await {
-                let frame: Value = serde_json::from_slice(&message.into_data()).unwrap_or_default();
-                let data = |stream: &str| BASE64_STANDARD.decode(frame[stream].str("data")).unwrap_or_default();
-                write_raw(io::stdout(), &data("stdout")).and_then(|()| write_raw(io::stderr(), &data("stderr")))?;
-                match (frame["exited"] == true, frame["result"].int("exit_code")) {
+                let frame: ExecOutputFrame = serde_json::from_slice(&message.into_data()).unwrap_or_default();
+                let data =
+                    |part: Option<ExecData>| BASE64_STANDARD.decode(part.unwrap_or_default().data).unwrap_or_default();
+                write_raw(io::stdout(), &data(frame.stdout))?;
+                write_raw(io::stderr(), &data(frame.stderr))?;
+                match (frame.exited, frame.result.unwrap_or_default().exit_code) {
                     (true, 0) => return Ok(()),
                     (true, code) => return Err(Error::Reported(code.try_into().unwrap_or(u8::MAX))),
                     _ => {}

@@ -1,12 +1,12 @@
 //! `explain`.
 
 use clap::Args;
-use pannier_explain::Explanation;
+use pannier_wire::endpoint;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::{Fields, table, time};
 use crate::lookup::{Kind, find_among};
+use crate::tables;
 use crate::terminal::{say, say_json, section};
 
 #[derive(Args)]
@@ -31,8 +31,14 @@ impl Explain {
             ["node", typed] => (&[Kind::Node], typed),
             _ => return Err(Error::input("Give one ID, with job, alloc, volume or node before it if need be")),
         };
-        let (kind, entry) = find_among(client, kinds, typed).await?;
-        let explanation = client.within(&entry).explain(kind.noun(), entry.str("ID")).await?;
+        let found = find_among(client, kinds, typed).await?;
+        let subject = match found.kind {
+            Kind::Volume => endpoint::EXPLAIN_VOLUME,
+            Kind::Alloc => endpoint::EXPLAIN_ALLOC,
+            Kind::Node => endpoint::EXPLAIN_NODE,
+            _ => endpoint::EXPLAIN_JOB,
+        };
+        let explanation = client.within(&found.namespace).call(subject, [&found.id]).read().await?;
         if self.json {
             return say_json(&explanation);
         }
@@ -44,15 +50,6 @@ impl Explain {
         if !explanation.facts.is_empty() {
             say(format_args!("\n{}", explanation.facts.join("\n")))?;
         }
-        print_timeline(&explanation)
+        tables::timeline(&explanation).map_or(Ok(()), |timeline| section("Timeline", timeline))
     }
-}
-
-pub fn print_timeline(explanation: &Explanation) -> Result {
-    if explanation.timeline.is_empty() {
-        return Ok(());
-    }
-    let rows =
-        explanation.timeline.iter().map(|each| vec![time(&each.time.0.into()), each.node.clone(), each.text.clone()]);
-    section("Timeline", table("Time|Node|Event", rows))
 }

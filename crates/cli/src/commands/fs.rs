@@ -4,13 +4,13 @@ use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
-use reqwest::{Method, Response};
-use serde_json::Value;
+use pannier_wire::{FileFrame, FileInfo, endpoint};
+use reqwest::Response;
 
 use super::target::find;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, bytes, table, time};
+use crate::format::{row, size, table, time};
 use crate::terminal::{say, write_raw};
 
 const TAIL_LINES: usize = 10;
@@ -48,20 +48,23 @@ pub struct Fs {
 impl Fs {
     pub async fn run(self, client: &Client) -> Result {
         let alloc = find(client, &self.allocation, self.job).await?;
-        let route =
-            |name| client.request(Method::GET, &["client", "fs", name, alloc.str("ID")]).query("path", &self.path);
-        let found = route("stat").json().await?;
+        let id = &alloc.entry().id.to_string();
+        let found = client.call(endpoint::STAT_FILE, [id]).query("path", &self.path).read().await?;
         if self.stat {
-            return self.print_entries(std::slice::from_ref(&found));
+            return self.print_entries(&[found]);
         }
-        if found["IsDir"] == true {
-            return self.print_entries(route("ls").json().await?.items());
+        if found.is_dir {
+            return self
+                .print_entries(&client.call(endpoint::LIST_FILES, [id]).query("path", &self.path).read().await?);
         }
-        let (size, lines) = (found.int("Size").unsigned_abs(), self.lines.or(self.tail.then_some(TAIL_LINES)));
+        let route = |stream| client.call(stream, [id]).query("path", &self.path);
+        let size = found.size;
+        let lines = self.lines.or(self.tail.then_some(TAIL_LINES));
         let mut offset = self.bytes.map_or(0, |bytes| size.saturating_sub(bytes));
         if let (None, Some(lines)) = (self.bytes, lines) {
             offset = size.saturating_sub(TAIL_WINDOW);
-            let reply = route("readat").query("offset", offset).query("limit", TAIL_WINDOW).send().await?;
+            let reply =
+                route(endpoint::READ_FILE_AT).query("offset", offset).query("limit", TAIL_WINDOW).send().await?;
             let text = reply.bytes().await.map_err(|error| client.unreachable(&error))?;
             offset += text
                 .split_inclusive(|byte| *byte == b'\n')
@@ -70,7 +73,10 @@ impl Fs {
                 .map(|line| line.len() as u64)
                 .sum::<u64>();
         }
-        let reply = route(if self.follow { "stream" } else { "readat" }).query("offset", offset).send().await?;
+        let reply = route(if self.follow { endpoint::FOLLOW_FILE } else { endpoint::READ_FILE_AT })
+            .query("offset", offset)
+            .send()
+            .await?;
         self.copy(client, reply).await
     }
 
@@ -82,9 +88,9 @@ impl Fs {
                 continue;
             }
             pending.extend_from_slice(&chunk);
-            let mut frames = serde_json::Deserializer::from_slice(&pending).into_iter::<Value>();
+            let mut frames = serde_json::Deserializer::from_slice(&pending).into_iter::<FileFrame>();
             while let Some(Ok(frame)) = frames.next() {
-                write_raw(io::stdout(), &BASE64_STANDARD.decode(frame.str("Data")).unwrap_or_default())?;
+                write_raw(io::stdout(), &BASE64_STANDARD.decode(frame.data.unwrap_or_default()).unwrap_or_default())?;
             }
             let read = frames.byte_offset();
             pending.drain(..read);
@@ -92,11 +98,11 @@ impl Fs {
         Ok(())
     }
 
-    fn print_entries(&self, entries: &[Value]) -> Result {
-        let line = |entry: &Value| {
-            let size = if self.is_for_machines { entry.text("Size") } else { bytes(entry.int("Size")) };
-            let name = entry.text("Name") + if entry["IsDir"] == true { "/" } else { "" };
-            vec![entry.text("FileMode"), size, time(&entry["ModTime"]), name]
+    fn print_entries(&self, entries: &[FileInfo]) -> Result {
+        let line = |entry: &FileInfo| {
+            let size = if self.is_for_machines { entry.size.to_string() } else { size(entry.size) };
+            let name = entry.name.clone() + if entry.is_dir { "/" } else { "" };
+            row![entry.file_mode, size, time(entry.mod_time), name]
         };
         say(table("Mode|Size|Modified Time|Name", entries.iter().map(line)))
     }

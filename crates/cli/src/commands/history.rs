@@ -1,18 +1,22 @@
 //! A job's past: its versions, deployments and allocations, and going back.
 
 use clap::Args;
-use serde_json::{Value, json};
+use pannier_model::Secret;
+use pannier_wire::{Endpoint, Job, JobDiff, VersionRequest, endpoint};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use super::job::{Tokens, print_warnings};
-use super::{alloc, print_list, records};
-use crate::args::Listing;
+use super::job::print_warnings;
 use crate::client::Client;
-use crate::diff;
 use crate::error::{Error, Result};
+use crate::files::Tokens;
 use crate::follow::Detach;
-use crate::format::{Fields, pairs, time};
-use crate::lookup::{Kind, find_job};
+use crate::format::{fields, time};
+use crate::lookup::find_job;
+use crate::options::Listing;
+use crate::show::print_list;
 use crate::terminal::{pretty, say};
+use crate::{describe, diff, tables};
 
 #[derive(Args)]
 pub struct History {
@@ -33,31 +37,28 @@ pub struct History {
 impl History {
     pub async fn run(self, client: &Client) -> Result {
         let (client, id) = find_job(client, &self.job).await?;
-        let reply = client.get(&["job", &id, "versions"]).query("diffs", self.diffs).json().await?;
-        let versions = reply["Versions"].items().iter().enumerate();
-        let chosen: Vec<_> = versions.filter(|(_, job)| self.version.is_none_or(|it| job["Version"] == it)).collect();
+        let reply = client.call(endpoint::JOB_VERSIONS, [&id]).query("diffs", self.diffs).read().await?;
+        let versions = reply.versions.iter().enumerate();
+        let chosen: Vec<_> = versions.filter(|(_, job)| self.version.is_none_or(|it| job.version == it)).collect();
         match (self.version, chosen.first()) {
             (Some(version), None) => Err(Error::input(format!("Job {id:?} has no version {version}"))),
             (Some(_), Some((_, job))) if self.listing.is_raw() => self.listing.print(job),
-            _ if self.listing.is_raw() => self.listing.print(&reply["Versions"]),
+            _ if self.listing.is_raw() => self.listing.print(&reply.versions),
             _ => {
-                let texts = chosen.into_iter().map(|(at, job)| self.describe(job, &reply["Diffs"][at]));
+                let texts = chosen.into_iter().map(|(at, job)| self.describe(job, reply.diffs.get(at)));
                 say(texts.collect::<Result<Vec<_>>>()?.join("\n\n"))
             }
         }
     }
 
-    fn describe(&self, job: &Value, diff: &Value) -> Result<String> {
-        let mut text = pairs([
-            ("Version", job.text("Version")),
-            ("Stable", job.text("Stable")),
-            ("Submit Date", time(&job["SubmitTime"])),
-        ]);
-        if diff.is_object() {
+    fn describe(&self, job: &Job, diff: Option<&JobDiff>) -> Result<String> {
+        let mut text =
+            fields! { "Version" => job.version, "Stable" => job.stable, "Submit Date" => time(job.submit_time) };
+        if let Some(diff) = diff {
             text += &format!("\nDiff        =\n{}", diff::render(diff, false));
         }
         if self.full {
-            text += &format!("\nFull        = JSON Job:\n{}", pretty(job)?);
+            text += &format!("\nFull        = JSON Job:\n{}", pretty(&json!(job))?);
         }
         Ok(text)
     }
@@ -77,10 +78,11 @@ pub struct Revert {
 impl Revert {
     pub async fn run(self, client: &Client) -> Result {
         let (client, id) = find_job(client, &self.job).await?;
-        let body = json!({"JobVersion": self.job_version, "VaultToken": self.tokens.for_vault()});
-        let reply = client.put(&["job", &id, "revert"]).body(body).json().await?;
-        print_warnings(&reply)?;
-        self.detach.or_follow(&client, &reply).await
+        let vault_token = Secret(self.tokens.for_vault().unwrap_or_default().into());
+        let body = VersionRequest { job_version: self.job_version, vault_token, ..VersionRequest::default() };
+        let reply = client.call(endpoint::REVERT_JOB, [&id]).body(&body).read().await?;
+        print_warnings(&reply.warnings)?;
+        self.detach.or_follow(&client, reply.eval.0).await
     }
 }
 
@@ -95,14 +97,14 @@ pub struct Records {
 }
 
 impl Records {
-    async fn fetch(&self, client: &Client, what: &str) -> Result<Value> {
+    async fn fetch<T: DeserializeOwned>(&self, client: &Client, what: Endpoint<(), Vec<T>, 1>) -> Result<Vec<T>> {
         let (client, id) = find_job(client, &self.job).await?;
-        client.get(&["job", &id, what]).query("all", self.all).json().await
+        Ok(client.call(what, [&id]).query("all", self.all).read().await?)
     }
 
     pub async fn allocations(self, client: &Client) -> Result {
-        let allocs = self.fetch(client, "allocations").await?;
-        if self.listing.is_raw() { self.listing.print(&allocs) } else { say(alloc::list(client, allocs.items())) }
+        let allocs = self.fetch(client, endpoint::JOB_ALLOCS).await?;
+        if self.listing.is_raw() { self.listing.print(&allocs) } else { say(tables::allocs(client, &allocs)) }
     }
 }
 
@@ -117,12 +119,13 @@ pub struct Deployments {
 
 impl Deployments {
     pub async fn run(self, client: &Client) -> Result {
-        let (found, listing) = (self.records.fetch(client, "deployments").await?, &self.records.listing);
-        match &found[0] {
-            _ if !self.latest => print_list(client, Kind::Deployment, found.items(), listing),
-            latest if listing.is_raw() => listing.print(latest),
-            Value::Null => say("No deployment found"),
-            latest => say(records::deployment(client, latest)),
+        let found = self.records.fetch(client, endpoint::JOB_DEPLOYMENTS).await?;
+        let listing = &self.records.listing;
+        match found.first() {
+            _ if !self.latest => print_list(client, &found, listing),
+            latest if listing.is_raw() => listing.print(&latest),
+            None => say("No deployment found"),
+            Some(latest) => say(describe::deployment(client, latest)),
         }
     }
 }

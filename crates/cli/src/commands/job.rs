@@ -1,39 +1,20 @@
 //! Commands that submit, check and stop jobs.
 
 use clap::Args;
-use serde_json::{Value, json};
+use pannier_wire::{EvalOptions, EvaluateRequest, JobEntry, JobRequest, endpoint};
+use serde_json::json;
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::files::JobFile;
+use crate::files::{JobFile, job_field};
 use crate::follow;
-use crate::format::{Fields, upcoming};
-use crate::lookup::Kind;
+use crate::format::upcoming;
+use crate::lookup::{find, list};
+use crate::options::Listing;
 use crate::output::warn_if_given;
 use crate::terminal::{confirm, say, say_json, warn};
 
 const NO_QUEUE: &str = "evaluations are not queued";
-
-#[derive(Args)]
-pub struct Tokens {
-    /// Shows that you may use the Vault policies that the job names. It is not stored
-    #[arg(long, env = "VAULT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
-    vault_token: Option<String>,
-    #[arg(long, hide = true)]
-    consul_token: Option<String>,
-}
-
-impl Tokens {
-    pub fn for_vault(&self) -> Option<&str> {
-        warn_if_given(
-            self.consul_token.is_some(),
-            "-consul-token",
-            "services are registered with the node's own token",
-        );
-        self.vault_token.as_deref()
-    }
-}
 
 #[derive(Args)]
 pub struct Run {
@@ -64,53 +45,51 @@ impl Run {
         warn_if_given(self.eval_priority.is_some(), "-eval-priority", NO_QUEUE);
         let (mut job, source) = self.file.parse_with_source()?;
         self.file.tokens.for_vault().into_iter().for_each(|token| job["VaultToken"] = token.into());
-        let client = &client.within(&job);
-        let body = json!({
-            "Job": job,
-            "Submission": source,
-            "EnforceIndex": self.check_index.is_some(),
-            "JobModifyIndex": self.check_index.unwrap_or_default(),
-            "PreserveCounts": self.preserve_counts,
-        });
-        let reply = client.put(&["jobs"]).body(body).json().await?;
-        print_failovers(&reply)?;
-        print_warnings(&reply)?;
-        if reply.str("EvalID").is_empty() {
-            let launch =
-                upcoming(&reply["NextPeriodicLaunch"]).map(|when| format!("\nApproximate next launch time: {when}"));
+        let client = &client.within(job_field(&job, "Namespace"));
+        let body = JobRequest {
+            job,
+            source: Some(source),
+            enforce_index: self.check_index.is_some(),
+            job_modify_index: self.check_index.unwrap_or_default(),
+            preserve_counts: self.preserve_counts,
+            ..JobRequest::default()
+        };
+        let reply = client.call(endpoint::REGISTER_JOB, []).body(&body).read().await?;
+        print_failovers(&reply.failovers)?;
+        print_warnings(&reply.warnings)?;
+        let Some(eval) = reply.eval.0 else {
+            let launch = reply.next_periodic_launch.and_then(upcoming);
+            let launch = launch.map(|when| format!("\nApproximate next launch time: {when}"));
             return say(format_args!("Job registration successful{}", launch.unwrap_or_default()));
-        }
+        };
         if self.detach {
-            return say(format_args!("Job registration successful\nEvaluation ID: {}", reply.str("EvalID")));
+            return say(format_args!("Job registration successful\nEvaluation ID: {eval}"));
         }
-        follow::evaluation(client, reply.str("EvalID")).await
+        follow::evaluation(client, eval).await
     }
 }
 
-pub fn print_failovers(reply: &Value) -> Result {
-    let lines: Vec<_> = reply["Failovers"].items().iter().filter_map(Value::as_str).collect();
+pub fn print_failovers(lines: &[String]) -> Result {
     if lines.is_empty() { Ok(()) } else { say(format_args!("Failover:\n* {}\n", lines.join("\n* "))) }
 }
 
-pub fn print_warnings(reply: &Value) -> Result {
-    match reply.str("Warnings") {
-        "" => Ok(()),
-        warnings => say(format_args!("Job Warnings:\n{warnings}\n")),
-    }
+pub fn print_warnings(warnings: &str) -> Result {
+    if warnings.is_empty() { Ok(()) } else { say(format_args!("Job Warnings:\n{warnings}\n")) }
 }
 
 pub async fn validate(client: &Client, file: &JobFile) -> Result {
     let job = file.parse_checked()?;
-    let problems = match client.within(&job).put(&["validate", "job"]).body(json!({"Job": job})).json().await {
-        Ok(reply) => {
-            print_warnings(&reply)?;
-            reply.text("Error")
+    let request = client.within(job_field(&job, "Namespace")).call(endpoint::VALIDATE_JOB, []);
+    let problems = match request.body(&JobRequest { job, ..JobRequest::default() }).read().await {
+        Ok(verdict) => {
+            print_warnings(&verdict.warnings)?;
+            verdict.error
         }
-        Err(Error::Unreachable { address, .. }) => {
+        Err(pannier_client::Error::Unreachable { address, .. }) => {
             warn(format_args!("No agent answers at {address}, so drivers and unsupported settings were not checked."));
             String::new()
         }
-        Err(error) => return Err(error),
+        Err(error) => return Err(error.into()),
     };
     if problems.is_empty() {
         say("Job validation successful")
@@ -148,23 +127,23 @@ impl Stop {
         // All are looked up first, so that a misspelt name stops none.
         let mut jobs = Vec::new();
         for typed in &self.jobs {
-            let job = Kind::Job.find(client, typed).await?;
-            if job.str("ID") != typed && !self.yes {
-                confirm(format_args!("Stop job {:?}?", job.str("ID")))?;
+            let JobEntry { namespace, id, .. } = find(client, typed).await?;
+            if *id != **typed && !self.yes {
+                confirm(format_args!("Stop job {id:?}?"))?;
             }
+            let job = (namespace, id);
             if !jobs.contains(&job) {
                 jobs.push(job);
             }
         }
         let mut evals = Vec::new();
-        for job in &jobs {
-            let client = client.within(job);
-            let request = client.delete(&["job", job.str("ID")]).query("purge", self.purge);
-            let reply = request.query("no_shutdown_delay", self.no_shutdown_delay).json().await?;
-            evals.push(reply.text("EvalID"));
+        for (namespace, id) in &jobs {
+            let request = client.within(namespace).call(endpoint::STOP_JOB, [id]).query("purge", self.purge);
+            let reply = request.query("no_shutdown_delay", self.no_shutdown_delay).read().await?;
+            // A job that only launches others has none.
+            evals.extend(reply.eval.0);
         }
-        // A job that only launches others has none.
-        for eval in evals.iter().filter(|eval| !eval.is_empty()) {
+        for eval in evals {
             if self.detach { say(eval)? } else { follow::evaluation(client, eval).await? }
         }
         Ok(())
@@ -185,12 +164,11 @@ pub struct Inspect {
 
 impl Inspect {
     pub async fn run(self, client: &Client) -> Result {
-        let Some(typed) = &self.job else { return self.listing.print(&Kind::Job.list(client, "").await?) };
-        let entry = Kind::Job.find(client, typed).await?;
-        let history = client.within(&entry).get(&["job", entry.str("ID"), "versions"]).json().await?;
-        let job =
-            history["Versions"].items().iter().find(|job| self.version.is_none_or(|wanted| job["Version"] == wanted));
-        let job = job.ok_or_else(|| Error::input(format!("Job {:?} has no such version", entry.str("ID"))))?;
+        let Some(typed) = &self.job else { return self.listing.print(&list::<JobEntry>(client, "").await?) };
+        let entry: JobEntry = find(client, typed).await?;
+        let history = client.within(&entry.namespace).call(endpoint::JOB_VERSIONS, [&entry.id]).read().await?;
+        let job = history.versions.iter().find(|job| self.version.is_none_or(|wanted| job.version == wanted));
+        let job = job.ok_or_else(|| Error::input(format!("Job {:?} has no such version", entry.id)))?;
         if self.listing.is_raw() { self.listing.print(job) } else { say_json(&json!({"Job": job})) }
     }
 }
@@ -208,12 +186,13 @@ pub struct Evaluate {
 
 impl Evaluate {
     pub async fn run(self, client: &Client) -> Result {
-        let entry = Kind::Job.find(client, &self.job).await?;
-        let body = json!({"EvalOptions": {"ForceReschedule": self.force_reschedule}});
-        let reply = client.within(&entry).put(&["job", entry.str("ID"), "evaluate"]).body(body).json().await?;
-        if self.detach {
-            return say(format_args!("Created eval ID: {:?}", client.id(&reply, "EvalID")));
+        let entry: JobEntry = find(client, &self.job).await?;
+        let body = EvaluateRequest { eval_options: EvalOptions { force_reschedule: self.force_reschedule } };
+        let reply =
+            client.within(&entry.namespace).call(endpoint::EVALUATE_JOB, [&entry.id]).body(&body).read().await?;
+        match reply.eval.0 {
+            Some(eval) if !self.detach => follow::evaluation(client, eval).await,
+            _ => say(format_args!("Created eval ID: {:?}", client.id(reply.eval))),
         }
-        follow::evaluation(client, reply.str("EvalID")).await
     }
 }

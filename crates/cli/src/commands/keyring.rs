@@ -1,11 +1,11 @@
 //! `operator root keyring`.
 
 use clap::Subcommand;
-use serde_json::Value;
+use pannier_wire::{RootKey, endpoint};
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, table, time};
+use crate::format::{row, table, time};
 use crate::terminal::say;
 
 #[derive(Subcommand)]
@@ -30,12 +30,12 @@ pub enum Keyring {
 impl Root {
     pub async fn run(self, client: &Client) -> Result {
         let keys = match self {
-            Self::Keyring(Keyring::List) => client.get(&["operator", "keyring", "keys"]).page().await?.0,
+            Self::Keyring(Keyring::List) => client.call(endpoint::KEYS, []).read().await?,
             Self::Keyring(Keyring::Rotate { full }) => {
-                vec![client.put(&["operator", "keyring", "rotate"]).query("full", full).json().await?["Key"].take()]
+                Vec::from_iter(client.call(endpoint::ROTATE_KEYS, []).query("full", full).read().await?.key)
             }
         };
-        let line = |key: &Value| vec![client.id(key, "KeyID"), key.text("State"), time(&key["CreateTime"])];
+        let line = |key: &RootKey| row![client.id(key.id), key.state, time(key.create_time)];
         say(table("Key|State|Create Time", keys.iter().map(line)))
     }
 }

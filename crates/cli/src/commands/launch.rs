@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{Args, Subcommand};
-use serde_json::json;
+use pannier_wire::{DispatchRequest, endpoint};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::read_bytes;
 use crate::follow::{self, Detach};
-use crate::format::{Fields, pairs};
-use crate::lookup::find_parent;
+use crate::format::pairs;
+use crate::lookup::find_job_that;
 use crate::terminal::say;
 
 #[derive(Args)]
@@ -40,22 +40,25 @@ impl Dispatch {
         let mut meta = BTreeMap::new();
         for pair in &self.meta {
             let malformed = || Error::input(format!("Error: -meta takes KEY=VALUE, not {pair:?}"));
-            meta.extend([pair.split_once('=').ok_or_else(malformed)?]);
+            let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
+            meta.insert(key.into(), value.into());
         }
         let payload = self.payload.as_deref().map(read_bytes).transpose()?;
-        let payload = payload.map(|(_, bytes)| BASE64_STANDARD.encode(bytes));
-        let (client, id) = find_parent(client, &self.job, "ParameterizedJob", "parameterized").await?;
-        let body = json!({"Meta": meta, "Payload": payload, "IdPrefixTemplate": self.id_prefix_template});
-        let request = client.put(&["job", &id, "dispatch"]).body(body);
-        let reply = request.query("idempotency_token", self.idempotency_token.unwrap_or_default()).json().await?;
-        let facts =
-            [("Dispatched Job ID", reply.text("DispatchedJobID")), ("Evaluation ID", client.id(&reply, "EvalID"))];
-        say(pairs(facts.into_iter().filter(|(_, value)| !value.is_empty())))?;
-        if self.detach || reply.str("EvalID").is_empty() {
-            return Ok(());
-        }
+        let payload = payload.map(|(_, bytes)| BASE64_STANDARD.encode(bytes)).unwrap_or_default();
+        let (client, id) = find_job_that(client, &self.job, "parameterized", |job| job.parameterized_job).await?;
+        let body = DispatchRequest {
+            job: None,
+            meta,
+            payload,
+            id_prefix_template: self.id_prefix_template.unwrap_or_default(),
+        };
+        let request = client.call(endpoint::DISPATCH_JOB, [&id]).body(&body);
+        let reply = request.query("idempotency_token", self.idempotency_token.unwrap_or_default()).read().await?;
+        let eval = reply.eval.0.map(|eval| ("Evaluation ID", client.id(eval)));
+        say(pairs([("Dispatched Job ID", reply.job.to_string())].into_iter().chain(eval)))?;
+        let Some(eval) = reply.eval.0.filter(|_| !self.detach) else { return Ok(()) };
         say("")?;
-        follow::evaluation(&client, reply.str("EvalID")).await
+        follow::evaluation(&client, eval).await
     }
 }
 
@@ -72,11 +75,11 @@ pub enum Periodic {
 impl Periodic {
     pub async fn run(self, client: &Client) -> Result {
         let Self::Force { detach, job } = self;
-        let (client, id) = find_parent(client, &job, "Periodic", "periodic").await?;
-        let reply = client.put(&["job", &id, "periodic", "force"]).json().await?;
+        let (client, id) = find_job_that(client, &job, "periodic", |job| job.periodic).await?;
+        let reply = client.call(endpoint::FORCE_LAUNCH, [&id]).read().await?;
         if detach.detach {
             say("Force periodic successful")?;
         }
-        detach.or_follow(&client, &reply).await
+        detach.or_follow(&client, Some(reply.eval)).await
     }
 }

@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use reqwest::Method;
+use pannier_wire::endpoint;
 
 use super::target::{find, pick_task};
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
 use crate::terminal::write_raw;
 
 const TAIL_LINES: u64 = 10;
@@ -55,7 +54,7 @@ impl Logs {
     pub async fn run(self, client: &Client) -> Result {
         let alloc = find(client, &self.allocation, self.job).await?;
         let task = pick_task(&alloc, self.task.as_deref().or(self.task_flag.as_deref()))?;
-        let log = Log { client, alloc: alloc.str("ID"), task, follow: self.follow };
+        let log = Log { client, alloc: &alloc.entry().id.to_string(), task, follow: self.follow };
         let start = match (self.bytes, self.lines) {
             (Some(bytes), _) => Start::LastBytes(bytes),
             (_, Some(lines)) => Start::LastLines(lines),
@@ -81,7 +80,7 @@ struct Log<'a> {
 
 impl Log<'_> {
     async fn copy(&self, stream: &str, start: Start, mut sink: impl Write) -> Result {
-        let request = self.client.request(Method::GET, &["client", "fs", "logs", self.alloc]);
+        let request = self.client.call(endpoint::LOGS, [self.alloc]);
         let request =
             request.query("task", self.task).query("type", stream).query("follow", self.follow).query("plain", true);
         let request = match start {

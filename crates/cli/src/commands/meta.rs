@@ -1,17 +1,16 @@
 //! `node meta`.
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use pannier_client::Request;
+use pannier_wire::{MetaRequest, NodeEntry, NodeMeta, endpoint};
 
-use crate::args::Listing;
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::error::Result;
 use crate::flags::pairs_of;
-use crate::format::{Fields, pairs};
-use crate::lookup::Kind;
+use crate::format::properties;
+use crate::lookup::find_id;
+use crate::options::Listing;
 use crate::terminal::{say, section};
-
-const PATH: &[&str] = &["client", "metadata"];
 
 #[derive(Subcommand)]
 pub enum Meta {
@@ -42,11 +41,11 @@ pub struct Which {
 }
 
 impl Which {
-    async fn ask(&self, client: &Client, request: Request<'_>) -> Result<Value> {
-        match &self.node_id {
-            Some(typed) => request.query("node_id", Kind::Node.find(client, typed).await?.str("ID")).json().await,
-            None => request.json().await,
+    async fn ask<Body>(&self, client: &Client, mut request: Request<Body, NodeMeta>) -> Result<NodeMeta> {
+        if let Some(typed) = &self.node_id {
+            request = request.query("node_id", find_id::<NodeEntry>(client, typed).await?);
         }
+        Ok(request.read().await?)
     }
 }
 
@@ -54,25 +53,19 @@ impl Meta {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Apply { node, unset, pairs } => {
-                let mut meta = pairs_of("An argument", &pairs)?;
-                unset.into_iter().for_each(|key| meta[key] = Value::Null);
-                node.ask(client, client.put(PATH).body(json!({"Meta": meta}))).await.map(drop)
+                let set = pairs_of("An argument", &pairs)?.into_iter().map(|(key, value)| (key, Some(value)));
+                let meta = set.chain(unset.into_iter().map(|key| (key, None))).collect();
+                node.ask(client, client.call(endpoint::CHANGE_META, []).body(&MetaRequest { meta })).await.map(drop)
             }
             Self::Read { node, listing } => {
-                let reply = node.ask(client, client.get(PATH)).await?;
+                let reply = node.ask(client, client.call(endpoint::NODE_META, [])).await?;
                 if listing.is_raw() {
                     return listing.print(&reply);
                 }
-                let shown = |part: &str| {
-                    pairs(
-                        reply[part]
-                            .entries()
-                            .map(|(key, value)| (key.as_str(), value.as_str().unwrap_or("<unset>").into())),
-                    )
-                };
-                say(format_args!("All Meta\n{}", shown("Meta")))?;
-                section("Dynamic Meta", shown("Dynamic"))?;
-                section("Static Meta", shown("Static"))
+                let dynamic = reply.dynamic.into_iter().map(|(key, value)| (key, value.unwrap_or("<unset>".into())));
+                say(format_args!("All Meta\n{}", properties(&reply.meta)))?;
+                section("Dynamic Meta", properties(&dynamic.collect()))?;
+                section("Static Meta", properties(&reply.configured))
             }
         }
     }

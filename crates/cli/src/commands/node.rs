@@ -1,15 +1,18 @@
 //! Commands about nodes, apart from the drain.
 
 use clap::{ArgGroup, Args};
-use serde_json::{Value, json};
+use pannier_model::{ClientStatus, Span};
+use pannier_wire::{Allocation, Capacity, DriverInfo, EligibilityRequest, Node, NodeEntry, NodeEvent, endpoint};
 
-use super::{alloc, print_list, record_to_show, usage};
-use crate::args::Show;
+use super::usage;
 use crate::client::Client;
 use crate::error::{Error, Result, if_allowed};
-use crate::format::{Fields, joined, megabytes, pairs, row, table, time};
-use crate::lookup::Kind;
+use crate::format::{joined, megabytes, pairs, properties, row, table, time};
+use crate::lookup::{Listed, find, find_id};
+use crate::options::Show;
 use crate::output::Selection;
+use crate::show::{print_list, record_to_show};
+use crate::tables;
 use crate::terminal::{confirm, say, section};
 
 #[derive(Args)]
@@ -23,22 +26,27 @@ pub struct Target {
 }
 
 impl Target {
-    pub async fn find(&self, client: &Client) -> Result<Value> {
+    pub async fn find(&self, client: &Client) -> Result<NodeEntry> {
         match &self.node {
-            Some(typed) => Kind::Node.find(client, typed).await,
-            None => Kind::Node.find(client, &own_node(client).await?).await,
+            Some(typed) => find(client, typed).await,
+            None => find(client, &own_node(client).await?).await,
         }
     }
 
-    pub fn is_prefix_of(&self, node: &Value) -> bool {
-        self.node.as_ref().is_some_and(|typed| typed != node.str("ID") && typed != node.str("Name"))
+    pub fn is_prefix_of(&self, node: &NodeEntry) -> bool {
+        self.node.as_ref().is_some_and(|typed| !node.is_exact(typed))
     }
 }
 
+/// A node's allocations, without their jobs, which would be most of the reply.
+pub async fn allocations(client: &Client, node: &str) -> Result<Vec<Allocation>> {
+    Ok(client.call(endpoint::NODE_ALLOCS, [node]).query("jobs", false).read().await?)
+}
+
 async fn own_node(client: &Client) -> Result<String> {
-    let agent = client.get(&["agent", "self"]).json().await?;
-    let id = agent["stats"]["client"]["node_id"].as_str();
-    id.map(String::from).ok_or_else(|| Error::input("-self needs an agent that runs a node, and this one does not"))
+    let agent = client.call(endpoint::AGENT, []).read().await?;
+    let id = agent.stats.get("client").and_then(|stats| stats.get("node_id"));
+    id.cloned().ok_or_else(|| Error::input("-self needs an agent that runs a node, and this one does not"))
 }
 
 #[derive(Args)]
@@ -67,7 +75,7 @@ pub struct Status {
 impl Status {
     pub async fn run(mut self, client: &Client) -> Result {
         if self.show.id.is_none() && !self.own {
-            return self.selection.show(Kind::Node.request(client), async |page| self.print(client, &page).await).await;
+            return self.selection.show(NodeEntry::request(client), async |page| self.print(client, &page).await).await;
         }
         if self.selection.is_set() {
             return Err(Error::input("-filter, -per-page and -page-token are for the list, not for one node"));
@@ -77,100 +85,99 @@ impl Status {
         }
         status(client, &self.show).await?;
         match self.show.id.filter(|_| self.stats && !self.show.listing.is_raw()) {
-            Some(typed) => usage::of_node(client, Kind::Node.find(client, &typed).await?.str("ID")).await,
+            Some(typed) => usage::of_node(client, &find_id::<NodeEntry>(client, &typed).await?).await,
             None => Ok(()),
         }
     }
 
-    async fn print(&self, client: &Client, nodes: &[Value]) -> Result {
+    async fn print(&self, client: &Client, nodes: &[NodeEntry]) -> Result {
         if self.quiet {
-            return nodes.iter().try_for_each(|node| say(node.str("ID")));
+            return nodes.iter().try_for_each(|node| say(node.id));
         }
         if self.show.listing.is_raw() || nodes.is_empty() {
-            return print_list(client, Kind::Node, nodes, &self.show.listing);
+            return print_list(client, nodes, &self.show.listing);
         }
-        let (mut header, mut rows) = columns(client, nodes);
-        header.extend([("|OS", self.os), ("|Running Allocs", self.allocs)].iter().filter(|it| it.1).map(|it| it.0));
+        let (mut header, mut rows) = tables::node_columns(client, nodes);
+        header.extend(self.os.then_some("|OS"));
+        header.extend(self.allocs.then_some("|Running Allocs"));
         for (node, row) in nodes.iter().zip(&mut rows) {
-            row.extend(self.os.then(|| node["Attributes"].text("os.name")));
+            row.extend(self.os.then(|| node.attributes.get("os.name").cloned().unwrap_or_default()));
             if self.allocs {
-                let (allocs, _) =
-                    client.get(&["node", node.str("ID"), "allocations"]).query("jobs", false).page().await?;
-                row.push(allocs.iter().filter(|alloc| alloc["ClientStatus"] == "running").count().to_string());
+                let allocs = allocations(client, &node.id()).await?;
+                let running = allocs.iter().filter(|alloc| alloc.entry().client_status == ClientStatus::Running);
+                row.push(running.count().to_string());
             }
         }
         say(table(&header, rows))
     }
 }
 
-pub fn list(client: &Client, nodes: &[Value]) -> String {
-    let (header, rows) = columns(client, nodes);
-    table(&header, rows)
-}
-
-fn columns(client: &Client, nodes: &[Value]) -> (String, Vec<Vec<String>>) {
-    let more = if client.verbose { "Address|Version|" } else { "" };
-    let keys = format!("NodePool|Datacenter|Name|NodeClass|{more}Drain|SchedulingEligibility|Status");
-    let rows = nodes.iter().map(|node| [vec![client.id(node, "ID")], row(node, &keys)].concat());
-    (format!("ID|Node Pool|DC|Name|Class|{more}Drain|Eligibility|Status"), rows.collect())
-}
-
-fn drain_of(node: &Value) -> String {
-    let drain = &node["DrainStrategy"];
-    let system = if drain["IgnoreSystemJobs"] == true { "; ignoring system jobs" } else { "" };
-    match drain["Deadline"].as_i64() {
-        None => "false".into(),
-        Some(..0) => format!("true; force drain{system}"),
-        Some(0) => format!("true; no deadline{system}"),
-        Some(_) => format!("true; {} deadline{system}", time(&drain["ForceDeadline"])),
+fn drain_of(node: &Node) -> String {
+    let Some(drain) = &node.drain_strategy else { return "false".into() };
+    let system = if drain.spec.ignore_system_jobs { "; ignoring system jobs" } else { "" };
+    match drain.spec.deadline {
+        Span(..0) => format!("true; force drain{system}"),
+        Span(0) => format!("true; no deadline{system}"),
+        _ => format!("true; {} deadline{system}", time(drain.force_deadline)),
     }
 }
 
-pub async fn status(client: &Client, show: &Show) -> Result {
-    let Some((client, node)) = &record_to_show(client, Kind::Node, show).await? else { return Ok(()) };
-    let names = |key: &str| joined(node[key].entries().map(|(name, _)| name));
-    let detected = node["Drivers"].entries().filter(|(_, driver)| driver["Detected"] == true);
-    let drivers: Vec<_> = detected
-        .map(|(name, driver)| name.clone() + if driver["Healthy"] == true { "" } else { " (unhealthy)" })
-        .collect();
-    let basics = [
-        ("ID", node.text("ID")),
-        ("Name", node.text("Name")),
-        ("Node Pool", node.text("NodePool")),
-        ("Class", node.text("NodeClass")),
-        ("DC", node.text("Datacenter")),
+fn basics(node: &Node) -> [(&'static str, String); 12] {
+    let entry = &node.entry;
+    let detected = entry.drivers.iter().filter(|(_, driver)| driver.detected);
+    let drivers = detected.map(|(name, driver)| name.clone() + if driver.healthy { "" } else { " (unhealthy)" });
+    [
+        ("ID", entry.id()),
+        ("Name", entry.name.clone()),
+        ("Node Pool", entry.node_pool.clone()),
+        ("Class", entry.node_class.clone()),
+        ("DC", entry.datacenter.clone()),
         ("Drain", drain_of(node)),
-        ("Eligibility", node.text("SchedulingEligibility")),
-        ("Status", node.text("Status")),
-        ("CSI Controllers", names("CSIControllerPlugins")),
-        ("CSI Drivers", names("CSINodePlugins")),
-        ("Host Volumes", names("HostVolumes")),
-        ("Driver Status", joined(&drivers)),
-    ];
-    let reason = if_allowed(client.explain("node", node.str("ID")).await)?.and_then(|explanation| explanation.reason);
-    say(pairs(basics.into_iter().chain(reason.map(|reason| ("Reason", reason)))))?;
+        ("Eligibility", entry.scheduling_eligibility.clone()),
+        ("Status", entry.status.clone()),
+        ("CSI Controllers", joined(node.controller_plugins.keys())),
+        ("CSI Drivers", joined(node.node_plugins.keys())),
+        ("Host Volumes", joined(node.host_volumes.keys())),
+        ("Driver Status", joined(drivers)),
+    ]
+}
+
+/// What the live allocations take, of what the node has for them.
+fn allocated(node: &Node, allocs: &[Allocation]) -> String {
+    let live = || allocs.iter().filter(|alloc| alloc.entry().is_live());
+    let share = |part: fn(&Capacity) -> u64, amount: fn(u64) -> String| {
+        let used = live().map(|alloc| part(&alloc.detail.resources.capacity)).sum();
+        let usable = part(&node.resources).saturating_sub(part(&node.reserved));
+        format!("{}/{}", amount(used), amount(usable))
+    };
+    let cpu = share(|it| it.cpu, |count| count.to_string()) + " MHz";
+    table("CPU|Memory|Disk", [vec![cpu, share(|it| it.memory_mb, megabytes), share(|it| it.disk_mb, megabytes)]])
+}
+
+pub async fn status(client: &Client, show: &Show) -> Result {
+    let Some((client, node)) = &record_to_show::<NodeEntry, _>(client, endpoint::NODE, show).await? else {
+        return Ok(());
+    };
+    let id = &node.entry.id();
+    let explanation = if_allowed(client.call(endpoint::EXPLAIN_NODE, [id]).read().await)?;
+    let reason = explanation.and_then(|explanation| Some(("Reason", explanation.reason?)));
+    say(pairs(basics(node).into_iter().chain(reason)))?;
     if show.short {
         return Ok(());
     }
     if client.verbose {
-        let line = |(name, driver): (&String, &Value)| {
-            [vec![name.clone()], row(driver, "Detected|Healthy|HealthDescription")].concat()
-        };
-        section("Drivers", table("Driver|Detected|Healthy|Message", node["Drivers"].entries().map(line)))?;
+        let line = |(name, it): (&String, &DriverInfo)| row![name, it.detected, it.healthy, it.health_description];
+        section("Drivers", table("Driver|Detected|Healthy|Message", node.entry.drivers.iter().map(line)))?;
     }
-    let line = |event: &Value| [vec![time(&event["Timestamp"])], row(event, "Subsystem|Message")].concat();
-    section("Node Events", table("Time|Subsystem|Message", node["Events"].items().iter().rev().map(line)))?;
+    let line = |event: &NodeEvent| row![time(event.timestamp), event.subsystem, event.message];
+    section("Node Events", table("Time|Subsystem|Message", node.events.iter().rev().map(line)))?;
 
-    let allocs = client.get(&["node", node.str("ID"), "allocations"]).query("jobs", false).json().await?;
-    let live = || allocs.items().iter().filter(|it| alloc::is_live(it));
-    let used = |key| live().map(|alloc| alloc["Resources"].int(key)).sum::<i64>();
-    let usable = |key| node["Resources"].int(key).saturating_sub(node["Reserved"].int(key));
-    let share = |key| format!("{}/{}", megabytes(used(key)), megabytes(usable(key)));
-    let shares = vec![format!("{}/{} MHz", used("CPU"), usable("CPU")), share("MemoryMB"), share("DiskMB")];
-    section("Allocated Resources", table("CPU|Memory|Disk", [shares]))?;
-    section("Allocations", alloc::list(client, allocs.items()))?;
-    for key in ["Attributes", "Meta"].into_iter().filter(|_| client.verbose) {
-        section(key, pairs(node[key].entries().map(|(name, _)| (name.as_str(), node[key].text(name)))))?;
+    let allocs = allocations(client, id).await?;
+    section("Allocated Resources", allocated(node, &allocs))?;
+    section("Allocations", tables::allocs(client, allocs.iter().map(Allocation::entry)))?;
+    if client.verbose {
+        section("Attributes", properties(&node.entry.attributes))?;
+        section("Meta", properties(&node.meta))?;
     }
     Ok(())
 }
@@ -190,9 +197,13 @@ pub struct Eligibility {
 
 impl Eligibility {
     pub async fn run(self, client: &Client) -> Result {
-        let node = self.target.find(client).await?;
-        let (id, word) = (node.str("ID"), if self.enable { "eligible" } else { "ineligible" });
-        client.put(&["node", id, "eligibility"]).body(json!({"Eligibility": word})).send().await?;
+        let id = &self.target.find(client).await?.id();
+        let word = if self.enable { "eligible" } else { "ineligible" };
+        client
+            .call(endpoint::SET_ELIGIBILITY, [id])
+            .body(&EligibilityRequest { eligibility: word.into() })
+            .send()
+            .await?;
         say(format_args!("Node {id:?} scheduling eligibility set: {word} for scheduling"))
     }
 }
@@ -209,12 +220,10 @@ pub struct Fence {
 impl Fence {
     pub async fn run(self, client: &Client) -> Result {
         // A purged node is in no list, and may still have to be fenced.
-        let found = client.get(&["nodes"]).query("purged", true).json().await?;
-        let is_meant = |node: &&Value| node.str("Name") == self.node || node.str("ID").starts_with(&self.node);
-        let mut meant: Vec<_> =
-            found.items().iter().filter(is_meant).filter(|_| !self.node.is_empty()).cloned().collect();
-        if meant.iter().any(|node| node.str("Name") == self.node) {
-            meant.retain(|node| node.str("Name") == self.node);
+        let mut meant = client.call(endpoint::NODES, []).query("purged", true).read().await?;
+        meant.retain(|node| !self.node.is_empty() && (node.name == self.node || node.id().starts_with(&self.node)));
+        if meant.iter().any(|node| node.name == self.node) {
+            meant.retain(|node| node.name == self.node);
         }
         let node = match &meant[..] {
             [only] => only,
@@ -223,20 +232,20 @@ impl Fence {
                 return Err(Error::input(format!(
                     "{:?} matched multiple nodes\n\n{}",
                     self.node,
-                    list(client, &meant)
+                    tables::nodes(client, &meant)
                 )));
             }
         };
-        let (id, name) = (node.str("ID"), node.str("Name"));
+        let id = &node.id();
         if !self.yes {
-            let explanation = client.explain("node", id).await?;
+            let explanation = client.call(endpoint::EXPLAIN_NODE, [id]).read().await?;
             [&explanation.summary].into_iter().chain(&explanation.facts).try_for_each(say)?;
             say(
                 "Fencing gives the node's disks to others. If the machine still writes to them, their data is at risk.",
             )?;
-            confirm(format_args!("Is {name} off, or cut off from its storage?"))?;
+            confirm(format_args!("Is {} off, or cut off from its storage?", node.name))?;
         }
-        client.put(&["node", id, "fence"]).send().await?;
+        client.call(endpoint::FENCE_NODE, [id]).send().await?;
         say(format_args!("Node {id:?} fenced: its disks are free to move"))
     }
 }
@@ -253,11 +262,11 @@ pub struct Purge {
 impl Purge {
     pub async fn run(self, client: &Client) -> Result {
         let node = self.target.find(client).await?;
-        let id = node.str("ID");
+        let id = &node.id();
         if self.target.is_prefix_of(&node) && !self.yes {
-            confirm(format_args!("Purge node {id:?} ({})?", node.str("Name")))?;
+            confirm(format_args!("Purge node {id:?} ({})?", node.name))?;
         }
-        client.put(&["node", id, "purge"]).send().await?;
+        client.call(endpoint::PURGE_NODE, [id]).send().await?;
         say(format_args!("Node {id:?} purged"))
     }
 }

@@ -1,40 +1,48 @@
 //! `plugin status`.
 
-use serde_json::Value;
+use pannier_wire::{PluginEntry, endpoint};
+use serde::Serialize;
+use serde_json::json;
 
-use super::{alloc, record_to_show};
-use crate::args::Show;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, pairs, row, table};
-use crate::lookup::Kind;
+use crate::format::fields;
+use crate::options::Show;
+use crate::show::record_to_show;
+use crate::tables;
 use crate::terminal::{say, section};
 
-pub fn list(plugins: &[Value]) -> String {
-    let line = |plugin: &Value| {
-        let share = |keys| row(plugin, keys).join("/");
-        let shares = ["ControllersHealthy|ControllersExpected", "NodesHealthy|NodesExpected"].map(share);
-        [row(plugin, "ID|Provider"), shares.into()].concat()
-    };
-    table("ID|Provider|Controllers Healthy/Expected|Nodes Healthy/Expected", plugins.iter().map(line))
+/// The names of the fields that are true, one to a line.
+fn abilities(info: impl Serialize) -> String {
+    let info = json!(info);
+    let present = info.as_object().into_iter().flatten().filter(|(_, value)| **value == true);
+    present.map(|(name, _)| format!("  {name}")).collect::<Vec<_>>().join("\n")
 }
 
 pub async fn status(client: &Client, show: &Show) -> Result {
-    let Some((client, plugin)) = &record_to_show(client, Kind::Plugin, show).await? else { return Ok(()) };
-    let titles =
-        ["ID", "Provider", "Version", "Controllers Healthy", "Controllers Expected", "Nodes Healthy", "Nodes Expected"];
-    say(pairs(titles.map(|title| (title, plugin.text(&title.replace(' ', ""))))))?;
+    let Some((client, plugin)) = &record_to_show::<PluginEntry, _>(client, endpoint::PLUGIN, show).await? else {
+        return Ok(());
+    };
+    let health = &plugin.entry.health;
+    say(fields! {
+        "ID" => plugin.entry.id,
+        "Provider" => health.provider,
+        "Version" => plugin.version,
+        "Controllers Healthy" => health.controllers_healthy,
+        "Controllers Expected" => health.controllers_expected,
+        "Nodes Healthy" => health.nodes_healthy,
+        "Nodes Expected" => health.nodes_expected,
+    })?;
     if show.short {
         return Ok(());
     }
-    for (title, role, info) in
-        [("Controller Capabilities", "Controllers", "ControllerInfo"), ("Node Capabilities", "Nodes", "NodeInfo")]
-    {
-        if let Some((_, instance)) = plugin[role].entries().find(|(_, each)| client.verbose && each["Healthy"] == true)
-        {
-            let abilities = instance[info].entries().filter(|(_, value)| **value == true);
-            section(title, abilities.map(|(name, _)| format!("  {name}")).collect::<Vec<_>>().join("\n"))?;
+    if client.verbose {
+        if let Some(controller) = plugin.controllers.values().find(|each| each.healthy) {
+            section("Controller Capabilities", abilities(&controller.controller_info))?;
+        }
+        if let Some(node) = plugin.nodes.values().find(|each| each.healthy) {
+            section("Node Capabilities", abilities(&node.node_info))?;
         }
     }
-    section("Allocations", alloc::list(client, plugin["Allocations"].items()))
+    section("Allocations", tables::allocs(client, &plugin.allocations))
 }

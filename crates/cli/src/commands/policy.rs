@@ -1,15 +1,13 @@
 //! `scaling policy`.
 
 use clap::Subcommand;
-use serde_json::Value;
+use pannier_wire::{ScalingEntry, ScalingPolicy, ScalingTarget, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::{Fields, joined, pairs, row, table};
+use crate::format::{fields, row, table};
+use crate::options::Listing;
 use crate::terminal::{pretty, say, section};
-
-const POLICIES: &[&str] = &["scaling", "policies"];
 
 #[derive(Subcommand)]
 pub enum Scaling {
@@ -41,12 +39,12 @@ pub enum Policy {
     },
 }
 
-fn target(policy: &Value) -> String {
-    joined(&["Namespace", "Job", "Group"].map(|key| format!("{key}:{}", policy["Target"].str(key))))
+fn target(ScalingTarget { namespace, job, group }: &ScalingTarget) -> String {
+    format!("Namespace:{namespace},Job:{job},Group:{group}")
 }
 
-fn list(client: &Client, policies: &[Value]) -> String {
-    let line = |each: &Value| [vec![client.id(each, "ID")], row(each, "Enabled|Type"), vec![target(each)]].concat();
+fn list(client: &Client, policies: &[ScalingEntry]) -> String {
+    let line = |it: &ScalingEntry| row![client.id(it.id), it.enabled, it.policy_type, target(&it.target)];
     if policies.is_empty() {
         "No policies found".into()
     } else {
@@ -58,19 +56,21 @@ impl Scaling {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Policy(Policy::List { job, kind, listing }) => {
-                let request = client.get(POLICIES).query("job", job.unwrap_or_default());
-                let (found, _) = request.query("type", kind.unwrap_or_default()).page().await?;
+                let request = client.call(endpoint::SCALING_POLICIES, []).query("job", job.unwrap_or_default());
+                let found = request.query("type", kind.unwrap_or_default()).read().await?;
                 if listing.is_raw() { listing.print(&found) } else { say(list(client, &found)) }
             }
-            Self::Policy(Policy::Info { listing, id: None }) => listing.print(&client.get(POLICIES).json().await?),
+            Self::Policy(Policy::Info { listing, id: None }) => {
+                listing.print(&client.call(endpoint::SCALING_POLICIES, []).json().await?)
+            }
             Self::Policy(Policy::Info { listing, id: Some(typed) }) => info(client, &typed, &listing).await,
         }
     }
 }
 
 async fn info(client: &Client, typed: &str, listing: &Listing) -> Result {
-    let policy = match &client.get(POLICIES).query("prefix", typed).page().await?.0[..] {
-        [only] => client.get(&["scaling", "policy", only.str("ID")]).json().await?,
+    let policy = match &client.call(endpoint::SCALING_POLICIES, []).query("prefix", typed).read().await?[..] {
+        [only] => client.call(endpoint::SCALING_POLICY, [&only.id.to_string()]).read().await?,
         [] => return Err(Error::input(format!("No scaling policies with prefix or ID {typed:?} found"))),
         all => {
             return Err(Error::input(format!("Prefix {typed:?} matched multiple policies\n\n{}", list(client, all))));
@@ -79,7 +79,9 @@ async fn info(client: &Client, typed: &str, listing: &Listing) -> Result {
     if listing.is_raw() {
         return listing.print(&policy);
     }
-    let basics = [("ID", client.id(&policy, "ID")), ("Enabled", policy.text("Enabled")), ("Target", target(&policy))];
-    say(pairs(basics.into_iter().chain(["Min", "Max"].map(|key| (key, policy.text(key))))))?;
-    section("Policy:", pretty(&policy["Policy"])?)
+    let ScalingPolicy { entry, min, max, policy } = policy;
+    say(
+        fields! { "ID" => client.id(entry.id), "Enabled" => entry.enabled, "Target" => target(&entry.target), "Min" => min, "Max" => max },
+    )?;
+    section("Policy:", pretty(&policy)?)
 }

@@ -4,20 +4,19 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use pannier_jobspec::parse_node_pool;
+use pannier_wire::{Endpoint, PoolSpec, endpoint};
 
 use super::author::{write_example, write_new};
-use super::{namespace, print_list};
-use crate::args::Listing;
+use super::named;
 use crate::client::Client;
 use crate::error::Result;
-use crate::files::read_source;
-use crate::format::Fields;
-use crate::lookup::Kind;
+use crate::files::{read_source, typed};
+use crate::lookup::Listed;
+use crate::options::Listing;
 use crate::output::Selection;
+use crate::show::print_list;
 use crate::terminal::say;
 
-const POOLS: &[&str] = &["node", "pools"];
-const NOUN: &str = "node pool";
 const EXAMPLE_HCL: &str = r#"# A job runs in the pool that its `node_pool` names, and so does a node.
 node_pool "example" {
   description = "An example pool"
@@ -98,35 +97,34 @@ impl Init {
 }
 
 impl Members {
-    async fn members(self, client: &Client, kind: Kind) -> Result {
-        let pool = namespace::find(client, POOLS, NOUN, &self.pool.name).await?;
-        let request = client.get(&["node", "pool", pool.str("Name"), &format!("{}s", kind.noun())]);
-        self.selection.show(request, async |page| print_list(client, kind, &page, &self.pool.listing)).await
+    async fn list<T: Listed>(self, client: &Client, members: Endpoint<(), Vec<T>, 1>) -> Result {
+        let pool = named::find(client.call(endpoint::POOLS, []), &self.pool.name).await?;
+        let request = client.call(members, [&pool.spec.name]);
+        self.selection.show(request, async |page| print_list(client, &page, &self.pool.listing)).await
     }
 }
 
 impl Pool {
     pub async fn run(self, client: &Client) -> Result {
+        let all = client.call(endpoint::POOLS, []);
         match self {
             Self::Apply { file, .. } => {
-                let body = parse_node_pool(&read_source(&file)?)?;
-                client.put(POOLS).body(body.clone()).send().await?;
-                say(format_args!("Successfully applied node pool {:?}!", body.str("Name")))
+                let spec: PoolSpec = typed(parse_node_pool(&read_source(&file)?)?)?;
+                client.call(endpoint::CREATE_POOL, []).body(&spec).send().await?;
+                say(format_args!("Successfully applied node pool {:?}!", spec.name))
             }
             Self::Delete { name } => {
-                client.delete(&["node", "pool", &name]).send().await?;
+                client.call(endpoint::DELETE_POOL, [&name]).send().await?;
                 say(format_args!("Successfully deleted node pool {name:?}!"))
             }
             Self::Info(Named { listing, name }) => {
-                let pool = namespace::find(client, POOLS, NOUN, &name).await?;
-                if listing.is_raw() { listing.print(&pool) } else { namespace::show(&pool, []) }
+                let pool = named::find(all, &name).await?;
+                if listing.is_raw() { listing.print(&pool) } else { named::show(&pool, []) }
             }
             Self::Init(args) => args.run(),
-            Self::Jobs(named) => named.members(client, Kind::Job).await,
-            Self::List { listing, selection } => {
-                selection.show(client.get(POOLS), async |page| namespace::list(&page, NOUN, &listing)).await
-            }
-            Self::Nodes(named) => named.members(client, Kind::Node).await,
+            Self::Jobs(members) => members.list(client, endpoint::POOL_JOBS).await,
+            Self::List { listing, selection } => selection.show(all, async |page| named::list(&page, &listing)).await,
+            Self::Nodes(members) => members.list(client, endpoint::POOL_NODES).await,
         }
     }
 }

@@ -5,22 +5,26 @@ use std::io::{self, IsTerminal};
 use clap::{Args, ValueEnum};
 use futures::future::{join_all, try_join_all};
 use pannier_hcl::units::parse_duration;
-use pannier_model::Span;
-use serde_json::{Value, json};
+use pannier_model::{AllocId, ClientStatus, Span, TaskName, TaskPhase};
+use pannier_wire::{AllocEntry, DesiredStatus, RestartRequest, TaskState, endpoint};
 
-use super::alloc::is_live;
-use super::records::failed_placements;
 use crate::client::Client;
+use crate::describe::failed_placements;
 use crate::error::{Error, Result};
 use crate::follow::{Reasons, headline, progress};
-use crate::format::Fields;
 use crate::live::Live;
-use crate::lookup::{Kind, find_job};
+use crate::lookup::{find, find_job};
 use crate::terminal::{ask, say, warn};
 
-async fn restart(client: &Client, alloc: &str, task: &str, all_tasks: bool) -> Result {
-    let body = json!({"TaskName": task, "AllTasks": all_tasks});
-    client.put(&["client", "allocation", alloc, "restart"]).body(body).send().await.map(drop)
+async fn restart(client: &Client, alloc: AllocId, task: &str, all_tasks: bool) -> Result {
+    let body = RestartRequest { task_name: task.into(), all_tasks };
+    client.call(endpoint::RESTART_ALLOC, [&alloc.to_string()]).body(&body).send().await?;
+    Ok(())
+}
+
+/// The allocation, once it has changed since `index`.
+async fn watch(client: &Client, alloc: AllocId, index: &mut u64) -> Result<AllocEntry> {
+    Ok(client.watch(endpoint::ALLOC, [&alloc.to_string()], index).await?.detail.entry)
 }
 
 #[derive(Args)]
@@ -37,8 +41,8 @@ pub struct AllocRestart {
 
 impl AllocRestart {
     pub async fn run(self, client: &Client) -> Result {
-        let alloc = Kind::Alloc.find(client, &self.allocation).await?;
-        restart(client, alloc.str("ID"), &self.task_flag.or(self.task).unwrap_or_default(), self.all_tasks).await
+        let alloc: AllocEntry = find(client, &self.allocation).await?;
+        restart(client, alloc.id, &self.task_flag.or(self.task).unwrap_or_default(), self.all_tasks).await
     }
 }
 
@@ -130,13 +134,10 @@ impl JobRestart {
         headline(format_args!("Restarting {}", allocations(allocs.len())))?;
         let (mut errors, mut batches) = (Vec::new(), allocs.chunks(size).peekable());
         while let Some(batch) = batches.next() {
-            let latest = client.watch(&["job", id, "deployment"], &mut 0).await?;
-            if matches!(latest.str("Status"), "running" | "paused") {
-                errors.push(format!(
-                    "Deployment {:?} is {}; wait for it to end",
-                    client.id(&latest, "ID"),
-                    latest["Status"]
-                ));
+            let latest = client.watch(endpoint::LATEST_DEPLOYMENT, [id], &mut 0).await?;
+            if let Some(active) = latest.filter(|it| it.status.is_active()) {
+                let name = client.id(active.id);
+                errors.push(format!("Deployment {name:?} is {:?}; wait for it to end", active.status.as_str()));
                 break;
             }
             if size > 1 {
@@ -146,7 +147,7 @@ impl JobRestart {
             let work = join_all(batch.iter().map(|it| self.handle(client, it)));
             let outcomes = Live::new(format_args!("Waiting for {}", allocations(batch.len()))).during("", work).await;
             for (alloc, outcome) in batch.iter().zip(outcomes) {
-                errors.extend(outcome.err().map(|error| format!("Allocation {:?}: {error}", client.id(alloc, "ID"))));
+                errors.extend(outcome.err().map(|error| format!("Allocation {:?}: {error}", client.id(alloc.id))));
             }
             if batches.peek().is_some() && !self.proceeds(&errors[earlier..]).await? {
                 if errors.is_empty() {
@@ -162,28 +163,25 @@ impl JobRestart {
         Err(Error::Input(format!("\n* {}", errors.join("\n* "))))
     }
 
-    async fn chosen(&self, client: &Client, id: &str) -> Result<Vec<Value>> {
-        let job = client.get(&["job", id]).json().await?;
+    async fn chosen(&self, client: &Client, id: &str) -> Result<Vec<AllocEntry>> {
+        let job = client.call(endpoint::JOB, [id]).read().await?;
         let is_chosen = |group: &str| self.group.is_empty() || self.group.iter().any(|each| each == group);
-        let groups = || job["TaskGroups"].items().iter().filter(|group| is_chosen(group.str("Name")));
-        if let Some(name) = self.group.iter().find(|name| groups().all(|group| group["Name"] != **name)) {
+        let groups = || job.task_groups.iter().map(|group| &group.spec).filter(|group| is_chosen(&group.name));
+        if let Some(name) = self.group.iter().find(|name| groups().all(|group| group.name.as_str() != *name)) {
             return Err(Error::input(format!("Job {id:?} has no group {name:?}")));
         }
-        let tasks = || groups().flat_map(|group| group["Tasks"].items());
-        if let Some(name) = self.task.iter().find(|name| tasks().all(|task| task["Name"] != **name)) {
+        let tasks = || groups().flat_map(|group| &group.tasks);
+        if let Some(name) = self.task.iter().find(|name| tasks().all(|task| task.name.as_str() != *name)) {
             return Err(Error::input(format!("The chosen groups of job {id:?} have no task {name:?}")));
         }
-        let mut allocs = client.get(&["job", id, "allocations"]).json().await?.items().to_vec();
-        allocs.retain(|alloc| {
-            is_live(alloc)
-                && is_chosen(alloc.str("TaskGroup"))
-                && (self.task.is_empty() || self.tasks_of(alloc).next().is_some())
-        });
+        let mut allocs = client.call(endpoint::JOB_ALLOCS, [id]).read().await?;
+        allocs.retain(|alloc| alloc.is_live() && is_chosen(&alloc.task_group));
+        allocs.retain(|alloc| self.task.is_empty() || self.tasks_of(alloc).next().is_some());
         Ok(allocs)
     }
 
-    fn tasks_of(&self, alloc: &Value) -> impl Iterator<Item = &String> {
-        self.task.iter().filter(|name| alloc["TaskStates"][name.as_str()].is_object())
+    fn tasks_of(&self, alloc: &AllocEntry) -> impl Iterator<Item = &String> {
+        self.task.iter().filter(|name| alloc.task(name).is_some())
     }
 
     /// Asks and waits between two batches.
@@ -209,12 +207,12 @@ impl JobRestart {
     }
 
     /// Returns once the allocation, or its replacement, runs again.
-    async fn handle(&self, client: &Client, alloc: &Value) -> Result {
-        let id = alloc.str("ID");
-        let subject = format!("allocation {:?} for group {:?}", client.id(alloc, "ID"), alloc.str("TaskGroup"));
+    async fn handle(&self, client: &Client, alloc: &AllocEntry) -> Result {
+        let id = alloc.id;
+        let subject = format!("allocation {:?} for group {:?}", client.id(id), alloc.task_group);
         if self.reschedule {
             progress(format_args!("Rescheduling {subject}"))?;
-            return reschedule(client, alloc, self.no_shutdown_delay).await;
+            return reschedule(client, id, self.no_shutdown_delay).await;
         }
         if self.task.is_empty() {
             progress(format_args!("Restarting {} tasks in {subject}", if self.all_tasks { "all" } else { "running" }))?;
@@ -225,41 +223,50 @@ impl JobRestart {
 
         let mut index = 0;
         loop {
-            let now = client.watch(&["allocation", id], &mut index).await?;
-            let is_starting = |(name, before): (&String, &Value)| {
-                before["State"] == "running" && now["TaskStates"][name]["State"] == "pending"
+            let now = watch(client, id, &mut index).await?;
+            let is_starting = |(name, before): (&TaskName, &TaskState)| {
+                before.state == TaskPhase::Running
+                    && now.task(name).is_some_and(|task| task.state == TaskPhase::Pending)
             };
-            match now.str("ClientStatus") {
-                status @ ("failed" | "lost" | "unknown") => return Err(Error::input(format!("it is {status}"))),
-                _ if is_live(&now) && alloc["TaskStates"].entries().any(is_starting) => {}
+            match now.client_status {
+                status @ (ClientStatus::Failed | ClientStatus::Lost | ClientStatus::Unknown) => {
+                    return Err(Error::input(format!("it is {status}")));
+                }
+                _ if now.is_live() && alloc.tasks().any(is_starting) => {}
                 _ => return Ok(()),
             }
         }
     }
 }
 
-async fn reschedule(client: &Client, old: &Value, skips_delay: bool) -> Result {
-    let reply =
-        client.put(&["allocation", old.str("ID"), "stop"]).query("no_shutdown_delay", skips_delay).json().await?;
-    let (mut id, mut index, mut reasons) = (old.text("ID"), 0, Reasons::default());
+async fn reschedule(client: &Client, old: AllocId, skips_delay: bool) -> Result {
+    let stop = client.call(endpoint::STOP_ALLOC, [&old.to_string()]).query("no_shutdown_delay", skips_delay);
+    let eval = stop.read().await?.eval;
+    let mut id = old;
+    let mut index = 0;
+    let mut reasons = Reasons::default();
     loop {
-        let alloc = client.watch(&["allocation", &id], &mut index).await?;
-        if !alloc.str("NextAllocation").is_empty() {
-            let (name, next) = (client.id(&alloc, "ID"), client.id(&alloc, "NextAllocation"));
+        let alloc = watch(client, id, &mut index).await?;
+        let name = client.id(id);
+        if let Some(replacement) = alloc.next_allocation.0 {
+            let next = client.id(replacement);
             progress(format_args!("Allocation {name:?} replaced by {next:?}, waiting for {next:?} to start running"))?;
-            (id, index) = (alloc.text("NextAllocation"), 0);
+            id = replacement;
+            index = 0;
             continue;
         }
-        match alloc.str("ClientStatus") {
-            _ if id == old.str("ID") => {
+        match alloc.client_status {
+            _ if id == old => {
                 // A replacement is placed in the commit that stops it, if it fits anywhere.
-                let eval = client.watch(&["evaluation", reply.str("EvalID")], &mut 0).await?;
-                let why = failed_placements(client, &eval);
+                let eval = client.watch(endpoint::EVAL, [&eval.to_string()], &mut 0).await?;
+                let why = failed_placements(client, &eval.failures, eval.blocked_eval.0);
                 return Err(Error::input(format!("no replacement was placed\n{why}").trim_end()));
             }
-            "pending" if is_live(&alloc) => reasons.update(client, "allocation", &id).await?,
-            status @ ("running" | "complete") if alloc["DesiredStatus"] == "run" => {
-                return progress(format_args!("Allocation {:?} is {status:?}", client.id(&alloc, "ID")));
+            ClientStatus::Pending if alloc.is_live() => {
+                reasons.update(client, endpoint::EXPLAIN_ALLOC, &id.to_string()).await?
+            }
+            status @ (ClientStatus::Running | ClientStatus::Complete) if alloc.desired_status == DesiredStatus::Run => {
+                return progress(format_args!("Allocation {name:?} is {:?}", status.as_str()));
             }
             status => return Err(Error::input(format!("its replacement did not come up, and is {status}"))),
         }

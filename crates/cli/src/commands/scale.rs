@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 
 use clap::Args;
-use serde_json::{Value, json};
+use pannier_model::GroupName;
+use pannier_wire::{OrEmpty, ScaleRequest, ScalingEvent, ScalingTarget, endpoint};
 
 use super::job::print_warnings;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::follow::Detach;
-use crate::format::{Fields, joined, row, table, time};
+use crate::format::{joined, row, table, time};
 use crate::lookup::find_job;
 use crate::terminal::say;
 
@@ -27,34 +28,38 @@ pub struct Scale {
 impl Scale {
     pub async fn run(self, client: &Client) -> Result {
         let (client, id) = find_job(client, &self.job).await?;
-        let status = client.get(&["job", &id, "scale"]).json().await?;
-        let groups: Vec<_> = status["TaskGroups"].entries().map(|(name, _)| name).collect();
-        let ((Some(group), _) | (None, &[group])) = (self.group.as_ref(), &groups[..]) else {
+        let status = client.call(endpoint::SCALE_STATUS, [&id]).read().await?;
+        let groups: Vec<_> = status.task_groups.keys().map(GroupName::as_str).collect();
+        let ((Some(group), _) | (None, &[group])) = (self.group.as_deref(), &groups[..]) else {
             return Err(Error::input(format!("Group name required. Job {id:?} has these: {}", joined(groups))));
         };
-        let body =
-            json!({"Count": self.count, "Target": {"Group": group}, "Message": "submitted using the Pannier CLI"});
-        let reply = client.put(&["job", &id, "scale"]).body(body).json().await?;
-        print_warnings(&reply)?;
-        self.detach.or_follow(&client, &reply).await
+        let body = ScaleRequest {
+            count: Some(self.count.into()),
+            target: ScalingTarget { group: group.into(), ..ScalingTarget::default() },
+            message: "submitted using the Pannier CLI".into(),
+            ..ScaleRequest::default()
+        };
+        let reply = client.call(endpoint::SCALE_JOB, [&id]).body(&body).read().await?;
+        print_warnings(&reply.warnings)?;
+        self.detach.or_follow(&client, reply.eval.0).await
     }
 }
 
 pub async fn events(client: &Client, job: &str) -> Result {
     let (client, id) = find_job(client, job).await?;
-    let status = client.get(&["job", &id, "scale"]).json().await?;
-    let groups = status["TaskGroups"].entries();
+    let status = client.call(endpoint::SCALE_STATUS, [&id]).read().await?;
+    let groups = status.task_groups.iter();
     let mut events: Vec<_> =
-        groups.flat_map(|(name, group)| group["Events"].items().iter().map(move |event| (name, event))).collect();
+        groups.flat_map(|(name, group)| group.events.iter().map(move |event| (name, event))).collect();
     if events.is_empty() {
         return say("No events found");
     }
-    events.sort_by_key(|(_, event)| Reverse(event.int("CreateIndex")));
-    let (titles, keys) = match client.verbose {
-        true => ("Count|PrevCount|Error|Message|Eval ID", "Count|PreviousCount|Error|Message|EvalID"),
-        false => ("Count|PrevCount", "Count|PreviousCount"),
+    events.sort_by_key(|(_, event)| Reverse(event.create_index));
+    let line = |(name, event): (&GroupName, &ScalingEvent)| {
+        let counts = row![name, OrEmpty(event.count), event.previous_count];
+        let more = if client.verbose { row![event.error, event.message, OrEmpty(event.eval)] } else { Vec::new() };
+        [counts, more, row![time(event.time)]].concat()
     };
-    let line =
-        |(name, event): (&String, &Value)| [vec![name.clone()], row(event, keys), vec![time(&event["Time"])]].concat();
+    let titles = if client.verbose { "Count|PrevCount|Error|Message|Eval ID" } else { "Count|PrevCount" };
     say(table(&format!("Task Group|{titles}|Date"), events.into_iter().map(line)))
 }

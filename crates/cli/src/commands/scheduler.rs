@@ -1,16 +1,14 @@
 //! `operator scheduler`.
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use pannier_wire::{PreemptionSettings, SchedulerSettings, StoredSchedulerSettings, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::switch;
-use crate::format::{Fields, pairs};
+use crate::format::fields;
+use crate::options::Listing;
 use crate::terminal::say;
-
-const PATH: &[&str] = &["operator", "scheduler", "configuration"];
 
 #[derive(Subcommand)]
 pub enum Scheduler {
@@ -53,42 +51,42 @@ pub struct Settings {
 
 impl Scheduler {
     pub async fn run(self, client: &Client) -> Result {
-        let reply = client.get(PATH).json().await?;
-        let (config, preemption) = (&reply["SchedulerConfig"], &reply["SchedulerConfig"]["PreemptionConfig"]);
+        let reply = client.call(endpoint::SCHEDULER, []).read().await?;
+        let StoredSchedulerSettings { settings: old, indexes } = &reply.scheduler_config;
+        let preemption = &old.preemption_config;
         let new = match self {
             Self::GetConfig(listing) if listing.is_raw() => return listing.print(&reply),
             Self::GetConfig(_) => {
-                return say(pairs([
-                    ("Scheduler Algorithm", config.text("SchedulerAlgorithm")),
-                    ("Memory Oversubscription", config.text("MemoryOversubscriptionEnabled")),
-                    ("Reject Job Registration", config.text("RejectJobRegistration")),
-                    ("Pause Eval Broker", config.text("PauseEvalBroker")),
-                    ("Preemption System Scheduler", preemption.text("SystemSchedulerEnabled")),
-                    ("Preemption Service Scheduler", preemption.text("ServiceSchedulerEnabled")),
-                    ("Preemption Batch Scheduler", preemption.text("BatchSchedulerEnabled")),
-                    ("Preemption SysBatch Scheduler", preemption.text("SysBatchSchedulerEnabled")),
-                    ("Modify Index", config.text("ModifyIndex")),
-                ]));
+                return say(fields! {
+                    "Scheduler Algorithm" => old.scheduler_algorithm,
+                    "Memory Oversubscription" => old.memory_oversubscription_enabled,
+                    "Reject Job Registration" => old.reject_job_registration,
+                    "Pause Eval Broker" => old.pause_eval_broker,
+                    "Preemption System Scheduler" => preemption.system,
+                    "Preemption Service Scheduler" => preemption.service,
+                    "Preemption Batch Scheduler" => preemption.batch,
+                    "Preemption SysBatch Scheduler" => preemption.sysbatch,
+                    "Modify Index" => indexes.modify_index,
+                });
             }
             Self::SetConfig(new) => new,
         };
-        let preempts = |flag: Option<bool>, key: &str| flag.unwrap_or(preemption[key] == true);
-        let body = json!({
-            "SchedulerAlgorithm": new.scheduler_algorithm.unwrap_or(config.text("SchedulerAlgorithm")),
-            "MemoryOversubscriptionEnabled": new.memory_oversubscription.unwrap_or(config["MemoryOversubscriptionEnabled"] == true),
-            "RejectJobRegistration": new.reject_job_registration.unwrap_or(config["RejectJobRegistration"] == true),
-            "PauseEvalBroker": new.pause_eval_broker.unwrap_or_default(),
-            "PreemptionConfig": {
-                "SystemSchedulerEnabled": preempts(new.preempt_system_scheduler, "SystemSchedulerEnabled"),
-                "ServiceSchedulerEnabled": preempts(new.preempt_service_scheduler, "ServiceSchedulerEnabled"),
-                "BatchSchedulerEnabled": preempts(new.preempt_batch_scheduler, "BatchSchedulerEnabled"),
-                "SysBatchSchedulerEnabled": preempts(new.preempt_sysbatch_scheduler, "SysBatchSchedulerEnabled"),
+        let body = SchedulerSettings {
+            scheduler_algorithm: new.scheduler_algorithm.unwrap_or(old.scheduler_algorithm.clone()),
+            memory_oversubscription_enabled: new.memory_oversubscription.unwrap_or(old.memory_oversubscription_enabled),
+            reject_job_registration: new.reject_job_registration.unwrap_or(old.reject_job_registration),
+            pause_eval_broker: new.pause_eval_broker.unwrap_or_default(),
+            preemption_config: PreemptionSettings {
+                system: new.preempt_system_scheduler.unwrap_or(preemption.system),
+                service: new.preempt_service_scheduler.unwrap_or(preemption.service),
+                batch: new.preempt_batch_scheduler.unwrap_or(preemption.batch),
+                sysbatch: new.preempt_sysbatch_scheduler.unwrap_or(preemption.sysbatch),
             },
-        });
-        let expected = new.check_index.filter(|index| *index > 0).or(config["ModifyIndex"].as_u64()).unwrap_or(0);
-        let outcome = client.put(PATH).query("cas", expected).body(body).json().await?;
-        if outcome["Updated"] != true {
-            let found = outcome.int("Index");
+        };
+        let expected = new.check_index.filter(|index| *index > 0).unwrap_or(indexes.modify_index);
+        let outcome = client.call(endpoint::CONFIGURE_SCHEDULER, []).query("cas", expected).body(&body).read().await?;
+        if !outcome.updated {
+            let found = outcome.index;
             return Err(Error::input(format!("Nothing was changed: the modify index is {found}, not {expected}")));
         }
         say("Scheduler configuration updated!")

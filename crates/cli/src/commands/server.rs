@@ -1,12 +1,12 @@
 //! Commands about the group of servers.
 
 use clap::{ArgGroup, Subcommand};
-use serde_json::Value;
+use pannier_wire::{Member, RaftPeer, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::{Fields, joined, row, table};
+use crate::format::{joined, row, table};
+use crate::options::Listing;
 use crate::terminal::say;
 
 #[derive(Subcommand)]
@@ -37,32 +37,35 @@ impl Server {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Members { detailed, listing } => {
-                let reply = client.get(&["agent", "members"]).json().await?;
+                let members = client.call(endpoint::MEMBERS, []).read().await?.members;
                 if listing.is_raw() {
-                    return listing.print(&reply["Members"]);
+                    return listing.print(&members);
                 }
                 let detailed = detailed || client.verbose;
-                let line = |member: &Value| {
-                    let tags = &member["Tags"];
-                    let all: Vec<_> = tags.entries().map(|(key, _)| format!("{key}={}", tags.str(key))).collect();
-                    let all = Vec::from_iter(detailed.then(|| joined(&all)));
-                    [row(member, "Name|Addr|Port|Status|Leader"), row(tags, "raft_vsn|build|dc|region"), all].concat()
+                let line = |member: &Member| {
+                    let mut cells = row![member.name, member.addr, member.port, member.status, member.leader];
+                    let tag = |name| member.tags.get(name).cloned().unwrap_or_default();
+                    cells.extend(["raft_vsn", "build", "dc", "region"].map(tag));
+                    cells.extend(
+                        detailed.then(|| joined(member.tags.iter().map(|(key, value)| format!("{key}={value}")))),
+                    );
+                    cells
                 };
                 let header = "Name|Address|Port|Status|Leader|Raft Version|Build|Datacenter|Region".to_owned();
-                say(table(&(header + if detailed { "|Tags" } else { "" }), reply["Members"].items().iter().map(line)))
+                say(table(&(header + if detailed { "|Tags" } else { "" }), members.iter().map(line)))
             }
             Self::Join { addresses } => {
                 let request = addresses
                     .iter()
-                    .fold(client.put(&["agent", "join"]), |request, each| request.query("address", each));
-                let reply = request.json().await?;
-                match reply.str("error") {
-                    "" => say(format_args!("Joined {} servers successfully", reply.int("num_joined"))),
+                    .fold(client.call(endpoint::JOIN, []), |request, each| request.query("address", each));
+                let reply = request.read().await?;
+                match reply.error.as_str() {
+                    "" => say(format_args!("Joined {} servers successfully", reply.count)),
                     error => Err(Error::input(format!("Error joining: {error}"))),
                 }
             }
             Self::ForceLeave { name, prune: _ } => {
-                client.put(&["agent", "force-leave"]).query("node", name).send().await.map(drop)
+                Ok(client.call(endpoint::FORCE_LEAVE, []).query("node", name).read().await?)
             }
         }
     }
@@ -90,17 +93,17 @@ impl Raft {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::ListPeers { stale } => {
-                let reply = client.get(&["operator", "raft", "configuration"]).query("stale", stale).json().await?;
-                let line = |peer: &Value| {
-                    let state = if peer["Leader"] == true { "leader" } else { "follower" };
-                    [row(peer, "Node|ID|Address"), vec![state.into()], row(peer, "Voter|RaftProtocol")].concat()
+                let reply = client.call(endpoint::RAFT_CONFIGURATION, []).query("stale", stale).read().await?;
+                let line = |peer: &RaftPeer| {
+                    let state = if peer.leader { "leader" } else { "follower" };
+                    row![peer.node, peer.id, peer.address, state, peer.voter, peer.raft_protocol]
                 };
-                say(table("Node|ID|Address|State|Voter|RaftProtocol", reply["Servers"].items().iter().map(line)))
+                say(table("Node|ID|Address|State|Voter|RaftProtocol", reply.servers.iter().map(line)))
             }
             Self::RemovePeer { peer_address, peer_id } => {
                 let (key, value) =
                     peer_address.map_or(("id", peer_id.unwrap_or_default()), |address| ("address", address));
-                client.delete(&["operator", "raft", "peer"]).query(key, &value).send().await?;
+                client.call(endpoint::REMOVE_PEER, []).query(key, &value).send().await?;
                 say(format_args!("Removed peer with {key} {value:?}"))
             }
         }

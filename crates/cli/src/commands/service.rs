@@ -2,12 +2,12 @@
 
 use clap::Subcommand;
 use pannier_model::host_and_port;
-use serde_json::Value;
+use pannier_wire::{ServiceInstance, Services, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, pairs, table};
+use crate::format::{fields, row, table};
+use crate::options::Listing;
 use crate::output::Selection;
 use crate::terminal::say;
 
@@ -29,60 +29,68 @@ pub enum Service {
     Delete { name: String, id: String },
 }
 
-fn tags(record: &Value) -> String {
-    format!("[{}]", record["Tags"].words(","))
+fn tags(tags: &[String]) -> String {
+    format!("[{}]", tags.join(","))
 }
 
 impl Service {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::List(listing) => {
-                let found = client.get(&["services"]).json().await?;
-                if listing.is_raw() { listing.print(&found) } else { list(client, found.items()) }
+                let found = client.call(endpoint::SERVICES, []).read().await?;
+                if listing.is_raw() { listing.print(&found) } else { list(client, &found) }
             }
             Self::Info { listing, selection, name } => {
                 let print = async |found: Vec<_>| {
                     if listing.is_raw() { listing.print(&found) } else { instances(client, &found) }
                 };
-                selection.show(client.get(&["service", &name]), print).await
+                selection.show(client.call(endpoint::SERVICE, [&name]), print).await
             }
             Self::Delete { name, id } => {
-                client.delete(&["service", &name, &id]).send().await?;
+                client.call(endpoint::DELETE_INSTANCE, [&name, &id]).send().await?;
                 say("Successfully deleted service registration")
             }
         }
     }
 }
 
-fn list(client: &Client, namespaces: &[Value]) -> Result {
+fn list(client: &Client, namespaces: &[Services]) -> Result {
     let spans = client.spans_namespaces();
     let rows = namespaces.iter().flat_map(|group| {
-        group["Services"].items().iter().map(|service| {
-            let namespace = spans.then(|| group.text("Namespace"));
-            [service.text("ServiceName")].into_iter().chain(namespace).chain([tags(service)]).collect()
+        group.services.iter().map(|service| {
+            let namespace = spans.then(|| group.namespace.to_string());
+            [service.service_name.clone()].into_iter().chain(namespace).chain([tags(&service.tags)]).collect()
         })
     });
     let header = if spans { "Service Name|Namespace|Tags" } else { "Service Name|Tags" };
     say(if namespaces.is_empty() { NONE_FOUND.into() } else { table(header, rows) })
 }
 
-fn instances(client: &Client, found: &[Value]) -> Result {
-    let address = |each: &Value| match each.int("Port").try_into() {
-        Ok(port @ 1..) => host_and_port(each.str("Address"), port),
-        _ => each.text("Address"),
-    };
+fn address(instance: &ServiceInstance) -> String {
+    if instance.port == 0 { instance.address.clone() } else { host_and_port(&instance.address, instance.port) }
+}
+
+fn instances(client: &Client, found: &[ServiceInstance]) -> Result {
     if found.is_empty() {
         return say(NONE_FOUND);
     }
     if !client.verbose {
-        let line = |each: &Value| {
-            vec![each.text("JobID"), address(each), tags(each), client.id(each, "NodeID"), client.id(each, "AllocID")]
-        };
+        let line =
+            |it: &ServiceInstance| row![it.job, address(it), tags(&it.tags), client.id(it.node), client.id(it.alloc)];
         return say(table("Job ID|Address|Tags|Node ID|Alloc ID", found.iter().map(line)));
     }
-    found.iter().try_for_each(|each| {
-        let names = ["ID", "Service Name", "Namespace", "Job ID", "Alloc ID", "Node ID", "Datacenter"];
-        let plain = names.map(|name| (name, each.text(&name.replace(' ', ""))));
-        say(pairs(plain.into_iter().chain([("Address", address(each)), ("Tags", tags(each))])) + "\n")
+    found.iter().try_for_each(|instance| {
+        let text = fields! {
+            "ID" => instance.id,
+            "Service Name" => instance.service_name,
+            "Namespace" => instance.namespace,
+            "Job ID" => instance.job,
+            "Alloc ID" => instance.alloc,
+            "Node ID" => instance.node,
+            "Datacenter" => instance.datacenter,
+            "Address" => address(instance),
+            "Tags" => tags(&instance.tags),
+        };
+        say(text + "\n")
     })
 }

@@ -1,17 +1,17 @@
 //! `volume snapshot`.
 
 use clap::{Args, Subcommand};
-use pannier_model::Span;
-use serde_json::{Value, json};
+use pannier_client::Request;
+use pannier_wire::{PluginEntry, SecretsRequest, SnapshotSpec, SnapshotsRequest, VolumeEntry, endpoint};
 
 use super::volume::Secrets;
-use crate::args::Listing;
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::flags::pairs_of;
-use crate::format::{Fields, bytes, row, table, time};
 use crate::live::Live;
-use crate::lookup::Kind;
+use crate::lookup::{find, find_id, list};
+use crate::options::Listing;
+use crate::tables;
 use crate::terminal::say;
 
 #[derive(Subcommand)]
@@ -64,59 +64,55 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    fn add_to(self, request: Request<'_>) -> Result<Request<'_>> {
+    fn add_to<Reply>(self, request: Request<SecretsRequest, Reply>) -> Result<Request<SecretsRequest, Reply>> {
         let request = request.query("secrets_variable", self.secrets_variable.unwrap_or_default());
-        Ok(request.body(json!({"Secrets": self.secrets.read()?})))
+        Ok(request.body(&SecretsRequest { secrets: self.secrets.read()? }))
     }
-}
-
-pub fn list(snapshots: &[Value]) -> String {
-    let line = |each: &Value| {
-        let taken_at = time(&Span::secs(each.int("CreateTime")).0.into());
-        [row(each, "ID|ExternalSourceVolumeID"), vec![bytes(each.int("SizeBytes")), taken_at, each.text("IsReady")]]
-            .concat()
-    };
-    table("Snapshot ID|Volume ID|Size|Create Time|Ready?", snapshots.iter().map(line))
 }
 
 async fn find_plugin(client: &Client, typed: Option<String>) -> Result<String> {
     if let Some(typed) = typed {
-        return Ok(Kind::Plugin.find(client, &typed).await?.text("ID"));
+        return find_id::<PluginEntry>(client, &typed).await;
     }
-    match &Kind::Plugin.list(client, "").await?[..] {
+    match &list::<PluginEntry>(client, "").await?[..] {
         [] => Err(Error::input("No CSI plugins")),
-        [only] => Ok(only.text("ID")),
-        all => Err(Error::input(format!("Name one with -plugin\n\n{}", Kind::Plugin.table(client, all)))),
+        [only] => Ok(only.id.to_string()),
+        all => Err(Error::input(format!("Name one with -plugin\n\n{}", tables::plugins(client, all)))),
     }
 }
 
 impl Snapshot {
     pub async fn run(self, client: &Client) -> Result {
-        let path = ["volumes", "snapshot"];
         match self {
             Self::Create { parameter, secrets, volume, name } => {
-                let (parameters, secrets) = (pairs_of("-parameter", &parameter)?, secrets.read()?);
-                let volume = Kind::Volume.find(client, &volume).await?;
+                let parameters = pairs_of("-parameter", &parameter)?;
+                let secrets = secrets.read()?;
+                let volume: VolumeEntry = find(client, &volume).await?;
                 let wanted =
-                    json!({"SourceVolumeID": volume["ID"], "Name": name, "Parameters": parameters, "Secrets": secrets});
-                let client = client.within(&volume);
-                let request = client.put(&path).body(json!({"Snapshots": [wanted]}));
-                let reply = Live::new("Waiting for the snapshot").during("", request.json()).await?;
-                say(list(reply["Snapshots"].items()))
+                    SnapshotSpec { volume: volume.id.to_string(), name, parameters, secrets, plugin: String::new() };
+                let request = client.within(&volume.namespace).call(endpoint::TAKE_SNAPSHOTS, []);
+                let request = request.body(&SnapshotsRequest { snapshots: vec![wanted] });
+                let reply = Live::new("Waiting for the snapshot").during("", request.read()).await?;
+                say(tables::snapshots(&reply.snapshots))
             }
             Self::List { plugin, per_page, page_token, listing, credentials } => {
-                let request = client.get(&path).query("plugin_id", find_plugin(client, plugin).await?);
+                let request =
+                    client.call(endpoint::SNAPSHOTS, []).query("plugin_id", find_plugin(client, plugin).await?);
                 let request = request.query("per_page", per_page).query("next_token", page_token);
-                let reply = credentials.add_to(request)?.json().await?;
-                match (reply["Snapshots"].items(), reply.str("NextToken")) {
+                let reply = credentials.add_to(request)?.read().await?;
+                let page = tables::snapshots(&reply.snapshots);
+                match reply.next_token.as_str() {
                     _ if listing.is_raw() => listing.print(&reply),
-                    ([], "") => say("No snapshots"),
-                    (page, "") => say(list(page)),
-                    (page, next) => say(format_args!("{}\n\nThere are more. Add -page-token {next}", list(page))),
+                    "" if reply.snapshots.is_empty() => say("No snapshots"),
+                    "" => say(page),
+                    next => say(format_args!("{page}\n\nThere are more. Add -page-token {next}")),
                 }
             }
             Self::Delete { credentials, plugin, snapshot } => {
-                let request = client.delete(&path).query("plugin_id", plugin).query("snapshot_id", &snapshot);
+                let request = client
+                    .call(endpoint::DELETE_SNAPSHOT, [])
+                    .query("plugin_id", plugin)
+                    .query("snapshot_id", &snapshot);
                 credentials.add_to(request)?.send().await?;
                 say(format_args!("The provider has no snapshot {snapshot:?} any more"))
             }

@@ -1,19 +1,23 @@
 //! Promoting, failing, pausing and resuming deployments.
 
 use clap::Args;
-use serde_json::{Value, json};
+use pannier_wire::{Deployment, Endpoint, SteerRequest, Steered, endpoint};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::follow::Detach;
-use crate::format::Fields;
-use crate::lookup::{Kind, find_job};
+use crate::lookup::{find_id, find_job};
 use crate::terminal::say;
 
 /// Returns the deployment's whole ID, and the reply.
-async fn steer(client: &Client, action: &str, typed: &str, body: Value) -> Result<(String, Value)> {
-    let id = Kind::Deployment.find(client, typed).await?.text("ID");
-    let reply = client.put(&["deployment", action, &id]).body(body).json().await?;
+async fn steer(
+    client: &Client,
+    action: Endpoint<SteerRequest, Steered, 1>,
+    typed: &str,
+    body: SteerRequest,
+) -> Result<(String, Steered)> {
+    let id = find_id::<Deployment>(client, typed).await?;
+    let reply = client.call(action, [&id]).body(&body).read().await?;
     Ok((id, reply))
 }
 
@@ -30,16 +34,17 @@ pub struct Promote {
 impl Promote {
     pub async fn job(self, client: &Client) -> Result {
         let (client, job) = find_job(client, &self.id).await?;
-        match client.get(&["job", &job, "deployment"]).json().await? {
-            Value::Null => Err(Error::input(format!("Job {job:?} has no deployment to promote"))),
-            latest => Self { id: latest.text("ID"), ..self }.deployment(&client).await,
+        match client.call(endpoint::LATEST_DEPLOYMENT, [&job]).read().await? {
+            None => Err(Error::input(format!("Job {job:?} has no deployment to promote"))),
+            Some(latest) => Self { id: latest.id.to_string(), ..self }.deployment(&client).await,
         }
     }
 
     pub async fn deployment(self, client: &Client) -> Result {
-        let body = json!({"All": self.group.is_empty(), "Groups": self.group});
-        let (_, reply) = steer(client, "promote", &self.id, body).await?;
-        self.detach.or_follow(client, &reply).await
+        let groups: Vec<_> = self.group.into_iter().map(Into::into).collect();
+        let body = SteerRequest { all: groups.is_empty(), groups, ..SteerRequest::default() };
+        let (_, reply) = steer(client, endpoint::PROMOTE_DEPLOYMENT, &self.id, body).await?;
+        self.detach.or_follow(client, Some(reply.eval)).await
     }
 }
 
@@ -52,25 +57,29 @@ pub struct Steer {
 
 impl Steer {
     pub async fn fail(self, client: &Client) -> Result {
-        let (id, reply) = steer(client, "fail", &self.deployment, json!({})).await?;
-        let reverted = reply["RevertedJobVersion"].as_u64().map(|it| format!(". Auto-reverted to job version {it}."));
+        let (id, reply) = steer(client, endpoint::FAIL_DEPLOYMENT, &self.deployment, SteerRequest::default()).await?;
+        let reverted = reply.reverted_job_version.map(|it| format!(". Auto-reverted to job version {it}."));
         say(format_args!("Deployment {id:?} failed{}", reverted.unwrap_or_default()))?;
-        self.detach.or_follow(client, &reply).await
+        self.detach.or_follow(client, Some(reply.eval)).await
     }
 
     pub async fn unblock(self, client: &Client) -> Result {
-        let (_, reply) = steer(client, "unblock", &self.deployment, json!({})).await?;
-        self.detach.or_follow(client, &reply).await
+        let (_, reply) = steer(client, endpoint::UNBLOCK_DEPLOYMENT, &self.deployment, SteerRequest::default()).await?;
+        self.detach.or_follow(client, Some(reply.eval)).await
     }
 
     pub async fn resume(self, client: &Client) -> Result {
-        let (id, reply) = steer(client, "pause", &self.deployment, json!({"Pause": false})).await?;
+        let (id, reply) = steer(client, endpoint::PAUSE_DEPLOYMENT, &self.deployment, pausing(false)).await?;
         say(format_args!("Deployment {id:?} resumed"))?;
-        self.detach.or_follow(client, &reply).await
+        self.detach.or_follow(client, Some(reply.eval)).await
     }
 }
 
+fn pausing(pause: bool) -> SteerRequest {
+    SteerRequest { pause, ..SteerRequest::default() }
+}
+
 pub async fn pause(client: &Client, typed: &str) -> Result {
-    let (id, _) = steer(client, "pause", typed, json!({"Pause": true})).await?;
+    let (id, _) = steer(client, endpoint::PAUSE_DEPLOYMENT, typed, pausing(true)).await?;
     say(format_args!("Deployment {id:?} paused"))
 }

@@ -3,13 +3,12 @@
 use std::io;
 
 use clap::Args;
-use reqwest::Method;
+use pannier_wire::{NodeEntry, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
-use crate::lookup::Kind;
+use crate::lookup::find_id;
+use crate::options::Listing;
 use crate::terminal::{say, write_raw};
 
 #[derive(Args)]
@@ -35,10 +34,10 @@ pub struct Monitor {
 impl Monitor {
     pub async fn run(self, client: &Client) -> Result {
         let node = match &self.node_id {
-            Some(typed) => Kind::Node.find(client, typed).await?.text("ID"),
+            Some(typed) => find_id::<NodeEntry>(client, typed).await?,
             None => String::new(),
         };
-        let request = (client.request(Method::GET, &["agent", "monitor"]).query("plain", true))
+        let request = (client.call(endpoint::MONITOR, []).query("plain", true))
             .query("log_level", self.log_level)
             .query("log_json", self.json)
             .query("log_include_location", self.log_include_location)
@@ -68,7 +67,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub async fn run(self, client: &Client) -> Result {
-        let request = client.get(&["metrics"]);
+        let request = client.call(endpoint::METRICS, []);
         if self.listing.is_raw() {
             return self.listing.print(&request.json().await?);
         }

@@ -7,13 +7,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args, Subcommand};
-use pannier_model::Span;
 use pannier_tls::{AuthorityOrder, CertificateOrder, Pair, Role, describe};
 
-use crate::args::General;
 use crate::client::setting;
 use crate::error::{Error, Result};
-use crate::format::{pairs, time};
+use crate::format::{pairs, time_in_seconds};
+use crate::options::General;
 use crate::terminal::{say, warn};
 
 #[derive(Subcommand)]
@@ -178,7 +177,7 @@ fn info(file: &Path) -> Result {
         ("Serial Number", found.serial),
         ("Issuer CN", found.issuer),
         ("Common Name", found.subject),
-        ("Expiry Date", time(&Span::secs(found.expires_at).0.into())),
+        ("Expiry Date", time_in_seconds(found.expires_at)),
     ];
     say(pairs(basics.into_iter().chain(lists.map(|(name, all)| (name, format!("[{}]", all.join(" ")))))))
 }

@@ -7,8 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::Fields;
-use crate::lookup::{Kind, find_among};
+use crate::lookup::{Found, Kind, find_among};
 use crate::terminal::{say, warn};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -35,7 +34,7 @@ impl Ui {
             None => String::new(),
         };
         url.set_path(&format!("{}/ui/{page}", url.path().trim_end_matches('/')));
-        if let Some(namespace) = client.namespace().filter(|_| self.id.is_none()) {
+        if let Some(namespace) = client.namespace.as_ref().filter(|_| self.id.is_none()) {
             url.query_pairs_mut().append_pair("namespace", namespace);
         }
         if self.authenticate {
@@ -57,10 +56,10 @@ impl Ui {
 
 async fn page_of(client: &Client, typed: &str) -> Result<String> {
     let kinds = [Kind::Job, Kind::Volume, Kind::Alloc, Kind::Node, Kind::Plugin];
-    let (kind, record) = find_among(client, &kinds, typed).await?;
-    let escaped = |key| utf8_percent_encode(record.str(key), RESERVED);
+    let Found { kind, id, namespace, .. } = find_among(client, &kinds, typed).await?;
+    let escaped = |text| utf8_percent_encode(text, RESERVED);
     Ok(match kind {
-        Kind::Job | Kind::Volume => format!("{}s/{}@{}", kind.noun(), escaped("ID"), escaped("Namespace")),
-        _ => format!("{}s/{}", kind.noun(), escaped("ID")),
+        Kind::Job | Kind::Volume => format!("{}s/{}@{}", kind.noun(), escaped(&id), escaped(&namespace)),
+        _ => format!("{}s/{}", kind.noun(), escaped(&id)),
     })
 }

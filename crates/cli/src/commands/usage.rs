@@ -1,38 +1,35 @@
 //! What tasks and nodes use, for `-stats`.
 
-use serde_json::Value;
+use pannier_model::TaskName;
+use pannier_wire::{CoreUsage, DiskUsage, HostMemory, MemoryStats, TaskUsage, endpoint};
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, bytes, row, table};
+use crate::format::{row, size, table};
 use crate::terminal::section;
 
-fn number(record: &Value, key: &str, unit: &str) -> String {
-    format!("{:.2}{unit}", record[key].as_f64().unwrap_or_default())
-}
-
-fn sizes(record: &Value, keys: &str) -> Vec<String> {
-    keys.split('|').map(|key| bytes(record.int(&key.replace(' ', "")))).collect()
+fn percent(share: f64) -> String {
+    format!("{share:.2}%")
 }
 
 pub async fn of_alloc(client: &Client, id: &str) -> Result {
-    const MEMORY: &str = "RSS|Cache|Swap|Usage|Max Usage";
-    let stats = client.get(&["client", "allocation", id, "stats"]).json().await?;
-    let line = |(name, task): (&String, &Value)| {
-        let (cpu, memory) = (&task["ResourceUsage"]["CpuStats"], &task["ResourceUsage"]["MemoryStats"]);
-        [vec![name.clone(), number(cpu, "Percent", "%"), number(cpu, "TotalTicks", " MHz")], sizes(memory, MEMORY)]
-            .concat()
+    let usage = client.call(endpoint::ALLOC_USAGE, [id]).read().await?;
+    let line = |(name, task): (&TaskName, &TaskUsage)| {
+        let cpu = &task.resource_usage.cpu_stats;
+        let MemoryStats { rss, cache, swap, usage, max_usage, .. } = task.resource_usage.memory_stats;
+        let memory = [rss, cache, swap, usage, max_usage].map(size);
+        [row![name, percent(cpu.percent), format!("{:.2} MHz", cpu.total_ticks)], memory.into()].concat()
     };
-    section("Resource Usage:", table(&format!("Task|CPU|Ticks|{MEMORY}"), stats["Tasks"].entries().map(line)))
+    section("Resource Usage:", table("Task|CPU|Ticks|RSS|Cache|Swap|Usage|Max Usage", usage.tasks.iter().map(line)))
 }
 
 pub async fn of_node(client: &Client, id: &str) -> Result {
-    const MEMORY: &str = "Total|Available|Used|Free";
-    let stats = client.get(&["client", "stats"]).query("node_id", id).json().await?;
-    let core =
-        |core: &Value| [row(core, "CPU"), ["User", "System", "Idle"].map(|key| number(core, key, "%")).into()].concat();
-    section("CPU Stats", table("CPU|User|System|Idle", stats["CPU"].items().iter().map(core)))?;
-    section("Memory Stats", table(MEMORY, [sizes(&stats["Memory"], MEMORY)]))?;
-    let disk = |disk: &Value| [row(disk, "Device|Mountpoint"), sizes(disk, "Size|Used|Available")].concat();
-    section("Disk Stats", table("Device|Mount Point|Size|Used|Available", stats["DiskStats"].items().iter().map(disk)))
+    let usage = client.call(endpoint::HOST_USAGE, []).query("node_id", id).read().await?;
+    let core = |core: &CoreUsage| row![core.name, percent(core.user), percent(core.system), percent(core.idle)];
+    section("CPU Stats", table("CPU|User|System|Idle", usage.cores.iter().map(core)))?;
+    let HostMemory { total, available, used, free } = usage.memory;
+    section("Memory Stats", table("Total|Available|Used|Free", [[total, available, used, free].map(size).into()]))?;
+    let disk =
+        |disk: &DiskUsage| row![disk.device, disk.mountpoint, size(disk.size), size(disk.used), size(disk.available)];
+    section("Disk Stats", table("Device|Mount Point|Size|Used|Available", usage.disk_stats.iter().map(disk)))
 }

@@ -1,19 +1,24 @@
 //! `var put`, `var get`, `var list`, `var purge` and `var init`.
 
+use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::{fs, iter};
 
 use clap::{Args, Subcommand, ValueEnum};
+use pannier_client::Request;
 use pannier_hcl::Source;
 use pannier_jobspec::{VariableFile, parse_variable};
+use pannier_model::Items;
+use pannier_wire::{Variable, VariableEntry, VariableRequest, endpoint};
 use reqwest::StatusCode;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::read_bytes;
-use crate::format::{Fields, pairs, table, time};
+use crate::format::{fields, properties, row, table, time};
 use crate::output::{Selection, say_through};
 use crate::terminal::{say, say_json, section, warn, write_raw};
 
@@ -90,8 +95,8 @@ impl Template {
         }
     }
 
-    fn print(&self, record: &Value) -> Result {
-        say_through(self.template.as_deref().unwrap_or_default(), record)
+    fn print(&self, record: &impl Serialize) -> Result {
+        say_through(self.template.as_deref().unwrap_or_default(), &json!(record))
     }
 }
 
@@ -116,44 +121,62 @@ pub struct Put {
     words: Vec<String>,
 }
 
-pub fn route(path: &str) -> Vec<&str> {
-    iter::once("var").chain(path.trim_matches('/').split('/')).collect()
+/// Slashes around a path do not count.
+fn trimmed(path: &str) -> &str {
+    path.trim_matches('/')
+}
+
+/// One item of a variable.
+pub async fn item(client: &Client, path: &str, name: &str) -> Result<String> {
+    let variable = client.call(endpoint::VARIABLE, [trimmed(path)]).read().await?;
+    let value = variable.items.and_then(|mut items| items.remove(name));
+    value.ok_or_else(|| Error::input(format!("Variable {path:?} has no item {name:?}")))
 }
 
 impl Var {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Put(put) => put.run(client).await,
-            Self::Get { item, out, template, path } => {
-                let variable = client.get(&route(&path)).json().await?;
-                let Some(name) = item else { return print(&variable, template.choose(out, Output::Table)?, &template) };
-                let value = variable["Items"][&name].as_str();
-                let value = value.ok_or_else(|| Error::input(format!("Variable {path:?} has no item {name:?}")))?;
+            Self::Get { item: Some(name), path, .. } => {
+                let value = item(client, &path, &name).await?;
                 if io::stdout().is_terminal() { say(value) } else { write_raw(io::stdout(), value.as_bytes()) }
+            }
+            Self::Get { item: None, out, template, path } => {
+                let variable = client.call(endpoint::VARIABLE, [trimmed(&path)]).read().await?;
+                print(&variable, template.choose(out, Output::Table)?, &template)
             }
             Self::List { out, template, selection, prefix } => {
                 let out = template.choose(out, Output::Table)?;
-                let line = |each: &Value| vec![each.text("Namespace"), each.text("Path"), time(&each["ModifyTime"])];
-                let print = async |found: Vec<Value>| match out {
-                    Output::Json => say_json(&found),
-                    Output::GoTemplate => template.print(&found.into()),
-                    Output::Terse => found.iter().try_for_each(|each| say(each.str("Path"))),
+                let line = |each: &VariableEntry| row![each.namespace, each.path, time(each.modify_time)];
+                let print = async |found: Vec<VariableEntry>| match out {
+                    Output::Json => say_json(&json!(found)),
+                    Output::GoTemplate => template.print(&found),
+                    Output::Terse => found.iter().try_for_each(|each| say(&each.path)),
                     Output::Hcl | Output::None => {
                         Err(Error::input("A list is shown as table, json, terse or go-template"))
                     }
                     Output::Table if found.is_empty() => say("No variables found"),
                     Output::Table => say(table("Namespace|Path|Last Updated", found.iter().map(line))),
                 };
-                selection.show(client.get(&["vars"]).query("prefix", prefix.unwrap_or_default()), print).await
+                selection
+                    .show(client.call(endpoint::VARIABLES, []).query("prefix", prefix.unwrap_or_default()), print)
+                    .await
             }
             Self::Purge { check_index, path } => {
-                checked(client.delete(&route(&path)), check_index).await?;
+                checked(client.call(endpoint::PURGE_VARIABLE, [trimmed(&path)]), check_index).await?;
                 say(format_args!("Successfully purged variable {path:?}!"))
             }
             Self::Init { out, quiet, file } => {
                 let file = file.unwrap_or(format!("spec.nv.{out}"));
-                let example = json!({"Namespace": "default", "Path": "nomad/jobs/example", "Items": {"key": "value"}});
-                let text = if out == "json" { format!("{example:#}\n") } else { as_hcl(&example) };
+                let path = "nomad/jobs/example";
+                let items = Items::from([("key".into(), "value".into())]);
+                let text = match out.as_str() {
+                    "json" => format!("{:#}\n", json!({"Namespace": "default", "Path": path, "Items": items})),
+                    _ => as_hcl(
+                        &VariableEntry { namespace: "default".into(), path: path.into(), ..VariableEntry::default() },
+                        &items,
+                    ),
+                };
                 let written = fs::File::create_new(&file).and_then(|mut new| new.write_all(text.as_bytes()));
                 written.map_err(|error| Error::input(format!("Cannot create {file:?}: {error}")))?;
                 if quiet { Ok(()) } else { say(format_args!("Example variable specification written to {file}")) }
@@ -163,17 +186,20 @@ impl Var {
 }
 
 /// The reply to a conflict has the variable's secrets, and is not shown.
-async fn checked(request: Request<'_>, check_index: Option<u64>) -> Result<Value> {
-    let Some(expected) = check_index else { return request.json().await };
-    match request.query("cas", expected).json().await {
-        Err(Error::Refused { status: StatusCode::CONFLICT, message }) => {
-            let found = serde_json::from_str::<Value>(&message).unwrap_or_default().int("ModifyIndex");
+async fn checked<Body, Reply: DeserializeOwned>(
+    request: Request<Body, Reply>,
+    check_index: Option<u64>,
+) -> Result<Reply> {
+    let Some(expected) = check_index else { return Ok(request.read().await?) };
+    match request.query("cas", expected).read().await {
+        Err(pannier_client::Error::Refused { status: StatusCode::CONFLICT, message }) => {
+            let found = serde_json::from_str::<VariableEntry>(&message).unwrap_or_default().indexes.modify_index;
             Err(Error::input(format!(
                 "Check-and-set conflict: the variable is at index {found}, not {expected}, so nothing was changed.\n\
                  Pass -check-index={found} to go ahead."
             )))
         }
-        outcome => outcome,
+        outcome => Ok(outcome?),
     }
 }
 
@@ -210,44 +236,46 @@ impl Put {
         }
         let path = path.or(Some(file.path)).filter(|path| !path.is_empty());
         let path = path.ok_or_else(|| Error::input("Name the variable's path first, or in its file"))?;
-        let client =
-            if client.namespace().is_some() { client } else { &client.within(&json!({"Namespace": file.namespace})) };
+        let client = if client.namespace.is_some() { client } else { &client.within(&file.namespace) };
         let check_index = (!self.force).then(|| self.check_index.unwrap_or(file.modify_index));
-        let stored = checked(client.put(&route(&path)).body(json!({"Items": file.items})), check_index).await?;
+        let body = VariableRequest { items: Some(file.items), ..VariableRequest::default() };
+        let stored = checked(client.call(endpoint::PUT_VARIABLE, [trimmed(&path)]).body(&body), check_index).await?;
         if out == Output::None {
-            let verb = if stored["CreateIndex"] == stored["ModifyIndex"] { "Created" } else { "Updated" };
-            warn(format_args!("{verb} variable {path:?} with modify index {}", stored["ModifyIndex"]));
+            let indexes = &stored.entry.indexes;
+            let verb = if indexes.create_index == indexes.modify_index { "Created" } else { "Updated" };
+            warn(format_args!("{verb} variable {path:?} with modify index {}", indexes.modify_index));
         }
         print(&stored, out, &self.template)
     }
 }
 
-fn as_hcl(variable: &Value) -> String {
-    let mut text = format!("namespace = {}\npath      = {}\n", variable["Namespace"], variable["Path"]);
-    if variable.int("ModifyIndex") > 0 {
-        text += &format!("\nmodify_index = {}\n", variable["ModifyIndex"]);
+fn as_hcl(entry: &VariableEntry, items: &Items) -> String {
+    let mut text = format!("namespace = {}\npath      = {}\n", json!(entry.namespace), json!(entry.path));
+    if entry.indexes.modify_index > 0 {
+        text += &format!("\nmodify_index = {}\n", entry.indexes.modify_index);
     }
-    let line = |(name, value): (&String, &Value)| format!("  {} = {value}\n", json!(name)).replace("${", "\\u0024{");
-    text + "\nitems = {\n" + &variable["Items"].entries().map(line).collect::<String>() + "}\n"
+    let line = |(name, value)| format!("  {} = {}\n", json!(name), json!(value)).replace("${", "\\u0024{");
+    text + "\nitems = {\n" + &items.iter().map(line).collect::<String>() + "}\n"
 }
 
-fn print(variable: &Value, out: Output, template: &Template) -> Result {
+fn print(variable: &Variable, out: Output, template: &Template) -> Result {
+    let entry = &variable.entry;
+    let items = variable.items.clone().unwrap_or_default();
     match out {
         Output::GoTemplate => template.print(variable),
         Output::None => Ok(()),
-        Output::Json => say_json(variable),
-        Output::Hcl => say(as_hcl(variable).trim_end()),
-        Output::Terse => say(variable.str("Path")),
+        Output::Json => say_json(&json!(variable)),
+        Output::Hcl => say(as_hcl(entry, &items).trim_end()),
+        Output::Terse => say(&entry.path),
         Output::Table => {
-            say(pairs([
-                ("Namespace", variable.text("Namespace")),
-                ("Path", variable.text("Path")),
-                ("Create Time", time(&variable["CreateTime"])),
-                ("Modify Time", time(&variable["ModifyTime"])),
-                ("Check Index", variable.text("ModifyIndex")),
-            ]))?;
-            let items = &variable["Items"];
-            section("Items", pairs(items.entries().map(|(name, _)| (name.as_str(), items.text(name)))))
+            say(fields! {
+                "Namespace" => entry.namespace,
+                "Path" => entry.path,
+                "Create Time" => time(entry.create_time),
+                "Modify Time" => time(entry.modify_time),
+                "Check Index" => entry.indexes.modify_index,
+            })?;
+            section("Items", properties(&items))
         }
     }
 }

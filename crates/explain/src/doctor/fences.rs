@@ -2,9 +2,10 @@
 
 use pannier_model::{Fencing, LeaseBasis, NodeLabel, Proof, Volume};
 use pannier_state::State;
+use pannier_wire::{Check, Finding};
 
+use super::Examination;
 use super::Severity::{Critical, Notice, Warning};
-use super::{Check, Examination, Finding};
 use crate::{Explainer, Fleet, network_fence};
 
 /// `None` for a volume whose users need no fence among themselves.

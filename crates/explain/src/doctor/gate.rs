@@ -2,8 +2,7 @@
 
 use pannier_model::{GATE_HITS_ATTRIBUTE, GATE_SHUT_ATTRIBUTE, NodeLabel};
 use pannier_state::State;
-
-use super::{Check, Finding, Severity};
+use pannier_wire::{Check, Finding, Severity};
 
 pub(super) fn check(state: &State) -> Vec<Finding> {
     let mut findings = Vec::new();

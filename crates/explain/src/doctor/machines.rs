@@ -1,8 +1,9 @@
 //! The servers and the nodes themselves.
 
 use pannier_model::{DiskRoom, Node, NodeLabel};
+use pannier_wire::{Check, Finding, Severity};
 
-use super::{Check, Examination, Finding, Severity};
+use super::Examination;
 
 #[derive(Clone, Debug)]
 pub struct ServerStanding {

@@ -9,12 +9,11 @@ mod volumes;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use pannier_model::*;
-use pannier_state::State;
-use serde::{Deserialize, Serialize};
-
 pub use self::fences::fencing_limit;
 pub use self::machines::ServerStanding;
+use pannier_model::*;
+use pannier_state::State;
+use pannier_wire::{Check, Finding, Severity};
 
 /// How the agents' ports are protected.
 #[derive(Clone, Copy, Debug)]
@@ -34,61 +33,6 @@ pub struct Examination<'a> {
     pub power: BTreeMap<NodeId, Result<bool, String>>,
     pub servers: Vec<ServerStanding>,
     pub is_state_full: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// A limit to know of. Nothing is wrong.
-    Notice,
-    Warning,
-    Critical,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Check {
-    Servers,
-    Nodes,
-    /// Those of the agents themselves.
-    Disks,
-    Fencing,
-    PowerFence,
-    NetworkFence,
-    Gate,
-    Controllers,
-    NodePlugins,
-    SharedDisk,
-    SharedStage,
-    ForeignAttachment,
-    Space,
-    Condition,
-    Stuck,
-    Tls,
-    Acls,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Finding {
-    pub severity: Severity,
-    pub check: Check,
-    /// What it is about, such as `volume "db"`.
-    pub subjects: Vec<String>,
-    pub problem: String,
-    pub remedy: String,
-}
-
-impl Check {
-    fn finds(
-        self,
-        severity: Severity,
-        subject: String,
-        problem: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Finding {
-        Finding { severity, check: self, subjects: vec![subject], problem: problem.into(), remedy: remedy.into() }
-    }
 }
 
 /// The gravest come first. Findings that differ only in their subject are one.

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use pannier_model::*;
 use pannier_state::State;
-
-use super::{Check, Finding, Severity};
+use pannier_wire::{Check, Finding, Severity};
 
 pub(super) fn check(state: &State) -> Vec<Finding> {
     let used: BTreeSet<_> = state.volumes().map(|volume| &volume.disk.plugin).collect();

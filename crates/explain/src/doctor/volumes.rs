@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use pannier_model::*;
 use pannier_state::State;
+use pannier_wire::{Cause, Check, Finding, Waiting};
 
 use super::Severity::{Critical, Notice, Warning};
-use super::{Check, Examination, Finding, fencing_limit};
-use crate::{Cause, Explainer, Fleet, Waiting, alloc_name};
+use super::{Examination, fencing_limit};
+use crate::{Explainer, Fleet, alloc_name};
 
 const NEARLY_FULL_PERCENT: u8 = 85;
 const FULL_PERCENT: u8 = 95;

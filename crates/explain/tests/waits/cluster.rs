@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use pannier_explain::{Cause, Explainer, Explanation};
+use pannier_explain::Explainer;
 use pannier_leader::{Leader, Request, Settings};
 use pannier_model::*;
 use pannier_state::{Command, State};
+use pannier_wire::{Cause, Explanation};
 use serde_json::{Value, json};
 
 pub struct Cluster {

@@ -1,10 +1,10 @@
 //! A disk's timeline as steps, and which jobs a survey finds.
 
 use pannier_explain::Milestone::{self, *};
-use pannier_explain::Outlook;
 use pannier_explain::Progress::{self, Ahead, Done, Now};
 use pannier_model::*;
 use pannier_state::Command;
+use pannier_wire::Outlook;
 use serde_json::json;
 
 use crate::cluster::{Cluster, disk, node};

@@ -4,9 +4,9 @@ mod cluster;
 mod handovers;
 
 use cluster::{Cluster, causes, database, disk, node};
-use pannier_explain::{Cause, Explanation};
 use pannier_model::*;
 use pannier_state::{Command, Restore};
+use pannier_wire::{Cause, Explanation};
 use serde_json::json;
 
 #[track_caller]

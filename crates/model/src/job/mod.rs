@@ -20,6 +20,7 @@ mod wire;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::connect::*;
@@ -57,7 +58,7 @@ impl JobType {
 }
 
 /// Holds nothing that the cluster assigns, such as a version or a status, so equal jobs have the same specification.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Job {
     #[serde(rename = "ID")]
@@ -126,7 +127,7 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ParameterizedConfig {
     pub payload: PayloadRule,
@@ -134,21 +135,21 @@ pub struct ParameterizedConfig {
     pub meta_optional: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Multiregion {
     pub strategy: MultiregionStrategy,
     pub regions: Vec<MultiregionRegion>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MultiregionStrategy {
     pub max_parallel: u32,
     pub on_failure: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MultiregionRegion {
     pub name: String,
@@ -165,14 +166,14 @@ impl Default for MultiregionRegion {
 }
 
 /// What a web page shows beside the job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct JobUi {
     pub description: String,
     pub links: Vec<JobLink>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct JobLink {
     pub label: String,

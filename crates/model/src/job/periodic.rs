@@ -3,6 +3,7 @@
 use croner::Cron;
 use croner::parser::CronParser;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
@@ -15,7 +16,7 @@ pub(super) const CRONS_MAX: usize = 100;
 const LONG_NAMES: &str = "january february march april june july august september october november december \
                           sunday monday tuesday wednesday thursday friday saturday";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct PeriodicConfig {
     pub enabled: bool,

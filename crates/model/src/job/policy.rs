@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::JobType;
@@ -23,7 +24,7 @@ keywords! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct RestartPolicy {
     pub attempts: u32,
@@ -48,7 +49,7 @@ impl Default for RestartPolicy {
 }
 
 /// The default never reschedules.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ReschedulePolicy {
     pub attempts: u32,
@@ -80,14 +81,14 @@ impl ReschedulePolicy {
 }
 
 /// What a job keeps of its own `update` block. The rest is merged into each group's.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct JobUpdate {
     pub stagger: Span,
     pub max_parallel: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct UpdateStrategy {
     pub stagger: Span,
@@ -118,7 +119,7 @@ impl Default for UpdateStrategy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MigrateStrategy {
     pub max_parallel: u32,
@@ -138,7 +139,7 @@ impl Default for MigrateStrategy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ScalingPolicy {
     #[serde(rename = "Type")]
@@ -157,7 +158,7 @@ impl Default for ScalingPolicy {
 }
 
 /// What happens to an allocation whose node is silent. The block's two durations are fields of the group.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Disconnect {
     pub replace: bool,

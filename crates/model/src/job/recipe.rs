@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keyword::or_empty;
@@ -11,7 +12,7 @@ use crate::{
     VolumeRequest,
 };
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeRecipe {
     #[serde(rename = "PluginID")]
@@ -32,6 +33,7 @@ pub struct VolumeRecipe {
     pub clone_id: Option<ExternalId>,
     pub topology_request: Option<TopologyRequest>,
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub fencing: Option<Fencing>,
     pub release_after_frozen: bool,
     #[serde(rename = "UID")]
@@ -49,23 +51,25 @@ impl fmt::Debug for VolumeRecipe {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Modes {
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub access_mode: Option<AccessMode>,
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub attachment_mode: Option<AttachmentMode>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TopologyRequest {
     pub required: Vec<Topology>,
     pub preferred: Vec<Topology>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Topology {
     pub segments: Properties,

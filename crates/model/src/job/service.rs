@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::WorkloadIdentity;
@@ -16,7 +17,7 @@ keywords! {
     CheckType { Tcp = "tcp", Http = "http", Grpc = "grpc", Script = "script" }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Service {
     pub name: String,
@@ -42,14 +43,14 @@ pub struct Service {
     pub weights: Option<ServiceWeights>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ServiceWeights {
     pub passing: u32,
     pub warning: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ServiceCheck {
     pub name: String,
@@ -62,6 +63,7 @@ pub struct ServiceCheck {
     pub port_label: String,
     pub expose: bool,
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub address_mode: Option<AddressMode>,
     pub interval: Span,
     pub timeout: Span,
@@ -86,7 +88,7 @@ pub struct ServiceCheck {
     pub on_update: OnUpdate,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CheckRestart {
     pub limit: u32,

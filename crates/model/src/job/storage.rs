@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keyword::{keywords, or_empty};
@@ -29,7 +30,7 @@ impl AccessMode {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeRequest {
     pub name: String,
@@ -39,9 +40,11 @@ pub struct VolumeRequest {
     pub read_only: bool,
     /// Set on every CSI volume, and on no host volume.
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub access_mode: Option<AccessMode>,
     /// Set on every CSI volume, and on no host volume.
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub attachment_mode: Option<AttachmentMode>,
     pub mount_options: Option<MountOptions>,
     pub per_alloc: bool,
@@ -67,7 +70,7 @@ impl VolumeRequest {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MountOptions {
     #[serde(rename = "FSType")]
@@ -113,7 +116,7 @@ impl fmt::Debug for MountOptions {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeMount {
     /// A key of the group's `volumes`.
@@ -126,7 +129,7 @@ pub struct VolumeMount {
     pub sub_path: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CsiPluginConfig {
     #[serde(rename = "ID")]
@@ -152,7 +155,7 @@ impl Default for CsiPluginConfig {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct EphemeralDisk {
     pub sticky: bool,

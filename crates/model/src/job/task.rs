@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keyword::{keywords, or_empty};
@@ -17,7 +18,7 @@ keywords! {
     ArtifactMode { Any = "any", File = "file", Dir = "dir" }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Task {
     pub name: TaskName,
@@ -94,14 +95,14 @@ impl Default for Task {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Lifecycle {
     pub hook: LifecycleHook,
     pub sidecar: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct LogConfig {
     pub max_files: u32,
@@ -116,7 +117,7 @@ impl Default for LogConfig {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Template {
     pub source_path: String,
@@ -163,7 +164,7 @@ impl Default for Template {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ChangeScript {
     pub command: String,
@@ -178,14 +179,14 @@ impl Default for ChangeScript {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct WaitConfig {
     pub min: Option<Span>,
     pub max: Option<Span>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Artifact {
     pub getter_source: String,
@@ -197,7 +198,7 @@ pub struct Artifact {
     pub chown: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Vault {
     pub policies: Vec<String>,
@@ -227,13 +228,13 @@ impl Default for Vault {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct DispatchPayloadConfig {
     pub file: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct WorkloadIdentity {
     pub name: String,
@@ -242,6 +243,7 @@ pub struct WorkloadIdentity {
     pub file: bool,
     pub filepath: String,
     #[serde(with = "or_empty")]
+    #[schemars(with = "String")]
     pub change_mode: Option<ChangeMode>,
     pub change_signal: String,
     pub service_name: String,
@@ -251,7 +253,7 @@ pub struct WorkloadIdentity {
 }
 
 /// A command that a user may run in the task, by name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TaskAction {
     pub name: String,
@@ -260,7 +262,7 @@ pub struct TaskAction {
 }
 
 /// Where to fetch the values that a task reads as `${secret.NAME.KEY}`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TaskSecret {
     pub name: String,

@@ -12,7 +12,7 @@ use pannier_acl::Denial;
 use pannier_model::Index;
 use pannier_state::{AccessChange, Command};
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::call::Call;
 use crate::error::{Error, Result};
 

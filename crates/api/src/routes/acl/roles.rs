@@ -7,65 +7,40 @@ use axum::extract::Path;
 use pannier_model::{AclRole, RoleId};
 use pannier_server::new_id;
 use pannier_state::{AccessChange, State};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 
 use super::{AclCall, change, check_own};
 use crate::admit::label;
-use crate::call::{Call, View, decode, uuid};
+use crate::body::decode;
+use crate::call::{Call, View};
 use crate::error::{Error, Result};
-use crate::wire::stamped;
+use crate::params::uuid;
+use crate::render;
+use crate::reply::Answer;
 
-/// How a role names a policy, and a token a role.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Link {
-    #[serde(rename = "ID")]
-    pub id: String,
-    pub name: String,
-}
-
-pub fn entry(role: &AclRole) -> Value {
-    let policies = Value::from_iter(role.policies.iter().map(|name| json!({"Name": name})));
-    stamped(
-        role.stamp,
-        json!({"ID": role.id, "Name": role.name, "Description": role.description, "Policies": policies}),
-    )
-}
-
-pub async fn list(AclCall(call): AclCall) -> Result {
+pub async fn list(AclCall(call): AclCall) -> Answer<Vec<wire::Role>> {
     let is_shown = |role: &&AclRole| {
         role.id.to_string().starts_with(call.prefix()) && check_own(&call, call.rights.roles.contains(&role.id)).is_ok()
     };
-    call.read(|state: &State| Ok(View::list(state.roles().filter(is_shown).map(entry)))).await
+    call.read(|state: &State| Ok(View::list(state.roles().filter(is_shown).map(render::acl::role)))).await
 }
 
-fn view(call: &Call, role: Option<&AclRole>) -> Result<View> {
+fn view(call: &Call, role: Option<&AclRole>) -> Result<View<wire::Role>> {
     check_own(call, role.is_some_and(|role| call.rights.roles.contains(&role.id)))?;
-    role.map(|role| View::at(role.stamp.modified, entry(role))).ok_or_else(|| Error::not_found("ACL role"))
+    role.map(|role| View::at(role.stamp.modified, render::acl::role(role))).ok_or_else(|| Error::not_found("ACL role"))
 }
 
-pub async fn detail(AclCall(call): AclCall, Path(id): Path<String>) -> Result {
+pub async fn detail(AclCall(call): AclCall, Path(id): Path<String>) -> Answer<wire::Role> {
     call.read(|state| view(&call, id.parse().ok().and_then(|id| state.role(id)))).await
 }
 
-pub async fn named(AclCall(call): AclCall, Path(name): Path<String>) -> Result {
+pub async fn named(AclCall(call): AclCall, Path(name): Path<String>) -> Answer<wire::Role> {
     call.read(|state| view(&call, state.role_named(&name))).await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    #[serde(rename = "ID")]
-    id: String,
-    name: Option<String>,
-    description: Option<String>,
-    policies: Option<Vec<Link>>,
-}
-
-async fn put(call: Call, in_path: Option<String>, body: Bytes) -> Result {
-    let (request, state) = (decode::<Request>(&body)?, call.server.confirmed_state().await?);
-    let policies: BTreeSet<_> = request.policies.into_iter().flatten().map(|link| link.name).collect();
+async fn put(call: Call, in_path: Option<String>, body: Bytes) -> Answer<wire::Role> {
+    let (request, state) = (decode::<wire::RoleRequest>(&body)?, call.server.confirmed_state().await?);
+    let policies: BTreeSet<_> = request.policies.into_iter().map(|link| link.name).collect();
     if let Some(missing) = policies.iter().find(|name| state.policy(name).is_none()) {
         return Err(Error::invalid(format_args!("cannot find policy {missing:?}")));
     }
@@ -83,17 +58,18 @@ async fn put(call: Call, in_path: Option<String>, body: Bytes) -> Result {
     let role = AclRole { id, name, description, policies, ..AclRole::default() };
     let index =
         change(&call, if known.is_some() { AccessChange::UpdateRole } else { AccessChange::CreateRole }(role)).await?;
-    Ok(call.reply(index, call.server.state().role(id).map(entry).into()))
+    let stored = call.server.state().role(id).map(render::acl::role);
+    Ok(call.reply(index, stored.ok_or_else(|| Error::not_found("ACL role"))?))
 }
 
-pub async fn create(AclCall(call): AclCall, body: Bytes) -> Result {
+pub async fn create(AclCall(call): AclCall, body: Bytes) -> Answer<wire::Role> {
     put(call, None, body).await
 }
 
-pub async fn update(AclCall(call): AclCall, Path(id): Path<String>, body: Bytes) -> Result {
+pub async fn update(AclCall(call): AclCall, Path(id): Path<String>, body: Bytes) -> Answer<wire::Role> {
     put(call, Some(id), body).await
 }
 
-pub async fn delete(AclCall(call): AclCall, Path(id): Path<String>) -> Result {
-    Ok(call.reply(change(&call, AccessChange::DeleteRole(uuid("ACL role", &id)?)).await?, Value::Null))
+pub async fn delete(AclCall(call): AclCall, Path(id): Path<String>) -> Answer<()> {
+    Ok(call.reply(change(&call, AccessChange::DeleteRole(uuid("ACL role", &id)?)).await?, ()))
 }

@@ -10,180 +10,158 @@ use pannier_hcl::units::parse_duration;
 use pannier_host::wall_clock;
 use pannier_model::*;
 use pannier_state::{AccessChange, State};
-use serde::Deserialize;
+use pannier_wire as wire;
+use pannier_wire::{Link, TokenRequest};
 use serde_json::{Value, json};
 
-use super::roles::Link;
 use super::{AclCall, change, check_own};
-use crate::Agent;
 use crate::admit::label;
-use crate::call::{Call, View, decode, uuid};
+use crate::agent::Agent;
+use crate::body::decode;
+use crate::call::{Call, View};
 use crate::error::{Error, Result};
 use crate::gate::secret_in;
+use crate::json::or_empty;
 use crate::paging::Position;
-use crate::wire::{merged, or_empty, stamped, time};
-
-pub fn entry(state: &State, token: &AclToken) -> Value {
-    let roles = token.roles.iter().filter_map(|id| state.role(*id));
-    let entry = json!({
-        "AccessorID": token.accessor,
-        "Name": token.name,
-        "Type": token.token_type,
-        "Policies": (!token.policies.is_empty()).then_some(&token.policies),
-        "Roles": Value::from_iter(roles.map(|role| json!({"ID": role.id, "Name": role.name}))),
-        "Global": token.is_global,
-        "CreateTime": time(token.created_at),
-        "ExpirationTime": token.expires_at().map(time),
-    });
-    stamped(token.stamp, entry)
-}
+use crate::params::uuid;
+use crate::render;
+use crate::reply::Answer;
 
 fn find(state: &State, id: TokenId) -> Result<&AclToken> {
     state.token(id).ok_or_else(|| Error::not_found("ACL token"))
 }
 
 /// A caller who has shown the secret gets it back without the keyring.
-async fn show(call: &Call, state: &State, id: TokenId, shown: Option<Secret>) -> Result {
+async fn show(call: &Call, state: &State, id: TokenId, shown: Option<Secret>) -> Answer<wire::Token> {
     let token = find(state, id)?;
     let secret = if let Some(secret) = shown { secret } else { call.server.secret_of(token).await? };
-    let more = json!({"SecretID": secret, "ExpirationTTL": or_empty(token.lifetime)});
-    Ok(call.reply(token.stamp.modified, merged(entry(state, token), more)))
+    let body = wire::Token { entry: render::acl::token(state, token), secret, lifetime: or_empty(token.lifetime) };
+    Ok(call.reply(token.stamp.modified, body))
 }
 
-pub async fn list(AclCall(call): AclCall) -> Result {
+pub async fn list(AclCall(call): AclCall) -> Answer<Vec<wire::TokenEntry>> {
     let only_global = call.params.flag("global")?;
     call.read(|state| {
         let is_listed =
             |it: &&AclToken| it.accessor.to_string().starts_with(call.prefix()) && (it.is_global || !only_global);
         let position = |token: &&AclToken| Position::created(token.stamp.created, token.accessor);
-        call.page(state.tokens().filter(is_listed), position, |token| entry(state, token))
+        call.page(state.tokens().filter(is_listed), position, |token| render::acl::token(state, token))
     })
     .await
 }
 
-pub async fn detail(AclCall(call): AclCall, Path(id): Path<String>) -> Result {
+pub async fn detail(AclCall(call): AclCall, Path(id): Path<String>) -> Answer<wire::Token> {
     check_own(&call, call.rights.token.is_some_and(|own| own.to_string() == id))?;
     let id = uuid("ACL token", &id)?;
     let (state, _) = call.await_news(|state| Ok(View::at(find(state, id)?.stamp.modified, ()))).await?;
     show(&call, &state, id, None).await
 }
 
-pub async fn own(AclCall(call): AclCall, headers: HeaderMap) -> Result {
+pub async fn own(AclCall(call): AclCall, headers: HeaderMap) -> Answer<wire::Token> {
     let id = call.rights.token.ok_or(Denial::UnknownToken)?;
     show(&call, &call.state().await?, id, Some(secret_in(&headers))).await
 }
 
 /// What the caller's own token allows. An agent without the state asks this, to judge a request that it answers.
-pub async fn rights(extract::State(agent): extract::State<Arc<Agent>>, call: Call, headers: HeaderMap) -> Result {
+pub async fn rights(
+    extract::State(agent): extract::State<Arc<Agent>>,
+    call: Call,
+    headers: HeaderMap,
+) -> Answer<Value> {
     let state = call.state().await?;
     let rights =
         if agent.has_acls() { call.server.rights_of(&state, &secret_in(&headers)).await? } else { Rights::unlimited() };
     Ok(call.reply(state.index(), json!(rights)))
 }
 
-pub async fn bootstrap(AclCall(call): AclCall, body: Bytes) -> Result {
-    let request: Value = decode(&body)?;
-    let secret = match &request["BootstrapSecret"] {
-        given if given.is_null() || given == "" => None,
-        Value::String(given) if given.len() == 36 && given.parse::<TokenId>().is_ok() => Some(Secret(given.clone())),
-        _ => return Err(Error::invalid("BootstrapSecret must be a UUID")),
-    };
+pub async fn bootstrap(AclCall(call): AclCall, body: Bytes) -> Answer<wire::Token> {
+    let invalid = || Error::invalid("BootstrapSecret must be a UUID");
+    let request: wire::BootstrapRequest = serde_json::from_value(decode(&body)?).map_err(|_| invalid())?;
+    let secret = Some(request.bootstrap_secret).filter(|secret| !secret.0.is_empty());
+    if secret.as_ref().is_some_and(|Secret(text)| text.len() != 36 || text.parse::<TokenId>().is_err()) {
+        return Err(invalid());
+    }
     let id = call.server.bootstrap(secret).await?;
     show(&call, &call.server.state(), id, None).await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Request {
-    #[serde(rename = "AccessorID")]
-    accessor: String,
-    name: Option<String>,
-    #[serde(rename = "Type")]
-    token_type: Option<TokenType>,
-    policies: Option<Vec<String>>,
-    roles: Option<Vec<Link>>,
-    global: Option<bool>,
-    expiration_time: Option<String>,
-    /// A duration, or nanoseconds.
-    #[serde(rename = "ExpirationTTL")]
-    lifetime: Value,
+/// For a token that was made at `start`.
+fn lifetime_in(request: &TokenRequest, start: Timestamp) -> Result<Option<Span>> {
+    let invalid = |field: &str, why: &dyn std::fmt::Display| Error::invalid(format_args!("{field}: {why}"));
+    let given = match &request.lifetime {
+        given if given.is_null() || given == "" => Span::ZERO,
+        Value::String(text) => parse_duration(text).map_err(|error| invalid("ExpirationTTL", &error))?,
+        other => Span(other.as_i64().ok_or_else(|| invalid("ExpirationTTL", &"expected a duration"))?),
+    };
+    let end =
+        request.expiration_time.as_deref().filter(|end| given == Span::ZERO && **end != wire::Time(None).to_string());
+    let end = end.map(str::parse::<jiff::Timestamp>).transpose().map_err(|it| invalid("ExpirationTime", &it))?;
+    let left = end.map(|end| (end.as_nanosecond() - i128::from(start.0)).clamp(-1, i64::MAX.into()) as i64);
+    Ok(left.map(Span).or((given != Span::ZERO).then_some(given)))
 }
 
-impl Request {
-    /// For a token that was made at `start`.
-    fn lifetime(&self, start: Timestamp) -> Result<Option<Span>> {
-        let invalid = |field: &str, why: &dyn std::fmt::Display| Error::invalid(format_args!("{field}: {why}"));
-        let given = match &self.lifetime {
-            given if given.is_null() || given == "" => Span::ZERO,
-            Value::String(text) => parse_duration(text).map_err(|error| invalid("ExpirationTTL", &error))?,
-            other => Span(other.as_i64().ok_or_else(|| invalid("ExpirationTTL", &"expected a duration"))?),
-        };
-        let end = self.expiration_time.as_deref().filter(|end| given == Span::ZERO && **end != time(None));
-        let end = end.map(str::parse::<jiff::Timestamp>).transpose().map_err(|it| invalid("ExpirationTime", &it))?;
-        let left = end.map(|end| (end.as_nanosecond() - i128::from(start.0)).clamp(-1, i64::MAX.into()) as i64);
-        Ok(left.map(Span).or((given != Span::ZERO).then_some(given)))
-    }
-
-    /// Lays the parts that can change over `base`.
-    fn token(self, state: &State, base: AclToken) -> Result<AclToken> {
-        let role = |Link { id, name }| {
-            let found =
-                if id.is_empty() { state.role_named(&name) } else { id.parse().ok().and_then(|id| state.role(id)) };
-            let named = if id.is_empty() { name } else { id };
-            found.map(|role| role.id).ok_or_else(|| Error::invalid(format_args!("cannot find role {named:?}")))
-        };
-        let token = AclToken {
-            name: label::text("Name", self.name)?,
-            token_type: self.token_type.ok_or_else(|| Error::invalid("Type must be \"client\" or \"management\""))?,
-            policies: self.policies.unwrap_or_default(),
-            roles: self.roles.into_iter().flatten().map(role).collect::<Result<_>>()?,
-            ..base
-        };
-        match (token.token_type, token.policies.is_empty() && token.roles.is_empty()) {
-            (TokenType::Client, true) => Err(Error::invalid("a client token needs a policy or a role")),
-            (TokenType::Management, false) => Err(Error::invalid("a management token can have no policy or role")),
-            _ => Ok(token),
-        }
+/// Lays the parts that can change over `base`.
+fn token_in(request: TokenRequest, state: &State, base: AclToken) -> Result<AclToken> {
+    let role = |Link { id, name }| {
+        let found = if id.is_empty() { state.role_named(&name) } else { id.parse().ok().and_then(|id| state.role(id)) };
+        let named = if id.is_empty() { name } else { id };
+        found.map(|role| role.id).ok_or_else(|| Error::invalid(format_args!("cannot find role {named:?}")))
+    };
+    let token = AclToken {
+        name: label::text("Name", request.name)?,
+        token_type: request.token_type.ok_or_else(|| Error::invalid("Type must be \"client\" or \"management\""))?,
+        policies: request.policies,
+        roles: request.roles.into_iter().map(role).collect::<Result<_>>()?,
+        ..base
+    };
+    match (token.token_type, token.policies.is_empty() && token.roles.is_empty()) {
+        (TokenType::Client, true) => Err(Error::invalid("a client token needs a policy or a role")),
+        (TokenType::Management, false) => Err(Error::invalid("a management token can have no policy or role")),
+        _ => Ok(token),
     }
 }
 
-pub async fn create(extract::State(agent): extract::State<Arc<Agent>>, AclCall(call): AclCall, body: Bytes) -> Result {
-    let (request, created_at, config) = (decode::<Request>(&body)?, wall_clock(), &agent.security.acl);
+pub async fn create(
+    extract::State(agent): extract::State<Arc<Agent>>,
+    AclCall(call): AclCall,
+    body: Bytes,
+) -> Answer<wire::Token> {
+    let (request, created_at, config) = (decode::<TokenRequest>(&body)?, wall_clock(), &agent.security.acl);
     if !request.accessor.is_empty() {
         return rewrite(call, request).await;
     }
     let (least, most, lifetime) =
-        (config.token_min_expiration_ttl, config.token_max_expiration_ttl, request.lifetime(created_at)?);
+        (config.token_min_expiration_ttl, config.token_max_expiration_ttl, lifetime_in(&request, created_at)?);
     if let Some(lifetime) = lifetime.filter(|lifetime| !(least..=most).contains(lifetime)) {
         return Err(Error::invalid(format_args!("a token that expires lasts from {least} to {most}, not {lifetime}")));
     }
     let base = AclToken { created_at, lifetime, is_global: request.global.unwrap_or(false), ..AclToken::default() };
-    let id = call.server.create_token(request.token(&call.server.confirmed_state().await?, base)?).await?;
+    let id = call.server.create_token(token_in(request, &call.server.confirmed_state().await?, base)?).await?;
     show(&call, &call.server.state(), id, None).await
 }
 
-pub async fn update(AclCall(call): AclCall, Path(accessor): Path<String>, body: Bytes) -> Result {
+pub async fn update(AclCall(call): AclCall, Path(accessor): Path<String>, body: Bytes) -> Answer<wire::Token> {
     crate::routes::left_out::refusal(&format!("/v1/acl/token/{accessor}")).map_or(Ok(()), Err)?;
-    let request: Request = decode(&body)?;
+    let request: TokenRequest = decode(&body)?;
     if ![accessor.as_str(), ""].contains(&request.accessor.as_str()) {
         return Err(Error::invalid("the path and the body name different tokens"));
     }
-    rewrite(call, Request { accessor, ..request }).await
+    rewrite(call, TokenRequest { accessor, ..request }).await
 }
 
-async fn rewrite(call: Call, request: Request) -> Result {
+async fn rewrite(call: Call, request: TokenRequest) -> Answer<wire::Token> {
     let state = call.server.confirmed_state().await?;
     let old = find(&state, uuid("ACL token", &request.accessor)?)?;
     if request.global.is_some_and(|is_global| is_global != old.is_global) {
         return Err(Error::invalid("Global cannot change"));
     }
-    if request.lifetime(old.created_at)?.is_some_and(|lifetime| Some(lifetime) != old.lifetime) {
+    if lifetime_in(&request, old.created_at)?.is_some_and(|lifetime| Some(lifetime) != old.lifetime) {
         return Err(Error::invalid("a token's expiry cannot change; create another"));
     }
-    change(&call, AccessChange::UpdateToken(request.token(&state, old.clone())?)).await?;
+    change(&call, AccessChange::UpdateToken(token_in(request, &state, old.clone())?)).await?;
     show(&call, &call.server.state(), old.accessor, None).await
 }
 
-pub async fn delete(AclCall(call): AclCall, Path(id): Path<String>) -> Result {
-    Ok(call.reply(change(&call, AccessChange::DeleteToken(uuid("ACL token", &id)?)).await?, Value::Null))
+pub async fn delete(AclCall(call): AclCall, Path(id): Path<String>) -> Answer<()> {
+    Ok(call.reply(change(&call, AccessChange::DeleteToken(uuid("ACL token", &id)?)).await?, ()))
 }

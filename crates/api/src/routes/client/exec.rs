@@ -12,11 +12,12 @@ use futures::{SinkExt, StreamExt};
 use pannier_acl::{Place, Rights, Rule, Subject};
 use pannier_driver::{Driver, ExecInput, ExecOutput, ExecSpec, Session};
 use pannier_model::{NamespaceRight, Secret};
+use pannier_wire::{ExecData, ExecInputFrame, ExecOutputFrame, ExecResult};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Visit;
-use crate::Agent;
+use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::gate::{Pass, identify, secret_in};
 use crate::revocation::revoked;
@@ -116,11 +117,11 @@ async fn open(visit: &Visit, pass: &Pass) -> Result<Session> {
     Ok(session)
 }
 
-fn inputs(frame: &Value) -> impl Iterator<Item = ExecInput> + use<> {
-    let data = frame["stdin"]["data"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let size = |side: &str| frame["tty_size"][side].as_u64()?.try_into().ok();
-    let resize = size("height").zip(size("width")).map(|(rows, columns)| ExecInput::Resize { rows, columns });
-    let close = (frame["stdin"]["close"] == true).then_some(ExecInput::CloseStdin);
+fn inputs(ExecInputFrame { stdin, size }: ExecInputFrame) -> impl Iterator<Item = ExecInput> {
+    let ExecData { data, close } = stdin.unwrap_or_default();
+    let data = BASE64_STANDARD.decode(data).ok().filter(|data| !data.is_empty());
+    let resize = size.map(|size| ExecInput::Resize { rows: size.height, columns: size.width });
+    let close = close.then_some(ExecInput::CloseStdin);
     [resize, data.map(|data| ExecInput::Stdin(data.into())), close].into_iter().flatten()
 }
 
@@ -128,22 +129,26 @@ async fn carry(socket: &mut WebSocket, Session { input, mut output }: Session) {
     let (mut sink, mut source) = socket.split();
     let read = async {
         while let Some(Ok(message)) = source.next().await {
-            for each in inputs(&serde_json::from_slice(&message.into_data()).unwrap_or_default()) {
+            for each in inputs(serde_json::from_slice(&message.into_data()).unwrap_or_default()) {
                 let _has_ended = input.send(each).await;
             }
         }
     };
     let write = async {
-        let data = |stream: &str, bytes: Bytes| json!({stream: {"data": BASE64_STANDARD.encode(bytes)}});
+        let data = |bytes: Bytes| Some(ExecData { data: BASE64_STANDARD.encode(bytes), close: false });
         loop {
-            let frame = match timeout(HEARTBEAT_INTERVAL, output.recv()).await {
-                Ok(Some(ExecOutput::Stdout(bytes))) => data("stdout", bytes),
-                Ok(Some(ExecOutput::Stderr(bytes))) => data("stderr", bytes),
-                Ok(Some(ExecOutput::Exited(code))) => json!({"exited": true, "result": {"exit_code": code}}),
+            let mut frame = ExecOutputFrame::default();
+            match timeout(HEARTBEAT_INTERVAL, output.recv()).await {
+                Ok(Some(ExecOutput::Stdout(bytes))) => frame.stdout = data(bytes),
+                Ok(Some(ExecOutput::Stderr(bytes))) => frame.stderr = data(bytes),
+                Ok(Some(ExecOutput::Exited(exit_code))) => {
+                    frame.exited = true;
+                    frame.result = Some(ExecResult { exit_code });
+                }
                 Ok(None) => break,
-                Err(_) => json!({}),
-            };
-            sink.send(Message::text(frame.to_string())).await?;
+                Err(_nothing_but_a_heartbeat) => {}
+            }
+            sink.send(Message::text(json!(frame).to_string())).await?;
         }
         sink.send(Message::Close(Some(CloseFrame { code: close_code::NORMAL, reason: "".into() }))).await?;
         // Closing with input unread would reset the connection, and could cost the peer the last frames.

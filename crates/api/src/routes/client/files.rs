@@ -5,7 +5,6 @@ use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -13,7 +12,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use pannier_model::{Span, Timestamp};
 use pannier_node::Files;
-use serde_json::{Value, json};
+use pannier_wire as wire;
+use pannier_wire::FileFrame;
+use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -21,7 +22,7 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::Visit;
 use crate::error::{Error, Result};
-use crate::wire::time;
+use crate::reply::{Answer, Reply};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -43,7 +44,7 @@ async fn at_path<T: Send + 'static>(visit: &Visit, work: fn(&Files, &str) -> io:
     })
 }
 
-fn entry(name: &str, found: &Metadata) -> Value {
+fn entry(name: &str, found: &Metadata) -> wire::FileInfo {
     let kind = if found.is_dir() {
         'd'
     } else if found.is_symlink() {
@@ -53,20 +54,24 @@ fn entry(name: &str, found: &Metadata) -> Value {
     };
     let rights =
         "rwxrwxrwx".chars().enumerate().map(|(at, right)| if found.mode() & (0o400 >> at) == 0 { '-' } else { right });
-    json!({
-        "Name": name, "IsDir": found.is_dir(), "Size": found.len(), "FileMode": String::from_iter([kind].into_iter().chain(rights)),
-        "ModTime": time(Some(Timestamp::default() + Span::secs(found.mtime()))), "ContentType": "",
-    })
+    wire::FileInfo {
+        name: name.into(),
+        is_dir: found.is_dir(),
+        size: found.len(),
+        file_mode: String::from_iter([kind].into_iter().chain(rights)),
+        mod_time: (Timestamp::default() + Span::secs(found.mtime())).into(),
+        content_type: String::new(),
+    }
 }
 
-pub async fn list(visit: Visit) -> Result {
+pub async fn list(visit: Visit) -> Answer<Vec<wire::FileInfo>> {
     let entries = at_path(&visit, Files::list).await?;
-    Ok(Json(Value::from_iter(entries.iter().map(|(name, found)| entry(name, found)))).into_response())
+    Ok(Reply::bare(entries.iter().map(|(name, found)| entry(name, found)).collect()))
 }
 
-pub async fn stat(visit: Visit) -> Result {
+pub async fn stat(visit: Visit) -> Answer<wire::FileInfo> {
     let name = visit.params.text("path").and_then(|path| path.split('/').rfind(|name| !name.is_empty()));
-    Ok(Json(entry(name.unwrap_or("/"), &at_path(&visit, Files::stat).await?)).into_response())
+    Ok(Reply::bare(entry(name.unwrap_or("/"), &at_path(&visit, Files::stat).await?)))
 }
 
 pub async fn read(visit: Visit) -> Result {
@@ -90,20 +95,23 @@ struct Follower {
 
 impl Follower {
     /// `None` when there is nothing new.
-    fn look(&mut self) -> io::Result<Option<Value>> {
+    fn look(&mut self) -> io::Result<Option<FileFrame>> {
+        let frame = FileFrame { file: Some(self.path.clone()), ..FileFrame::default() };
         let (found, mut data) = (self.file.metadata()?, vec![0; CHUNK_BYTES]);
         if found.len() < self.offset {
             self.offset = 0;
-            return Ok(Some(json!({"File": self.path, "FileEvent": "file truncated"})));
+            return Ok(Some(FileFrame { file_event: Some("file truncated".into()), ..frame }));
         }
         let count = self.file.read_at(&mut data, self.offset)?;
         self.offset += count as u64;
         self.is_deleted = count == 0 && found.nlink() == 0;
         Ok(match count {
-            0 => self.is_deleted.then(|| json!({"File": self.path, "FileEvent": "file deleted"})),
-            _ => {
-                Some(json!({"File": self.path, "Offset": self.offset, "Data": BASE64_STANDARD.encode(&data[..count])}))
-            }
+            0 => self.is_deleted.then(|| FileFrame { file_event: Some("file deleted".into()), ..frame }),
+            _ => Some(FileFrame {
+                offset: Some(self.offset),
+                data: Some(BASE64_STANDARD.encode(&data[..count])),
+                ..frame
+            }),
         })
     }
 
@@ -113,7 +121,7 @@ impl Follower {
             let frame;
             (frame, self) = spawn_blocking(move || (self.look(), self)).await?;
             match frame? {
-                Some(frame) => return Ok(Some((frame.to_string().into(), self))),
+                Some(frame) => return Ok(Some((json!(frame).to_string().into(), self))),
                 None if !self.follows => break,
                 None if began.elapsed() >= HEARTBEAT_INTERVAL => return Ok(Some(("{}".into(), self))),
                 None => sleep(POLL_INTERVAL).await,

@@ -5,24 +5,24 @@ pub mod files;
 pub mod stats;
 pub mod upkeep;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use axum::response::IntoResponse;
 use pannier_driver::Signal;
 use pannier_model::*;
 use pannier_node::Handle;
 use pannier_node_core::{CheckStatus, Inspection};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 
-use crate::Agent;
-use crate::call::{Params, decode, uuid};
+use crate::agent::Agent;
+use crate::body::decode;
 use crate::error::{Error, Result};
-use crate::wire::or_empty;
+use crate::json::or_empty;
+use crate::params::{Params, uuid};
+use crate::reply::{Answer, Reply};
 
 /// A request that has reached its allocation's node.
 pub struct Visit {
@@ -68,15 +68,8 @@ impl Visit {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct SignalRequest {
-    task: String,
-    signal: String,
-}
-
-pub async fn signal(visit: Visit, body: Bytes) -> Result {
-    let SignalRequest { task, signal } = decode(&body)?;
+pub async fn signal(visit: Visit, body: Bytes) -> Answer<wire::Empty> {
+    let wire::SignalRequest { task, signal } = decode(&body)?;
     let name = if signal.is_empty() { "SIGKILL" } else { &signal };
     let signal: Signal = name.parse().map_err(|_| Error::invalid(format_args!("{name:?} is not a signal")))?;
     visit.check_thawed()?;
@@ -88,11 +81,11 @@ pub async fn signal(visit: Visit, body: Bytes) -> Result {
         visit.node.note(visit.id, task, TaskEventKind::Signaling, format!("A user sent {name}"));
         running.signal(signal).await.map_err(|error| Error::conflict(error.message))?;
     }
-    Ok(Json(json!({})).into_response())
+    Ok(Reply::bare(wire::Empty {}))
 }
 
 /// Nomad lists only its own provider's, and Consul's are here too.
-pub async fn checks(visit: Visit) -> Result {
+pub async fn checks(visit: Visit) -> Answer<BTreeMap<String, wire::CheckResult>> {
     let group = &visit.alloc.record.order;
     let group = format!("{}.{}[{}]", visit.alloc.job.spec.id, group.group, group.slot);
     let entries = visit.alloc.checks.iter().map(|(service, check, result)| {
@@ -101,13 +94,19 @@ pub async fn checks(visit: Visit) -> Result {
             CheckStatus::Passing => "success",
             CheckStatus::Warning | CheckStatus::Critical => "failure",
         };
-        let entry = json!({
-            "ID": check.id, "Status": status, "StatusCode": result.http_status.unwrap_or(0), "Output": result.output,
-            "Mode": if check.spec.on_update == OnUpdate::Ignore { "readiness" } else { "healthiness" },
-            "Timestamp": result.at.0 / Span::secs(1).0, "Group": group, "Task": or_empty(service.task.as_ref()),
-            "Service": service.registration.name, "Check": check.spec.name,
-        });
+        let entry = wire::CheckResult {
+            id: check.id.clone(),
+            status: status.into(),
+            status_code: result.http_status.unwrap_or(0),
+            output: result.output.clone(),
+            mode: if check.spec.on_update == OnUpdate::Ignore { "readiness" } else { "healthiness" }.into(),
+            timestamp: result.at.0 / Span::secs(1).0,
+            group: group.clone(),
+            task: or_empty(service.task.as_ref()),
+            service: service.registration.name.clone(),
+            check: check.spec.name.clone(),
+        };
         (check.id.clone(), entry)
     });
-    Ok(Json(Value::from_iter(entries)).into_response())
+    Ok(Reply::bare(entries.collect()))
 }

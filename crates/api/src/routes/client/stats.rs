@@ -4,21 +4,20 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use futures::future::join_all;
 use pannier_host::wall_clock;
 use pannier_linux::Usage;
 use pannier_linux::usage::{CoreTimes, DiskUsage, HostUsage, host_usage};
-use serde_json::{Value, json};
+use pannier_wire as wire;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::{Visit, own_node};
-use crate::Agent;
-use crate::error::{Error, Result};
+use crate::agent::Agent;
+use crate::error::Error;
+use crate::reply::{Answer, Reply};
 
 /// Between the two samples that a rate comes from.
 const SAMPLE_GAP: Duration = Duration::from_millis(250);
@@ -39,7 +38,7 @@ pub async fn measure(task: pannier_driver::Task) -> Option<Measured> {
     Some((second, rate(second.user_time, first.user_time), rate(second.system_time, first.system_time)))
 }
 
-fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
+fn resource_usage(all: &[Measured], core_mhz: u64) -> wire::ResourceUsage {
     let sum = |field: fn(&Usage) -> Option<u64>| {
         all.iter().filter_map(|(usage, ..)| field(usage)).reduce(u64::saturating_add)
     };
@@ -50,38 +49,53 @@ fn resource_usage(all: &[Measured], core_mhz: u64) -> Value {
         ("Usage", sum(|it| it.usage)),
         ("Max Usage", sum(|it| it.max_usage)),
     ];
-    let mut of_memory = Value::from_iter(memory.map(|(name, bytes)| (name.replace(' ', ""), bytes.unwrap_or(0))));
-    of_memory["Measured"] = memory.iter().filter_map(|(name, bytes)| bytes.map(|_| *name)).collect();
+    let [rss, cache, swap, usage, max_usage] = memory.map(|(_, bytes)| bytes.unwrap_or(0));
+    let measured = memory.iter().filter_map(|(name, bytes)| bytes.map(|_| name.to_string())).collect();
+    let memory_stats = wire::MemoryStats { rss, cache, swap, usage, max_usage, measured };
     let (user, system) = all.iter().fold((0.0, 0.0), |sums, (_, user, system)| (sums.0 + user, sums.1 + system));
     let (periods, throttled) =
         (sum(|it| it.throttled_periods), sum(|it| it.throttled_time?.as_nanos().try_into().ok()));
     let of_throttling = periods.iter().flat_map(|_| ["Throttled Periods", "Throttled Time"]);
-    let of_cpu = json!({
-        "UserMode": user, "SystemMode": system, "Percent": user + system, "TotalTicks": (user + system) / 100.0 * core_mhz as f64,
-        "ThrottledPeriods": periods.unwrap_or(0), "ThrottledTime": throttled.unwrap_or(0),
-        "Measured": Value::from_iter(["System Mode", "User Mode", "Percent"].into_iter().chain(of_throttling)),
-    });
-    json!({"MemoryStats": of_memory, "CpuStats": of_cpu, "DeviceStats": []})
+    let cpu_stats = wire::CpuStats {
+        user_mode: user,
+        system_mode: system,
+        percent: user + system,
+        total_ticks: (user + system) / 100.0 * core_mhz as f64,
+        throttled_periods: periods.unwrap_or(0),
+        throttled_time: throttled.unwrap_or(0),
+        measured: ["System Mode", "User Mode", "Percent"].into_iter().chain(of_throttling).map(String::from).collect(),
+    };
+    wire::ResourceUsage { memory_stats, cpu_stats, device_stats: Vec::new() }
 }
 
-pub async fn of_alloc(visit: Visit) -> Result {
+pub async fn of_alloc(visit: Visit) -> Answer<wire::AllocUsage> {
     let measure = |(name, task)| async move { Some((name, measure(task).await?)) };
     let tasks = visit.running(visit.params.text("task").unwrap_or_default())?;
     let (names, all): (Vec<_>, Vec<_>) = join_all(tasks.into_iter().map(measure)).await.into_iter().flatten().unzip();
     let (mhz, now) = (visit.node.facts().core_mhz, wall_clock());
     let each = names.iter().zip(&all).map(|(name, one)| {
-        (name.to_string(), json!({"ResourceUsage": resource_usage(&[*one], mhz), "Timestamp": now, "Pids": {}}))
+        (
+            name.clone(),
+            wire::TaskUsage { resource_usage: resource_usage(&[*one], mhz), timestamp: now, pids: wire::Empty {} },
+        )
     });
-    Ok(Json(json!({"ResourceUsage": resource_usage(&all, mhz), "Tasks": Value::from_iter(each), "Timestamp": now}))
-        .into_response())
+    Ok(Reply::bare(wire::AllocUsage {
+        resource_usage: resource_usage(&all, mhz),
+        tasks: each.collect(),
+        timestamp: now,
+    }))
 }
 
-fn disk(disk: &DiskUsage) -> Value {
-    json!({
-        "Device": disk.device, "Mountpoint": disk.mount_point.to_string_lossy(), "Size": disk.size, "Used": disk.used,
-        "Available": disk.available, "UsedPercent": percent(disk.used as f64, disk.used as f64 + disk.available as f64),
-        "InodesUsedPercent": percent(disk.inodes_used as f64, disk.inodes as f64),
-    })
+fn disk(disk: &DiskUsage) -> wire::DiskUsage {
+    wire::DiskUsage {
+        device: disk.device.clone(),
+        mountpoint: disk.mount_point.to_string_lossy().into(),
+        size: disk.size,
+        used: disk.used,
+        available: disk.available,
+        used_percent: percent(disk.used as f64, disk.used as f64 + disk.available as f64),
+        inodes_used_percent: percent(disk.inodes_used as f64, disk.inodes as f64),
+    }
 }
 
 /// How one core spent the time between two samples, in percent.
@@ -108,20 +122,34 @@ pub fn measure_host() -> io::Result<(HostUsage, Vec<CoreLoad>)> {
     Ok((second, loads))
 }
 
-pub async fn of_node(State(agent): State<Arc<Agent>>) -> Result {
+pub async fn of_node(State(agent): State<Arc<Agent>>) -> Answer<wire::HostUsage> {
     let node = own_node(&agent)?;
     let (mhz, alloc_dir) = (node.facts().core_mhz, node.alloc_dir().to_owned());
     let samples = spawn_blocking(move || Ok((measure_host()?, DiskUsage::at(&alloc_dir)?)));
     let failed = |error| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot measure the node: {error}"));
     let ((host, loads), alloc_dir) = samples.await.map_err(io::Error::from).flatten().map_err(failed)?;
     let (memory, ticks) = (host.memory, loads.iter().map(|load| load.busy / 100.0 * mhz as f64).sum::<f64>());
-    let cores = loads.iter().map(|CoreLoad { name, user, system, idle, busy }| {
-        json!({"CPU": name, "User": user, "System": system, "Idle": idle, "Total": busy, "TotalPercent": busy})
-    });
-    let body = json!({
-        "Memory": {"Total": memory.total, "Available": memory.available, "Used": memory.used, "Free": memory.free},
-        "CPU": Value::from_iter(cores), "CPUTicksConsumed": ticks, "DiskStats": Value::from_iter(host.disks.iter().map(disk)),
-        "AllocDirStats": disk(&alloc_dir), "DeviceStats": [], "Uptime": host.uptime.as_secs(), "Timestamp": wall_clock(),
-    });
-    Ok(Json(body).into_response())
+    let core = |CoreLoad { name, user, system, idle, busy }| wire::CoreUsage {
+        name,
+        user,
+        system,
+        idle,
+        total: busy,
+        total_percent: busy,
+    };
+    Ok(Reply::bare(wire::HostUsage {
+        memory: wire::HostMemory {
+            total: memory.total,
+            available: memory.available,
+            used: memory.used,
+            free: memory.free,
+        },
+        cores: loads.into_iter().map(core).collect(),
+        ticks,
+        disk_stats: host.disks.iter().map(disk).collect(),
+        alloc_dir_stats: disk(&alloc_dir),
+        device_stats: Vec::new(),
+        uptime: host.uptime.as_secs(),
+        timestamp: wall_clock(),
+    }))
 }

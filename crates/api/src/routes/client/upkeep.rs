@@ -1,23 +1,21 @@
 //! What operators do to a node itself: its metadata, its garbage and its servers.
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::response::Response;
 use pannier_node::Meta;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 
 use super::{Visit, own_node};
-use crate::Agent;
+use crate::agent::Agent;
+use crate::body::decode;
 use crate::browsers::is_from_browser;
-use crate::call::{Params, decode};
 use crate::error::{Error, Result};
-use crate::routes::agent::reply;
+use crate::params::Params;
+use crate::reply::{Answer, Reply};
 
 fn failed(error: io::Error) -> Error {
     let is_callers = error.kind() == ErrorKind::InvalidInput;
@@ -27,22 +25,20 @@ fn failed(error: io::Error) -> Error {
     )
 }
 
-fn shown(meta: &Meta) -> Response {
-    reply(json!({"Meta": meta.merged(), "Dynamic": meta.dynamic, "Static": meta.configured}))
+fn shown(meta: &Meta) -> Reply<wire::NodeMeta> {
+    Reply::of_agent(wire::NodeMeta {
+        meta: meta.merged(),
+        dynamic: meta.dynamic.clone(),
+        configured: meta.configured.clone(),
+    })
 }
 
-pub async fn meta(State(agent): State<Arc<Agent>>) -> Result {
+pub async fn meta(State(agent): State<Arc<Agent>>) -> Answer<wire::NodeMeta> {
     Ok(shown(&own_node(&agent)?.meta().await))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct MetaRequest {
-    meta: Option<BTreeMap<String, Option<String>>>,
-}
-
-pub async fn change_meta(State(agent): State<Arc<Agent>>, body: Bytes) -> Result {
-    let changes = decode::<MetaRequest>(&body)?.meta.filter(|changes| !changes.is_empty());
+pub async fn change_meta(State(agent): State<Arc<Agent>>, body: Bytes) -> Answer<wire::NodeMeta> {
+    let changes = Some(decode::<wire::MetaRequest>(&body)?.meta).filter(|changes| !changes.is_empty());
     let changes = changes.ok_or_else(|| Error::invalid("the request needs \"Meta\", with at least one key"))?;
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "_-".contains(it));
     if let Some(key) = changes.keys().find(|key| !key.split('.').all(is_word)) {
@@ -69,16 +65,16 @@ fn check_deliberate(method: &Method, headers: &HeaderMap) -> Result<()> {
     }
 }
 
-pub async fn collect(State(agent): State<Arc<Agent>>, method: Method, headers: HeaderMap) -> Result {
+pub async fn collect(State(agent): State<Arc<Agent>>, method: Method, headers: HeaderMap) -> Answer<wire::Empty> {
     check_deliberate(&method, &headers)?;
     own_node(&agent)?.discard(None).await.ok_or_else(|| failed(io::Error::other("the node is stopping")))?;
-    Ok(reply(json!({})))
+    Ok(Reply::of_agent(wire::Empty {}))
 }
 
-pub async fn collect_one(visit: Visit, method: Method, headers: HeaderMap) -> Result {
+pub async fn collect_one(visit: Visit, method: Method, headers: HeaderMap) -> Answer<wire::Empty> {
     check_deliberate(&method, &headers)?;
     match visit.node.discard(Some(visit.id)).await {
-        Some(1..) => Ok(reply(json!({}))),
+        Some(1..) => Ok(Reply::of_agent(wire::Empty {})),
         _ => Err(Error::conflict(format_args!(
             "allocation {} is not eligible for garbage collection: it is not over, or its replacement needs its data",
             visit.id.short()
@@ -86,11 +82,11 @@ pub async fn collect_one(visit: Visit, method: Method, headers: HeaderMap) -> Re
     }
 }
 
-pub async fn servers(State(agent): State<Arc<Agent>>) -> Result {
-    Ok(reply(json!(own_node(&agent)?.servers().await.map_err(failed)?)))
+pub async fn servers(State(agent): State<Arc<Agent>>) -> Answer<Vec<String>> {
+    Ok(Reply::of_agent(own_node(&agent)?.servers().await.map_err(failed)?.iter().map(ToString::to_string).collect()))
 }
 
-pub async fn suggest_servers(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
+pub async fn suggest_servers(State(agent): State<Arc<Agent>>, uri: Uri) -> Answer<()> {
     let params = Params::of(&uri)?;
     params.required("address")?;
     let is_address =
@@ -99,5 +95,5 @@ pub async fn suggest_servers(State(agent): State<Arc<Agent>>, uri: Uri) -> Resul
         return Err(Error::invalid(format_args!("{text:?} is not HOST or HOST:PORT")));
     }
     own_node(&agent)?.suggest_servers(params.all("address").map(String::from).collect());
-    Ok(reply(Value::Null))
+    Ok(Reply::of_agent(()))
 }

@@ -1,7 +1,6 @@
 //! The metrics of this agent. Nothing is collected, and next to nothing is kept, unless someone scrapes.
 
 mod cluster;
-mod failovers;
 mod node;
 mod raft;
 
@@ -10,37 +9,16 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use pannier_agent_config::TelemetryConfig;
 use pannier_host::wall_clock;
 use pannier_metrics::{Labels, Sheet};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::sleep;
 
-use self::failovers::Failovers;
-use crate::Agent;
-use crate::call::Params;
+use crate::agent::Agent;
 use crate::error::{Error, Result};
-
-#[derive(Clone, Default)]
-pub struct Metrics {
-    config: Arc<TelemetryConfig>,
-    /// Scrapes take turns, so that however many come, they keep one thread busy at most.
-    kept: Arc<Mutex<Kept>>,
-}
-
-#[derive(Default)]
-struct Kept {
-    /// Until the collection interval is over.
-    latest: Option<Sheet>,
-    failovers: Failovers,
-}
-
-impl Metrics {
-    pub fn new(config: TelemetryConfig) -> Self {
-        Self { config: config.into(), ..Self::default() }
-    }
-}
+use crate::params::Params;
+use crate::scrapes::{Kept, Metrics};
 
 pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
     let (content_type, write): (_, fn(&Sheet) -> String) = match Params::of(&uri)?.text("format") {

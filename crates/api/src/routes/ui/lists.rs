@@ -9,10 +9,13 @@ use pannier_state::State;
 use serde_json::{Value, json};
 
 use super::{Coverage, survey};
-use crate::call::{Call, uuid};
+use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::routes::table::{READ_JOB, READ_VOLUME};
-use crate::wire::{self, merged};
+use crate::json::merged;
+use crate::params::uuid;
+use crate::render;
+use crate::reply::Answer;
+use crate::rules::{READ_JOB, READ_VOLUME};
 
 const PAGE_SIZE: u64 = 25;
 const PAGE_SIZE_MAX: u64 = 200;
@@ -58,7 +61,7 @@ fn ids_with_text<T>(call: &Call, with_prefix: fn(&str) -> Option<T>) -> Option<T
     call.params.text("text").and_then(with_prefix)
 }
 
-pub async fn jobs(call: Call) -> Result {
+pub async fn jobs(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let (has_text, mut coverage, parent) = (finder(call), Coverage::of(call), call.params.text("parent"));
         let is_looked_for = call.params.text("text").is_some();
@@ -74,12 +77,12 @@ pub async fn jobs(call: Call) -> Result {
             let age = Reverse(parent.map(|_| create_index));
             ((age, spec.id.as_str(), spec.namespace.as_str()), state.job_status(job).as_str(), job)
         });
-        page(call, records, |job| wire::job::job_entry_with_health(state, job))
+        page(call, records, |job| json!(render::job::job_entry_with_health(state, job)))
     })
     .await
 }
 
-pub async fn allocations(call: Call) -> Result {
+pub async fn allocations(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let job = call.params.text("job").map(|id| call.namespace().map(|home| JobKey::new(home, id))).transpose()?;
         let node = call.params.text("node").map(|id| uuid::<NodeId>("node", id)).transpose()?;
@@ -100,7 +103,7 @@ pub async fn allocations(call: Call) -> Result {
         let records = listed.map(|alloc| {
             ((u64::MAX - alloc.create_index, alloc.slot, alloc.id.bits()), alloc.client_status().as_str(), alloc)
         });
-        page(call, records, |alloc| merged(wire::alloc::entry(state, alloc), json!({"TaskStates": null})))
+        page(call, records, |alloc| json!(render::alloc::entry_without_tasks(state, alloc)))
     })
     .await
 }
@@ -126,10 +129,10 @@ pub fn node_entry(state: &State, node: &Node) -> Value {
         "AllocationCount": state.unfinished_on(node.id()).filter(|alloc| alloc.is_live()).count(),
         "DiskCount": state.attachments_on(node.id()).filter(|(_, attachment)| attachment.blocks()).count(),
     });
-    merged(wire::node::entry(state, node), more)
+    merged(render::node::entry(state, node), more)
 }
 
-pub async fn nodes(call: Call) -> Result {
+pub async fn nodes(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let (has_text, ids) = (finder(call), ids_with_text(call, NodeId::with_prefix));
         let listed = state.nodes(..).filter(|node| {
@@ -154,7 +157,7 @@ pub fn volume_standing(state: &State, volume: &Volume) -> &'static str {
     }
 }
 
-pub async fn volumes(call: Call) -> Result {
+pub async fn volumes(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let (has_text, mut coverage, plugin) = (finder(call), Coverage::of(call), call.params.text("plugin"));
         let listed = state.volumes().filter(|volume| {
@@ -166,7 +169,7 @@ pub async fn volumes(call: Call) -> Result {
         let mut plugins = BTreeMap::new();
         page(call, records, |volume| {
             let of_plugin =
-                plugins.entry(&volume.disk.plugin).or_insert_with_key(|id| wire::csi::PluginSummary::of(state, id));
+                plugins.entry(&volume.disk.plugin).or_insert_with_key(|id| render::csi::PluginSummary::of(state, id));
             volume_entry(call, state, volume, of_plugin)
         })
     })
@@ -174,8 +177,8 @@ pub async fn volumes(call: Call) -> Result {
 }
 
 /// The list needs fewer rights than a volume's own page, whose reader also learns who has it.
-fn volume_entry(call: &Call, state: &State, volume: &Volume, plugin: &wire::csi::PluginSummary) -> Value {
-    let entry = wire::csi::volume_entry(state, volume, plugin);
+fn volume_entry(call: &Call, state: &State, volume: &Volume, plugin: &render::csi::PluginSummary) -> Value {
+    let entry = render::csi::volume_entry(state, volume, plugin);
     let entry = merged(entry, json!({"Standing": volume_standing(state, volume)}));
     if !call.may(READ_VOLUME, &volume.key.namespace) {
         return entry;
@@ -193,5 +196,5 @@ pub fn holders(call: &Call, state: &State, volume: &Volume) -> Value {
         claim.volume == volume.key || call.may(READ_JOB, &holder.job.spec.namespace)
     };
     let holders = state.holders_of(&volume.disk).filter(is_shown);
-    holders.map(|(holder, _)| merged(wire::alloc::entry(state, holder), json!({"TaskStates": null}))).collect()
+    holders.map(|(holder, _)| json!(render::alloc::entry_without_tasks(state, holder))).collect()
 }

@@ -12,9 +12,10 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect};
 use serde_json::Value;
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::reply::Answer;
 
 pub async fn file(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
     if agent.ui.is_disabled {
@@ -33,7 +34,7 @@ pub async fn file(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
 }
 
 /// A pass over a large cluster takes long enough to hold up the other requests of this thread.
-async fn survey(call: Call, look: fn(&Call, &pannier_state::State) -> Result<Value>) -> Result {
+async fn survey(call: Call, look: fn(&Call, &pannier_state::State) -> Result<Value>) -> Answer<Value> {
     let state = call.state().await?;
     let answer = tokio::task::spawn_blocking(move || Ok(call.reply(state.index(), look(&call, &state)?)));
     answer.await.map_err(|_| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, "the list could not be made".into()))?

@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_acl::{Rule, Subject};
-use pannier_explain::{Explainer, Explanation, Milestone, Outlook};
+use pannier_explain::{Explainer, Milestone};
 use pannier_model::*;
 use pannier_state::State;
+use pannier_wire::{Explanation, Outlook};
 use serde_json::{Value, json};
 
 use super::lists::{node_standing, volume_standing};
 use super::{Coverage, survey};
 use crate::call::Call;
-use crate::error::Result;
-use crate::routes::table::{EXPLAIN_NODE, LIST_JOBS, LIST_VOLUMES, NODE_READ, READ_JOB, READ_VOLUME};
+use crate::reply::Answer;
+use crate::rules::{EXPLAIN_NODE, LIST_JOBS, LIST_VOLUMES, NODE_READ, READ_JOB, READ_VOLUME};
 
 const CONCERNS_MAX: usize = 20;
 const WAITS_MAX: usize = 3;
@@ -51,7 +52,7 @@ impl Concern<'_> {
     }
 }
 
-pub async fn overview(call: Call) -> Result {
+pub async fn overview(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let now = pannier_host::wall_clock();
         let explainer = Explainer::new(state, now);

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::lists::{holders, node_entry, volume_standing};
 use crate::call::{Call, View};
-use crate::error::Result;
-use crate::routes::table::READ_VOLUME;
+use crate::json::merged;
+use crate::render;
+use crate::reply::Answer;
 use crate::routes::{nodes, volumes};
-use crate::wire::{self, merged};
+use crate::rules::READ_VOLUME;
 
-pub async fn volume(call: Call, Path(id): Path<String>) -> Result {
+pub async fn volume(call: Call, Path(id): Path<String>) -> Answer<Value> {
     call.read(|state| {
         let (volume, explainer) =
             (volumes::find(&call, state, &id)?, Explainer::new(state, pannier_host::wall_clock()));
@@ -29,13 +30,13 @@ pub async fn volume(call: Call, Path(id): Path<String>) -> Result {
             "TakesSnapshots": can.snapshots,
             "ListsSnapshots": can.lists_snapshots,
         });
-        Ok(View::at(None, merged(wire::csi::volume_detail(state, volume), more)))
+        Ok(View::at(None, merged(render::csi::volume_detail(state, volume), more)))
     })
     .await
 }
 
 /// A purged node is shown too, since it may still have to be fenced.
-pub async fn node(call: Call, Path(id): Path<String>) -> Result {
+pub async fn node(call: Call, Path(id): Path<String>) -> Answer<Value> {
     call.read(|state| {
         let node = nodes::find_even_purged(state, &id)?;
         let is_shown = |(_, it): &(&DiskId, &Attachment)| it.blocks() && call.may(READ_VOLUME, &it.volume.namespace);
@@ -50,7 +51,7 @@ pub async fn node(call: Call, Path(id): Path<String>) -> Result {
                 "Fencing": proof_of(state, attachment),
             })
         });
-        let record = merged(node_entry(state, node), wire::node::detail(state, node));
+        let record = merged(node_entry(state, node), render::node::detail(state, node));
         Ok(View::at(None, merged(record, json!({"Disks": Value::from_iter(disks)}))))
     })
     .await

@@ -3,28 +3,27 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::response::Response;
 use pannier_acl::{Rule, Subject};
 use pannier_agent_config::{UiConfig, UiLabel};
 use pannier_model::NamespaceRight;
 use serde_json::{Value, json};
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::call::{Call, View};
-use crate::error::Result;
-use crate::routes::{agent, namespaces, table};
+use crate::reply::{Answer, Reply};
+use crate::routes::namespaces;
 
 /// Each is named as a policy grants it.
 const OF_THE_CLUSTER: [(&str, Rule); 5] = [
-    ("node:read", table::NODE_READ),
-    ("node:write", table::NODE_WRITE),
-    ("operator:read", table::OPERATOR_READ),
-    ("operator:write", table::OPERATOR_WRITE),
-    ("plugin:read", table::PLUGIN_READ),
+    ("node:read", rules::NODE_READ),
+    ("node:write", rules::NODE_WRITE),
+    ("operator:read", rules::OPERATOR_READ),
+    ("operator:write", rules::OPERATOR_WRITE),
+    ("plugin:read", rules::PLUGIN_READ),
 ];
 
 /// It blocks until anything at all has changed.
-pub async fn session(State(agent): State<Arc<Agent>>, call: Call) -> Result {
+pub async fn session(State(agent): State<Arc<Agent>>, call: Call) -> Answer<Value> {
     let (state, _) = call.await_news(|state| Ok(View::at(state.index(), Value::Null))).await?;
     let rights_in = |namespace: &str| {
         let is_held = |word: &&&str| word.parse().is_ok_and(|right| call.rights.in_namespace(namespace, right));
@@ -49,9 +48,9 @@ pub async fn session(State(agent): State<Arc<Agent>>, call: Call) -> Result {
     Ok(call.reply(state.index(), body))
 }
 
-pub async fn settings(State(agent): State<Arc<Agent>>) -> Response {
+pub async fn settings(State(agent): State<Arc<Agent>>) -> Reply<Value> {
     let UiConfig { label: UiLabel { text, background_color, text_color }, consul_url, vault_url, .. } = &agent.ui;
-    agent::reply(json!({
+    Reply::of_agent(json!({
         "Version": agent.info.version,
         "Label": {"Text": text, "BackgroundColor": background_color, "TextColor": text_color},
         "ConsulURL": consul_url,

@@ -7,14 +7,13 @@ mod token;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use serde_json::{Value, json};
+use pannier_model::Secret;
+use pannier_wire::{BootstrapRequest, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
 use crate::files::read_source;
-use crate::format::{Fields, table};
-use crate::terminal::say;
+use crate::options::Listing;
 
 #[derive(Subcommand)]
 pub enum Acl {
@@ -41,30 +40,13 @@ impl Acl {
         match self {
             Self::Bootstrap { listing, file } => {
                 let secret = file.map(|file| read_source(&file)).transpose()?;
-                let body = json!({"BootstrapSecret": secret.as_ref().map(|source| source.text().trim())});
-                token::show(&client.put(&["acl", "bootstrap"]).body(body).json().await?, &listing)
+                let bootstrap_secret = Secret(secret.map(|source| source.text().trim().into()).unwrap_or_default());
+                let request = client.call(endpoint::BOOTSTRAP, []).body(&BootstrapRequest { bootstrap_secret });
+                token::show(&request.read().await?, &listing)
             }
             Self::Policy(command) => command.run(client).await,
             Self::Role(command) => command.run(client).await,
             Self::Token(command) => command.run(client).await,
         }
     }
-}
-
-async fn list(
-    client: &Client,
-    plural: &str,
-    listing: &Listing,
-    header: &str,
-    line: fn(&Value) -> Vec<String>,
-) -> Result {
-    match client.get(&["acl", plural]).json().await?.items() {
-        all if listing.is_raw() => listing.print(&all),
-        [] => say(format_args!("No {plural} found")),
-        all => say(table(header, all.iter().map(line))),
-    }
-}
-
-fn links(field: &str, values: &[String]) -> Vec<Value> {
-    values.iter().map(|value| json!({field: value})).collect()
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use pannier_jobspec::parse_policy;
 use pannier_model::Rules;
-use serde_json::json;
+use pannier_wire::{JobAcl, PolicyRequest, endpoint};
 
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::files::read_source;
-use crate::format::{Fields, fields, row};
+use crate::format::{fields, row};
+use crate::options::Listing;
+use crate::show::print_all;
 use crate::terminal::{say, section};
 
 #[derive(Subcommand)]
@@ -50,28 +51,43 @@ impl Policy {
                 if parse_policy(&source)? == Rules::default() {
                     return Err(Error::input(format!("Error: {} has no rules", source.name())));
                 }
-                let (namespace, [group, task]) =
-                    (client.namespace().unwrap_or("default"), [group, task].map(Option::unwrap_or_default));
-                let of_job = job.map(|job| json!({"Namespace": namespace, "JobID": job, "Group": group, "Task": task}));
-                let body = json!({"Description": description, "Rules": source.text(), "JobACL": of_job});
-                client.put(&["acl", "policy", &name]).body(body).send().await?;
+                let workloads = job.map(|job| JobAcl {
+                    namespace: client.namespace.clone().unwrap_or("default".into()),
+                    job,
+                    group: group.unwrap_or_default(),
+                    task: task.unwrap_or_default(),
+                });
+                let body = PolicyRequest {
+                    name: None,
+                    description: Some(description),
+                    rules: source.text().into(),
+                    workloads,
+                };
+                client.call(endpoint::PUT_POLICY, [&name]).body(&body).send().await?;
                 say(format_args!("Successfully wrote {name:?} ACL policy!"))
             }
             Self::Delete { name } => {
-                client.delete(&["acl", "policy", &name]).send().await?;
+                client.call(endpoint::DELETE_POLICY, [&name]).send().await?;
                 say(format_args!("Successfully deleted {name} policy!"))
             }
             Self::Info { name } => {
-                let policy = client.get(&["acl", "policy", &name]).json().await?;
-                say(fields(&policy, "Name|Description|CreateIndex|ModifyIndex"))?;
-                if policy["JobACL"].is_object() {
-                    section("Associated Workload", fields(&policy["JobACL"], "Namespace|JobID|Group|Task"))?;
+                let pannier_wire::Policy { entry, rules } = client.call(endpoint::POLICY, [&name]).read().await?;
+                say(fields! {
+                    "Name" => entry.name,
+                    "Description" => entry.description,
+                    "CreateIndex" => entry.indexes.create_index,
+                    "ModifyIndex" => entry.indexes.modify_index,
+                })?;
+                if let Some(JobAcl { namespace, job, group, task }) = entry.workloads {
+                    let workload =
+                        fields! { "Namespace" => namespace, "JobID" => job, "Group" => group, "Task" => task };
+                    section("Associated Workload", workload)?;
                 }
-                section("Rules", format_args!("\n{}", policy.str("Rules").trim_end()))
+                section("Rules", format_args!("\n{}", rules.trim_end()))
             }
             Self::List(listing) => {
-                super::list(client, "policies", &listing, "Name|Description", |each| row(each, "Name|Description"))
-                    .await
+                let policies = client.call(endpoint::POLICIES, []).read().await?;
+                print_all(&policies, "policies", &listing, "Name|Description", |each| row![each.name, each.description])
             }
         }
     }

@@ -1,13 +1,14 @@
 //! `acl role`.
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use pannier_client::Request;
+use pannier_wire::{self as wire, Link, RoleRequest, endpoint};
 
-use super::links;
-use crate::args::Listing;
 use crate::client::Client;
-use crate::error::{Error, Result};
-use crate::format::{Fields, fields, row};
+use crate::error::Result;
+use crate::format::{fields, joined, row};
+use crate::options::Listing;
+use crate::show::print_all;
 use crate::terminal::say;
 
 #[derive(Subcommand)]
@@ -52,50 +53,56 @@ pub struct Parts {
 }
 
 impl Parts {
-    async fn put(self, client: &Client, path: &[&str], earlier: &Value) -> Result {
-        let body = json!({
-            "Name": self.name.unwrap_or(earlier.text("Name")),
-            "Description": self.description.unwrap_or(earlier.text("Description")),
-            "Policies": ([earlier["Policies"].items(), &links("Name", &self.policy)].concat()),
-        });
-        show(&client.put(path).body(body).json().await?, &self.listing)
+    async fn put(self, request: Request<RoleRequest, wire::Role>, earlier: wire::Role) -> Result {
+        let body = RoleRequest {
+            id: String::new(),
+            name: self.name.or(Some(earlier.name)),
+            description: self.description.or(Some(earlier.description)),
+            policies: earlier.policies.into_iter().chain(self.policy.into_iter().map(Link::named)).collect(),
+        };
+        show(&request.body(&body).read().await?, &self.listing)
     }
 }
 
-fn flattened(role: &Value) -> Value {
-    let mut flat = role.clone();
-    flat["Policies"] = Vec::from_iter(role["Policies"].items().iter().map(|link| link.str("Name"))).join(",").into();
-    flat
+fn policies(role: &wire::Role) -> String {
+    joined(role.policies.iter().map(|link| &link.name))
 }
 
-fn show(role: &Value, listing: &Listing) -> Result {
-    match role {
-        _ if listing.is_raw() => listing.print(role),
-        Value::Object(_) => say(fields(&flattened(role), "ID|Name|Description|Policies|Create Index|Modify Index")),
-        _ => Err(Error::Garbled("it is no role".into())),
+fn show(role: &wire::Role, listing: &Listing) -> Result {
+    if listing.is_raw() {
+        return listing.print(role);
     }
+    say(fields! {
+        "ID" => role.id,
+        "Name" => role.name,
+        "Description" => role.description,
+        "Policies" => policies(role),
+        "Create Index" => role.indexes.create_index,
+        "Modify Index" => role.indexes.modify_index,
+    })
 }
 
 impl Role {
     pub async fn run(self, client: &Client) -> Result {
-        const COLUMNS: &str = "ID|Name|Description|Policies";
         match self {
-            Self::Create(parts) => parts.put(client, &["acl", "role"], &Value::Null).await,
+            Self::Create(parts) => parts.put(client.call(endpoint::CREATE_ROLE, []), wire::Role::default()).await,
             Self::Update { parts, no_merge, id } => {
-                let path = ["acl", "role", &id];
-                let earlier = if no_merge { Value::Null } else { client.get(&path).json().await? };
-                parts.put(client, &path, &earlier).await
+                let earlier =
+                    if no_merge { wire::Role::default() } else { client.call(endpoint::ROLE, [&id]).read().await? };
+                parts.put(client.call(endpoint::UPDATE_ROLE, [&id]), earlier).await
             }
             Self::Delete { id } => {
-                client.delete(&["acl", "role", &id]).send().await?;
+                client.call(endpoint::DELETE_ROLE, [&id]).send().await?;
                 say(format_args!("ACL role {id} successfully deleted"))
             }
             Self::Info { listing, by_name, id } => {
-                let path: &[&str] = if by_name { &["acl", "role", "name", &id] } else { &["acl", "role", &id] };
-                show(&client.get(path).json().await?, &listing)
+                let route = if by_name { endpoint::ROLE_NAMED } else { endpoint::ROLE };
+                show(&client.call(route, [&id]).read().await?, &listing)
             }
             Self::List(listing) => {
-                super::list(client, "roles", &listing, COLUMNS, |role| row(&flattened(role), COLUMNS)).await
+                let roles = client.call(endpoint::ROLES, []).read().await?;
+                let line = |role: &wire::Role| row![role.id, role.name, role.description, policies(role)];
+                print_all(&roles, "roles", &listing, "ID|Name|Description|Policies", line)
             }
         }
     }

@@ -1,14 +1,15 @@
 //! `acl token`.
 
 use clap::{Args, Subcommand};
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use pannier_client::Request;
+use pannier_model::TokenType;
+use pannier_wire::{self as wire, Link, TokenEntry, TokenRequest, endpoint};
 
-use super::links;
-use crate::args::Listing;
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{Fields, pairs, row, table, time};
+use crate::format::{pairs, row, table, time};
+use crate::options::Listing;
+use crate::show::print_all;
 use crate::terminal::{say, section};
 
 #[derive(Subcommand)]
@@ -66,68 +67,81 @@ pub struct Parts {
 }
 
 impl Parts {
-    async fn put(self, client: &Client, path: &[&str], earlier: Value) -> Result {
-        let is_management = self.token_type.as_deref() == Some("management");
-        let or_earlier = |given: Vec<Value>, field: &str| match given.is_empty() && !is_management {
-            true => earlier[field].clone(),
-            false => given.into(),
+    async fn put(self, request: Request<TokenRequest, wire::Token>, earlier: wire::Token) -> Result {
+        let token_type = self.token_type.and_then(|word| word.parse().ok());
+        let by_id = self.role_id.into_iter().map(|id| Link { id, name: String::new() });
+        let roles: Vec<_> = by_id.chain(self.role_name.into_iter().map(Link::named)).collect();
+        // A token that becomes a management token loses both.
+        let keeps = token_type != Some(TokenType::Management);
+        let body = TokenRequest {
+            name: self.name.or(Some(earlier.entry.name)),
+            token_type: token_type.or(Some(earlier.entry.token_type)),
+            global: self.global.then_some(true),
+            policies: if keeps && self.policy.is_empty() { earlier.entry.policies.0 } else { self.policy },
+            roles: if keeps && roles.is_empty() { earlier.entry.roles } else { roles },
+            lifetime: earlier.lifetime.into(),
+            ..TokenRequest::default()
         };
-        let body = json!({
-            "Name": self.name.unwrap_or(earlier.text("Name")),
-            "Type": self.token_type.unwrap_or(earlier.text("Type")),
-            "Global": self.global.then_some(true),
-            "Policies": or_earlier(self.policy.into_iter().map(Value::from).collect(), "Policies"),
-            "Roles": or_earlier([links("ID", &self.role_id), links("Name", &self.role_name)].concat(), "Roles"),
-            "ExpirationTTL": earlier["ExpirationTTL"],
-        });
-        show(&client.put(path).body(body).json().await?, &self.listing)
+        show(&request.body(&body).read().await?, &self.listing)
     }
 }
 
-pub fn show(token: &Value, listing: &Listing) -> Result {
+pub fn show(token: &wire::Token, listing: &Listing) -> Result {
     if listing.is_raw() {
         return listing.print(token);
     }
-    let is_management = token["Type"] == "management";
-    let policies = token["Policies"].words(" ");
-    let plain = |name: &'static str| (name, token.text(&name.replace(' ', "")));
-    let expiry = token["ExpirationTime"].is_string().then(|| time(&token["ExpirationTime"]));
-    let lines = (["Accessor ID", "Secret ID", "Name", "Type", "Global"].map(plain).into_iter())
-        .chain([("Create Time", time(&token["CreateTime"])), ("Expiry Time", expiry.unwrap_or_default())])
-        .chain(["Create Index", "Modify Index"].map(plain))
-        .chain([("Policies", if is_management { "n/a".into() } else { format!("[{policies}]") })])
-        .chain(is_management.then(|| ("Roles", "n/a".into())));
+    let entry = &token.entry;
+    let mut lines = vec![
+        ("Accessor ID", entry.accessor.to_string()),
+        ("Secret ID", token.secret.0.clone()),
+        ("Name", entry.name.clone()),
+        ("Type", entry.token_type.to_string()),
+        ("Global", entry.global.to_string()),
+        ("Create Time", time(entry.create_time)),
+        ("Expiry Time", entry.expiration_time.map(time).unwrap_or_default()),
+        ("Create Index", entry.indexes.create_index.to_string()),
+        ("Modify Index", entry.indexes.modify_index.to_string()),
+    ];
+    if entry.token_type == TokenType::Management {
+        lines.extend([("Policies", "n/a".into()), ("Roles", "n/a".into())]);
+        return say(pairs(lines));
+    }
+    lines.push(("Policies", format!("[{}]", entry.policies.join(" "))));
     say(pairs(lines))?;
-    match token["Roles"].items() {
-        _ if is_management => Ok(()),
+    match &entry.roles[..] {
         [] => section("Roles", "<none>"),
-        roles => section("Roles", table("ID|Name", roles.iter().map(|role| row(role, "ID|Name")))),
+        roles => section("Roles", table("ID|Name", roles.iter().map(|role| row![role.id, role.name]))),
     }
 }
 
-fn line(token: &Value) -> Vec<String> {
-    let has_expired = token.str("ExpirationTime").parse().is_ok_and(|end: Timestamp| end <= Timestamp::now());
-    [row(token, "Name|Type|Global|AccessorID"), vec![has_expired.to_string()]].concat()
+fn line(token: &TokenEntry) -> Vec<String> {
+    let end = token.expiration_time.and_then(|end| end.0);
+    let has_expired = end.is_some_and(|end| i128::from(end.0) <= jiff::Timestamp::now().as_nanosecond());
+    row![token.name, token.token_type, token.global, token.accessor, has_expired]
 }
 
 impl Token {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Create { parts, ttl } => {
-                parts.put(client, &["acl", "token"], json!({"Type": "client", "ExpirationTTL": ttl})).await
+                let blank = wire::Token { lifetime: ttl.unwrap_or_default(), ..wire::Token::default() };
+                parts.put(client.call(endpoint::CREATE_TOKEN, []), blank).await
             }
             Self::Update { parts, accessor } => {
-                let path = ["acl", "token", &accessor];
-                parts.put(client, &path, client.get(&path).json().await?).await
+                let earlier = client.call(endpoint::TOKEN, [&accessor]).read().await?;
+                parts.put(client.call(endpoint::UPDATE_TOKEN, [&accessor]), earlier).await
             }
             Self::Delete { accessor } => {
-                client.delete(&["acl", "token", &accessor]).send().await?;
+                client.call(endpoint::DELETE_TOKEN, [&accessor]).send().await?;
                 say(format_args!("Token {accessor} successfully deleted"))
             }
-            Self::Info { listing, accessor } => show(&client.get(&["acl", "token", &accessor]).json().await?, &listing),
-            Self::Own(listing) => show(&client.get(&["acl", "token", "self"]).json().await?, &listing),
+            Self::Info { listing, accessor } => {
+                show(&client.call(endpoint::TOKEN, [&accessor]).read().await?, &listing)
+            }
+            Self::Own(listing) => show(&client.call(endpoint::OWN_TOKEN, []).read().await?, &listing),
             Self::List(listing) => {
-                super::list(client, "tokens", &listing, "Name|Type|Global|Accessor ID|Expired", line).await
+                let tokens = client.call(endpoint::TOKENS, []).read().await?;
+                print_all(&tokens, "tokens", &listing, "Name|Type|Global|Accessor ID|Expired", line)
             }
         }
     }

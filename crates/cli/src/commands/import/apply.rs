@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use reqwest::StatusCode;
-use serde_json::{Value, json};
+use pannier_wire::{JobRequest, Plugin, VolumesRequest, endpoint};
+use serde_json::Value;
 
-use super::{Kind, Nomad, claims};
+use super::claims;
+use super::json::Fields;
+use super::kind::Kind;
+use super::nomad::Nomad;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::files::read_source;
-use crate::format::Fields;
+use crate::files::{read_source, typed};
 use crate::terminal::{say, warn};
 
 /// For a plugin that this run has started to answer, so that its volumes can be registered.
@@ -56,7 +58,7 @@ fn is_named(job: &Value, name: &str) -> bool {
 
 pub(super) async fn run(nomad: &Nomad, pannier: &Client, dir: &Path, named: &[String]) -> Result {
     let mut records = Vec::new();
-    for kind in [Kind::Namespace, Kind::NodePool, Kind::Policy, Kind::Role, Kind::Variable, Kind::Volume, Kind::Job] {
+    for kind in Kind::ALL {
         records.extend(read_all(dir, kind)?);
     }
     let has_file = |name: &&String| records.iter().any(|(kind, _, job)| *kind == Kind::Job && is_named(job, name));
@@ -83,7 +85,7 @@ pub(super) async fn run(nomad: &Nomad, pannier: &Client, dir: &Path, named: &[St
             await_plugin(pannier, starting.swap_remove(at)).await;
         }
         let name = path.strip_prefix(dir).unwrap_or(path).display();
-        match load(nomad, &pannier.within(record), *kind, record).await {
+        match load(nomad, &pannier.within(record.str("Namespace")), *kind, record).await {
             Ok(true) => {
                 starting.extend(plugins_of(record));
                 say(format_args!("{name}: loaded"))?;
@@ -99,42 +101,46 @@ pub(super) async fn run(nomad: &Nomad, pannier: &Client, dir: &Path, named: &[St
 }
 
 async fn await_plugin(pannier: &Client, id: &str) {
-    let is_ready = |it: Value| {
-        it.int("NodesHealthy") > 0 && (it.int("ControllersExpected") == 0 || it.int("ControllersHealthy") > 0)
+    let is_ready = |plugin: Plugin| {
+        let health = plugin.entry.health;
+        health.nodes_healthy > 0 && (health.controllers_expected == 0 || health.controllers_healthy > 0)
     };
     let began = Instant::now();
-    while began.elapsed() < PLUGIN_PATIENCE && !pannier.get(&["plugin", "csi", id]).json().await.is_ok_and(is_ready) {
+    while began.elapsed() < PLUGIN_PATIENCE && !pannier.call(endpoint::PLUGIN, [id]).read().await.is_ok_and(is_ready) {
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }
 
 /// Returns whether it was new.
 async fn load(nomad: &Nomad, pannier: &Client, kind: Kind, record: &Value) -> Result<bool> {
-    let (name, id) = (record.str("Name"), record.str("ID"));
-    let path: Vec<_> = match kind {
-        Kind::Namespace => vec!["namespace", name],
-        Kind::NodePool => vec!["node", "pool", name],
-        Kind::Policy => vec!["acl", "policy", name],
-        Kind::Role => vec!["acl", "role", "name", name],
-        Kind::Variable => ["var"].into_iter().chain(record.str("Path").split('/')).collect(),
-        Kind::Volume => vec!["volume", "csi", id],
-        Kind::Job => vec!["job", id],
+    // A role's file has no ID.
+    let (shown, id) = match kind {
+        Kind::Role => (endpoint::ROLE_NAMED.untyped(), record.str("Name")),
+        _ => (kind.endpoints().1, record.str(kind.key())),
     };
-    match pannier.get(&path).json().await {
+    match pannier.call(shown, [id]).json().await {
         Ok(_) => return Ok(false),
-        Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => {}
-        Err(error) => return Err(error),
+        Err(error) if claims::is_absent(&error) => {}
+        Err(error) => return Err(error.into()),
     }
-    let request = match kind {
-        Kind::Role => pannier.put(&["acl", "role"]).body(record.clone()),
-        Kind::Volume => pannier.put(&path).body(json!({"Volumes": [record]})),
+    match kind {
+        Kind::Namespace => pannier.call(endpoint::PUT_NAMESPACE, [id]).body_as_read(record).send().await?,
+        Kind::NodePool => pannier.call(endpoint::PUT_POOL, [id]).body_as_read(record).send().await?,
+        Kind::Policy => pannier.call(endpoint::PUT_POLICY, [id]).body_as_read(record).send().await?,
+        Kind::Role => pannier.call(endpoint::CREATE_ROLE, []).body_as_read(record).send().await?,
+        Kind::Variable => pannier.call(endpoint::PUT_VARIABLE, [id]).body_as_read(record).send().await?,
+        Kind::Volume => {
+            let body = VolumesRequest { volumes: vec![typed(record.clone())?] };
+            pannier.call(endpoint::REGISTER_VOLUMES, [id]).body(&body).send().await?
+        }
         Kind::Job => {
             let mut job = record.clone();
             job["Stop"] = false.into();
             claims::check(nomad, pannier, &job).await?;
-            pannier.put(&path).body(json!({"Job": job, "EnforceIndex": true, "JobModifyIndex": 0}))
+            // With the index 0, it must still be new.
+            let body = JobRequest { job, enforce_index: true, ..JobRequest::default() };
+            pannier.call(endpoint::UPDATE_JOB, [id]).body(&body).send().await?
         }
-        _ => pannier.put(&path).body(record.clone()),
     };
-    request.send().await.map(|_| true)
+    Ok(true)
 }

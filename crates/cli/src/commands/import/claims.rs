@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use pannier_model::{Job, VolumeKey, VolumeType};
-use serde_json::{Value, json};
+use pannier_wire::endpoint;
+use serde_json::Value;
 
-use super::Nomad;
+use super::json::Fields;
+use super::kind::Kind;
+use super::nomad::Nomad;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
 
 /// Nomad keeps a claim in three places, which may disagree.
 pub(super) fn is_claimed(volume: &Value) -> bool {
@@ -35,17 +37,20 @@ pub(super) async fn check(nomad: &Nomad, pannier: &Client, job: &Value) -> Resul
     if wanted.is_empty() {
         return Ok(());
     }
-    let unknown = |error| Error::input(format!("Nomad cannot say whether it still uses the job's volumes. {error}"));
-    let listed = nomad.get(&["volumes"], "*").await.map_err(unknown)?;
+    let unknown = |error| {
+        Error::input(format!("Nomad cannot say whether it still uses the job's volumes. {}", Error::Call(error)))
+    };
+    let listed = nomad.list(Kind::Volume).await.map_err(unknown)?;
     for key in wanted {
-        let ours = pannier.within(&json!({"Namespace": key.namespace})).get(&["volume", "csi", &key.id]).json().await;
-        let ours = ours.map_err(|error| Error::input(format!("its volume {key} is not registered. {error}")))?;
+        let ours = pannier.within(&key.namespace).call(endpoint::VOLUME, [&key.id]).read().await;
+        let ours =
+            ours.map_err(|error| Error::input(format!("its volume {key} is not registered. {}", Error::Call(error))))?;
         // One disk may have several IDs, in any namespace, and its plugin another name here. A list leaves out what the
         // token may not see, so the volume of the same name is asked for in any case.
-        let same = listed.items().iter().filter(|theirs| theirs["ExternalID"] == ours["ExternalID"]);
+        let same = listed.items().iter().filter(|theirs| theirs.str("ExternalID") == ours.entry.external_id.as_str());
         let same = same.map(|theirs| VolumeKey::new(theirs.str("Namespace"), theirs.str("ID")));
         for theirs in same.chain([key]).collect::<BTreeSet<_>>() {
-            match nomad.get(&["volume", "csi", &theirs.id], &theirs.namespace).await {
+            match nomad.get(Kind::Volume, &theirs.namespace, &theirs.id).await {
                 Ok(volume) if is_claimed(&volume) => {
                     let remedy = "stop its job in Nomad, and wait until `nomad volume status` shows it free";
                     return Err(Error::input(format!(
@@ -58,7 +63,7 @@ pub(super) async fn check(nomad: &Nomad, pannier: &Client, job: &Value) -> Resul
         }
     }
     // Between two allocations it holds no claim.
-    match nomad.get(&["job", job.str("ID")], job.str("Namespace")).await {
+    match nomad.get(Kind::Job, job.str("Namespace"), job.str("ID")).await {
         Ok(theirs) if theirs["Status"] != "dead" => {
             Err(Error::input("it is not stopped in Nomad, which could claim its volumes again"))
         }
@@ -67,6 +72,6 @@ pub(super) async fn check(nomad: &Nomad, pannier: &Client, job: &Value) -> Resul
     }
 }
 
-fn is_absent(error: &Error) -> bool {
-    matches!(error, Error::Refused { status: reqwest::StatusCode::NOT_FOUND, .. })
+pub(super) fn is_absent(error: &pannier_client::Error) -> bool {
+    error.status() == Some(reqwest::StatusCode::NOT_FOUND)
 }

@@ -5,13 +5,17 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use pannier_client::Error::Refused;
+use pannier_wire::{JobRequest, endpoint};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Kind, Nomad, volume_file};
+use super::json::Fields;
+use super::kind::Kind;
+use super::nomad::Nomad;
+use super::volume_file;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::format::Fields;
 use crate::terminal::{pretty, say};
 
 /// What Nomad's servers keep about a record, as opposed to what its author wrote.
@@ -40,18 +44,10 @@ pub(super) async fn run(nomad: &Nomad, checker: Option<&Client>, dir: &Path) -> 
         )));
     }
     let mut export = Export { nomad, checker, dir, counts: Vec::new(), attention: Vec::new(), mended: Vec::new() };
-    for (kind, list, detail, key) in [
-        (Kind::Namespace, &["namespaces"][..], &["namespace"][..], "Name"),
-        (Kind::NodePool, &["node", "pools"], &["node", "pool"], "Name"),
-        (Kind::Policy, &["acl", "policies"], &["acl", "policy"], "Name"),
-        (Kind::Role, &["acl", "roles"], &["acl", "role"], "ID"),
-        (Kind::Variable, &["vars"], &["var"], "Path"),
-        (Kind::Volume, &["volumes"], &["volume", "csi"], "ID"),
-        (Kind::Job, &["jobs"], &["job"], "ID"),
-    ] {
-        export.all(kind, list, detail, key).await?;
+    for kind in Kind::ALL {
+        export.all(kind).await?;
     }
-    if let Ok(tokens) = nomad.get(&["acl", "tokens"], "*").await {
+    if let Ok(tokens) = nomad.tokens().await {
         export.attention.push(format!("Tokens are not imported. Make new ones for Nomad's {}.", tokens.items().len()));
     }
     if checker.is_none() {
@@ -84,12 +80,10 @@ impl Export<'_> {
         written.map_err(|error| Error::input(format!("Error: cannot write {}: {error}", path.display())))
     }
 
-    async fn all(&mut self, kind: Kind, list: &[&str], detail: &[&str], key: &str) -> Result {
-        let entries = match self.nomad.get(list, "*").await {
-            Err(Error::Refused { message, .. }) if message.contains("ACL support disabled") => return Ok(()),
-            Err(Error::Refused { status: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND, message })
-                if kind != Kind::Job =>
-            {
+    async fn all(&mut self, kind: Kind) -> Result {
+        let entries = match self.nomad.list(kind).await {
+            Err(Refused { message, .. }) if message.contains("ACL support disabled") => return Ok(()),
+            Err(Refused { status: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND, message }) if kind != Kind::Job => {
                 self.attention.push(format!("Nomad does not list its {}: {message}", kind.dir()));
                 return Ok(());
             }
@@ -97,19 +91,13 @@ impl Export<'_> {
         };
         let mut count = 0;
         for (position, entry) in entries.items().iter().enumerate() {
-            let (id, namespace) = (entry.str(key), entry.str("Namespace"));
+            let (id, namespace) = (entry.str(kind.key()), entry.str("Namespace"));
             let is_built_in = kind == Kind::NodePool && ["all", "default"].contains(&id);
             if is_built_in || !entry.str("ParentID").is_empty() {
                 continue;
             }
-            let mut path = detail.to_vec();
-            if kind == Kind::Variable {
-                path.extend(id.split('/'))
-            } else {
-                path.push(id)
-            }
-            let record = match self.nomad.get(&path, namespace).await {
-                Err(Error::Refused { message, .. }) => {
+            let record = match self.nomad.get(kind, namespace, id).await {
+                Err(Refused { message, .. }) => {
                     self.attention.push(format!("Nomad does not show {id:?} of its {}: {message}", kind.dir()));
                     continue;
                 }
@@ -155,22 +143,23 @@ impl Export<'_> {
             if let Some(constraints) = group["Constraints"].as_array_mut() {
                 constraints.retain(|each| !NOMADS_OWN.contains(&each.str("LTarget")));
             }
-            let mut volumes = group["Volumes"].entries();
+            let mut volumes = group["Volumes"].as_object().into_iter().flatten();
             if volumes.any(|(_, volume)| volume["Type"] == "host") || group["EphemeralDisk"]["Sticky"] == true {
                 notes.push(format!("group {} keeps data on a node, which is not copied", group["Name"]));
             }
         }
+        let body = JobRequest { job: job.clone(), ..JobRequest::default() };
         let (problems, warnings) = match self.checker {
-            Some(pannier) => match pannier.put(&["validate", "job"]).body(json!({"Job": job})).json().await {
+            Some(pannier) => match pannier.call(endpoint::VALIDATE_JOB, []).body(&body).read().await {
                 Ok(verdict) => {
-                    let errors = verdict["ValidationErrors"].items().iter().filter_map(Value::as_str);
-                    let left = errors.filter(|error| !self.mended.iter().any(|start| error.starts_with(start)));
-                    (Vec::from_iter(left).join("\n"), verdict.text("Warnings"))
+                    let mut errors = verdict.validation_errors.0;
+                    errors.retain(|error| !self.mended.iter().any(|start| error.starts_with(start)));
+                    (errors.join("\n"), verdict.warnings)
                 }
-                Err(error) => (String::new(), format!("it could not be checked: {error}")),
+                Err(error) => (String::new(), format!("it could not be checked: {}", Error::Call(error))),
             },
             None => (
-                pannier_model::Job::from_wire(job.clone()).err().map(|it| it.to_string()).unwrap_or_default(),
+                pannier_model::Job::from_wire(body.job).err().map(|it| it.to_string()).unwrap_or_default(),
                 String::new(),
             ),
         };

@@ -3,16 +3,20 @@
 mod apply;
 mod claims;
 mod export;
+mod json;
+mod kind;
+mod nomad;
 mod volume_file;
 
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::Value;
+use pannier_wire::endpoint;
 
-use crate::args::General;
+use self::nomad::Nomad;
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::options::General;
 
 #[derive(Args)]
 pub struct Import {
@@ -40,47 +44,11 @@ pub struct Import {
     dir: PathBuf,
 }
 
-/// What is imported, in the order in which it is loaded. Each has a directory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Namespace,
-    NodePool,
-    Policy,
-    Role,
-    Variable,
-    Volume,
-    Job,
-}
-
-impl Kind {
-    fn dir(self) -> &'static str {
-        match self {
-            Self::Namespace => "namespaces",
-            Self::NodePool => "node-pools",
-            Self::Policy => "policies",
-            Self::Role => "roles",
-            Self::Variable => "variables",
-            Self::Volume => "volumes",
-            Self::Job => "jobs",
-        }
-    }
-}
-
-/// It has no way to write.
-struct Nomad(Client);
-
-impl Nomad {
-    async fn get(&self, path: &[&str], namespace: &str) -> Result<Value> {
-        let request = self.0.get(path).query("namespace", namespace);
-        if path == ["volumes"] { request.query("type", "csi") } else { request }.json().await
-    }
-}
-
-/// Only Pannier explains things. It says so even to a caller without a token.
+/// Pannier names itself when it refuses a path, even to a caller without a token. No job has an empty ID.
 async fn is_pannier(client: &Client) -> Result<bool> {
-    match client.get(&["explain"]).json().await {
-        Err(Error::Refused { message, .. }) => Ok(message.starts_with("Pannier")),
-        outcome => outcome.map(|_| false),
+    match client.call(endpoint::EXPLAIN_JOB, [""]).json().await {
+        Err(pannier_client::Error::Refused { message, .. }) => Ok(message.starts_with("Pannier")),
+        outcome => Ok(outcome.map(|_| false)?),
     }
 }
 
@@ -91,13 +59,14 @@ impl Import {
             identity: self.from_client_cert.zip(self.from_client_key),
             ..Default::default()
         };
-        let (nomad, pannier) =
-            (Nomad(Client::of_another_cluster(&self.from, &tls, self.from_token)?), Client::new(general)?);
-        if is_pannier(&nomad.0).await? {
+        let source = Client::of_another_cluster(&self.from, &tls, self.from_token)?;
+        let pannier = Client::new(general)?;
+        if is_pannier(&source).await? {
             return Err(Error::input(
                 "Error: -from is a Pannier agent; to copy Pannier's state, use `operator snapshot`",
             ));
         }
+        let nomad = Nomad::new(source);
         if !self.apply {
             let checker = is_pannier(&pannier).await.unwrap_or(false).then_some(&pannier);
             return export::run(&nomad, checker, &self.dir).await;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::claims::is_claimed;
-use crate::format::Fields;
+use super::json::Fields;
 
 /// A volume file is literal, except that no escape and no closing quote counts after a `${`.
 fn quoted(text: &str) -> String {

@@ -1,14 +1,13 @@
 //! The shape of an answer, and how it reads.
 
 use pannier_model::{Proof, Span, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::JobHealth;
-
 /// A job may have thousands of allocations, which mostly wait for the same thing.
-pub(crate) const LISTED_MAX: usize = 20;
+pub const LISTED_MAX: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Subject {
     Job,
@@ -17,7 +16,7 @@ pub enum Subject {
     Node,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "PascalCase")]
 pub struct Explanation {
     pub subject: Subject,
@@ -39,7 +38,7 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    pub(crate) fn new(
+    pub fn new(
         subject: Subject,
         id: impl ToString,
         summary: String,
@@ -73,7 +72,7 @@ impl Explanation {
 }
 
 /// What kind of thing is awaited, for programs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// A step that the leader takes as soon as it looks.
@@ -116,7 +115,7 @@ pub enum Cause {
 }
 
 /// Whether a wait ends by itself. The gravest is last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Outlook {
     /// Pannier is taking the steps.
@@ -144,7 +143,7 @@ impl Cause {
 }
 
 /// One thing awaited.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "PascalCase")]
 pub struct Waiting {
     pub cause: Cause,
@@ -163,30 +162,30 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    pub(crate) fn new(cause: Cause, since: Timestamp, what: impl Into<String>, ends_when: impl Into<String>) -> Self {
+    pub fn new(cause: Cause, since: Timestamp, what: impl Into<String>, ends_when: impl Into<String>) -> Self {
         let (what, ends_when, who, text) = (what.into(), ends_when.into(), String::new(), String::new());
         Self { cause, outlook: cause.outlook(), who, what, since, ends_when, last_error: None, retry_at: None, text }
     }
 
-    pub(crate) fn by(self, who: impl Into<String>) -> Self {
+    pub fn by(self, who: impl Into<String>) -> Self {
         Self { who: who.into(), ..self }
     }
 
-    pub(crate) fn after(self, last_error: Option<String>) -> Self {
+    pub fn after(self, last_error: Option<String>) -> Self {
         let outlook = if last_error.is_some() { self.outlook.max(Outlook::Retrying) } else { self.outlook };
         Self { last_error, outlook, ..self }
     }
 
     /// For a wait that is unlike most of its cause.
-    pub(crate) fn being(self, outlook: Outlook) -> Self {
+    pub fn being(self, outlook: Outlook) -> Self {
         Self { outlook, ..self }
     }
 
-    pub(crate) fn retrying(self, at: Timestamp) -> Self {
+    pub fn retrying(self, at: Timestamp) -> Self {
         Self { retry_at: Some(at), ..self }
     }
 
-    pub(crate) fn put_in_words(&mut self, now: Timestamp) {
+    pub fn put_in_words(&mut self, now: Timestamp) {
         self.text = self.paragraph(now);
     }
 
@@ -214,7 +213,7 @@ impl Waiting {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "PascalCase")]
 pub struct TimelineEntry {
     pub time: Timestamp,
@@ -232,4 +231,23 @@ pub struct TimelineEntry {
 fn capitalised(text: &str) -> String {
     let mut rest = text.chars();
     rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
+}
+
+/// How a job fares, in one word. Nomad's status says only whether it is meant to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JobHealth {
+    Healthy,
+    /// Pannier is taking steps for it.
+    Progressing,
+    /// Something has failed, and is or will be tried again.
+    Failing,
+    /// Something else has to change first.
+    Blocked,
+    /// Only a person can get it going.
+    Stuck,
+    /// It has ended, and not all of it has succeeded.
+    Failed,
+    /// Its nodes have not been heard since a restore.
+    Unknown,
 }

@@ -1,10 +1,8 @@
 //! Scaling policies. Each is a group's `scaling` block, and has no record of its own.
 
 use pannier_model::*;
-use serde_json::{Value, json};
+use pannier_wire as wire;
 use sha2::{Digest, Sha256};
-
-use super::merged;
 
 pub struct Policy<'a> {
     /// It lasts through the job's versions.
@@ -23,18 +21,23 @@ impl<'a> Policy<'a> {
         Some(Self { id, job, group: &group.name, block })
     }
 
-    pub fn entry(&self) -> Value {
-        json!({
-            "ID": self.id,
-            "Enabled": self.block.enabled,
-            "Type": self.block.policy_type,
-            "Target": {"Namespace": self.job.spec.namespace, "Job": self.job.spec.id, "Group": self.group},
-            "CreateIndex": self.job.create_index,
-            "ModifyIndex": self.job.index,
-        })
+    pub fn entry(&self) -> wire::ScalingEntry {
+        let spec = &self.job.spec;
+        wire::ScalingEntry {
+            id: self.id,
+            enabled: self.block.enabled,
+            policy_type: self.block.policy_type.clone(),
+            target: wire::ScalingTarget {
+                namespace: spec.namespace.to_string(),
+                job: spec.id.to_string(),
+                group: self.group.to_string(),
+            },
+            indexes: wire::Indexes::new(self.job.create_index, self.job.index),
+        }
     }
 
-    pub fn detail(&self) -> Value {
-        merged(json!(self.block), self.entry())
+    pub fn detail(&self) -> wire::ScalingPolicy {
+        let ScalingPolicy { min, max, policy, .. } = self.block.clone();
+        wire::ScalingPolicy { entry: self.entry(), min, max, policy }
     }
 }

@@ -1,0 +1,45 @@
+//! Policies, roles and tokens, without their secrets.
+
+use pannier_model::{AclPolicy, AclRole, AclToken, Workloads};
+use pannier_state::State;
+use pannier_wire::{JobAcl, Link, PolicyEntry, Role, TokenEntry};
+
+pub fn policy(policy: &AclPolicy) -> PolicyEntry {
+    let job_acl = |Workloads { job, group, task }| JobAcl {
+        namespace: job.namespace.to_string(),
+        job: job.id.to_string(),
+        group,
+        task,
+    };
+    PolicyEntry {
+        name: policy.name.clone(),
+        description: policy.description.clone(),
+        workloads: policy.workloads.clone().map(job_acl),
+        indexes: policy.stamp.into(),
+    }
+}
+
+pub fn role(role: &AclRole) -> Role {
+    Role {
+        id: role.id,
+        name: role.name.clone(),
+        description: role.description.clone(),
+        policies: role.policies.iter().map(|name| Link { name: name.clone(), ..Link::default() }).collect(),
+        indexes: role.stamp.into(),
+    }
+}
+
+pub fn token(state: &State, token: &AclToken) -> TokenEntry {
+    let roles = token.roles.iter().filter_map(|id| state.role(*id));
+    TokenEntry {
+        accessor: token.accessor,
+        name: token.name.clone(),
+        token_type: token.token_type,
+        policies: token.policies.clone().into(),
+        roles: roles.map(|role| Link { id: role.id.to_string(), name: role.name.clone() }).collect(),
+        global: token.is_global,
+        create_time: token.created_at.into(),
+        expiration_time: token.expires_at().map(Into::into),
+        indexes: token.stamp.into(),
+    }
+}

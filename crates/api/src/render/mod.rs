@@ -1,0 +1,9 @@
+//! The state's records as the API shows them.
+
+pub mod acl;
+pub mod alloc;
+pub mod csi;
+pub mod job;
+pub mod node;
+pub mod scaling;
+pub mod tenancy;

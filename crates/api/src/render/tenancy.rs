@@ -1,0 +1,29 @@
+//! Namespaces and node pools.
+
+use pannier_model::{NamespaceRecord, NodePool};
+use pannier_wire as wire;
+
+pub fn namespace(record: &NamespaceRecord) -> wire::NamespaceRecord {
+    let has_capabilities = !record.enabled_drivers.is_empty() || !record.disabled_drivers.is_empty();
+    let spec = wire::NamespaceSpec {
+        name: record.name.to_string(),
+        description: record.description.clone(),
+        capabilities: has_capabilities.then(|| wire::NamespaceCapabilities {
+            enabled_task_drivers: record.enabled_drivers.clone(),
+            disabled_task_drivers: record.disabled_drivers.clone(),
+        }),
+        meta: record.meta.clone().into(),
+        ..wire::NamespaceSpec::default()
+    };
+    wire::NamespaceRecord { spec, indexes: record.stamp.into() }
+}
+
+pub fn pool(pool: &NodePool) -> wire::PoolRecord {
+    let spec = wire::PoolSpec {
+        name: pool.name.clone(),
+        description: pool.description.clone(),
+        meta: pool.meta.clone().into(),
+        scheduler_configuration: None,
+    };
+    wire::PoolRecord { spec, indexes: pool.stamp.into() }
+}

@@ -1,0 +1,160 @@
+//! `volume status`.
+
+use clap::Args;
+use pannier_model::{Fill, PluginId};
+use pannier_wire::{Attachment, ExternalVolume, PluginEntry, Topology, Volume, VolumeEntry, endpoint};
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::format::{bytes, joined, pairs, row, table, time};
+use crate::lookup::list;
+use crate::options::Show;
+use crate::show::record_to_show;
+use crate::tables;
+use crate::terminal::{say, section};
+
+type Lines = Vec<(&'static str, String)>;
+
+#[derive(Args)]
+pub struct Status {
+    /// The only type is csi
+    #[arg(long = "type", value_parser = ["csi"], hide = true)]
+    kind: Option<String>,
+    #[command(flatten)]
+    pub show: Show,
+}
+
+pub async fn status(client: &Client, show: &Show) -> Result {
+    let Some((client, volume)) = &record_to_show::<VolumeEntry, _>(client, endpoint::VOLUME, show).await? else {
+        let has_listed = show.id.is_none() && !show.listing.is_raw();
+        return if has_listed && client.verbose { list_disks(client).await } else { Ok(()) };
+    };
+    let entry = &volume.entry;
+    let explanation = client.call(endpoint::EXPLAIN_VOLUME, [&entry.id]).read().await?;
+    let mut lines = basics(volume);
+    lines.extend(usage(client, &entry.id).await);
+    let schedule = volume.snapshot_schedule.as_ref();
+    lines.extend(schedule.map(|it| ("Snapshot Schedule", format!("{:?}, keeping {}", it.cron, it.keep))));
+    lines.push(("Fencing", entry.effective_fencing.to_string()));
+    lines.push(("Failover", entry.failover.rule.clone()));
+    lines.extend(entry.failover.remedy.clone().map(|remedy| ("To Automate", remedy)));
+    lines.extend(explanation.reason.clone().map(|reason| ("Reason", reason)));
+    say(pairs(lines))?;
+    if show.short {
+        return Ok(());
+    }
+
+    if !entry.topologies.is_empty() {
+        section("Topologies", entry.topologies.iter().map(segments).collect::<Vec<_>>().join("\n"))?;
+    }
+    if !volume.scheduled_snapshots.is_empty() {
+        section("Scheduled Snapshots", tables::snapshots(&volume.scheduled_snapshots))?;
+    }
+    section("Allocations", tables::allocs(client, &volume.allocations))?;
+    if !volume.attachments.is_empty() {
+        let line = |it: &Attachment| {
+            let holders = joined(it.holders.iter().map(|holder| client.id(holder.id)));
+            row![client.id(it.node), it.node_name, it.state, it.fencing, time(it.since), holders]
+        };
+        section(
+            "Attachments",
+            table("Node ID|Node Name|State|Fencing|Since|Holders", volume.attachments.iter().map(line)),
+        )?;
+    }
+    tables::timeline(&explanation).map_or(Ok(()), |timeline| section("Timeline", timeline))
+}
+
+fn basics(volume: &Volume) -> Lines {
+    let entry = &volume.entry;
+    let options = volume.mount_options.clone().unwrap_or_default();
+    let fs_type = (!options.fs_type.is_empty()).then(|| format!("fs_type: {}", options.fs_type));
+    let flags = options.mount_flags.first().map(|flags| format!("flags: {flags}"));
+    let mut lines = vec![
+        ("ID", entry.id.to_string()),
+        ("Name", entry.name.clone()),
+        ("Namespace", entry.namespace.to_string()),
+        ("External ID", entry.external_id.to_string()),
+        ("Plugin ID", entry.plugin.to_string()),
+        ("Provider", entry.health.provider.clone()),
+        ("Version", volume.provider_version.clone()),
+        ("Schedulable", entry.schedulable.to_string()),
+        ("Controllers Healthy", entry.health.controllers_healthy.to_string()),
+        ("Controllers Expected", entry.health.controllers_expected.to_string()),
+        ("Nodes Healthy", entry.health.nodes_healthy.to_string()),
+        ("Nodes Expected", entry.health.nodes_expected.to_string()),
+        ("Access Mode", entry.access_mode.to_string()),
+        ("Attachment Mode", entry.attachment_mode.to_string()),
+        ("Mount Options", fs_type.into_iter().chain(flags).collect::<Vec<_>>().join(" ")),
+    ];
+    lines.extend((volume.capacity > 0).then(|| ("Capacity", bytes(volume.capacity))));
+    lines
+}
+
+fn segments(topology: &Option<Topology>) -> String {
+    let segments = topology.iter().flat_map(|topology| &topology.segments);
+    segments.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The plugin is asked now, and its failure must not hide the rest of the status.
+async fn usage(client: &Client, volume: &str) -> Lines {
+    let measured = match client.call(endpoint::VOLUME_USAGE, []).query("id", volume).read().await {
+        Ok(measured) => measured,
+        Err(error) => {
+            let why = Error::from(error).to_string();
+            return vec![("Usage", format!("unknown: {}", why.trim_start_matches("Error: ")))];
+        }
+    };
+    let fill = |fill: Option<Fill>, amount: fn(i64) -> String| {
+        let fill = fill?;
+        Some(format!("{} of {} ({}%)", amount(fill.used), amount(fill.total), fill.percent()?))
+    };
+    let lines = [
+        ("Usage", fill(measured.bytes, bytes)),
+        ("Inodes", fill(measured.inodes, |count| count.to_string())),
+        ("Condition", measured.condition.map(|it| condition(it.is_abnormal, &it.message))),
+    ];
+    lines.into_iter().filter_map(|(title, text)| Some((title, text?))).collect()
+}
+
+fn condition(is_abnormal: bool, message: &str) -> String {
+    if is_abnormal { format!("Abnormal ({message})") } else { "OK".into() }
+}
+
+/// Every disk that each provider has, whether or not it is registered.
+async fn list_disks(client: &Client) -> Result {
+    for PluginEntry { id, .. } in list(client, "").await? {
+        let plugin = client.call(endpoint::PLUGIN, [&id]).read().await?;
+        let mut abilities = plugin.controllers.values().filter_map(|each| each.controller_info.as_ref());
+        if !abilities.any(|it| it.supports_list_volumes) {
+            continue;
+        }
+        let line = |disk: ExternalVolume| {
+            row![
+                disk.id,
+                bytes(disk.capacity_bytes),
+                condition(disk.is_abnormal, &disk.status),
+                joined(&disk.attached_to)
+            ]
+        };
+        let rows = disks_of(client, &id).await?.into_iter().map(line);
+        section(&format!("Disks of plugin {id:?}"), table("External ID|Capacity|Condition|Nodes", rows))?;
+    }
+    Ok(())
+}
+
+async fn disks_of(client: &Client, plugin: &PluginId) -> Result<Vec<ExternalVolume>> {
+    const PER_PAGE: u32 = 100;
+    let mut disks = Vec::new();
+    let mut tokens = vec![String::new()];
+    loop {
+        let request =
+            client.call(endpoint::EXTERNAL_VOLUMES, []).query("plugin_id", plugin).query("per_page", PER_PAGE);
+        let page = request.query("next_token", &tokens[tokens.len() - 1]).read().await?;
+        disks.extend(page.volumes);
+        // The last page has an empty token, and a faulty plugin repeats one.
+        if tokens.contains(&page.next_token) {
+            return Ok(disks);
+        }
+        tokens.push(page.next_token);
+    }
+}

@@ -1,0 +1,100 @@
+//! Jobs, as they are read.
+
+use std::collections::BTreeMap;
+
+use pannier_model::{GroupName, Index, JobId, JobSource, JobStatus, JobType, Namespace, Properties, Timestamp};
+
+use crate::answer::JobHealth;
+use crate::diff::JobDiff;
+use crate::record::records;
+use crate::scaling::ScalingPolicy;
+use crate::spelling::{Indexes, OrNull, Time};
+
+records! {
+    /// One version of a job. It is written through a `serde_json::Value`, where its `TaskGroups` replace those of `spec`.
+    Job [spec: pannier_model::Job, indexes: Indexes] {
+        task_groups: Vec<TaskGroup>,
+        stop: bool,
+        parent as "ParentID": String,
+        dispatched: bool,
+        dispatch_idempotency_token: String,
+        /// In base64.
+        payload: Option<String>,
+        next_periodic_launch: Option<Time>,
+        status: JobStatus,
+        status_description: String,
+        stable: bool,
+        version: u64,
+        submit_time: Timestamp,
+        job_modify_index: Index,
+    }
+
+    /// A group of a job. Likewise, its `Scaling` replaces that of `spec`.
+    TaskGroup [spec: pannier_model::TaskGroup] {
+        scaling: Option<ScalingPolicy>,
+    }
+
+    /// A job, in a list.
+    JobEntry [indexes: Indexes] {
+        id as "ID": JobId,
+        parent as "ParentID": String,
+        name: String,
+        namespace: Namespace,
+        datacenters: Vec<String>,
+        node_pool: String,
+        job_type as "Type": JobType,
+        priority: u32,
+        periodic: bool,
+        parameterized_job: bool,
+        stop: bool,
+        status: JobStatus,
+        status_description: String,
+        job_summary: JobSummary,
+        meta: Properties,
+        job_modify_index: Index,
+        submit_time: Timestamp,
+        /// Only on request, and only of a job that is meant to run or has failed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        health: Option<JobHealth>,
+    }
+
+    /// How many of a job's allocations and children are in each state.
+    JobSummary [indexes: Indexes] {
+        job as "JobID": JobId,
+        namespace: Namespace,
+        summary: BTreeMap<GroupName, GroupSummary>,
+        children: ChildrenSummary,
+    }
+
+    /// Those of one group.
+    GroupSummary {
+        queued: u32,
+        starting: u32,
+        running: u32,
+        complete: u32,
+        failed: u32,
+        lost: u32,
+        unknown: u32,
+    }
+
+    /// Those that a periodic or parameterized job has launched.
+    ChildrenSummary {
+        pending: usize,
+        running: usize,
+        dead: usize,
+    }
+
+    /// Newest first, each with what it changed.
+    JobVersions {
+        versions: Vec<Job>,
+        diffs: OrNull<Vec<JobDiff>>,
+    }
+
+    /// The file that a version was read from.
+    JobFile [source: JobSource] {
+        job as "JobID": JobId,
+        namespace: Namespace,
+        version: u64,
+        job_modify_index: Index,
+    }
+}
