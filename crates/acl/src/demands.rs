@@ -48,7 +48,8 @@ impl Rights {
         // A disk that is still to be made has no ID. The state refuses it any name that another volume has.
         let reached = [disk.external_id.clone()].into_iter().chain(genesis.clone.clone());
         let disks: Vec<_> = reached.map(|external_id| DiskId { external_id, ..disk.clone() }).collect();
-        let (mut owners, right) = (disks.iter().flat_map(|disk| state.volumes_of(disk)), NamespaceRight::WriteVolume);
+        let mut owners = disks.iter().flat_map(|disk| state.volumes_of(disk));
+        let right = NamespaceRight::WriteVolume;
         let is_met = owners.all(|owner| self.in_namespace(&owner.key.namespace, right));
         need(is_met, || format!("{right} in each namespace that has this disk"))?;
         genesis.snapshot.iter().try_for_each(|snapshot| self.check_snapshot(state, &disk.plugin, snapshot))

@@ -58,7 +58,8 @@ impl Rights {
 
     /// A launched job has its parent's variables and policies.
     pub fn of_workload(state: &State, alloc: &Allocation, task: &TaskName) -> Self {
-        let (namespace, group) = (&alloc.job.spec.namespace, &alloc.group);
+        let namespace = &alloc.job.spec.namespace;
+        let group = &alloc.group;
         let job = alloc.job.origin.as_ref().map_or(&alloc.job.spec.id, |origin| &origin.parent);
         let fits = |named: &str, own: &str| named.is_empty() || named == own;
         let includes = |it: &Workloads| {

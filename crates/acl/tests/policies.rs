@@ -8,7 +8,8 @@ use pannier_model::*;
 use pannier_state::{AccessChange, Command, State};
 
 fn state_with(policies: &[(&str, Option<Workloads>)]) -> State {
-    let (mut state, mut token) = (State::default(), AclToken::default());
+    let mut state = State::default();
+    let mut token = AclToken::default();
     let mut apply = |change: AccessChange| state.apply(Timestamp::default(), &Command::Access(change.into())).unwrap();
     for (number, (text, workloads)) in policies.iter().cloned().enumerate() {
         let rules = parse_policy(&Source::new("policy", text)).unwrap();
@@ -93,7 +94,8 @@ fn a_task_reads_its_own_variables_and_has_its_job_s_policies() {
         };
         Rights::of_workload(&state, &alloc, &"t".into())
     };
-    let (db, starred) = (rights_of("db"), rights_of("*"));
+    let db = rights_of("db");
+    let starred = rights_of("*");
     let reads = |rights: &Rights, path| rights.on_variable(&variable("default", path), VariableRight::Read);
     assert!(["nomad/jobs", "nomad/jobs/db", "nomad/jobs/db/g", "nomad/jobs/db/g/t"].iter().all(|it| reads(&db, it)));
     assert!(!["nomad/jobs/web", "nomad/jobs/db/g/u", "nomad/jobs/db/g/t/x"].iter().any(|it| reads(&db, it)));

@@ -209,7 +209,8 @@ impl AgentConfig {
 
     /// Lays files, in HCL or JSON, over this configuration in order. Start from `default()` or `dev()`.
     pub fn load(mut self, files: &[Source]) -> Result<Parsed<Self>, Diagnostics> {
-        let (mut warnings, mut errors) = (Vec::new(), Vec::new());
+        let mut warnings = Vec::new();
+        let mut errors = Vec::new();
         for file in files {
             match read::apply(&mut self, file) {
                 Ok(more) => warnings.extend(more),
@@ -221,7 +222,9 @@ impl AgentConfig {
 
     /// Checks what no single file can get wrong. Call it once command-line flags are applied.
     pub fn validate(&self) -> Result<(), Diagnostics> {
-        let (server, client, tls) = (&self.server, &self.client, &self.tls);
+        let server = &self.server;
+        let client = &self.client;
+        let tls = &self.tls;
         let has_own_dirs = (!server.enabled || server.data_dir.is_some())
             && (!client.enabled || (client.state_dir.is_some() && client.alloc_dir.is_some()));
         let rules = [

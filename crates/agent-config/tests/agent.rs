@@ -140,7 +140,8 @@ fn networks_cores_and_scheduler_defaults_are_read() {
           }
         }"#;
     let parsed = AgentConfig::default().load(&[Source::new("a.hcl", text)]).unwrap();
-    let (client, scheduler) = (parsed.value.client, parsed.value.server.default_scheduler_config);
+    let client = parsed.value.client;
+    let scheduler = parsed.value.server.default_scheduler_config;
     assert_eq!(parsed.warnings, []);
     assert_eq!((client.reservable_cores, client.reserved.cores), (Some([0, 1, 2, 8].into()), [1].into()));
     let lan = client.host_networks["lan"].cidr.unwrap();

@@ -124,7 +124,8 @@ impl Call {
         drop(state);
         loop {
             let is_woken = timeout_at(deadline, waiter.changed()).await == Ok(true);
-            let (began, state) = (Instant::now(), self.server.state());
+            let began = Instant::now();
+            let state = self.server.state();
             let earlier = std::mem::replace(&mut view, look(&state)?);
             let is_news =
                 view.index.is_some_and(|index| index > known) || (state.index() >= known && view.body != earlier.body);

@@ -53,7 +53,9 @@ struct Doors {
 /// Serves `listener`, and the connections that other agents forward to this one's server or node. It never returns;
 /// dropping it closes them all.
 pub async fn serve(listener: TcpListener, agent: Agent) {
-    let (server, node, agent) = (agent.server.clone(), agent.node.clone(), Arc::new(agent));
+    let server = agent.server.clone();
+    let node = agent.node.clone();
+    let agent = Arc::new(agent);
     let doors = Doors {
         router: routes::router(&agent),
         users: Seats::new(agent.security.limits.http_max_conns_per_client),
@@ -97,7 +99,8 @@ fn seated(stream: Stream, seat: Seat) -> Stream {
 
 impl Doors {
     async fn admit_user(self, stream: TcpStream, peer: SocketAddr) {
-        let (limits, seat) = (&self.agent.security.limits, self.users.take(peer.ip()));
+        let limits = &self.agent.security.limits;
+        let seat = self.users.take(peer.ip());
         let is_full = seat.is_none();
         let Some(seat) = seat.or_else(|| self.refusals.take(peer.ip())) else { return };
         let patience = Some(limits.https_handshake_timeout.to_std()).filter(|limit| !limit.is_zero());

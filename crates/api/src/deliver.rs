@@ -26,7 +26,8 @@ use crate::route::{Answerer, Route};
 static BODY_KIB_AT_WORK: Semaphore = Semaphore::const_new(64 << 10);
 
 pub async fn deliver(State((agent, route)): State<(Arc<Agent>, Arc<Route>)>, request: Request, next: Next) -> Result {
-    let ((parts, body), answerer) = (request.into_parts(), route.answerer);
+    let (parts, body) = request.into_parts();
+    let answerer = route.answerer;
     let mut params = Params::of(&parts.uri)?;
     // Nomad's clients say "global" when they were told no region.
     if let Some(region) = params.text("region").filter(|region| !["global", &agent.info.region].contains(region)) {

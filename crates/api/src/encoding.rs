@@ -30,7 +30,8 @@ fn takes_gzip(headers: &HeaderMap) -> bool {
 }
 
 fn indented(json: &[u8]) -> Option<Bytes> {
-    let (value, mut text) = (serde_json::from_slice::<Value>(json).ok()?, Vec::new());
+    let value = serde_json::from_slice::<Value>(json).ok()?;
+    let mut text = Vec::new();
     value.serialize(&mut Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b"    "))).ok()?;
     text.push(b'\n');
     Some(text.into())
@@ -43,7 +44,8 @@ fn gzipped(bytes: &[u8]) -> Option<Bytes> {
 
 /// The agent that the user asked does this, which spares the leader.
 pub async fn encode(request: Request, next: Next) -> Result {
-    let (is_pretty, takes_gzip) = (Params::of(request.uri())?.flag("pretty")?, takes_gzip(request.headers()));
+    let is_pretty = Params::of(request.uri())?.flag("pretty")?;
+    let takes_gzip = takes_gzip(request.headers());
     let is_wanted = (is_pretty || takes_gzip) && !request.headers().contains_key(HOPS);
     let response = next.run(request).await;
     let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");

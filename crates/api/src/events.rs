@@ -172,7 +172,8 @@ fn node<'a>(state: &'a State, Pair { old, new, latest }: Pair<'a, Node>) -> Opti
 }
 
 fn deployment(Pair { old, new, .. }: Pair<'_, Deployment>) -> Option<Event<'_>> {
-    let (new, promoted) = (new?, |each: &Deployment| each.groups.values().filter(|group| group.promoted).count());
+    let new = new?;
+    let promoted = |each: &Deployment| each.groups.values().filter(|group| group.promoted).count();
     let kind = match old {
         None => "PlanResult",
         Some(old) if promoted(old) != promoted(new) => "DeploymentPromotion",

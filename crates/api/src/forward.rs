@@ -106,7 +106,8 @@ pub async fn pass_on(
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let mut request = Request::from_parts(parts.clone(), Body::from(body.clone()));
     *request.version_mut() = Version::HTTP_11;
-    let (caller, headers) = (request.extensions_mut().remove::<OnUpgrade>(), request.headers_mut());
+    let caller = request.extensions_mut().remove::<OnUpgrade>();
+    let headers = request.headers_mut();
     let of_upgrade = [header::CONNECTION, header::UPGRADE].into_iter().filter(|_| caller.is_none());
     for name in of_upgrade.chain([header::CONTENT_LENGTH, header::EXPECT, header::TRANSFER_ENCODING]) {
         headers.remove(name);
@@ -116,7 +117,8 @@ pub async fn pass_on(
     let carry = async move {
         connection.with_upgrades().await.ok()?;
         let (caller, callee) = upgrade.await.ok()?;
-        let (mut caller, mut callee) = (TokioIo::new(caller.await.ok()?), TokioIo::new(callee.await.ok()?));
+        let mut caller = TokioIo::new(caller.await.ok()?);
+        let mut callee = TokioIo::new(callee.await.ok()?);
         copy_bidirectional(&mut caller, &mut callee).await.ok()
     };
     tokio::spawn(async move {
@@ -139,7 +141,8 @@ pub async fn is_reachable(agent: &Agent, leader: SocketAddr) -> bool {
 }
 
 async fn deposed(agent: &Agent, leader: SocketAddr) {
-    let (mut last_seen, mut last_reached) = (Instant::now(), Instant::now());
+    let mut last_seen = Instant::now();
+    let mut last_reached = Instant::now();
     while last_seen.elapsed() < HANDOVER_GRACE {
         sleep(HANDOVER_GRACE / 5).await;
         if last_reached.elapsed() >= ELECTION_PATIENCE {

@@ -57,7 +57,8 @@ pub async fn identify(agent: &Arc<Agent>, secret: &Secret) -> Result<Rights> {
 }
 
 pub async fn admit(agent: &Arc<Agent>, route: &Route, parts: &Parts, params: &Params) -> Result<Pass> {
-    let (rule, secret) = (route.rule, secret_in(&parts.headers));
+    let rule = route.rule;
+    let secret = secret_in(&parts.headers);
     let pass = |rights: Rights| Ok(Pass { rights: rights.into(), rule });
     if !agent.has_acls() {
         return pass(Rights::unlimited());

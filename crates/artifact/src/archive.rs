@@ -127,7 +127,8 @@ impl<R: Read> Read for Whole<R> {
 
 /// Says whether the end marker was there.
 fn read_tar(input: impl Read, tree: &mut Tree) -> Result<bool> {
-    let (left, has_ended) = (Cell::new(TAR_HEADER_BYTES_MAX), Cell::new(false));
+    let left = Cell::new(TAR_HEADER_BYTES_MAX);
+    let has_ended = Cell::new(false);
     let mut archive = tar::Archive::new(Ration { input, left: &left, has_ended: &has_ended });
     // The library's text can quote what it read, which may be anything.
     let unreadable = |error: io::Error| match error.downcast::<Error>() {
@@ -139,8 +140,11 @@ fn read_tar(input: impl Read, tree: &mut Tree) -> Result<bool> {
     for entry in archive.entries()? {
         let entry = entry.map_err(unreadable)?;
         left.set(u64::MAX);
-        let (header, path, size) = (entry.header(), entry.path()?.into_owned(), entry.size());
-        let (kind, link) = (header.entry_type(), entry.link_name()?.unwrap_or_default().into_owned());
+        let header = entry.header();
+        let path = entry.path()?.into_owned();
+        let size = entry.size();
+        let kind = header.entry_type();
+        let link = entry.link_name()?.unwrap_or_default().into_owned();
         let id = |id: io::Result<u64>| id.ok()?.try_into().ok();
         let attributes = Attributes {
             mode: header.mode().unwrap_or(0o644),

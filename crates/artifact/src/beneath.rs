@@ -83,7 +83,9 @@ impl Dir {
             Err(error) if is_missing(&error) => {}
             other => return Ok((other?, Vec::new())),
         }
-        let (mut dir, mut path, mut made) = (self.enter(Path::new(""))?, PathBuf::new(), Vec::new());
+        let mut dir = self.enter(Path::new(""))?;
+        let mut path = PathBuf::new();
+        let mut made = Vec::new();
         for name in relative {
             path.push(name);
             dir = match self.enter(&path) {

@@ -143,7 +143,8 @@ fn locate(destination: &str, alloc_dir: &Path, task_dir: &Path) -> Result<(PathB
     }
     let mut names = path.iter();
     let name = names.next().ok_or_else(outside)?;
-    let (top, is_hidden) = (alloc_dir.join(name), name.as_encoded_bytes().starts_with(b"."));
+    let top = alloc_dir.join(name);
+    let is_hidden = name.as_encoded_bytes().starts_with(b".");
     let is_open = top == task_dir || !is_hidden && top.symlink_metadata().is_ok_and(|found| found.is_dir());
     if is_open { Ok((top, names.collect())) } else { Err(outside()) }
 }

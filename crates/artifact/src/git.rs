@@ -57,7 +57,8 @@ pub(crate) async fn clone(
         tempfile::Builder::new().prefix(".clone-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
     let git = Git { remote, key, is_insecure, limits, dir: dir.path() };
     let steps = async {
-        let (shallow, address) = (Vec::from_iter(depth.as_deref()), ["--", &remote.address, "."]);
+        let shallow = Vec::from_iter(depth.as_deref());
+        let address = ["--", &remote.address, "."];
         match reference {
             None => git.run(&[&["clone", "--quiet"], &shallow[..], &address].concat()).await?,
             Some(name) if depth.is_some() && !is_commit(name) => {
@@ -161,7 +162,8 @@ impl Git<'_> {
     }
 
     async fn check_size(&self) -> Result<()> {
-        let (dir, mut bytes) = (self.dir.to_owned(), 0);
+        let dir = self.dir.to_owned();
+        let mut bytes = 0;
         let measured = blocking(move || {
             // Git renames and removes files meanwhile, and the next look sees what this one missed.
             let _may_be_partial = walk(&dir, |_, found| {
@@ -189,7 +191,8 @@ fn walk(top: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<()>) -> Re
     while let Some(dir) = waiting.pop() {
         for entry in fs::read_dir(top.join(&dir))? {
             let entry = entry?;
-            let (path, found) = (dir.join(entry.file_name()), entry.metadata()?);
+            let path = dir.join(entry.file_name());
+            let found = entry.metadata()?;
             visit(&path, &found)?;
             waiting.extend(found.is_dir().then_some(path));
         }

@@ -36,7 +36,8 @@ pub(crate) async fn download(
             return Err(Error::failed(format!("the server answered {}", response.status())));
         }
         limits.check_download(response.content_length().unwrap_or(0))?;
-        let (mut file, mut bytes) = (tokio::fs::File::from_std(tempfile::tempfile_in(dir)?), 0);
+        let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(dir)?);
+        let mut bytes = 0;
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             bytes += chunk.len() as u64;
             limits.check_download(bytes)?;

@@ -158,7 +158,8 @@ fn shorthand(address: &str, is_git: bool, subdir: &mut String) -> Result<String>
 
 impl Remote {
     fn at(mut url: Url) -> Result<Self> {
-        let (user, password) = (decoded(url.username()), decoded(url.password().unwrap_or_default()));
+        let user = decoded(url.username());
+        let password = decoded(url.password().unwrap_or_default());
         if user.contains(char::is_control) || password.contains(char::is_control) {
             return Err(Error::refused("its user or password holds a control character"));
         }

@@ -108,7 +108,8 @@ impl Tree {
     }
 
     fn place(&mut self, path: &Path, content: Content, attributes: Attributes) -> io::Result<()> {
-        let (whole, purpose) = (plain(path)?, self.purpose);
+        let whole = plain(path)?;
+        let purpose = self.purpose;
         let Some(mut path) = self.select(&whole)? else { return Ok(()) };
         match (&self.only_file, &content) {
             (_, Content::Special) | (Some(_), Content::Dir) => return Ok(()),
@@ -145,8 +146,10 @@ impl Tree {
             }
             Content::HardLink(target) => {
                 let target = self.select(&plain(&target)?)?.ok_or_else(escape)?;
-                let ((parent, name), (old_parent, old_name)) = (split(&path)?, split(&target)?);
-                let (dir, old_dir) = (self.make_dirs(parent)?, self.root.enter(old_parent)?);
+                let (parent, name) = split(&path)?;
+                let (old_parent, old_name) = split(&target)?;
+                let dir = self.make_dirs(parent)?;
+                let old_dir = self.root.enter(old_parent)?;
                 dir.put(name, |draft| Ok(fs::linkat(&old_dir.0, old_name, &dir.0, draft, AtFlags::empty())?))
             }
         }
@@ -200,8 +203,10 @@ impl Purpose {
     }
 
     fn apply_to_link(self, dir: &Dir, name: &Path, attributes: Attributes) -> io::Result<()> {
-        let ((uid, gid), flags) = (self.owner(attributes.owner), AtFlags::SYMLINK_NOFOLLOW);
-        let (uid, gid) = (uid.map(Uid::from_raw_unchecked), gid.map(Gid::from_raw_unchecked));
+        let (uid, gid) = self.owner(attributes.owner);
+        let flags = AtFlags::SYMLINK_NOFOLLOW;
+        let uid = uid.map(Uid::from_raw_unchecked);
+        let gid = gid.map(Gid::from_raw_unchecked);
         self.tolerate(fs::chownat(&dir.0, name, uid, gid, flags).map_err(Into::into))?;
         Ok(attributes.times().map_or(Ok(()), |times| fs::utimensat(&dir.0, name, &times, flags))?)
     }

@@ -58,9 +58,11 @@ pub fn pack(meta: Meta, state: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 pub fn unpack(file: &[u8]) -> Result<(Meta, Vec<u8>), Error> {
-    let (mut archive, mut parts) = (tar::Archive::new(GzDecoder::new(file).take(BYTES_MAX)), BTreeMap::new());
+    let mut archive = tar::Archive::new(GzDecoder::new(file).take(BYTES_MAX));
+    let mut parts = BTreeMap::new();
     for entry in archive.entries()? {
-        let (mut entry, mut content) = (entry?, Vec::new());
+        let mut entry = entry?;
+        let mut content = Vec::new();
         entry.read_to_end(&mut content)?;
         parts.insert(entry.path_bytes().into_owned(), content);
     }

@@ -35,7 +35,8 @@ pub fn setting(flag: &Option<String>, name: &str) -> Option<String> {
 
 fn tls(general: &General) -> Result<Tls> {
     let path = |flag, name| setting(flag, name).map(PathBuf::from);
-    let (certificate, key) = (path(&general.client_cert, "CLIENT_CERT"), path(&general.client_key, "CLIENT_KEY"));
+    let certificate = path(&general.client_cert, "CLIENT_CERT");
+    let key = path(&general.client_key, "CLIENT_KEY");
     if certificate.is_some() != key.is_some() {
         return Err(Error::input("Give both -client-cert and -client-key, or neither."));
     }

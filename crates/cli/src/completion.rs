@@ -40,7 +40,8 @@ async fn candidates(line: &str) -> Vec<String> {
     let words: Vec<_> = before.split_whitespace().collect();
     let mut root = Cli::command();
     root.build();
-    let (mut command, mut family) = (&root, "");
+    let mut command = &root;
+    let mut family = "";
     for word in words.iter().skip(1) {
         if let Some(inner) = command.find_subcommand(word) {
             (family, command) = (if family.is_empty() { inner.get_name() } else { family }, inner);
@@ -92,7 +93,8 @@ fn context(family: &str, command: &Command) -> Option<&'static str> {
 }
 
 async fn ids(words: &[&str], context: Option<&str>, typed: &str) -> Option<Vec<String>> {
-    let (context, lenient) = (context?, Cli::command().ignore_errors(true));
+    let context = context?;
+    let lenient = Cli::command().ignore_errors(true);
     let matches =
         lenient.clone().try_get_matches_from(rewrite_flags(&lenient, words.iter().map(OsString::from))).ok()?;
     let client = Client::new(&General::from_arg_matches(&matches).ok()?).ok()?;

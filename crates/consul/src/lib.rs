@@ -84,7 +84,8 @@ impl Consul {
     /// The node attributes that Nomad has for Consul.
     pub async fn attributes(&self) -> Result<BTreeMap<String, String>, Failure> {
         let agent = self.describe().await?;
-        let (config, debug) = (&agent["Config"], &agent["DebugConfig"]);
+        let config = &agent["Config"];
+        let debug = &agent["DebugConfig"];
         let is_enterprise = config["Version"].as_str().is_some_and(|version| version.contains("+ent"));
         let secure_port = Some(&debug["GRPCTLSPort"]).filter(|_| self.config.address.starts_with("https"));
         let grpc = secure_port.filter(|port| port.as_i64() > Some(0)).unwrap_or(&debug["GRPCPort"]);

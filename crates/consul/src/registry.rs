@@ -153,7 +153,8 @@ fn check_ids(definition: &Value) -> impl Iterator<Item = &str> {
 
 fn reports(definition: &Value, checks: &Value) -> BTreeMap<String, CheckReport> {
     let report = |id: &str| {
-        let (status, output) = (checks[id]["Status"].as_str()?, checks[id]["Output"].as_str().unwrap_or_default());
+        let status = checks[id]["Status"].as_str()?;
+        let output = checks[id]["Output"].as_str().unwrap_or_default();
         Some((id.to_owned(), CheckReport { status: status.into(), output: output.into() }))
     };
     check_ids(definition).filter_map(report).collect()

@@ -197,7 +197,8 @@ impl Client {
     where
         Reply: prost::Message + Default + 'static,
     {
-        let (began, deadline) = (Instant::now(), deadline.min(DEADLINE_MAX));
+        let began = Instant::now();
+        let deadline = deadline.min(DEADLINE_MAX);
         let not_sent = |cause: &dyn std::fmt::Display| {
             CallError::new(Code::NotSent, format!("cannot connect to {}: {cause}", self.socket.display()))
         };

@@ -20,7 +20,8 @@ impl Client {
             self.call("/csi.v1.Controller/ListVolumes", message, &Scrubber::default(), deadline).await?;
         let listed = |entry: proto::ListEntry| {
             let status = entry.status.unwrap_or_default();
-            let (published_nodes, condition) = (status.published_node_ids, status.volume_condition.map(Into::into));
+            let published_nodes = status.published_node_ids;
+            let condition = status.volume_condition.map(Into::into);
             Some(ListedVolume { volume: entry.volume?.into(), published_nodes, condition })
         };
         Ok(Paged { entries: reply.entries.into_iter().filter_map(listed).collect(), next_token: reply.next_token })

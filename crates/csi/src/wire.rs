@@ -64,7 +64,8 @@ impl From<proto::NodeGetVolumeStatsResponse> for Statistics {
             let usage = reply.usage.iter().find(|usage| usage.unit() == unit)?;
             Some(Amounts { total: usage.total, used: usage.used, available: usage.available })
         };
-        let (bytes, inodes) = (amounts(proto::UsageUnit::Bytes), amounts(proto::UsageUnit::Inodes));
+        let bytes = amounts(proto::UsageUnit::Bytes);
+        let inodes = amounts(proto::UsageUnit::Inodes);
         Self { bytes, inodes, condition: reply.volume_condition.map(Into::into) }
     }
 }

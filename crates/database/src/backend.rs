@@ -81,7 +81,8 @@ impl StorageBackend for Rehearsal {
         self.file.read_exact_at(from_file, offset)?;
         beyond.fill(0);
         for (at, data) in &changes.writes {
-            let (first, last) = (offset.max(*at), end.min(at + data.len() as u64));
+            let first = offset.max(*at);
+            let last = end.min(at + data.len() as u64);
             if first < last {
                 let within = |start: u64| (first - start) as usize..(last - start) as usize;
                 out[within(offset)].copy_from_slice(&data[within(*at)]);

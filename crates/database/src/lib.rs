@@ -54,7 +54,8 @@ fn load(backend: impl StorageBackend) -> io::Result<redb::Database> {
 impl Database {
     /// Opens the directory's database, or makes it. `check` sees the records before anything on disk changes.
     pub fn open(dir: &Path, layout: &Layout, check: impl FnOnce(&Self) -> io::Result<()>) -> io::Result<Self> {
-        let (path, reserve) = (dir.join(layout.file), Arc::new(Reserve::new(dir)));
+        let path = dir.join(layout.file);
+        let reserve = Arc::new(Reserve::new(dir));
         let is_marked = check_format(dir, layout.format)?;
         if is_marked || path.exists() {
             let rehearse = || {

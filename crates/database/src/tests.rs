@@ -63,7 +63,8 @@ fn a_missing_file_is_not_taken_for_a_new_directory() {
 fn whichever_page_is_damaged_the_records_are_whole_or_refused() {
     let dir = filled();
     let path = dir.path().join("test.redb");
-    let (whole, mut refused) = (fs::read(&path).unwrap(), 0);
+    let whole = fs::read(&path).unwrap();
+    let mut refused = 0;
     for page in (0..whole.len() / 4096).filter(|page| whole[page * 4096..][..4096].iter().any(|byte| *byte != 0)) {
         let mut damaged = whole.clone();
         damaged[page * 4096..][..64].iter_mut().for_each(|byte| *byte ^= 0x5a);
@@ -84,7 +85,8 @@ fn whichever_page_is_damaged_the_records_are_whole_or_refused() {
 
 #[test]
 fn a_file_that_was_never_closed_opens_with_its_last_write() {
-    let (dir, copy) = (filled(), TempDir::new().unwrap());
+    let dir = filled();
+    let copy = TempDir::new().unwrap();
     let database = open(dir.path()).unwrap();
     database.set("last", &7).unwrap();
     for (file, bytes) in contents(dir.path()) {

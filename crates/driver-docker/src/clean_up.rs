@@ -87,7 +87,9 @@ impl Docker {
         }
         let mut used = self.images_of_tasks()?;
         used.extend(holds.iter().filter(|(_, hold)| hold.strong_count() > 0).map(|(name, _)| name.clone()));
-        let (now, mut kept, mut has_changed) = (SystemTime::now(), Vec::new(), false);
+        let now = SystemTime::now();
+        let mut kept = Vec::new();
+        let mut has_changed = false;
         for entry in entries {
             let since = (!used.contains(&entry.name)).then(|| entry.unused_since.unwrap_or(now));
             let is_due = since.is_some_and(|since| now.duration_since(since).is_ok_and(|unused| unused >= delay));

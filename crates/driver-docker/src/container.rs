@@ -61,8 +61,10 @@ impl Control for Container {
         let options = StatsOptions { stream: false, one_shot: true };
         let answer = self.docker.client().await?.stats(&self.id, Some(options)).next().await;
         let stats = answer.ok_or_else(DriverError::not_running)?.map_err(|it| explain("asking for statistics", &it))?;
-        let (cpu, memory) = (stats.cpu_stats.unwrap_or_default(), stats.memory_stats.unwrap_or_default());
-        let (times, throttling) = (cpu.cpu_usage.unwrap_or_default(), cpu.throttling_data.unwrap_or_default());
+        let cpu = stats.cpu_stats.unwrap_or_default();
+        let memory = stats.memory_stats.unwrap_or_default();
+        let times = cpu.cpu_usage.unwrap_or_default();
+        let throttling = cpu.throttling_data.unwrap_or_default();
         let counter = |v1: &str, v2: &str| memory.stats.as_ref().and_then(|all| all.get(v1).or(all.get(v2)).copied());
         Ok(Usage {
             user_time: Duration::from_nanos(times.usage_in_usermode.unwrap_or(0)),

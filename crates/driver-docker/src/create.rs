@@ -165,7 +165,8 @@ fn ports(settings: &Settings, spec: &TaskSpec) -> Result<(BTreeMap<String, u16>,
     let mode = settings.host.network_mode.as_deref().unwrap_or_default();
     let is_joined = mode.starts_with("container:");
     let has_own_network = !is_joined && !["host", "none"].contains(&mode);
-    let (mut port_map, mut bindings) = (BTreeMap::new(), Bindings::new());
+    let mut port_map = BTreeMap::new();
+    let mut bindings = Bindings::new();
     for label in settings.ports.iter().chain(settings.port_map.keys()) {
         let Some(port) = spec.ports.iter().find(|port| port.label == *label) else {
             if is_joined {

@@ -111,7 +111,9 @@ impl Docker {
         let options = CreateImageOptions { from_image: Some(image.name.clone()), ..Default::default() };
         let client = auth::client_for_pulls(self.client().await?);
         let mut news = client.create_image(Some(options), None, credentials);
-        let (began, mut due, mut layers) = (Instant::now(), FIRST_REPORT_AFTER, Layers::default());
+        let began = Instant::now();
+        let mut due = FIRST_REPORT_AFTER;
+        let mut layers = Layers::default();
         let silence = self.0.config.pull_activity_timeout;
         let silent = |_| DriverError::system(format!("{step}: nothing happened for {silence:?}"));
         while let Some(item) = timeout(silence, news.next()).await.map_err(silent)? {
@@ -137,7 +139,8 @@ fn explain_pull(step: &str, error: &Error) -> DriverError {
 /// The task may have left a link or a pipe under that name.
 fn open_archive(local: &Path, archive: &str) -> std::io::Result<File> {
     let dir = rustix::fs::open(local, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-    let (name, flags) = (archive.trim_start_matches('/'), OFlags::NONBLOCK | OFlags::CLOEXEC);
+    let name = archive.trim_start_matches('/');
+    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::openat2(dir, name, flags, Mode::empty(), ResolveFlags::BENEATH)?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(std::io::Error::other("it is not a plain file")) }
 }
@@ -157,7 +160,8 @@ impl Layers {
         let Some((id, status)) = news.id.zip(news.status).filter(|(_, it)| !it.starts_with("Pulling from")) else {
             return;
         };
-        let (layer, detail) = (self.0.entry(id).or_default(), news.progress_detail.unwrap_or_default());
+        let layer = self.0.entry(id).or_default();
+        let detail = news.progress_detail.unwrap_or_default();
         match status.as_str() {
             "Downloading" => (layer.received, layer.size) = (detail.current.unwrap_or(0), detail.total.unwrap_or(0)),
             "Download complete" => layer.received = layer.size,
@@ -168,8 +172,10 @@ impl Layers {
 
     fn summary(&self) -> String {
         let mebibytes = |part: fn(&Layer) -> i64| self.0.values().map(part).fold(0, i64::saturating_add) >> 20;
-        let (complete, all) = (self.0.values().filter(|layer| layer.is_complete).count(), self.0.len());
-        let (received, size) = (mebibytes(|layer| layer.received), mebibytes(|layer| layer.size));
+        let complete = self.0.values().filter(|layer| layer.is_complete).count();
+        let all = self.0.len();
+        let received = mebibytes(|layer| layer.received);
+        let size = mebibytes(|layer| layer.size);
         format!("Docker image pull progress: {complete} of {all} layers, {received} of {size} MiB")
     }
 }

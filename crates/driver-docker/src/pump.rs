@@ -69,7 +69,8 @@ fn run(plan: &str, listener: &UnixListener, agent: UnixStream) {
 
 /// A frame is the stream's number, three bytes of padding, a length and that many bytes.
 fn copy(stream: &mut Reply, logs: &mut [Log; 2], has_terminal: bool) -> io::Result<()> {
-    let (mut number, mut length) = (1, u64::MAX);
+    let mut number = 1;
+    let mut length = u64::MAX;
     if !has_terminal {
         let mut header = [0; 8];
         stream.read_exact(&mut header)?;
@@ -128,7 +129,8 @@ impl Pump<'_> {
         let head =
             format!("{method} /containers/{}/{action} HTTP/1.0\r\nContent-Length: 0\r\n\r\n", self.plan.container);
         daemon.write_all(head.as_bytes()).and_then(|()| daemon.flush())?;
-        let (mut reply, mut head) = (BufReader::new(Patient { pump: self, daemon }), String::new());
+        let mut reply = BufReader::new(Patient { pump: self, daemon });
+        let mut head = String::new();
         while reply.read_line(&mut head)? > "\r\n".len() {}
         let status = head.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
         Ok((status, reply))

@@ -49,7 +49,8 @@ pub(crate) async fn open(
         other => other.map_err(|error| explain("preparing the command", &error))?.id,
     };
     let command = Command { client, id, has_terminal: spec.has_terminal };
-    let ((session, inputs, outputs), (report, started)) = (Session::new(), oneshot::channel());
+    let (session, inputs, outputs) = Session::new();
+    let (report, started) = oneshot::channel();
     // It is started over there, so that a caller who gives up still has it killed.
     tokio::spawn(async move {
         // The start does not mention the terminal, so that its output too comes in frames, and any byte is safe.

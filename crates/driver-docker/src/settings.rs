@@ -169,7 +169,8 @@ fn logging(keys: &mut Keys) -> HostConfigLogConfig {
 }
 
 fn endpoint(keys: &mut Keys) -> EndpointSettings {
-    let (ipv4_address, ipv6_address) = (keys.string("ipv4_address"), keys.string("ipv6_address"));
+    let ipv4_address = keys.string("ipv4_address");
+    let ipv6_address = keys.string("ipv6_address");
     let addresses = EndpointIpamConfig { ipv4_address, ipv6_address, ..Default::default() };
     EndpointSettings {
         mac_address: keys.string("mac_address"),

@@ -30,7 +30,8 @@ pub(crate) async fn open(dir: &StateDir, spec: &ExecSpec) -> Result<Session> {
         fds.push(terminal.try_clone().doing("sharing the terminal")?);
     }
     let mut streams = fds.into_iter().map(watched).collect::<io::Result<Vec<_>>>().doing("watching the command")?;
-    let (stdin, has_terminal) = (streams.remove(0), spec.has_terminal);
+    let stdin = streams.remove(0);
+    let has_terminal = spec.has_terminal;
     let (session, inputs, outputs) = Session::new();
     tokio::spawn(async move {
         let ended = watch::Sender::new(false);

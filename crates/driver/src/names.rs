@@ -35,12 +35,14 @@ pub fn hosts(spec: &TaskSpec, network: &GroupNetwork, extra: &[String]) -> Resul
         Some((name, address)) if is_word(name) && address.parse::<IpAddr>().is_ok() => Ok(format!("{address} {name}")),
         _ => Err(DriverError::invalid(format!("config key \"extra_hosts\": {entry:?} is not NAME:ADDRESS"))),
     };
-    let (lines, path) = (extra.iter().map(line).collect::<Result<Vec<_>>>()?, file(&spec.alloc_dir, "hosts"));
+    let lines = extra.iter().map(line).collect::<Result<Vec<_>>>()?;
+    let path = file(&spec.alloc_dir, "hosts");
     let extend = || -> io::Result<()> {
         if !path.exists() {
             write_hosts(&spec.alloc_dir, network)?;
         }
-        let (mut file, mut known) = (OpenOptions::new().read(true).append(true).open(&path)?, Vec::new());
+        let mut file = OpenOptions::new().read(true).append(true).open(&path)?;
+        let mut known = Vec::new();
         (&file).take(HOSTS_BYTES_MAX).read_to_end(&mut known)?;
         let known = String::from_utf8_lossy(&known);
         let mut missing = lines.iter().filter(|line| !known.lines().any(|known| known == *line));

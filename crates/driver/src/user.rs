@@ -31,7 +31,8 @@ impl User {
         let [passwd, groups] = ["passwd", "group"].map(|file| fs::read_to_string(etc.join(file)).unwrap_or_default());
         let rows =
             |text: &str| -> Vec<Vec<String>> { text.lines().map(|l| l.split(':').map(Into::into).collect()).collect() };
-        let (passwd, groups) = (rows(&passwd), rows(&groups));
+        let passwd = rows(&passwd);
+        let groups = rows(&groups);
         let number = |text: &str| text.parse().ok().filter(|id| *id != u32::MAX);
         let missing =
             |name: &str, file| DriverError::invalid(format!("{name:?} is not in {}", etc.join(file).display()));

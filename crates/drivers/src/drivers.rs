@@ -166,7 +166,8 @@ impl Drivers {
         if let Adopted::Running(_) = self.adopt(&spec.id).await? {
             return Err(DriverError::new(ErrorKind::AlreadyRunning, "the task is already running"));
         }
-        let (place, drivers) = (self.place(&spec.id), self.clone());
+        let place = self.place(&spec.id);
+        let drivers = self.clone();
         let spec = blocking(move || {
             create_task_dirs(&spec.alloc_dir, &spec.task_dir).doing("creating the task's directories")?;
             drivers.cgroup(&spec.id)?;

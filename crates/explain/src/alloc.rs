@@ -8,7 +8,8 @@ use crate::{Explainer, alloc_name, disk_name};
 
 impl Explainer<'_> {
     pub fn alloc(&self, alloc: &Allocation) -> Explanation {
-        let (name, node) = (alloc_name(alloc), self.node_name(alloc.node));
+        let name = alloc_name(alloc);
+        let node = self.node_name(alloc.node);
         let summary = format!("{name} is {} on {node}.", alloc.client_status());
         let mut facts: Vec<_> =
             alloc.stop.iter().map(|stop| format!("It was told to stop: {}.", stop.description())).collect();
@@ -128,7 +129,8 @@ impl Explainer<'_> {
         }
         let is_left = alloc.stop.is_none() && alloc.evict.is_none() && alloc.job_index == job.index;
         if alloc.report.status == ClientStatus::Complete && is_left && !job.spec.job_type.runs_to_completion() {
-            let (what, due) = ("its replacement, since its tasks ended soon after they began", rerun_at(alloc));
+            let what = "its replacement, since its tasks ended soon after they began";
+            let due = rerun_at(alloc);
             return (due > self.now)
                 .then(|| Waiting::new(Cause::Reschedule, alloc.ended_at(), what, "the delay is over").retrying(due));
         }

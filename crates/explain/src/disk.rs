@@ -25,7 +25,9 @@ impl Explainer<'_> {
 
     /// `None` if another obstacle says the same.
     fn obstacle_wait(&self, waiter: &Allocation, claim: &Claim, obstacle: Obstacle) -> Option<Waiting> {
-        let (disk, plugin, since) = (disk_name(&claim.disk), &claim.disk.plugin, waiter.created_at);
+        let disk = disk_name(&claim.disk);
+        let plugin = &claim.disk.plugin;
+        let since = waiter.created_at;
         let here = self.node_name(waiter.node);
         Some(match obstacle {
             Obstacle::NodeLost => Waiting::new(
@@ -100,7 +102,9 @@ impl Explainer<'_> {
         if let Some(attachment) = attachment.filter(|_| self.state.is_node_lost(holder.node)) {
             return self.fence_wait(id, attachment);
         }
-        let (who, node, disk) = (alloc_name(holder), self.node_name(holder.node), disk_name(id));
+        let who = alloc_name(holder);
+        let node = self.node_name(holder.node);
+        let disk = disk_name(id);
         if holder.is_live() {
             let what = format!("{disk}, which {who} holds on {node}");
             return Waiting::new(Cause::Holder, holder.created_at, what, "that allocation stops")
@@ -153,7 +157,8 @@ impl Explainer<'_> {
     }
 
     pub(crate) fn call_wait(&self, id: &DiskId, attachment: &Attachment, owed: CallKind) -> Waiting {
-        let (node, plugin) = (&attachment.node, &id.plugin);
+        let node = &attachment.node;
+        let plugin = &id.plugin;
         let name = |kind| {
             format!(
                 "the {kind} of {} {} node {node}",
@@ -180,7 +185,8 @@ impl Explainer<'_> {
             let since = if failure.is_some() { attachment.phase_since } else { call.started_at };
             return Waiting::new(Cause::Call, since, what, succeeds).after(error);
         }
-        let (name, since) = (name(owed), attachment.phase_since);
+        let name = name(owed);
+        let since = attachment.phase_since;
         let wait = match call_hold(self.state, id, attachment, &mut Alarm::new(self.now)) {
             Err(CallHold::BackingOff) => Waiting {
                 retry_at: failure.map(Failure::retry_at),

@@ -9,7 +9,9 @@ use crate::{Explainer, disk_name};
 
 impl Explainer<'_> {
     pub(crate) fn errand_wait(&self, errand: &Errand) -> Waiting {
-        let (volume, plugin, since) = (&errand.volume, &errand.disk.plugin, errand.since);
+        let volume = &errand.volume;
+        let plugin = &errand.disk.plugin;
+        let since = errand.since;
         let name = match &errand.work {
             Work::Create { .. } => format!("the creation of volume {volume}"),
             Work::Delete => format!("the deletion of volume {volume}"),
@@ -80,7 +82,8 @@ impl Explainer<'_> {
         }
         let mut events = self.state.disk(id)?.timeline.iter();
         let expanded = events.rfind(|event| matches!(event.what, Happening::Called { kind: CallKind::Expand, .. }));
-        let (node, size) = (&attachment.node, size_text(attachment.grow_to));
+        let node = &attachment.node;
+        let size = size_text(attachment.grow_to);
         let wait = Waiting::new(
             Cause::Expansion,
             expanded.map_or(attachment.phase_since, |event| event.at),

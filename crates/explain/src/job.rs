@@ -150,7 +150,8 @@ fn placement_wait(job: &Job, group: &GroupName, why: &Unplaced, since: Timestamp
     let exhausted = why.exhausted.iter().map(|(what, count)| format!("{} out of {what}", nodes(count)));
     let mut causes: Vec<_> = filtered.chain(exhausted).collect();
     if why.nodes_evaluated() == 0 {
-        let (pool, datacenters) = (&job.node_pool, job.datacenters.join(", "));
+        let pool = &job.node_pool;
+        let datacenters = job.datacenters.join(", ");
         causes.push(format!("no node is ready and eligible in pool {pool:?} and datacenters {datacenters}"));
     }
     let what = format!("a place for {} ({})", counted(why.count as usize, "allocation"), causes.join("; "));

@@ -8,7 +8,8 @@ use crate::{Explainer, alloc_name, counted, disk_name, proof_of, stage_of};
 
 impl Explainer<'_> {
     pub fn node(&self, node: &Node) -> Explanation {
-        let (id, name) = (node.id(), self.node_name(node.id()));
+        let id = node.id();
+        let name = self.node_name(node.id());
         let live = counted(self.state.unfinished_on(id).filter(|alloc| alloc.is_live()).count(), "allocation");
         let summary = match node.loss {
             Some(loss) => format!("{name} is down: its lease ended {} ago.", self.age(loss.at)),

@@ -38,7 +38,8 @@ impl Explainer<'_> {
     }
 
     pub fn volume(&self, volume: &Volume) -> Explanation {
-        let (state, disk) = (self.state, &volume.disk);
+        let state = self.state;
+        let disk = &volume.disk;
         let holders: Vec<_> = state.holders_of(disk).map(|(holder, _)| holder).collect();
         let standing = match holders[..] {
             _ if volume.deleting => "is being deleted".into(),
@@ -66,14 +67,16 @@ impl Explainer<'_> {
     pub(crate) fn holdings(&self, alloc: &Allocation) -> Vec<String> {
         let held = alloc.claims.iter().filter(|claim| claim.state == ClaimState::Held);
         held.map(|claim| {
-            let (who, node) = (alloc_name(alloc), self.node_name(alloc.node));
+            let who = alloc_name(alloc);
+            let node = self.node_name(alloc.node);
             format!("{who} holds {} (volume {}) on {node}.", disk_name(&claim.disk), claim.volume)
         })
         .collect()
     }
 
     fn attachment_fact(&self, attachment: &Attachment) -> String {
-        let (node, age) = (&attachment.node, self.age(attachment.phase_since));
+        let node = &attachment.node;
+        let age = self.age(attachment.phase_since);
         let note = match attachment.phase {
             Phase::Detaching(evidence) => format!(": {evidence}"),
             Phase::Remembered { .. } if attachment.network_fence.stands() => {
@@ -117,7 +120,8 @@ fn timeline(events: &[DiskEvent]) -> Vec<TimelineEntry> {
 }
 
 fn timeline_entry(event: &DiskEvent) -> TimelineEntry {
-    let (mut duration, mut failure) = (None, None);
+    let mut duration = None;
+    let mut failure = None;
     let (name, text) = match &event.what {
         Happening::Granted(alloc) => ("grant", format!("granted to allocation {}", alloc.short())),
         Happening::Released(alloc) => ("release", format!("released by allocation {}", alloc.short())),

@@ -29,7 +29,8 @@ pub fn mount_points(dirs: &[impl AsRef<Path>]) -> io::Result<Vec<PathBuf>> {
 
 /// Tries every one, and returns the first error.
 fn for_exclusive(dirs: &[impl AsRef<Path>], act: impl Fn(&ExclusiveFs) -> io::Result<()>) -> io::Result<()> {
-    let (mut outcome, mut devices) = (Ok(()), Vec::new());
+    let mut outcome = Ok(());
+    let mut devices = Vec::new();
     for point in mount_points(dirs)? {
         let device = mounts::mount_at(&point)?.map(|mount| mount.device);
         match ExclusiveFs::prove(&point, dirs) {

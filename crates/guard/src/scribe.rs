@@ -47,7 +47,8 @@ impl Scribe {
     fn write_forever(&self, path: &Path) {
         let is_current = |page: &mut Page| page.written.as_ref() == Some(&page.wanted);
         while let Ok(mut page) = self.changed.wait_while(self.lock(), is_current) {
-            let (content, draft) = (page.wanted.clone(), path.with_extension("new"));
+            let content = page.wanted.clone();
+            let draft = path.with_extension("new");
             page.written = None;
             drop(page);
             let outcome = match content.is_empty() {

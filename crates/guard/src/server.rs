@@ -54,7 +54,8 @@ pub fn run(dir: &Path) -> io::Result<()> {
     fs::remove_file(&socket)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     let listener = UnixListener::bind(&socket)?;
-    let (serving, exiting) = (guard.clone(), guard.clone());
+    let serving = guard.clone();
+    let exiting = guard.clone();
     let gate = Gates::inheriting(dir.as_os_str().as_bytes(), &guard.lock().gate_setting());
     thread::Builder::new().spawn(move || serving.serve(&listener, gate))?;
     thread::Builder::new().spawn(move || exiting.exit_on_signal(&signals))?;
@@ -94,7 +95,8 @@ impl Guard {
     }
 
     fn enforce(&self, watch: &mut Watch) -> io::Result<()> {
-        let (Uptime(next), second) = (watch.enforce(uptime()), Span::secs(1).0);
+        let Uptime(next) = watch.enforce(uptime());
+        let second = Span::secs(1).0;
         let it_value = Timespec { tv_sec: next / second, tv_nsec: next % second };
         timerfd_settime(
             &self.timer,

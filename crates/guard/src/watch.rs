@@ -73,7 +73,8 @@ impl Watch {
     /// Never blocks on storage. Returns when it is next to be called.
     pub fn enforce(&mut self, now: Uptime) -> Uptime {
         let Memory { instruction, custody } = &mut self.memory;
-        let (orders, held_tasks) = (&instruction.orders, custody.holds_tasks());
+        let orders = &instruction.orders;
+        let held_tasks = custody.holds_tasks();
         let Duties { freeze, stances, thaw } = custody.duties(orders, now, self.is_exiting);
         for task in freeze.into_iter().filter(|task| !task.is_freezing().unwrap_or(false)) {
             task.freeze().unwrap_or_else(|error| tracing::error!(%error, "the guard could not freeze a task"));

@@ -43,7 +43,8 @@ impl Place {
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |newline| start + newline);
         let end = text.floor_char_boundary(at.end.clamp(start, line_end));
-        let (before, line) = (&text[..line_start], &text[line_start..line_end]);
+        let before = &text[..line_start];
+        let line = &text[line_start..line_end];
         // Finding secrets reads all that comes before the line, for each error.
         let is_shown = line.len() <= 2 << 10 && before.len() <= 256 << 10;
         Self {

@@ -59,7 +59,8 @@ fn inside_secret(text: &str) -> bool {
         // A job, group or task that is called "auth" is not a secret for that.
         let first_word = line.split_whitespace().next().unwrap_or_default();
         let secret = !matches!(first_word, "job" | "group" | "task") && names_secret(line);
-        let (mut quoted, mut escaped) = (false, false);
+        let mut quoted = false;
+        let mut escaped = false;
         for c in line.chars() {
             match c {
                 '"' if !escaped => quoted = !quoted,

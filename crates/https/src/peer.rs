@@ -128,7 +128,8 @@ impl Request<'_> {
         let peer = || self.peer.name.clone();
         let unreachable = |error| Failure::Unreachable { peer: peer(), cause: cause(&error) };
         let response = self.builder.send().await.map_err(unreachable)?;
-        let (status, index) = (response.status(), response.headers().get("x-consul-index"));
+        let status = response.status();
+        let index = response.headers().get("x-consul-index");
         let index = index.and_then(|index| index.to_str().ok()?.parse().ok()).unwrap_or(0);
         let bytes = response.bytes().await.map_err(unreachable)?;
         let refused = |message: &str| {

@@ -35,7 +35,8 @@ const OF_HOST_VOLUMES: Shorthands<HostVolumeRight> = {
 
 pub fn parse_policy(source: &Source) -> Result<Rules, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
-    let (mut rules, mut findings) = (Rules::default(), Findings::default());
+    let mut rules = Rules::default();
+    let mut findings = Findings::default();
     literal::repeats(&items).into_iter().for_each(|fault| findings.error(fault));
     for item in literal::present(&items) {
         findings.note(read_block(&mut rules, item));

@@ -45,7 +45,8 @@ fn parse(
     read: impl Fn(&mut Value, &Item) -> Result<(), Fault>,
 ) -> Result<Value, Diagnostics> {
     let items = literal::parse(source).map_err(|fault| fault.within(source))?;
-    let (mut wire, mut findings) = (json!({}), Findings::default());
+    let mut wire = json!({});
+    let mut findings = Findings::default();
     literal::repeats(&items).into_iter().for_each(|fault| findings.error(fault));
     for item in literal::present(&items) {
         findings.note(read(&mut wire, item));

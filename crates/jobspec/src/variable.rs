@@ -20,7 +20,8 @@ pub struct VariableFile {
 pub fn parse_variable(source: &Source) -> Result<VariableFile, String> {
     let unquoted = |errors: Diagnostics| errors.0.iter().map(Diagnostic::summary).collect::<Vec<_>>().join("\n");
     let items = literal::parse(source).map_err(|fault| unquoted(fault.within(source)))?;
-    let (mut file, mut findings) = (VariableFile::default(), Findings::default());
+    let mut file = VariableFile::default();
+    let mut findings = Findings::default();
     literal::repeats(&items).into_iter().for_each(|fault| findings.error(fault));
     for item in literal::present(&items) {
         findings.note(read(&mut file, item));

@@ -43,7 +43,8 @@ fn the_examples_are_valid_and_tidy() {
 fn newer_blocks_are_stored() {
     let job = read(include_str!("fixtures/newer.nomad.hcl"), false).unwrap();
     assert_eq!(Job::from_wire(serde_json::to_value(&job).unwrap()).unwrap(), job);
-    let (group, task) = (&job.task_groups[0], &job.task_groups[0].tasks[0]);
+    let group = &job.task_groups[0];
+    let task = &job.task_groups[0].tasks[0];
     assert_eq!(job.ui.as_ref().unwrap().links[0].url, "https://docs.example/shop");
     assert_eq!(group.disconnect, Some(Disconnect { replace: false, reconcile: Reconcile::LongestRunning }));
     assert_eq!(group.max_client_disconnect, Some(Span::hours(1)));

@@ -39,7 +39,8 @@ fn a_parsed_job_is_one_that_the_model_accepts() {
 #[test]
 fn how_a_file_was_saved_does_not_matter() {
     let expected = parse(DATABASE).unwrap();
-    let (classic, tabs) = (DATABASE.replace('\n', "\r"), DATABASE.replace(" = \"", "\t=\t\""));
+    let classic = DATABASE.replace('\n', "\r");
+    let tabs = DATABASE.replace(" = \"", "\t=\t\"");
     for bytes in [
         classic.as_bytes(),
         tabs.as_bytes(),
@@ -98,7 +99,8 @@ fn flags_override_files_which_override_the_environment() {
 
 #[test]
 fn an_undeclared_variable_is_refused_unless_allowed() {
-    let (source, vars) = (Source::new("j", DATABASE), ["verison=1".to_owned()]);
+    let source = Source::new("j", DATABASE);
+    let vars = ["verison=1".to_owned()];
     let inputs = JobInputs { vars: &vars, ..JobInputs::default() };
     assert!(parse_job(&source, &inputs).unwrap_err().to_string().contains("did you mean `version`?"));
     assert_eq!(parse_job(&source, &JobInputs { allow_undeclared: true, ..inputs }), parse(DATABASE));
@@ -172,7 +174,8 @@ fn secrets_are_not_shown() {
         variable "size" { default = 1 }
         job "j" {}"#;
     let report = |inputs| parse_job(&Source::new("j", text), &inputs).unwrap_err().to_string();
-    let (pin, size) = (["pin=sesame".to_owned()], ["size=sesame".to_owned()]);
+    let pin = ["pin=sesame".to_owned()];
+    let size = ["size=sesame".to_owned()];
     let var_files = [Source::new("vars", "size = \"sesame\"")];
     for (report, wanted) in [
         (report(JobInputs { vars: &pin, ..JobInputs::default() }), "fails its validation"),

@@ -236,7 +236,8 @@ impl Leader {
     }
 
     fn look_at_disk(&mut self, disk: &DiskId, round: &mut Round, alarm: &mut Alarm) -> Option<Command> {
-        let (state, now) = (&round.decision.state, round.now.up);
+        let state = &round.decision.state;
+        let now = round.now.up;
         let margin_left = |node| self.lost_at.get(&node).map_or(FENCE_MARGIN, |&lost_at| lost_at + FENCE_MARGIN - now);
         match (Planner { state, alarm, dice: &mut self.dice, margin_left: &margin_left }).next_step(disk) {
             DiskPlan::Do(command) => return Some(command),

@@ -64,7 +64,8 @@ pub fn set_ignored(signal: i32, ignored: bool) {
 
 /// Gives every signal its default action, also those that the C library keeps for itself and ignores when it spawns.
 pub fn reset_signals() {
-    let (default_action, set_bytes) = ([0_u64; 4], 8_usize);
+    let default_action = [0_u64; 4];
+    let set_bytes = 8_usize;
     for signal in 1..=libc::SIGRTMAX() {
         // SAFETY: zeroes are a valid action in every architecture's layout, and the old one is not asked for.
         unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), null_mut::<u8>(), set_bytes) };

@@ -131,7 +131,8 @@ impl Parameters {
             let parse = |text: &String| u32::from_str_radix(text, radix).ok().filter(|number| *number <= max);
             given.get(key).map(|text| parse(text).ok_or_else(|| wrong(key, expected))).transpose()
         };
-        let (uid, gid) = (number("uid", 10, u32::MAX - 1, "a number")?, number("gid", 10, u32::MAX - 1, "a number")?);
+        let uid = number("uid", 10, u32::MAX - 1, "a number")?;
+        let gid = number("gid", 10, u32::MAX - 1, "a number")?;
         let mode =
             number("mode", 8, 0o7777, "octal, such as 0750")?.unwrap_or(if uid.is_some() { 0o750 } else { 0o1777 });
         let named = |name: &String| {

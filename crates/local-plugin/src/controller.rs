@@ -24,7 +24,8 @@ pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeR
         let problem = format!("the required topology does not include this directory, {:?}", node.topology.segments);
         return Err(Status::resource_exhausted(problem));
     }
-    let (usages, parameters) = (usages(&request.volume_capabilities)?, Parameters::parse(&request.parameters)?);
+    let usages = usages(&request.volume_capabilities)?;
+    let parameters = Parameters::parse(&request.parameters)?;
     let suits = |backing| usages.iter().try_for_each(|usage| usage.suits(backing));
     let CapacityRange { required_bytes, limit_bytes } = request.capacity_range.unwrap_or_default();
     let allowed = required_bytes..=if limit_bytes == 0 { i64::MAX } else { limit_bytes };
@@ -33,7 +34,8 @@ pub fn create(node: &Node, request: CreateVolumeRequest) -> Result<CreateVolumeR
         Origin::Volume(volume) => Source::Volume(volume.id),
     });
 
-    let (store, id) = (&node.store, VolumeId::for_name(&request.name));
+    let store = &node.store;
+    let id = VolumeId::for_name(&request.name);
     let locked = store.lock(&id)?;
     if let Some(existing) = store.find(&id)?.map(|volume| volume.record) {
         let fits = existing.name == request.name

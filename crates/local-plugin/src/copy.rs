@@ -47,7 +47,8 @@ fn image(original: &File, copy: &File) -> io::Result<()> {
         return Ok(());
     }
     copy.set_len(original.metadata()?.len())?;
-    let (began, mut passes) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut passes = 0;
     // A pass that finds nothing to change shows that nothing has changed since the end of the one before.
     while catch_up(original, copy)? {
         passes += 1;
@@ -62,7 +63,9 @@ fn image(original: &File, copy: &File) -> io::Result<()> {
 
 /// Returns whether the copy differed. Holes stay holes.
 fn catch_up(original: &File, copy: &File) -> io::Result<bool> {
-    let (length, mut at, mut differed) = (copy.metadata()?.len(), 0, false);
+    let length = copy.metadata()?.len();
+    let mut at = 0;
+    let mut differed = false;
     let [mut wanted, mut found] = [(); 2].map(|()| vec![0; CHUNK_BYTES as usize]);
     let next_data = |file, at| match seek(file, SeekFrom::Data(at)) {
         Err(Errno::NXIO) => Ok(length),
@@ -87,13 +90,15 @@ fn entry(from: &OwnedFd, into: &OwnedFd, name: &CStr, depth: u32) -> io::Result<
     if depth > DEPTH_MAX {
         return Err(io::Error::other(format!("its directories are more than {DEPTH_MAX} deep")));
     }
-    let (stat, private) = (statat(from, name, AtFlags::SYMLINK_NOFOLLOW)?, Mode::from_raw_mode(0o700));
+    let stat = statat(from, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    let private = Mode::from_raw_mode(0o700);
     let kind = FileType::from_raw_mode(stat.st_mode);
     match kind {
         FileType::Directory => {
             mkdirat(into, name, private)?;
             let [from, into] = [from, into].map(|dir| openat(dir, name, PLAIN | OFlags::DIRECTORY, Mode::empty()));
-            let (from, into) = (from?, into?);
+            let from = from?;
+            let into = into?;
             for below in Dir::read_from(&from)? {
                 let below = below?;
                 if ![c".", c".."].contains(&below.file_name()) {
@@ -115,7 +120,8 @@ fn entry(from: &OwnedFd, into: &OwnedFd, name: &CStr, depth: u32) -> io::Result<
         // Sockets, pipes and devices hold no data.
         _ => return Ok(()),
     }
-    let (uid, gid) = (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));
+    let uid = Uid::from_raw(stat.st_uid);
+    let gid = Gid::from_raw(stat.st_gid);
     match chownat(into, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW) {
         // Without root, every task is one user.
         Ok(()) | Err(Errno::INVAL | Errno::PERM) => {}

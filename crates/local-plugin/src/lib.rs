@@ -51,7 +51,8 @@ pub struct Options {
 
 /// Serves until `SIGINT` or `SIGTERM`. Volumes stay mounted.
 pub async fn run(options: Options) -> io::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let told_to_stop = async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -72,7 +72,8 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(image: &Path, node_id: &str) -> io::Result<Self> {
-        let (metadata, mut label) = (fs::metadata(image)?, Label::default());
+        let metadata = fs::metadata(image)?;
+        let mut label = Label::default();
         // The last byte stays zero. A longer ID is folded over the others.
         for (at, byte) in node_id.bytes().enumerate() {
             let slot = &mut label.as_flattened_mut()[at % 63];
@@ -90,7 +91,8 @@ impl Owner {
         let name =
             fs::read_link(format!("/sys/dev/block/{}:{}", number.0, number.1)).ok().filter(|_| number.0 == MAJOR)?;
         let path = node(name.file_name()?.to_str()?).ok()?;
-        let (file, mut info) = (File::open(&path).ok()?, Info::default());
+        let file = File::open(&path).ok()?;
+        let mut info = Info::default();
         // SAFETY: this request fills a `loop_info64`.
         check(unsafe { libc::ioctl(file.as_raw_fd(), LOOP_GET_STATUS64, &raw mut info) }).ok()?;
         let role = match info.flags & (LO_FLAGS_AUTOCLEAR | LO_FLAGS_READ_ONLY) {

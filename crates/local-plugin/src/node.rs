@@ -103,7 +103,8 @@ impl Node {
 
     pub fn publish(&self, request: NodePublishVolumeRequest) -> Result<Empty> {
         let _turn = self.turn(&request.volume_id)?;
-        let (staging, target) = (path(&request.staging_target_path)?, path(&request.target_path)?);
+        let staging = path(&request.staging_target_path)?;
+        let target = path(&request.target_path)?;
         let Usage { mut restrictions, is_sole, is_block, .. } = Usage::parse(request.volume_capability.as_ref())?;
         if request.readonly {
             restrictions |= Restrictions::MOUNT_ATTR_RDONLY;

@@ -15,8 +15,10 @@ pub fn create(node: &Node, request: CreateSnapshotRequest) -> Result<SnapshotEnt
     if let Some(key) = parameters.keys().next() {
         return Err(Status::invalid_argument(format!("there is no parameter {key:?}; snapshots have none")));
     }
-    let (snapshots, id) = (node.store.snapshots()?, VolumeId::for_name(&name));
-    let (locked, source) = (snapshots.lock(&id)?, Some(Source::Volume(source_volume_id.clone())));
+    let snapshots = node.store.snapshots()?;
+    let id = VolumeId::for_name(&name);
+    let locked = snapshots.lock(&id)?;
+    let source = Some(Source::Volume(source_volume_id.clone()));
     match snapshots.find(&id)? {
         Some(existing) if existing.record.name == name && existing.record.source == source => {}
         Some(_) => return Err(Status::already_exists("a snapshot of another volume has this name")),

@@ -206,7 +206,8 @@ impl Store {
 
     /// No call that is part of a move locks, since a dead node keeps its lock for as long as the server waits for it.
     pub fn lock<'a>(&'a self, id: &'a VolumeId) -> Result<Locked<'a>> {
-        let (path, began) = (self.0.join(format!(".lock-{}", id.0)), Instant::now());
+        let path = self.0.join(format!(".lock-{}", id.0));
+        let began = Instant::now();
         while began.elapsed() < LOCK_PATIENCE {
             let file = share::create(&path).doing("locking the volume")?;
             let is_current = || Some(fs::metadata(&path).ok()?.ino() == file.metadata().ok()?.ino());

@@ -51,7 +51,8 @@ impl Node {
 
     async fn create(&self, name: &str, usage: &Capability, parameters: &[(&str, &str)]) -> Result<Volume, CallError> {
         let parameters = parameters.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        let (name, capabilities) = (name.into(), vec![usage.clone()]);
+        let name = name.into();
+        let capabilities = vec![usage.clone()];
         let request = CreateVolume { name, required_bytes: 16 << 20, capabilities, parameters, ..Default::default() };
         self.client.create_volume(&request, WAIT).await
     }
@@ -147,7 +148,9 @@ fn assert_code<T: std::fmt::Debug>(result: Result<T, CallError>, code: GrpcCode)
 
 async fn data_moves_between_nodes(backing: &str) {
     let scratch = Scratch::new();
-    let (a, b, usage) = (Node::start(&scratch, "a").await, Node::start(&scratch, "b").await, writer());
+    let a = Node::start(&scratch, "a").await;
+    let b = Node::start(&scratch, "b").await;
+    let usage = writer();
     let volume = a.create("db", &usage, &[]).await.unwrap();
     assert_eq!((&volume.context["backing"][..], b.create("db", &usage, &[]).await.unwrap()), (backing, volume.clone()));
     assert_code(a.stage("db", "stage", &usage).await, GrpcCode::FailedPrecondition);
@@ -194,7 +197,9 @@ async fn a_volume_leaves_a_frozen_node_behind() {
         return;
     }
     let scratch = Scratch::new();
-    let (a, b, usage) = (Node::start(&scratch, "a").await, Node::start(&scratch, "b").await, writer());
+    let a = Node::start(&scratch, "a").await;
+    let b = Node::start(&scratch, "b").await;
+    let usage = writer();
     a.create("db", &usage, &[]).await.unwrap();
     a.take("db", &usage).await;
     sh(&a.dir, "echo before > target/f");
@@ -219,7 +224,8 @@ async fn one_node_never_has_two_devices_for_an_image() {
         return;
     }
     let scratch = Scratch::new();
-    let (a, usage) = (Node::start(&scratch, "a").await, writer());
+    let a = Node::start(&scratch, "a").await;
+    let usage = writer();
     a.create("db", &usage, &[]).await.unwrap();
     a.take("db", &usage).await;
     a.stage("db", "again", &usage).await.unwrap();
@@ -264,7 +270,8 @@ async fn a_multi_node_volume_is_a_directory_that_nodes_share() {
         return;
     }
     let scratch = Scratch::new();
-    let (a, b) = (Node::start(&scratch, "a").await, Node::start(&scratch, "b").await);
+    let a = Node::start(&scratch, "a").await;
+    let b = Node::start(&scratch, "b").await;
     let shared = usage(AccessMode::MultiNodeMultiWriter, &[]);
     a.create("files", &shared, &[]).await.unwrap();
     a.take("files", &shared).await;
@@ -283,7 +290,9 @@ async fn a_multi_node_volume_is_a_directory_that_nodes_share() {
 #[tokio::test]
 async fn bad_requests_change_nothing_and_stay_in_the_directory() {
     let scratch = Scratch::new();
-    let (a, usage, plain) = (Node::start(&scratch, "a").await, writer(), [("backing", "directory")]);
+    let a = Node::start(&scratch, "a").await;
+    let usage = writer();
+    let plain = [("backing", "directory")];
     let block = Capability { access_type: AccessType::Block, ..writer() };
     assert_code(a.create("v", &block, &plain).await, GrpcCode::InvalidArgument);
     for parameter in [("mode", "999"), ("uid", "me"), ("backing", "zfs"), ("size", "1")] {
@@ -307,7 +316,9 @@ async fn bad_requests_change_nothing_and_stay_in_the_directory() {
 #[tokio::test]
 async fn of_racing_nodes_exactly_one_attaches() {
     let scratch = Scratch::new();
-    let (a, b, usage) = (Node::start(&scratch, "a").await, Node::start(&scratch, "b").await, writer());
+    let a = Node::start(&scratch, "a").await;
+    let b = Node::start(&scratch, "b").await;
+    let usage = writer();
     a.create("v", &usage, &[("backing", "directory")]).await.unwrap();
     for _ in 0..10 {
         let (first, second) = tokio::join!(a.attach("v", &usage), b.attach("v", &usage));
@@ -404,15 +415,18 @@ async fn it_serves_from_a_container() {
     if !has(&["root", "dockerd", "/bin/busybox", "loop", "mkfs.ext4"]) {
         return;
     }
-    let (scratch, root) = (Scratch::new(), Scratch::new());
-    let (name, program) = (scratch.name(), std::env::current_exe().unwrap().display().to_string());
+    let scratch = Scratch::new();
+    let root = Scratch::new();
+    let name = scratch.name();
+    let program = std::env::current_exe().unwrap().display().to_string();
     sh(root.path(), &format!("cp {program} plugin; ldd plugin | grep -o '/[^ ]*' | xargs cp -L --parents -t ."));
     let image = Image::import(root.path(), &name);
     // The part of `--privileged` that the plugin uses. A daemon that lacks any capability cannot give the whole.
     let rights = "--cap-add SYS_ADMIN --security-opt apparmor=unconfined --device /dev/loop-control --device-cgroup-rule 'b 7:* rwm'";
     let run = format!("docker run -d --name {name} {rights} --network none -e PANNIER_TEST_INSIDE=1 -v $PWD:/csi");
     sh(scratch.path(), &format!("{run} {} /plugin --exact it_serves_from_a_container", image.0));
-    let (inside, usage) = (Node::reach(&scratch.path().join("csi.sock"), "/mnt".into()).await, writer());
+    let inside = Node::reach(&scratch.path().join("csi.sock"), "/mnt".into()).await;
+    let usage = writer();
 
     // The container has no mkfs.ext4, but it can mount an image that was made elsewhere.
     assert_eq!(inside.create("plain", &usage, &[]).await.unwrap().context["backing"], "directory");
@@ -439,7 +453,8 @@ async fn a_directory_is_restored_from_its_snapshot_without_following_links() {
         return;
     }
     let scratch = Scratch::new();
-    let (a, usage) = (Node::start(&scratch, "a").await, writer());
+    let a = Node::start(&scratch, "a").await;
+    let usage = writer();
     a.create("db", &usage, &[]).await.unwrap();
     a.take("db", &usage).await;
     sh(&a.dir, "cd target; mkdir -m 710 d; echo monday > d/rows; ln -s /etc out");

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 const ODD: &str = "a\"} 1\nforged\\";
 
 fn sheet() -> Sheet {
-    let (mut sheet, mut took, none) = (Sheet::default(), Histogram::default(), Labels::default());
+    let mut sheet = Sheet::default();
+    let mut took = Histogram::default();
+    let none = Labels::default();
     [1, 3, 500].into_iter().for_each(|seconds| took.observe(Duration::from_secs(seconds)));
     sheet.gauge("a.b", "B.", &none.with("job", ODD).with("task", "t"), 1.5);
     sheet.counter("c_total", "C.", &none, 2_u64);

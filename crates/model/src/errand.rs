@@ -96,12 +96,14 @@ impl Errand {
 
     pub fn create(id: ErrandId, volume: Volume, customer: Option<Customer>) -> Self {
         let disk = DiskId { plugin: volume.disk.plugin.clone(), external_id: volume.disk_name().into() };
-        let (key, work) = (volume.key.clone(), Work::Create { volume: volume.into(), customer });
+        let key = volume.key.clone();
+        let work = Work::Create { volume: volume.into(), customer };
         Self { id, volume: key, disk, work, ..Self::default() }
     }
 
     pub fn on(id: ErrandId, volume: &Volume, work: Work) -> Self {
-        let (volume_index, disk) = (volume.create_index, volume.disk.clone());
+        let volume_index = volume.create_index;
+        let disk = volume.disk.clone();
         let disk_name = if work == Work::Delete { volume.disk_name() } else { String::new() };
         Self { id, volume: volume.key.clone(), volume_index, disk, disk_name, work, ..Self::default() }
     }

@@ -34,7 +34,8 @@ impl FromStr for Cidr {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parsed = text.split_once('/').and_then(|(address, prefix)| {
-            let (address, prefix): (IpAddr, _) = (address.parse().ok()?, prefix.parse().ok()?);
+            let address: IpAddr = address.parse().ok()?;
+            let prefix = prefix.parse().ok()?;
             (prefix <= if address.is_ipv4() { 32 } else { 128 }).then_some(Self { address, prefix })
         });
         parsed.ok_or("expected a network, such as \"10.0.0.0/8\"")

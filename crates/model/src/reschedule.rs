@@ -56,7 +56,8 @@ mod tests {
 
     /// The delays in seconds, when each replacement fails after running for `lasts`.
     fn delays(policy: &ReschedulePolicy, lasts: Span) -> Vec<i64> {
-        let (mut history, mut now) = (Vec::new(), Timestamp(0));
+        let mut history = Vec::new();
+        let mut now = Timestamp(0);
         while let Some(delay) = policy.delay_after(&history, now).filter(|_| history.len() < 6) {
             history.push(Reschedule { at: now + delay, alloc: AllocId::MIN, node: NodeId::MIN, delay });
             now = now + delay + lasts;

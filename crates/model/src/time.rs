@@ -74,7 +74,8 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.0 < 0 { "-" } else { "" };
         let nanos = self.0.unsigned_abs();
-        let (minutes, seconds) = (nanos / 60_000_000_000, (nanos % 60_000_000_000) as f64 / 1e9);
+        let minutes = nanos / 60_000_000_000;
+        let seconds = (nanos % 60_000_000_000) as f64 / 1e9;
         f.pad(&match nanos {
             0 => "0s".to_owned(),
             1..1_000 => format!("{sign}{nanos}ns"),

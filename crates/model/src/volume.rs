@@ -164,7 +164,8 @@ impl Volume {
 
     /// What is wrong with the user's settings, whichever file they come from.
     pub fn problem(&self) -> Option<String> {
-        let (least, most) = (self.capacity_min, self.capacity_max);
+        let least = self.capacity_min;
+        let most = self.capacity_max;
         if least < 0 || most < 0 || (most > 0 && least > most) {
             return Some("capacity_min cannot be negative, or more than capacity_max".into());
         }
@@ -219,7 +220,8 @@ impl Usage {
             }
         }
         let reader = matches!(access, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
-        let (read_only, ownership) = (request.read_only || reader, request.ownership().or(volume.ownership));
+        let read_only = request.read_only || reader;
+        let ownership = request.ownership().or(volume.ownership);
         Self { capability: Capability { access, attachment }, read_only, mount_options, ownership }
     }
 
@@ -242,7 +244,8 @@ impl Usage {
 
     /// Whether a disk that was attached and staged for this use can also be published for `joiner`.
     pub fn can_serve(&self, joiner: &Self) -> bool {
-        let (staged, wanted) = (self.capability, joiner.capability);
+        let staged = self.capability;
+        let wanted = joiner.capability;
         let reads_along = wanted.access == AccessMode::MultiNodeReaderOnly && self.admits_readers();
         staged.attachment == wanted.attachment && (staged.access == wanted.access || reads_along)
     }
@@ -306,7 +309,8 @@ mod tests {
             ((MultiNodeReaderOnly, true), (SingleNodeWriter, false), false, true),
             ((MultiNodeMultiWriter, false), (MultiNodeMultiWriter, false), true, false),
         ] {
-            let (first, second) = (usage(first.0, first.1), usage(second.0, second.1));
+            let first = usage(first.0, first.1);
+            let second = usage(second.0, second.1);
             assert_eq!(first.excludes(&second, same_node), excluded, "{first:?} {second:?}");
             assert_eq!(second.excludes(&first, same_node), excluded, "{second:?} {first:?}");
         }

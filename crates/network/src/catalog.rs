@@ -21,7 +21,8 @@ pub(crate) struct Catalog(Mutex<BTreeMap<PathBuf, (Option<SystemTime>, String)>>
 
 impl Catalog {
     pub async fn attributes(&self, config: &NetworkConfig) -> BTreeMap<String, String> {
-        let (mut attributes, mut versions) = (BTreeMap::new(), self.0.lock().await);
+        let mut attributes = BTreeMap::new();
+        let mut versions = self.0.lock().await;
         for file in config.cni_path.iter().flat_map(|dir| files_in(dir)) {
             let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if program::find(&name, &config.cni_path).as_ref() != Some(&file) {
@@ -91,7 +92,8 @@ pub(crate) fn joined_path(config: &NetworkConfig) -> String {
 
 /// The networks by name, where the first file wins, and what is wrong with the other files.
 fn read_all(dir: &Path) -> (BTreeMap<String, Value>, Vec<String>) {
-    let (mut found, mut problems) = (BTreeMap::new(), Vec::new());
+    let mut found = BTreeMap::new();
+    let mut problems = Vec::new();
     let is_config =
         |file: &PathBuf| file.extension().is_some_and(|it| it == "conf" || it == "conflist" || it == "json");
     for file in files_in(dir).into_iter().filter(is_config) {

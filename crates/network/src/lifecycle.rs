@@ -145,7 +145,8 @@ impl Networks {
         if !dir.exists() {
             return Ok(());
         }
-        let (mut record, path) = (dir.read::<Record>().unwrap_or_default(), namespace_in(dir));
+        let mut record = dir.read::<Record>().unwrap_or_default();
+        let path = namespace_in(dir);
         // Best effort, because a full disk must not keep an address taken.
         if record.ready.take().is_some() {
             let _ = save(dir, &record).await;
@@ -186,7 +187,8 @@ fn namespace_in(dir: &StateDir) -> PathBuf {
 }
 
 async fn save(dir: &StateDir, record: &Record) -> Result<()> {
-    let (dir, record) = (dir.clone(), record.clone());
+    let dir = dir.clone();
+    let record = record.clone();
     let write = move || -> io::Result<()> {
         std::fs::create_dir_all(dir.path())?;
         dir.write(&record)

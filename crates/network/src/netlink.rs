@@ -20,7 +20,8 @@ fn ask(kind: u16, interface: &str, flags_to_set: u32) -> io::Result<()> {
     let mut name = [0; libc::IFNAMSIZ];
     let room = name[..libc::IFNAMSIZ - 1].get_mut(..interface.len()).ok_or(io::ErrorKind::InvalidInput)?;
     room.copy_from_slice(interface.as_bytes());
-    let (attribute_bytes, manner) = (4 + libc::IFNAMSIZ as u16, (libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16);
+    let attribute_bytes = 4 + libc::IFNAMSIZ as u16;
+    let manner = (libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
     let request: [&[u8]; 9] = [
         &(32 + u32::from(attribute_bytes)).to_ne_bytes(),
         &kind.to_ne_bytes(),

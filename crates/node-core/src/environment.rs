@@ -82,8 +82,8 @@ impl<'a> Environment<'a> {
             this.set_port(port);
         }
         for upstream in group.services.iter().flat_map(Service::upstreams) {
-            let (name, port) =
-                (this.expand(upstream["DestinationName"].as_str().unwrap_or_default()), &upstream["LocalBindPort"]);
+            let name = this.expand(upstream["DestinationName"].as_str().unwrap_or_default());
+            let port = &upstream["LocalBindPort"];
             let ip = upstream["LocalBindAddress"].as_str().filter(|ip| !ip.is_empty()).unwrap_or("127.0.0.1");
             let address = host_and_port(ip, port.as_u64().and_then(|port| port.try_into().ok()).unwrap_or(0));
             for (prefix, value) in [("IP", ip.into()), ("PORT", port.to_string()), ("ADDR", address)] {

@@ -234,7 +234,8 @@ pub struct Launch {
 
 impl Launch {
     pub fn placed(&self) -> Option<Placed<'_>> {
-        let (job, order) = (&*self.job.spec, &self.record.order);
+        let job = &*self.job.spec;
+        let order = &self.record.order;
         let group = job.group(&order.group)?;
         Some(Placed { job, group, task: group.task(&self.key.task)?, order })
     }

@@ -236,7 +236,8 @@ impl NodeCore {
     }
 
     fn order_guard(&mut self, turn: &mut Turn) {
-        let (lease, disks) = (self.renewals.held, self.disks.to_guard(&self.allocs));
+        let lease = self.renewals.held;
+        let disks = self.disks.to_guard(&self.allocs);
         // The first orders are sent even if they are empty, since a guard may be left from an earlier agent.
         if self.guard_orders.number == 0 || (lease, &disks) != (self.guard_orders.lease, &self.guard_orders.disks) {
             self.guard_orders = GuardOrders { number: self.guard_orders.number + 1, lease, disks };
@@ -250,7 +251,8 @@ impl NodeCore {
         }
         let happenings = std::mem::take(&mut self.happenings);
         let Some(assignment) = self.assignment.as_ref().filter(|_| self.renewals.is_connected) else { return };
-        let (number, mut facts) = (assignment.number, std::mem::take(&mut turn.facts));
+        let number = assignment.number;
+        let mut facts = std::mem::take(&mut turn.facts);
         if self.guard_follows == self.guard_orders.number {
             let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
             facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));

@@ -94,7 +94,8 @@ impl Actor {
     }
 
     fn perform(&mut self, effect: Effect) -> io::Result<()> {
-        let (shell, latest_orders) = (self.shell.clone(), self.guard.borrow().orders.number);
+        let shell = self.shell.clone();
+        let latest_orders = self.guard.borrow().orders.number;
         let orders_if = |is_guarded: bool| is_guarded.then_some(latest_orders);
         match effect {
             Effect::Guard(orders) => self.order_guard(orders)?,
@@ -102,7 +103,8 @@ impl Actor {
             Effect::Report(seen) => shell.send(ToServer::Observed(seen)),
             Effect::Prepare(launch) => self.shell.spawn(tasks::prepare(shell, launch)),
             Effect::Start(launch) => {
-                let (stop, orders) = (self.stop_channel(&launch.key), orders_if(launch.is_guarded));
+                let stop = self.stop_channel(&launch.key);
+                let orders = orders_if(launch.is_guarded);
                 self.shell.spawn(tasks::start(shell, launch, orders, stop));
             }
             Effect::Adopt(launch) => {
@@ -133,7 +135,8 @@ impl Actor {
                 shell.tell(Event::ControllerCallEnded { call: order.id, outcome });
             }),
             Effect::ErrandCall { order, plugin, abilities } => self.shell.spawn(async move {
-                let (call, outcome) = (order.id, csi::errand_call(&shell, &plugin, *order, abilities).await);
+                let call = order.id;
+                let outcome = csi::errand_call(&shell, &plugin, *order, abilities).await;
                 shell.tell(Event::ErrandCallEnded { call, outcome });
             }),
             Effect::Probe { disk, dirs, is_last_chance } => {

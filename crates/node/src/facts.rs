@@ -21,7 +21,9 @@ fn field<'a>(text: &'a str, name: &str, separator: char) -> Option<&'a str> {
 /// Adds the attributes that do not change while the agent runs, and the totals that the operator left open.
 pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let (cpus, memory, release) = (read("/proc/cpuinfo"), read("/proc/meminfo"), read("/etc/os-release"));
+    let cpus = read("/proc/cpuinfo");
+    let memory = read("/proc/meminfo");
+    let release = read("/etc/os-release");
     let cores = cpus.lines().filter(|line| line.starts_with("processor")).count().max(1) as u64;
     let top_khz = read("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq").trim().parse::<u64>().ok();
     let present_mhz = || field(&cpus, "cpu MHz", ':')?.split('.').next()?.parse().ok();

@@ -20,10 +20,12 @@ pub(crate) fn furnish(shell: &Shell, launch: &Launch) -> io::Result<()> {
 }
 
 fn bring_in(shell: &Shell, launch: &Launch) -> io::Result<()> {
-    let (order, name) = (&launch.record.order, &launch.key.task);
+    let order = &launch.record.order;
+    let name = &launch.key.task;
     let has_started = launch.record.report.tasks.get(name).is_some_and(|state| state.started_at.is_some());
     let Some(group) = launch.job.spec.group(&order.group).filter(|_| !has_started) else { return Ok(()) };
-    let (dir, local) = (shell.alloc_dir(order.id), Path::new(name.as_str()).join("local"));
+    let dir = shell.alloc_dir(order.id);
+    let local = Path::new(name.as_str()).join("local");
     for part in [Path::new("alloc/data"), &local] {
         // A task may have left a link in the directory's place.
         let forebears = launch.record.forebears.iter().map(|forebear| shell.alloc_dir(*forebear));

@@ -34,7 +34,8 @@ fn put(
     key: &impl Serialize,
     value: Option<&impl Serialize>,
 ) -> io::Result<()> {
-    let (mut table, key) = (change.open_table(table).map_err(failed)?, encode(key)?);
+    let mut table = change.open_table(table).map_err(failed)?;
+    let key = encode(key)?;
     match value {
         Some(value) => table.insert(key.as_slice(), encode(value)?.as_slice()).map(drop).map_err(failed),
         None => table.remove(key.as_slice()).map(drop).map_err(failed),

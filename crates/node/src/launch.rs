@@ -25,7 +25,9 @@ pub(crate) fn spec(site: &Site, sub_paths: &mut Vec<SubPath>) -> Result<TaskSpec
 }
 
 fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<SubPath>>) -> Result<TaskSpec, String> {
-    let (shell, launch, placed @ Placed { job, group, task, order }) = (&site.shell, &site.launch, site.placed());
+    let shell = &site.shell;
+    let launch = &site.launch;
+    let placed @ Placed { job, group, task, order } = site.placed();
     let node = shell.facts.borrow().clone();
     let driver: Driver = task.driver.parse().map_err(|error: pannier_driver::DriverError| error.message)?;
     let mut spec = TaskSpec::new(task_id(&launch.key), &task.name, driver, BTreeMap::new(), &site.alloc_dir);

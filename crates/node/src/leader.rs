@@ -39,8 +39,8 @@ pub(crate) struct Leader {
 
 impl Leader {
     pub fn new(transport: Transport) -> Self {
-        let ((address, has_acls, petitions), (dialled, taken)) =
-            (Default::default(), mpsc::channel(CALL_BACKS_WAITING));
+        let (address, has_acls, petitions) = Default::default();
+        let (dialled, taken) = mpsc::channel(CALL_BACKS_WAITING);
         Self { address, has_acls, transport, petitions, call_backs: (dialled, taken.into()) }
     }
 
@@ -98,7 +98,9 @@ impl Leader {
 }
 
 pub(crate) async fn petition(shell: &Shell, key: &TaskKey, wanted: Wanted) -> Result<Credential, String> {
-    let (id, (asker, reply), leader) = (random_seed() as u64, oneshot::channel(), &shell.leader);
+    let id = random_seed() as u64;
+    let (asker, reply) = oneshot::channel();
+    let leader = &shell.leader;
     if !shell.has_leader() {
         return Err(NO_LEADER.into());
     }

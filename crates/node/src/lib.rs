@@ -117,16 +117,20 @@ impl Node {
         let overrides = Overrides::recall(journal.0.clone())?;
         let facts = watch::Sender::default();
         overrides.publish(facts::present(&config, &drivers, &mut neighbours).await, &facts).await;
-        let (home, reboots_when_late) = (drivers.helper_cgroup("guard"), config.reboots_when_flush_is_late);
-        let (max_kill_timeout, finished_kept) = (config.max_kill_timeout, config.finished_kept);
+        let home = drivers.helper_cgroup("guard");
+        let reboots_when_late = config.reboots_when_flush_is_late;
+        let max_kill_timeout = config.max_kill_timeout;
+        let finished_kept = config.finished_kept;
         let settings = Settings { boot: boot.clone(), can_freeze: home.is_some(), max_kill_timeout, finished_kept };
         let has_rebooted = records.progress.boot != boot;
         let (guard, instructions) =
             watch::channel(Instruction { boot, home, reboots_when_late, ..Instruction::default() });
 
-        let ((inputs, received), (to_server, unsent)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (inputs, received) = mpsc::unbounded_channel();
+        let (to_server, unsent) = mpsc::unbounded_channel();
         let (status, receipt, cutting, secret_reads, failure, stopping) = Default::default();
-        let (leader, (running, turns)) = (leader::Leader::new(config.transport.clone()), Default::default());
+        let leader = leader::Leader::new(config.transport.clone());
+        let (running, turns) = Default::default();
         let shell = Arc::new(Shell {
             config,
             drivers,
@@ -151,7 +155,8 @@ impl Node {
         provision::Memo::make_room(&shell)?;
         let services = Services::start(shell.clone(), &records, has_rebooted);
         let link = Link::new(shell.clone(), journal.0.clone(), records.jobs.clone())?;
-        let (core, (stops, cgroups, questions)) = (NodeCore::new(settings, records, now()), Default::default());
+        let core = NodeCore::new(settings, records, now());
+        let (stops, cgroups, questions) = Default::default();
         let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions, services };
         let failing = shell.clone();
         shell.spawn(async move {
@@ -188,7 +193,8 @@ impl Node {
 
     /// Says `message` to the leader, and again on each new stream, until the node's status is as wanted.
     async fn request(&self, message: ToServer, patience: Duration, is_met: impl Fn(&Status) -> bool) -> bool {
-        let (mut status, mut upstream) = (self.shell.status.subscribe(), self.upstream());
+        let mut status = self.shell.status.subscribe();
+        let mut upstream = self.upstream();
         let asking = async {
             loop {
                 upstream.mark_unchanged();

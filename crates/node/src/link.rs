@@ -68,7 +68,8 @@ pub(crate) struct Link {
 
 impl Link {
     pub fn new(shell: Arc<Shell>, database: Database, jobs: BTreeMap<Index, Arc<JobVersion>>) -> io::Result<Self> {
-        let (cluster, learnt) = (database.get("cluster")?, database.get("servers")?.unwrap_or_default());
+        let cluster = database.get("cluster")?;
+        let learnt = database.get("servers")?.unwrap_or_default();
         let secret = match database.get("secret")? {
             Some(secret) => secret,
             None => {
@@ -98,7 +99,8 @@ impl Link {
     }
 
     pub async fn run(mut self, mut to_server: mpsc::UnboundedReceiver<ToServer>) {
-        let (mut status, mut facts) = (self.shell.status.subscribe(), self.shell.facts.subscribe());
+        let mut status = self.shell.status.subscribe();
+        let mut facts = self.shell.facts.subscribe();
         loop {
             let is_searching = self.stream.is_none() || status.borrow_and_update().seeks_leader;
             self.searching_since = is_searching.then(|| self.searching_since.unwrap_or_else(Instant::now));
@@ -141,7 +143,8 @@ impl Link {
     fn dial_all(&mut self) {
         let is_eager = self.searching_since.is_some_and(|since| since.elapsed() < EAGER_SEARCH);
         self.next_dial = Instant::now() + if is_eager { EAGER_INTERVAL } else { SEARCH_INTERVAL };
-        let (written, discovered) = (self.shell.config.servers.clone(), self.shell.config.discovered.borrow().clone());
+        let written = self.shell.config.servers.clone();
+        let discovered = self.shell.config.discovered.borrow().clone();
         let written = written.into_iter().chain(self.shell.overrides.servers.borrow().clone());
         let names = written.chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
         for name in names.filter(|name| self.dialling.insert(name.clone())) {
@@ -205,7 +208,8 @@ impl Link {
             }
             Ok(())
         });
-        let (assignment, _writer) = (Assignment::default(), AbortOnDropHandle::new(writer));
+        let assignment = Assignment::default();
+        let _writer = AbortOnDropHandle::new(writer);
         let stream = self.stream.insert(Stream { inbox, assignment, level: greeting.level, outgoing, _writer });
         stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);

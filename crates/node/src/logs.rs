@@ -19,7 +19,8 @@ pub(crate) async fn read(shell: &Shell, query: LogQuery, has_ended: Option<bool>
     let unknown = || format!("the node has no task {:?} of allocation {}", query.task, query.alloc.short());
     let task_ended = has_ended.ok_or_else(|| CallError::new(CallErrorKind::NotFound, unknown()))?;
     let stream = if query.stream == LogStream::Stdout { "stdout" } else { "stderr" };
-    let (dir, prefix) = (shell.alloc_dir(query.alloc).join("alloc/logs"), format!("{}.{stream}.", query.task));
+    let dir = shell.alloc_dir(query.alloc).join("alloc/logs");
+    let prefix = format!("{}.{stream}.", query.task);
     let chunk = blocking(move || read_chunk(&dir, &prefix, query.from, task_ended)).await;
     chunk.map_err(|error| CallError::new(CallErrorKind::Refused, format!("cannot read the log: {error}")))
 }
@@ -48,7 +49,8 @@ fn read_chunk(dir: &Path, prefix: &str, from: LogStart, task_ended: bool) -> io:
             (position.file, sizes.get(&position.file).map_or(0, |size| position.offset.min(*size)))
         }
     };
-    let (mut next, mut data) = (LogPosition { file: first, offset: 0 }, Vec::new());
+    let mut next = LogPosition { file: first, offset: 0 };
+    let mut data = Vec::new();
     for (&file, &size) in sizes.range(first..) {
         next = LogPosition { file, offset: offset.min(size) };
         if offset < size {

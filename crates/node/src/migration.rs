@@ -48,10 +48,12 @@ pub(crate) fn pack(alloc_dir: &Path, group: &TaskGroup, into: impl Write) -> io:
 
 /// As in Nomad it is a best effort: if the data cannot be had, the tasks start without it, and their events say so.
 pub(crate) async fn receive(site: &Site) -> io::Result<()> {
-    let (record, shell) = (&site.launch.record, &site.shell);
+    let record = &site.launch.record;
+    let shell = &site.shell;
     let is_wanted = site.placed().group.ephemeral_disk.migrate && record.forebears.is_empty();
     let Some(previous) = record.order.previous.filter(|_| is_wanted) else { return Ok(()) };
-    let (dir, _turn) = (arrival_dir(shell, record.order.id), shell.turn_of(record.order.id).await);
+    let dir = arrival_dir(shell, record.order.id);
+    let _turn = shell.turn_of(record.order.id).await;
     if dir.exists() {
         return Ok(());
     }
@@ -77,7 +79,8 @@ pub(crate) async fn receive(site: &Site) -> io::Result<()> {
 }
 
 async fn await_end(site: &Site, previous: AllocId) -> Result<(), String> {
-    let (query, mut index) = (Query::new(format!("allocation/{previous}")), 0);
+    let query = Query::new(format!("allocation/{previous}"));
+    let mut index = 0;
     loop {
         let token = site.own_identity().await;
         let reply = site.shell.leader.watch(&query, &token, (index, Duration::from_secs(60))).await;
@@ -108,7 +111,8 @@ async fn fetch(site: &Site, previous: AllocId, dir: &Path) -> io::Result<()> {
         let chunk = timeout(STALL_TIMEOUT, body.try_next()).await?.map_err(io::Error::other)?;
         Ok::<_, io::Error>(chunk.map(|chunk| (chunk, body)))
     });
-    let (mut reader, dir) = (SyncIoBridge::new(StreamReader::new(Box::pin(chunks))), dir.to_owned());
+    let mut reader = SyncIoBridge::new(StreamReader::new(Box::pin(chunks)));
+    let dir = dir.to_owned();
     blocking(move || {
         let draft = dir.with_extension("migrating");
         mounts::remove_tree(&draft).and_then(|()| fs::create_dir(&draft))?;

@@ -30,14 +30,16 @@ impl Neighbours {
     pub async fn add_to(&mut self, facts: &mut NodeFacts, config: &Config) {
         let of_consul = async { timeout(PATIENCE, config.consul.as_ref()?.attributes()).await.ok()?.ok() };
         let of_vault = async { timeout(PATIENCE, config.vault.as_ref()?.attributes()).await.ok()?.ok() };
-        let ((of_consul, of_vault), mut known) = (tokio::join!(of_consul, of_vault), self.attributes.clone());
+        let (of_consul, of_vault) = tokio::join!(of_consul, of_vault);
+        let mut known = self.attributes.clone();
         known.retain(|name, _| match name.starts_with("vault.") {
             true => config.vault.is_some() && of_vault.is_none(),
             false => config.consul.is_some() && of_consul.is_none(),
         });
         known.extend(of_consul.into_iter().flatten().chain(of_vault.into_iter().flatten()));
         if std::mem::replace(&mut self.attributes, known.clone()) != known {
-            let (database, known) = (self.database.clone(), known.clone());
+            let database = self.database.clone();
+            let known = known.clone();
             let saved = blocking(move || database.set(KEY, &known)).await;
             saved.unwrap_or_else(|error| tracing::warn!(%error, "cannot write down what is known of Consul and Vault"));
         }

@@ -38,7 +38,8 @@ pub(crate) async fn join(shell: &Shell, launch: &Launch) -> Result<Option<GroupN
     let Some((placed, wanted)) = launch.placed().and_then(|it| Some((it, it.group.own_network()?))) else {
         return Ok(None);
     };
-    let (node, alloc) = (shell.facts.borrow().clone(), launch.key.alloc);
+    let node = shell.facts.borrow().clone();
+    let alloc = launch.key.alloc;
     let environment = Environment::new(placed, &node, &shell.config.region, Default::default(), Default::default());
     let arguments = wanted.cni.iter().flat_map(|cni| &cni.args);
     let spec = NetworkSpec {

@@ -67,7 +67,8 @@ impl Handle {
         // A caller that goes away must not leave the disk and the memory apart.
         let change = tokio::spawn(async move {
             let mut meta = shell.overrides.meta.lock().await;
-            let (mut dynamic, database) = (meta.dynamic.clone(), shell.overrides.database.clone());
+            let mut dynamic = meta.dynamic.clone();
+            let database = shell.overrides.database.clone();
             dynamic.extend(changes);
             dynamic.retain(|key, value| value.is_some() || meta.configured.contains_key(key));
             let size: usize = dynamic.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, str::len)).sum();

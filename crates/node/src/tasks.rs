@@ -87,7 +87,8 @@ async fn provide(site: &Arc<Site>) -> Result<(Option<GroupNetwork>, Provision), 
 }
 
 async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -> Result<(Task, Provision), TaskNews> {
-    let (shell, launch) = (&site.shell, &site.launch);
+    let shell = &site.shell;
+    let launch = &site.launch;
     let mut parts = Vec::new();
     let ready = async {
         let (network, provision) = provide(site).await?;
@@ -104,7 +105,8 @@ async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -
         _ = asked_to(stops, |_| true) => return Err(TaskNews::NotStarted),
         ready = ready => ready?,
     };
-    let (checker, checked) = (shell.clone(), launch.clone());
+    let checker = shell.clone();
+    let checked = launch.clone();
     match blocking(move || last_check(&checker, &checked)).await {
         Ok(Check::Clear) => {}
         Ok(Check::NoLease) => return Err(TaskNews::NotStarted),
@@ -188,7 +190,8 @@ pub(crate) async fn adopt(shell: Arc<Shell>, launch: Launch, mut stops: Stops) {
 }
 
 async fn supervise(site: &Site, task: Task, provision: impl Future<Output = Provision>, stops: &mut Stops) -> TaskNews {
-    let (shell, key) = (&site.shell, &site.launch.key);
+    let shell = &site.shell;
+    let key = &site.launch.key;
     shell.running.send_modify(|running| drop(running.insert(key.clone(), task.clone())));
     site.announce(Some(&task));
     site.tell(TaskNews::Running { since: timestamp(task.started_at()) });

@@ -61,7 +61,8 @@ impl Transport {
     }
 
     pub async fn dial(&self, address: SocketAddr, purpose: Purpose) -> io::Result<Stream> {
-        let (Mode { credentials, is_upgrading }, plain) = (self.mode(), connect(address).await?);
+        let Mode { credentials, is_upgrading } = self.mode();
+        let plain = connect(address).await?;
         let mut stream: Stream = match credentials {
             None => Box::new(plain),
             Some(credentials) => match timeout(CONNECT_TIMEOUT, credentials.connect(plain)).await? {

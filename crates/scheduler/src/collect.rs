@@ -28,7 +28,8 @@ impl Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        let (hour, day) = (Span::hours(1), Span::hours(24));
+        let hour = Span::hours(1);
+        let day = Span::hours(24);
         Self { jobs: Span::hours(4), evals: hour, batch_evals: day, deployments: hour, nodes: day, plugins: hour }
     }
 }

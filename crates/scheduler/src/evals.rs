@@ -32,7 +32,8 @@ pub(crate) fn record(draft: Draft, job: Option<&JobVersion>, deployment: Option<
         }
     }
     for eval in done {
-        let (status, blocked) = (EvalStatus::Complete, blocked.as_ref().map(|blocked| blocked.id));
+        let status = EvalStatus::Complete;
+        let blocked = blocked.as_ref().map(|blocked| blocked.id);
         plan.evals.push(Evaluation { status, blocked, deployment, unplaced: unplaced.clone(), ..eval });
     }
     plan.evals.extend(blocked.filter(|blocked| state.eval(blocked.id) != Some(blocked)));

@@ -35,7 +35,8 @@ pub struct GroupPreview {
 }
 
 pub fn preview(before: &State, spec: Arc<Job>, now: Timestamp, dice: &mut Dice) -> Result<Preview, Refusal> {
-    let (key, mut after) = (spec.key(), before.clone());
+    let key = spec.key();
+    let mut after = before.clone();
     after.apply(
         now,
         &Command::RegisterJob { spec: spec.clone(), eval: EvalId::from_bits(dice.id()), check_index: None },

@@ -20,7 +20,8 @@ impl Rollout {
                     Some(_) => "Cancelled due to newer version of job",
                     None => "Cancelled because job is stopped",
                 };
-                let (status, description) = (DeploymentStatus::Cancelled, description.to_owned());
+                let status = DeploymentStatus::Cancelled;
+                let description = description.to_owned();
                 draft.plan.deployments.push(Deployment { status, description, ..deployment.clone() });
             }
         }
@@ -93,7 +94,8 @@ impl Rollout {
     /// Counts, and decides whether the deployment has succeeded, failed or is promoted. Returns its ID if it was active.
     pub fn close(self, draft: &mut Draft) -> Option<DeploymentId> {
         let mut deployment = self.0.filter(|deployment| deployment.status.is_active())?;
-        let (id, mut standings) = (deployment.id, Vec::new());
+        let id = deployment.id;
+        let mut standings = Vec::new();
         for (name, group) in &mut deployment.groups {
             let members: Vec<_> = members(draft.state, &deployment.job, id, name).collect();
             standings.push(take_stock(draft, group, &members));
@@ -139,7 +141,9 @@ fn members<'a>(
 
 fn take_stock(draft: &mut Draft, group: &mut GroupRollout, members: &[&Allocation]) -> Standing {
     let count = |wanted| members.iter().filter(|alloc| verdict(alloc) == Some(wanted)).count() as u32;
-    let (placed, healthy, unhealthy) = (members.len() as u32, count(true), count(false));
+    let placed = members.len() as u32;
+    let healthy = count(true);
+    let unhealthy = count(false);
     let has_deadline = group.progress_deadline > Span::ZERO;
     if has_deadline && (healthy > group.healthy || (placed > 0 && group.progress_by.is_none())) {
         group.progress_by = Some(draft.alarm.now() + group.progress_deadline);

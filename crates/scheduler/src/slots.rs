@@ -30,7 +30,8 @@ pub(crate) fn reconcile<'a>(
     group: &'a TaskGroup,
     members: &Members<'a>,
 ) {
-    let (mut seated, mut canaries) = (Vec::new(), Vec::new());
+    let mut seated = Vec::new();
+    let mut canaries = Vec::new();
     for &alloc in &members.unsettled {
         if alloc.is_canary && rollout.canaries_for(group) > 0 && alloc.deployment == rollout.id_for(group) {
             canaries.push(alloc);

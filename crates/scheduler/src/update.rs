@@ -4,7 +4,8 @@ use pannier_model::*;
 
 /// Whether the allocation has to be replaced to become `group` of `job`.
 pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) -> bool {
-    let (old_job, old) = (&*alloc.job.spec, alloc.task_group());
+    let old_job = &*alloc.job.spec;
+    let old = alloc.task_group();
     let is_same_task = |task: &Task| {
         old.task(&task.name)
             .is_some_and(|before| fixed_at_start(old_job, old, before) == fixed_at_start(job, group, task))

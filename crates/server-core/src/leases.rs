@@ -176,7 +176,8 @@ mod tests {
 
     #[test]
     fn a_revoked_lease_is_renewed_only_after_the_loss_and_the_return_are_applied() {
-        let (ready, id) = (node(1, 2), NodeId::from_bits(1));
+        let ready = node(1, 2);
+        let id = NodeId::from_bits(1);
         let mut leases = Leases::new([&ready].into_iter(), at(0));
         assert_eq!(leases.revoke_ended(at(2)), [id]);
         leases.follow(id, Some(&ready), at(2));

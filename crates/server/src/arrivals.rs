@@ -21,7 +21,8 @@ const PACE: Duration = Duration::from_millis(2);
 /// A node whose assignment changes does not wait for its turn.
 pub(crate) async fn brief_in_turn(mut arrivals: mpsc::UnboundedReceiver<Arc<Session>>) {
     while let Some(first) = arrivals.recv().await {
-        let (mut waiting, mut last_arrival) = (VecDeque::from([first]), Instant::now());
+        let mut waiting = VecDeque::from([first]);
+        let mut last_arrival = Instant::now();
         while let Some(session) = waiting.pop_front() {
             session.assignment_changed.notify_one();
             if last_arrival.elapsed() < LULL {

@@ -27,7 +27,8 @@ impl Backlog {
 
     /// Returns those that are no longer kept.
     fn push(&mut self, state: State) -> Vec<State> {
-        let (count, written) = (self.states.len(), state.allocs_written());
+        let count = self.states.len();
+        let written = state.allocs_written();
         let is_surplus = |(at, old): &(usize, &State)| {
             let is_heavy = written.abs_diff(old.allocs_written()) > BACKLOG_WRITES;
             count - at > if is_heavy { BACKLOG_COMMITS_MIN } else { BACKLOG_COMMITS }

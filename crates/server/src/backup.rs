@@ -33,7 +33,8 @@ impl Server {
 
     /// It holds every secret of the cluster.
     pub async fn save(&self, state: State) -> Result<Vec<u8>, Error> {
-        let (cluster, mut keys) = (self.cluster().ok_or(Error::NoQuorum)?, BTreeMap::new());
+        let cluster = self.cluster().ok_or(Error::NoQuorum)?;
+        let mut keys = BTreeMap::new();
         for key in state.root_keys() {
             keys.insert(key.id, self.key(key.id).await?);
         }
@@ -66,7 +67,8 @@ impl Server {
         };
         let (meta, Contents { cluster, keys, state }) =
             spawn_blocking(read).await.map_err(failed)?.map_err(Error::Invalid)?;
-        let (region, mut lineage) = (&self.0.config.region, self.lineage());
+        let region = &self.0.config.region;
+        let mut lineage = self.lineage();
         if meta.region != *region {
             return Err(Error::Invalid(format!("the snapshot is of region {:?}, and this is {region:?}", meta.region)));
         }

@@ -22,7 +22,8 @@ impl Server {
     /// A connection on which the node's agent serves HTTP.
     pub async fn call_node(&self, node: NodeId) -> Result<Stream, Error> {
         let session = self.term().await?.session(node).ok_or(Error::NodeUnreachable(node))?;
-        let (ticket, (sender, connection)) = (random_seed() as u64, oneshot::channel());
+        let ticket = random_seed() as u64;
+        let (sender, connection) = oneshot::channel();
         {
             let mut waiting = lock(&self.0.call_backs.0);
             waiting.retain(|_, sender| !sender.is_closed());

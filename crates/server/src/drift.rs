@@ -21,7 +21,8 @@ impl Server {
             let mut running = std::mem::take(&mut surveys);
             for plugin in able.map(|plugin| plugin.id.clone()) {
                 let ends_when_dropped = running.remove(&plugin).unwrap_or_else(|| {
-                    let (ended, survey) = (term.ended.child_token(), self.clone().survey(term.clone(), plugin.clone()));
+                    let ended = term.ended.child_token();
+                    let survey = self.clone().survey(term.clone(), plugin.clone());
                     tokio::spawn(ended.clone().run_until_cancelled_owned(survey));
                     ended.drop_guard()
                 });

@@ -24,7 +24,8 @@ impl Server {
     /// `None` if it is an expansion that waits for the disk to be free. Failures that `before` shows are not reported.
     pub(crate) async fn await_errand(&self, term: &Term, before: &State, id: ErrandId) -> Result<Option<Done>, Error> {
         let known_failures = before.errand(id).map_or(0, Errand::failures);
-        let (mut changes, mut served_at) = (self.watch(), Instant::now());
+        let mut changes = self.watch();
+        let mut served_at = Instant::now();
         loop {
             let state = changes.borrow_and_update().clone();
             let errand = state.errand(id).ok_or(Error::OutcomeUnknown)?;
@@ -38,7 +39,8 @@ impl Server {
             match errand_hold(&state, errand, &mut Alarm::new(wall_clock())) {
                 Err(ErrandHold::InUse) if is_kept(&state, &errand.disk) => return Ok(None),
                 Err(ErrandHold::EarlierDelete(until)) => {
-                    let (volume, left) = (&errand.volume, (until - wall_clock()).rounded());
+                    let volume = &errand.volume;
+                    let left = (until - wall_clock()).rounded();
                     let why =
                         format!("volume {volume} is made in {left}, when an unanswered delete can no longer land");
                     return Err(Error::StillTrying(Error::Invalid(why).into()));

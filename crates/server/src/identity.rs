@@ -50,7 +50,8 @@ fn key_pair(id: KeyId, key: &[u8]) -> Result<RsaKeyPair, Error> {
 impl Server {
     /// A node gets credentials only for the tasks that it runs.
     pub(crate) async fn grant(&self, node: NodeId, petition: Petition) -> Result<Credential, Error> {
-        let (state, Petition { alloc, task, wanted }) = (self.state(), petition);
+        let state = self.state();
+        let Petition { alloc, task, wanted } = petition;
         let found = state.alloc(alloc).filter(|alloc| alloc.node == node && !alloc.client_status().is_terminal());
         let found = found.and_then(|alloc| Some((alloc, alloc.task_group().task(&task)?)));
         let (alloc, task) = found.ok_or_else(|| Error::NotFound("the node runs no such task".into()))?;
@@ -82,7 +83,8 @@ impl Server {
 
     async fn sign(&self, alloc: &Allocation, task: &Task, identity: WorkloadIdentity) -> Result<Credential, Error> {
         let (id, key) = self.active_key(KeyUse::Signing).await?;
-        let (spec, now) = (&alloc.job.spec, wall_clock());
+        let spec = &alloc.job.spec;
+        let now = wall_clock();
         let job = alloc.job.origin.as_ref().map_or(&spec.id, |origin| &origin.parent);
         let vault = task.vault.clone().filter(|_| identity.name.starts_with("vault_")).unwrap_or_default();
         let expires_at = (identity.ttl > Span::ZERO).then(|| now + identity.ttl);
@@ -103,7 +105,8 @@ impl Server {
         };
         let [header, payload] =
             [json!({"alg": "RS256", "typ": "JWT", "kid": id}), json!(claims)].map(|it| BASE64.encode(it.to_string()));
-        let (pair, text) = (key_pair(id, &key)?, format!("{header}.{payload}"));
+        let pair = key_pair(id, &key)?;
+        let text = format!("{header}.{payload}");
         let mut signature = vec![0; pair.public().modulus_len()];
         let signed = pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text.as_bytes(), &mut signature);
         signed.map_err(|_| Error::Failed(format!("key {id} cannot sign")))?;
@@ -112,7 +115,8 @@ impl Server {
 
     /// The claims of a token that this cluster signed for its own API, while the allocation lasts.
     pub async fn verify_identity(&self, token: &str) -> Option<Claims> {
-        let ((text, signature), state) = (token.rsplit_once('.')?, self.state());
+        let (text, signature) = token.rsplit_once('.')?;
+        let state = self.state();
         let (header, payload) = text.split_once('.')?;
         let header: Value = serde_json::from_slice(&BASE64.decode(header).ok()?).ok()?;
         let id =
@@ -133,7 +137,8 @@ impl Server {
         let mut keys = Vec::new();
         for RootKey { id, .. } in self.state().root_keys().filter(|key| key.purpose == KeyUse::Signing) {
             let PublicKeyComponents::<Vec<u8>> { n, e } = key_pair(*id, &self.key(*id).await?)?.public().into();
-            let (n, e) = (BASE64.encode(n), BASE64.encode(e));
+            let n = BASE64.encode(n);
+            let e = BASE64.encode(e);
             keys.push(json!({"kty": "RSA", "use": "sig", "alg": "RS256", "kid": id, "n": n, "e": e}));
         }
         Ok(json!({"keys": keys}))

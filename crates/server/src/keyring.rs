@@ -48,7 +48,8 @@ struct Errand {
 impl Keyring {
     /// A damaged key counts as missing, and is fetched again.
     pub fn open(server_dir: &Path) -> io::Result<Self> {
-        let (dir, mut keys) = (server_dir.join("keys"), BTreeMap::new());
+        let dir = server_dir.join("keys");
+        let mut keys = BTreeMap::new();
         for entry in fs::read_dir(&dir).into_iter().flatten() {
             let path = entry?.path();
             let Some(id) = path.file_name().and_then(|name| name.to_str()?.parse().ok()) else { continue };
@@ -162,7 +163,8 @@ impl Server {
 
     /// Fetches the keys that were made while this server was away.
     pub(crate) async fn gather_keys(self) {
-        let (mut changes, mut has_complained) = (self.watch(), false);
+        let mut changes = self.watch();
+        let mut has_complained = false;
         let missing = |state: &State| state.root_keys().map(|key| key.id).find(|id| self.0.keyring.get(*id).is_none());
         while let Ok(Some(id)) = changes.wait_for(|state| missing(state).is_some()).await.map(|state| missing(&state)) {
             if let Err(error) = self.key(id).await {

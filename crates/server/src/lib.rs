@@ -112,7 +112,8 @@ impl Server {
             listeners.push(listener);
         }
         let (forward, forwarded) = mpsc::channel(64);
-        let (keyring, forwarded) = (keyring::Keyring::open(&config.dir)?, forwarded.into());
+        let keyring = keyring::Keyring::open(&config.dir)?;
+        let forwarded = forwarded.into();
         let (term, waiters, acquaintances, call_backs, failure, stopping) = Default::default();
         let backlog = watch::Sender::new(backlog::Backlog::starting_at(store.watch_state().borrow().clone()));
         let shared = Shared {
@@ -195,7 +196,8 @@ impl Server {
     }
 
     async fn term(&self) -> Result<Arc<Term>, Error> {
-        let (mut term, mut group) = (self.0.term.subscribe(), self.0.store.watch_group().clone());
+        let mut term = self.0.term.subscribe();
+        let mut group = self.0.store.watch_group().clone();
         let started = async {
             tokio::select! {
                 biased;

@@ -23,7 +23,8 @@ impl Server {
                         tracing::debug!(%peer, "closed a connection beyond rpc_max_conns_per_client");
                         continue;
                     };
-                    let (server, forward) = (self.clone(), forward.clone());
+                    let server = self.clone();
+                    let forward = forward.clone();
                     self.spawn(async move {
                         match server.serve(stream, peer, seat, forward).await {
                             Err(error) if error.kind() == io::ErrorKind::InvalidData => {

@@ -40,7 +40,10 @@ async fn withdraw(consul: &Consul, stranded: &Stranded) -> Result<(), Failure> {
 impl Server {
     pub(crate) async fn withdraw_lost_services(self) {
         let Some(consul) = &self.0.config.consul else { return };
-        let (mut changes, mut known, mut due, mut complaint) = (self.watch(), Stranded::new(), Instant::now(), None);
+        let mut changes = self.watch();
+        let mut known = Stranded::new();
+        let mut due = Instant::now();
+        let mut complaint = None;
         loop {
             let found = stranded(&changes.borrow_and_update().clone());
             if found.is_empty() && changes.changed().await.is_err() {

@@ -133,7 +133,8 @@ impl Server {
     }
 
     fn check_fellow(&self, card: &Card) -> Result<(), String> {
-        let (theirs, ours) = (&card.member.name, &self.0.config.advertise.name);
+        let theirs = &card.member.name;
+        let ours = &self.0.config.advertise.name;
         match (card.cluster, self.cluster()) {
             _ if card.region != self.0.config.region => {
                 Err(format!("{theirs} is in region {:?}, and {ours} in {:?}", card.region, self.0.config.region))
@@ -200,7 +201,8 @@ impl Server {
         if self.is_leader() {
             return self.admit(own).await.map_err(|error| error.to_string());
         }
-        let (mut addresses, mut trouble) = (own.knows.clone(), Vec::new());
+        let mut addresses = own.knows.clone();
+        let mut trouble = Vec::new();
         addresses.insert(own.member.rpc);
         let discovered = self.0.config.discovered.borrow().clone();
         for written in self.0.config.join.iter().chain(&discovered) {
@@ -327,7 +329,8 @@ impl Server {
 
     /// Introduces this server to others, and returns how many answered. Whichever is in no cluster then asks to be let in.
     pub async fn join(&self, addresses: &[String]) -> Result<usize, Error> {
-        let (mut met, mut trouble) = (0, Vec::new());
+        let mut met = 0;
+        let mut trouble = Vec::new();
         for written in addresses {
             let found = resolve(written, DEFAULT_SERF_PORT).await.inspect_err(|error| trouble.push(error.to_string()));
             for address in found.unwrap_or_default() {

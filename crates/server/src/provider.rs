@@ -104,8 +104,8 @@ impl Server {
                 StorageQuestion::Condition(disk.clone())
             ),
         );
-        let (on_node, at_provider) =
-            (on_node?, if node.is_some() { at_provider.unwrap_or_default() } else { at_provider? });
+        let on_node = on_node?;
+        let at_provider = if node.is_some() { at_provider.unwrap_or_default() } else { at_provider? };
         let worse = at_provider.condition.into_iter().chain(on_node.condition).max_by_key(|it| it.is_abnormal);
         Ok(Measurement { condition: worse, ..on_node })
     }
@@ -131,7 +131,8 @@ impl Server {
         action: &str,
         question: StorageQuestion,
     ) -> Result<StorageAnswer, Error> {
-        let (mut failures, mut unreachable) = (0, None);
+        let mut failures = 0;
+        let mut unreachable = None;
         loop {
             let controller = controller_for(&self.state(), plugin, places, None, unreachable);
             let controller = controller.ok_or_else(|| Error::NoController(plugin.clone()))?;

@@ -53,7 +53,8 @@ impl Term {
     pub async fn ask(&self, node: NodeId, question: Question, patience: Duration) -> Result<Answer, CallError> {
         let absent = || CallError::new(CallErrorKind::NotSent, format!("node {} is not connected", node.short()));
         let session = self.session(node).ok_or_else(absent)?;
-        let (id, (asker, answer)) = (session.last_question.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let id = session.last_question.fetch_add(1, Ordering::Relaxed);
+        let (asker, answer) = oneshot::channel();
         lock(&session.askers).insert(id, asker);
         session.send(ToNode::Ask { id, question: question.into() });
         let answer = timeout(patience, session.closed.run_until_cancelled(answer)).await;
@@ -180,7 +181,8 @@ impl Server {
     ) -> io::Result<()> {
         let mut group = self.0.store.watch_group().clone();
         group.mark_unchanged();
-        let (node, mut briefing) = (hello.facts.id, Briefing::default());
+        let node = hello.facts.id;
+        let mut briefing = Briefing::default();
         let mut kept = hello.jobs_kept.clone();
         let mut delivery: Option<Delivery> = None;
         loop {

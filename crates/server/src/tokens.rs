@@ -63,7 +63,8 @@ impl Server {
         if let Some(last) = self.confirmed_state().await?.bootstrap_index().filter(|last| Some(*last) != reset_index) {
             return Err(Refusal::Bootstrapped(last).into());
         }
-        let (name, token_type) = ("Bootstrap Token".into(), TokenType::Management);
+        let name = "Bootstrap Token".into();
+        let token_type = TokenType::Management;
         let token = AclToken { name, token_type, is_global: true, created_at: wall_clock(), ..AclToken::default() };
         let token = self.mint(token, secret).await?;
         let accessor = token.accessor;

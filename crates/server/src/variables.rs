@@ -56,7 +56,8 @@ impl Server {
         let key = self.key(sealed.key).await?;
         let opened = || {
             let (nonce, data) = sealed.data.split_first_chunk::<NONCE_LEN>()?;
-            let (nonce, mut data) = (Nonce::assume_unique_for_key(*nonce), data.to_vec());
+            let nonce = Nonce::assume_unique_for_key(*nonce);
+            let mut data = data.to_vec();
             decode(cipher(&key)?.open_in_place(nonce, Aad::from(place), &mut data).ok()?).ok()
         };
         opened().ok_or_else(|| Error::Failed(format!("key {} does not decrypt what is stored", sealed.key)))

@@ -37,7 +37,8 @@ impl Server {
             "AllocationID": alloc.id, "JobID": job.id, "TaskGroup": alloc.group, "Task": task.name,
             "NodeID": alloc.node, "Namespace": job.namespace,
         });
-        let (session, name) = (vault.own_session(&block.namespace), format!("{}-{}", alloc.id, task.name));
+        let session = vault.own_session(&block.namespace);
+        let name = format!("{}-{}", alloc.id, task.name);
         let token = session.create_token(&block.policies, &name, meta).await;
         let token = token.map_err(|failure| Error::Failed(failure.to_string()))?;
         let grant = VaultGrant { accessor: token.accessor, alloc: alloc.id, namespace: block.namespace.clone() };
@@ -94,7 +95,8 @@ impl Server {
         let Some(vault) = self.token_maker() else { return };
         let mut complaint = None;
         loop {
-            let (state, mut revoked) = (self.state(), Vec::new());
+            let state = self.state();
+            let mut revoked = Vec::new();
             let has_ended = |id| state.alloc(id).is_none_or(|alloc| alloc.client_status().is_terminal());
             for grant in state.vault_grants().filter(|grant| has_ended(grant.alloc)) {
                 match vault.own_session(&grant.namespace).revoke_other(&grant.accessor).await {

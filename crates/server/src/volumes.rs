@@ -43,12 +43,14 @@ impl Server {
         };
         self.keep_unchanged(&mut volume.secrets.given, earlier.map(|it| &it.secrets.given)).await;
         self.seal_flags(&mut volume.mount_options, earlier.map(|it| &it.mount_options), None).await?;
-        let (id, now) = (ErrandId::from_bits(new_id()), wall_clock());
+        let id = ErrandId::from_bits(new_id());
+        let now = wall_clock();
         // Sealing may make a key, and what is refused must change nothing.
         submission(&state, volume.clone(), purpose, id, now)?;
         self.seal_secrets(&volume.key.namespace, &mut volume.secrets.given).await?;
         self.seal_flags(&mut volume.mount_options, None, Some(&volume.key.namespace)).await?;
-        let (key, plugin) = (&volume.key, &volume.disk.plugin);
+        let key = &volume.key;
+        let plugin = &volume.disk.plugin;
         let Submission { commands, errand } = submission(&state, volume.clone(), purpose, id, now)?;
         // A plugin without a controller may still grow a disk on its node.
         if errand.is_some() && (state.volume(key).is_none() || state.expects_controller(plugin)) {
@@ -102,7 +104,8 @@ impl Server {
 
     /// Destroys the disk and deregisters the volume. `secrets` are added to the volume's own.
     pub async fn delete_volume(&self, key: VolumeKey, mut secrets: Secrets) -> Result<Index, Error> {
-        let (term, state) = (self.term().await?, self.confirmed_state().await?);
+        let term = self.term().await?;
+        let state = self.confirmed_state().await?;
         let volume = find(&state, &key)?;
         state.check_ability(&volume.disk.plugin, Ability::Create)?;
         self.require_place(volume).await?;
@@ -117,7 +120,8 @@ impl Server {
     }
 
     async fn await_release(&self, volume: &Volume, begin: &Command) {
-        let (deadline, mut changes) = (Instant::now() + RELEASE_TIMEOUT, self.watch());
+        let deadline = Instant::now() + RELEASE_TIMEOUT;
+        let mut changes = self.watch();
         loop {
             let mut state = changes.borrow_and_update().clone();
             let is_wanted = state.claims_on(&volume.disk).any(|(alloc, _)| alloc.is_live());
@@ -138,8 +142,10 @@ impl Server {
         parameters: Properties,
         mut secrets: Secrets,
     ) -> Result<DiskSnapshot, Error> {
-        let (term, state) = (self.term_with_room().await?, self.confirmed_state().await?);
-        let (volume, id) = (find(&state, key)?, ErrandId::from_bits(new_id()));
+        let term = self.term_with_room().await?;
+        let state = self.confirmed_state().await?;
+        let volume = find(&state, key)?;
+        let id = ErrandId::from_bits(new_id());
         state.check_ability(&volume.disk.plugin, Ability::Snapshot)?;
         self.require_place(volume).await?;
         require_controller(&state, &volume.disk.plugin, state.places_of(&volume.disk))?;

@@ -47,7 +47,8 @@ impl Server {
         changes.mark_changed();
         while changes.changed().await.is_ok() {
             let state = changes.borrow_and_update().clone();
-            let (old, server) = (std::mem::replace(&mut last, state.clone()), self.clone());
+            let old = std::mem::replace(&mut last, state.clone());
+            let server = self.clone();
             let wake = move || {
                 let waiters = &server.0.waiters.0;
                 // One that comes later reads this state, or a newer one.

@@ -22,7 +22,8 @@ impl Briefing {
     pub fn update(&mut self, state: &State, node: NodeId) -> Option<(Amendment, Vec<Arc<JobVersion>>)> {
         let mut amendment = Amendment { news: state.assignment_with(node, Vec::new())?, ..Amendment::default() };
         let present = state.unfinished_by_node.members(&node).cloned().unwrap_or_default();
-        let (mut jobs, mut left) = (Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut left = Vec::new();
         for difference in self.allocs.diff(&present) {
             let (old, new) = match difference {
                 DiffItem::Add(_, new) => (None, Some(new)),

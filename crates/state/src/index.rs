@@ -60,7 +60,8 @@ impl<K: Ord + Clone, M: Ord + Clone> Links<K, M> {
         L: IntoIterator<Item = (K, M)>,
     {
         let collect = |record: Option<&R>| record.into_iter().flat_map(&links).collect::<Vec<_>>();
-        let (old, new) = (collect(old), collect(new));
+        let old = collect(old);
+        let new = collect(new);
         if old != new {
             old.iter().for_each(|(key, member)| self.unlink(key, member));
             new.into_iter().for_each(|(key, member)| self.link(key, member, ()));

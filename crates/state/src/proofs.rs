@@ -50,7 +50,8 @@ impl State {
     /// would pass for the original after a reboot, and mount its disks.
     pub fn is_unsafe_copy(&self, facts: &NodeFacts) -> bool {
         let Some(node) = self.node(facts.id) else { return false };
-        let (known, shown) = (&node.facts.hardware, &facts.hardware);
+        let known = &node.facts.hardware;
+        let shown = &facts.hardware;
         let has_disks = !node.stale_mounts.is_empty() || self.attachments_on(facts.id).any(|(_, it)| it.is_on_node());
         let is_off = node.loss.is_some_and(|loss| loss.is_off);
         !known.is_empty() && !shown.is_empty() && known != shown && has_disks && !is_off

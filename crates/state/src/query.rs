@@ -34,7 +34,8 @@ impl State {
     pub fn children_of(&self, parent: &JobKey) -> impl Iterator<Item = &JobRecord> + use<'_> {
         let [first, beyond] =
             ['/', '0'].map(|next| JobKey::new(parent.namespace.clone(), format!("{}{next}", parent.id)));
-        let (id, below) = (parent.id.clone(), self.jobs.range(first..beyond).map(|(_, job)| job.as_ref()));
+        let id = parent.id.clone();
+        let below = self.jobs.range(first..beyond).map(|(_, job)| job.as_ref());
         below.filter(move |job| job.current.origin.as_ref().is_some_and(|origin| origin.parent == id))
     }
 

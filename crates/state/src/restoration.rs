@@ -69,7 +69,8 @@ impl State {
     }
 
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
-        let (restoration, disk) = (self.restoration()?, &claim.disk);
+        let restoration = self.restoration()?;
+        let disk = &claim.disk;
         if self.is_settling() {
             return Some(Doubt::LeasesRun);
         }

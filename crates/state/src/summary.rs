@@ -40,7 +40,8 @@ impl Tallies {
         let column = |alloc: &Allocation| {
             ((alloc.job.create_index, alloc.job_key(), alloc.group.clone()), alloc.client_status())
         };
-        let (old, new) = (old.map(column), new.map(column));
+        let old = old.map(column);
+        let new = new.map(column);
         if old == new {
             return;
         }
@@ -58,7 +59,8 @@ impl Tallies {
     }
 
     fn of(&self, job: &JobVersion) -> impl Iterator<Item = (GroupName, GroupSummary)> {
-        let (created, key) = (job.create_index, job.spec.key());
+        let created = job.create_index;
+        let key = job.spec.key();
         let from_first = self.0.range((created, key.clone(), GroupName::default())..);
         let own = from_first.take_while(move |((index, job, _), _)| *index == created && *job == key);
         own.map(|((.., group), counts)| (group.clone(), *counts))

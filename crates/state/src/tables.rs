@@ -124,7 +124,8 @@ fn swap<K: Ord + Clone, V>(table: &mut OrdMap<K, Arc<V>>, key: &K, new: Option<&
 impl State {
     pub(crate) fn set_job(&mut self, key: &JobKey, new: Option<Arc<JobRecord>>) {
         let old = swap(&mut self.jobs, key, new.as_ref());
-        let (old, new) = (old.as_deref(), new.as_deref());
+        let old = old.as_deref();
+        let new = new.as_deref();
         self.system_jobs.relink(old, new, |job| {
             (job.current.spec.job_type.runs_on_every_node() && !job.current.stopped).then(|| ((), key.clone()))
         });
@@ -137,21 +138,24 @@ impl State {
     pub(crate) fn set_alloc(&mut self, id: AllocId, new: Option<Arc<Allocation>>) -> Option<Arc<Allocation>> {
         let before = swap(&mut self.allocs, &id, new.as_ref());
         self.allocs_written.0 += 1;
-        let (old, new) = (before.as_ref(), new.as_ref());
+        let old = before.as_ref();
+        let new = new.as_ref();
         self.allocs_by_job.refile(old, new, |alloc| Some(alloc.job_key()));
         self.unfinished_by_node.refile(old, new, |alloc| (!alloc.is_finished()).then_some(alloc.node));
         self.finished_by_node.refile(old, new, |alloc| alloc.is_finished().then_some(alloc.node));
         self.claimants_by_node
             .refile(old, new, |alloc| (!alloc.claims.is_empty() && !alloc.is_finished()).then_some(alloc.node));
 
-        let (old, new) = (old.map(Arc::as_ref), new.map(Arc::as_ref));
+        let old = old.map(Arc::as_ref);
+        let new = new.map(Arc::as_ref);
         self.tallies.recount(old, new);
         self.claimants.relink(old, new, |alloc| {
             let open = alloc.claims.iter().filter(|claim| claim.state.is_open());
             open.map(|claim| (claim.disk.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
         });
 
-        let (old, new) = (old.filter(|alloc| alloc.is_live()), new.filter(|alloc| alloc.is_live()));
+        let old = old.filter(|alloc| alloc.is_live());
+        let new = new.filter(|alloc| alloc.is_live());
         let plugins = |alloc: &Allocation, but: Option<PluginType>| {
             let plugins = alloc.plugin_tasks().filter(|(_, plugin)| Some(plugin.plugin_type) != but);
             plugins.map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
@@ -178,7 +182,8 @@ impl State {
 
     pub(crate) fn set_eval(&mut self, id: EvalId, new: Option<Arc<Evaluation>>) {
         let old = swap(&mut self.evals, &id, new.as_ref());
-        let (old, new) = (old.as_deref(), new.as_deref());
+        let old = old.as_deref();
+        let new = new.as_deref();
         self.evals_by_job.relink(old, new, |eval| [(eval.job.clone(), id)]);
         self.open_evals.relink(old, new, |eval| (eval.status != EvalStatus::Complete).then(|| (eval.job.clone(), id)));
     }
@@ -220,7 +225,8 @@ impl State {
 
     pub(crate) fn set_disk(&mut self, id: &DiskId, new: Option<Arc<Disk>>) -> Option<Arc<Disk>> {
         let before = swap(&mut self.disks, id, new.as_ref());
-        let (old, new) = (before.as_deref(), new.as_deref());
+        let old = before.as_deref();
+        let new = new.as_deref();
         self.disks_by_node.relink(old, new, |disk| {
             disk.attachments.iter().map(|each| (each.node.id, id.clone())).collect::<Vec<_>>()
         });

@@ -24,7 +24,8 @@ pub enum TenancyChange {
 
 impl Default for Tenancy {
     fn default() -> Self {
-        let (name, description) = (Namespace::standard(), "Default shared namespace".into());
+        let name = Namespace::standard();
+        let description = "Default shared namespace".into();
         let standard = NamespaceRecord { name, description, stamp: BUILT_IN, ..NamespaceRecord::default() };
         let pools =
             [(NodePool::ALL, "Every node"), (NodePool::STANDARD, "Nodes that name no pool")].map(|(name, about)| {

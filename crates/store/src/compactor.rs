@@ -29,7 +29,8 @@ fn is_due(log_bytes: u64, snapshot_bytes: u64, since_last: Duration) -> bool {
 /// Takes a snapshot once the log has grown by the size of the last, so that snapshots cost a fixed share of each
 /// write. The log before the last is dropped then, and the rest stays for followers that lag.
 pub(crate) async fn compact_by_size(raft: Raft<Types, Machine>, file: SnapshotFile, bytes_applied: Arc<AtomicU64>) {
-    let (mut progress, mut asked_after) = (raft.data_metrics(), None);
+    let mut progress = raft.data_metrics();
+    let mut asked_after = None;
     let mut asked_at = Instant::now();
     while !matches!(tokio::time::timeout(FULL_INTERVAL, progress.changed()).await, Ok(Err(_))) {
         let (applied, last) = {

@@ -182,7 +182,8 @@ impl Entry {
 
 impl Checkpoint {
     pub fn of(meta: &SnapshotMetaOf<Types>, state: Bytes) -> Self {
-        let (last, members_at) = (meta.last_log_id.map(Into::into), meta.last_membership.log_id().map(Into::into));
+        let last = meta.last_log_id.map(Into::into);
+        let members_at = meta.last_membership.log_id().map(Into::into);
         Self { last, members_at, members: Members::of(meta.last_membership.membership()), state }
     }
 

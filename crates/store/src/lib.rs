@@ -151,7 +151,8 @@ impl Store {
             ..openraft::Config::default()
         };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
-        let (state, sightings) = (machine.watch(), network::Sightings::default());
+        let state = machine.watch();
+        let sightings = network::Sightings::default();
         let network = network::Network {
             identity: identity.clone(),
             sightings: sightings.clone(),
@@ -159,7 +160,9 @@ impl Store {
             transport,
             multiplier,
         };
-        let (file, foreseen, applied) = (machine.file.clone(), machine.foreseen.clone(), machine.bytes_applied.clone());
+        let file = machine.file.clone();
+        let foreseen = machine.foreseen.clone();
+        let applied = machine.bytes_applied.clone();
         let milestones = machine.milestones.clone();
         let raft = Raft::new(identity.server, config, network, log.clone(), machine).await;
         let raft = raft.map_err(|error| located(&error))?;
@@ -311,7 +314,8 @@ impl Store {
 
     /// If this server leads, has the voter that it heard from last take over, and stands for no election again.
     pub async fn resign(&self) {
-        let (voters, metrics) = (self.group.borrow().voters.clone(), self.raft.metrics().borrow_watched().clone());
+        let voters = self.group.borrow().voters.clone();
+        let metrics = self.raft.metrics().borrow_watched().clone();
         let others = metrics.heartbeat.into_iter().flatten().filter(|(id, _)| *id != self.id() && voters.contains(id));
         let Some((successor, _)) = others.max_by_key(|(_, heard_at)| heard_at.map(|heard_at| *heard_at)) else {
             return;

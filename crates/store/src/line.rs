@@ -87,7 +87,8 @@ mod tests {
 
     /// With the other end, which has been asked "1".
     fn after_a_cancelled_call() -> (Line, Link) {
-        let ((near, far), mut line) = (tokio::io::duplex(1024), Line::default());
+        let (near, far) = tokio::io::duplex(1024);
+        let mut line = Line::default();
         assert!(line.ask::<u8>(channel(Box::new(near)), &1).now_or_never().is_none());
         (line, channel(Box::new(far)))
     }

@@ -111,7 +111,8 @@ impl Log {
         };
         let end = unwritten.first().map_or(range.end_bound().cloned(), |next| Bound::Excluded(next.log_id.index));
         let log = self.database.read()?.open_table(LOG).map_err(failed)?;
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for row in log.range((Bound::Included(start), end)).map_err(failed)? {
             let (_, value) = row.map_err(failed)?;
             entries.push(decode::<Entry>(value.value())?.into_raft()?);

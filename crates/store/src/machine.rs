@@ -142,7 +142,9 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
-        let (file, stored, published) = (self.file.clone(), meta.clone(), self.state.clone());
+        let file = self.file.clone();
+        let stored = meta.clone();
+        let published = self.state.clone();
         blocking(move || {
             let bytes = image.load()?;
             let state = restore(bytes.clone())?;
@@ -170,7 +172,9 @@ impl RaftSnapshotBuilder<Types> for Builder {
     type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
-        let (meta, state, file) = (self.meta.clone(), std::mem::take(&mut self.state), self.file.clone());
+        let meta = self.meta.clone();
+        let state = std::mem::take(&mut self.state);
+        let file = self.file.clone();
         blocking(move || {
             let snapshot = state.snapshot();
             // Its indexes would keep alive what later commits replace.

@@ -150,9 +150,11 @@ impl Peer {
     async fn connect(&mut self) -> io::Result<Link> {
         if self.line.dials.is_empty() {
             let cluster = self.network.identity.cluster();
-            let (cluster, to) = (cluster.ok_or_else(|| io::Error::other("this server is in no cluster"))?, self.id);
+            let cluster = cluster.ok_or_else(|| io::Error::other("this server is in no cluster"))?;
+            let to = self.id;
             for address in self.network.sightings.of(to).into_iter().chain([self.address]).collect::<BTreeSet<_>>() {
-                let (transport, patience) = (self.network.transport.clone(), DIAL_TIMEOUT * self.network.multiplier);
+                let transport = self.network.transport.clone();
+                let patience = DIAL_TIMEOUT * self.network.multiplier;
                 self.line.dials.spawn(async move {
                     timeout(patience, introduce(transport, address, Introduction { cluster, to })).await?
                 });
@@ -279,7 +281,9 @@ impl RaftNetworkV2<Types> for Peer {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        let (vote, to, last) = ((*request.from_leader()).into(), *request.to_node_id(), request.last_log_id().copied());
+        let vote = (*request.from_leader()).into();
+        let to = *request.to_node_id();
+        let last = request.last_log_id().copied();
         match self.call(Request::HandOver { vote, to, last: last.map(Into::into) }, CALL_TIMEOUT).await? {
             Response::Done => Ok(Ok(())),
             _ => Err(unreachable(&io::Error::other("the peer is not ready to take over")).into()),

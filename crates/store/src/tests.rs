@@ -85,8 +85,8 @@ async fn a_damaged_or_missing_snapshot_is_refused_and_a_whole_one_opens() {
     store.close().await;
     drop(store);
 
-    let (path, compaction) =
-        (dir.path().join("snapshot"), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
+    let path = dir.path().join("snapshot");
+    let compaction = Compaction { entries_between_snapshots: 100, entries_kept: 0 };
     let refusal =
         async || Store::open(dir.path(), compaction, 1, Transport::default()).await.err().unwrap().to_string();
     let whole = std::fs::read(&path).unwrap();
@@ -142,7 +142,8 @@ struct Delays {
 async fn answer_after(delay: Duration, stream: tokio::net::TcpStream, store: &Store) {
     let (near, far) = tokio::io::duplex(1 << 16);
     let Ok((stream, _)) = Transport::default().accept(stream).await else { return };
-    let ((mut from_peer, mut to_peer), (mut from_store, mut to_store)) = (split(stream), split(near));
+    let (mut from_peer, mut to_peer) = split(stream);
+    let (mut from_store, mut to_store) = split(near);
     let answers = async {
         let mut bytes = vec![0; 1 << 16];
         while let Ok(count @ 1..) = from_store.read(&mut bytes).await {
@@ -161,8 +162,10 @@ async fn elect_among_three(
     Delays { accepting, answering, writing }: Delays,
     multiplier: u32,
 ) -> (TempDir, Vec<Arc<Store>>) {
-    let (dir, compaction) = (TempDir::new().unwrap(), Compaction { entries_between_snapshots: 100, entries_kept: 0 });
-    let (mut stores, mut members) = (Vec::new(), BTreeMap::new());
+    let dir = TempDir::new().unwrap();
+    let compaction = Compaction { entries_between_snapshots: 100, entries_kept: 0 };
+    let mut stores = Vec::new();
+    let mut members = BTreeMap::new();
     for name in ["a", "b", "c"] {
         let dir = dir.path().join(name);
         std::fs::create_dir(&dir).unwrap();

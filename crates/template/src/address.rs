@@ -26,21 +26,25 @@ pub const FUNCTIONS: &[Function] = &[
     ("sort", 2, 2, sort),
     ("limit", 2, 2, |call| Ok(list(call.list(1)?.iter().take(call.count(0)?).cloned()))),
     ("offset", 2, 2, |call| {
-        let (all, offset) = (call.list(1)?, call.int(0)?);
+        let all = call.list(1)?;
+        let offset = call.int(0)?;
         let skipped = if offset < 0 { all.len() as i64 + offset } else { offset };
         Ok(list(all.iter().skip(skipped.try_into().unwrap_or(0)).cloned()))
     }),
     ("unique", 2, 2, |call| {
-        let (mut found, name) = (given(call, 1)?, call.text(0)?);
+        let mut found = given(call, 1)?;
+        let name = call.text(0)?;
         found.dedup_by_key(|(_, each)| attribute(each, name));
         Ok(positions(found))
     }),
     ("attr", 2, 2, |call| {
-        let (found, name) = (given(call, 1)?, call.text(0)?);
+        let found = given(call, 1)?;
+        let name = call.text(0)?;
         found.first().map_or(Ok(String::new()), |(_, first)| attribute(first, name)).map(Value::from)
     }),
     ("join", 3, 3, |call| {
-        let (found, name) = (given(call, 2)?, call.text(0)?);
+        let found = given(call, 2)?;
+        let name = call.text(0)?;
         let parts = found.into_iter().map(|(_, each)| attribute(each, name)).collect::<Result<Vec<_>>>()?;
         Ok(parts.join(call.text(1)?).into())
     }),
@@ -139,7 +143,8 @@ fn matches(each: &Interface, selector: &str, text: &str) -> Result<bool> {
 }
 
 fn select(call: &Call, keeps_matches: bool) -> Result {
-    let (selector, mut kept) = (call.text(0)?.to_lowercase(), Found::new());
+    let selector = call.text(0)?.to_lowercase();
+    let mut kept = Found::new();
     for (position, each) in given(call, 2)? {
         if matches(each, &selector, call.text(1)?)? == keeps_matches {
             kept.push((position, each));

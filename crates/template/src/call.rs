@@ -18,7 +18,8 @@ pub struct Call<'a> {
 }
 
 pub fn call(scope: &Scope, (name, least, most, body): Function, args: &[Value]) -> Result {
-    let (call, is_hook) = (Call { scope, args }, name.starts_with('('));
+    let call = Call { scope, args };
+    let is_hook = name.starts_with('(');
     if is_hook {
         return body(&call);
     }

@@ -30,7 +30,8 @@ pub fn parse_env(text: &str) -> Result<BTreeMap<String, String>, Error> {
 
 fn unquote(mut rest: &str) -> Result<String, &'static str> {
     // Spaces count only between other things.
-    let (mut value, mut kept) = (String::new(), 0);
+    let mut value = String::new();
+    let mut kept = 0;
     while let Some(first) = rest.chars().next() {
         let after = &rest[first.len_utf8()..];
         rest = match first {

@@ -87,7 +87,8 @@ impl Template {
 
     fn parse_with(text: &str, syntax: Syntax, tables: &[&[Function]]) -> Result<Self, Error> {
         let or = |given, usual| if str::is_empty(given) { usual } else { given };
-        let (left, right) = (or(syntax.delimiters.0, "{{"), or(syntax.delimiters.1, "}}"));
+        let left = or(syntax.delimiters.0, "{{");
+        let right = or(syntax.delimiters.1, "}}");
         with_deep_stack(|| {
             let parsed = Parser::new(text, left, right).and_then(Parser::parse).map_err(|error| match error {
                 TemplateError::Parse { line, message, .. } | TemplateError::Lex { line, message, .. } => {

@@ -7,7 +7,8 @@ use crate::values::{Map, list, map};
 
 /// The arguments are a receiver, a dotted path, and what the path's last member is called with.
 pub fn member(call: &Call) -> Result {
-    let (mut value, mut names) = (call.arg(0).clone(), call.text(1)?.split('.').peekable());
+    let mut value = call.arg(0).clone();
+    let mut names = call.text(1)?.split('.').peekable();
     while let Some(name) = names.next() {
         let args = if names.peek().is_none() { &call.args[2..] } else { &[] };
         value = step(&Call { scope: call.scope, args }, &value, name)?;
@@ -47,7 +48,8 @@ fn scratch(call: &Call, method: &str) -> Result {
         "Set" => call.arg(1).clone(),
         "SetX" => present.unwrap_or_else(|| call.arg(1).clone()),
         "MapSet" | "MapSetX" => {
-            let (mut entries, inner) = (entries(), call.text(1)?);
+            let mut entries = entries();
+            let inner = call.text(1)?;
             if method == "MapSet" || !entries.contains_key(inner) {
                 entries.insert(inner.into(), call.arg(2).clone());
             }

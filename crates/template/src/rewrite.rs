@@ -90,7 +90,8 @@ impl Rewriter<'_> {
     }
 
     fn expr(&mut self, expr: &mut Expr) -> Result<(), Error> {
-        let (pos, path) = (expr.pos(), fields(expr).join("."));
+        let pos = expr.pos();
+        let path = fields(expr).join(".");
         let receiver = match expr {
             Expr::Identifier(_, name) => return self.function(name).map_err(|cause| Error { line: pos.line, cause }),
             Expr::Pipe(_, pipe) => return self.pipe(pipe),

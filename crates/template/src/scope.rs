@@ -105,7 +105,8 @@ impl Scope {
 
     /// The rendering waits until the reply `is_enough`.
     pub fn recall_when(&self, need: Need, is_enough: fn(&Json) -> bool) -> &Json {
-        let (found, mut notes) = (self.facts.known.get(&need).filter(|found| is_enough(found)), self.notes());
+        let found = self.facts.known.get(&need).filter(|found| is_enough(found));
+        let mut notes = self.notes();
         if found.is_none() {
             notes.missing.get_or_insert_with(|| need.clone());
         }

@@ -47,7 +47,8 @@ fn lasting(days: u32) -> io::Result<CertificateParams> {
     if !(1..=DAYS_MAX).contains(&days) {
         return Err(io::Error::other(format!("a certificate lasts from 1 to {DAYS_MAX} days, not {days}")));
     }
-    let (mut params, now) = (CertificateParams::default(), OffsetDateTime::now_utc());
+    let mut params = CertificateParams::default();
+    let now = OffsetDateTime::now_utc();
     (params.not_before, params.not_after) = (now - BACKDATING, now + Duration::days(days.into()));
     params.distinguished_name = DistinguishedName::new();
     Ok(params)
@@ -81,7 +82,8 @@ impl AuthorityOrder {
 
 impl CertificateOrder {
     pub fn make(self, authority: &Path, key: &Path) -> io::Result<Pair> {
-        let (mut params, role) = (lasting(self.days)?, self.role);
+        let mut params = lasting(self.days)?;
+        let role = self.role;
         let common_name = format!("{}.{}.{}", role.word(), self.region, self.domain);
         let own = [common_name.clone(), role.name_in(&self.region), role.name_in("global"), "localhost".into()];
         let names = self

@@ -49,7 +49,8 @@ impl Credentials {
         let config = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);
         let config = config.map_err(io::Error::other)?;
         let config = if settings.checks_clients {
-            let (path, mut roots) = (authority.as_ref().ok_or(io::ErrorKind::NotFound)?, RootCertStore::empty());
+            let path = authority.as_ref().ok_or(io::ErrorKind::NotFound)?;
+            let mut roots = RootCertStore::empty();
             certificates(path)?.into_iter().try_for_each(|it| roots.add(it)).map_err(|it| unreadable(path, &it))?;
             let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build();
             config.with_client_cert_verifier(verifier.map_err(io::Error::other)?)
@@ -85,7 +86,8 @@ impl Credentials {
     }
 
     fn check_role(&self, certificate: Option<&CertificateDer>, roles: &[Role]) -> io::Result<()> {
-        let (region, parsed) = (&self.settings.region, certificate.and_then(|it| ParsedCertificate::try_from(it).ok()));
+        let region = &self.settings.region;
+        let parsed = certificate.and_then(|it| ParsedCertificate::try_from(it).ok());
         let has = |role: &Role| {
             let name = server_name(*role, region).ok();
             parsed.as_ref().zip(name).is_some_and(|(parsed, name)| verify_server_name(parsed, &name).is_ok())

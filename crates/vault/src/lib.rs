@@ -55,7 +55,8 @@ pub struct Token {
 
 impl Token {
     fn of(reply: &Value) -> Self {
-        let (auth, text) = (&reply["auth"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let auth = &reply["auth"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Self {
             secret: Secret(text(&auth["client_token"])),
             accessor: text(&auth["accessor"]),
@@ -95,7 +96,8 @@ impl Vault {
     /// Trades a workload identity for a token. An empty role leaves the choice to the agent, and then to Vault.
     pub async fn sign_in(&self, identity: &Secret, role: &str, namespace: &str) -> Result<Token, Failure> {
         let role = if role.is_empty() { &self.config.role } else { role };
-        let (session, path) = (self.session(Secret::default(), namespace), &self.config.jwt_mount);
+        let session = self.session(Secret::default(), namespace);
+        let path = &self.config.jwt_mount;
         let request = session.request("PUT", &format!("auth/{path}/login"));
         Ok(Token::of(&request.body(&json!({"jwt": identity, "role": role})).send().await?))
     }

@@ -19,7 +19,8 @@ pub enum Upkeep {
 }
 
 pub fn upkeep(secret: &Value, now: Timestamp) -> Upkeep {
-    let (data, lease) = (&secret["data"], secret["lease_id"].as_str().unwrap_or_default());
+    let data = &secret["data"];
+    let lease = secret["lease_id"].as_str().unwrap_or_default();
     let seconds = |value: &Value| value.as_i64().filter(|count| *count > 0).map(Span::secs);
     let lifetime = seconds(&secret["lease_duration"]).or(seconds(&secret["auth"]["lease_duration"]));
     let nearly = |whole: Span| whole.over(10).times(9);

@@ -44,7 +44,9 @@ impl Surveyor {
         let is_known = |machine: &ExternalNodeId| known.iter().any(|each| is_same(each, machine));
         self.agrees_on_names |= listed.iter().flat_map(|entry| &entry.attached_to).any(is_known);
 
-        let (last, mut commands, mut is_unconfirmed) = (std::mem::take(&mut self.last), Vec::new(), false);
+        let last = std::mem::take(&mut self.last);
+        let mut commands = Vec::new();
+        let mut is_unconfirmed = false;
         for entry in listed {
             let disk = DiskId { plugin: plugin.clone(), external_id: entry.id.clone() };
             let is_ours = after.volumes_of(&disk).next().is_some() || !after.attachments_of(&disk).is_empty();
@@ -54,7 +56,8 @@ impl Surveyor {
             if !is_ours || !is_readable {
                 continue;
             }
-            let (found, unseen) = (difference(before, after, &disk, entry), Difference::default());
+            let found = difference(before, after, &disk, entry);
+            let unseen = Difference::default();
             let earlier = last.get(&disk).unwrap_or(&unseen);
             let noted = after.disk(&disk).map(|disk| disk.strangers.clone()).unwrap_or_default();
             let severed: Vec<_> = found.severed.intersection(&earlier.severed).copied().collect();
@@ -73,7 +76,8 @@ impl Surveyor {
 }
 
 fn difference(before: &State, after: &State, disk: &DiskId, entry: &ListedDisk) -> Difference {
-    let (earlier, later) = (before.attachments_of(disk), after.attachments_of(disk));
+    let earlier = before.attachments_of(disk);
+    let later = after.attachments_of(disk);
     let is_missing = |attachment: &&Attachment| {
         let was_attached = earlier.iter().any(|it| it.is_attached() && it.attached_index == attachment.attached_index);
         let is_listed = entry.attached_to.iter().any(|machine| is_same(machine, &attachment.external_node));

@@ -120,7 +120,8 @@ pub fn next_snapshot(volume: &Volume) -> Option<Timestamp> {
 }
 
 fn scheduled_work(state: &State, volume: &Volume, alarm: &mut Alarm) -> Option<Work> {
-    let (schedule, open) = (volume.snapshot_schedule.as_ref()?, || state.errands_for(&volume.key));
+    let schedule = volume.snapshot_schedule.as_ref()?;
+    let open = || state.errands_for(&volume.key);
     let mut prunes = volume.scheduled_snapshots.surplus(schedule.keep).iter().map(|each| Work::Prune(each.id.clone()));
     if let Some(prune) = prunes.find(|prune| open().all(|errand| errand.work != *prune)) {
         return Some(prune);

@@ -90,7 +90,8 @@ fn apart_from_waiters<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a 
 }
 
 fn for_claim<'a>(state: &'a State, waiter: &Allocation, claim: &Claim) -> Vec<Obstacle<'a>> {
-    let (node, disk) = (waiter.node, &claim.disk);
+    let node = waiter.node;
+    let disk = &claim.disk;
     let Some(record) = state.node(node).filter(|record| record.is_ready()) else { return vec![Obstacle::NodeLost] };
     if state.volume(&claim.volume).is_none_or(|volume| volume.deleting || volume.disk != *disk) {
         return vec![Obstacle::VolumeGone];

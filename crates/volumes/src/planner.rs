@@ -79,7 +79,8 @@ impl Planner<'_> {
     }
 
     fn while_in_use(&self, disk: &DiskId, attachment: &Attachment) -> Option<Step> {
-        let (state, node) = (self.state, attachment.node.id);
+        let state = self.state;
+        let node = attachment.node.id;
         if !state.holders_of(disk).any(|(holder, _)| holder.node == node) {
             let is_wanted = state
                 .waiters_for(disk)

@@ -55,7 +55,9 @@ fn revision(
     revise_context(old, &mut new);
     let Genesis { name, snapshot, clone, .. } = old.genesis.clone();
     new.genesis = Genesis { name, snapshot, clone, ..new.genesis };
-    let (capacity_min, capacity_max, size) = (new.capacity_min, new.capacity_max, old.capacity().max(old.capacity_min));
+    let capacity_min = new.capacity_min;
+    let capacity_max = new.capacity_max;
+    let size = old.capacity().max(old.capacity_min);
     // Of a registered disk nothing may be known, and then the file only says how large it is.
     let grows = capacity_min > size && (size > 0 || state.check_ability(&old.disk.plugin, Ability::Expand).is_ok());
     if grows || capacity_min == 0 {
@@ -104,7 +106,8 @@ fn check_size(old: &Volume, new: &Volume) -> Result<(), Refusal> {
 
 /// These say how to make a disk, so a change would have no effect.
 fn check_fixed(old: &Volume, new: &Volume) -> Result<(), Refusal> {
-    let (before, Genesis { snapshot, clone, required_topologies: required, .. }) = (&old.genesis, &new.genesis);
+    let before = &old.genesis;
+    let Genesis { snapshot, clone, required_topologies: required, .. } = &new.genesis;
     let is_met = |place: &Properties| required.iter().any(|each| lies_in(place, each) || lies_in(each, place));
     let is_moved = !required.is_empty() && !old.topologies().is_empty() && !old.topologies().iter().any(is_met);
     let changes = [

@@ -163,7 +163,10 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn new(cause: Cause, since: Timestamp, what: impl Into<String>, ends_when: impl Into<String>) -> Self {
-        let (what, ends_when, who, text) = (what.into(), ends_when.into(), String::new(), String::new());
+        let what = what.into();
+        let ends_when = ends_when.into();
+        let who = String::new();
+        let text = String::new();
         Self { cause, outlook: cause.outlook(), who, what, since, ends_when, last_error: None, retry_at: None, text }
     }
 

@@ -25,7 +25,9 @@ pub async fn run(options: &Options, length: Duration, report: &mut Report) -> Re
     report.heading(&format!("Churn on {NODES} nodes, for {} minutes", options.minutes));
     let mut cluster = Cluster::start(options, SETTINGS).await?;
     cluster.grow_to(NODES).await?;
-    let (began, mut ticks, mut number) = (Instant::now(), interval(JOB_INTERVAL), 0_u32);
+    let began = Instant::now();
+    let mut ticks = interval(JOB_INTERVAL);
+    let mut number = 0_u32;
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut peaks = [[0.0_f64; 3]; 5];
     while let Some(peaks) = peaks.get_mut((began.elapsed().div_duration_f64(length) * 5.0) as usize) {

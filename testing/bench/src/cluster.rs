@@ -26,14 +26,16 @@ pub struct Cluster {
 impl Cluster {
     pub async fn start(options: &Options, settings: &str) -> Result<Self> {
         let servers = servers::start(&options.binary, options.servers, settings)?;
-        let (fleet, api) = (Fleet::new(servers.iter().map(|it| it.rpc).collect()), Api::at(servers[0].http)?);
+        let fleet = Fleet::new(servers.iter().map(|it| it.rpc).collect());
+        let api = Api::at(servers[0].http)?;
         let mut cluster = Self { fleet, servers, api };
         cluster.find_leader().await?;
         Ok(cluster)
     }
 
     pub async fn find_leader(&mut self) -> Result<()> {
-        let (api, began) = (Api::at(self.servers[0].http)?, Instant::now());
+        let api = Api::at(self.servers[0].http)?;
+        let began = Instant::now();
         while began.elapsed() < ELECTION_PATIENCE {
             let named = api.get("status/leader").await.unwrap_or_default();
             if let Some(at) = self.servers.iter().position(|server| named == server.rpc.to_string()) {

@@ -32,7 +32,8 @@ pub async fn kill(cluster: &Cluster, nodes: Range<u32>) -> Result<Failover> {
     cluster.until("the work has moved", is_over).await?;
     let ended = wall_clock();
 
-    let (mut grants, mut first_fence) = (Vec::new(), ended);
+    let mut grants = Vec::new();
+    let mut first_fence = ended;
     for disk in &held {
         let explained = cluster.api.get(&format!("explain/volume/{disk}")).await?;
         let fence = explained["Timeline"].as_array().into_iter().flatten().rfind(|entry| entry["Event"] == "fence");

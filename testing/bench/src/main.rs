@@ -53,7 +53,8 @@ struct Options {
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     let options = Options::parse();
-    let (files, needed) = (getrlimit(Resource::Nofile), u64::from(options.nodes) + 2_000);
+    let files = getrlimit(Resource::Nofile);
+    let needed = u64::from(options.nodes) + 2_000;
     anyhow::ensure!(files.maximum.is_none_or(|limit| limit >= needed), "`ulimit -Hn` has to be {needed} or more");
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let mut report = Report::default();

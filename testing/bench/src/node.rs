@@ -59,7 +59,8 @@ fn facts(number: u32) -> NodeFacts {
 
 pub async fn run(shared: Arc<Shared>, number: u32, load: Arc<Counter>) {
     let (lease, leased_from, last_renewal, started, plugins, calls_ended) = Default::default();
-    let (facts, renewal_interval) = (facts(number).into(), ASKING_INTERVAL);
+    let facts = facts(number).into();
+    let renewal_interval = ASKING_INTERVAL;
     let mut node = Node {
         shared,
         number,
@@ -122,7 +123,8 @@ impl Node {
         match message {
             ToNode::RenewNow => return Ok(true),
             ToNode::Renewed { sent, lease } => {
-                let (seen, now) = (&self.shared.seen, uptime());
+                let seen = &self.shared.seen;
+                let now = uptime();
                 seen.renewals.add(1);
                 seen.losses.add((lease.is_none() || self.lease.is_some_and(|(_, end)| end < now)).into());
                 match self.lease {
@@ -179,7 +181,8 @@ impl Node {
 
     /// An allocation is running and healthy in its first report, where a real node would send three.
     fn report(&mut self, order: &AllocOrder) -> Option<AllocReport> {
-        let (at, seen) = (self.started.get(&order.id).map_or_else(wall_clock, |(_, at)| *at), &self.shared.seen);
+        let at = self.started.get(&order.id).map_or_else(wall_clock, |(_, at)| *at);
+        let seen = &self.shared.seen;
         if order.stop.is_some() {
             return Some(AllocReport {
                 revision: 2,
@@ -219,7 +222,8 @@ impl Node {
     }
 
     fn plugin_report(&self, role: PluginType) -> PluginReport {
-        let (external_id, max_volumes) = (self.facts.name.as_str().into(), VOLUMES_PER_NODE.into());
+        let external_id = self.facts.name.as_str().into();
+        let max_volumes = VOLUMES_PER_NODE.into();
         PluginReport {
             controller: (role != PluginType::Node)
                 .then(|| ControllerAbilities { attaches: true, ..Default::default() }),

@@ -31,10 +31,12 @@ async fn subjects(cluster: &Cluster, volumes: u32) -> Result<Vec<String>> {
 }
 
 pub async fn wait_in_numbers(cluster: &Cluster, volumes: u32, alone: Duration, report: &mut Report) -> Result<()> {
-    let (paths, mut waiting) = (subjects(cluster, volumes).await?, JoinSet::new());
+    let paths = subjects(cluster, volumes).await?;
+    let mut waiting = JoinSet::new();
     ensure!(paths.len() == QUERIES, "there are only {} things to wait on", paths.len());
     for path in &paths {
-        let (api, query) = (cluster.api.clone(), format!("{path}?index={}", cluster.api.index_of(path).await?));
+        let api = cluster.api.clone();
+        let query = format!("{path}?index={}", cluster.api.index_of(path).await?);
         waiting.spawn(async move { api.get(&query).await });
     }
     let mut answered = async || {

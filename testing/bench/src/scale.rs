@@ -43,8 +43,10 @@ async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<C
     let submit = async |name: &str, job: fn(&str, u32) -> serde_json::Value| {
         cluster.time_submissions((0..100).map(|number| job(&format!("{name}-{number}"), 10))).await
     };
-    let (plain, choosy) = (submit("plain", jobs::service).await?, submit("choosy", jobs::choosy).await?);
-    let (mut grants, mut wholes) = (Vec::new(), Vec::new());
+    let plain = submit("plain", jobs::service).await?;
+    let choosy = submit("choosy", jobs::choosy).await?;
+    let mut grants = Vec::new();
+    let mut wholes = Vec::new();
     for node in 1..=LONE_DEATHS {
         let failover = failover::kill(&cluster, node..node + 1).await?;
         grants.push(quantile(failover.grants, 1.0));
@@ -102,7 +104,8 @@ pub async fn set_up(cluster: &mut Cluster, doomed: u32, nodes: u32, report: &Rep
 }
 
 pub async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result<()> {
-    let (jobs, began) = (allocs / ALLOCS_PER_JOB, Instant::now());
+    let jobs = allocs / ALLOCS_PER_JOB;
+    let began = Instant::now();
     let allocs = jobs * ALLOCS_PER_JOB;
     cluster.run((0..jobs).map(|number| jobs::service(&format!("bulk-{number}"), ALLOCS_PER_JOB)), allocs).await?;
     let placed_in = began.elapsed().as_secs_f64();
@@ -118,7 +121,8 @@ pub async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result
 /// After any upgrade the controller is younger than the plugin's nodes, and must not be harder to find for that.
 async fn replace_controller(cluster: &Cluster) -> Result<()> {
     let allocs = cluster.api.get("job/plugin-controller/allocations").await?;
-    let (old, started) = (allocs[0]["ID"].as_str().context("no controller runs")?, cluster.seen().started.get());
+    let old = allocs[0]["ID"].as_str().context("no controller runs")?;
+    let started = cluster.seen().started.get();
     cluster.api.put(&format!("allocation/{old}/stop"), &serde_json::json!({})).await?;
     cluster.until("the controller is replaced", |seen| seen.started.get() > started).await
 }
@@ -132,7 +136,8 @@ fn note_renewals(cluster: &Cluster, during: &str, report: &Report) {
 async fn cost_of_renewal(cluster: &Cluster) -> Result<Duration> {
     let mut least = Duration::MAX;
     for _ in 0..3 {
-        let (cpu, renewals) = (cluster.leader().cpu_time()?, cluster.seen().renewals.get());
+        let cpu = cluster.leader().cpu_time()?;
+        let renewals = cluster.seen().renewals.get();
         sleep(RENEWAL_WATCH).await;
         let renewals = cluster.seen().renewals.get() - renewals;
         least = least.min((cluster.leader().cpu_time()? - cpu).div_f64(renewals.max(1) as f64));

@@ -61,7 +61,8 @@ pub fn start(binary: &Path, count: u16, settings: &str) -> Result<Vec<Server>> {
             rpc.port(),
             serf.port(),
         );
-        let (file, log) = (dir.path().join("server.hcl"), File::create(dir.path().join("log"))?);
+        let file = dir.path().join("server.hcl");
+        let log = File::create(dir.path().join("log"))?;
         fs::write(&file, config)?;
         let process = Command::new(binary).args(["agent", "-config"]).arg(file).stderr(log).spawn();
         Ok(Server { http, rpc, process: process.with_context(|| format!("cannot run {}", binary.display()))?, dir })

@@ -38,7 +38,8 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     let mut cluster = Cluster::start(options, "").await?;
     scale::set_up(&mut cluster, STATEFUL_NODES, NODES, report).await?;
     scale::fill(&cluster, ALLOCS, report).await?;
-    let (dir, root) = (tempfile::tempdir()?, format!("http://{}/ui/", cluster.leader().http));
+    let dir = tempfile::tempdir()?;
+    let root = format!("http://{}/ui/", cluster.leader().http);
     block_in_place(|| {
         let browser = Browser::start(dir.path());
         browser.open(&format!("{root}account"), "h1");

@@ -65,8 +65,8 @@ impl Cluster {
         cluster.register(job(PLUGIN));
         let seen = cluster.state.allocs(..).map(|alloc| Observation::Alloc(alloc.id, plugin_report())).collect();
         cluster.submit(Command::Observe { node: NODE, seen });
-        let (key, disk) =
-            (VolumeKey::new("default", "ledger"), DiskId { plugin: "local".into(), external_id: "ledger".into() });
+        let key = VolumeKey::new("default", "ledger");
+        let disk = DiskId { plugin: "local".into(), external_id: "ledger".into() };
         cluster.submit(Command::PutVolume(
             Volume { key, disk, capabilities: vec![Capability::default()], ..Volume::default() }.into(),
         ));

@@ -51,7 +51,8 @@ pub fn job(bytes: &[u8]) -> bool {
         Ok(&job),
         "it does not read back from its JSON"
     );
-    let (key, mut cluster) = (job.key(), Cluster::new());
+    let key = job.key();
+    let mut cluster = Cluster::new();
     let is_new = cluster.state.job(&key).is_none();
     cluster.register(job.clone());
     assert!(!is_new || *cluster.state.job(&key).unwrap().current.spec == job, "it does not read back from the log");

@@ -62,7 +62,9 @@ fn to_node(message: ToNode) {
 pub fn samples() -> Vec<Vec<u8>> {
     let state = Cluster::new().state;
     let (disk, attachment) = state.attachments_on(NODE).next().unwrap();
-    let (disk, call, number) = (disk.clone(), attachment.call.unwrap().id, state.index());
+    let disk = disk.clone();
+    let call = attachment.call.unwrap().id;
+    let number = state.index();
     let ended = |outcome| Observation::CallEnded { disk: disk.clone(), call, outcome };
     let released = AllocReport { status: ClientStatus::Failed, released: true, ..AllocReport::default() };
     let reports = |report: std::sync::Arc<AllocReport>| {

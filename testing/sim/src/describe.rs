@@ -15,7 +15,9 @@ impl World {
             Command::RegisterJob { spec, .. } => format!("register job {} x{}", spec.id, spec.task_groups[0].count),
             Command::Plan(plan) => {
                 let place = list(&plan.place, |each| format!("{:?}[{}] on {:?}", each.id, each.slot, each.node));
-                let (job, stop, away) = (&plan.job.id, &plan.stop, &plan.disconnected);
+                let job = &plan.job.id;
+                let stop = &plan.stop;
+                let away = &plan.disconnected;
                 format!("plan {job}: place [{place}] stop {stop:?} away {away:?}")
             }
             Command::PutVolume(volume) => format!("register volume {} with fencing {:?}", volume.key, volume.fencing),

@@ -52,7 +52,9 @@ impl Stock {
             (disk.into(), Stored { name: disk.into(), made_for: volume.into(), size: GIB, file_system: GIB })
         };
         let ways = [Expansion::Online, Expansion::Online, Expansion::Offline, Expansion::OfflineUnannounced];
-        let (expansion, reuses_ids, disks) = (chance.pick(&ways), chance.percent(60), VOLUMES.map(stored).into());
+        let expansion = chance.pick(&ways);
+        let reuses_ids = chance.percent(60);
+        let disks = VOLUMES.map(stored).into();
         let (pending, doomed, deleted, has_doubted_delete) = Default::default();
         Self { expansion, pending, doomed, has_doubted_delete, disks, deleted, reuses_ids }
     }
@@ -64,9 +66,11 @@ impl Stock {
 
 impl World {
     pub fn change_stock(&mut self) {
-        let (state, id) = (self.servers.state.clone(), ErrandId::from_bits(self.chance.id()));
+        let state = self.servers.state.clone();
+        let id = ErrandId::from_bits(self.chance.id());
         let name = format!("made[{}]", self.chance.below(2));
-        let (file, now) = (volume((&name, ""), None, false), self.time_on(0).wall);
+        let file = volume((&name, ""), None, false);
+        let now = self.time_on(0).wall;
         match self.chance.below(7) {
             0..3 => {
                 let is_used = |volume: &&Volume| state.disk(&volume.disk).is_some();
@@ -81,7 +85,8 @@ impl World {
                 commands.into_iter().flatten().for_each(|command| self.submit(command));
             }
             _ => {
-                let (job, eval) = (JobKey::new(Namespace::standard(), MAKER.name), EvalId::from_bits(self.chance.id()));
+                let job = JobKey::new(Namespace::standard(), MAKER.name);
+                let eval = EvalId::from_bits(self.chance.id());
                 let spec = state.job(&job).map(|job| job.current.spec.clone());
                 if self.chance.percent(80) {
                     self.submit(Command::StopJob { job, purge: false, eval });
@@ -117,8 +122,10 @@ impl World {
     }
 
     pub fn errand_call(&mut self, runner: usize, order: ErrandOrder, plugin: TaskKey) {
-        let (run, call) = (self.agent(runner).facts.run, order.id);
-        let (kind, disk) = (order.work.kind(), order.disk.external_id.clone());
+        let run = self.agent(runner).facts.run;
+        let call = order.id;
+        let kind = order.work.kind();
+        let disk = order.disk.external_id.clone();
         let answer = move |world: &mut Self, delay, outcome| {
             world.in_run(runner, run, delay, move |world| world.tell(runner, Event::ErrandCallEnded { call, outcome }));
         };
@@ -176,7 +183,8 @@ impl World {
     }
 
     fn land_errand(&mut self, order: &ErrandOrder) -> Result<Done, CallError> {
-        let (disk, is_in_use) = (&order.disk.external_id, self.is_in_use(&order.disk.external_id));
+        let disk = &order.disk.external_id;
+        let is_in_use = self.is_in_use(&order.disk.external_id);
         note!(self, "provider: {} {disk} lands", order.work.kind());
         let stock = &mut self.provider.stock;
         match &order.work {
@@ -254,7 +262,8 @@ impl World {
 
     /// At rest each volume has its disk, each writer has all the room, and only an offline expansion may still wait.
     pub fn unfinished_errand(&self) -> Option<String> {
-        let (state, stock) = (&self.servers.state, &self.provider.stock);
+        let state = &self.servers.state;
+        let stock = &self.provider.stock;
         let may_wait = |errand: &Errand| {
             let is_kept = state.attachments_of(&errand.disk).iter().any(Attachment::blocks);
             errand.work.kind() == CallKind::Expand && stock.expansion != Expansion::Online && is_kept
@@ -263,7 +272,8 @@ impl World {
             return Some(format!("the errand to {} {} does not end", errand.work.kind(), errand.volume));
         }
         state.volumes().find_map(|volume| {
-            let (key, disk) = (&volume.key, &volume.disk.external_id);
+            let key = &volume.key;
+            let disk = &volume.disk.external_id;
             let Some(stored) = stock.disks.get(disk).filter(|stored| stored.size >= volume.capacity()) else {
                 return Some(format!("the provider has no disk of the size that volume {key} shows"));
             };

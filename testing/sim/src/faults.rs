@@ -64,7 +64,8 @@ impl World {
         let busy = (0..self.machines.len()).filter(|&host| !self.machines[host].mounted.is_empty());
         let any = self.chance.below(self.machines.len());
         let host = self.chance.any(busy).filter(|_| self.chance.percent(60)).unwrap_or(any);
-        let (machine, outage) = (&self.machines[host], self.chance.outage());
+        let machine = &self.machines[host];
+        let outage = self.chance.outage();
         let has_agent = machine.agent.as_ref().is_some_and(|agent| agent.hung_until <= self.now);
         let has_both = has_agent && self.is_guard_safe(host);
         note!(self, "fault: {kind:?} on n{host} for {}", outage.rounded());
@@ -129,8 +130,8 @@ impl World {
             }
             Rare::LeaderDeposed => {
                 let Some(term) = self.servers.elected.take() else { return };
-                let (learns_in, election) =
-                    (self.chance.pick(&[Span::ZERO, outage]), self.chance.pick(&[20, 1_500, 25_000]));
+                let learns_in = self.chance.pick(&[Span::ZERO, outage]);
+                let election = self.chance.pick(&[20, 1_500, 25_000]);
                 self.in_term(term, learns_in, move |world| world.end_term(term));
                 self.within(10, election, Self::elect);
             }

@@ -57,7 +57,8 @@ impl World {
             world.machines[host].gate = gate;
             world.enforce(host, false);
             let Some(memory) = world.remember(host) else { return };
-            let (number, abandoned) = (memory.orders.number, memory.custody.abandoned.clone());
+            let number = memory.orders.number;
+            let abandoned = memory.custody.abandoned.clone();
             let purged = world.machines[host].guard.as_ref().map(|guard| guard.purged.clone()).unwrap_or_default();
             world.agent(host).guard_follows = number;
             world.tell(host, Event::GateStands { fault: None, purged });
@@ -88,7 +89,8 @@ impl World {
 
     fn enforce(&mut self, host: usize, is_exiting: bool) {
         let Some(mut guard) = self.machines[host].guard.take() else { return };
-        let (now, Memory { orders, custody }) = (self.time_on(host).up, &mut guard.memory);
+        let now = self.time_on(host).up;
+        let Memory { orders, custody } = &mut guard.memory;
         let Duties { freeze, stances, thaw } = custody.duties(orders, now, is_exiting);
         for task in freeze {
             if self.machines[host].frozen.insert(task.clone()) && self.machines[host].processes.contains_key(task) {

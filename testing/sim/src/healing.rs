@@ -51,7 +51,8 @@ impl World {
     /// The list is slow to come, and while there are faults it leaves disks out.
     pub fn survey(&mut self, id: u64, mut surveyor: Surveyor, pause: Span) {
         self.in_term(id, pause, move |world| {
-            let (before, plugin) = (world.term(id).state.clone(), PluginId::from(PLUGIN));
+            let before = world.term(id).state.clone();
+            let plugin = PluginId::from(PLUGIN);
             if controller_for(&before, &plugin, &[], None, None).is_none() {
                 return world.survey(id, surveyor, SURVEY_INTERVAL);
             }

@@ -183,7 +183,8 @@ impl World {
     }
 
     pub fn power_cycle(&mut self, host: usize, off_for: Span) {
-        let (machine, at) = (&self.machines[host], self.time_on(host).wall);
+        let machine = &self.machines[host];
+        let at = self.time_on(host).wall;
         if !machine.is_on {
             return;
         }

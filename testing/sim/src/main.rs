@@ -25,7 +25,8 @@ struct Options {
 }
 
 fn options() -> Option<Options> {
-    let (mut options, mut arguments) = (Options::default(), std::env::args().skip(1));
+    let mut options = Options::default();
+    let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
             "--seeds" => options.seeds = Some(arguments.next()?.parse().ok()?),
@@ -67,8 +68,10 @@ fn main() -> ExitCode {
 }
 
 fn run_many(seeds: std::ops::Range<u64>) -> bool {
-    let (began, mut simulated, mut tally, mut failures) =
-        (Instant::now(), Span::ZERO, Tally::default(), BTreeMap::new());
+    let began = Instant::now();
+    let mut simulated = Span::ZERO;
+    let mut tally = Tally::default();
+    let mut failures = BTreeMap::new();
     for seed in seeds.clone() {
         let outcome = run(seed);
         simulated = simulated + outcome.simulated;
@@ -78,7 +81,8 @@ fn run_many(seeds: std::ops::Range<u64>) -> bool {
             failures.insert(seed, violation);
         }
     }
-    let (simulated, real) = (simulated.to_std().as_secs_f64(), began.elapsed().as_secs_f64());
+    let simulated = simulated.to_std().as_secs_f64();
+    let real = began.elapsed().as_secs_f64();
     for &rare in Rare::ALL {
         println!("{:>9}  {rare:?}{}", tally.count(rare), if tally.count(rare) == 0 { "  NEVER REACHED" } else { "" });
     }
@@ -87,7 +91,9 @@ fn run_many(seeds: std::ops::Range<u64>) -> bool {
         println!("The end of seed {seed}; `--seed {seed}` prints all of it:");
         println!("{}", timeline[timeline.len().saturating_sub(TAIL_LINES)..].join("\n"));
     }
-    let (count, failed, speed) = (seeds.count(), failures.len(), simulated / real);
+    let count = seeds.count();
+    let failed = failures.len();
+    let speed = simulated / real;
     println!("{count} seeds, {failed} failed: {simulated:.0} simulated seconds in {real:.1} s, {speed:.0} for each");
     failures.is_empty()
 }

@@ -40,7 +40,8 @@ impl World {
             2 => (Rare::CallFailedButLanded, Fate::FailsButLands, usual),
             3 | 4 => (Rare::CallHung, Fate::Answered, self.chance.outage()),
             _ => {
-                let (patience, most) = (self.chance.millis(10, 5_000), self.chance.pick(&[15_000, latest_millis]));
+                let patience = self.chance.millis(10, 5_000);
+                let most = self.chance.pick(&[15_000, latest_millis]);
                 (Rare::CallUnanswered, Fate::TimesOut(patience), patience + self.chance.millis(0, most))
             }
         };
@@ -49,7 +50,8 @@ impl World {
     }
 
     pub fn node_call(&mut self, host: usize, call: NodeCall) {
-        let (disk, run) = (call.order.disk.external_id.clone(), self.agent(host).facts.run);
+        let disk = call.order.disk.external_id.clone();
+        let run = self.agent(host).facts.run;
         if call.kind == CallKind::Reserve {
             let outcome = self.take_reservation(host, &call);
             return self.answer_node_call(host, run, &call, outcome);
@@ -81,7 +83,8 @@ impl World {
             return self.answer_node_call(host, run, &call, refusal);
         }
         note!(self, "n{host}: {} {disk} begins", call.kind);
-        let (id, (fate, takes)) = (self.chance.id(), self.draw_fate(150, 60_000));
+        let id = self.chance.id();
+        let (fate, takes) = self.draw_fate(150, 60_000);
         self.machines[host].operations.insert(disk, Operation { id, plugin });
         if let Fate::TimesOut(patience) = fate {
             let call = call.clone();
@@ -96,7 +99,8 @@ impl World {
     fn operate(&mut self, host: usize, run: RunId, call: NodeCall, (id, fate): (u128, Fate), due: Span) {
         let wait = self.until(due).clamp(Span::millis(1), Span::millis(500));
         self.in_boot(host, if due <= self.now { Span::millis(200) } else { wait }, move |world| {
-            let (machine, disk) = (&mut world.machines[host], &call.order.disk.external_id);
+            let machine = &mut world.machines[host];
+            let disk = &call.order.disk.external_id;
             let outcome = match machine.operations.get(disk).filter(|each| each.id == id) {
                 None => error(CallErrorKind::Unanswered, "the plugin died"),
                 Some(each) if world.now < due || machine.frozen.contains(&each.plugin) => {

@@ -15,7 +15,8 @@ fn key(job: &str) -> JobKey {
 
 impl World {
     pub fn manage(&mut self, job: &JobKey, host: usize) {
-        let (state, eval) = (self.servers.state.clone(), EvalId::from_bits(self.chance.id()));
+        let state = self.servers.state.clone();
+        let eval = EvalId::from_bits(self.chance.id());
         let is_running = |job| state.job(&key(job)).is_some_and(|job| !job.current.stopped);
         let active = self.chance.any(state.deployments(..).filter(|each| each.status.is_active()));
         match (self.chance.below(10), active) {
@@ -69,7 +70,8 @@ impl World {
     pub fn tend_jobs(&mut self) {
         let state = self.servers.state.clone();
         for job in state.jobs().map(|job| &job.current).filter(|job| !job.stopped) {
-            let (key, eval) = (job.spec.key(), EvalId::from_bits(self.chance.id()));
+            let key = job.spec.key();
+            let eval = EvalId::from_bits(self.chance.id());
             if [LAUNCHER, HOG].contains(&key.id.as_str()) {
                 self.submit(Command::StopJob { job: key, purge: false, eval });
                 continue;

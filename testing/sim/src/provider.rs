@@ -124,8 +124,10 @@ pub(crate) struct Provider {
 impl Provider {
     pub fn new(chance: &mut Chance) -> Self {
         let (attached, pending, refused, undone, detached_by_hand) = Default::default();
-        let (flakiness, usual_millis) = (chance.pick(&[0, 5, 15, 40]), chance.pick(&[20, 20, 3_000]));
-        let (habits, stock) = (chance.pick(&DRIVERS), Stock::new(chance));
+        let flakiness = chance.pick(&[0, 5, 15, 40]);
+        let usual_millis = chance.pick(&[20, 20, 3_000]);
+        let habits = chance.pick(&DRIVERS);
+        let stock = Stock::new(chance);
         Self {
             habits,
             flakiness,
@@ -151,7 +153,8 @@ impl Provider {
             expands_offline: self.stock.expansion == Expansion::Offline,
             ..Default::default()
         };
-        let (external_id, stages) = (host.to_string().into(), self.habits.stages);
+        let external_id = host.to_string().into();
+        let stages = self.habits.stages;
         PluginReport {
             provider: self.habits.driver.into(),
             version: "1".into(),
@@ -183,7 +186,9 @@ impl Provider {
 
 impl World {
     pub fn controller_call(&mut self, runner: usize, order: CallOrder, plugin: TaskKey) {
-        let (run, call, disk) = (self.agent(runner).facts.run, order.id, order.disk.external_id.clone());
+        let run = self.agent(runner).facts.run;
+        let call = order.id;
+        let disk = order.disk.external_id.clone();
         let answer = move |world: &mut Self, delay, outcome: Result<(), CallError>| {
             let outcome = outcome.map(|()| Properties::from([("device".into(), "sdb".into())]));
             world.in_run(runner, run, delay, move |world| {
@@ -244,7 +249,8 @@ impl World {
     }
 
     fn land_call(&mut self, host: usize, order: &CallOrder) -> Result<(), CallError> {
-        let (disk, habits) = (&order.disk.external_id, self.provider.habits);
+        let disk = &order.disk.external_id;
+        let habits = self.provider.habits;
         if order.kind.is_of_network_fence() {
             return self.land_fence_call(order);
         }

@@ -138,7 +138,8 @@ impl World {
         for job in
             services.chain(unfinished).map(|job| &job.current).filter(|job| !job.stopped && is_judged(&job.spec.id))
         {
-            let (name, group) = (&job.spec.id, &job.spec.task_groups[0]);
+            let name = &job.spec.id;
+            let group = &job.spec.task_groups[0];
             for slot in 0..group.count {
                 let is_shut_out = |request: &VolumeRequest| {
                     let key = VolumeKey::new(Namespace::standard(), request.source_for(slot));

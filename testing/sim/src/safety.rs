@@ -104,7 +104,8 @@ impl World {
     }
 
     pub fn check_node_call(&mut self, host: usize, call: &NodeCall) {
-        let (disk, kind) = (&call.order.disk.external_id, call.kind);
+        let disk = &call.order.disk.external_id;
+        let kind = call.kind;
         if kind == CallKind::Grow {
             return self.check_growth(host, call);
         }
@@ -123,7 +124,8 @@ impl World {
     }
 
     pub fn check_controller_call(&mut self, host: usize, order: &CallOrder) {
-        let (disk, kind) = (&order.disk.external_id, order.kind);
+        let disk = &order.disk.external_id;
+        let kind = order.kind;
         if self.provider.habits.detach == Detach::Absent {
             self.fail(Breach::CallOrder, format!("{kind} {disk} is sent to a plugin without that call"));
         }

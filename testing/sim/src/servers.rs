@@ -124,7 +124,8 @@ impl World {
             return self.fail(Breach::LostInEncoding, "the state differs after a snapshot and a restore".into());
         };
         self.servers.last_term += 1;
-        let (id, clock) = (self.servers.last_term, Clock::new(&mut self.chance, self.now));
+        let id = self.servers.last_term;
+        let clock = Clock::new(&mut self.chance, self.now);
         let now = clock.read(self.now);
         let settings = Settings { fences: self.servers.fences.clone(), ..Settings::default() };
         let of_term = pannier_server_core::Settings { node_lease: self.servers.node_lease, lineage: vec![CLUSTER] };
@@ -271,7 +272,8 @@ impl World {
             return;
         }
         self.append(decision.batch.clone());
-        let (state, delay) = (self.servers.state.clone(), self.server_delay());
+        let state = self.servers.state.clone();
+        let delay = self.server_delay();
         self.in_term(id, delay, move |world| {
             world.term(id).state = state;
             world.follow_decision(id, decision, replies);
@@ -279,7 +281,8 @@ impl World {
     }
 
     pub fn append(&mut self, batch: Batch) {
-        let (batch, before) = (self.recode(batch), self.servers.state.clone());
+        let batch = self.recode(batch);
+        let before = self.servers.state.clone();
         if let Err(refusal) = self.servers.state.apply_batch(&batch) {
             self.fail(Breach::RefusedStep, format!("a committed batch: {refusal}"));
         }

@@ -47,7 +47,8 @@ impl World {
     /// Only a leader that a quorum confirms is taken, but it may be deposed before its greeting arrives.
     pub fn dial(&mut self, host: usize) {
         let Some(term) = self.servers.elected.filter(|_| self.machines[host].is_reachable(self.now)) else { return };
-        let (run, streams) = (self.agent(host).facts.run, self.agent(host).streams_opened);
+        let run = self.agent(host).facts.run;
+        let streams = self.agent(host).streams_opened;
         self.confirm(term, move |world| {
             let delay = world.latency();
             world.in_run(host, run, delay, move |world| {
@@ -60,7 +61,8 @@ impl World {
     }
 
     fn connect(&mut self, host: usize, term: u64) {
-        let (id, facts) = (self.streams.len(), self.agent(host).facts.clone());
+        let id = self.streams.len();
+        let facts = self.agent(host).facts.clone();
         let (to_node, to_server) = Default::default();
         self.streams.push(Stream { term, host, run: facts.run, to_node, to_server, session: Session::Opening });
         note!(self, "n{host} connects to leader {term}");
@@ -151,7 +153,8 @@ impl World {
                 }
             };
             if world.strikes(2) {
-                let (again, delay) = (event.clone(), world.chance.millis(0, 20_000));
+                let again = event.clone();
+                let delay = world.chance.millis(0, 20_000);
                 world.tally.add(Rare::MessageRepeated);
                 world.in_run(host, run, delay, move |world| world.tell(host, again));
             }

@@ -39,7 +39,8 @@ impl World {
         if self.agent(host).tasks[&launch.key].stop.is_some() {
             return false;
         }
-        let (machine, now) = (&self.machines[host], self.time_on(host).up);
+        let machine = &self.machines[host];
+        let now = self.time_on(host).up;
         let is_mounted = |disk: &DiskId, dir| machine.mounted.get(&disk.external_id).is_some_and(|each| each.has(dir));
         if let Some((disk, _)) = launch.targets.values().find(|(disk, dir)| !is_mounted(disk, dir)) {
             self.tell(host, Event::MountLost(disk.clone()));
@@ -146,7 +147,8 @@ impl World {
             Stop::Kill => Span::millis(1),
         };
         let most = self.chance.pick(&[20, 500, 8_000]);
-        let (exiting, takes) = (task.clone(), self.chance.millis(2, most));
+        let exiting = task.clone();
+        let takes = self.chance.millis(2, most);
         self.in_boot(host, takes, move |world| {
             if world.machines[host].runs(&exiting, pid) && !world.machines[host].frozen.contains(&exiting) {
                 world.end_process(host, &exiting, Exit::default());
@@ -162,7 +164,8 @@ impl World {
     pub fn hear_exit(&mut self, host: usize, task: &TaskKey, news: TaskNews) {
         let supervision = self.machines[host].agent.as_ref().and_then(|agent| agent.tasks.get(task));
         if supervision.is_some_and(|each| each.pid.is_some()) {
-            let (task, delay) = (task.clone(), self.chance.millis(0, 30));
+            let task = task.clone();
+            let delay = self.chance.millis(0, 30);
             self.in_agent(host, delay, move |world| world.end_supervision(host, task, news));
         }
     }

@@ -48,9 +48,12 @@ impl World {
     }
 
     pub fn act(&mut self) {
-        let (state, eval) = (self.servers.state.clone(), EvalId::from_bits(self.chance.id()));
-        let (at, host) = (self.chance.below(self.workloads.len()), self.chance.below(self.machines.len()));
-        let (job, node) = (self.workloads[at].job.key(), self.machines[host].id);
+        let state = self.servers.state.clone();
+        let eval = EvalId::from_bits(self.chance.id());
+        let at = self.chance.below(self.workloads.len());
+        let host = self.chance.below(self.machines.len());
+        let job = self.workloads[at].job.key();
+        let node = self.machines[host].id;
         let in_use = VOLUMES.into_iter().filter(|(_, disk)| state.disks().any(|each| *each.id.external_id == **disk));
         let names = self.chance.any(in_use).unwrap_or(VOLUMES[0]);
         match self.chance.below(35) {
@@ -75,8 +78,8 @@ impl World {
             }
             10 | 11 if state.nodes(..).filter(|node| node.takes_work()).count() > 2 => {
                 let deadline = Span::secs(self.chance.pick(&[0, 10, 60]));
-                let (force_at, ignore_system_jobs) =
-                    (Some(self.time_on(host).wall + deadline), self.chance.percent(20));
+                let force_at = Some(self.time_on(host).wall + deadline);
+                let ignore_system_jobs = self.chance.percent(20);
                 let drain = Drain { force_at, ignore_system_jobs, ..Drain::default() };
                 self.submit(Command::StartDrain { node, drain });
             }
@@ -86,7 +89,8 @@ impl World {
             }
             13..16 => self.put_volume(names),
             16 => {
-                let (volume, force) = (VolumeKey::new(Namespace::standard(), names.0), self.chance.percent(50));
+                let volume = VolumeKey::new(Namespace::standard(), names.0);
+                let force = self.chance.percent(50);
                 self.submit(Command::StopJob { job, purge: true, eval });
                 self.within(10, 2_000, move |world| world.submit(Command::DeregisterVolume { volume, force }));
             }

@@ -118,7 +118,8 @@ impl World {
         self.after(CALM_AT, Self::calm_down);
         self.ask_for_answers();
 
-        let (mut second, mut steps) = (Span::ZERO, 0);
+        let mut second = Span::ZERO;
+        let mut steps = 0;
         while !self.is_over
             && let Some(((at, _), action)) = self.agenda.pop_first()
         {

@@ -4,7 +4,8 @@ use pannier_sim::{Outcome, Tally, mutants, replay, run};
 
 #[test]
 fn five_hundred_seeds_keep_every_promise_and_reach_every_rare_state() {
-    let (mut tally, threads) = (Tally::default(), std::thread::available_parallelism().map_or(1, usize::from));
+    let mut tally = Tally::default();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         let share = |first: usize| {
             scope.spawn(move || Vec::from_iter((first as u64..500).step_by(threads).map(|seed| (seed, run(seed)))))

@@ -51,7 +51,8 @@ fn end_faults(cluster: &Cluster) {
 
 fn stop_jobs(cluster: &Cluster) {
     for job in cluster.list("jobs?namespace=*") {
-        let (id, namespace) = (job["ID"].as_str().unwrap(), job["Namespace"].as_str().unwrap());
+        let id = job["ID"].as_str().unwrap();
+        let namespace = job["Namespace"].as_str().unwrap();
         if !id.starts_with("plugin-") {
             until("the job is stopped", || {
                 cluster.cli(&format!("job stop -detach -namespace {namespace} {id}")).result()
@@ -59,7 +60,8 @@ fn stop_jobs(cluster: &Cluster) {
         }
     }
     for volume in cluster.list("volumes?type=csi&namespace=*") {
-        let (id, namespace) = (volume["ID"].as_str().unwrap(), volume["Namespace"].as_str().unwrap());
+        let id = volume["ID"].as_str().unwrap();
+        let namespace = volume["Namespace"].as_str().unwrap();
         let path = format!("volume/csi/{id}?namespace={namespace}");
         cluster.await_route(&path, "the volume is free", |volume| {
             // An attach that may still land is remembered for minutes, and blocks nobody.
@@ -116,10 +118,8 @@ pub(crate) fn report(cluster: &Cluster) {
         let own = ["agent.log", "docker.log"].map(|name| host.dir.join(name));
         for path in own.into_iter().chain(of_tasks.filter(|path| path.to_string_lossy().contains("stderr"))) {
             let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned();
-            let (lines, shown) = (
-                text.lines().collect::<Vec<_>>(),
-                if path.extension() == Some("0".as_ref()) { 5 } else { LINES_SHOWN },
-            );
+            let lines = text.lines().collect::<Vec<_>>();
+            let shown = if path.extension() == Some("0".as_ref()) { 5 } else { LINES_SHOWN };
             if !lines.is_empty() {
                 println!("--- {}\n{}", path.display(), lines[lines.len().saturating_sub(shown)..].join("\n"));
             }

@@ -55,7 +55,8 @@ impl Browser {
     /// Without a body, it deletes.
     fn ask(&self, path: &str, body: Value) -> Result<Value, String> {
         let exchange = async {
-            let (http, url) = (pannier_https::builder().no_proxy().build()?, format!("{}{path}", self.url));
+            let http = pannier_https::builder().no_proxy().build()?;
+            let url = format!("{}{path}", self.url);
             let request = if body.is_null() { http.delete(url) } else { http.post(url).json(&body) };
             let response = request.timeout(COMMAND_PATIENCE).send().await?;
             let has_worked = response.status().is_success();

@@ -83,10 +83,12 @@ impl Cluster {
 
     /// Configures a server, a node or both, by its name, and leaves it off.
     pub fn add(&self, name: &str) -> Arc<Host> {
-        let (Plan { servers, lease_seconds, acls, agent, server, client, .. }, address) = (self.plan, address_of(name));
+        let Plan { servers, lease_seconds, acls, agent, server, client, .. } = self.plan;
+        let address = address_of(name);
         let host = Arc::new(Host::new(name, address, &self.root, self.plan, self.provider.clone()));
         let peers: Vec<_> = (1..=servers).map(|number| address_of(&format!("s{number}")).to_string()).collect();
-        let (mut role, servers) = (String::new(), servers.max(1));
+        let mut role = String::new();
+        let servers = servers.max(1);
         if !name.starts_with('n') {
             let default_fencing = if self.plan.trusts_leases { "default_fencing = \"lease\"" } else { "" };
             role += &format!(

@@ -12,7 +12,8 @@ use crate::{Host, Storage, TEST_ADDRESS, roles, until};
 pub const IMAGE: &str = "testbed:1";
 
 pub(crate) fn start(host: &Host) {
-    let (dir, bin) = (&host.dir, host.root.join("shared/bin"));
+    let dir = &host.dir;
+    let bin = host.root.join("shared/bin");
     let runtime = dir.join("runtime");
     if !runtime.exists() {
         let script = format!("#!/bin/sh\nexec {}/testbed {} runtime \"$@\"\n", bin.display(), roles::FLAG);

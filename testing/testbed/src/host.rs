@@ -78,10 +78,12 @@ impl Host {
             .stdout(input);
         let init = Process::first(command);
         assert_eq!(BufReader::new(output).lines().next().and_then(Result::ok).as_deref(), Some("ready"));
-        let (pid, number) = (init.pid, self.address.octets()[3]);
+        let pid = init.pid;
+        let number = self.address.octets()[3];
         self.provider.watch(&self.name, pid);
         *lock(&self.life) = Life { init: Some(init), ..Life::default() };
-        let (port, mac) = (self.port(), format!("02:00:00:00:00:{number:02x}"));
+        let port = self.port();
+        let mac = format!("02:00:00:00:00:{number:02x}");
         ip(&format!("link add {port} up master {BRIDGE} type veth peer name eth0 address {mac} netns {pid}"));
         self.sh(&format!("ip link set lo up; ip address add {}/24 dev eth0; ip link set eth0 up", self.address))
             .success();
@@ -99,7 +101,8 @@ impl Host {
     /// No process gets a last word, no peer is told, and what a loop-backed volume has not flushed is lost.
     pub fn power_off(&self) -> ExitStatus {
         self.cut_link();
-        let (init, devices) = (self.init(), loops::under(&self.root));
+        let init = self.init();
+        let devices = loops::under(&self.root);
         // Held open, or the end of the mount namespace would unmount them cleanly.
         let mut volumes = Vec::new();
         for mount in self.volume_mounts() {
@@ -243,7 +246,8 @@ impl Host {
 
     /// The PIDs, as the host knows them, of the processes that have these arguments in a row.
     pub fn processes(&self, arguments: &[&str]) -> Vec<u32> {
-        let (wanted, entries) = (arguments.join("\0"), fs::read_dir(self.path("/proc")));
+        let wanted = arguments.join("\0");
+        let entries = fs::read_dir(self.path("/proc"));
         let matches = |entry: &fs::DirEntry| {
             fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(&wanted))
         };

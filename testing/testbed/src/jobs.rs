@@ -121,7 +121,8 @@ impl Display for Writer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { job, volume, access, count, group, .. } = *self;
         let is_shared = access.ends_with("multi-writer");
-        let (per_alloc, constraint) = (count > 1 && !is_shared, constraint(self.on));
+        let per_alloc = count > 1 && !is_shared;
+        let constraint = constraint(self.on);
         let witness = if count > 1 { format!("{job}[${{NOMAD_ALLOC_INDEX}}]") } else { job.into() };
         let log = if is_shared { "/data/log-${NOMAD_ALLOC_ID}" } else { "/data/log" };
         let (driver, config) = match self.driver {
@@ -130,7 +131,8 @@ impl Display for Writer<'_> {
         };
         let mut tasks = self.task("writer", driver, &config, "/shared", log, &witness);
         if self.has_sibling {
-            let (log, witness) = (format!("$ROOT/disks/log-{job}"), format!("{job}.sibling"));
+            let log = format!("$ROOT/disks/log-{job}");
+            let witness = format!("{job}.sibling");
             tasks = tasks + "\n" + &self.task("sibling", "raw_exec", "", "$ROOT/shared", &log, &witness);
         }
         write!(
@@ -179,7 +181,9 @@ pub struct PluginJob<'a> {
 
 impl PluginJob<'_> {
     pub fn new(storage: Storage) -> Self {
-        let (kind, job_type, health_timeout) = ("monolith", "system", "30s");
+        let kind = "monolith";
+        let job_type = "system";
+        let health_timeout = "30s";
         Self { storage, kind, job_type, on: "", is_in_container: false, health_timeout, version: 1 }
     }
 }
@@ -203,7 +207,8 @@ impl Display for PluginJob<'_> {
                 args = ["{FLAG}", "plugin", "$ROOT/provider.sock", "{storage:?}"]"#
             ),
         };
-        let (driver, constraint) = (if self.is_in_container { "docker" } else { "raw_exec" }, constraint(self.on));
+        let driver = if self.is_in_container { "docker" } else { "raw_exec" };
+        let constraint = constraint(self.on);
         write!(
             f,
             r#"job "plugin-{kind}" {{

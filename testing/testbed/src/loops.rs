@@ -41,7 +41,8 @@ fn in_use() -> impl Iterator<Item = (Loop, u64)> {
     let bound = fs::read_dir("/sys/block").into_iter().flatten().flatten();
     bound.filter(|entry| entry.path().join("loop").exists()).filter_map(|entry| {
         let path = Path::new("/dev").join(entry.file_name());
-        let (file, mut status) = (File::open(&path).ok()?, Status::default());
+        let file = File::open(&path).ok()?;
+        let mut status = Status::default();
         let has_answered = exchange(&file, LOOP_GET_STATUS64, &mut status);
         let device = file.metadata().ok()?.rdev();
         has_answered.then_some((Loop { path, device, file }, status[0]))

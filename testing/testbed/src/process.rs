@@ -27,7 +27,8 @@ impl Process {
     /// Starts it in the namespaces of this process.
     pub(crate) fn beside(&self, mut command: Command) -> Self {
         let open = |kind| File::open(format!("/proc/{}/ns/{kind}", self.pid)).expect("the host has power");
-        let (pids, others) = (open("pid"), ["net", "uts", "ipc", "mnt"].map(open));
+        let pids = open("pid");
+        let others = ["net", "uts", "ipc", "mnt"].map(open);
         // SAFETY: between fork and exec this makes only system calls.
         unsafe { command.pre_exec(move || others.iter().try_for_each(join)) };
         Self::start(command, move || join(&pids))

@@ -37,11 +37,13 @@ pub enum Compression {
 
 /// Returns the tarball and the package, which it writes to `out`.
 pub fn pack(binary: &Path, out: &Path, compression: Compression) -> io::Result<[PathBuf; 2]> {
-    let (binary, out) = (&std::path::absolute(binary)?, &std::path::absolute(out)?);
+    let binary = &std::path::absolute(binary)?;
+    let out = &std::path::absolute(out)?;
     let said = output_of(Command::new(binary).arg("version"))?;
     let not_ours = || io::Error::other(format!("{} is not Pannier: its version is {said:?}", binary.display()));
     let version = said.strip_prefix("Pannier v").ok_or_else(not_ours)?;
-    let (name, scratch) = (format!("pannier-{version}-linux-{}", env::consts::ARCH), out.join("pannier.staging"));
+    let name = format!("pannier-{version}-linux-{}", env::consts::ARCH);
+    let scratch = out.join("pannier.staging");
     if scratch.exists() {
         fs::remove_dir_all(&scratch)?;
     }
@@ -69,7 +71,8 @@ fn debian_package(
     out: &Path,
     compression: Compression,
 ) -> io::Result<PathBuf> {
-    let (root, source) = (scratch.join("root"), workspace().join("dist/debian"));
+    let root = scratch.join("root");
+    let source = workspace().join("dist/debian");
     make_dir(&root.join("etc/pannier"))?;
     fs::rename(tree, root.join("usr"))?;
     // Debian's zsh looks in the usual place only below `/usr/local`.

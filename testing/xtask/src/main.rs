@@ -119,7 +119,8 @@ fn test(mut cargo: Command, arguments: &[String]) -> io::Result<ExitCode> {
     let programs = tools::install_programs(&workspace().join("target"));
 
     let mut parts = arguments.splitn(2, |argument| argument == "--");
-    let (for_cargo, for_tests) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let for_cargo = parts.next().unwrap_or_default();
+    let for_tests = parts.next().unwrap_or_default();
     let picks_package = for_cargo.iter().any(|each| each.starts_with("-p") || each.starts_with("--package"));
     cargo.args(["test", "--no-fail-fast"]).args((!picks_package).then_some("--workspace"));
     // A test that is skipped passes, and what it printed would be hidden.

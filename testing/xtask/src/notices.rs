@@ -21,7 +21,8 @@ pub fn text() -> io::Result<String> {
     let metadata = "metadata --locked --format-version 1 --filter-platform host-tuple";
     let metadata: Value = serde_json::from_str(&output_of(cargo().args(metadata.split(' ')))?)?;
 
-    let (mut notices, mut users) = (HEAD.to_owned(), BTreeMap::<String, BTreeSet<String>>::new());
+    let mut notices = HEAD.to_owned();
+    let mut users = BTreeMap::<String, BTreeSet<String>>::new();
     for package in metadata["packages"].as_array().into_iter().flatten() {
         let field = |name: &str| package[name].as_str().unwrap_or_default();
         let name = format!("{} v{}", field("name"), field("version"));

@@ -85,7 +85,9 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
 }
 
 fn homelessness(job: &Job, state: &State) -> Vec<String> {
-    let (namespace, pool, mut errors) = (&job.namespace, &job.node_pool, Vec::new());
+    let namespace = &job.namespace;
+    let pool = &job.node_pool;
+    let mut errors = Vec::new();
     match state.namespace(namespace) {
         None => errors.push(no_namespace(namespace)),
         Some(record) => {

@@ -5,7 +5,8 @@ use std::path::Path;
 use pannier_model::*;
 
 pub fn warnings(group: &TaskGroup, task: &Task) -> Vec<String> {
-    let (in_task, mut warnings) = (|path: &str| Path::new("/").join(path), Vec::new());
+    let in_task = |path: &str| Path::new("/").join(path);
+    let mut warnings = Vec::new();
     for VolumeMount { volume, destination, read_only, .. } in &task.volume_mounts {
         for template in task.templates.iter().filter(|it| in_task(&it.dest_path).starts_with(in_task(destination))) {
             warnings.push(format!("the mount of volume {volume:?} hides the template at {:?}", template.dest_path));

@@ -46,7 +46,8 @@ pub fn judge(
     ];
     let keys: Vec<_> = differences.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect();
     Ok((!keys.is_empty()).then(|| {
-        let (key, keys) = (&volume.key, keys.join(", "));
+        let key = &volume.key;
+        let keys = keys.join(", ");
         format!("volume {key} exists and keeps its own {keys}; `pannier volume create` changes a volume that exists")
     }))
 }

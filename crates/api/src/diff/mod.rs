@@ -69,9 +69,12 @@ fn compare(kind: &str, old: &Value, new: &Value) -> DiffContents {
     let mut keys = Vec::from_iter(keys.collect::<BTreeSet<_>>());
     keys.sort_by_key(|key| layout::rank(key));
 
-    let (mut before, mut after, mut objects) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+    let mut before = BTreeMap::new();
+    let mut after = BTreeMap::new();
+    let mut objects = Vec::new();
     for key in keys {
-        let (old, new) = (&old[key], &new[key]);
+        let old = &old[key];
+        let new = &new[key];
         let is_nested = [old, new].iter().any(|side| side.is_object() || side.is_array());
         if !is_nested || layout::is_flat(kind, key) {
             flatten(key.clone(), old, &mut before);

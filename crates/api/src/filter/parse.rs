@@ -68,7 +68,8 @@ impl<'a> Parser<'a> {
     }
 
     fn disjunction(&mut self, depth: usize) -> Parsed<Filter> {
-        let (mut any, mut all) = (Vec::new(), vec![self.term(depth)?]);
+        let mut any = Vec::new();
+        let mut all = vec![self.term(depth)?];
         loop {
             if self.take("or") {
                 any.push(Filter::All(std::mem::take(&mut all)));
@@ -95,7 +96,8 @@ impl<'a> Parser<'a> {
     }
 
     fn comparison(&mut self) -> Parsed<Filter> {
-        let (mut left, mut is_negated) = (self.operand()?, self.take("!="));
+        let mut left = self.operand()?;
+        let mut is_negated = self.take("!=");
         let test = if is_negated || self.take("==") {
             Test::Equals(self.operand()?.into_value())
         } else if self.take("is") {

@@ -212,7 +212,8 @@ pub fn failure_tolerance(members: &[MemberStatus]) -> usize {
 
 /// As in Nomad, a group with a server that does not answer gets a 429, with the same body.
 pub async fn servers_health(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire::ServersHealth> {
-    let (index, members) = (call.state().await?.index(), call.server.members().await);
+    let index = call.state().await?.index();
+    let members = call.server.members().await;
     let server = |each: &MemberStatus| wire::ServerHealth {
         id: each.id.to_string(),
         name: format!("{}.{}", each.member.name, agent.info.region),

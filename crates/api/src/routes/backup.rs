@@ -15,7 +15,8 @@ use crate::reply::Answer;
 
 pub async fn save(call: Call) -> Result {
     let state = call.state().await?;
-    let (headers, file) = (call.headers(state.index()), call.server.save(state).await?);
+    let headers = call.headers(state.index());
+    let file = call.server.save(state).await?;
     let digest = format!("sha-256={}", BASE64_STANDARD.encode(Sha256::digest(&file)));
     Ok((headers, [(CONTENT_TYPE.as_str(), "application/gzip".into()), ("digest", digest)], file).into_response())
 }

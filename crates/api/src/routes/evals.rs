@@ -61,7 +61,8 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluati
 }
 
 pub async fn delete(call: Call, body: Bytes) -> Answer<wire::EvalsDeleted> {
-    let (request, state) = (decode::<wire::EvalDeletion>(&body)?, call.server.confirmed_state().await?);
+    let request = decode::<wire::EvalDeletion>(&body)?;
+    let state = call.server.confirmed_state().await?;
     let is_complete = |eval: &&Evaluation| eval.status == EvalStatus::Complete;
     let evals = match (&request.ids[..], request.filter.as_str()) {
         (ids @ [_, ..], "") => ids.iter().map(|id| find_eval(&state, id)).collect::<Result<_>>()?,
@@ -86,7 +87,8 @@ pub async fn of_node(call: Call, Path(id): Path<String>) -> Answer<wire::NodeCha
     let state = call.server.confirmed_state().await?;
     let node = nodes::find(&state, &id)?;
     let jobs = state.unfinished_on(node.id()).map(Allocation::job_key).chain(state.system_jobs().cloned());
-    let (mut evals, mut index) = (Vec::new(), state.index());
+    let mut evals = Vec::new();
+    let mut index = state.index();
     for job in
         BTreeSet::from_iter(jobs).into_iter().filter(|job| state.job(job).is_some_and(|it| !it.current.is_parent()))
     {

@@ -44,7 +44,8 @@ impl Finder {
     }
 
     fn offer_job(&mut self, job: &Job) {
-        let (namespace, id) = (job.namespace.as_str(), job.id.as_str());
+        let namespace = job.namespace.as_str();
+        let id = job.id.as_str();
         self.offer("jobs", &job.name, &[namespace, id]);
         for group in &job.task_groups {
             let within = [namespace, id, &group.name];
@@ -61,7 +62,8 @@ impl Finder {
     }
 
     fn look_in(&mut self, context: &'static str, call: &Call, state: &State) {
-        let (reader, may) = (&call.under(READ_JOB), |rule| call.rights.allows(rule, Subject::default()));
+        let reader = &call.under(READ_JOB);
+        let may = |rule| call.rights.allows(rule, Subject::default());
         match context {
             "jobs" => jobs::matching(reader, state, "").iter().for_each(|job| self.offer_job(&job.current.spec)),
             "allocs" => allocs::matching(reader, state, "")
@@ -79,7 +81,8 @@ impl Finder {
 }
 
 pub async fn search(call: Call, body: Bytes) -> Answer<wire::FuzzyResult> {
-    let (wire::FuzzyRequest { text, context }, state) = (decode(&body)?, &call.state().await?);
+    let wire::FuzzyRequest { text, context } = decode(&body)?;
+    let state = &call.state().await?;
     let is_asked = |name: &str| context == "all" || context == name;
     if !BY_NAME.into_iter().chain(BY_PREFIX).any(is_asked) {
         return Err(Error::invalid(format_args!("there is no search context {context:?}")));

@@ -52,7 +52,8 @@ pub async fn revert(
     let state = call.server.confirmed_state().await?;
     let job = find(&state, &key)?;
     let target = job.versions().find(|each| each.version == wanted);
-    let (target, present) = (target.ok_or_else(|| Refusal::UnknownVersion(key.clone(), wanted))?, job.current.version);
+    let target = target.ok_or_else(|| Refusal::UnknownVersion(key.clone(), wanted))?;
+    let present = job.current.version;
     if let Some(expected) = enforce_prior_version.filter(|expected| *expected != present) {
         return Err(Error::conflict(format_args!("job {key} is at version {present}, not {expected}")));
     }

@@ -84,7 +84,8 @@ async fn read_records<T: Serialize>(
     id: String,
     show: impl Fn(&State, &JobKey, &dyn Fn(Index) -> bool) -> T,
 ) -> Answer<T> {
-    let (key, all) = (JobKey::new(call.namespace()?, id), call.params.flag("all")?);
+    let key = JobKey::new(call.namespace()?, id);
+    let all = call.params.flag("all")?;
     let call = call.about(Concern::Job(key.clone()));
     call.read(|state| {
         let job = state.job(&key);

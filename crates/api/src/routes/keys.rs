@@ -26,11 +26,13 @@ pub async fn list(call: Call) -> Answer<Vec<wire::RootKey>> {
 
 /// With `full`, every variable is sealed again, unless it changes meanwhile, which does the same.
 pub async fn rotate(call: Call) -> Answer<wire::Rotated> {
-    let (server, is_full) = (&call.server, call.params.flag("full")?);
+    let server = &call.server;
+    let is_full = call.params.flag("full")?;
     if server.confirmed_state().await?.active_key(KeyUse::Signing).is_some() {
         server.rotate_key(KeyUse::Signing).await?;
     }
-    let (id, state) = (server.rotate_key(KeyUse::Sealing).await?, server.state());
+    let id = server.rotate_key(KeyUse::Sealing).await?;
+    let state = server.state();
     for variable in state.variables().filter(|variable| is_full && variable.items.key != id) {
         let items = server.open_variable(variable).await?;
         match server.put_variable(variable.key.clone(), &items, Some(variable.modify_index)).await {

@@ -40,7 +40,8 @@ pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Answer
         meta: request.meta,
         idempotency_token: call.params.text("idempotency_token").unwrap_or_default().into(),
     };
-    let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let parent = JobKey::new(call.namespace()?, id);
+    let eval = EvalId::from_bits(new_id());
     let child = dispatched_id(&parent.id, &request.id_prefix_template)?;
     // A child that is periodic runs nothing itself.
     let runs = find(&call.server.confirmed_state().await?, &parent)?.current.spec.periodic.is_none();
@@ -59,7 +60,8 @@ pub async fn dispatch(call: Call, Path(id): Path<String>, body: Bytes) -> Answer
 }
 
 pub async fn force(call: Call, Path(id): Path<String>) -> Answer<wire::Launched> {
-    let (parent, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let parent = JobKey::new(call.namespace()?, id);
+    let eval = EvalId::from_bits(new_id());
     let launch = || {
         let child = periodic_child(&parent.id, wall_clock());
         call.server.submit(Command::Launch { parent: parent.clone(), child, occasion: Occasion::Forced, eval })

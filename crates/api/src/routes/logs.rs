@@ -35,8 +35,10 @@ struct Reader {
 }
 
 pub async fn stream(call: Call, Path(id): Path<String>) -> Result {
-    let (state, params) = (call.server.confirmed_state().await?, &call.params);
-    let (alloc, task) = (crate::lookup::find_alloc(&state, &id)?, params.required("task")?);
+    let state = call.server.confirmed_state().await?;
+    let params = &call.params;
+    let alloc = crate::lookup::find_alloc(&state, &id)?;
+    let task = params.required("task")?;
     if alloc.task_group().task(task).is_none() {
         return Err(Error::invalid(format_args!("allocation {} has no task {task:?}", alloc.id.short())));
     }
@@ -52,7 +54,8 @@ pub async fn stream(call: Call, Path(id): Path<String>) -> Result {
         Some(other) => return Err(Error::invalid(format_args!("origin must be start or end, not {other:?}"))),
     };
     let query = LogQuery { alloc: alloc.id, task: task.into(), stream, from };
-    let (follow, plain) = (params.flag("follow")?, params.flag("plain")?);
+    let follow = params.flag("follow")?;
+    let plain = params.flag("plain")?;
     let mut reader = Reader { server: call.server.clone(), node: alloc.node, query, follow, plain, first: None };
     reader.first = Some(match params.number("lines")? {
         Some(count) => reader.last_lines(count.try_into().unwrap_or(usize::MAX)).await?,
@@ -93,7 +96,8 @@ impl Reader {
     }
 
     async fn next_piece(&mut self) -> io::Result<Option<Bytes>> {
-        let (began, mut answered_at) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let mut answered_at = Instant::now();
         loop {
             let chunk = match self.first.take() {
                 Some(first) => Ok(first),

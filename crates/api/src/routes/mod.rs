@@ -52,7 +52,8 @@ use crate::route::Route;
 
 pub fn router(agent: &Arc<Agent>) -> Router {
     let add = |router: Router<_>, mut route: Route| {
-        let (path, handler) = (route.path, std::mem::take(&mut route.handler));
+        let path = route.path;
+        let handler = std::mem::take(&mut route.handler);
         router.route(path, handler.route_layer(from_fn_with_state((agent.clone(), Arc::new(route)), deliver)))
     };
     let unserved = |status| {

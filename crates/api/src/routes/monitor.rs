@@ -74,7 +74,8 @@ pub async fn follow(State(agent): State<Arc<Agent>>, pass: Pass, uri: Uri, heade
     let level =
         level.ok_or_else(|| Error::invalid(format_args!("log_level is one of {}, not {word:?}", LEVELS.join(", "))))?;
     let format = Format { is_json: params.flag("log_json")?, has_location: params.flag("log_include_location")? };
-    let (is_plain, secret) = (params.flag("plain")?, secret_in(&headers));
+    let is_plain = params.flag("plain")?;
+    let secret = secret_in(&headers);
     if let Some(stream) = way_to_another(&agent, &params).await? {
         return relay(stream, &uri, &secret, hops_of(&headers) + 1).await;
     }

@@ -87,7 +87,8 @@ async fn change(call: Call, command: Command) -> Answer<wire::NodeChanged> {
 }
 
 pub async fn drain(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::NodeChanged> {
-    let (request, node) = (decode::<DrainRequest>(&body)?, existing(&call, &id).await?);
+    let request = decode::<DrainRequest>(&body)?;
+    let node = existing(&call, &id).await?;
     let Some(DrainSpec { deadline, ignore_system_jobs }) = request.drain_spec else {
         return change(call, Command::CancelDrain { node, mark_eligible: request.mark_eligible }).await;
     };

@@ -27,7 +27,8 @@ pub async fn plan(
     let (submission, verdict) = examine(agent, &call, body).await?;
     let mut job = admitted(verdict.job, Some(&id))?;
     call.server.seal_job(&mut job, true).await?;
-    let (job, state) = (Arc::new(job), call.server.state());
+    let job = Arc::new(job);
+    let state = call.server.state();
     let index = state.index();
     let caller = call.clone();
     let body = off_thread(move || {

@@ -61,7 +61,8 @@ pub async fn put(call: Call, name: Option<Path<String>>, body: Bytes) -> Answer<
     if request.scheduler_configuration.is_some() {
         return Err(label::enterprise("SchedulerConfiguration"));
     }
-    let (description, meta) = (label::text("Description", Some(request.description))?, request.meta.0);
+    let description = label::text("Description", Some(request.description))?;
+    let meta = request.meta.0;
     change(call, TenancyChange::PutPool(NodePool { name, description, meta, ..NodePool::default() })).await
 }
 

@@ -66,7 +66,9 @@ pub async fn snapshots(call: Call, headers: HeaderMap, body: Bytes) -> Answer<wi
 pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Answer<wire::Snapshots> {
     let wanted = Some(decode::<wire::SnapshotsRequest>(&body)?.snapshots).filter(|wanted| !wanted.is_empty());
     let wanted = wanted.ok_or_else(|| Error::invalid("the request needs \"Snapshots\""))?;
-    let (state, shared, mut taken) = (call.server.confirmed_state().await?, secrets_of(&headers, &body)?, Vec::new());
+    let state = call.server.confirmed_state().await?;
+    let shared = secrets_of(&headers, &body)?;
+    let mut taken = Vec::new();
     for wire::SnapshotSpec { volume, plugin, name, secrets, parameters } in wanted {
         let volume = find(&call, &state, &volume)?;
         if !(1..=CSI_NAME_BYTES_MAX).contains(&name.len()) || name.contains(char::is_control) {
@@ -85,7 +87,8 @@ pub async fn take_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Answe
 }
 
 pub async fn delete_snapshot(call: Call, headers: HeaderMap, body: Bytes) -> Answer<()> {
-    let (snapshot, secrets) = (call.params.required("snapshot_id")?.into(), secrets(&call, &headers, &body)?);
+    let snapshot = call.params.required("snapshot_id")?.into();
+    let secrets = secrets(&call, &headers, &body)?;
     let plugin = plugin(&call)?;
     call.rights.check_snapshot(&call.server.state(), &plugin, &snapshot)?;
     Ok(call.reply(call.server.delete_snapshot(plugin, snapshot, secrets).await?, ()))

@@ -81,7 +81,8 @@ pub async fn scale(
     if request.error && request.count.is_some() {
         return Err(Error::invalid("a request that reports an error cannot have a count"));
     }
-    let (key, state) = (JobKey::new(call.namespace()?, id), call.server.confirmed_state().await?);
+    let key = JobKey::new(call.namespace()?, id);
+    let state = call.server.confirmed_state().await?;
     let job = find(&state, &key)?;
     if job.current.spec.job_type == JobType::System {
         return Err(Error::invalid(format_args!("job {key} is a system job, which runs once on each node")));
@@ -90,7 +91,8 @@ pub async fn scale(
     let group = group.ok_or_else(|| Error::invalid(format_args!("job {key} has no group {name:?}")))?;
     let count = request.count.map(|count| allowed_count(&state, job, group, count)).transpose()?;
 
-    let (mut eval, mut warnings) = (None, Vec::new());
+    let mut eval = None;
+    let mut warnings = Vec::new();
     if let Some(count) = count {
         let mut spec = Job::clone(&job.current.spec);
         spec.task_groups.iter_mut().filter(|each| each.name == group.name).for_each(|each| each.count = count);

@@ -69,7 +69,8 @@ pub async fn configuration(call: Call) -> Answer<wire::SchedulerConfiguration> {
 
 /// A `cas` that does not match is no error in Nomad: the reply says that nothing was updated.
 pub async fn configure(call: Call, body: Bytes) -> Answer<wire::SchedulerUpdate> {
-    let (config, expected) = (admitted(decode(&body)?)?, call.params.number("cas")?);
+    let config = admitted(decode(&body)?)?;
+    let expected = call.params.number("cas")?;
     let _turn = TURN.lock().await;
     let found = call.server.confirmed_state().await?.scheduler_config_index().unwrap_or(0);
     let matches = expected.is_none_or(|expected| expected == found);

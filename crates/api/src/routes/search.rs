@@ -22,7 +22,8 @@ fn first(ids: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
 
 /// For each context, what the caller may see.
 pub fn starting_with(call: &Call, state: &State, prefix: &str) -> Vec<(&'static str, Vec<String>)> {
-    let (reader, all) = (call.under(READ_JOB), Subject::default());
+    let reader = call.under(READ_JOB);
+    let all = Subject::default();
     let plugins = state.plugins().map(|plugin| &plugin.id).filter(|id| id.starts_with(prefix));
     vec![
         ("jobs", first(jobs::matching(&reader, state, prefix).iter().map(|job| &job.current.spec.id))),
@@ -43,7 +44,8 @@ pub fn starting_with(call: &Call, state: &State, prefix: &str) -> Vec<(&'static 
 }
 
 pub async fn by_prefix(call: Call, body: Bytes) -> Answer<wire::SearchResult> {
-    let (wire::SearchRequest { prefix, context }, state) = (decode(&body)?, &call.state().await?);
+    let wire::SearchRequest { prefix, context } = decode(&body)?;
+    let state = &call.state().await?;
     let mut found = starting_with(&call, state, &prefix);
     found.retain(|(name, _)| context == "all" || context == *name);
     if found.is_empty() {

@@ -46,7 +46,9 @@ pub async fn instances(call: Call, Path(name): Path<String>) -> Answer<Vec<wire:
         let choice = parts.and_then(|(count, key)| Some((count.parse::<usize>().ok()?, key)));
         choice.ok_or_else(|| Error::invalid(format_args!("choose must be COUNT|KEY, not {text:?}")))
     });
-    let (namespace, choice, tag) = (call.namespace()?, choice.transpose()?, call.params.text("tag"));
+    let namespace = call.namespace()?;
+    let choice = choice.transpose()?;
+    let tag = call.params.text("tag");
     let call = call.about(Concern::Service(namespace.clone(), name.clone()));
     call.read(|state| {
         let mut found = state.registrations_of(&namespace, &name);

@@ -48,7 +48,8 @@ pub async fn keep(call: &Call, job: &JobKey, registered: Index, source: JobSourc
 }
 
 pub async fn submission(call: Call, Path(id): Path<String>) -> Answer<wire::JobFile> {
-    let (key, version) = (JobKey::new(call.namespace()?, id), call.params.number("version")?);
+    let key = JobKey::new(call.namespace()?, id);
+    let version = call.params.number("version")?;
     let version = version.ok_or_else(|| Error::invalid("the parameter \"version\" is required"))?;
     call.read(|state| {
         let job = find(state, &key)?;

@@ -25,7 +25,8 @@ async fn steer(
     if let Some(other) = request.deployment.as_ref().filter(|other| !other.is_empty() && **other != id) {
         return Err(Error::invalid(format_args!("the path names deployment {id:?}, and the body {other:?}")));
     }
-    let (steering, eval) = (read(request)?, EvalId::from_bits(new_id()));
+    let steering = read(request)?;
+    let eval = EvalId::from_bits(new_id());
     let before = call.server.confirmed_state().await?;
     let Deployment { id: deployment, job, .. } = find_deployment(&before, &id)?;
     let index = call.server.submit(Command::Steer { deployment: *deployment, steering, eval }).await?;
@@ -59,7 +60,8 @@ pub async fn judge(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wi
     steer(call, id, body, |request| {
         let ids =
             |list: Vec<String>| -> Result<Vec<AllocId>> { list.iter().map(|id| uuid("allocation", id)).collect() };
-        let (healthy, unhealthy) = (ids(request.healthy)?, ids(request.unhealthy)?);
+        let healthy = ids(request.healthy)?;
+        let unhealthy = ids(request.unhealthy)?;
         if healthy.is_empty() && unhealthy.is_empty() {
             return Err(Error::invalid("the request needs \"HealthyAllocationIDs\" or \"UnhealthyAllocationIDs\""));
         }

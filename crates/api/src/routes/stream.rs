@@ -64,7 +64,8 @@ impl Reader {
             topic.is_none_or(|topic| topic == event.topic)
                 && key.as_ref().is_none_or(|key| *key == event.key || event.filter_keys.contains(key))
         };
-        let (asked, namespace) = (self.call.params.namespace(), event.namespace.map(|it| it.as_str()));
+        let asked = self.call.params.namespace();
+        let namespace = event.namespace.map(|it| it.as_str());
         self.interests.iter().any(is_asked)
             && namespace.is_none_or(|own| asked == ANY || asked == own)
             && self.call.rights.allows(event.topic.rule(), Subject { namespace, name: None })

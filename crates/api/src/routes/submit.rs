@@ -50,7 +50,8 @@ pub struct Submission {
 }
 
 pub async fn examine(agent: Arc<Agent>, call: &Call, body: Bytes) -> Result<(Submission, Verdict)> {
-    let (state, namespace) = (call.server.confirmed_state().await?, call.params.text("namespace").map(String::from));
+    let state = call.server.confirmed_state().await?;
+    let namespace = call.params.text("namespace").map(String::from);
     let examined = off_thread(move || {
         let mut request: wire::JobRequest = decode(&body)?;
         if request.job.is_null() {
@@ -126,7 +127,8 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
 /// Nomad's clients expect no evaluation of a job that only launches others.
 async fn commit(call: &Call, job: Job, check_index: Option<Index>) -> Result<(Option<EvalId>, Index)> {
     super::scheduler::check_takes_jobs(call)?;
-    let (runs, eval) = (job.periodic.is_none() && job.parameterized.is_none(), EvalId::from_bits(new_id()));
+    let runs = job.periodic.is_none() && job.parameterized.is_none();
+    let eval = EvalId::from_bits(new_id());
     let index = call.server.submit(Command::RegisterJob { spec: job.into(), eval, check_index }).await?;
     Ok((runs.then_some(eval), index))
 }
@@ -169,9 +171,11 @@ fn evaluation(call: &Call, key: &JobKey, eval: Option<EvalId>, index: Index, war
 }
 
 pub async fn stop(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluated> {
-    let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let job = JobKey::new(call.namespace()?, id);
+    let eval = EvalId::from_bits(new_id());
     let is_parent = call.server.state().job(&job).is_some_and(|job| job.current.is_parent());
-    let (purge, skips_delay) = (call.params.flag("purge")?, call.params.flag("no_shutdown_delay")?);
+    let purge = call.params.flag("purge")?;
+    let skips_delay = call.params.flag("no_shutdown_delay")?;
     let index = call.server.submit(Command::StopJob { job: job.clone(), purge, eval }).await?;
     if skips_delay {
         let stopping = call.server.state().allocs_of(&job).filter(|it| !it.is_finished()).map(|it| it.id).collect();
@@ -181,7 +185,8 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluated>
 }
 
 pub async fn evaluate(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<wire::Evaluated> {
-    let (job, eval) = (JobKey::new(call.namespace()?, id), EvalId::from_bits(new_id()));
+    let job = JobKey::new(call.namespace()?, id);
+    let eval = EvalId::from_bits(new_id());
     let state = call.server.confirmed_state().await?;
     let record = find(&state, &job)?;
     if record.current.is_parent() {

@@ -79,7 +79,8 @@ pub async fn put(call: Call, Path(path): Path<String>, body: Bytes) -> Answer<wi
 }
 
 pub async fn purge(call: Call, Path(path): Path<String>) -> Answer<Option<wire::Variable>> {
-    let (key, check_index) = (VariableKey { namespace: call.namespace()?, path }, call.params.number("cas")?);
+    let key = VariableKey { namespace: call.namespace()?, path };
+    let check_index = call.params.number("cas")?;
     match call.server.submit(Command::SetVariable { key: key.clone(), items: None, check_index }).await {
         Ok(index) => Ok(Reply::of_response((StatusCode::NO_CONTENT, call.headers(index)))),
         Err(error) => conflict(&call, key, error).await.map(Reply::of_response),

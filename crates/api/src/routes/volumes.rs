@@ -68,7 +68,8 @@ pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Volume> 
 async fn admit(call: &Call, purpose: Purpose, body: &Bytes) -> Result<Vec<Volume>> {
     let submitted = Some(decode::<wire::VolumesRequest>(body)?.volumes).filter(|volumes| !volumes.is_empty());
     let submitted = submitted.ok_or_else(|| Error::invalid("the request needs \"Volumes\""))?;
-    let (namespace, state) = (call.namespace()?, call.server.confirmed_state().await?);
+    let namespace = call.namespace()?;
+    let state = call.server.confirmed_state().await?;
     let admit = |each: wire::VolumeSpec| {
         let home = volume::namespace_of(&each, &namespace);
         call.require(Some(&home), None)?;
@@ -122,7 +123,8 @@ pub async fn delete(call: Call, Path(id): Path<String>, headers: HeaderMap, body
 
 /// Changes nothing: a disk that nobody uses is already leaving, and one in use must not be taken away.
 pub async fn detach(call: Call, Path(id): Path<String>) -> Answer<()> {
-    let (state, asked) = (call.server.confirmed_state().await?, call.params.required("node")?);
+    let state = call.server.confirmed_state().await?;
+    let asked = call.params.required("node")?;
     let volume = find(&call, &state, &id)?;
     let explanation = Explainer::new(&state, pannier_host::wall_clock()).volume(volume);
     let needs_operator = explanation.waits.iter().any(|wait| wait.cause == Cause::OperatorFence);

@@ -61,8 +61,9 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
     let other = admin.holding("hidden", "").await.get("/acl/token/self").await;
     let role = admin.put("/acl/role", json!({"Name": "hidden", "Policies": [{"Name": "hidden"}]})).await;
     let first = async |list: &str| admin.get(&format!("/{list}?namespace=prod")).await[0]["ID"].clone();
-    let (alloc, eval, deployment) =
-        (first("allocations").await, first("evaluations").await, first("deployments").await);
+    let alloc = first("allocations").await;
+    let eval = first("evaluations").await;
+    let deployment = first("deployments").await;
     let policy = first("scaling/policies").await;
     let ids = [
         ("/node/pool/", json!("default")),
@@ -78,7 +79,8 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
     (body["Items"], body["Context"]) = (json!({"a": "b"}), "all".into());
     body["Text"] = "hid".into();
 
-    let (routes, before) = (pannier_api::routes(), cluster.server.state().index());
+    let routes = pannier_api::routes();
+    let before = cluster.server.state().index();
     let public: Vec<_> = routes.iter().filter(|route| route.rule == Rule::Public).map(|route| route.path).collect();
     let expected = "/v1/agent/health /v1/metrics /v1/regions / /ui /ui/ /ui/{*path} /v1/status/peers /v1/status/leader \
                     /.well-known/jwks.json /.well-known/openid-configuration /v1/acl/bootstrap /v1/acl/rights";
@@ -221,7 +223,8 @@ async fn a_job_or_a_volume_needs_the_rights_for_what_it_reaches() {
 #[tokio::test]
 async fn a_token_ends_when_it_expires_or_is_deleted_and_is_never_stored() {
     let cluster = Cluster::with_acls().await;
-    let (admin, nobody) = (&cluster.api, cluster.api.with(""));
+    let admin = &cluster.api;
+    let nobody = cluster.api.with("");
     let reader = admin.holding("reader", r#"namespace { policy = "read" }"#).await;
     let brief = admin.put("/acl/token", json!({"Type": "management", "ExpirationTTL": "2s"})).await;
     let brief = admin.with(brief["SecretID"].as_str().unwrap());

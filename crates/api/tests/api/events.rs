@@ -16,7 +16,8 @@ use crate::node::NODE;
 
 /// The status, and what a stream says before it first falls silent.
 pub async fn backlog(api: &Api, path: &str) -> (u16, String) {
-    let (mut response, mut text) = (api.send(Method::GET, path, String::new()).await, Vec::new());
+    let mut response = api.send(Method::GET, path, String::new()).await;
+    let mut text = Vec::new();
     while let Ok(Ok(Some(chunk))) = timeout(Duration::from_millis(300), response.chunk()).await {
         text.extend(chunk);
     }
@@ -144,7 +145,8 @@ async fn a_reader_that_stalls_holds_up_nobody_and_is_told_what_it_missed() {
     assert!(prompt.until("JobRegistered").await["Index"].as_u64() > Some(index));
     assert_eq!(Stream::open(&api, "index=1").await.until("JobRegistered").await["Key"], "last");
 
-    let (mut lines, mut last) = (stalled.lines(), String::new());
+    let mut lines = stalled.lines();
+    let mut last = String::new();
     while let Some(line) = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap() {
         last = line;
     }

@@ -134,10 +134,8 @@ async fn secrets_reach_no_reply_and_survive_a_round_trip() {
     assert_eq!(api.get("/volumes?type=csi").await[0]["CurrentWriters"], 1);
     assert_eq!(detail["WriteAllocs"].as_object().unwrap().len(), 1);
 
-    let (alloc, node) = (
-        format!("/allocation/{}", detail["Allocations"][0]["ID"].as_str().unwrap()),
-        format!("/node/{NODE}/allocations"),
-    );
+    let alloc = format!("/allocation/{}", detail["Allocations"][0]["ID"].as_str().unwrap());
+    let node = format!("/node/{NODE}/allocations");
     let mut replies = format!("{created}{detail}");
     for path in ["/job/db", "/job/db/versions", "/explain/volume/a/data[0]", &alloc, &node] {
         replies += &api.get(path).await.to_string();
@@ -158,7 +156,8 @@ async fn a_purged_node_is_hidden_but_can_still_be_fenced() {
     api.put("/volume/csi/db", volume("db")).await;
     api.put("/jobs", database("db")).await;
     api.until("/volume/csi/db", |volume| volume["Attachments"][0]["State"] == "attached").await;
-    let (fence, detach) = (format!("/node/{NODE}/fence"), format!("/volume/csi/db/detach?node={NODE}"));
+    let fence = format!("/node/{NODE}/fence");
+    let detach = format!("/volume/csi/db/detach?node={NODE}");
     assert_eq!(api.call(Method::PUT, &fence, Value::Null).await.0, 409);
 
     server.submit(Command::LoseNode(NODE)).await.unwrap();
@@ -182,7 +181,8 @@ fn the_docs_list_each_route() {
         for (method, cell) in ["GET", "PUT", "DELETE"].into_iter().zip(row.split('|').skip(2)) {
             for span in cell.split('`').skip(1).step_by(2) {
                 let parts = Vec::from_iter(span.split('?').take(1).flat_map(|path| path.split(['{', '}'])));
-                let (choices, end) = (parts.get(1).unwrap_or(&""), parts.get(2).unwrap_or(&""));
+                let choices = parts.get(1).unwrap_or(&"");
+                let end = parts.get(2).unwrap_or(&"");
                 let paths = choices.split(',').map(|choice| format!("{method} /v1/{}{choice}{end}", parts[0]));
                 listed.extend(
                     paths.map(|path| ["ID", "NAME", "PATH"].iter().fold(path, |it, word| it.replace(word, "_"))),

@@ -49,7 +49,8 @@ impl Shell {
 
         self.run("job run -detach -var v=2 web.hcl", 0, &[]).await;
         self.await_canary(1).await;
-        let (deployment, canary) = (self.latest_deployment().await, self.first_id("/job/web/allocations").await);
+        let deployment = self.latest_deployment().await;
+        let canary = self.first_id("/job/web/allocations").await;
         self.run("job deployments -latest web", 0, &["requires manual promotion", "Promoted  Desired  Canaries"]).await;
         self.run(&format!("alloc status {canary}"), 0, &["Canary"]).await;
         self.run("job scale web 3", 1, &["active deployment"]).await;

@@ -162,7 +162,8 @@ async fn children_are_reached_by_their_slashed_ids() {
     assert_eq!(api.put("/jobs", changed(job("a/b"), both)).await["EvalID"], "");
     let dispatch =
         || api.put("/job/a/b/dispatch?idempotency_token=t", json!({"Payload": "aGk=", "IdPrefixTemplate": "x"}));
-    let (first, second) = (dispatch().await, dispatch().await);
+    let first = dispatch().await;
+    let second = dispatch().await;
     assert_eq!([&first["DispatchedJobID"], &first["EvalID"]], [&second["DispatchedJobID"], &json!("")]);
     let id = first["DispatchedJobID"].as_str().unwrap();
     assert!(id.starts_with("a/b/dispatch-x-"), "{id}");
@@ -227,7 +228,8 @@ async fn allocations_show_their_cores_addresses_and_preemptions() {
     assert_eq!(low["DesiredStatus"], "evict");
     let high = api.get(&format!("/allocation/{}", low["PreemptedByAllocation"].as_str().unwrap())).await;
     assert_eq!(high["PreemptedAllocations"], json!([low["ID"]]));
-    let (task, shared) = (&high["AllocatedResources"]["Tasks"]["main"], &high["AllocatedResources"]["Shared"]);
+    let task = &high["AllocatedResources"]["Tasks"]["main"];
+    let shared = &high["AllocatedResources"]["Shared"];
     assert_eq!(task["Cpu"]["ReservedCores"].as_array().unwrap().len(), 1);
     assert_eq!([&task["Cpu"]["CpuShares"], &task["Memory"]["MemoryMaxMB"]], [1000, 3000]);
     assert_eq!(shared["Ports"][0]["HostIP"], "192.0.2.7");

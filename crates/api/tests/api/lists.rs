@@ -9,7 +9,9 @@ use crate::cluster::{Api, Cluster, column, job, web};
 
 /// Every entry, two at a time. `between` runs after the first page.
 async fn pages(api: &Api, path: &str, between: impl Future<Output = ()>) -> Value {
-    let (mut all, mut token, mut between) = (Vec::new(), String::new(), Some(between));
+    let mut all = Vec::new();
+    let mut token = String::new();
+    let mut between = Some(between);
     loop {
         let response = api.send(Method::GET, &format!("{path}&per_page=2&next_token={token}"), String::new()).await;
         let next = response.headers().get("x-nomad-nexttoken").map(|token| token.to_str().unwrap().to_owned());
@@ -99,7 +101,8 @@ async fn check_encodings(api: &Api) {
     let plain = api.get("/jobs").await;
     let get =
         async |path, accepted| api.request(Method::GET, path).header("accept-encoding", accepted).send().await.unwrap();
-    let (packed, mut text) = (get("/jobs?pretty", "br, GZIP;q=0.5").await, String::new());
+    let packed = get("/jobs?pretty", "br, GZIP;q=0.5").await;
+    let mut text = String::new();
     assert!(packed.headers()["content-encoding"] == "gzip" && packed.headers().contains_key("x-nomad-index"));
     flate2::read::GzDecoder::new(&*packed.bytes().await.unwrap()).read_to_string(&mut text).unwrap();
     assert!(text.starts_with("[\n    {\n") && serde_json::from_str::<Value>(&text).unwrap() == plain);

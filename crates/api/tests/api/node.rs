@@ -42,7 +42,10 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
             jobs_kept: [].into(),
         })
         .await?;
-    let (mut versions, mut told, mut latest, mut restarts) = (Vec::new(), Vec::new(), None, BTreeMap::new());
+    let mut versions = Vec::new();
+    let mut told = Vec::new();
+    let mut latest = None;
+    let mut restarts = BTreeMap::new();
     loop {
         match inbox.receive().await? {
             // It plays dead once it is taken for dead.

@@ -64,9 +64,12 @@ async fn a_certificate_allows_only_what_its_role_does() {
         make_authority(dir.path(), name);
     }
     let signed = |signer, role, region| transport(dir.path(), signer, role, region, true);
-    let (server, node) = (signed("own", Role::Server, "eu"), signed("own", Role::Client, "eu"));
-    let (user, distant) = (signed("own", Role::Cli, "eu"), signed("own", Role::Server, "us"));
-    let (stranger, plain) = (signed("other", Role::Server, "eu"), Transport::default());
+    let server = signed("own", Role::Server, "eu");
+    let node = signed("own", Role::Client, "eu");
+    let user = signed("own", Role::Cli, "eu");
+    let distant = signed("own", Role::Server, "us");
+    let stranger = signed("other", Role::Server, "eu");
+    let plain = Transport::default();
     use Purpose::*;
     for purpose in [Raft, Membership, Keys, Node, Http, CallBack] {
         assert!(meet(&server, &server, purpose).await, "{purpose:?}");

@@ -59,7 +59,8 @@ async fn mount_flags_with_values_are_not_stored_and_the_same_ones_are_no_change(
     let cluster = Cluster::with_node().await;
     let api = &cluster.api;
     let flags = json!({"MountFlags": ["noatime", "vers=3,password=sesame"]});
-    let (mut own, mut db) = (volume("k"), job_with("k"));
+    let mut own = volume("k");
+    let mut db = job_with("k");
     own["MountOptions"] = flags.clone();
     let request = &mut db["Job"]["TaskGroups"][0]["Volumes"]["data"];
     (request["MountOptions"], request["Create"]["MountOptions"]) = (flags.clone(), flags);

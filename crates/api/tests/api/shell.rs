@@ -73,7 +73,8 @@ impl Shell {
 
     /// Commands then go to a second port of the server, which demands a certificate.
     async fn over_tls(self) -> Self {
-        let (dir, mut security) = (self.cluster.dir.path(), Security::default());
+        let dir = self.cluster.dir.path();
+        let mut security = Security::default();
         make_authority(dir, "own");
         security.https.send_replace(Some(issue(dir, "own", Role::Server, "eu", true).into()));
         security.acl.enabled = self.has_acls();
@@ -115,7 +116,8 @@ impl Shell {
 
     /// Returns once the command has printed `words`.
     pub async fn start_until(&self, line: &str, words: &str) -> Child {
-        let (mut child, mut said) = (self.start(line), Vec::new());
+        let mut child = self.start(line);
+        let mut said = Vec::new();
         while !String::from_utf8_lossy(&said).contains(words) {
             let read = timeout(PATIENCE, child.stdout.as_mut().unwrap().read_buf(&mut said)).await;
             assert!(matches!(read, Ok(Ok(1..))), "{line}: {}", String::from_utf8_lossy(&said));

@@ -111,8 +111,8 @@ fn files_are_opened_and_written_only_beneath_their_root() {
     write("f", "new").unwrap();
 
     write("in/new/deep/f", "first").unwrap();
-    let (mut earlier, mut text) =
-        (open_beneath(&root, "t/new/deep/f".as_ref(), OFlags::RDONLY).unwrap(), String::new());
+    let mut earlier = open_beneath(&root, "t/new/deep/f".as_ref(), OFlags::RDONLY).unwrap();
+    let mut text = String::new();
     write("in/new/deep/f", "second").unwrap();
     earlier.read_to_string(&mut text).unwrap();
     assert_eq!(text, "first");

@@ -110,7 +110,8 @@ async fn checksums_are_verified_before_anything_is_written() {
     );
     for algorithm in ["md5", "sha1", "sha256", "sha512"] {
         let sum = |file| site.sh(&format!("{algorithm}sum www/{file} | cut -d' ' -f1"));
-        let (right, wrong) = (format!("{algorithm}:{}", sum("f")), format!("{algorithm}:{}", sum("g")));
+        let right = format!("{algorithm}:{}", sum("f"));
+        let wrong = format!("{algorithm}:{}", sum("g"));
         assert_eq!(site.files(site.request("http://HOST/f", &[("checksum", &right)])).await, "f=hello");
         assert_eq!(site.files(site.request(&format!("http://HOST/f?checksum={}", sum("f")), &[])).await, "f=hello");
         site.sh("echo old > a/t/local/f");

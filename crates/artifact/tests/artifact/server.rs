@@ -29,7 +29,9 @@ impl Server {
         let (dir, heads, tls) = (dir.to_owned(), server.heads.clone(), has_tls.then(|| self_signed(dir)));
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (dir, heads, tls) = (dir.clone(), heads.clone(), tls.clone());
+                let dir = dir.clone();
+                let heads = heads.clone();
+                let tls = tls.clone();
                 thread::spawn(move || match tls {
                     Some(tls) => serve(StreamOwned::new(ServerConnection::new(tls).unwrap(), client), &dir, &heads),
                     None => serve(client, &dir, &heads),
@@ -47,13 +49,15 @@ impl Server {
 fn self_signed(dir: &Path) -> Arc<ServerConfig> {
     let script = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout - -out -";
     let pem = sh(dir, script).into_bytes();
-    let (chain, key) = (vec![CertificateDer::from_pem_slice(&pem).unwrap()], PrivateKeyDer::from_pem_slice(&pem));
+    let chain = vec![CertificateDer::from_pem_slice(&pem).unwrap()];
+    let key = PrivateKeyDer::from_pem_slice(&pem);
     let builder = ServerConfig::builder_with_provider(pannier_https::provider()).with_safe_default_protocol_versions();
     builder.unwrap().with_no_client_auth().with_single_cert(chain, key.unwrap()).unwrap().into()
 }
 
 fn serve(client: impl Read + Write, dir: &Path, heads: &Mutex<Vec<String>>) -> io::Result<()> {
-    let (mut client, mut head) = (BufReader::new(client), String::new());
+    let mut client = BufReader::new(client);
+    let mut head = String::new();
     while client.read_line(&mut head)? > 2 && head.contains(" HTTP/1.1") {}
     heads.lock().unwrap().push(head.clone());
     let header = |name: &str| {

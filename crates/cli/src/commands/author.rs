@@ -122,7 +122,8 @@ fn is_hcl(path: &Path) -> bool {
 impl Fmt {
     /// One bad file does not keep the others from being formatted.
     pub fn run(&self) -> Result {
-        let (mut left, mut has_failed) = (Vec::from_iter(self.paths.iter().rev().cloned()), false);
+        let mut left = Vec::from_iter(self.paths.iter().rev().cloned());
+        let mut has_failed = false;
         while let Some(path) = left.pop() {
             let outcome = match path.is_dir() {
                 true => {
@@ -165,7 +166,8 @@ impl Fmt {
         if bytes.split_inclusive(|byte| *byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r\n")) {
             text = text.replace('\n', "\r\n");
         }
-        let (differs, writes) = (text.as_bytes() != bytes, self.write && !self.check);
+        let differs = text.as_bytes() != bytes;
+        let writes = self.write && !self.check;
         if is_stdin || !(self.list || writes) {
             write_raw(io::stdout(), text.as_bytes())?;
         } else if differs {

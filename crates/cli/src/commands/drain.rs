@@ -93,8 +93,10 @@ impl Drain {
 
 async fn monitor(client: &Client, id: &str) -> Result {
     headline("Ctrl-C stops monitoring, and does not cancel the drain")?;
-    let (mut index, mut reasons) = (0, Reasons::default());
-    let (live, mut left) = (Live::new(format_args!("Draining node {id}")), String::new());
+    let mut index = 0;
+    let mut reasons = Reasons::default();
+    let live = Live::new(format_args!("Draining node {id}"));
+    let mut left = String::new();
     loop {
         let node = live.during(&left, client.watch(endpoint::NODE, [id], &mut index)).await?;
         if node.drain_strategy.is_some() {

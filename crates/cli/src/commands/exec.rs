@@ -98,8 +98,8 @@ impl Escaper {
 fn read_input(is_wanted: bool, escape: Option<u8>) -> mpsc::Receiver<Option<ExecInputFrame>> {
     let (frames, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
-        let (mut escaper, mut buffer) =
-            (Escaper { escape, is_at_line_start: true, is_pending: false }, vec![0; 32 << 10]);
+        let mut escaper = Escaper { escape, is_at_line_start: true, is_pending: false };
+        let mut buffer = vec![0; 32 << 10];
         while is_wanted && let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
             let frame = escaper.filter(&buffer[..count]).map(|data| input(&data, false));
             frames.blocking_send(frame).ok()?;
@@ -132,8 +132,10 @@ impl Exec {
 
         let _raw = has_terminal.then(RawMode::enter);
         let listen = |kind| signal(kind).map_err(Error::Output);
-        let (mut resized, mut ended) = (listen(SignalKind::window_change())?, listen(SignalKind::terminate())?);
-        let (mut input, mut frame) = (read_input(self.interactive, escape), size());
+        let mut resized = listen(SignalKind::window_change())?;
+        let mut ended = listen(SignalKind::terminate())?;
+        let mut input = read_input(self.interactive, escape);
+        let mut frame = size();
         let send = async {
             loop {
                 // The reader finds out why.

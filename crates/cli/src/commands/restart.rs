@@ -132,7 +132,8 @@ impl JobRestart {
             BatchSize::Percent(share) => allocs.len().saturating_mul(share).div_ceil(100),
         };
         headline(format_args!("Restarting {}", allocations(allocs.len())))?;
-        let (mut errors, mut batches) = (Vec::new(), allocs.chunks(size).peekable());
+        let mut errors = Vec::new();
+        let mut batches = allocs.chunks(size).peekable();
         while let Some(batch) = batches.next() {
             let latest = client.watch(endpoint::LATEST_DEPLOYMENT, [id], &mut 0).await?;
             if let Some(active) = latest.filter(|it| it.status.is_active()) {

@@ -149,11 +149,13 @@ impl Certificate {
             _ => (Role::Cli, "CLI"),
         };
         let region = self.cluster_region.clone().or(setting(&general.region, "REGION")).unwrap_or("global".into());
-        let (domain, days) = (self.domain.clone(), self.days);
+        let domain = self.domain.clone();
+        let days = self.days;
         let authority = self.ca.clone().unwrap_or(format!("{domain}-agent-ca.pem").into());
         let key = self.key.clone().unwrap_or(format!("{domain}-agent-ca-key.pem").into());
         let stem = format!("{region}-{}-{domain}", role.word());
-        let (more_names, more_addresses) = (self.additional_dnsname.clone(), self.additional_ipaddress.clone());
+        let more_names = self.additional_dnsname.clone();
+        let more_addresses = self.additional_ipaddress.clone();
         save(
             noun,
             &stem,

@@ -215,7 +215,9 @@ impl Put {
             return Err(Error::input("Standard input can be read only once"));
         }
         let out = self.template.choose(self.out, Output::None)?;
-        let (mut file, mut path, mut items) = (VariableFile::default(), None, Vec::new());
+        let mut file = VariableFile::default();
+        let mut path = None;
+        let mut items = Vec::new();
         for (position, word) in self.words.iter().enumerate() {
             match (word.strip_prefix('@').or((word == "-").then_some(word)), word.split_once('=')) {
                 (Some(name), _) if position < 2 => {

@@ -30,7 +30,8 @@ pub(super) fn assume(user: &User, isolation: Option<&Isolation>) -> io::Result<(
         thread::set_keep_capabilities(true)?;
     }
     if must_switch {
-        let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+        let uid = Uid::from_raw(user.uid);
+        let gid = Gid::from_raw(user.gid);
         // Programs reopen their output as /dev/stdout.
         rustix::fs::fchown(io::stdout(), Some(uid), None)?;
         rustix::fs::fchown(io::stderr(), Some(uid), None)?;
@@ -56,7 +57,8 @@ fn disguise_if_unmapped(user: &User) -> io::Result<bool> {
     if !matches!(map.split_whitespace().collect::<Vec<_>>()[..], [_, _, "1"]) {
         return Ok(false);
     }
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    let uid = geteuid().as_raw();
+    let gid = getegid().as_raw();
     if (uid, gid) != (user.uid, user.gid) {
         sys::unshare(UnshareFlags::NEWUSER)?;
         fs::write("/proc/self/setgroups", "deny")?;

@@ -90,7 +90,8 @@ fn pivot(root: &OwnedFd, task_dir: &Path) -> io::Result<()> {
 }
 
 fn same_path(path: impl AsRef<Path>, read_only: bool) -> Bind {
-    let (host_path, task_path) = (path.as_ref().into(), path.as_ref().into());
+    let host_path = path.as_ref().into();
+    let task_path = path.as_ref().into();
     Bind { mount: Mount { host_path, task_path, read_only, propagation: Propagation::Private }, recursive: false }
 }
 

@@ -36,7 +36,8 @@ impl Link {
     pub fn over(stream: UnixStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let (events, orders) = tokio::net::UnixStream::from_std(stream)?.into_split();
-        let (events, orders) = (BufReader::with_capacity(512, events).lines(), Arc::new(Mutex::new(orders)));
+        let events = BufReader::with_capacity(512, events).lines();
+        let orders = Arc::new(Mutex::new(orders));
         Ok(Self { events, orders, helper_pid: Arc::default() })
     }
 

@@ -27,7 +27,8 @@ impl Daemon {
     }
 
     pub fn start(&mut self) {
-        let (dir, began) = (self.scratch.path(), Instant::now());
+        let dir = self.scratch.path();
+        let began = Instant::now();
         let mut command = Command::new("/usr/sbin/dockerd");
         command.args(["--storage-driver=vfs", "--iptables=false", "--bridge=none", "--shutdown-timeout=1"]);
         command.args(["--host=unix:///var/run/docker.sock", "--config-file=daemon.json"]).args(&self.flags);

@@ -191,7 +191,9 @@ async fn only_this_nodes_stray_containers_are_removed() {
     }
     let sweep = DanglingContainers { period: Duration::ZERO, creation_grace: Duration::ZERO, is_dry_run: false };
     let rig = Rig::with(Driver::Docker, |config| config.docker.clean_up.dangling = Some(sweep));
-    let (dir, image, name) = (rig.scratch.path(), &rig.image.as_ref().unwrap().0, rig.scratch.name());
+    let dir = rig.scratch.path();
+    let image = &rig.image.as_ref().unwrap().0;
+    let name = rig.scratch.name();
     let spec = rig.task("t", "true");
     assert!(rig.run(spec.clone()).await.success());
     let owner = inspect(&spec)["Config"]["Labels"]["pannier.owner"].clone();

@@ -164,7 +164,8 @@ async fn survives_a_start_cut_short(rig: &Rig) {
     let mark = format!("mark-{}", rig.scratch.name());
     let spec = rig.task("t", &format!(": {mark}; {TICK}"));
     for steps in 1.. {
-        let (mut start, mut left) = (Box::pin(rig.drivers.start(spec.clone())), steps);
+        let mut start = Box::pin(rig.drivers.start(spec.clone()));
+        let mut left = steps;
         let finished = std::future::poll_fn(|context| match start.as_mut().poll(context) {
             Poll::Pending if left > 1 => {
                 left -= 1;

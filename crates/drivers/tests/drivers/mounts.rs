@@ -19,7 +19,8 @@ fn mounts_are_found_unmounted_and_never_deleted_through() {
         return;
     }
     let scratch = Scratch::new();
-    let (here, point) = (scratch.path(), scratch.path().join("tree/a b/m"));
+    let here = scratch.path();
+    let point = scratch.path().join("tree/a b/m");
     sh(here, "mkdir -p 'tree/a b/m' data; touch data/f tree/g; ln -s tree link; ln -s $PWD/data tree/out");
     sh(here, "mount --bind data tree/a*/m; mount --bind data tree/a*/m; mkdir -p tree/$(seq -s / 300)");
     assert!(is_mount_point(&here.join("link/a b/../a b/m")).unwrap());

@@ -43,7 +43,8 @@ impl Registry {
         fs::write(dir.join("registry.yml"), config.to_string()).unwrap();
         fs::write(dir.join("config.json"), json!({"auths": {HOST: {"auth": AUTH}}}).to_string()).unwrap();
         sh(dir, &format!("htpasswd -cbB -C 4 users me se:same; htpasswd -bB -C 4 users odd '{ODD_PASSWORD}'"));
-        let (mut command, log) = (Command::new("docker-registry"), File::create(dir.join("log")).unwrap());
+        let mut command = Command::new("docker-registry");
+        let log = File::create(dir.join("log")).unwrap();
         command.args(["serve", "registry.yml"]).current_dir(dir).stdout(log.try_clone().unwrap()).stderr(log);
         let registry = Self { process: command.spawn().unwrap(), scratch };
         until(|| TcpStream::connect(HOST).is_ok()).await;
@@ -85,7 +86,9 @@ async fn credentials_come_from_the_job_the_file_or_a_helper() {
     if !is_ready() {
         return;
     }
-    let (_daemon, registry, rig) = (Daemon::new(&[]), Registry::start(true).await, Rig::new(Driver::Exec));
+    let _daemon = Daemon::new(&[]);
+    let registry = Registry::start(true).await;
+    let rig = Rig::new(Driver::Exec);
     registry.publish("app:1", 1);
     let helpers = format!(
         r#"mount -t tmpfs none /usr/local/sbin; cd /usr/local/sbin
@@ -139,7 +142,8 @@ async fn an_image_is_pulled_only_when_it_may_have_changed() {
     if !is_ready() {
         return;
     }
-    let (_daemon, registry) = (Daemon::new(&[]), Registry::start(false).await);
+    let _daemon = Daemon::new(&[]);
+    let registry = Registry::start(false).await;
     let rig = Rig::with(Driver::Exec, |config| config.docker.auth_helper = Some("absent".into()));
     let keys = |name, force| json!({"image": format!("{HOST}/{name}"), "auth_soft_fail": true, "force_pull": force});
     for (round, pinned) in [(1, "1"), (2, "1")] {
@@ -172,7 +176,8 @@ fn start_slow_link() {
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let mut registry = TcpStream::connect(HOST).unwrap();
-            let (mut from, mut to) = (client.try_clone().unwrap(), registry.try_clone().unwrap());
+            let mut from = client.try_clone().unwrap();
+            let mut to = registry.try_clone().unwrap();
             thread::spawn(move || io::copy(&mut from, &mut to));
             thread::spawn(move || {
                 let mut chunk = [0; 8192];
@@ -192,7 +197,9 @@ async fn a_slow_pull_reports_progress_and_a_stuck_one_ends() {
     if !is_ready() {
         return;
     }
-    let (_daemon, registry, rig) = (Daemon::new(&[]), Registry::start(false).await, Rig::new(Driver::Exec));
+    let _daemon = Daemon::new(&[]);
+    let registry = Registry::start(false).await;
+    let rig = Rig::new(Driver::Exec);
     registry.publish("app:1", 1);
     start_slow_link();
     let mut keys = map(json!({"image": "127.0.0.1:5001/app:1", "image_pull_timeout": "1s"}));
@@ -224,7 +231,8 @@ async fn only_unused_images_that_this_node_fetched_are_removed() {
     if !is_ready() {
         return;
     }
-    let (_daemon, registry) = (Daemon::new(&[]), Registry::start(false).await);
+    let _daemon = Daemon::new(&[]);
+    let registry = Registry::start(false).await;
     let rig = Rig::with(Driver::Exec, |config| config.docker.clean_up.image_delay = Some(Duration::from_secs(1)));
     for (name, edition) in [("shared:1", 1), ("single:1", 2), ("theirs:1", 3)] {
         registry.publish(name, edition);

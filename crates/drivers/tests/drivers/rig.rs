@@ -122,7 +122,8 @@ pub async fn ask(task: &Task, script: &str) -> (String, String, i32) {
 }
 
 pub async fn finish(mut output: tokio::sync::mpsc::Receiver<ExecOutput>) -> (String, String, i32) {
-    let (mut out, mut err) = (String::new(), String::new());
+    let mut out = String::new();
+    let mut err = String::new();
     loop {
         match patiently(output.recv()).await.unwrap() {
             ExecOutput::Stdout(bytes) => out.push_str(&String::from_utf8_lossy(&bytes)),

@@ -100,7 +100,8 @@ async fn has_a_terminal(rig: &Rig) {
 }
 
 async fn ends_when_dropped(rig: &Rig) {
-    let (task, mark) = (idle(rig).await, format!("mark-{}", rig.scratch.name()));
+    let task = idle(rig).await;
+    let mark = format!("mark-{}", rig.scratch.name());
     for has_terminal in [false, true] {
         // With job control, the inner shell has a process group of its own.
         let control = if has_terminal { "set -m" } else { ":" };
@@ -115,7 +116,8 @@ async fn ends_when_dropped(rig: &Rig) {
 }
 
 async fn follows_its_task(rig: &Rig) {
-    let (task, cgroup) = (idle(rig).await, rig.drivers.cgroup(&rig.task("t", "").id).unwrap().unwrap());
+    let task = idle(rig).await;
+    let cgroup = rig.drivers.cgroup(&rig.task("t", "").id).unwrap().unwrap();
     let session = task.exec(shell(&format!("cd local; {TICK}"), false)).await.unwrap();
     rig.until_exists("a/t/local/ticks").await;
     cgroup.freeze().unwrap();
@@ -155,7 +157,8 @@ async fn is_measured(rig: &Rig) {
 
 #[test]
 fn the_host_is_measured() {
-    let (found, root) = (host_usage().unwrap(), std::path::Path::new("/"));
+    let found = host_usage().unwrap();
+    let root = std::path::Path::new("/");
     assert_eq!(found.cores.len().to_string(), sh(root, "getconf _NPROCESSORS_ONLN"));
     assert!(found.cores.iter().all(|core| core.user + core.system + core.idle <= core.total && !core.total.is_zero()));
     assert_eq!((found.memory.total >> 10).to_string(), sh(root, "awk '/MemTotal/ {print $2}' /proc/meminfo"));

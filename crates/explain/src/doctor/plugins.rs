@@ -19,7 +19,8 @@ pub(super) fn check(state: &State) -> Vec<Finding> {
 fn controllers(state: &State, plugin: &Plugin, if_none: Severity) -> Option<Finding> {
     let id = &plugin.id;
     let healthy = state.instances_of(id).filter(|each| each.healthy_controller().is_some());
-    let (hosts, subject) = (healthy.map(|each| each.alloc.node).collect::<BTreeSet<_>>(), format!("plugin {id:?}"));
+    let hosts = healthy.map(|each| each.alloc.node).collect::<BTreeSet<_>>();
+    let subject = format!("plugin {id:?}");
     match hosts.len() {
         0 if plugin.attaches() || state.expects_controller(id) => Some(Check::Controllers.finds(
             if_none,

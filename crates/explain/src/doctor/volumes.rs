@@ -20,7 +20,8 @@ fn subject(volume: &VolumeKey) -> String {
 }
 
 pub(super) fn check(examination: &Examination) -> Vec<Finding> {
-    let (state, mut findings) = (examination.state, Vec::new());
+    let state = examination.state;
+    let mut findings = Vec::new();
     let explainer = Explainer::new(state, examination.now);
     let mut fleets = BTreeMap::new();
     for volume in state.volumes() {
@@ -54,7 +55,8 @@ fn shared_stage(state: &State, volume: &Volume) -> Option<Finding> {
         let stage = disk.attachment_on(holder.node)?;
         (!stage.is_staged_for(&claim.usage, volume)).then_some((holder, stage))
     })?;
-    let (holder, node) = (alloc_name(holder), &stage.node);
+    let holder = alloc_name(holder);
+    let node = &stage.node;
     Some(Check::SharedStage.finds(
         Warning,
         subject(&volume.key),

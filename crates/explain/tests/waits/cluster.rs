@@ -31,7 +31,8 @@ pub fn causes(explanation: &Explanation) -> Vec<Cause> {
 impl Cluster {
     /// One node, with a plugin that attaches.
     pub fn new() -> Self {
-        let (state, now) = (State::default(), Now::default() + Span::hours(1));
+        let state = State::default();
+        let now = Now::default() + Span::hours(1);
         let mut cluster = Self { leader: Leader::new(&state, Settings::default(), now, 1), state, now, ids: 0 };
         let task = json!({"Name": "plugin", "Driver": "exec", "CSIPluginConfig": {"ID": "disk", "Type": "monolith"}});
         cluster.submit(json!({"ID": "plugin", "Type": "system", "TaskGroups": [{"Name": "plugin", "Tasks": [task]}]}));
@@ -100,7 +101,8 @@ impl Cluster {
 
     /// Registers a volume, and submits a job of the same name that uses it.
     pub fn ask(&mut self, name: &str, fencing: Fencing) {
-        let (key, capabilities) = (VolumeKey::new("default", name), vec![Capability::default()]);
+        let key = VolumeKey::new("default", name);
+        let capabilities = vec![Capability::default()];
         let volume = Volume { key, disk: disk(name), capabilities, fencing: Some(fencing), ..Volume::default() };
         self.apply(Command::PutVolume(volume.into()));
         self.submit(database(name));

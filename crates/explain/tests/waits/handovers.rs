@@ -16,7 +16,8 @@ fn steps(cluster: &Cluster) -> Vec<(Milestone, String, Progress)> {
 }
 
 fn mount(cluster: &mut Cluster, number: u128) {
-    let (kind, took) = (CallKind::Publish, Span::millis(5));
+    let kind = CallKind::Publish;
+    let took = Span::millis(5);
     cluster.see(node(number), Observation::NodeCall { disk: disk("db"), kind, took, error: None });
 }
 

@@ -181,7 +181,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn conditional(&mut self, conditional: &Conditional) -> Result<Value, Fault> {
-        let (mut chosen, mut other) = (&conditional.true_expr, &conditional.false_expr);
+        let mut chosen = &conditional.true_expr;
+        let mut other = &conditional.false_expr;
         if !self.condition(&conditional.cond_expr)? {
             (chosen, other) = (other, chosen);
         }
@@ -197,7 +198,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn binary(&mut self, op: &BinaryOp) -> Result<Value, Fault> {
-        let (left, right) = (self.eval_in_full(&op.lhs_expr)?, self.eval_in_full(&op.rhs_expr)?);
+        let left = self.eval_in_full(&op.lhs_expr)?;
+        let right = self.eval_in_full(&op.rhs_expr)?;
         let order = || Ok(left.number().at(&op.lhs_expr)?.cmp(&right.number().at(&op.rhs_expr)?));
         let flags = || Ok([left.flag().at(&op.lhs_expr)?, right.flag().at(&op.rhs_expr)?]);
         Ok(Value::Bool(match *op.operator {
@@ -274,7 +276,8 @@ impl<'a> Evaluator<'a> {
 }
 
 fn arithmetic(left: &Value, operator: BinaryOperator, right: &Value) -> Result<Value, String> {
-    let (a, b) = (left.number()?, right.number()?);
+    let a = left.number()?;
+    let b = right.number()?;
     match operator {
         BinaryOperator::Plus => a.combine(b, i128::checked_add, |a, b| a + b),
         BinaryOperator::Minus => a.combine(b, i128::checked_sub, |a, b| a - b),

@@ -19,7 +19,9 @@ enum Within<'a> {
 pub(super) fn prepare(text: &str) -> Result<String, Fault> {
     let mut copy = text.as_bytes().to_vec();
     let mut stack = vec![Within::Code { keys: 0 }];
-    let (mut offset, mut comparisons, mut parts) = (0, 0, 0);
+    let mut offset = 0;
+    let mut comparisons = 0;
+    let mut parts = 0;
     // Only ASCII bytes are matched, so `text` is sliced only between characters.
     let line_at = |start: usize| text[start..].split('\n').next().unwrap_or_default();
     while let (Some(within), Some(rest @ [_, ..])) = (stack.last_mut(), text.as_bytes().get(offset..)) {

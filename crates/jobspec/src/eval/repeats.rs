@@ -16,7 +16,8 @@ pub(super) fn plain_key(text: &str) -> Option<&str> {
 /// Renames the key at `offset`, differently for each `attempt`.
 pub(super) fn rename(text: &mut String, offset: usize, attempt: usize) -> Option<()> {
     let rest = text.get(offset..)?;
-    let (start, length) = (offset + usize::from(rest.starts_with('"')), plain_key(rest)?.len());
+    let start = offset + usize::from(rest.starts_with('"'));
+    let length = plain_key(rest)?.len();
     let digits = std::iter::successors(Some(attempt), |rest| Some(rest / LETTERS.len()));
     let name: String = digits.take(length).map(|digit| char::from(LETTERS[digit % LETTERS.len()])).collect();
     text.replace_range(start..start + length, &name);

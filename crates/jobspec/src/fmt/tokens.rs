@@ -48,7 +48,8 @@ enum Within<'a> {
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
-    let (mut rest, mut stack) = (text, Vec::new());
+    let mut rest = text;
+    let mut stack = Vec::new();
     std::iter::from_fn(move || {
         let (kind, length) = match stack.last().copied() {
             Some(Within::Quotes) => in_template(rest, true, &mut stack),

@@ -63,7 +63,8 @@ impl Decoder<'_, '_> {
         let outer = mem::take(&mut self.outline);
         let object = self.object(instance, schema);
         let inner = mem::replace(&mut self.outline, outer);
-        let (head, whole) = (at(&instance.block.ident), at(instance.block));
+        let head = at(&instance.block.ident);
+        let whole = at(instance.block);
         object.inspect(|object| self.outline.push(Outline::block(field, head, whole, object, inner)))
     }
 
@@ -252,7 +253,10 @@ impl<'a> Dynamic<'a> {
     fn parse(block: &'a Block) -> Result<Self, Fault> {
         check_labels(block, "dynamic", block.labels.len(), 1)?;
         let name = block.labels[0].as_str();
-        let (mut for_each, mut iterator, mut labels, mut content) = (None, name, None, None);
+        let mut for_each = None;
+        let mut iterator = name;
+        let mut labels = None;
+        let mut content = None;
         let malformed = |key: &Decorated<Ident>| {
             Fault::new(at(key), "malformed `dynamic` block")
                 .hint("it needs `for_each = ...` and one `content { ... }`, and may have `labels` and `iterator`")

@@ -148,7 +148,8 @@ impl Writer {
 fn quoted(template: &str) -> String {
     // For each open brace or quote in code, the character that closes it.
     let mut open = Vec::new();
-    let (mut out, mut rest) = (String::from('"'), template);
+    let mut out = String::from('"');
+    let mut rest = template;
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
         let mut escaped = None;

@@ -32,7 +32,8 @@ pub(super) fn items(source: &Source, inputs: &JobInputs, findings: &mut Findings
             Diagnostic::unplaced("a volume file in JSON has no variables", Some("write it in HCL".into())).into()
         );
     }
-    let (body, budget) = (syntax::parse_body(source).map_err(|fault| fault.within(source))?, Budget::default());
+    let body = syntax::parse_body(source).map_err(|fault| fault.within(source))?;
+    let budget = Budget::default();
     let mut evaluator = with_variables(source, &body, inputs, None, &budget, findings)?;
     let locals = locals::resolve(&body, &mut evaluator, findings).map_err(|fault| fault.within(source))?;
     evaluator.bind("local", locals);

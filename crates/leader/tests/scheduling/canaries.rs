@@ -7,7 +7,8 @@ use crate::cluster::*;
 
 /// Three allocations at version 0, and a version 1 that has just been submitted.
 fn updating(update: UpdateStrategy) -> Cluster {
-    let (mut cluster, web) = (Cluster::new(3), job("web", Service, 3, |group| group.update = Some(update)));
+    let mut cluster = Cluster::new(3);
+    let web = job("web", Service, 3, |group| group.update = Some(update));
     cluster.run(&web);
     cluster.submit(&revised(&web));
     cluster
@@ -84,7 +85,8 @@ fn until_the_promotion_the_old_version_replaces_its_own_with_its_usual_delay() {
 #[test]
 fn a_canary_that_misses_its_deadline_is_reverted_without_touching_the_rest() {
     let mut cluster = updating(UpdateStrategy { auto_revert: true, ..with_canary() });
-    let (failing, mut old) = (deployment(&cluster).id, cluster.live("web"));
+    let failing = deployment(&cluster).id;
+    let mut old = cluster.live("web");
     old.retain(|alloc| !alloc.is_canary);
     judge_new(&mut cluster, false);
     cluster.pass(Span::minutes(10));
@@ -132,7 +134,8 @@ fn manual_health_is_the_operators_alone() {
 #[test]
 fn a_preview_counts_what_a_submission_does_first() {
     let update = UpdateStrategy { max_parallel: 2, ..UpdateStrategy::default() };
-    let (mut cluster, mut web) = (Cluster::new(3), job("web", Service, 4, |group| group.update = Some(update)));
+    let mut cluster = Cluster::new(3);
+    let mut web = job("web", Service, 4, |group| group.update = Some(update));
     cluster.run(&web);
     web.task_groups[0].count = 3;
     let preview =
@@ -155,7 +158,8 @@ fn a_canary_of_a_paused_deployment_still_leaves_when_it_is_told_to() {
 
 #[test]
 fn neither_a_canary_that_fits_nowhere_nor_a_collection_keeps_the_old_version_from_being_replaced() {
-    let (mut cluster, mut web) = (Cluster::new(2), job("web", Service, 2, |group| group.update = Some(with_canary())));
+    let mut cluster = Cluster::new(2);
+    let mut web = job("web", Service, 2, |group| group.update = Some(with_canary()));
     let old = cluster.run(&web);
     web.task_groups[0].tasks[0].resources.memory_mb = 5_000;
     cluster.submit(&web);
@@ -167,7 +171,8 @@ fn neither_a_canary_that_fits_nowhere_nor_a_collection_keeps_the_old_version_fro
 
 #[test]
 fn a_group_that_had_finished_has_a_fresh_deadline_if_it_loses_an_allocation() {
-    let (mut cluster, mut web) = (Cluster::new(3), job("web", Service, 1, |group| group.update = Some(with_canary())));
+    let mut cluster = Cluster::new(3);
+    let mut web = job("web", Service, 1, |group| group.update = Some(with_canary()));
     let plain =
         TaskGroup { name: "plain".into(), update: Some(UpdateStrategy::default()), ..web.task_groups[0].clone() };
     web.task_groups.push(plain);

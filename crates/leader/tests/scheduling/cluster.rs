@@ -42,7 +42,8 @@ pub fn revised(job: &Job) -> Job {
 impl Cluster {
     /// Node N has 1,000 MB and three cores, and is in rack `rN`. The odd ones are on the host network `lan`.
     pub fn new(nodes: u128) -> Self {
-        let (state, now) = (State::default(), Now::default() + Span::hours(1));
+        let state = State::default();
+        let now = Now::default() + Span::hours(1);
         let settings = Settings::default();
         let leader = Leader::new(&state, settings.clone(), now, 1);
         let mut cluster = Self { leader, state, now, settings, powered_off: Vec::new(), dice: Dice::new(2) };

@@ -28,9 +28,13 @@ fn running(alloc: &Allocation) -> Request {
 
 #[test]
 fn amendments_add_up_to_the_assignment_and_counts_to_the_allocations() {
-    let (mut cluster, mut dice) = (Cluster::new(1), Dice::new(7));
-    let (mut briefing, mut told, mut kept) = (Briefing::default(), Assignment::default(), BTreeSet::new());
-    let (mut most, mut dropped) = (0, 0);
+    let mut cluster = Cluster::new(1);
+    let mut dice = Dice::new(7);
+    let mut briefing = Briefing::default();
+    let mut told = Assignment::default();
+    let mut kept = BTreeSet::new();
+    let mut most = 0;
+    let mut dropped = 0;
     for _ in 0..300 {
         let name = ["a", "b", "c"][dice.below(3) as usize];
         let allocs: Vec<_> = cluster.state.allocs_of(&key(name)).filter(|it| !it.is_finished()).cloned().collect();
@@ -113,7 +117,8 @@ fn a_change_concerns_what_shows_it_and_nothing_else() {
     let mut cluster = Cluster::new(2);
     cluster.submit(&small("other", 1));
     cluster.submit(&small("web", 1));
-    let (before, alloc) = (cluster.state.clone(), cluster.live("web").remove(0));
+    let before = cluster.state.clone();
+    let alloc = cluster.live("web").remove(0);
     cluster.decide(vec![running(&alloc)]);
     use Concern::*;
     let expected = [Everything, Jobs, Job(key("web")), Allocs, Alloc(alloc.id), Node(alloc.node), Eval(alloc.eval)];
@@ -122,7 +127,8 @@ fn a_change_concerns_what_shows_it_and_nothing_else() {
 
 #[test]
 fn a_lost_node_is_made_up_for_in_each_group_and_nothing_else_is_touched() {
-    let (mut cluster, mut web) = (Cluster::new(5), small("web", 60));
+    let mut cluster = Cluster::new(5);
+    let mut web = small("web", 60);
     web.task_groups.push(TaskGroup { name: "h".into(), count: 40, ..web.task_groups[0].clone() });
     cluster.submit(&web);
     cluster.submit(&Job { job_type: JobType::System, ..small("agent", 1) });
@@ -132,7 +138,8 @@ fn a_lost_node_is_made_up_for_in_each_group_and_nothing_else_is_touched() {
             let live = [cluster.live("web"), cluster.live("agent")].concat();
             BTreeSet::from_iter(live.iter().filter(|alloc| alloc.node != but).map(|alloc| alloc.id))
         };
-        let (all, spared) = (ids(&cluster, node(0)), ids(&cluster, node(lost)));
+        let all = ids(&cluster, node(0));
+        let spared = ids(&cluster, node(lost));
         assert!(all.len() > spared.len() + 1, "node {lost} has none of the service");
         cluster.apply(Command::LoseNode(node(lost)));
         assert!(ids(&cluster, node(lost)).is_superset(&spared));

@@ -6,8 +6,8 @@ use crate::cluster::*;
 
 /// The clock starts at 01:00 UTC on the first day of 1970.
 fn periodic(spec: &str, edit: impl FnOnce(&mut PeriodicConfig)) -> Cluster {
-    let (mut cluster, mut config) =
-        (Cluster::new(1), PeriodicConfig { spec: spec.into(), ..PeriodicConfig::default() });
+    let mut cluster = Cluster::new(1);
+    let mut config = PeriodicConfig { spec: spec.into(), ..PeriodicConfig::default() };
     edit(&mut config);
     cluster.submit(&Job { periodic: Some(config), ..job("cron", Batch, 1, |_| {}) });
     cluster

@@ -30,7 +30,8 @@ fn what_does_not_fit_is_placed_as_soon_as_there_is_room() {
 
 #[test]
 fn a_static_port_is_given_once_on_each_node_and_passes_to_a_replacement() {
-    let (mut cluster, web) = (Cluster::new(2), job("web", Service, 3, with_port(80)));
+    let mut cluster = Cluster::new(2);
+    let web = job("web", Service, 3, with_port(80));
     let before = cluster.run(&web);
     assert_eq!(cluster.nodes_of("web"), [1, 2]);
     assert!(cluster.unplaced("web").unwrap().exhausted.contains_key("network: reserved port collision http=80"));

@@ -19,7 +19,8 @@ fn running<'a>(cluster: &Cluster, jobs: &[&'a str]) -> Vec<&'a str> {
 
 #[test]
 fn only_the_least_important_go_and_they_return_when_there_is_room() {
-    let (mut cluster, jobs) = (Cluster::new(1), ["least", "low", "near", "urgent"]);
+    let mut cluster = Cluster::new(1);
+    let jobs = ["least", "low", "near", "urgent"];
     for job in [sized("least", Service, 10, 300), sized("low", Service, 20, 300), sized("near", Service, 71, 300)] {
         cluster.run(&job);
     }

@@ -31,8 +31,8 @@ fn random_job(dice: &mut Dice) -> Job {
         let reserved = NetworkResource { reserved_ports: vec![port.clone()], ..Default::default() };
         let dynamic = NetworkResource { dynamic_ports: vec![port], ..Default::default() };
         group.networks = pick(dice, &[vec![], vec![], vec![reserved], vec![dynamic]]);
-        let (operand, r_target) =
-            (pick(dice, &["=", "!=", ">", "is_set", "distinct_hosts"]).into(), pick(dice, &["r1", "r2"]).into());
+        let operand = pick(dice, &["=", "!=", ">", "is_set", "distinct_hosts"]).into();
+        let r_target = pick(dice, &["r1", "r2"]).into();
         group.constraints = vec![Constraint { l_target: "${meta.rack}".into(), operand, r_target }];
         let update = UpdateStrategy {
             canary: dice.below(3) as u32,
@@ -47,8 +47,11 @@ fn random_job(dice: &mut Dice) -> Job {
 }
 
 fn act(cluster: &mut Cluster, dice: &mut Dice) {
-    let (number, name) = (u128::from(1 + dice.below(NODES)), pick(dice, &JOBS).0);
-    let (live, node, eval) = (cluster.live(name), node(number), cluster.new_eval());
+    let number = u128::from(1 + dice.below(NODES));
+    let name = pick(dice, &JOBS).0;
+    let live = cluster.live(name);
+    let node = node(number);
+    let eval = cluster.new_eval();
     let command = match (dice.below(14), cluster.state.deployments_of(&key(name)).last()) {
         (0..4, _) => return cluster.submit(&random_job(dice)),
         (4 | 5, _) => return live.iter().for_each(|alloc| cluster.judge(alloc, true)),
@@ -89,7 +92,8 @@ fn check_node(number: u128, allocs: &[&Allocation]) {
             assert!(asked.host_network == "default" || (number % 2 == 1 && given.host != 22));
             assert!(ports.insert((&asked.host_network, given.host)), "port {} is given twice", given.host);
         }
-        let (Constraint { operand, r_target, .. }, rack) = (&alloc.task_group().constraints[0], format!("r{number}"));
+        let Constraint { operand, r_target, .. } = &alloc.task_group().constraints[0];
+        let rack = format!("r{number}");
         let is_twin = |other: &&&Allocation| other.job.index == alloc.job.index;
         let holds = match operand.as_str() {
             "=" => rack == *r_target,
@@ -104,12 +108,15 @@ fn check_node(number: u128, allocs: &[&Allocation]) {
 
 #[test]
 fn no_node_is_overcommitted_no_constraint_broken_and_no_index_given_twice() {
-    let (mut preempted, mut canaries) = (0, 0);
+    let mut preempted = 0;
+    let mut canaries = 0;
     for seed in 0..150 {
-        let (mut cluster, mut dice) = (Cluster::new(NODES.into()), Dice::new(seed));
+        let mut cluster = Cluster::new(NODES.into());
+        let mut dice = Dice::new(seed);
         for _ in 0..80 {
             act(&mut cluster, &mut dice);
-            let (mut by_node, mut seats) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+            let mut by_node = BTreeMap::<_, Vec<_>>::new();
+            let mut seats = BTreeSet::new();
             for alloc in cluster.state.allocs(..).filter(|alloc| alloc.is_live()) {
                 by_node.entry(alloc.node.bits()).or_default().push(alloc);
                 let seat =

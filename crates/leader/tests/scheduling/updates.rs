@@ -17,7 +17,8 @@ fn deployments(cluster: &Cluster) -> Vec<DeploymentStatus> {
 
 #[test]
 fn a_change_that_needs_no_new_tasks_keeps_the_allocations() {
-    let (mut cluster, mut web) = (Cluster::new(2), rolling(2, 1));
+    let mut cluster = Cluster::new(2);
+    let mut web = rolling(2, 1);
     let before: Vec<_> = cluster.run(&web).iter().map(|alloc| alloc.id).collect();
     (web.task_groups[0].tasks[0].kill_timeout, web.task_groups[0].count) = (Span::secs(20), 3);
     cluster.run(&web);
@@ -28,7 +29,8 @@ fn a_change_that_needs_no_new_tasks_keeps_the_allocations() {
 
 #[test]
 fn a_rolling_update_goes_as_fast_as_its_allocations_turn_healthy() {
-    let (mut cluster, web) = (Cluster::new(3), rolling(4, 2));
+    let mut cluster = Cluster::new(3);
+    let web = rolling(4, 2);
     cluster.run(&web);
     cluster.submit(&revised(&web));
     for replaced in [2, 3, 4, 4] {
@@ -43,7 +45,8 @@ fn a_rolling_update_goes_as_fast_as_its_allocations_turn_healthy() {
 
 #[test]
 fn an_unhealthy_version_fails_at_its_deadline_and_replaces_no_more() {
-    let (mut cluster, web) = (Cluster::new(3), rolling(3, 1));
+    let mut cluster = Cluster::new(3);
+    let web = rolling(3, 1);
     cluster.run(&web);
     cluster.submit(&revised(&web));
     cluster.judge(&of_version(&cluster, 1)[0], false);
@@ -60,7 +63,8 @@ fn an_unhealthy_version_fails_at_its_deadline_and_replaces_no_more() {
 
 #[test]
 fn an_update_replaces_the_unhealthy_before_it_takes_down_the_healthy() {
-    let (mut cluster, web) = (Cluster::new(3), rolling(3, 1));
+    let mut cluster = Cluster::new(3);
+    let web = rolling(3, 1);
     cluster.submit(&web);
     cluster.live("web").iter().for_each(|alloc| cluster.judge(alloc, alloc.slot != 2));
     cluster.submit(&revised(&web));
@@ -70,7 +74,8 @@ fn an_update_replaces_the_unhealthy_before_it_takes_down_the_healthy() {
 
 #[test]
 fn an_allocation_runs_on_while_its_replacement_fits_nowhere() {
-    let (mut cluster, mut web) = (Cluster::new(1), rolling(1, 1));
+    let mut cluster = Cluster::new(1);
+    let mut web = rolling(1, 1);
     cluster.run(&web);
     web.task_groups[0].tasks[0].resources.memory_mb = 2_000;
     cluster.submit(&web);
@@ -79,7 +84,8 @@ fn an_allocation_runs_on_while_its_replacement_fits_nowhere() {
 
 #[test]
 fn a_system_job_is_updated_a_few_nodes_in_each_stagger() {
-    let (mut cluster, mut web) = (Cluster::new(3), job("web", System, 1, |_| {}));
+    let mut cluster = Cluster::new(3);
+    let mut web = job("web", System, 1, |_| {});
     web.update = JobUpdate { stagger: Span::secs(30), max_parallel: 2 };
     cluster.run(&web);
     cluster.submit(&revised(&web));

@@ -45,7 +45,9 @@ pub fn add_volume(cluster: &mut Cluster, name: &str, zone: Option<&str>) {
 
 pub fn user_of(name: &str, count: u32, sources: &[&str]) -> Job {
     let request = |&source: &&str| {
-        let (name, volume_type, per_alloc) = (source.to_owned(), VolumeType::Csi, count > 1);
+        let name = source.to_owned();
+        let volume_type = VolumeType::Csi;
+        let per_alloc = count > 1;
         (name.clone(), VolumeRequest { name, volume_type, source: source.into(), per_alloc, ..Default::default() })
     };
     job(name, Service, count, |group| group.volumes = sources.iter().map(request).collect())

@@ -215,7 +215,8 @@ fn read(file: PathBuf) -> io::Result<String> {
 
 /// A directory and those below it, parents first.
 fn subtree(top: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut found, mut next) = (vec![top.to_owned()], 0);
+    let mut found = vec![top.to_owned()];
+    let mut next = 0;
     while let Some(directory) = found.get(next) {
         let entries = absent_is_ok(fs::read_dir(directory).map(Some))?.into_iter().flatten().flatten();
         found.extend(

@@ -17,7 +17,8 @@ pub fn bind(source: &Path, target: &Path, restrictions: Restrictions) -> io::Res
 /// Sets `MOUNT_ATTR_*` flags and, unless it is zero, the propagation of a mount and of those below it.
 pub fn set_attributes(tree: BorrowedFd, set: u64, propagation: u64) -> io::Result<()> {
     let attributes = libc::mount_attr { attr_set: set, attr_clr: 0, propagation, userns_fd: 0 };
-    let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&attributes));
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call, and the size is the structure's.
     let result = unsafe {
         libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &raw const attributes, size)

@@ -18,7 +18,8 @@ pub fn set_owner(dir: &Path, uid: Option<u32>, gid: Option<u32>, mode: Option<u3
 
 fn give(dir: &OwnedFd, uid: Option<u32>, gid: Option<u32>, mode: Option<u32>) -> io::Result<()> {
     let now = fstat(dir)?;
-    let (uid, gid) = (uid.filter(|uid| *uid != now.st_uid), gid.filter(|gid| *gid != now.st_gid));
+    let uid = uid.filter(|uid| *uid != now.st_uid);
+    let gid = gid.filter(|gid| *gid != now.st_gid);
     if uid.or(gid).is_some() {
         rustix::fs::fchown(dir, uid.map(Uid::from_raw), gid.map(Gid::from_raw))?;
     }
@@ -52,7 +53,8 @@ pub fn bind_part(root: &Path, part: &Path, may_create: bool, at: &Path) -> io::R
 }
 
 fn beneath(root: &OwnedFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let (path, confined) = (Path::new(".").join(path), ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS);
+    let path = Path::new(".").join(path);
+    let confined = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
     // The kernel asks for another try if anything was renamed meanwhile.
     let mut tries = (0..16).map(|_| openat2(root, &path, flags | OFlags::CLOEXEC, Mode::empty(), confined));
     match tries.find(|found| !matches!(found, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN)) {
@@ -62,7 +64,8 @@ fn beneath(root: &OwnedFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 }
 
 fn make_dirs(root: &OwnedFd, path: &Path) -> io::Result<()> {
-    let (Stat { st_uid, st_gid, st_mode, .. }, mut above) = (fstat(root)?, PathBuf::new());
+    let Stat { st_uid, st_gid, st_mode, .. } = fstat(root)?;
+    let mut above = PathBuf::new();
     for name in path.components().filter(|name| *name != Component::CurDir) {
         let parent = beneath(root, &above, DIRECTORY | OFlags::PATH)?;
         above.push(name);

@@ -88,7 +88,8 @@ pub(super) fn resolve(path: &Path, table: &[MountInfo]) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
     let links_max = 40;
     'again: for _ in 0..links_max {
-        let (mut done, mut parts) = (PathBuf::new(), path.components());
+        let mut done = PathBuf::new();
+        let mut parts = path.components();
         while let Some(part) = parts.next() {
             if part == Component::ParentDir {
                 done.pop();

@@ -95,7 +95,8 @@ fn core(line: &str) -> Option<CoreTimes> {
 
 fn memory(table: &str) -> HostMemory {
     let bytes = |name| counter(table, name).unwrap_or(0) * 1024;
-    let (total, free) = (bytes("MemTotal:"), bytes("MemFree:"));
+    let total = bytes("MemTotal:");
+    let free = bytes("MemFree:");
     let caches = bytes("Buffers:") + bytes("Cached:") + bytes("SReclaimable:");
     HostMemory { total, available: bytes("MemAvailable:"), used: total.saturating_sub(free + caches), free }
 }

@@ -19,7 +19,8 @@ impl Process {
         // The program's name comes before, and may hold anything.
         let fields: Vec<_> = line.rsplit_once(')')?.1.split_whitespace().collect();
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let (parent, ticks) = (field(4)?.try_into().ok()?, [field(14)? + field(16)?, field(15)? + field(17)?]);
+        let parent = field(4)?.try_into().ok()?;
+        let ticks = [field(14)? + field(16)?, field(15)? + field(17)?];
         Some(Self { pid, parent, ticks, resident_pages: field(24)? })
     }
 }
@@ -33,7 +34,8 @@ pub fn below(supervisor: i32) -> Usage {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut rest: Vec<_> =
         entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect();
-    let (mut found, mut parents) = (Vec::new(), vec![supervisor]);
+    let mut found = Vec::new();
+    let mut parents = vec![supervisor];
     while let Some(parent) = parents.pop() {
         for child in rest.extract_if(.., |process| process.parent == parent) {
             parents.push(child.pid);

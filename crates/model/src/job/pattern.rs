@@ -2,7 +2,8 @@
 
 /// In Go the short classes hold only ASCII, and more characters stand for themselves.
 pub fn regex_from_go(pattern: &str) -> String {
-    let (mut out, mut rest) = (String::new(), pattern);
+    let mut out = String::new();
+    let mut rest = pattern;
     // Where the members of the open class start, as a length of `rest`.
     let mut class: Option<usize> = None;
     while let Some(first) = rest.chars().next() {

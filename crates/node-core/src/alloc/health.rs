@@ -9,7 +9,8 @@ use crate::records::EndCause;
 impl Alloc {
     /// The deadline runs only while the allocation `can_run`: waiting for a disk is not its fault.
     pub(super) fn judge(&mut self, turn: &mut Turn, group: &TaskGroup, can_run: bool) {
-        let (deployment, now) = (self.record.order.deployment, turn.now.wall);
+        let deployment = self.record.order.deployment;
+        let now = turn.now.wall;
         let is_judged = self.record.report.health.as_ref().is_some_and(|health| health.deployment == deployment);
         if is_judged || self.job.spec.job_type != JobType::Service {
             return;

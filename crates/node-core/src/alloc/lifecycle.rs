@@ -30,7 +30,8 @@ impl Alloc {
         let job = self.job.clone();
         let Some(group) = job.spec.group(&self.record.order.group) else { return };
         let order = &self.record.order;
-        let (doom, targets) = (around.disks.doom_of(order), around.disks.targets_of(order));
+        let doom = around.disks.doom_of(order);
+        let targets = around.disks.targets_of(order);
         let is_frozen = around.disks.is_guarded(order) && !turn.has_lease;
         if let Some(cause) = self.cause_to_end(turn, group, doom) {
             self.end(cause, turn.now.wall);
@@ -59,7 +60,8 @@ impl Alloc {
                     }
                 }
                 (Life::Dead { is_destroyed: false }, false) => {
-                    let (key, plugin) = (self.key(&task.name), self.plugin_task(&task.name));
+                    let key = self.key(&task.name);
+                    let plugin = self.plugin_task(&task.name);
                     turn.effects.push(Effect::Destroy { task: key, plugin, is_last: self.is_over() });
                     self.activity.insert(task.name.clone(), Activity::default());
                 }
@@ -127,7 +129,8 @@ impl Alloc {
     }
 
     fn launch(&self, task: &Task, targets: Targets, is_guarded: bool) -> Launch {
-        let (key, plugin) = (self.key(&task.name), self.plugin_task(&task.name));
+        let key = self.key(&task.name);
+        let plugin = self.plugin_task(&task.name);
         let run = self.record.tasks.get(&task.name).map_or(0, |task| task.run);
         Launch { key, run, record: self.record.share(), job: self.job.clone(), targets, plugin, is_guarded }
     }

@@ -122,7 +122,8 @@ impl Alloc {
         let (position, task) = plugins.enumerate().find(|(_, task)| task.name == *name)?;
         let suffix = if position == 0 { String::new() } else { format!("-{position}") };
         let socket_dir = format!("plugins/{}{suffix}", self.record.order.id);
-        let (config, shares_root) = (task.csi_plugin_config.clone()?, task.driver == "raw_exec");
+        let config = task.csi_plugin_config.clone()?;
+        let shares_root = task.driver == "raw_exec";
         Some(PluginTask { key: self.key(name), config, socket_dir, shares_root })
     }
 }
@@ -346,7 +347,8 @@ impl Allocs {
 
     /// Forgets those that a user has discarded, and the oldest beyond the number kept for their logs.
     pub fn collect(&mut self, turn: &mut Turn, kept: usize) {
-        let (done, discarded) = (self.collectable(), std::mem::take(&mut self.discarded));
+        let done = self.collectable();
+        let discarded = std::mem::take(&mut self.discarded);
         let (oldest, rest) = done.split_at(done.len().saturating_sub(kept));
         for &id in oldest.iter().chain(rest.iter().filter(|id| discarded.contains(id))) {
             self.allocs.remove(&id);

@@ -28,7 +28,8 @@ mod tests {
     #[test]
     fn attempts_are_counted_within_an_interval() {
         let delays = |mode, minutes: &[i64]| -> Vec<Option<i64>> {
-            let (policy, mut task) = (RestartPolicy { mode, ..RestartPolicy::default() }, TaskRecord::default());
+            let policy = RestartPolicy { mode, ..RestartPolicy::default() };
+            let mut task = TaskRecord::default();
             let delay = |&minute| next_attempt(&policy, &mut task, Timestamp(0) + Span::minutes(minute)).ok();
             minutes.iter().map(delay).map(|delay| Some(delay?.0 / Span::secs(1).0)).collect()
         };

@@ -171,13 +171,16 @@ impl Alloc {
     }
 
     fn resolve(&self, group: &TaskGroup, basis: &Basis) -> (Vec<Offered>, BTreeMap<String, String>) {
-        let (mut offered, mut faults, order, blank) =
-            (Vec::new(), BTreeMap::new(), &self.record.order, Task::default());
+        let mut offered = Vec::new();
+        let mut faults = BTreeMap::new();
+        let order = &self.record.order;
+        let blank = Task::default();
         for owner in &basis.owners {
             let task = owner.as_ref().and_then(|(name, _)| group.task(name));
             let reach = task.map_or(&self.services.reach, |task| &self.activity[&task.name].reach);
             let Some(mut reach) = reach.as_deref().cloned() else { continue };
-            let (node, region) = (reach.node.clone(), reach.region.clone());
+            let node = reach.node.clone();
+            let region = reach.region.clone();
             let placed = Placed { job: &self.job.spec, group, task: task.unwrap_or(&blank), order };
             let mut environment = Environment::new(placed, &node, &region, Default::default(), BTreeMap::new());
             match task {

@@ -28,7 +28,8 @@ impl Alloc {
 
     pub(super) fn sum_up(&mut self, turn: &mut Turn, group: &TaskGroup, around: &Surroundings, has_disks: bool) {
         let own_wait = if self.record.ending.is_none() { self.own_wait(turn.now.wall, group) } else { None };
-        let (record, is_over) = (&self.record, self.is_over());
+        let record = &self.record;
+        let is_over = self.is_over();
         let status = match record.ending.map(|ending| ending.cause) {
             _ if record.report.status.is_terminal() => record.report.status,
             Some(EndCause::Lost | EndCause::Disconnected | EndCause::Fenced) if is_over => ClientStatus::Lost,

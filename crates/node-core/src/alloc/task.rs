@@ -98,7 +98,8 @@ impl Alloc {
             TaskNews::NotStarted
                 if self.record.report.tasks.get(name).is_some_and(|it| it.phase == TaskPhase::Running) =>
             {
-                let (exit, why) = (Exit { code: -1, ..Exit::default() }, "No trace of the task is left on the node");
+                let exit = Exit { code: -1, ..Exit::default() };
+                let why = "No trace of the task is left on the node";
                 self.exit(now.wall, task, exit, now.wall, Some(why.into()));
             }
             TaskNews::NotStarted => {

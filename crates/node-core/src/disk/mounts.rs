@@ -389,7 +389,8 @@ fn may_mount(turn: &Turn, order: &DiskOrder) -> bool {
 }
 
 pub(super) fn wait_for(turn: &mut Turn, disk: Option<&Disk>, order: &DiskOrder, plugins: &Plugins) -> Option<Wait> {
-    let (volume, plugin) = (&order.volume, &order.disk.plugin);
+    let volume = &order.volume;
+    let plugin = &order.disk.plugin;
     let wait =
         |what, ends_when: &str| Wait { what, since: turn.now.wall, ends_when: ends_when.into(), ..Wait::default() };
     if let Some((failure, _)) = disk.and_then(|disk| disk.failure.as_ref()) {

@@ -103,7 +103,8 @@ impl Disk {
         if self.upkeep.growth.bytes != bytes && self.is_idle() {
             self.upkeep.growth = Growth { bytes, ..Growth::default() };
         }
-        let (record, Growth { retry_at, is_given_up, .. }) = (self.record.share(), &self.upkeep.growth);
+        let record = self.record.share();
+        let Growth { retry_at, is_given_up, .. } = &self.upkeep.growth;
         let is_held = *is_given_up || retry_at.is_some_and(|at| !turn.alarm.has_waited(at - turn.now.up));
         if is_held || self.is_changing() || record.order.usage.read_only {
             return;

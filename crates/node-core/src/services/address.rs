@@ -16,8 +16,10 @@ impl Addresses<'_> {
 
     /// An empty address leaves it to the catalogue, and a port of zero means none. A label may be a number.
     pub fn find(&self, given: &str, mode: AddressMode, label: &str) -> Result<(String, u16), String> {
-        let (bound, container) = (self.port(label), self.reach.container.as_ref());
-        let (on_host, inside) = (bound.map(|port| port.host), bound.and_then(|port| port.to));
+        let bound = self.port(label);
+        let container = self.reach.container.as_ref();
+        let on_host = bound.map(|port| port.host);
+        let inside = bound.and_then(|port| port.to);
         let is_advertised = container.is_some_and(|container| container.is_advertised);
         let (address, port) = match mode {
             _ if !given.is_empty() => (given.to_owned(), on_host),

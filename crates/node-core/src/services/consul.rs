@@ -79,7 +79,8 @@ fn sidecar(
     checks: &mut Vec<Check>,
 ) -> Result<Value, String> {
     let port = |label: &str| at.port(label).ok_or_else(|| format!("no network has a port {label:?}"));
-    let (listener, proxy) = (port(&service.sidecar_port().unwrap_or_default())?, &block["Proxy"]);
+    let listener = port(&service.sidecar_port().unwrap_or_default())?;
+    let proxy = &block["Proxy"];
     let host = listener.ip_on(&at.reach.node);
     let mut config = proxy["Config"].as_object().cloned().unwrap_or_default();
     config.entry("bind_address").or_insert("0.0.0.0".into());
@@ -106,7 +107,8 @@ fn sidecar(
 
     let mut own = vec![json!({"Name": format!("Connect Sidecar Aliasing {id}"), "AliasService": id})];
     if block["DisableDefaultTCPCheck"] != true {
-        let (name, interval) = ("Connect Sidecar Listening".into(), Span::secs(10));
+        let name = "Connect Sidecar Listening".into();
+        let interval = Span::secs(10);
         let spec = ServiceCheck { name, interval, timeout: interval, ..ServiceCheck::default() };
         let listening = Check { id: format!("{id}:sidecar"), spec, address: host_and_port(&host, listener.host) };
         own.push(check(&listening));

@@ -107,7 +107,8 @@ pub(crate) fn offer(
     (order, group, task): (&AllocOrder, &TaskGroup, Option<&TaskName>),
     reach: &Reach,
 ) -> Result<Offered, String> {
-    let (id, addresses) = (service_id(order, task, service), Addresses { ports: &order.ports, reach });
+    let id = service_id(order, task, service);
+    let addresses = Addresses { ports: &order.ports, reach };
     let (address, port) = addresses.find(&service.address, service.address_mode, &service.port_label)?;
     let mut checks = Vec::new();
     for (position, spec) in service.checks.iter().enumerate() {

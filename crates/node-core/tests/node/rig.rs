@@ -100,7 +100,8 @@ impl Rig {
 
     /// Returns the starts, stops and node calls that follow.
     pub fn tell(&mut self, event: Event) -> Vec<String> {
-        let (mut events, mut done) = (vec![event], Vec::new());
+        let mut events = vec![event];
+        let mut done = Vec::new();
         let lease = Some(Lease { length: LEASE, terms: 0, after: 0, epoch: 0 });
         events.extend(self.is_renewed.then_some(Event::Renewed { sent: self.now.up, lease }));
         loop {

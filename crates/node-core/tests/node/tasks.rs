@@ -12,7 +12,8 @@ fn hooked(name: &str, hook: LifecycleHook, sidecar: bool) -> Task {
 }
 
 fn restarting(name: &str, attempts: u32, mode: RestartMode) -> Task {
-    let (interval, delay) = (Span::minutes(5), Span::secs(10));
+    let interval = Span::minutes(5);
+    let delay = Span::secs(10);
     Task { restart_policy: RestartPolicy { attempts, interval, delay, mode, render_templates: false }, ..task(name) }
 }
 
@@ -136,7 +137,8 @@ fn a_users_restart_spends_no_attempt_and_can_run_the_hooks_again_in_order() {
     let restart_policy = RestartPolicy { attempts: 0, ..RestartPolicy::default() };
     let init = Task { lifecycle: Some(Lifecycle { hook: LifecycleHook::Prestart, sidecar: false }), ..task("init") };
     let after = Task { lifecycle: Some(Lifecycle { hook: Poststart, sidecar: false }), ..task("after") };
-    let (mut rig, tasks) = (Rig::new(), vec![init, Task { restart_policy, ..task("main") }, after]);
+    let mut rig = Rig::new();
+    let tasks = vec![init, Task { restart_policy, ..task("main") }, after];
     rig.add(JobType::Service, TaskGroup { tasks, ..TaskGroup::default() }, Vec::new());
     for hook in ["init", "after"] {
         rig.exit(hook, 0);

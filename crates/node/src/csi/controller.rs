@@ -28,8 +28,10 @@ async fn attach_or_detach(
     order: &CallOrder,
     abilities: ControllerAbilities,
 ) -> Result<Properties, CallError> {
-    let (volume_id, node_id) = (order.disk.external_id.to_string(), order.external_node.to_string());
-    let (client, usage) = (client(shell, plugin), &order.usage);
+    let volume_id = order.disk.external_id.to_string();
+    let node_id = order.external_node.to_string();
+    let client = client(shell, plugin);
+    let usage = &order.usage;
     if order.kind == CallKind::Detach {
         let secrets = secrets_if_any(shell, &order.secrets).await?;
         let request = csi::ControllerUnpublish { volume_id, node_id, secrets };
@@ -65,14 +67,16 @@ async fn run_errand(
     order: ErrandOrder,
     abilities: ControllerAbilities,
 ) -> Result<Done, CallError> {
-    let (client, secrets) = (client(shell, plugin), secrets(shell, &order.secrets).await?);
+    let client = client(shell, plugin);
+    let secrets = secrets(shell, &order.secrets).await?;
     let volume_id = order.disk.external_id.to_string();
     let done = match order.work {
         Work::Create { mut volume, .. } => {
             volume.mount_options = mount_options(shell, &volume.mount_options).await?;
             let made = client.create_volume(&creation(volume_id, *volume, secrets, abilities), LONG_CALL).await;
             made.map(|made| {
-                let (capacity, topologies) = (made.capacity_bytes.try_into().unwrap_or(i64::MAX), made.topologies);
+                let capacity = made.capacity_bytes.try_into().unwrap_or(i64::MAX);
+                let topologies = made.topologies;
                 let provided = Provided { capacity, context: made.context, topologies, grow_to: 0 };
                 Done::Created { external_id: made.volume_id.into(), provided }
             })

@@ -50,7 +50,8 @@ async fn describe(client: &Client, addons: &AddonsClient, role: PluginType) -> R
     if !client.probe(PATIENCE).await.map_err(|error| error.to_string())? {
         return Err("the plugin is not ready".into());
     }
-    let (is_controller, is_node) = (role != PluginType::Node, role != PluginType::Controller);
+    let is_controller = role != PluginType::Node;
+    let is_node = role != PluginType::Controller;
     let Description { name, version, controller, node, has_topology, expands_offline, .. } =
         client.describe(is_controller, is_node, PATIENCE).await.map_err(|error| error.to_string())?;
     // Most plugins have no such socket.

@@ -29,7 +29,8 @@ impl Meter {
     ) -> Result<T, CallError> {
         let began = Instant::now();
         let outcome = call.await;
-        let (took, error) = (began.elapsed(), outcome.as_ref().err().map(tracing::field::display));
+        let took = began.elapsed();
+        let error = outcome.as_ref().err().map(tracing::field::display);
         tracing::debug!(%disk, call = kind.as_str(), ?took, error, "a call to a plugin ended");
         let mut tallies = self.tallies();
         let tally = tallies.entry((disk.plugin.clone(), kind)).or_default();

@@ -70,7 +70,8 @@ pub(super) fn seen_by(shell: &Shell, plugin: &PluginTask, dir: &str) -> String {
 }
 
 async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf) -> Result<Mounted, CallError> {
-    let (order, is_stage) = (&call.order, call.kind == CallKind::Stage);
+    let order = &call.order;
+    let is_stage = call.kind == CallKind::Stage;
     let staging = call.staging.as_ref().map(|(dir, _)| shell.csi_path(dir));
     let must_be_staged =
         staging.clone().filter(|_| !is_stage && call.staging.as_ref().is_some_and(|(_, mounts)| *mounts));
@@ -94,7 +95,8 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
     }
     ask_to_mount(shell, call, plugin, options, read_only).await?;
 
-    let (reservation, options) = (order.reservation.clone(), options.clone());
+    let reservation = order.reservation.clone();
+    let options = options.clone();
     let is_writable = !read_only && order.usage.capability.attachment == AttachmentMode::FileSystem;
     let Ownership { uid, gid, mode } = Some(ownership).filter(|_| is_writable).unwrap_or_default();
     let fence_use = order.network_fence;
@@ -169,7 +171,8 @@ async fn reserve(call: &NodeCall) -> Result<Mounted, CallError> {
 }
 
 async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(), CallError> {
-    let (order, seen) = (&call.order, |dir| seen_by(shell, plugin, dir));
+    let order = &call.order;
+    let seen = |dir| seen_by(shell, plugin, dir);
     let options = mount_options(shell, &order.usage.mount_options).await?;
     let request = csi::Expand {
         volume_id: order.disk.external_id.to_string(),
@@ -204,8 +207,9 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
             let socket = dirs::socket_of(shell, plugin);
             let _full_disk = blocking(move || dirs::make_for_call(&dir, &socket, has_path)).await;
         }
-        let (client, volume_id, path) =
-            (client(shell, plugin), call.order.disk.external_id.to_string(), seen_by(shell, plugin, &call.dir));
+        let client = client(shell, plugin);
+        let volume_id = call.order.disk.external_id.to_string();
+        let path = seen_by(shell, plugin, &call.dir);
         let answer = match call.kind {
             CallKind::Unstage => {
                 client.node_unstage(&csi::NodeUnstage { volume_id, staging_path: path }, UNMOUNT_CALL).await
@@ -214,7 +218,8 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
         };
         answer.map_err(call_error)?;
     }
-    let (is_unstage, backing) = (call.kind == CallKind::Unstage, call.backing.clone());
+    let is_unstage = call.kind == CallKind::Unstage;
+    let backing = call.backing.clone();
     // The plugin is still to clean up, for which it may need what it wrote there.
     let keeps_files = call.plugin.is_none();
     blocking(move || {

@@ -43,12 +43,14 @@ pub(crate) fn ask(
             StorageQuestion::Validate(volume) => validate(&shell, controller?, &volume).await?,
             StorageQuestion::ListDisks { page, .. } => list_disks(client(&shell, &controller?.0), page).await?,
             StorageQuestion::ListSnapshots { page, secrets: given, .. } => {
-                let (client, secrets) = (client(&shell, &controller?.0), secrets(&shell, &given).await?);
+                let client = client(&shell, &controller?.0);
+                let secrets = secrets(&shell, &given).await?;
                 let listed = client.page_of_snapshots(&wanted(page), &secrets, READING).await.map_err(call_error)?;
                 StorageAnswer::Snapshots(translated(listed, snapshot))
             }
             StorageQuestion::DeleteSnapshot { snapshot, secrets: given, .. } => {
-                let (client, secrets) = (client(&shell, &controller?.0), secrets(&shell, &given).await?);
+                let client = client(&shell, &controller?.0);
+                let secrets = secrets(&shell, &given).await?;
                 client.delete_snapshot(&snapshot, &secrets, LONG_CALL).await.map_err(call_error)?;
                 StorageAnswer::Done
             }
@@ -125,7 +127,8 @@ async fn measure(shell: &Shell, disk: &DiskId, gauge: Gauge) -> Result<Measureme
         let paths = csi::Paths { target: seen(&gauge.target), staging: gauge.staging.as_ref().map(seen) };
         let found = client(shell, plugin).statistics(&disk.external_id, &paths, MEASURING).await.map_err(call_error)?;
         let fill = |it: csi::Amounts| Fill { total: it.total, used: it.used, available: it.available };
-        let (bytes, inodes) = (found.bytes.map(fill), found.inodes.map(fill));
+        let bytes = found.bytes.map(fill);
+        let inodes = found.inodes.map(fill);
         return Ok(Measurement { bytes, inodes, condition: found.condition.map(condition) });
     }
     if gauge.attachment == AttachmentMode::BlockDevice {

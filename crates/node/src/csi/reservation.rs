@@ -54,7 +54,8 @@ pub(super) async fn take_before_mount(
     if looked.as_ref().is_err_and(may_go_on) {
         return looked;
     }
-    let (wanted, dir) = (order.clone(), dir.to_owned());
+    let wanted = order.clone();
+    let dir = dir.to_owned();
     let was_found = in_time(PATIENCE, move || take_over(&wanted, dir)).await?;
     if was_found { Ok(()) } else { looked }
 }

@@ -37,7 +37,8 @@ fn unreadable(variable: Option<&VariableKey>, why: &str) -> CallError {
 }
 
 async fn ask(shell: &Shell, question: impl FnOnce(u64) -> ToServer) -> Reply {
-    let (id, (reader, reply)) = (pannier_host::new_id() as u64, oneshot::channel());
+    let id = pannier_host::new_id() as u64;
+    let (reader, reply) = oneshot::channel();
     shell.secret_reads.waiting().insert(id, reader);
     shell.send(question(id));
     let reply = timeout(PATIENCE, reply).await.ok().and_then(Result::ok);

@@ -84,7 +84,10 @@ pub(super) async fn provide(
     for (name, identity) in shown(site.placed().task) {
         let mut due =
             supply(site, name, identity).await.map_err(|why| setback(TaskEventKind::SetupFailure, why, true))?;
-        let (site, name, identity, changes) = (site.clone(), name.to_owned(), identity.clone(), changes.clone());
+        let site = site.clone();
+        let name = name.to_owned();
+        let identity = identity.clone();
+        let changes = changes.clone();
         keepers.spawn(async move {
             while let Some(moment) = due {
                 sleep((moment - wall_clock()).to_std()).await;
@@ -92,7 +95,8 @@ pub(super) async fn provide(
                     Ok(next) => due = next,
                     Err(why) => return site.note(TaskEventKind::Setup, why),
                 }
-                let (mode, signal) = (identity.change_mode.unwrap_or(ChangeMode::Noop), identity.change_signal.clone());
+                let mode = identity.change_mode.unwrap_or(ChangeMode::Noop);
+                let signal = identity.change_signal.clone();
                 let _stopped =
                     changes.send(Change { mode, signal, script: None, why: "Identity renewed".into() }.owed(&site));
             }

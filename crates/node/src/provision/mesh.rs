@@ -39,7 +39,8 @@ fn consul_for(site: &Site) -> Option<&Consul> {
 
 /// The service that the task is the sidecar of, and the sidecar's ID in Consul.
 fn proxied(site: &Site) -> Option<(String, String)> {
-    let (placed, node) = (site.placed(), site.shell.facts.borrow().clone());
+    let placed = site.placed();
+    let node = site.shell.facts.borrow().clone();
     let name = placed.task.connect_service(CONNECT_PROXY)?;
     let written = placed.group.services.iter().find(|service| service.name == name && service.sidecar().is_some())?;
     let region = &site.shell.config.region;
@@ -76,7 +77,8 @@ pub(super) fn variables(site: &Site) -> Vec<(String, String)> {
     let address = if is_apart { seen_socket(site, HTTP_SOCKET) } else { consul.config().address.clone() };
     let mut found = vec![("CONSUL_HTTP_ADDR".into(), address)];
     if let Some((service, id)) = proxied(site) {
-        let ([admin, ready], service) = (envoy_addresses(site), service.replace('-', "_"));
+        let [admin, ready] = envoy_addresses(site);
+        let service = service.replace('-', "_");
         found.push((format!("NOMAD_ENVOY_ADMIN_ADDR_{service}"), admin));
         found.push((format!("NOMAD_ENVOY_READY_ADDR_{service}"), ready));
         found.push(("PANNIER_PROXY_ID".into(), id));
@@ -108,8 +110,8 @@ pub(super) async fn open_sockets(site: &Site, keepers: &mut JoinSet<()>) -> Resu
 
 fn listen(alloc_dir: &Path, name: &str) -> io::Result<UnixListener> {
     // It is made where no task can swap it, by a path that is short enough for a socket, and then moved.
-    let (own, shared) =
-        (std::fs::File::open(alloc_dir)?, open_beneath(alloc_dir, "alloc/tmp".as_ref(), OFlags::DIRECTORY)?);
+    let own = std::fs::File::open(alloc_dir)?;
+    let shared = open_beneath(alloc_dir, "alloc/tmp".as_ref(), OFlags::DIRECTORY)?;
     let draft = format!("/proc/self/fd/{}/.{name}", own.as_raw_fd());
     let _may_not_exist = std::fs::remove_file(&draft);
     let listener = UnixListener::bind(&draft)?;
@@ -147,14 +149,15 @@ pub(super) async fn write_bootstrap(site: &Site) -> Result<(), Setback> {
             Err(_) if site.task_dir.join(FILE).exists() => return Ok(()),
             Ok(false) if attempt < 4 => {}
             found => {
-                let (what, error) =
-                    (format!("the sidecar of {service:?} to be in Consul"), found.err().map(|it| it.to_string()));
+                let what = format!("the sidecar of {service:?} to be in Consul");
+                let error = found.err().map(|it| it.to_string());
                 site.awaits(TaskEventKind::Service, what, "Consul takes the service", error);
             }
         }
         sleep(RETRY_PAUSE).await;
     }
-    let (config, [admin, _]) = (consul.config(), envoy_addresses(site));
+    let config = consul.config();
+    let [admin, _] = envoy_addresses(site);
     let mut command = tokio::process::Command::new("consul");
     command.args(["connect", "envoy", "-bootstrap", "-proxy-id", &id, "-admin-bind", &admin]);
     command.args(["-http-addr", &config.address, "-grpc-addr", &seen_socket(site, GRPC_SOCKET)]);

@@ -44,7 +44,8 @@ impl Confined {
     }
 
     fn bytes(&self) -> io::Result<Vec<u8>> {
-        let (file, mut bytes) = (open_beneath(&self.root, &self.relative, OFlags::RDONLY)?, Vec::new());
+        let file = open_beneath(&self.root, &self.relative, OFlags::RDONLY)?;
+        let mut bytes = Vec::new();
         if file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES_MAX {
             return Err(io::Error::other("it is larger than 16 MiB"));
         }
@@ -70,7 +71,8 @@ impl Site {
     /// `None` if the job has no such task.
     pub fn new(shell: Arc<Shell>, launch: Launch) -> Option<Arc<Self>> {
         launch.placed()?;
-        let (alloc_dir, memo) = (shell.alloc_dir(launch.key.alloc), Memo::open(&shell, &launch.key));
+        let alloc_dir = shell.alloc_dir(launch.key.alloc);
+        let memo = Memo::open(&shell, &launch.key);
         let task_dir = alloc_dir.join(launch.key.task.as_str());
         Some(Arc::new(Self { shell, launch, alloc_dir, task_dir, memo, network: Default::default() }))
     }
@@ -117,14 +119,16 @@ impl Site {
         });
         let has_services = running.is_some() && !self.placed().task.services.is_empty();
         let variables = if has_services { self.with_environment(|it| it.variables) } else { BTreeMap::new() };
-        let (node, region) = (self.shell.facts.borrow().clone(), self.shell.config.region.clone());
+        let node = self.shell.facts.borrow().clone();
+        let region = self.shell.config.region.clone();
         let reach = Reach { node, region, network: self.network.get().cloned(), variables, container };
         self.tell(TaskNews::Reachable(reach.into()));
     }
 
     fn dirs(&self, has_own_root: bool) -> TaskDirs {
         let seen = |parent: &Path, name: &str| if has_own_root { format!("/{name}") } else { text(&parent.join(name)) };
-        let (alloc, task) = (&self.alloc_dir, &self.task_dir);
+        let alloc = &self.alloc_dir;
+        let task = &self.task_dir;
         TaskDirs { alloc: seen(alloc, "alloc"), local: seen(task, "local"), secrets: seen(task, "secrets") }
     }
 
@@ -134,7 +138,8 @@ impl Site {
 
     /// The variables that the job does not set itself.
     fn given(&self) -> BTreeMap<String, String> {
-        let (launch, mut given) = (&self.launch, BTreeMap::new());
+        let launch = &self.launch;
+        let mut given = BTreeMap::new();
         if let Some(plugin) = &launch.plugin {
             let dir = if plugin.shares_root {
                 self.shell.csi_path(&plugin.socket_dir)
@@ -167,8 +172,8 @@ impl Site {
         let files = templates.filter_map(|template| self.confine(&template.dest_path).ok()?.read().ok());
         let rendered: BTreeMap<_, _> =
             files.filter_map(|text| pannier_template::parse_env(&text).ok()).flatten().collect();
-        let (node, given) =
-            (self.shell.facts.borrow().clone(), self.given().into_iter().chain(rendered.clone()).collect());
+        let node = self.shell.facts.borrow().clone();
+        let given = self.given().into_iter().chain(rendered.clone()).collect();
         let mut environment =
             Environment::new(self.placed(), &node, &self.shell.config.region, self.seen_dirs(), given);
         environment.variables.extend(rendered);
@@ -192,7 +197,8 @@ impl Site {
 
     /// A path of a job file, in the task's directory or the one that its group shares.
     pub(super) fn confine(&self, written: &str) -> Result<Confined, String> {
-        let (path, shared) = (self.expand_path(written), self.alloc_dir.join("alloc"));
+        let path = self.expand_path(written);
+        let shared = self.alloc_dir.join("alloc");
         let mut whole = if path.starts_with(&self.alloc_dir) { PathBuf::from("/") } else { self.task_dir.clone() };
         for part in path.components() {
             match part {

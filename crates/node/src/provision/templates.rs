@@ -59,7 +59,8 @@ impl Planned {
                 readable(site, source)?.read_saved().map_err(|error| format!("cannot read {source:?}: {error}"))?
             }
         };
-        let (delimiters, denied) = ((&*block.left_delim, &*block.right_delim), &site.shell.config.templates.denied);
+        let delimiters = (&*block.left_delim, &*block.right_delim);
+        let denied = &site.shell.config.templates.denied;
         let syntax = Syntax { delimiters, refuses_missing_keys: block.err_missing_key, denied };
         let parsed = Template::parse(&text, syntax).map_err(|error| error.to_string())?.into();
         Ok(Self {
@@ -73,7 +74,8 @@ impl Planned {
 
     /// `wait` lets changes settle, for at least its `min` and at most its `max`.
     fn due(&self, site: &Site) -> Option<Instant> {
-        let ((first, last), usual) = (self.unwritten?, &site.shell.config.templates.wait);
+        let (first, last) = self.unwritten?;
+        let usual = &site.shell.config.templates.wait;
         let wait = self.block.wait.as_ref().unwrap_or(usual);
         let least = wait.min.unwrap_or_default().min(Span::hours(24));
         let most = wait.max.filter(|most| *most > Span::ZERO).unwrap_or(least.times(4)).min(Span::hours(96));
@@ -102,8 +104,8 @@ impl Planned {
             parse_env(&text).map_err(|error| failure(&self.block, format_args!("in its output, {error}")))?;
         }
         let id = |id: Option<i64>| id.and_then(|id| id.try_into().ok());
-        let (mode, owner) =
-            (u32::from_str_radix(&self.block.perms, 8).unwrap_or(0o644), (id(self.block.uid), id(self.block.gid)));
+        let mode = u32::from_str_radix(&self.block.perms, 8).unwrap_or(0o644);
+        let owner = (id(self.block.uid), id(self.block.gid));
         self.destination.write(text, mode, owner).await.map_err(|why| failure(&self.block, why))
     }
 }
@@ -137,9 +139,11 @@ impl Templates {
         let uses_addresses = self.all.iter().any(|each| each.parsed.calls("sockaddr"));
         let interfaces = uses_addresses.then(pannier_host::interfaces).and_then(Result::ok).unwrap_or_default();
         let facts = Facts { known, env: self.site.template_variables(), now: wall_clock(), interfaces };
-        let (mut needs, mut hitches) = (BTreeSet::new(), Vec::new());
+        let mut needs = BTreeSet::new();
+        let mut hitches = Vec::new();
         for each in &mut self.all {
-            let (parsed, facts) = (each.parsed.clone(), facts.clone());
+            let parsed = each.parsed.clone();
+            let facts = facts.clone();
             let Ok(mut rendering) = blocking(move || Ok(parsed.render(facts))).await else { continue };
             needs.append(&mut rendering.needs);
             match rendering.outcome {
@@ -169,7 +173,8 @@ impl Templates {
 
     /// Returns once every file is written.
     pub async fn render_all(&mut self) -> Result<(), Setback> {
-        let (mut news, began) = (self.watches.findings.subscribe(), Instant::now());
+        let mut news = self.watches.findings.subscribe();
+        let began = Instant::now();
         loop {
             news.mark_unchanged();
             let hitches = self.round().await;
@@ -193,7 +198,8 @@ impl Templates {
 
     /// Whatever goes wrong now is noted, and the task keeps the files that it has.
     pub async fn follow(mut self, changes: mpsc::UnboundedSender<Change>) {
-        let (mut news, mut dice) = (self.watches.findings.subscribe(), Dice::new(random_seed()));
+        let mut news = self.watches.findings.subscribe();
+        let mut dice = Dice::new(random_seed());
         self.all.retain(|each| !each.block.once);
         loop {
             news.mark_unchanged();
@@ -209,7 +215,8 @@ impl Templates {
             });
             away.or(complaint).into_iter().for_each(|message| self.site.note(TaskEventKind::Template, message));
 
-            let (mut changed, mut splay) = (Vec::new(), Span::ZERO);
+            let mut changed = Vec::new();
+            let mut splay = Span::ZERO;
             for each in self.all.iter_mut().filter(|each| each.due(&self.site).is_some_and(|due| due <= Instant::now()))
             {
                 // It is owed before the file changes, so that no death of the agent can come between the two.

@@ -98,13 +98,15 @@ pub(super) async fn provide(
         replace(site, &vault, &block).await;
     }
     write_file(site, &block).await.map_err(|why| setback(TaskEventKind::SetupFailure, why, true))?;
-    let (site, changes) = (site.clone(), changes.clone());
+    let site = site.clone();
+    let changes = changes.clone();
     keepers.spawn(async move {
         while let Some(session) = session(&site).filter(|_| !block.allow_token_expiration) {
             renew_while_possible(&site, &session).await;
             replace(&site, &vault, &block).await;
             write_file(&site, &block).await.unwrap_or_else(|why| site.note(TaskEventKind::Vault, why));
-            let (mode, signal) = (block.change_mode, block.change_signal.clone());
+            let mode = block.change_mode;
+            let signal = block.change_signal.clone();
             let _stopped =
                 changes.send(Change { mode, signal, script: None, why: "Vault token replaced".into() }.owed(&site));
         }

@@ -108,7 +108,8 @@ impl Watcher {
     }
 
     async fn run(self) {
-        let (mut index, mut pause) = (0, QUERY_PAUSE);
+        let mut index = 0;
+        let mut pause = QUERY_PAUSE;
         loop {
             let mut asking = std::pin::pin!(self.ask(index));
             let answer = match timeout(FIRST_PATIENCE, &mut asking).await {
@@ -132,7 +133,8 @@ impl Watcher {
 
     /// Publishes one reply, and returns with its index when it is time to ask again.
     async fn ask(&self, index: u64) -> Result<u64, String> {
-        let (site, placed) = (&self.site, self.site.placed());
+        let site = &self.site;
+        let placed = self.site.placed();
         let blocking_query = (index, site.shell.config.templates.block_query_wait);
         let Reply { body, index } = match &self.need {
             Need::Consul(query) => {

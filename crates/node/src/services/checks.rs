@@ -17,7 +17,8 @@ const EAGER_INTERVAL: Duration = Duration::from_millis(500);
 const OUTPUT_BYTES_MAX: usize = 3 << 10;
 
 pub(super) async fn repeat(shell: Arc<Shell>, alloc: AllocId, check: Check, namespace: String) {
-    let (began, interval) = (Instant::now(), check.spec.interval.to_std());
+    let began = Instant::now();
+    let interval = check.spec.interval.to_std();
     let mut has_passed = false;
     loop {
         let (status, output, http_status) = match check.spec.check_type {

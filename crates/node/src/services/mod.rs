@@ -43,7 +43,8 @@ impl Services {
         let this = Self { shell: shell.clone(), offers, entries, inherited, runners };
         this.publish();
         if let Some(registry) = registry(&shell) {
-            let (entries, offers) = (this.entries.subscribe(), this.offers.subscribe());
+            let entries = this.entries.subscribe();
+            let offers = this.offers.subscribe();
             this.shell.spawn(async move {
                 registry.run(entries, || shell.has_lease(), |found| pass_on(&shell, &offers.borrow(), &found)).await;
             });
@@ -75,7 +76,8 @@ impl Services {
 
     fn publish(&self) {
         let entry = |service: &Offered| {
-            let (namespace, is_watched) = (service.registration.consul_namespace.clone(), !service.checks.is_empty());
+            let namespace = service.registration.consul_namespace.clone();
+            let is_watched = !service.checks.is_empty();
             Some((
                 service.registration.id.clone(),
                 Entry { namespace, definition: Some(service.definition.clone()?), is_watched },

@@ -69,7 +69,8 @@ fn resolve(written: &str, port: u16) -> anyhow::Result<SocketAddr> {
 
 /// The address of the named interface, or else of the one with the default route.
 pub fn interface_address(name: Option<&str>) -> anyhow::Result<IpAddr> {
-    let (mut interfaces, name) = (interfaces()?, name.map(expand).transpose()?);
+    let mut interfaces = interfaces()?;
+    let name = name.map(expand).transpose()?;
     interfaces.retain(|each| !is_link_local(each) && name.as_ref().is_none_or(|name| each.name == *name));
     let best = interfaces
         .iter()

@@ -27,7 +27,8 @@ pub struct Discovery {
 impl Discovery {
     pub fn start(consul: Consul, config: &AgentConfig) -> Self {
         let mut this = Self { consul: consul.clone(), found: Default::default(), owner: None, work: JoinSet::new() };
-        let (written, found) = (config.consul.clone(), this.found.clone());
+        let written = config.consul.clone();
+        let found = this.found.clone();
         if (config.server.enabled && written.server_auto_join) || (config.client.enabled && written.client_auto_join) {
             this.work.spawn(async move {
                 loop {
@@ -68,7 +69,8 @@ impl Discovery {
                 _ => check["TCP"] = target.to_string().into(),
             }
             let tags: Vec<_> = [tag].into_iter().chain(written.tags.iter().map(String::as_str)).collect();
-            let (address, port) = (at.advertise.ip(), at.advertise.port());
+            let address = at.advertise.ip();
+            let port = at.advertise.port();
             let definition =
                 json!({"ID": id, "Name": name, "Tags": tags, "Address": address, "Port": port, "Checks": [check]});
             (id, Entry { definition: Some(definition), ..Entry::default() })
@@ -76,8 +78,8 @@ impl Discovery {
         let of_server = of_server.into_iter().flat_map(|[rpc, serf]| [("http", http), ("rpc", rpc), ("serf", serf)]);
         let of_server = of_server.map(|(tag, at)| entry(&written.server_service_name, "Server", tag, at));
         let of_node = config.client.enabled.then(|| entry(&written.client_service_name, "Client", "http", http));
-        let (wanted, owner) =
-            (watch::Sender::new(of_server.chain(of_node).collect()), format!("agent-{}", http.advertise));
+        let wanted = watch::Sender::new(of_server.chain(of_node).collect());
+        let owner = format!("agent-{}", http.advertise);
         let registry = Registry::new(self.consul.clone(), self.owner.insert(owner).clone());
         self.work.spawn(async move { registry.run(wanted.subscribe(), || true, drop).await });
     }

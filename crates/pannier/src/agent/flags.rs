@@ -157,7 +157,8 @@ impl Flags {
         set(&mut config.vault.address, self.vault_address);
         config.acl.enabled |= self.acl_enabled;
         config.vault.enabled |= self.vault_enabled;
-        let (server, client) = (&mut config.server, &mut config.client);
+        let server = &mut config.server;
+        let client = &mut config.client;
         server.enabled |= self.server;
         set(&mut server.bootstrap_expect, self.bootstrap_expect);
         client.server_join.retry_join.extend(self.retry_join.iter().filter(|_| !server.enabled).cloned());

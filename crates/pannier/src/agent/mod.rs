@@ -149,7 +149,8 @@ impl Agent {
             http.advertise.set_port(listener.local_addr()?.port());
         }
 
-        let (mut server, mut node) = (None, None);
+        let mut server = None;
+        let mut node = None;
         if config.server.enabled {
             let files = getrlimit(Resource::Nofile);
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -235,7 +236,8 @@ impl Agent {
         {
             return error.context("cannot start the local plugin");
         }
-        let (server, node) = (self.server.as_ref().map(Server::failed), self.node.as_ref().map(Node::failed));
+        let server = self.server.as_ref().map(Server::failed);
+        let node = self.node.as_ref().map(Node::failed);
         tokio::select! {
             Some(reason) = async { Some(server?.await) } => anyhow::anyhow!("the server cannot go on: {reason}"),
             Some(reason) = async { Some(node?.await) } => anyhow::anyhow!("the node cannot go on: {reason}"),

@@ -34,8 +34,8 @@ fn secret(written: &Option<Secret>, name: &str) -> Secret {
 
 fn tls(written: &PeerTls, prefix: &str, verifies: Option<bool>) -> anyhow::Result<Tls> {
     let path = |name: &str| variable(&format!("{prefix}_{name}")).map(PathBuf::from);
-    let (certificate, key) =
-        (written.cert_file.clone().or(path("CLIENT_CERT")), written.key_file.clone().or(path("CLIENT_KEY")));
+    let certificate = written.cert_file.clone().or(path("CLIENT_CERT"));
+    let key = written.key_file.clone().or(path("CLIENT_KEY"));
     if certificate.is_some() != key.is_some() {
         bail!("the `{}` block needs both `cert_file` and `key_file`, or neither", prefix.to_lowercase());
     }

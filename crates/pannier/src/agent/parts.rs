@@ -60,7 +60,9 @@ pub fn server(
     discovery: &Discovery,
     transport: &Transport,
 ) -> anyhow::Result<pannier_server::Config> {
-    let (server, join, [rpc, serf]) = (&config.server, &config.server.server_join, server_endpoints(config)?);
+    let server = &config.server;
+    let join = &config.server.server_join;
+    let [rpc, serf] = server_endpoints(config)?;
     let mut listen = vec![rpc.listen, serf.listen];
     listen.dedup();
     let retention = Retention {
@@ -147,7 +149,8 @@ pub fn node(
         bail!("host_volume {name:?}: {} does not exist", volume.path.display());
     }
     let host_volume = |path: &Path, read_only| HostVolume { path: path.to_string_lossy().into_owned(), read_only };
-    let (reserved, measured) = (&client.reserved, 0);
+    let reserved = &client.reserved;
+    let measured = 0;
     let facts = NodeFacts {
         name: name(config),
         datacenter: config.datacenter.clone(),

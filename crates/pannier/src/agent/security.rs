@@ -49,7 +49,8 @@ pub fn warnings(
     mut rpc: impl Iterator<Item = SocketAddr>,
 ) -> Vec<String> {
     let is_exposed = |address: &SocketAddr| !address.ip().is_loopback();
-    let (http, rpc) = (Some(http).filter(is_exposed), rpc.find(is_exposed));
+    let http = Some(http).filter(is_exposed);
+    let rpc = rpc.find(is_exposed);
     let without_acls = match (config.server.enabled, tls.http && tls.verify_https_client) {
         (true, false) => "ACLs, so whoever reaches it can run tasks as root",
         (true, true) => "ACLs, so whoever has a certificate can run tasks as root",

@@ -11,7 +11,9 @@ use pannier_model::{Secret, Span};
 
 /// The node fills in the state directory.
 pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
-    let (client, plugins, usual) = (&config.client, config.plugins.clone(), Config::new(PathBuf::new()));
+    let client = &config.client;
+    let plugins = config.plugins.clone();
+    let usual = Config::new(PathBuf::new());
     let names = Driver::ALL.into_iter().map(|driver| driver.to_string());
     Ok(Config {
         cgroup_parent: client.cgroup_parent.clone().unwrap_or(usual.cgroup_parent),
@@ -92,7 +94,8 @@ pub fn artifacts(config: &ArtifactConfig) -> Limits {
     fn limit<T: Default + PartialEq>(chosen: Option<T>, usual: Option<T>) -> Option<T> {
         chosen.or(usual).filter(|limit| *limit != T::default())
     }
-    let (usual, inherit) = (Limits::default(), |name: &String| Some((name.clone(), Secret(std::env::var(name).ok()?))));
+    let usual = Limits::default();
+    let inherit = |name: &String| Some((name.clone(), Secret(std::env::var(name).ok()?)));
     Limits {
         http_timeout: limit(config.http_read_timeout.map(Span::to_std), usual.http_timeout),
         git_timeout: limit(config.git_timeout.map(Span::to_std), usual.git_timeout),

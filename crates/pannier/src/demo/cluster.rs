@@ -40,8 +40,9 @@ impl Cluster {
     }
 
     fn node_config(&self, number: u16, denied_drivers: &str) -> anyhow::Result<String> {
-        let (server, parent, first_port) =
-            (self.server()?.config().advertise.rpc, cgroup_parent(number), 16_000 + number * 4000);
+        let server = self.server()?.config().advertise.rpc;
+        let parent = cgroup_parent(number);
+        let first_port = 16_000 + number * 4000;
         let client = format!(
             "client {{\nenabled = true\nservers = [\"{server}\"]\nnetwork_interface = \"lo\"\ncgroup_parent = {parent:?}\n\
              min_dynamic_port = {first_port}\nmax_dynamic_port = {}\noptions = {{ \"driver.denylist\" = {denied_drivers:?} }}\n}}\n\

@@ -60,7 +60,8 @@ pub async fn tell(cluster: &mut Cluster) -> anyhow::Result<()> {
 
     say(format_args!("\n3. Cut the power to {}. Nobody helps from here on.\n", second.node));
     ensure!(second.node == first.node, "the update left the node that had the disk");
-    let (cut, cut_at) = (Instant::now(), pannier_host::wall_clock());
+    let cut = Instant::now();
+    let cut_at = pannier_host::wall_clock();
     cluster.cut_power().await?;
     let third = tokio::select! {
         third = writer_after(server, Some(second.alloc), 1) => third?,
@@ -145,7 +146,8 @@ async fn read_writer(server: &Server, state: &State, alloc: &Allocation) -> Opti
 
 /// Prints the volume's timeline as it grows.
 async fn narrate(server: &Server, since: Timestamp) -> std::convert::Infallible {
-    let (mut changes, mut told) = (server.watch(), 0);
+    let mut changes = server.watch();
+    let mut told = 0;
     loop {
         let state = changes.borrow_and_update().clone();
         for event in state.disks().flat_map(|disk| &disk.timeline).filter(|event| event.at > since).skip(told) {

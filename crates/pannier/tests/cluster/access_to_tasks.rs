@@ -16,7 +16,8 @@ fn a_task_is_reached_through_any_agent_with_either_command_line() {
         let home = text(&cluster.get(&format!("allocation/{id}"))["NodeName"]);
         let follower =
             cluster.hosts().into_iter().find(|it| it.name.starts_with('s') && it.name != cluster.leader().name);
-        let (user, nomad) = (cluster.host(crate::other(&home)), nomad().unwrap());
+        let user = cluster.host(crate::other(&home));
+        let nomad = nomad().unwrap();
         // Nomad's would go straight to the node, if it could.
         user.sh(&format!("ip route add unreachable {}/32", cluster.host(&home).address)).success();
         for (program, agent) in

@@ -18,7 +18,8 @@ fn restart_cleanly(name: &'static str) {
         cluster.cli("node eligibility -disable n2").success();
         let first = cluster.deploy(Writer::new("db"), "");
         cluster.cli("node eligibility -enable n2").success();
-        let (host, earlier) = (cluster.host(name), cluster.provider.calls().len());
+        let host = cluster.host(name);
+        let earlier = cluster.provider.calls().len();
         host.stop_agent();
         std::thread::sleep(Duration::from_secs(cluster.plan.failover_seconds()));
         // Nothing can thaw a task while that agent is away, so it was never frozen.
@@ -72,7 +73,8 @@ fn an_agent_that_is_server_and_node_survives_a_restart_a_kill_and_a_reboot() {
 fn a_restarted_agent_adopts_its_tasks_without_a_server_or_a_plugin() {
     scenario(Plan { nodes: 1, storage: Storage::Cloud, ..plan().patient() }, |cluster| {
         let first = cluster.deploy(Writer { group: "restart {\ndelay = \"100ms\"\n}", ..Writer::new("db") }, "");
-        let (server, host) = (cluster.host("s1"), cluster.host("n1"));
+        let server = cluster.host("s1");
+        let host = cluster.host("n1");
         server.power_off();
         host.kill_agent();
         cluster.provider.spoil(Rpc::Start, "", Fault::Hang);

@@ -13,7 +13,8 @@ fn a_restore_undoes_a_purge_and_leaves_a_running_database_alone() {
         let first = cluster.deploy(Writer::new("db"), "");
         cluster.run(crate::idle_job("idle", "service", ""));
         cluster.cli("var put keep value=hunter2").success();
-        let (server, nomad) = (cluster.host("s1"), nomad().unwrap());
+        let server = cluster.host("s1");
+        let nomad = nomad().unwrap();
         let sh = |script: &str| {
             server.sh(&format!("export CHECKPOINT_DISABLE=1 NOMAD_ADDR={}; {script}", cluster.host("n1").url()))
         };

@@ -79,10 +79,12 @@ fn under_load(cluster: &Cluster, work: impl FnOnce(&Acknowledged)) -> Acknowledg
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    let (acknowledged, is_over) = (Acknowledged::default(), AtomicBool::new(false));
+    let acknowledged = Acknowledged::default();
+    let is_over = AtomicBool::new(false);
     scope(|scope| {
         for (number, host) in (0..).zip(cluster.hosts()) {
-            let (acknowledged, is_over) = (&acknowledged, &is_over);
+            let acknowledged = &acknowledged;
+            let is_over = &is_over;
             scope.spawn(move || {
                 for row in (number * 100_000_000..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
                     if host.name.starts_with('s') {
@@ -173,15 +175,18 @@ fn await_commit(acknowledged: &Acknowledged) {
 
 #[test]
 fn every_acknowledged_commit_survives_random_faults() {
-    let (faults, seed) = (setting("CHAOS_FAULTS", 5), setting("CHAOS_SEED", 1));
+    let faults = setting("CHAOS_FAULTS", 5);
+    let seed = setting("CHAOS_SEED", 1);
     scenario(Plan { servers: 3, nodes: 3, lease_seconds: 10, ..database::plan() }, |cluster| {
         sql(&database::start(cluster), "alter table ledger add primary key (entry)").unwrap();
-        let (mut dice, mut outages) = (Dice::new(seed.into()), Vec::new());
+        let mut dice = Dice::new(seed.into());
+        let mut outages = Vec::new();
         let acknowledged = under_load(cluster, |acknowledged| {
             await_commit(acknowledged);
             for _ in 0..faults {
-                let (fault, node, began) =
-                    (FAULTS[dice.below(FAULTS.len() as u64) as usize], serving(cluster, 1), Instant::now());
+                let fault = FAULTS[dice.below(FAULTS.len() as u64) as usize];
+                let node = serving(cluster, 1);
+                let began = Instant::now();
                 let lasts = Duration::from_millis(dice.below(LONGEST_FAULT_MILLIS));
                 let mut cures = vec![inflict(cluster, fault, &node)];
                 let kills_leader_too = dice.below(5) == 0 && !matches!(fault, Mishap::KilledLeader);
@@ -198,19 +203,21 @@ fn every_acknowledged_commit_survives_random_faults() {
                 cluster.await_plugin(3, 3);
                 serving(cluster, 1);
                 await_commit(acknowledged);
-                let (outage, also) =
-                    (acknowledged.outage_since(began), if kills_leader_too { " and KilledLeader" } else { "" });
+                let outage = acknowledged.outage_since(began);
+                let also = if kills_leader_too { " and KilledLeader" } else { "" };
                 report(format_args!("{fault:?}{also} for {lasts:.1?} under {}: no commit for {outage:.1?}", node.name));
                 outages.push(outage);
             }
         });
         acknowledged.check_rows(&serving(cluster, 1)).unwrap();
-        let (rows, jobs) = (acknowledged.rows.into_inner().unwrap(), acknowledged.jobs.into_inner().unwrap());
+        let rows = acknowledged.rows.into_inner().unwrap();
+        let jobs = acknowledged.jobs.into_inner().unwrap();
         let listed: BTreeSet<_> =
             cluster.list("jobs").iter().map(|job| job["ID"].as_str().unwrap().to_owned()).collect();
         assert!(!jobs.is_empty() && jobs.is_subset(&listed), "lost: {:?}", jobs.difference(&listed));
         outages.sort();
-        let (median, worst) = (outages[outages.len() / 2], outages[outages.len() - 1]);
+        let median = outages[outages.len() / 2];
+        let worst = outages[outages.len() - 1];
         report(format_args!(
             "Seed {seed}, {faults} faults: all {} commits and {} jobs are there.",
             rows.len(),

@@ -111,7 +111,8 @@ fn one_id_in_two_namespaces_is_two_disks_and_a_prefix_deletes_neither() {
         let disk = |namespace: &str| {
             cluster.get(&format!("volume/csi/ledger?namespace={namespace}"))["ExternalID"].as_str().unwrap().to_owned()
         };
-        let (ours, theirs) = (disk("default"), disk("other"));
+        let ours = disk("default");
+        let theirs = disk("other");
         assert_ne!(ours, theirs);
 
         cluster.cli("volume delete led").refused(&["led", "not found"]);

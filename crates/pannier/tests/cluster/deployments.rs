@@ -72,8 +72,9 @@ fn a_plan_changes_nothing_and_its_index_guards_the_run() {
     scenario(plan(1), |cluster| {
         deploy(cluster, "");
         let plan = |file: &str| cluster.cli(&format!("job plan {file}"));
-        let (same, in_place, anew) =
-            (cluster.file(web(1, "")), cluster.file(web(1, "max_parallel = 2")), cluster.file(web(2, "")));
+        let same = cluster.file(web(1, ""));
+        let in_place = cluster.file(web(1, "max_parallel = 2"));
+        let anew = cluster.file(web(2, ""));
         assert_eq!([&same, &in_place, &anew, "absent.hcl"].map(|file| plan(file).code), [0, 0, 1, 255].map(Some));
         assert!(plan(&in_place).stdout.contains("2 in-place update"));
         let shown = plan(&anew).stdout;

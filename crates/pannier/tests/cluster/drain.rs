@@ -107,7 +107,8 @@ fn a_drain_migrates_one_at_a_time_and_its_deadline_ends_batch_work() {
 
 #[test]
 fn an_agent_drains_on_shutdown_and_takes_work_again_when_it_returns() {
-    let (agent, client) = ("leave_on_terminate = true", "drain_on_shutdown {\ndeadline = \"1m\"\n}");
+    let agent = "leave_on_terminate = true";
+    let client = "drain_on_shutdown {\ndeadline = \"1m\"\n}";
     scenario(Plan { agent, client, ..plan() }, |cluster| {
         let first = deploy_on_n1(cluster, Writer::new("db"));
         let host = cluster.host("n1");

@@ -84,7 +84,8 @@ fn a_fenced_node_gets_the_disk_back_only_after_its_stale_mount_is_gone() {
 fn a_manual_disk_waits_for_the_operator() {
     scenario(Plan::with(Storage::Share), |cluster| {
         let first = cluster.deploy(Writer::new("db"), MANUAL);
-        let (old, fence) = (cluster.host(&first.host), format!("node fence -yes {}", first.host));
+        let old = cluster.host(&first.host);
+        let fence = format!("node fence -yes {}", first.host);
         cluster.cli(&fence).refused(&["still holds its lease"]);
         old.cut_link();
         let wait = cluster.await_wait("job db", |wait| wait["Cause"] == "operator-fence");

@@ -15,7 +15,8 @@ fn partition(cgroups: Cgroups, driver: Driver) {
     scenario(Plan { cgroups, docker: driver == Driver::Docker, lease_seconds: 4, ..plan() }, |cluster| {
         let first = cluster.deploy(Writer { driver, has_sibling: true, ..Writer::new("db") }, "");
         cluster.await_write("db.sibling", |_| true);
-        let (old, id) = (cluster.host(&first.host), cluster.node(&first.host)["ID"].as_str().unwrap().to_owned());
+        let old = cluster.host(&first.host);
+        let id = cluster.node(&first.host)["ID"].as_str().unwrap().to_owned();
         let version = &cluster.get(&format!("node/{id}"))["Attributes"]["driver.exec.cgroups"];
         assert_eq!(*version, format!("{cgroups:?}").to_lowercase());
 
@@ -70,7 +71,8 @@ fn an_outage_of_the_server_is_a_pause() {
 fn a_file_system_thaws_although_someone_has_mounted_it_meanwhile() {
     scenario(Plan { nodes: 1, ..Plan::with(Storage::Local) }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
-        let (server, host) = (cluster.host("s1"), cluster.host("n1"));
+        let server = cluster.host("s1");
+        let host = cluster.host("n1");
         server.power_off();
         cluster.await_silence("db");
         host.sh(&format!("mkdir look; mount --bind {} look", host.mounts()[0])).success();
@@ -193,7 +195,8 @@ fn a_disk_that_asks_for_it_is_released_after_a_minute_frozen() {
 /// Runs a writer on storage that can be made to hang, on a node that may reboot itself.
 fn with_self_fence(test: fn(&Cluster, &Host, &ScratchDisk, Entry)) {
     scenario(Plan { nodes: 0, client: "self_fence = \"reboot\"", ..Plan::with(Storage::Local) }, |cluster| {
-        let (disk, host) = (cluster.scratch_disk(), cluster.add("n1"));
+        let disk = cluster.scratch_disk();
+        let host = cluster.add("n1");
         host.boot();
         // There, `reboot` ends the host's processes and nothing else.
         let own = std::fs::read_link("/proc/self/ns/pid").unwrap();
@@ -245,7 +248,8 @@ fn a_node_that_froze_in_time_does_not_reboot_when_its_guard_restarts_or_it_is_fe
 #[test]
 fn tasks_freeze_although_the_guard_cannot_write_its_memory() {
     scenario(Plan { nodes: 0, lease_seconds: 6, ..plan() }, |cluster| {
-        let (disk, old) = (cluster.scratch_disk_at("slow"), cluster.add("n1"));
+        let disk = cluster.scratch_disk_at("slow");
+        let old = cluster.add("n1");
         old.boot();
         old.sh("mkdir -p data/client; ln -s ../../../slow data/client/guard").success();
         old.start_agent();

@@ -21,7 +21,8 @@ const SERVER: &str = r#"bind_addr = "127.0.0.1"
 #[test]
 fn a_nomad_server_is_read_without_a_change_and_its_jobs_then_run() {
     scenario(Plan { servers: 0, ..plan(0, &["nomad"]) }, |cluster| {
-        let (host, program) = (cluster.add("b1"), nomad().unwrap());
+        let host = cluster.add("b1");
+        let program = nomad().unwrap();
         host.reconfigure("log_level", "acl {\nenabled = true\n}\nlog_level");
         host.power_on();
         let start = format!(
@@ -30,7 +31,8 @@ fn a_nomad_server_is_read_without_a_change_and_its_jobs_then_run() {
             cluster.file(SERVER)
         );
         host.spawn(host.script(&start), "nomad.log");
-        let (theirs, ours) = ("11111111-1111-1111-1111-111111111111", "22222222-2222-2222-2222-222222222222");
+        let theirs = "11111111-1111-1111-1111-111111111111";
+        let ours = "22222222-2222-2222-2222-222222222222";
         let variables = format!(
             "export CHECKPOINT_DISABLE=1 NOMAD_ADDR=http://127.0.0.1:5646 NOMAD_TOKEN={theirs} PANNIER_IMPORT_TOKEN={theirs} \
              PANNIER_ADDR={} PANNIER_TOKEN={ours}; nomad() {{ {} \"$@\"; }}",
@@ -45,7 +47,8 @@ fn a_nomad_server_is_read_without_a_change_and_its_jobs_then_run() {
         let reads = template("local/x", "{{ with nomadVar `nomad/jobs/web` }}{{ .word }}{{ end }}", signalled);
         let web =
             job("web", &task("t", IDLE, &reads)).replace("group \"main\"", "namespace = \"shop\"\ngroup \"main\"");
-        let (vm, old) = (job("vm", "task \"t\" {\ndriver = \"qemu\"\n}"), job("old", &task("t", IDLE, "")));
+        let vm = job("vm", "task \"t\" {\ndriver = \"qemu\"\n}");
+        let old = job("old", &task("t", IDLE, ""));
         let [web, vm, old, policy, pool] =
             [&*web, &vm, &old, "namespace \"shop\" {\npolicy = \"read\"\n}", "node_pool \"big\" {}"]
                 .map(|it| cluster.file(it));

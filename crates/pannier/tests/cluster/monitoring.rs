@@ -182,7 +182,9 @@ fn any_agents_log_can_be_followed_through_another_at_any_level_and_holds_no_secr
     let agent = "log_json = true\nenable_syslog = true";
     let plan = Plan { servers: 3, acls: true, agent, needs: &["nomad"], ..Plan::with(Storage::Share).patient() };
     scenario(plan, |cluster| {
-        let (n1, n2, leader) = (cluster.host("n1"), cluster.host("n2"), cluster.leader());
+        let n1 = cluster.host("n1");
+        let n2 = cluster.host("n2");
+        let leader = cluster.leader();
         let follower = cluster.host(if leader.name == "s1" { "s2" } else { "s1" });
         let reload = |host: &Host| host.signal_agent(Signal::HUP);
         n2.reconfigure("log_level = \"debug\"", "log_level = \"error\"");
@@ -192,7 +194,8 @@ fn any_agents_log_can_be_followed_through_another_at_any_level_and_holds_no_secr
                 log().contains("reloaded the `tls` block")
             })
         };
-        let (id, nomad) = (cluster.node("n2")["ID"].as_str().unwrap().to_owned(), nomad().unwrap());
+        let id = cluster.node("n2")["ID"].as_str().unwrap().to_owned();
+        let nomad = nomad().unwrap();
         let nomads = format!("{} monitor -log-level TRACE -node-id {}", nomad.display(), &id[..8]);
         let (_, of_node) = follow(&n1, "nomad.log", &nomads);
         let (_, of_leader) = follow(&n1, "leader.log", "pannier monitor -log-level trace -json -server-id leader");

@@ -41,7 +41,8 @@ fn a_rebooted_node_asks_first_and_then_attaches_and_stages_again() {
         // A reboot spends no attempt, and waits for no delay.
         let group = "restart {\nattempts = 0\ndelay = \"1h\"\ninterval = \"24h\"\nmode = \"fail\"\n}";
         let first = cluster.deploy(Writer { group, ..Writer::new("db") }, "");
-        let (server, host) = (cluster.host("s1"), cluster.host("n1"));
+        let server = cluster.host("s1");
+        let host = cluster.host("n1");
         host.power_off();
         let earlier = cluster.provider.calls().len();
         server.cut_link();
@@ -162,7 +163,8 @@ fn clean_up_never_deletes_across_a_mount() {
         let first = cluster.deploy(Writer::new("db"), "");
         let host = cluster.host("n1");
         let dir_of = |entry: &Entry| host.dir.join("data/alloc").join(&entry.alloc);
-        let (disk, leftover) = (cluster.root.join("disks/disk-db/data"), dir_of(&first).join("alloc/data/leftover"));
+        let disk = cluster.root.join("disks/disk-db/data");
+        let leftover = dir_of(&first).join("alloc/data/leftover");
         cluster.stop("db");
         cluster.await_free("db");
         fs::write(disk.join("precious"), "kept").unwrap();

@@ -33,7 +33,9 @@ fn an_environment_that_doubles_fails_only_its_task() {
 fn streams_end_when_their_token_is_deleted() {
     scenario(Plan { acls: true, ..plan(1, &[]) }, |cluster| {
         cluster.run(job("app", &task("t", "echo said; exec sleep 600", "")));
-        let (id, token, host) = (alloc(cluster, "app", "running"), token(cluster, "default"), cluster.host("s1"));
+        let id = alloc(cluster, "app", "running");
+        let token = token(cluster, "default");
+        let host = cluster.host("s1");
         let commands =
             ["logs -f -stdout ID", "fs -f ID alloc/logs/t.stdout.0", "exec -i=false ID sh -c 'echo said; sleep 600'"];
         let streams = commands.map(|command| {

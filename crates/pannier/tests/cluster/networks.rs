@@ -45,7 +45,8 @@ fn a_container_and_a_process_share_a_bridge_network_with_a_mapped_port() {
         );
         cluster.run(job("pod", &group));
         await_deployment(cluster, "pod", "successful");
-        let (id, about) = (alloc(cluster, "pod", "running"), "pod-0\nnameserver 192.0.2.53\n");
+        let id = alloc(cluster, "pod", "running");
+        let about = "pod-0\nnameserver 192.0.2.53\n";
         await_file(cluster, &id, "client/local/got", about);
         let [outside, inside] = ["outside", "inside"].map(|name| cluster.get(&format!("service/{name}"))[0].take());
         let fetch = format!("busybox wget -qO- {}:{}/about", text(&outside["Address"]), outside["Port"]);

@@ -22,7 +22,8 @@ fn two_racks(cluster: &Cluster) {
 fn each_operator_of_a_constraint_picks_its_nodes() {
     scenario(plan(0), |cluster| {
         two_racks(cluster);
-        let (first, second) = (&["n1"][..], &["n2"][..]);
+        let first = &["n1"][..];
+        let second = &["n2"][..];
         for (number, (key, operator, value, nodes)) in [
             ("rack", "=", "9", first),
             ("rack", "!=", "9", second),
@@ -42,8 +43,8 @@ fn each_operator_of_a_constraint_picks_its_nodes() {
         .into_iter()
         .enumerate()
         {
-            let (name, count) =
-                (format!("job{number}"), if operator.starts_with("distinct") { 3 } else { nodes.len() });
+            let name = format!("job{number}");
+            let count = if operator.starts_with("distinct") { 3 } else { nodes.len() };
             let group = format!(
                 "count = {count}\nconstraint {{\nattribute = \"${{meta.{key}}}\"\noperator = \"{operator}\"\nvalue = \"{value}\"\n}}"
             );
@@ -162,8 +163,8 @@ fn a_sticky_disk_passes_to_the_replacement_also_past_one_that_never_ran() {
         let run = "cd $NOMAD_ALLOC_DIR/data; printf %s $V >> all; printf %s $V >> $NOMAD_TASK_DIR/own; \
                    echo $(cat all) $(cat $NOMAD_TASK_DIR/own); exec sleep 600";
         let submit = |version: u32, is_sticky: bool| {
-            let (group, task) =
-                (format!("ephemeral_disk {{\nsticky = {is_sticky}\n}}"), format!("env {{\nV = {version}\n}}"));
+            let group = format!("ephemeral_disk {{\nsticky = {is_sticky}\n}}");
+            let task = format!("env {{\nV = {version}\n}}");
             cluster.run(Script { group: &group, task: &task, run, ..Script::new("cache") });
             until("it has run", || said(cluster, "cache").len() == version as usize);
         };

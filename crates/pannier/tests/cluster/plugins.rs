@@ -19,7 +19,8 @@ fn a_plugin_crash_or_upgrade_leaves_mounts_and_tasks_alone() {
     scenario(plan(), |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
         let host = cluster.host("n1");
-        let (earlier, mounts) = (cluster.provider.calls().len(), host.mounts());
+        let earlier = cluster.provider.calls().len();
+        let mounts = host.mounts();
         kill_plugin(&host);
         until("it has started again", || cluster.provider.count(Rpc::Start) == 2);
         cluster.run(PluginJob { version: 2, ..PluginJob::new(Storage::Cloud) });

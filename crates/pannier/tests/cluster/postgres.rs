@@ -113,7 +113,8 @@ fn three_servers_and_their_nodes_restart_in_turn_with_no_pause_and_no_move() {
             let allocs: Vec<_> = cluster.allocs("db").iter().map(|alloc| alloc["ID"].clone()).collect();
             (started, allocs, cluster.explain("volume db")["Timeline"].take(), database.guard().unwrap())
         };
-        let (before, mut rows) = (history(), 0);
+        let before = history();
+        let mut rows = 0;
         let mut commit = || {
             check_and_add(&database, rows);
             rows += 100;

@@ -15,7 +15,8 @@ fn a_task_starts_with_its_artifacts_identity_and_secrets_in_memory() {
             git clone -q --bare . ../www/r.git; git -C ../www/r.git update-server-info; sha256sum ../www/a.tgz",
         );
         server.spawn(server.script("exec busybox httpd -f -p 8080 -h www"), "www.log");
-        let (sum, base) = (sum.success()[..64].to_owned(), format!("http://{}:8080", server.address));
+        let sum = sum.success()[..64].to_owned();
+        let base = format!("http://{}:8080", server.address);
         let blocks = format!(
             "artifact {{\nsource = \"{base}/a.tgz\"\noptions {{\nchecksum = \"sha256:{sum}\"\n}}\n}}
             artifact {{\nsource = \"git::{base}/r.git\"\ndestination = \"local/repo\"\n}}

@@ -126,7 +126,8 @@ fn await_network(cluster: &Cluster) {
 /// ZooKeeper's and Prometheus's jobs.
 #[test]
 fn an_ensemble_and_a_pair_with_their_own_volumes_recover_when_a_node_is_lost() {
-    let (needs, client) = (&["consul", CNI, "iptables"], "cni_config_dir = \"/run/cni\"");
+    let needs = &["consul", CNI, "iptables"];
+    let client = "cni_config_dir = \"/run/cni\"";
     scenario(
         Plan { nodes: 3, docker: true, lease_seconds: 8, needs, client, ..Plan::with(Storage::Cloud) },
         |cluster| {

@@ -37,7 +37,8 @@ fn exec_by_handshake(agent: &Host, alloc: &str, token: &str) -> String {
     let mut heard = Vec::new();
     let mut hear = |stream: &TcpStream, is_enough: &dyn Fn(&[u8]) -> bool| {
         while !is_enough(&heard) {
-            let (mut byte, mut stream) = ([0], stream);
+            let mut byte = [0];
+            let mut stream = stream;
             stream.read_exact(&mut byte).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&heard)));
             heard.push(byte[0]);
         }
@@ -51,7 +52,8 @@ fn exec_by_handshake(agent: &Host, alloc: &str, token: &str) -> String {
 
 /// Each command, with both command lines, at the task's own node, which has no state. It ends with the task moved.
 fn work_with_the_task(cluster: &Cluster, file: &str, developer: &str) {
-    let (id, nomad) = (alloc(cluster, "app", "running"), nomad().unwrap().display().to_string());
+    let id = alloc(cluster, "app", "running");
+    let nomad = nomad().unwrap().display().to_string();
     let home = text(&cluster.get(&format!("allocation/{id}"))["NodeName"]);
     for program in ["pannier", &nomad] {
         let sh = |script: &str| typed(cluster, &cluster.host(&home), program, &script.replace("ID", &id));
@@ -82,13 +84,15 @@ fn reload(host: &Host, words: &str) {
 
 /// As `docs/security.md` says. The authority and the nodes' certificate are Nomad's work.
 fn take_up_tls(cluster: &Cluster) {
-    let (files, nomad) = (cluster.root.join("files"), nomad().unwrap().display().to_string());
+    let files = cluster.root.join("files");
+    let nomad = nomad().unwrap().display().to_string();
     let script =
         "CLI tls ca create; CLI tls cert create -client; pannier tls cert create -server; pannier tls cert create -cli";
     typed(cluster, &cluster.host("s1"), &nomad, script).success();
     for host in cluster.hosts() {
         let own = files.join(if host.name.starts_with('s') { "global-server-nomad" } else { "global-client-nomad" });
-        let (files, own) = (files.display(), own.display());
+        let files = files.display();
+        let own = own.display();
         let block = format!(
             "tls {{\nrpc = true\nrpc_upgrade_mode = true\nverify_server_hostname = true\nhttp = false\n\
              ca_file = \"{files}/nomad-agent-ca.pem\"\ncert_file = \"{own}.pem\"\nkey_file = \"{own}-key.pem\"\n}}\nlog_level"
@@ -116,7 +120,8 @@ fn take_up_tls(cluster: &Cluster) {
 fn a_cluster_with_acls_takes_up_tls_and_recovers_without_a_token() {
     let needs = &["nomad", "consul"];
     scenario(Plan { servers: 3, acls: true, lease_seconds: 10, needs, ..Plan::with(Storage::Cloud) }, |cluster| {
-        let (s1, n1) = (cluster.host("s1"), cluster.host("n1"));
+        let s1 = cluster.host("s1");
+        let n1 = cluster.host("n1");
         assert!(s1.log().contains("4647 without TLS") && !s1.log().contains("without ACLs"));
         assert!(n1.log().contains("4646 without TLS") && n1.log().contains("without ACLs"));
         let developer = text(&token_for(cluster, "developer", DEVELOPER)["SecretID"]);

@@ -57,7 +57,8 @@ fn a_move_goes_on_when_the_leader_dies_in_each_of_its_calls() {
 fn a_failover_is_safe_when_the_leader_is_cut_off_with_the_node() {
     scenario(Plan { nodes: 2, lease_seconds: 6, storage: Storage::Share, ..plan() }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
-        let (leader, old) = (cluster.leader(), cluster.host(&first.host));
+        let leader = cluster.leader();
+        let old = cluster.host(&first.host);
         leader.cut_link();
         old.cut_link();
         let second = cluster.await_move("db", &first);
@@ -72,7 +73,8 @@ fn a_failover_is_safe_when_the_leader_is_cut_off_with_the_node() {
 fn a_leader_that_stops_cleanly_hands_over_first() {
     scenario(Plan { nodes: 1, lease_seconds: 6, storage: Storage::Share, ..plan() }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
-        let (leader, others) = (cluster.leader(), followers(cluster));
+        let leader = cluster.leader();
+        let others = followers(cluster);
         leader.stop_agent();
         // These are what each server knows by itself, so no request waits for an election.
         let leads = |host: &Arc<Host>| host.get("agent/self").unwrap()["stats"]["nomad"]["leader"] == "true";
@@ -85,7 +87,8 @@ fn a_leader_that_stops_cleanly_hands_over_first() {
 #[test]
 fn followers_and_nodes_forward_to_the_leader_in_any_region() {
     scenario(Plan { nodes: 1, agent: "region = \"north\"", ..plan() }, |cluster| {
-        let (follower, node) = (followers(cluster).remove(0), cluster.host("n1"));
+        let follower = followers(cluster).remove(0);
+        let node = cluster.host("n1");
         submit(cluster, &follower, "one").success();
         submit(cluster, &node, "two").success();
         for host in cluster.hosts() {
@@ -105,7 +108,9 @@ fn followers_and_nodes_forward_to_the_leader_in_any_region() {
 #[test]
 fn without_a_quorum_writes_and_a_node_s_check_fail_and_say_so() {
     scenario(Plan { nodes: 1, lease_seconds: 10, ..plan() }, |cluster| {
-        let (leader, others, node) = (cluster.leader(), followers(cluster), cluster.host("n1"));
+        let leader = cluster.leader();
+        let others = followers(cluster);
+        let node = cluster.host("n1");
         submit(cluster, &leader, "before").success();
         others.iter().for_each(|host| host.cut_link());
         submit(cluster, &leader, "during").refused(&["quorum"]);
@@ -125,7 +130,8 @@ fn without_a_quorum_writes_and_a_node_s_check_fail_and_say_so() {
 #[test]
 fn five_servers_carry_on_without_two() {
     scenario(Plan { servers: 5, ..plan() }, |cluster| {
-        let (leader, others) = (cluster.leader(), followers(cluster));
+        let leader = cluster.leader();
+        let others = followers(cluster);
         submit(cluster, &others[0], "before").success();
         leader.power_off();
         others[0].power_off();
@@ -139,7 +145,8 @@ fn a_leader_that_loses_its_quorum_in_a_commit_blames_no_node() {
     scenario(Plan { nodes: 1, lease_seconds: 6, storage: Storage::Share, ..plan() }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
         cluster.deploy(Writer::new("crasher"), "");
-        let (node, others) = (cluster.host("n1"), followers(cluster));
+        let node = cluster.host("n1");
+        let others = followers(cluster);
         others.iter().for_each(|host| host.signal_agent(Signal::STOP));
         // The report of this is the commit that hangs.
         cluster.crash("crasher");
@@ -172,7 +179,8 @@ fn servers_that_have_all_moved_find_each_other() {
 #[test]
 fn a_wiped_founder_rejoins_instead_of_founding_again() {
     scenario(Plan { servers: 1, ..plan() }, |cluster| {
-        let (founder, others) = (cluster.host("s1"), ["s2", "s3"].map(|name| cluster.add(name)));
+        let founder = cluster.host("s1");
+        let others = ["s2", "s3"].map(|name| cluster.add(name));
         submit(cluster, &founder, "web").success();
         others.iter().for_each(|host| host.power_on());
         cluster.await_voters(3);
@@ -188,7 +196,8 @@ fn a_wiped_founder_rejoins_instead_of_founding_again() {
 #[test]
 fn a_server_that_was_removed_while_it_ran_can_be_joined_again() {
     scenario(plan(), |cluster| {
-        let (leader, removed) = (cluster.leader(), followers(cluster).remove(0));
+        let leader = cluster.leader();
+        let removed = followers(cluster).remove(0);
         removed.cut_link();
         leader.cli(&format!("server force-leave {}", removed.name)).success();
         submit(cluster, &leader, "web").success();
@@ -203,7 +212,8 @@ fn a_server_that_was_removed_while_it_ran_can_be_joined_again() {
 #[test]
 fn a_wiped_server_catches_up_from_a_snapshot() {
     scenario(Plan { server: "raft_snapshot_threshold = 8\nraft_trailing_logs = 2", ..plan() }, |cluster| {
-        let (leader, wiped) = (cluster.leader(), followers(cluster).remove(0));
+        let leader = cluster.leader();
+        let wiped = followers(cluster).remove(0);
         (0..20).for_each(|number| drop(submit(cluster, &leader, &format!("job{number}")).success()));
         wiped.power_off();
         fs::remove_dir_all(wiped.dir.join("data")).unwrap();
@@ -258,7 +268,9 @@ fn servers_join_and_dead_ones_are_removed() {
 #[test]
 fn a_server_or_a_node_of_another_cluster_is_refused() {
     scenario(Plan { servers: 1, nodes: 1, runs_plugin: false, ..plan() }, |cluster| {
-        let (server, stranger, node) = (cluster.host("s1"), lone_server(cluster, "s2", 1), cluster.host("n1"));
+        let server = cluster.host("s1");
+        let stranger = lone_server(cluster, "s2", 1);
+        let node = cluster.host("n1");
         until("it has a cluster of its own", || stranger.get("jobs"));
         stranger.cli(&format!("server join {}", server.address)).refused(&["another cluster"]);
         cluster.await_voters(1);

@@ -27,7 +27,8 @@ fn job_ids(cluster: &Cluster) -> BTreeSet<String> {
 #[test]
 fn kills_at_random_moments_under_load_lose_nothing_that_was_acknowledged() {
     scenario(lone_server(), |cluster| {
-        let (server, is_over) = (&*cluster.host("s1"), &AtomicBool::new(false));
+        let server = &*cluster.host("s1");
+        let is_over = &AtomicBool::new(false);
         let acknowledged: BTreeSet<_> = scope(|scope| {
             let user = |user| {
                 let jobs =

@@ -9,8 +9,10 @@ use crate::tasks::*;
 #[test]
 fn a_node_is_relabelled_hurried_and_tidied_with_either_command_line() {
     scenario(plan(1, &["nomad", "script", "bash"]), |cluster| {
-        let (user, node) = (cluster.host("s1"), cluster.host("n1"));
-        let (id, nomad) = (text(&cluster.node("n1")["ID"]), nomad().unwrap().display().to_string());
+        let user = cluster.host("s1");
+        let node = cluster.host("n1");
+        let id = text(&cluster.node("n1")["ID"]);
+        let nomad = nomad().unwrap().display().to_string();
         let sh = |script: &str| user.sh(&format!("export CHECKPOINT_DISABLE=1 NOMAD_ADDR={}; {script}", user.url()));
         for (program, rack) in [("pannier", "a"), (&*nomad, "b")] {
             let cli = |line: &str| sh(&format!("{program} {line}"));

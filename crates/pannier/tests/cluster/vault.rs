@@ -48,7 +48,8 @@ fn a_token_from_a_role_is_renewed_replaced_and_revoked() {
 
         cluster.vault.cli("write auth/token/roles/tasks allowed_policies=db period=8s orphan=true").success();
         await_file(cluster, &id, "t/local/secrets", "two one");
-        let (first, node) = (token(cluster, &id), cluster.host("n1"));
+        let first = token(cluster, &id);
+        let node = cluster.host("n1");
         node.stop_agent();
         node.start_agent();
         cluster.vault.cli("kv put old/db pass=three ttl=1s").success();

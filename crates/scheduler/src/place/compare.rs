@@ -110,7 +110,8 @@ impl<'a> Version<'a> {
 
 fn is_within(version: &str, bound: &str, rules: &str) -> Option<bool> {
     let sign = [">=", "<=", "!=", "~>", ">", "<", "="].into_iter().find(|sign| bound.starts_with(sign)).unwrap_or("");
-    let (version, bound) = (Version::parse(version)?, Version::parse(&bound[sign.len()..])?);
+    let version = Version::parse(version)?;
+    let bound = Version::parse(&bound[sign.len()..])?;
     // Under `version`, a range admits a prerelease only if it names a prerelease of the same numbers.
     let is_range = rules == "version" && !matches!(sign, "" | "=" | "!=");
     if is_range

@@ -27,7 +27,8 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
         if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && clashes(&each.usage)) {
             return Err(format!("volumes {:?} and {:?} are one disk, which allows one user", twin.name, asked.name));
         }
-        let (name, disk) = (asked.name.clone(), volume.disk.clone());
+        let name = asked.name.clone();
+        let disk = volume.disk.clone();
         claims.push(Claim { name, volume: key, disk, usage, state: ClaimState::Waiting });
     }
     Ok(claims)
@@ -36,7 +37,8 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
 pub(super) fn check(draft: &Draft, request: &Request, claims: &[Claim], node: NodeId) -> Result<(), Misfit> {
     check_host_volumes(draft.state, request, node).map_err(Misfit::Filtered)?;
     for claim in claims {
-        let (volume, plugin) = (&claim.volume.id, &claim.disk.plugin);
+        let volume = &claim.volume.id;
+        let plugin = &claim.disk.plugin;
         let unhealthy = || Misfit::Filtered(format!("CSI plugin {plugin} is missing or unhealthy on the node"));
         let abilities = draft.state.node_plugin(plugin, node).ok_or_else(unhealthy)?;
         let is_reachable = match draft.state.volume(&claim.volume) {

@@ -94,7 +94,8 @@ impl<'a> Placer<'a> {
     }
 
     fn candidates(&mut self) -> &[&'a Node] {
-        let (state, job) = (self.state, self.job);
+        let state = self.state;
+        let job = self.job;
         self.candidates.get_or_insert_with(|| state.nodes(..).filter(|node| is_candidate(&job.spec, node)).collect())
     }
 
@@ -199,7 +200,9 @@ impl<'a> Placer<'a> {
 
     /// The best of a sample. Only when little fits is every node looked at.
     fn best(&mut self, draft: &mut Draft, request: &Request<'a>, claims: &[Claim]) -> Option<Fit<'a>> {
-        let (state, job, group) = (self.state, &*self.job.spec, request.group);
+        let state = self.state;
+        let job = &*self.job.spec;
+        let group = request.group;
         let wanted = match score::has_preferences(job, group) {
             true => SAMPLE_WITH_PREFERENCES,
             false => (state.node_count().next_power_of_two().ilog2() as usize).clamp(2, SAMPLE_MAX),
@@ -207,7 +210,8 @@ impl<'a> Placer<'a> {
         let start = || Tour::new(state, draft.dice.below(state.node_count() as u64) as usize);
         let mut tour = self.tours.remove(&group.name).unwrap_or_else(start);
         tour.begin_sample();
-        let (mut best, mut found): (Option<(f64, Fit)>, _) = (None, 0);
+        let mut best: Option<(f64, Fit)> = None;
+        let mut found = 0;
         while found < wanted
             && let Some(node) =
                 tour.next(|node| is_candidate(job, node) && suit::suits(job, group, &node.facts, &mut self.comparer))

@@ -56,7 +56,8 @@ pub(super) fn order(
     claims: &[Claim],
     node: NodeId,
 ) -> Unplaced {
-    let (state, mut why) = (draft.state, Unplaced::default());
+    let state = draft.state;
+    let mut why = Unplaced::default();
     why.nodes_available.extend(state.node(node).map(|node| (node.facts.datacenter.clone(), 1)));
     for claim in unmade(state, claims) {
         let plugin = &claim.disk.plugin;

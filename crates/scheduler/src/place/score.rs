@@ -19,7 +19,8 @@ pub(super) fn has_preferences(job: &Job, group: &TaskGroup) -> bool {
 
 impl<'a> Placer<'a> {
     pub(super) fn score(&mut self, draft: &Draft, request: &Request<'a>, fit: &Fit) -> f64 {
-        let (node, group) = (fit.node, request.group);
+        let node = fit.node;
+        let group = request.group;
         let neighbours = self.siblings.on(draft, request, node.id(), Some(&group.name));
         let failed = request.previous.filter(|previous| previous.report.status == ClientStatus::Failed);
         let failed_here = failed.is_some_and(|failed| {
@@ -39,7 +40,8 @@ impl<'a> Placer<'a> {
     }
 
     fn affinity(&mut self, group: &TaskGroup, node: &Node) -> Option<f64> {
-        let (mut met, mut total) = (0.0, 0.0);
+        let mut met = 0.0;
+        let mut total = 0.0;
         for each in affinities(&self.job.spec, group) {
             total += f64::from(each.weight).abs();
             if self.comparer.holds(&each.l_target, &each.operand, &each.r_target, &node.facts) {
@@ -50,7 +52,8 @@ impl<'a> Placer<'a> {
     }
 
     fn spread(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Option<f64> {
-        let (mut sum, mut weights) = (0.0, 0.0);
+        let mut sum = 0.0;
+        let mut weights = 0.0;
         for spread in spreads(&self.job.spec, request.group) {
             let census = self.siblings.census(draft, request, (&spread.attribute, Some(&request.group.name)));
             let score = compare::resolve(&spread.attribute, &node.facts).map_or(-1.0, |value| {

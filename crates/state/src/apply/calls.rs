@@ -23,7 +23,8 @@ impl Writer<'_> {
         let mut attachment = disk.attachments.remove(at);
         let Some(call) = attachment.call.take() else { return };
         let error = outcome.as_ref().err();
-        let (kind, took) = (call.kind, self.at - call.started_at);
+        let kind = call.kind;
+        let took = self.at - call.started_at;
         let called = Happening::Called { kind, took, error: error.map(CallError::to_string), times: 1 };
         disk.record(self.at, attachment.node.clone(), called);
         let earlier = attachment.failure.take().filter(|failure| failure.call == kind);

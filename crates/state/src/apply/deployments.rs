@@ -89,7 +89,8 @@ impl Writer<'_> {
 
     /// Each canary takes over its slot.
     fn promote_groups(&mut self, deployment: &mut Deployment, chosen: Option<&[GroupName]>) -> Result<(), Refusal> {
-        let (id, before) = (deployment.id, self.state.clone());
+        let id = deployment.id;
+        let before = self.state.clone();
         if let Some(strange) = chosen.into_iter().flatten().find(|name| !deployment.groups.contains_key(*name)) {
             return Err(refuse(id, format!("it has no group {strange:?}")));
         }

@@ -101,7 +101,8 @@ impl Writer<'_> {
         let Some(mut errand) = found.cloned() else { return };
         let Some(Call { kind, started_at, .. }) = errand.call.take() else { return };
         if let Some(node) = self.state.node(runner).filter(|_| kind == CallKind::Expand) {
-            let (mut disk, error) = (self.disk(&errand.disk), outcome.as_ref().err().map(CallError::to_string));
+            let mut disk = self.disk(&errand.disk);
+            let error = outcome.as_ref().err().map(CallError::to_string);
             let called = Happening::Called { kind, took: self.at - started_at, error, times: 1 };
             disk.record(self.at, (&*node.facts).into(), called);
             self.put_disk(disk);
@@ -198,7 +199,8 @@ impl Writer<'_> {
     }
 
     fn note_snapshot_owner(&mut self, errand: &Errand, outcome: &Result<Done, CallError>) {
-        let (owners, plugin) = (&mut self.state.snapshot_owners, errand.disk.plugin.clone());
+        let owners = &mut self.state.snapshot_owners;
+        let plugin = errand.disk.plugin.clone();
         match (&errand.work, outcome) {
             // A plugin may answer a name that is taken with the snapshot that has it, which stays its owner's.
             (_, Ok(Done::Snapshot(taken))) if taken.source == errand.disk.external_id || taken.source.is_empty() => {

@@ -36,7 +36,8 @@ impl Writer<'_> {
             self.add_version(spec.clone(), false, None);
         }
         for (_, config) in declared_by(spec) {
-            let (id, index) = (config.id.clone(), self.index);
+            let id = config.id.clone();
+            let index = self.index;
             let plugin =
                 Plugin { id, create_index: index, modify_index: index, modified_at: self.at, ..Plugin::default() };
             self.state.plugins.entry(config.id.clone()).or_insert(plugin.into());
@@ -61,7 +62,8 @@ impl Writer<'_> {
         let key = spec.key();
         self.changes.plugins |= declared_by(&spec).next().is_some();
         self.changes.jobs.insert(key.clone());
-        let (index, submitted_at) = (self.index, self.at);
+        let index = self.index;
+        let submitted_at = self.at;
         let mut version = JobVersion { spec, version: 0, stopped, submitted_at, index, create_index: index, origin };
         let mut job = JobRecord::default();
         if let Some(old) = self.state.job(&key) {

@@ -48,7 +48,9 @@ impl Writer<'_> {
         let node = self.state.node(alloc.node).ok_or(Refusal::UnknownNode(alloc.node))?;
         let earlier = alloc.previous.and_then(|id| self.state.alloc(id)).map(|previous| &previous.job);
         let job = earlier.filter(|earlier| earlier.index == alloc.job_index).unwrap_or(job);
-        let (job_index, create_index, created_at) = (job.index, self.index, self.at);
+        let job_index = job.index;
+        let create_index = self.index;
+        let created_at = self.at;
         let alloc = Allocation { job: job.clone(), job_index, create_index, created_at, ..alloc.clone() };
         require(self.state.alloc(alloc.id).is_none(), "an allocation ID used twice")?;
         require(job.spec.group(&alloc.group).is_some(), "a placement of an unknown group")?;

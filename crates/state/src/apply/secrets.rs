@@ -24,7 +24,8 @@ impl Writer<'_> {
         };
         require(self.state.root_keys.contains_key(&items.key), "a variable sealed with an unknown key")?;
         let (create_index, created_at) = old.map_or((self.index, self.at), |old| (old.create_index, old.created_at));
-        let (modify_index, modified_at) = (self.index, self.at);
+        let modify_index = self.index;
+        let modified_at = self.at;
         let variable = Variable { key: key.clone(), items, create_index, modify_index, created_at, modified_at };
         self.state.variables.insert(key.clone(), variable.into());
         Ok(())

@@ -68,7 +68,8 @@ impl Writer<'_> {
     /// A node brings its pool into being. Users' requests for a name without a record are refused before they get here,
     /// but the name may have been deleted meanwhile.
     pub fn record_names_in(&mut self, command: &Command) {
-        let (stamp, tenancy) = (self.stamp(None), &mut self.state.tenancy);
+        let stamp = self.stamp(None);
+        let tenancy = &mut self.state.tenancy;
         match command {
             Command::RegisterJob { spec, .. } => {
                 tenancy.record_namespace(&spec.namespace, stamp);

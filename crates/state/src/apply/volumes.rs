@@ -7,7 +7,8 @@ use crate::Refusal;
 
 impl Writer<'_> {
     pub fn put_volume(&mut self, submitted: &Volume) -> Result<(), Refusal> {
-        let (key, disk) = (&submitted.key, &submitted.disk);
+        let key = &submitted.key;
+        let disk = &submitted.disk;
         if self.state.plugin(&disk.plugin).is_none() {
             return Err(Refusal::UnknownPlugin(disk.plugin.clone()));
         }

@@ -92,7 +92,8 @@ impl Writer<'_> {
 
     pub fn put_node(&mut self, mut node: Node) {
         node.modify_index = self.index;
-        let (id, new) = (node.id(), Arc::new(node));
+        let id = node.id();
+        let new = Arc::new(node);
         let old = self.state.set_node(id, Some(new.clone()));
         self.changes.nodes.insert(id);
         self.changes.assignments.insert(id);

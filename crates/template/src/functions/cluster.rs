@@ -19,7 +19,8 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("nomadVar", 1, 1, |call| {
         let found = variable(call, |found| !found.is_null())?;
-        let (items, metadata) = (from_json(&found["Items"]), metadata(call, found));
+        let items = from_json(&found["Items"]);
+        let metadata = metadata(call, found);
         let mut parent = Call { scope: call.scope, args: std::slice::from_ref(&metadata) }.map(0)?;
         parent.insert("Items".into(), items.clone());
         Ok(call.scope.with_extras(items, map([("Metadata", metadata), ("Parent", parent.into())])))

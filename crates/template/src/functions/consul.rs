@@ -139,7 +139,8 @@ fn instances(call: &Call, kind: &str) -> Result {
         found.sort_by_key(|each| (each["Node"]["Node"].as_str(), each["Service"]["ID"].as_str()));
     }
     Ok(list(found.into_iter().map(|each| {
-        let (node, service) = (&each["Node"], &each["Service"]);
+        let node = &each["Node"];
+        let service = &each["Service"];
         from_json(&json!({
             "Node": node["Node"], "NodeID": node["ID"], "NodeAddress": node["Address"],
             "NodeTaggedAddresses": node["TaggedAddresses"], "NodeMeta": node["Meta"],

@@ -25,7 +25,8 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("splitToMap", 3, 3, |call| {
         check_parts(call.text(2)?, call.text(0)?)?;
-        let (parts, mark) = (call.text(2)?.trim().split(call.text(0)?).filter(|part| !part.is_empty()), call.text(1)?);
+        let parts = call.text(2)?.trim().split(call.text(0)?).filter(|part| !part.is_empty());
+        let mark = call.text(1)?;
         Ok(map(parts.map(|part| part.split_once(mark).unwrap_or((part, ""))).map(|(key, value)| (key, value.into()))))
     }),
     ("regexMatch", 2, 2, regex_match),
@@ -41,7 +42,8 @@ pub fn upper(call: &Call) -> Result {
 }
 
 pub fn title(call: &Call) -> Result {
-    let (mut text, mut is_in_word) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_in_word = false;
     for letter in call.text(0)?.chars() {
         if is_in_word {
             text.push(letter)
@@ -71,20 +73,24 @@ pub fn check_length(count: usize, bytes_each: usize) -> Result<()> {
 }
 
 pub fn replace(call: &Call) -> Result {
-    let (old, new, text) = (call.text(0)?, call.text(1)?, call.text(2)?);
+    let old = call.text(0)?;
+    let new = call.text(1)?;
+    let text = call.text(2)?;
     check_length(text.matches(old).count(), new.len())?;
     Ok(text.replace(old, new).into())
 }
 
 pub fn indent(call: &Call, pads_empty_lines: bool) -> Result {
-    let (width, text) = (call.count(0)?, call.text(1)?);
+    let width = call.count(0)?;
+    let text = call.text(1)?;
     check_length(text.split('\n').count(), width)?;
     let pad = |line: &str| " ".repeat(if pads_empty_lines || !line.is_empty() { width } else { 0 }) + line;
     Ok(text.split('\n').map(pad).collect::<Vec<_>>().join("\n").into())
 }
 
 pub fn join(call: &Call) -> Result {
-    let (separator, items) = (call.text(0)?, call.list(1)?);
+    let separator = call.text(0)?;
+    let items = call.list(1)?;
     check_length(items.len(), separator.len())?;
     Ok(items.iter().map(Value::to_string).collect::<Vec<_>>().join(separator).into())
 }

@@ -27,13 +27,15 @@ pub(super) struct Books {
 impl Books {
     pub fn new(dir: PathBuf, storage: Storage) -> Self {
         let (calls, breaches, rules, locks_hosts, inits, excused, late, surprises) = Default::default();
-        let (disks, began) = (Disks::new(dir, storage), Instant::now());
+        let disks = Disks::new(dir, storage);
+        let began = Instant::now();
         Self { disks, calls, breaches, rules, locks_hosts, inits, excused, late, surprises, began }
     }
 
     /// Returns the call's number, and the fault that it meets.
     pub fn begin(&mut self, ask: &Ask) -> (usize, Option<Fault>) {
-        let (Ask { rpc, disk, host, via, detail, secrets, .. }, began) = (ask.clone(), self.began.elapsed());
+        let Ask { rpc, disk, host, via, detail, secrets, .. } = ask.clone();
+        let began = self.began.elapsed();
         if let Some(breach) = self.overlap(ask).or_else(|| self.disorder(ask).map(String::from)) {
             self.breaches.push(format!("at {began:.2?}, {rpc:?} of {disk} on {host}: {breach}"));
         }

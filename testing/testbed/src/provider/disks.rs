@@ -59,7 +59,8 @@ impl Disks {
             return Ok(device.clone());
         }
         self.attaches += 1;
-        let (device, dir) = (format!("device{}", self.attaches), self.dir.join(disk));
+        let device = format!("device{}", self.attaches);
+        let dir = self.dir.join(disk);
         if self.storage == Storage::Cloud {
             if let Some(other) = hosts.keys().next() {
                 return Err(Status::failed_precondition(format!("the disk is attached to {other}")));

@@ -122,7 +122,8 @@ pub struct Provider(Arc<Mutex<Books>>);
 impl Provider {
     pub(crate) fn start(root: &Path, storage: Storage) -> Self {
         let provider = Self(Arc::new(Mutex::new(Books::new(root.join("disks"), storage))));
-        let (listener, serving) = (UnixListener::bind(root.join("provider.sock")).unwrap(), provider.clone());
+        let listener = UnixListener::bind(root.join("provider.sock")).unwrap();
+        let serving = provider.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let provider = serving.clone();

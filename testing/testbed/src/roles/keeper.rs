@@ -63,7 +63,8 @@ fn start(root: &Path, pannier: &str, test: &str) -> io::Result<Process> {
 
 /// Returns whether the test passed. Its processes and mounts end with it, unless something is frozen.
 fn clean(root: &Path, inside: &Process) -> io::Result<bool> {
-    let (name, spare_dir) = (root.file_name().unwrap_or_default().to_string_lossy(), root.join("thawing"));
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let spare_dir = root.join("thawing");
     fs::create_dir(&spare_dir)?;
     inside.signal(Signal::KILL);
     let began = Instant::now();

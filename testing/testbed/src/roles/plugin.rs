@@ -156,7 +156,8 @@ impl controller_server::Controller for Plugin {
         let CreateVolumeRequest { name, secrets, accessibility_requirements, .. } = request.into_inner();
         let TopologyRequirement { requisite, preferred } = accessibility_requirements.unwrap_or_default();
         let asked = preferred.iter().chain(&requisite).find_map(|topology| topology.segments.get("zone"));
-        let (volume_id, detail) = (format!("disk-{name}"), asked.cloned().unwrap_or("a".into()));
+        let volume_id = format!("disk-{name}");
+        let detail = asked.cloned().unwrap_or("a".into());
         let accessible_topology = self.traits.has_zones.then(|| zone(&detail)).into_iter().collect();
         self.ask(Ask { secrets, detail, ..Ask::new(Rpc::Create, &volume_id, "") }, |_| Ok(())).await?;
         let volume_context = [("made-for".into(), name)].into();

@@ -39,7 +39,8 @@ pub async fn named(AclCall(call): AclCall, Path(name): Path<String>) -> Answer<w
 }
 
 async fn put(call: Call, in_path: Option<String>, body: Bytes) -> Answer<wire::Role> {
-    let (request, state) = (decode::<wire::RoleRequest>(&body)?, call.server.confirmed_state().await?);
+    let request = decode::<wire::RoleRequest>(&body)?;
+    let state = call.server.confirmed_state().await?;
     let policies: BTreeSet<_> = request.policies.into_iter().map(|link| link.name).collect();
     if let Some(missing) = policies.iter().find(|name| state.policy(name).is_none()) {
         return Err(Error::invalid(format_args!("cannot find policy {missing:?}")));
@@ -53,8 +54,8 @@ async fn put(call: Call, in_path: Option<String>, body: Bytes) -> Answer<wire::R
     }
     let known: Option<RoleId> = in_path.or(in_body).map(|id| uuid("ACL role", &id)).transpose()?;
     let id = known.unwrap_or_else(|| RoleId::from_bits(new_id()));
-    let (name, description) =
-        (label::name("role", None, request.name)?, label::text("Description", request.description)?);
+    let name = label::name("role", None, request.name)?;
+    let description = label::text("Description", request.description)?;
     let role = AclRole { id, name, description, policies, ..AclRole::default() };
     let index =
         change(&call, if known.is_some() { AccessChange::UpdateRole } else { AccessChange::CreateRole }(role)).await?;

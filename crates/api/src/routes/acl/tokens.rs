@@ -126,12 +126,15 @@ pub async fn create(
     AclCall(call): AclCall,
     body: Bytes,
 ) -> Answer<wire::Token> {
-    let (request, created_at, config) = (decode::<TokenRequest>(&body)?, wall_clock(), &agent.security.acl);
+    let request = decode::<TokenRequest>(&body)?;
+    let created_at = wall_clock();
+    let config = &agent.security.acl;
     if !request.accessor.is_empty() {
         return rewrite(call, request).await;
     }
-    let (least, most, lifetime) =
-        (config.token_min_expiration_ttl, config.token_max_expiration_ttl, lifetime_in(&request, created_at)?);
+    let least = config.token_min_expiration_ttl;
+    let most = config.token_max_expiration_ttl;
+    let lifetime = lifetime_in(&request, created_at)?;
     if let Some(lifetime) = lifetime.filter(|lifetime| !(least..=most).contains(lifetime)) {
         return Err(Error::invalid(format_args!("a token that expires lasts from {least} to {most}, not {lifetime}")));
     }

@@ -109,7 +109,8 @@ async fn open(visit: &Visit, pass: &Pass) -> Result<Session> {
     }
     let argv = serde_json::from_str(visit.params.required("command")?);
     let argv = argv.map_err(|_| Error::invalid("command must be a JSON list of strings"))?;
-    let (name, has_terminal) = (visit.params.required("task")?, visit.params.flag("tty")?);
+    let name = visit.params.required("task")?;
+    let has_terminal = visit.params.flag("tty")?;
     visit.check_thawed()?;
     let (_, task) = visit.running(name)?.swap_remove(0);
     let session = task.exec(ExecSpec { argv, has_terminal }).await.map_err(|error| Error::invalid(error.message))?;

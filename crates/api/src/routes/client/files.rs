@@ -32,7 +32,8 @@ const AS_TEXT: [(header::HeaderName, &str); 2] =
     [(header::CONTENT_TYPE, "text/plain"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
 
 async fn at_path<T: Send + 'static>(visit: &Visit, work: fn(&Files, &str) -> io::Result<T>) -> Result<T> {
-    let (files, path) = (visit.node.files(&visit.alloc), visit.params.text("path").unwrap_or("/"));
+    let files = visit.node.files(&visit.alloc);
+    let path = visit.params.text("path").unwrap_or("/");
     let own = path.to_owned();
     spawn_blocking(move || work(&files, &own)).await.map_err(io::Error::from).flatten().map_err(|error| {
         let status = match error.kind() {
@@ -77,8 +78,8 @@ pub async fn stat(visit: Visit) -> Answer<wire::FileInfo> {
 pub async fn read(visit: Visit) -> Result {
     // Nomad's command line spells "no limit" as -1.
     let is_limited = visit.params.text("limit").is_some_and(|limit| limit != "0" && !limit.starts_with('-'));
-    let (offset, limit) =
-        (visit.params.number("offset")?, if is_limited { visit.params.number("limit")? } else { None });
+    let offset = visit.params.number("offset")?;
+    let limit = if is_limited { visit.params.number("limit")? } else { None };
     let mut file = at_path(&visit, Files::open).await?;
     file.seek(SeekFrom::Start(offset.unwrap_or(0))).map_err(|error| Error::invalid(format_args!("offset: {error}")))?;
     let part = tokio::fs::File::from_std(file).take(limit.unwrap_or(u64::MAX));
@@ -97,7 +98,8 @@ impl Follower {
     /// `None` when there is nothing new.
     fn look(&mut self) -> io::Result<Option<FileFrame>> {
         let frame = FileFrame { file: Some(self.path.clone()), ..FileFrame::default() };
-        let (found, mut data) = (self.file.metadata()?, vec![0; CHUNK_BYTES]);
+        let found = self.file.metadata()?;
+        let mut data = vec![0; CHUNK_BYTES];
         if found.len() < self.offset {
             self.offset = 0;
             return Ok(Some(FileFrame { file_event: Some("file truncated".into()), ..frame }));
@@ -132,8 +134,10 @@ impl Follower {
 }
 
 pub async fn stream(visit: Visit) -> Result {
-    let (params, file) = (&visit.params, at_path(&visit, Files::open).await?);
-    let (offset, size) = (params.number("offset")?.unwrap_or(0), file.metadata().map_err(Error::invalid)?.len());
+    let params = &visit.params;
+    let file = at_path(&visit, Files::open).await?;
+    let offset = params.number("offset")?.unwrap_or(0);
+    let size = file.metadata().map_err(Error::invalid)?.len();
     let offset = match params.text("origin") {
         None | Some("start") => offset.min(size),
         Some("end") => size.saturating_sub(offset),

@@ -41,7 +41,8 @@ impl FromRequestParts<Arc<Agent>> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, agent: &Arc<Agent>) -> Result<Self> {
         let Path(id) = Path::<String>::from_request_parts(parts, agent).await.map_err(Error::invalid)?;
-        let (node, id): (_, AllocId) = (own_node(agent)?, uuid("allocation", &id)?);
+        let node = own_node(agent)?;
+        let id: AllocId = uuid("allocation", &id)?;
         let absent = || Error::not_found(format_args!("on its node, allocation {id}"));
         Ok(Self { alloc: node.inspect(id).await.ok_or_else(absent)?, node, id, params: Params::of(&parts.uri)? })
     }

@@ -31,7 +31,8 @@ pub type Measured = (Usage, f64, f64);
 
 /// `None` if the task has ended.
 pub async fn measure(task: pannier_driver::Task) -> Option<Measured> {
-    let (first, began) = (task.usage().await.ok()?, Instant::now());
+    let first = task.usage().await.ok()?;
+    let began = Instant::now();
     sleep(SAMPLE_GAP).await;
     let second = task.usage().await.ok()?;
     let rate = |late: Duration, early| percent(late.saturating_sub(early).as_secs_f64(), began.elapsed().as_secs_f64());
@@ -53,8 +54,8 @@ fn resource_usage(all: &[Measured], core_mhz: u64) -> wire::ResourceUsage {
     let measured = memory.iter().filter_map(|(name, bytes)| bytes.map(|_| name.to_string())).collect();
     let memory_stats = wire::MemoryStats { rss, cache, swap, usage, max_usage, measured };
     let (user, system) = all.iter().fold((0.0, 0.0), |sums, (_, user, system)| (sums.0 + user, sums.1 + system));
-    let (periods, throttled) =
-        (sum(|it| it.throttled_periods), sum(|it| it.throttled_time?.as_nanos().try_into().ok()));
+    let periods = sum(|it| it.throttled_periods);
+    let throttled = sum(|it| it.throttled_time?.as_nanos().try_into().ok());
     let of_throttling = periods.iter().flat_map(|_| ["Throttled Periods", "Throttled Time"]);
     let cpu_stats = wire::CpuStats {
         user_mode: user,
@@ -72,7 +73,8 @@ pub async fn of_alloc(visit: Visit) -> Answer<wire::AllocUsage> {
     let measure = |(name, task)| async move { Some((name, measure(task).await?)) };
     let tasks = visit.running(visit.params.text("task").unwrap_or_default())?;
     let (names, all): (Vec<_>, Vec<_>) = join_all(tasks.into_iter().map(measure)).await.into_iter().flatten().unzip();
-    let (mhz, now) = (visit.node.facts().core_mhz, wall_clock());
+    let mhz = visit.node.facts().core_mhz;
+    let now = wall_clock();
     let each = names.iter().zip(&all).map(|(name, one)| {
         (
             name.clone(),
@@ -115,7 +117,9 @@ pub fn measure_host() -> io::Result<(HostUsage, Vec<CoreLoad>)> {
     let load = |(early, late): (&CoreTimes, &CoreTimes)| {
         let spent = |part: fn(&CoreTimes) -> Duration| part(late).saturating_sub(part(early)).as_secs_f64();
         let share = |part| percent(spent(part), spent(|it| it.total));
-        let (user, system, idle) = (share(|it| it.user), share(|it| it.system), share(|it| it.idle));
+        let user = share(|it| it.user);
+        let system = share(|it| it.system);
+        let idle = share(|it| it.idle);
         CoreLoad { name: late.name.clone(), user, system, idle, busy: share(|it| it.total.saturating_sub(it.idle)) }
     };
     let loads = first.cores.iter().zip(&second.cores).map(load).collect();
@@ -124,11 +128,13 @@ pub fn measure_host() -> io::Result<(HostUsage, Vec<CoreLoad>)> {
 
 pub async fn of_node(State(agent): State<Arc<Agent>>) -> Answer<wire::HostUsage> {
     let node = own_node(&agent)?;
-    let (mhz, alloc_dir) = (node.facts().core_mhz, node.alloc_dir().to_owned());
+    let mhz = node.facts().core_mhz;
+    let alloc_dir = node.alloc_dir().to_owned();
     let samples = spawn_blocking(move || Ok((measure_host()?, DiskUsage::at(&alloc_dir)?)));
     let failed = |error| Error::Status(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot measure the node: {error}"));
     let ((host, loads), alloc_dir) = samples.await.map_err(io::Error::from).flatten().map_err(failed)?;
-    let (memory, ticks) = (host.memory, loads.iter().map(|load| load.busy / 100.0 * mhz as f64).sum::<f64>());
+    let memory = host.memory;
+    let ticks = loads.iter().map(|load| load.busy / 100.0 * mhz as f64).sum::<f64>();
     let core = |CoreLoad { name, user, system, idle, busy }| wire::CoreUsage {
         name,
         user,

@@ -55,10 +55,12 @@ fn jobs(sheet: &mut Sheet, host: &Labels, state: &State, config: &TelemetryConfi
 }
 
 fn blocked_evaluations(sheet: &mut Sheet, host: &Labels, state: &State) {
-    let (mut blocked, mut all) = (0_u64, [0; 2]);
+    let mut blocked = 0_u64;
+    let mut all = [0; 2];
     let unsettled = std::collections::BTreeSet::from_iter(state.unsettled_jobs());
     for (job, eval) in unsettled.into_iter().filter_map(|key| state.job(key).zip(state.blocked_eval(key))) {
-        let (spec, mut lacking) = (&job.current.spec, [0_u64; 2]);
+        let spec = &job.current.spec;
+        let mut lacking = [0_u64; 2];
         for (group, unplaced) in eval.unplaced.iter().filter_map(|(name, it)| Some((spec.group(name)?, it))) {
             let each = Capacity::needed_by(group);
             for (at, amount) in [each.cpu_mhz, each.memory_mb].into_iter().enumerate() {

@@ -47,8 +47,10 @@ pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
 }
 
 async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<OwnedMutexGuard<Kept>, JoinError> {
-    let (Metrics { config, kept: shared }, mut sheet) = (agent.metrics.clone(), Sheet::default());
-    let (host, interval) = (host_label(&agent), config.collection_interval);
+    let Metrics { config, kept: shared } = agent.metrics.clone();
+    let mut sheet = Sheet::default();
+    let host = host_label(&agent);
+    let interval = config.collection_interval;
     sheet.gauge("pannier.build_info", "Always 1.", &host.with("version", &agent.info.version), true);
     if let Some(node) = &agent.node {
         node::collect(&mut sheet, &host, node, &config).await;
@@ -58,7 +60,8 @@ async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<O
     }
     let of_the_state = spawn_blocking(move || {
         if let Some(server) = &agent.server {
-            let (state, now) = (server.state(), wall_clock());
+            let state = server.state();
+            let now = wall_clock();
             kept.failovers.collect(&mut sheet, &host, &state, now);
             if server.is_leader() {
                 cluster::collect(&mut sheet, &host, &state, now, &config);
@@ -78,7 +81,8 @@ async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<O
 }
 
 fn host_label(agent: &Agent) -> Labels {
-    let (config, none) = (&agent.metrics.config, Labels::default());
+    let config = &agent.metrics.config;
+    let none = Labels::default();
     match (config.use_node_name, config.disable_hostname) {
         (true, _) => none.with("host", &agent.info.name),
         (false, true) => none,

@@ -16,7 +16,8 @@ use crate::routes::client::stats::{CoreLoad, Measured, measure, measure_host, pe
 
 pub async fn collect(sheet: &mut Sheet, host: &Labels, node: &Handle, config: &TelemetryConfig) {
     let machine = config.publish_node_metrics.then(|| spawn_blocking(measure_host));
-    let (census, facts) = (node.census().await, node.facts());
+    let census = node.census().await;
+    let facts = node.facts();
     let own = host.with("node_id", facts.id);
     let labels = (own.with("datacenter", &facts.datacenter).with("node_pool", &facts.pool))
         .with("node_class", if facts.class.is_empty() { "none" } else { &facts.class })
@@ -110,7 +111,8 @@ fn usage_of_machine(sheet: &mut Sheet, labels: &Labels, facts: &NodeFacts, usage
         sheet.gauge(name, "Bytes of the machine's memory.", labels, bytes);
     }
     for load in loads {
-        let (labels, mhz) = (labels.with("cpu", &load.name), load.busy / 100.0 * facts.core_mhz as f64);
+        let labels = labels.with("cpu", &load.name);
+        let mhz = load.busy / 100.0 * facts.core_mhz as f64;
         sheet.gauge("nomad.client.host.cpu.total_ticks", "MHz of the core in use.", &labels, mhz);
         for (name, share) in [
             ("nomad.client.host.cpu.user", load.user),
@@ -124,8 +126,8 @@ fn usage_of_machine(sheet: &mut Sheet, labels: &Labels, facts: &NodeFacts, usage
     }
     // File systems without a device of their own share a name, and a series may appear only once.
     for (device, disk) in BTreeMap::from_iter(usage.disks.iter().rev().map(|disk| (&disk.device, disk))) {
-        let (labels, [size, used, available]) =
-            (labels.with("disk", device), [disk.size, disk.used, disk.available].map(|bytes| bytes as f64));
+        let labels = labels.with("disk", device);
+        let [size, used, available] = [disk.size, disk.used, disk.available].map(|bytes| bytes as f64);
         let inodes = percent(disk.inodes_used as f64, disk.inodes as f64);
         for (name, help, amount) in [
             ("nomad.client.host.disk.size", "Bytes on the disk.", size),
@@ -140,13 +142,16 @@ fn usage_of_machine(sheet: &mut Sheet, labels: &Labels, facts: &NodeFacts, usage
 }
 
 fn task(sheet: &mut Sheet, host: &Labels, facts: &NodeFacts, alloc: &Inspection, name: &TaskName, measured: Measured) {
-    let (job, order, (usage, user, system)) = (&*alloc.job.spec, &alloc.record.order, measured);
+    let job = &*alloc.job.spec;
+    let order = &alloc.record.order;
+    let (usage, user, system) = measured;
     let Some((group, task)) = job.group(&order.group).and_then(|group| Some((group, group.task(name)?))) else {
         return;
     };
     let labels = host.with("job", &job.name).with("namespace", &job.namespace).with("task_group", &group.name);
     let labels = with_launch(labels.with("alloc_id", order.id).with("task", name), &job.id);
-    let (reserved, mhz) = (Placed { job, group, task, order }.cpu_mhz(facts), facts.core_mhz as f64);
+    let reserved = Placed { job, group, task, order }.cpu_mhz(facts);
+    let mhz = facts.core_mhz as f64;
     for (name, help, amount) in [
         ("nomad.client.allocs.cpu.allocated", "MHz that the task reserves.", reserved as f64),
         ("nomad.client.allocs.cpu.total_ticks", "MHz in use.", (user + system) / 100.0 * mhz),

@@ -21,7 +21,8 @@ pub async fn collect(sheet: &mut Sheet, host: &Labels, server: &Server) {
         sheet.gauge("nomad.raft.leader.lastContact", help, host, silence.as_secs_f64() * 1e3);
     }
     let members = server.members().await;
-    let (is_healthy, tolerance) = (members.iter().all(|each| each.is_alive), failure_tolerance(&members));
+    let is_healthy = members.iter().all(|each| each.is_alive);
+    let tolerance = failure_tolerance(&members);
     sheet.gauge("nomad.nomad.autopilot.healthy", "Whether every server answers.", host, is_healthy);
     sheet.gauge("nomad.nomad.autopilot.failure_tolerance", "How many more servers can be lost.", host, tolerance);
 }

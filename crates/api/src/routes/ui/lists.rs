@@ -30,7 +30,9 @@ fn page<Place: Ord, T>(
     if !(1..=PAGE_SIZE_MAX).contains(&size) {
         return Err(Error::invalid(format_args!("per_page must be from 1 to {PAGE_SIZE_MAX}")));
     }
-    let (wanted, mut counts, mut listed) = (call.params.text("status"), BTreeMap::<_, u64>::new(), Vec::new());
+    let wanted = call.params.text("status");
+    let mut counts = BTreeMap::<_, u64>::new();
+    let mut listed = Vec::new();
     for (place, status, record) in records {
         *counts.entry(status).or_default() += 1;
         if wanted.is_none_or(|wanted| wanted == status) {
@@ -40,7 +42,8 @@ fn page<Place: Ord, T>(
     let total = listed.len();
     // A list may have shrunk since its last page was opened.
     let number = call.params.number("page")?.unwrap_or(1).clamp(1, (total as u64).div_ceil(size).max(1));
-    let (start, order) = (((number - 1) * size) as usize, |one: &(Place, T), other: &(Place, T)| one.0.cmp(&other.0));
+    let start = ((number - 1) * size) as usize;
+    let order = |one: &(Place, T), other: &(Place, T)| one.0.cmp(&other.0);
     for cut in [start + size as usize, start].into_iter().filter(|cut| (1..total).contains(cut)) {
         listed.select_nth_unstable_by(cut, order);
         listed.truncate(start + size as usize);
@@ -63,10 +66,13 @@ fn ids_with_text<T>(call: &Call, with_prefix: fn(&str) -> Option<T>) -> Option<T
 
 pub async fn jobs(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
-        let (has_text, mut coverage, parent) = (finder(call), Coverage::of(call), call.params.text("parent"));
+        let has_text = finder(call);
+        let mut coverage = Coverage::of(call);
+        let parent = call.params.text("parent");
         let is_looked_for = call.params.text("text").is_some();
         let listed = state.jobs().filter(|job| {
-            let (spec, origin) = (&job.current.spec, job.current.origin.as_ref().map(|it| it.parent.as_str()));
+            let spec = &job.current.spec;
+            let origin = job.current.origin.as_ref().map(|it| it.parent.as_str());
             // Launched jobs are many, so they are under their parent unless they are looked for.
             (origin == parent || (parent.is_none() && is_looked_for))
                 && coverage.has(&spec.namespace)
@@ -91,8 +97,9 @@ pub async fn allocations(call: Call) -> Answer<Value> {
             (None, Some(node)) => Box::new(state.allocs_on(node)),
             (None, None) => Box::new(state.allocs(..)),
         };
-        let (has_text, mut coverage, ids) =
-            (finder(call), Coverage::of(call), ids_with_text(call, AllocId::with_prefix));
+        let has_text = finder(call);
+        let mut coverage = Coverage::of(call);
+        let ids = ids_with_text(call, AllocId::with_prefix);
         let is_looked_for = call.params.text("text").is_some();
         let listed = all.filter(|alloc| {
             coverage.has(&alloc.job.spec.namespace)
@@ -134,7 +141,8 @@ pub fn node_entry(state: &State, node: &Node) -> Value {
 
 pub async fn nodes(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
-        let (has_text, ids) = (finder(call), ids_with_text(call, NodeId::with_prefix));
+        let has_text = finder(call);
+        let ids = ids_with_text(call, NodeId::with_prefix);
         let listed = state.nodes(..).filter(|node| {
             !node.purged && (has_text(&node.facts.name) || ids.as_ref().is_some_and(|ids| ids.contains(&node.id())))
         });
@@ -159,7 +167,9 @@ pub fn volume_standing(state: &State, volume: &Volume) -> &'static str {
 
 pub async fn volumes(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
-        let (has_text, mut coverage, plugin) = (finder(call), Coverage::of(call), call.params.text("plugin"));
+        let has_text = finder(call);
+        let mut coverage = Coverage::of(call);
+        let plugin = call.params.text("plugin");
         let listed = state.volumes().filter(|volume| {
             coverage.has(&volume.key.namespace)
                 && plugin.is_none_or(|id| id == volume.disk.plugin.as_str())

@@ -101,7 +101,8 @@ fn count<'a, T: 'a, Status: Ord>(
 
 /// A job, its volume and that volume's node often wait for the same thing, which is told once, of the job.
 fn concerns<'a>(call: &Call, state: &'a State, explainer: Explainer) -> Vec<Concern<'a>> {
-    let (of_jobs, of_volumes) = (call.under(READ_JOB), call.under(READ_VOLUME));
+    let of_jobs = call.under(READ_JOB);
+    let of_volumes = call.under(READ_VOLUME);
     let concern = |name, namespace, explanation| Concern { name, namespace, explanation, volumes: Vec::new() };
     let jobs = explainer.restless_jobs().into_iter().filter(|key| of_jobs.covers(&key.namespace));
     let mut concerns: Vec<_> = (jobs.filter_map(|key| state.job(&key)))

@@ -15,8 +15,8 @@ use crate::rules::READ_VOLUME;
 
 pub async fn volume(call: Call, Path(id): Path<String>) -> Answer<Value> {
     call.read(|state| {
-        let (volume, explainer) =
-            (volumes::find(&call, state, &id)?, Explainer::new(state, pannier_host::wall_clock()));
+        let volume = volumes::find(&call, state, &id)?;
+        let explainer = Explainer::new(state, pannier_host::wall_clock());
         let can = state.plugin(&volume.disk.plugin).and_then(|plugin| plugin.controller).unwrap_or_default();
         let stranded =
             state.attachments_of(&volume.disk).iter().filter(|it| it.blocks() && state.is_node_lost(it.node.id));

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::agent::Agent;
 use crate::call::{Call, View};
 use crate::reply::{Answer, Reply};
+use crate::rules;
 use crate::routes::namespaces;
 
 /// Each is named as a policy grants it.

@@ -79,7 +79,8 @@ pub(super) async fn run(nomad: &Nomad, pannier: &Client, dir: &Path, named: &[St
         _ => 0,
     });
 
-    let (mut failures, mut starting) = (0, Vec::new());
+    let mut failures = 0;
+    let mut starting = Vec::new();
     for (kind, path, record) in &records {
         if let Some(at) = starting.iter().position(|plugin| record["PluginID"] == *plugin) {
             await_plugin(pannier, starting.swap_remove(at)).await;

@@ -91,7 +91,8 @@ impl Export<'_> {
         };
         let mut count = 0;
         for (position, entry) in entries.items().iter().enumerate() {
-            let (id, namespace) = (entry.str(kind.key()), entry.str("Namespace"));
+            let id = entry.str(kind.key());
+            let namespace = entry.str("Namespace");
             let is_built_in = kind == Kind::NodePool && ["all", "default"].contains(&id);
             if is_built_in || !entry.str("ParentID").is_empty() {
                 continue;

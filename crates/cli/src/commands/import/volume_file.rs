@@ -36,7 +36,8 @@ pub(super) fn text(volume: &Value) -> String {
         let [access, attachment] = ["AccessMode", "AttachmentMode"].map(|key| quoted(each.str(key)));
         _ = writeln!(text, "\ncapability {{\n  access_mode = {access}\n  attachment_mode = {attachment}\n}}");
     }
-    let (fs_type, flags) = (volume["MountOptions"].str("FSType"), volume["MountOptions"]["MountFlags"].items());
+    let fs_type = volume["MountOptions"].str("FSType");
+    let flags = volume["MountOptions"]["MountFlags"].items();
     if !fs_type.is_empty() || !flags.is_empty() {
         let flags: Vec<_> = flags.iter().map(|flag| quoted(flag.as_str().unwrap_or_default())).collect();
         _ = writeln!(

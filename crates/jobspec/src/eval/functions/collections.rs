@@ -71,7 +71,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("values", 1..=1, |args| Ok(Value::list(args[0].fields()?.values().cloned()))),
     ("zipmap", 2..=2, |args| {
-        let (keys, values) = (args[0].items()?, args[1].items()?);
+        let keys = args[0].items()?;
+        let values = args[1].items()?;
         if keys.len() != values.len() {
             return Err("the lists differ in length".into());
         }
@@ -100,7 +101,8 @@ fn flatten(items: &[Value], flat: &mut Vec<Value>) {
 fn product(args: &Args) -> Outcome {
     let mut rows = vec![Vec::new()];
     for list in lists(args)? {
-        let (list, mut longer) = (Type::unify(list)?, Vec::new());
+        let list = Type::unify(list)?;
+        let mut longer = Vec::new();
         for row in &rows {
             for item in &list {
                 let row = [row, std::slice::from_ref(item)].concat();

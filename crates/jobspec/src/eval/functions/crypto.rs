@@ -26,7 +26,8 @@ fn hash(args: &Args) -> Outcome {
 }
 
 fn decrypt(args: &Args) -> Outcome {
-    let (sealed, pem) = (args[0].text()?, args[1].text()?);
+    let sealed = args[0].text()?;
+    let pem = args[1].text()?;
     args.budget.spend(pem.len().saturating_pow(2))?;
     let sealed = BASE64_STANDARD.decode(sealed.replace(['\r', '\n'], "")).map_err(|_| "the text is not base64")?;
     let key = PrivateKey::from_pkcs1_pem(pem.trim()).or_else(|_| PrivateKey::from_pkcs8_pem(pem.trim()));

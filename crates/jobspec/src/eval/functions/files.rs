@@ -48,14 +48,17 @@ fn expand_home(args: &Args, path: &str) -> Result<String, String> {
 fn file_set(args: &Args) -> Outcome {
     /// Links can make a tree endless.
     const MAX_DEPTH: usize = 32;
-    let (list_dir, root, pattern) = (args.list_dir.ok_or(NO_FILES)?, args[0].text()?, clean(&args[1].text()?));
+    let list_dir = args.list_dir.ok_or(NO_FILES)?;
+    let root = args[0].text()?;
+    let pattern = clean(&args[1].text()?);
     args.budget.spend((pattern.len() + 8).saturating_mul(4096))?;
     let glob = GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build();
     let glob = glob.and_then(|glob| globset::GlobSet::new([glob])).map_err(|_| "the pattern is not valid")?;
     // The search starts below the directories that the pattern spells out.
     let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().trim_end_matches(|c| c != '/');
     let depth = if pattern.contains("**") { MAX_DEPTH } else { pattern[fixed.len()..].matches('/').count() };
-    let (mut found, mut folders) = (Vec::new(), vec![(fixed.to_owned(), depth)]);
+    let mut found = Vec::new();
+    let mut folders = vec![(fixed.to_owned(), depth)];
     while let Some((folder, depth)) = folders.pop() {
         let path = if root.is_empty() { folder.clone() } else { format!("{root}/{folder}") };
         // As in a shell, a directory that cannot be read matches nothing.

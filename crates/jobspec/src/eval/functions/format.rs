@@ -27,8 +27,10 @@ fn format_list(args: &Args) -> Outcome {
 
 fn format(spec: &str, values: &[Value], budget: &Budget) -> Outcome {
     budget.spend(spec.len())?;
-    let (mut out, mut rest) = (String::new(), spec);
-    let (mut next, mut used) = (0, 0);
+    let mut out = String::new();
+    let mut rest = spec;
+    let mut next = 0;
+    let mut used = 0;
     while let Some((text, after)) = rest.split_once('%') {
         out.push_str(text);
         rest = after;
@@ -94,7 +96,8 @@ impl<'a> Verb<'a> {
             || value.text().map(|text| text.graphemes(true).take(precision.unwrap_or(usize::MAX)).collect::<String>());
         let magnitude = || value.whole::<i128>().map(i128::unsigned_abs);
         let fraction = || value.number().map(|number| number.to_f64().abs());
-        let (least, prefix) = (precision.unwrap_or(0), |prefix| if self.flags.contains('#') { prefix } else { "" });
+        let least = precision.unwrap_or(0);
+        let prefix = |prefix| if self.flags.contains('#') { prefix } else { "" };
         let digits = match self.letter {
             'v' if self.flags.contains('#') || value.text().is_err() => return Ok(self.pad("", &encoding::json(value))),
             'v' if matches!(value, Value::Number(_)) => general(fraction()?, None, 'e'),

@@ -60,7 +60,8 @@ impl Prefix {
 }
 
 fn host(args: &Args) -> Outcome {
-    let (prefix, number) = (Prefix::parse(&args[0])?, args[1].whole::<i128>()?);
+    let prefix = Prefix::parse(&args[0])?;
+    let number = args[1].whole::<i128>()?;
     let last = ones(prefix.host_bits);
     // A negative number counts from the end.
     let offset = if number < 0 { last.checked_sub(number.unsigned_abs() - 1) } else { Some(number.unsigned_abs()) };
@@ -75,7 +76,8 @@ fn subnet(args: &Args) -> Outcome {
 
 fn subnets(args: &Args) -> Outcome {
     let prefix = Prefix::parse(&args[0])?;
-    let (mut parts, mut free) = (Vec::new(), Some(0u128));
+    let mut parts = Vec::new();
+    let mut free = Some(0u128);
     for extra in &args[1..] {
         let host_bits = prefix.narrowed(extra)?;
         let offset = free.and_then(|free| free.checked_add(ones(host_bits))).ok_or(NO_ROOM)? & !ones(host_bits);

@@ -65,14 +65,17 @@ fn join(args: &Args) -> Outcome {
 }
 
 fn split(args: &Args) -> Outcome {
-    let (separator, text) = (args[0].text()?, args[1].text()?);
+    let separator = args[0].text()?;
+    let text = args[1].text()?;
     let parts = || text.split(&*separator).filter(|part| !(separator.is_empty() && part.is_empty()));
     args.budget.spend(parts().count() * UNIT * 2)?;
     Ok(Value::list(parts().map(Value::from)))
 }
 
 fn substr(args: &Args) -> Outcome {
-    let (text, offset, length) = (args[0].text()?, args[1].whole::<isize>()?, args[2].whole::<isize>()?);
+    let text = args[0].text()?;
+    let offset = args[1].whole::<isize>()?;
+    let length = args[2].whole::<isize>()?;
     let start = usize::try_from(offset).unwrap_or_else(|_| text.graphemes(true).count().saturating_add_signed(offset));
     Ok(text.graphemes(true).skip(start).take(length.try_into().unwrap_or(usize::MAX)).collect::<String>().into())
 }
@@ -94,14 +97,17 @@ fn title(args: &Args) -> Outcome {
 }
 
 fn regex_replace(args: &Args) -> Outcome {
-    let (text, pattern, replacement) = (args[0].text()?, args[1].text()?, args[2].text()?);
+    let text = args[0].text()?;
+    let pattern = args[1].text()?;
+    let replacement = args[2].text()?;
     // Compiling is slow, and finding every match is quadratic at worst.
     args.budget.spend((pattern.len() + 8).saturating_mul(4096).saturating_add(text.len().saturating_pow(2) / 256))?;
     // The library's message would quote the pattern.
     let regex = RegexBuilder::new(&pannier_model::regex_from_go(&pattern)).size_limit(1 << 20).build();
     let regex = regex.map_err(|_| "the pattern is not a regular expression, or is too large")?;
     let references = replacement.matches('$').count();
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for captures in regex.captures_iter(&text) {
         let found = captures.get_match();
         args.budget.spend(references.saturating_mul(found.len()).saturating_add(replacement.len() + UNIT))?;

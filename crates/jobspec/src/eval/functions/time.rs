@@ -29,7 +29,8 @@ impl Moment {
         let parse = || {
             let (wall, offset) = text.split_at(text.rfind(['Z', '+', '-'])?);
             let minutes = |hours: &str, minutes: &str| {
-                let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
+                let hours: u8 = hours.parse().ok()?;
+                let minutes: u8 = minutes.parse().ok()?;
                 (hours < 24 && minutes < 60).then(|| i32::from(hours) * 60 + i32::from(minutes))
             };
             let minutes_east = match offset.as_bytes() {
@@ -44,7 +45,8 @@ impl Moment {
     }
 
     fn format(&self, spec: &str) -> Result<String, String> {
-        let (mut out, mut rest) = (String::new(), spec);
+        let mut out = String::new();
+        let mut rest = spec;
         let mut is_quoted = false;
         while let Some(first) = rest.chars().next() {
             let mut length = first.len_utf8();
@@ -69,7 +71,8 @@ impl Moment {
 
     fn field(&self, letters: &str) -> Option<String> {
         let offset = |separator| {
-            let (sign, minutes) = (if self.minutes_east < 0 { '-' } else { '+' }, self.minutes_east.abs());
+            let sign = if self.minutes_east < 0 { '-' } else { '+' };
+            let minutes = self.minutes_east.abs();
             format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60)
         };
         let directive = match letters {

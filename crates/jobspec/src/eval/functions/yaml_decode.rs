@@ -22,7 +22,9 @@ struct Open {
 fn decode(args: &Args) -> Outcome {
     let text = args[0].text()?;
     args.budget.spend(text.len() * 16)?;
-    let (mut stack, mut anchors, mut document) = (Vec::<Open>::new(), BTreeMap::new(), None);
+    let mut stack = Vec::<Open>::new();
+    let mut anchors = BTreeMap::new();
+    let mut document = None;
     for event in Parser::new_from_str(&text) {
         // The library's message may quote the text.
         let (event, _) = event.map_err(|error| format!("line {} is not valid YAML", error.marker().line()))?;

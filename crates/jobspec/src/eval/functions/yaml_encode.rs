@@ -101,7 +101,8 @@ impl Writer {
     fn quoted(&mut self, text: &str, indent: Option<usize>) {
         self.put("\"");
         for (at, c) in text.char_indices() {
-            let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+            let before = &text[..at];
+            let after = &text[at + c.len_utf8()..];
             let may_break = c == ' ' && self.column > WIDTH && at > 0 && !before.ends_with(' ') && !after.is_empty();
             match indent.filter(|_| may_break) {
                 Some(indent) => {

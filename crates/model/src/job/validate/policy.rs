@@ -78,7 +78,8 @@ fn time_for_attempts(policy: &ReschedulePolicy) -> Span {
         DelayFunction::Exponential => 1,
         DelayFunction::Fibonacci => 2,
     };
-    let (mut previous, mut last) = (policy.delay, policy.delay);
+    let mut previous = policy.delay;
+    let mut last = policy.delay;
     while made < attempts {
         let next = last + if policy.delay_function == DelayFunction::Fibonacci { previous } else { last };
         if next > policy.max_delay || next == last {

@@ -21,7 +21,8 @@ pub fn task(task: &Task, group: &TaskGroup, job_type: JobType, report: &mut Repo
     not_negative("kill_timeout", task.kill_timeout, report);
     not_negative("shutdown_delay", task.shutdown_delay, report);
     if let Some(update) = group.update.as_ref().filter(|_| job_type == JobType::Service) {
-        let (timeout, deadline) = (task.kill_timeout, update.progress_deadline);
+        let timeout = task.kill_timeout;
+        let deadline = update.progress_deadline;
         require!(
             report,
             deadline == Span::ZERO || timeout <= deadline,

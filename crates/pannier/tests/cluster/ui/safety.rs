@@ -109,7 +109,8 @@ fn markup_stays_text_on_every_page_and_no_other_site_can_act() {
         assert_eq!(browser.run(&leak), "held");
 
         // This cluster has no ACLs, so only the agent's look at the origin is in the way.
-        let (server, alloc) = (cluster.host("s1").url(), cluster.list("allocations?reverse=true").remove(0));
+        let server = cluster.host("s1").url();
+        let alloc = cluster.list("allocations?reverse=true").remove(0);
         let stop = format!("{server}/v1/allocation/{}/stop", alloc["ID"].as_str().unwrap());
         browser.open(&format!("data:text/html,<form method=post action='{stop}'><button>Win</button></form>"), "form");
         browser.click("button", "Win");

@@ -17,7 +17,8 @@ fn the_top_directory_gets_its_owner_and_nothing_below_it_does() {
     scenario(plan(Storage::Local), |cluster| {
         let extra = "uid = 65534\ngid = 50\nmode = \"2750\"";
         submit(cluster, sized(Volume { extra, ..Volume::new("db") }, "8MiB")).success();
-        let (db, owners) = (Shell::new("db").start(cluster), "stat -c '%u:%g %a' /data /data/rows | xargs");
+        let db = Shell::new("db").start(cluster);
+        let owners = "stat -c '%u:%g %a' /data /data/rows | xargs";
         assert_eq!(db.sh(cluster, &format!("umask 022; touch /data/rows; {owners}")), "65534:50 2750 65534:50 644");
 
         replace(cluster, Shell { volume: "uid = 1234\nmode = \"0755\"", ..db });

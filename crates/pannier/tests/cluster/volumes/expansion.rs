@@ -22,7 +22,8 @@ fn await_settled(cluster: &Cluster, volume: &str) {
 fn a_disk_grows_under_its_task_and_never_shrinks() {
     scenario(expanding(false), |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
-        let (before, earlier) = (detail(cluster, "db"), cluster.provider.calls().len());
+        let before = detail(cluster, "db");
+        let earlier = cluster.provider.calls().len();
         assert_has(&resize(cluster, "160MiB").success(), &["registered again"]);
         for size in ["10G", "10 GB", "10GiB"] {
             resize(cluster, size).success();
@@ -52,7 +53,8 @@ fn an_offline_expansion_says_why_it_waits_and_comes_before_the_replacement() {
         cluster.cli(&format!("alloc stop -detach {}", first.alloc)).success();
         cluster.await_write("db", |entry| entry.alloc != first.alloc);
         await_settled(cluster, "db");
-        let (down, up) = (["Unpublish n1", "Unstage n1", "Detach n1"], ["Attach n1", "Stage n1", "Publish n1"]);
+        let down = ["Unpublish n1", "Unstage n1", "Detach n1"];
+        let up = ["Attach n1", "Stage n1", "Publish n1"];
         assert_eq!(cluster.provider.steps_after(earlier), [&down[..], &["Expand "], &up, &["Grow n1"]].concat());
     });
 }

@@ -22,9 +22,11 @@ fn signal_fuse_daemon(cluster: &Cluster, signal: Signal) {
 fn fuse_daemon_gets(signal: Signal, stages_below: bool) {
     scenario(fuse_plan(stages_below), |cluster| {
         let first = cluster.deploy(Writer { has_sibling: true, group: NO_RESTARTS, ..Writer::new("db") }, "");
-        let (sibling, other) = (cluster.await_write("db.sibling", |_| true), cluster.deploy(Writer::new("other"), ""));
+        let sibling = cluster.await_write("db.sibling", |_| true);
+        let other = cluster.deploy(Writer::new("other"), "");
         assert_eq!(cluster.provider.count(Rpc::Stage), 2, "each disk is staged once");
-        let (earlier, began) = (cluster.provider.calls().len(), std::time::Instant::now());
+        let earlier = cluster.provider.calls().len();
+        let began = std::time::Instant::now();
         signal_fuse_daemon(cluster, signal);
 
         until_within(200, "it is noticed", || events(cluster, "db", "mount-broke") == 1);

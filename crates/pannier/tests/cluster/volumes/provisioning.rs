@@ -78,7 +78,8 @@ fn a_group_runs_only_where_all_its_disks_reach_and_the_node_has_a_free_slot() {
 #[test]
 fn a_create_that_was_interrupted_ends_in_one_disk() {
     scenario(plan(Storage::Cloud), |cluster| {
-        let (server, file) = (cluster.host("s1"), cluster.file(Volume::new("db")));
+        let server = cluster.host("s1");
+        let file = cluster.file(Volume::new("db"));
         cluster.provider.spoil_next(1, Rpc::Create, "", Fault::FailAfter(Code::Internal));
         cluster.cli(&format!("volume create {file}")).refused(&["db", "out of order"]);
         cluster.provider.spoil(Rpc::Create, "", Fault::Hang);
@@ -160,7 +161,8 @@ fn each_call_has_the_secrets_that_the_variable_has_then() {
 #[test]
 fn each_access_mode_admits_the_users_that_it_names() {
     scenario(Plan { nodes: 2, ..plan(Storage::Local) }, |cluster| {
-        let (write, refused) = ("touch /data/$NOMAD_JOB_ID && ls /data | xargs", "Read-only file system");
+        let write = "touch /data/$NOMAD_JOB_ID && ls /data | xargs";
+        let refused = "Read-only file system";
         let user = |job, access, on, volume| Shell { source: access, access, on, volume, ..Shell::new(job) };
         let create = |access| drop(submit(cluster, sized(Volume { access, ..Volume::new(access) }, "8MiB")).success());
         let await_rival = |job| cluster.await_wait(&format!("job {job}"), |wait| says(&wait["What"], "is in use by"));

@@ -26,7 +26,8 @@ pub struct Shell<'a> {
 impl<'a> Shell<'a> {
     /// Its volume has the same name.
     pub fn new(job: &'a str) -> Self {
-        let (access, attachment) = ("single-node-writer", "file-system");
+        let access = "single-node-writer";
+        let attachment = "file-system";
         Self { job, source: job, access, attachment, on: "", volume: "", mount: "", group: "", task: "" }
     }
 

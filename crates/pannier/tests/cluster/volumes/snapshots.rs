@@ -30,7 +30,8 @@ fn a_disk_in_use_is_snapshotted_restored_larger_and_cloned() {
         submit(cluster, sized(restored, "8MiB") + "capacity_max = \"8MiB\"").refused(&["back", "at least"]);
         submit(cluster, sized(restored, "64MiB")).success();
 
-        let (copy, back) = (Shell::new("copy").start(cluster), Shell::new("back").start(cluster));
+        let copy = Shell::new("copy").start(cluster);
+        let back = Shell::new("back").start(cluster);
         assert_eq!(copy.sh(cluster, "cat /data/rows; echo own > /data/rows"), "monday\ntuesday");
         assert_eq!(back.sh(cluster, "head -c 30M /dev/zero > /data/big && cat /data/rows"), "monday");
         assert_eq!(db.sh(cluster, "cat /data/rows"), "monday\ntuesday");
@@ -100,7 +101,8 @@ fn a_schedule_keeps_its_number_across_a_restart_and_prunes_only_its_own() {
 
         submit(cluster, file("snapshot_schedule {\ncron = \"@yearly\"\nkeep = 2\n}")).success();
         until("the provider has two of the schedule's, and the user's", || {
-            let (mut wanted, listed) = ([vec!["by-hand".into()], kept()].concat(), listed(cluster));
+            let mut wanted = [vec!["by-hand".into()], kept()].concat();
+            let listed = listed(cluster);
             wanted.sort();
             if wanted.len() == 3 && listed == wanted { Ok(()) } else { Err(format!("{listed:?} is not {wanted:?}")) }
         });
