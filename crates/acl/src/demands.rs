@@ -1,6 +1,9 @@
 //! What a job or a volume needs of whoever submits it, beyond the right to submit.
 
-use pannier_model::*;
+use pannier_model::{
+    Area, DiskId, HostVolumeRight, Job, Level, Namespace, NamespaceRight, PluginId, SnapshotId, VariableKey,
+    VariableRight, Volume, VolumeRequest, VolumeType,
+};
 use pannier_state::State;
 
 use crate::{Denial, Rights};

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{
+    AclPolicy, AllocId, Allocation, Area, Fingerprint, Grants, Level, NamespaceRight, PoolRight, RoleId, Rules,
+    TaskName, Timestamp, TokenId, TokenType, VariableKey, VariableRight, Workloads, matches_glob,
+};
 use pannier_state::State;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pannier_model::*;
+use pannier_model::{Area, Level, NamespaceRight, PoolRight, Rules, VariableRight};
 
 use crate::{Denial, Rights};
 

@@ -1,7 +1,7 @@
 //! Nomad's events, worked out from the states before and after a commit.
 
 use pannier_acl::Rule;
-use pannier_model::*;
+use pannier_model::{Allocation, Deployment, Index, JobId, JobRecord, Namespace, Node};
 use pannier_state::{Difference, Pair, State};
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -10,7 +10,11 @@ use tonic::codegen::http::uri::PathAndQuery;
 use crate::connection::{Connection, Unanswered};
 use crate::error::{CallError, Code, GrpcCode, Scrubber};
 use crate::proto::{self, Empty, Expansion, PluginFeature};
-use crate::types::*;
+use crate::types::{
+    Context, ControllerPublish, ControllerUnpublish, CreateVolume, DeleteVolume, Description, ListedVolume,
+    NodeDescription, NodePublish, NodeStage, NodeUnpublish, NodeUnstage, Page, ValidateCapabilities, Validation,
+    Volume,
+};
 
 /// The longest deadline that is sent. The `grpc-timeout` header cannot express every `Duration`.
 const DEADLINE_MAX: Duration = Duration::from_secs(24 * 3600);

@@ -5,7 +5,9 @@ use std::time::Duration;
 use crate::Client;
 use crate::error::{CallError, Scrubber};
 use crate::proto;
-use crate::types::*;
+use crate::types::{
+    Condition, CreateSnapshot, Expand, Expanded, ListedVolume, Page, Paged, Paths, Secrets, Snapshot, Statistics,
+};
 
 impl Page {
     fn max_entries(&self) -> i32 {

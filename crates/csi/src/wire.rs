@@ -1,7 +1,11 @@
 //! Converts between the plain types and the generated ones.
 
 use crate::proto::{self, ControllerFeature, NodeFeature, content_source::Origin, volume_capability};
-use crate::types::*;
+use crate::types::{
+    AccessMode, AccessType, Amounts, Capability, Condition, ContentSource, ControllerCapabilities, ControllerPublish,
+    ControllerUnpublish, CreateVolume, DeleteVolume, Expand, NodeCapabilities, NodePublish, NodeStage, NodeUnpublish,
+    NodeUnstage, Snapshot, Statistics, Topology, ValidateCapabilities, Volume,
+};
 
 impl From<&Capability> for proto::VolumeCapability {
     fn from(capability: &Capability) -> Self {

@@ -1,6 +1,8 @@
 //! Allocations: waiting to start, to stop, or to be replaced.
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, Claim, ClaimState, ClientStatus, JobType, TaskEvent, TaskEventKind, TaskPhase, TaskState, Wait,
+};
 use pannier_scheduler::{SYSTEM_RETRY, rerun_at};
 use pannier_wire::{Cause, Explanation, Subject, Waiting};
 

@@ -1,6 +1,9 @@
 //! What keeps a disk from coming to a node, or from leaving it.
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Allocation, Attachment, CallKind, Claim, DiskId, Failure, FeatureLevel, Happening, NodeId, Phase, PluginId,
+    Timestamp,
+};
 use pannier_state::Doubt;
 use pannier_volumes::{CallHold, Obstacle, call_hold, obstacles};
 use pannier_wire::{Cause, Outlook, Waiting};

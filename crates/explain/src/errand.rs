@@ -1,6 +1,6 @@
 //! What keeps a disk from being made, expanded, snapshotted or destroyed.
 
-use pannier_model::*;
+use pannier_model::{Alarm, Attachment, CallKind, DiskId, Errand, Happening, Phase, Work, size_text};
 use pannier_volumes::{ErrandHold, errand_hold};
 use pannier_wire::{Cause, Outlook, Waiting};
 

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, CallKind, ClientStatus, Disk, DiskEvent, DiskId, Happening, Node, NodeId, NodeLabel, Phase,
+    Plugin, Span, StopReason, TaskEventKind, Timestamp,
+};
 use serde::Serialize;
 
 use crate::Explainer;

@@ -1,6 +1,6 @@
 //! How a job fares, in one word. Nomad's status says only whether it is meant to run.
 
-use pannier_model::*;
+use pannier_model::{JobRecord, JobStatus, Span, TaskEventKind, TaskName, TaskPhase, TaskState};
 use pannier_wire::{Cause, JobHealth, Outlook, Waiting};
 
 use crate::Explainer;

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, ClientStatus, Deployment, DeploymentStatus, EvalStatus, GroupName, HealthCheck, Job,
+    JobRecord, JobStatus, JobVersion, StopReason, TaskGroup, Timestamp, Unplaced,
+};
 use pannier_scheduler::next_launch;
 use pannier_wire::{Cause, Explanation, Outlook, Subject, Waiting};
 

@@ -18,7 +18,7 @@ mod restore;
 mod survey;
 mod volume;
 
-use pannier_model::*;
+use pannier_model::{Allocation, DiskId, Loss, NodeId, NodeLabel, Span, Timestamp};
 use pannier_state::State;
 
 pub use doctor::{Examination, Protection, ServerStanding, diagnose, fencing_limit};

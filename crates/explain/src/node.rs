@@ -1,6 +1,6 @@
 //! Nodes: being down, being drained, and the disks that they have.
 
-use pannier_model::*;
+use pannier_model::{Alarm, Node};
 use pannier_scheduler::{DrainStep, drain_step};
 use pannier_wire::{Cause, Explanation, Subject, Waiting};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::Span;
 use pannier_wire::Cause;
 
 use crate::Explainer;

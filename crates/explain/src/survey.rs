@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{Allocation, ClientStatus, DeploymentStatus, JobKey, TaskPhase};
 
 use crate::Explainer;
 

@@ -1,6 +1,6 @@
 //! Volumes: who has the disk, how it is fenced, and what has happened to it.
 
-use pannier_model::*;
+use pannier_model::{Allocation, Attachment, ClaimState, DiskEvent, Happening, NodeId, Phase, Proof, Volume};
 use pannier_volumes::next_snapshot;
 use pannier_wire::{Explanation, Subject, TimelineEntry, Waiting};
 

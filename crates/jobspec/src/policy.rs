@@ -6,7 +6,10 @@ use std::str::FromStr;
 use pannier_hcl::diagnostic::{Fault, Findings};
 use pannier_hcl::literal::{self, Item};
 use pannier_hcl::{Diagnostics, Source};
-use pannier_model::*;
+use pannier_model::{
+    Area, Grants, HostVolumeRight, Level, NamespaceRight, PoolRight, Rules, UnknownKeyword, VariableRight,
+    is_plain_name,
+};
 
 /// The short forms that `policy` takes, with the capabilities that each stands for.
 type Shorthands<Right> = &'static [(&'static str, &'static [&'static [Right]])];

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{DiskId, JobKey, NodeId, Uptime, VolumeKey};
 
 /// In the order in which they are looked at. Disks come before drains, so a plugin is not stopped while a call is due.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,10 @@ mod round;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Dice, DiskId, Eviction, FENCE_MARGIN, FeatureLevel, FencePolicy, Index, JobKey, NameSeed, NodeId, Now,
+    SchedulerConfig, Span, Uptime, VolumeType,
+};
 use pannier_scheduler::{DrainStep, Pass, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
 use pannier_volumes::{DiskPlan, Planner, errand_step};

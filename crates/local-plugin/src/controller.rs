@@ -1,7 +1,13 @@
 //! Creating volumes, and the bookkeeping of which node has them. A detach cuts no node off.
 
 use pannier_csi::proto::content_source::Origin;
-use pannier_csi::proto::{self, *};
+use pannier_csi::proto::{
+    self, CapacityRange, Confirmed, ContentSource, ControllerGetVolumeRequest, ControllerPublishVolumeRequest,
+    ControllerPublishVolumeResponse, ControllerUnpublishVolumeRequest, CreateVolumeRequest, CreateVolumeResponse,
+    DeleteVolumeRequest, Empty, ListEntry, ListVolumesRequest, ListVolumesResponse, SourceId,
+    ValidateVolumeCapabilitiesRequest, ValidateVolumeCapabilitiesResponse, VolumeCapability, VolumeCondition,
+    VolumeStatus,
+};
 use tonic::Status;
 
 use crate::attachments::{Attachment, Attachments, NodeName};

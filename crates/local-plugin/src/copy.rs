@@ -10,7 +10,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::*;
+use rustix::fs::{
+    AtFlags, Dir, FileType, Gid, Mode, OFlags, SeekFrom, Timespec, Timestamps, Uid, chmodat, chownat, ioctl_ficlone,
+    mkdirat, openat, readlinkat, seek, statat, symlinkat, syncfs, utimensat,
+};
 use rustix::io::Errno;
 
 use crate::backing::{Backing, FRESH};

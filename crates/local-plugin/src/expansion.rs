@@ -5,7 +5,9 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    ControllerExpandVolumeRequest, ControllerExpandVolumeResponse, NodeExpandVolumeRequest, NodeExpandVolumeResponse,
+};
 use rustix::thread::CapabilitySet;
 use tonic::Status;
 

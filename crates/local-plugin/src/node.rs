@@ -8,7 +8,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    Empty, NodePublishVolumeRequest, NodeStageVolumeRequest, NodeUnpublishVolumeRequest, NodeUnstageVolumeRequest,
+    Topology,
+};
 use pannier_linux::mounts::{self, MountInfo, Restrictions};
 use rustix::io::Errno;
 use tonic::Status;

@@ -2,7 +2,17 @@
 
 use std::sync::Arc;
 
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    Capabilities, ControllerExpandVolumeRequest, ControllerExpandVolumeResponse, ControllerFeature,
+    ControllerGetVolumeRequest, ControllerPublishVolumeRequest, ControllerPublishVolumeResponse,
+    ControllerUnpublishVolumeRequest, CreateSnapshotRequest, CreateVolumeRequest, CreateVolumeResponse,
+    DeleteSnapshotRequest, DeleteVolumeRequest, Empty, Expansion, GetPluginInfoResponse, ListEntry,
+    ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, NodeExpandVolumeRequest,
+    NodeExpandVolumeResponse, NodeFeature, NodeGetInfoResponse, NodeGetVolumeStatsRequest, NodeGetVolumeStatsResponse,
+    NodePublishVolumeRequest, NodeStageVolumeRequest, NodeUnpublishVolumeRequest, NodeUnstageVolumeRequest,
+    PluginFeature, ProbeResponse, Readiness, SnapshotEntry, ValidateVolumeCapabilitiesRequest,
+    ValidateVolumeCapabilitiesResponse, controller_server, identity_server, node_server,
+};
 use tonic::{Request, Response};
 
 use crate::node::Node;

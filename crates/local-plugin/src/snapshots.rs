@@ -1,6 +1,9 @@
 //! Snapshots, each a whole copy that outlives its volume.
 
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    CreateSnapshotRequest, DeleteSnapshotRequest, DeleteVolumeRequest, Empty, ListSnapshotsRequest,
+    ListSnapshotsResponse, Moment, Snapshot, SnapshotEntry,
+};
 use tonic::Status;
 
 use crate::node::Node;

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    NodeGetVolumeStatsRequest, NodeGetVolumeStatsResponse, UsageUnit, VolumeCondition, VolumeUsage,
+};
 
 use crate::backing::Backing;
 use crate::node::Node;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{
+    Assignment, CallError, CallErrorKind, CallId, CallOrder, ControllerAbilities, DiskId, Done, ErrandOrder,
+    Observation, Properties,
+};
 
 use crate::plugins::Plugins;
 use crate::{Effect, PluginTask, TaskKey, Turn};

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{AllocOrder, Job, NodeFacts, PortBinding, Service, Task, TaskGroup, host_and_port};
 use serde_json::Value;
 
 /// All that references may add to one task's settings. Each may name another, so a few dozen could fill the memory.

@@ -1,6 +1,6 @@
 //! What the guard is told, and what it decides. `T` stands for a task's processes.
 
-use pannier_model::*;
+use pannier_model::{AttachmentId, FENCE_MARGIN, Index, Span, Uptime};
 use serde::{Deserialize, Serialize};
 
 use crate::{Backing, Route};

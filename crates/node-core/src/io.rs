@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Assignment, AttachmentId, AttachmentMode, CallError, CallId, CallKind, CallOrder, ControllerAbilities,
+    CsiPluginConfig, DiskId, DiskOrder, Done, ErrandOrder, Exit, Index, Initiator, JobVersion, Lease, Observation,
+    PluginReport, Properties, ReservableDevice, Span, TaskEventKind, TaskName, Timestamp, Uptime, Usage, Wait,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Route;

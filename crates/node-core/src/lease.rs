@@ -1,6 +1,6 @@
 //! The node's side of its lease.
 
-use pannier_model::*;
+use pannier_model::{Epoch, Index, Lease, Span, Uptime};
 
 use crate::guard::HeldLease;
 use crate::{Effect, Turn};

@@ -16,7 +16,10 @@ mod write_behind;
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, AllocId, AllocOrder, Assignment, ControllerAbilities, DiskId, DiskOrder, Now, Observation, PluginId,
+    Restart, Span, Uptime,
+};
 
 use self::alloc::Allocs;
 pub use self::alloc::DiskPressure;

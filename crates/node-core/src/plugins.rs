@@ -1,6 +1,6 @@
 //! The plugins that run on this node.
 
-use pannier_model::*;
+use pannier_model::{ControllerAbilities, NodeAbilities, PluginId, PluginReport};
 
 use crate::PluginTask;
 

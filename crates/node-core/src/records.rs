@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, AllocOrder, AllocReport, DiskId, DiskOrder, Epoch, Index, Initiator, JobVersion, ReservableDevice,
+    TaskName, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Route, TaskKey};

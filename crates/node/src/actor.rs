@@ -10,7 +10,7 @@ use futures::future::OptionFuture;
 use pannier_guard::Instruction;
 use pannier_host::now;
 use pannier_linux::Cgroup;
-use pannier_node_core::*;
+use pannier_node_core::{Effect, Event, GuardOrders, GuardedDisk, NodeCore, Output, Stop, TaskKey, WriteBehind};
 use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use pannier_linux::mounts::{self, Space};
-use pannier_model::*;
+use pannier_model::{AttachmentMode, CallKind, PluginId, VolumeKey};
 use pannier_node_core::Inspection;
 use tokio::sync::oneshot;
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use pannier_database::Database;
 use pannier_model::{Amendment, Assignment, ClusterId, FeatureLevel, Index, JobVersion, Secret};
 use pannier_node_core::Event;
-use pannier_protocol::*;
+use pannier_protocol::{Greeting, Hello, NODE_MESSAGE_BYTES_MAX, ToNode, ToServer, decode};
 use pannier_rpc::{DEFAULT_RPC_PORT, Inbox, Outbox, Purpose, Transport, channel, resolve};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;

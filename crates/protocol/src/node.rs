@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Amendment, CallError, ClusterId, FeatureLevel, Index, Lease, NodeFacts, Observation, Properties, Restart,
+    Secret, Secrets, Span, TaskName, Timestamp, Uptime, VariableKey,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{StorageAnswer, StorageQuestion};

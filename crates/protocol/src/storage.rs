@@ -1,6 +1,6 @@
 //! Questions for a node's plugins that leave no trace in the state.
 
-use pannier_model::*;
+use pannier_model::{DiskId, DiskSnapshot, ListedDisk, Measurement, PluginId, Secrets, SnapshotId, Volume};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{Allocation, JobVersion};
 
 use crate::draft::Draft;
 use crate::pass::Stage;

@@ -1,6 +1,9 @@
 //! Which records are old enough to drop. Recovery never waits for this.
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, ClientStatus, EvalStatus, GroupRollout, JobKey, JobRecord, JobStatus, JobType, Span, StopReason,
+    Timestamp,
+};
 use pannier_state::{Garbage, State};
 
 /// Even by `system gc`, since a user may be waiting to read its outcome.

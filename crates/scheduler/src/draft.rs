@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, AllocId, Allocation, CallKind, Capacity, Claim, ClaimState, ClientStatus, Dice, DiskId, Errand, Eviction,
+    GroupName, HostPort, JobKey, NodeId, PortBinding, StopReason, Trigger, Unplaced, Usage, VolumeKey,
+};
 use pannier_state::{Plan, State};
 
 use crate::pass::{Attempt, Pass};

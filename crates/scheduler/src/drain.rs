@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{Alarm, AllocId, Allocation, JobType, NodeId, Phase};
 use pannier_state::State;
 
 #[derive(Clone, Debug, PartialEq)]

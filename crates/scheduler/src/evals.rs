@@ -1,6 +1,6 @@
 //! Evaluations: the record of a plan that Nomad's tools follow.
 
-use pannier_model::*;
+use pannier_model::{DeploymentId, EvalId, EvalStatus, Evaluation, JobVersion, Trigger};
 use pannier_state::Plan;
 
 use crate::draft::Draft;

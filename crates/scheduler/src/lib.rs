@@ -19,7 +19,7 @@ mod system;
 mod update;
 mod vacancies;
 
-use pannier_model::*;
+use pannier_model::{Alarm, Dice, JobKey, StopReason};
 use pannier_state::{Plan, State};
 
 pub use self::collect::{Retention, garbage};

@@ -1,6 +1,8 @@
 //! When a periodic job launches. What has been launched is in the state, so a new leader repeats nothing.
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Allocation, Dice, EvalId, JobId, JobKey, JobRecord, JobStatus, JobVersion, Span, Timestamp,
+};
 use pannier_state::{Command, Occasion, State};
 
 /// Timers run on a steady clock, and launches follow the time of day, which may be set meanwhile.

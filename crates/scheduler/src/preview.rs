@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Allocation, Dice, Done, EvalId, GroupName, Job, JobKey, Provided, StopReason, Timestamp, Unplaced, Work,
+};
 use pannier_state::{Command, ErrandStep, Refusal, State};
 
 use crate::{next_launch, schedule};

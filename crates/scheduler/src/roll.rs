@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{Allocation, GroupName, JobKey, JobVersion, NodeId, TaskGroup};
 use pannier_state::{Seat, State};
 
 /// What a group has one allocation in: a slot, or for a system job a node.

@@ -1,6 +1,9 @@
 //! Deployments: a new version of a service replaces the old one only as fast as it turns out healthy.
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, ClientStatus, Deployment, DeploymentId, DeploymentStatus, GroupName, GroupRollout, JobKey, JobType,
+    JobVersion, Span, TaskGroup, UpdateStrategy,
+};
 use pannier_state::State;
 
 use crate::draft::Draft;

@@ -1,6 +1,6 @@
 //! Services and batch jobs: a group has `count` slots, and each should have one allocation.
 
-use pannier_model::*;
+use pannier_model::{Allocation, ClientStatus, JobVersion, Reconcile, StopReason, TaskGroup};
 
 use crate::canaries;
 use crate::draft::{Draft, Presence};

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, ClientStatus, JobStatus, JobUpdate, JobVersion, NodeId, Span, StopReason, TaskGroup, Timestamp,
+};
 
 use crate::draft::{Draft, Presence};
 use crate::pass::Stage;

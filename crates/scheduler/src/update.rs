@@ -1,6 +1,6 @@
 //! Which changes to a job a running allocation can take on.
 
-use pannier_model::*;
+use pannier_model::{Allocation, Job, LogConfig, Task, TaskGroup, VolumeRequest};
 
 /// Whether the allocation has to be replaced to become `group` of `job`.
 pub(crate) fn needs_new_tasks(alloc: &Allocation, job: &Job, group: &TaskGroup) -> bool {

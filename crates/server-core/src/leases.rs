@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{Index, Lease, LeaseTerms, Node, NodeId, Span, Uptime};
 
 /// Added when most nodes fall silent together, since the servers are then the likelier fault.
 const MASS_SILENCE_GRACE: Span = Span::minutes(1);
@@ -138,6 +138,7 @@ impl Leases {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use pannier_model::{Loss, NodeFacts, Timestamp};
 
     fn node(number: u128, longest: i64) -> Node {
         let lease = LeaseTerms { length: Span::secs(10), longest: Span::secs(longest), index: 7, epoch: 0 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pannier_host::wall_clock;
-use pannier_model::*;
+use pannier_model::{Alarm, Attachment, CallError, DiskId, Done, Errand, ErrandId};
 use pannier_state::State;
 use pannier_volumes::{ErrandHold, errand_hold};
 use tokio::time::{Instant, timeout};

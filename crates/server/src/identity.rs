@@ -2,7 +2,10 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use pannier_host::{new_id, wall_clock};
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, JobId, KeyId, KeyUse, Namespace, NodeId, RootKey, RunId, Secret, Span, Task, TaskName,
+    Timestamp, WorkloadIdentity,
+};
 use pannier_protocol::{Credential, Petition, Wanted};
 use ring::rand::SystemRandom;
 use ring::rsa::PublicKeyComponents;

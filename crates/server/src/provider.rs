@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, CallErrorKind, ClientStatus, DiskId, DiskSnapshot, Errand, Index, ListedDisk, Measurement, NodeId,
+    PluginId, Properties, Secrets, SnapshotId, Volume, retry_delay,
+};
 use pannier_protocol::{Answer, Page, Paged, Question, StorageAnswer, StorageQuestion};
 use pannier_state::{Command, State};
 use pannier_volumes::controller_for;

@@ -5,7 +5,7 @@ use std::fs;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pannier_acl::{Denial, Rights};
 use pannier_host::{new_id, random_seed, wall_clock};
-use pannier_model::*;
+use pannier_model::{AclToken, Fingerprint, Secret, TokenId, TokenType};
 use pannier_state::{AccessChange, Command, Refusal, State};
 use ring::digest::{SHA256, digest};
 

@@ -1,7 +1,7 @@
 //! Variables are sealed before they reach the log, and opened only for a reader.
 
 use pannier_host::random_seed;
-use pannier_model::*;
+use pannier_model::{Index, Items, KeyUse, Namespace, Sealed, Variable, VariableKey};
 use pannier_protocol::{decode, encode};
 use pannier_state::Command;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pannier_model::*;
+use pannier_model::{Allocation, Job, Secret, Task, Vault, VaultGrant};
 use pannier_state::Command;
 use serde_json::json;
 use tokio::time::sleep;

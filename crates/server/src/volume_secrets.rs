@@ -1,6 +1,8 @@
 //! Plugins' secrets and mount flags. They are sealed before they reach the log, or kept in a variable, and are opened for one call.
 
-use pannier_model::*;
+use pannier_model::{
+    Assignment, Job, MountOptions, Namespace, NodeId, Properties, SealedSecret, Secrets, Usage, VariableKey, Work,
+};
 
 use crate::{Error, Server};
 

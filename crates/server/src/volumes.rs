@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use pannier_host::{new_id, random_seed, wall_clock};
-use pannier_model::*;
+use pannier_model::{
+    Ability, CallErrorKind, CallKind, DiskSnapshot, Done, Errand, ErrandId, Index, NameSeed, Plugin, PluginId,
+    Properties, Provided, Secrets, Timestamp, Volume, VolumeKey, Work, lies_in_any,
+};
 use pannier_protocol::StorageQuestion;
 use pannier_state::{Command, Refusal, State};
 use pannier_volumes::{Purpose, Submission, controller_for, submission};

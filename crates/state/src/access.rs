@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use pannier_model::*;
+use pannier_model::{AclPolicy, AclRole, AclToken, Fingerprint, Index, RoleId, TokenId};
 use serde::{Deserialize, Serialize};
 
 use crate::State;

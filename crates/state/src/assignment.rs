@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
-use pannier_model::*;
+use pannier_model::{
+    AllocId, AllocOrder, Allocation, Amendment, Assignment, Attachment, CallKind, CallOrder, DiskId, DiskOrder,
+    FenceTrial, Index, JobVersion, NodeId, Phase,
+};
 
 use crate::State;
 

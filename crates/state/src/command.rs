@@ -3,7 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, AttachmentId, CallError, CallId, CallKind, ClusterId, Deployment, DeploymentId, DiskId,
+    Dispatch, Done, Drain, Epoch, Errand, ErrandId, EvalId, Evaluation, Eviction, Evidence, ExternalNodeId,
+    FeatureLevel, FencePolicy, Fencing, GroupName, Index, Job, JobId, JobKey, JobSource, KeyId, KeyUse, NameSeed,
+    NodeFacts, NodeId, Observation, PluginId, Proofs, Properties, ScalingEvent, SchedulerConfig, Sealed, SnapshotId,
+    Span, StopReason, Timestamp, Trigger, VariableKey, VaultGrant, Volume, VolumeKey,
+};
 use serde::{Deserialize, Serialize};
 
 /// Commands that are committed together.

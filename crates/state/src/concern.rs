@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, DeploymentId, DiskId, EvalId, JobKey, Namespace, NodeId, PluginId, VariableKey, VolumeKey,
+};
 
 use crate::State;
 use crate::difference::pairs;

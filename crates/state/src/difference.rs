@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
-use pannier_model::*;
+use pannier_model::{AclPolicy, AclRole, AclToken, Allocation, Deployment, Evaluation, JobRecord, Node, NodePool};
 
 use crate::State;
 

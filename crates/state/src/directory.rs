@@ -1,6 +1,6 @@
 //! What tasks look up: services, variables, and the keys behind those.
 
-use pannier_model::*;
+use pannier_model::{Allocation, KeyId, KeyUse, Namespace, Registration, RootKey, Variable, VariableKey, VaultGrant};
 
 use crate::State;
 

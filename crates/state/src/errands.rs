@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, CallKind, Disk, DiskId, Errand, ErrandId, ErrandOrder, Genesis, Namespace, NodeId, PluginId, SnapshotId,
+    Usage, Volume, VolumeKey, Work,
+};
 
 use crate::{Refusal, State};
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, ControllerAbilities, CsiPluginConfig, DiskId, Job, NodeAbilities, NodeId, Plugin, PluginId,
+    PluginReport, PluginType, TaskGroup,
+};
 
 use crate::State;
 

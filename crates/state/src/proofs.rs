@@ -1,6 +1,9 @@
 //! What the state knows that bears on how a disk is fenced.
 
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, Attachment, DiskId, FencePolicy, Fencing, MachineKind, NodeFacts, NodeId, ReservableDevice,
+    ReservationOrder, Situation, Volume,
+};
 
 use crate::State;
 

@@ -3,7 +3,11 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, AllocId, Allocation, Attachment, Capacity, Claim, ClaimState, Deployment, DeploymentId, Disk, DiskId,
+    EvalId, EvalStatus, Evaluation, HostPort, Index, JobKey, JobRecord, Node, NodeId, SchedulerConfig, Volume,
+    VolumeKey,
+};
 
 use crate::{Seat, State};
 

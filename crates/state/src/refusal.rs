@@ -1,6 +1,9 @@
 //! Why a command changed nothing.
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, AllocId, CallKind, DeploymentId, DiskId, Index, JobKey, JobType, NodeId, NodeLabel, PluginId, VolumeId,
+    VolumeKey, size_text,
+};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {

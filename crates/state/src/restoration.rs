@@ -1,7 +1,9 @@
 //! What a restored backup cannot know: who has had each disk since it was taken.
 
 use imbl::{OrdMap, OrdSet};
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, Claim, ClusterId, DiskId, Epoch, Fencing, MachineKind, NodeId, Span, Timestamp, Usage, Volume,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::State;

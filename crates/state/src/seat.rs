@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{Allocation, Index, JobVersion, NodeId};
 
 /// Where an allocation is. It repeats that much of the record, so that a look at a large job need not fetch each one.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AclPolicy, AclRole, AclToken, Allocation, Deployment, Disk, Errand, Evaluation, FeatureLevel, FencePolicy,
+    GroupName, Index, JobRecord, JobSource, JobVersion, NameSeed, Namespace, NamespaceRecord, Node, NodePool, Plugin,
+    PluginId, RootKey, ScalingEvent, SchedulerConfig, SnapshotId, Timestamp, Variable, VaultGrant, Volume,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Restoration, State};

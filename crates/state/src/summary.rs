@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use imbl::OrdMap;
-use pannier_model::*;
+use pannier_model::{Allocation, ClientStatus, GroupName, Index, JobKey, JobRecord, JobStatus, JobType, JobVersion};
 
 use crate::State;
 

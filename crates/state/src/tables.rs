@@ -4,7 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, Capacity, Deployment, DeploymentId, Disk, DiskId, Errand, ErrandId, EvalId, EvalStatus,
+    Evaluation, FeatureLevel, FencePolicy, HostPort, Index, JobKey, JobRecord, KeyId, NameSeed, Namespace, Node,
+    NodeId, Plugin, PluginId, PluginType, RootKey, SchedulerConfig, SnapshotId, Variable, VariableKey, VaultGrant,
+    Volume, VolumeKey,
+};
 
 use crate::index::{Allocs, Links};
 use crate::summary::Tallies;

@@ -1,7 +1,7 @@
 //! Namespaces and node pools.
 
 use imbl::OrdMap;
-use pannier_model::*;
+use pannier_model::{Namespace, NamespaceRecord, NodePool, Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::State;

@@ -9,7 +9,10 @@ use std::time::Duration;
 use openraft::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
-use openraft::raft::*;
+use openraft::raft::{
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use pannier_model::ClusterId;
 use pannier_rpc::{Purpose, Stream, Transport, channel};

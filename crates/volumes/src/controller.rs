@@ -1,6 +1,6 @@
 //! Which controller takes a call, and when.
 
-use pannier_model::*;
+use pannier_model::{Alarm, Attachment, CallErrorKind, DiskId, NodeId, PluginId, Properties, Span};
 use pannier_state::State;
 
 /// A call that takes longer than this no longer holds up the other disks of its node.

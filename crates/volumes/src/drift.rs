@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{Attachment, DiskId, ExternalNodeId, Index, ListedDisk, PluginId, Span};
 use pannier_state::{Command, State};
 
 pub const SURVEY_INTERVAL: Span = Span::minutes(1);

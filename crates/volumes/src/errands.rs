@@ -1,6 +1,9 @@
 //! The next step of a volume's errands, and those that its schedule begins.
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Attachment, CallError, CallErrorKind, CallId, Dice, Done, Errand, ErrandId, NodeId, Timestamp, Volume,
+    VolumeKey, Work,
+};
 use pannier_state::{Command, ErrandStep, State};
 
 use crate::controller::controller_for;

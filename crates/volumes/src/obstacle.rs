@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{Allocation, Attachment, Claim, DiskId, Errand, PluginId, Work};
 use pannier_state::{Doubt, State};
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,9 @@
 //! The one place that decides what happens to a disk next.
 
-use pannier_model::*;
+use pannier_model::{
+    Alarm, Attachment, AttachmentId, CallId, CallKind, Claim, Dice, DiskId, Fencing, NodeId, Phase, Plugin, Span,
+    StorageFence, evidence_for,
+};
 use pannier_state::{Command, Offer, State, Step};
 
 use crate::controller::call_hold;

@@ -1,6 +1,9 @@
 //! What a volume file comes to: a new disk, a registration, new settings or an expansion.
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, CallError, CallErrorKind, CallKind, Errand, ErrandId, Genesis, Properties, Timestamp, Volume, Work,
+    lies_in,
+};
 use pannier_state::{Command, ErrandStep, Refusal, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

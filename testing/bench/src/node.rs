@@ -6,8 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_host::{new_id, uptime, wall_clock};
-use pannier_model::*;
-use pannier_protocol::*;
+use pannier_model::{
+    AllocId, AllocOrder, AllocReport, Amendment, CallId, Capacity, ClaimState, ClientStatus, ControllerAbilities,
+    DiskOrder, DriverStatus, Health, Index, JobVersion, NodeAbilities, NodeFacts, NodeId, Observation, PluginReport,
+    PluginType, Properties, Secret, Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp, Uptime,
+};
+use pannier_protocol::{Answer, Greeting, Hello, NODE_MESSAGE_BYTES_MAX, StorageAnswer, ToNode, ToServer, decode};
 use pannier_rpc::{Outbox, Purpose, Transport, channel};
 use tokio::time::{Instant, sleep, sleep_until};
 

@@ -6,7 +6,11 @@ use pannier_explain::Explainer;
 use pannier_hcl::Source;
 use pannier_jobspec::{JobInputs, parse_job};
 use pannier_leader::{Leader, Request, Settings};
-use pannier_model::*;
+use pannier_model::{
+    AllocReport, Allocation, Capability, Capacity, ClientStatus, ControllerAbilities, DiskId, DriverStatus, EvalId,
+    Job, NodeAbilities, NodeFacts, NodeId, Now, Observation, PluginReport, Span, TaskState, Timestamp, Uptime, Volume,
+    VolumeKey,
+};
 use pannier_protocol::{decode, encode};
 use pannier_state::{Command, State};
 

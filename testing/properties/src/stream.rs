@@ -1,6 +1,8 @@
 //! Messages between a node and the leader: whatever decodes is acted on, at either end, without harm.
 
-use pannier_model::*;
+use pannier_model::{
+    AllocReport, Assignment, CallError, CallErrorKind, CallKind, ClientStatus, ClusterId, Observation, Properties, Span,
+};
 use pannier_node_core::{Event, NodeCore, Records, Save, Settings};
 use pannier_protocol::{Greeting, Hello, ToNode, ToServer, decode, encode};
 use pannier_server_core::{Effect, Event as TermEvent, Settings as TermSettings, StreamId, Term};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::*;
-use pannier_node_core::*;
+use pannier_model::{Capacity, DiskId, DriverStatus, HostNetwork, NodeFacts, RunId, Span};
+use pannier_node_core::{Effect, Event, GuardOrders, NodeCore, Output, Records, Save, Settings, TaskKey, WriteBehind};
 use pannier_protocol::ToServer;
 
 use crate::Rare;

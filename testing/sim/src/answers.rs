@@ -1,7 +1,7 @@
 //! Whenever something that is wanted does not run, `explain` of it and of its parent must name a cause.
 
 use pannier_explain::Explainer;
-use pannier_model::*;
+use pannier_model::{Allocation, ClientStatus, JobKey, JobRecord, JobStatus, Span};
 use pannier_state::State;
 use pannier_wire::JobHealth;
 

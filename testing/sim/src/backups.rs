@@ -1,6 +1,6 @@
 //! The servers are lost, and new ones are given an old backup.
 
-use pannier_model::*;
+use pannier_model::{ClaimState, Disk, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume};
 use pannier_protocol::{decode, encode};
 use pannier_state::{Batch, Command, Doubt, Restore, State};
 

@@ -1,6 +1,6 @@
 //! Counts the rare states that committed commands show, and writes them into the timeline.
 
-use pannier_model::*;
+use pannier_model::{Allocation, CallKind, Deployment, Evidence, Observation};
 use pannier_state::{Command, Occasion, State, Steering, Step};
 
 use crate::world::{World, note};

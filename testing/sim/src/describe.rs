@@ -1,6 +1,6 @@
 //! The log's commands in a line each, for the timeline.
 
-use pannier_model::*;
+use pannier_model::Observation;
 use pannier_state::{Command, State};
 
 use crate::world::World;

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::CallErrorKind::{Busy, NotFound, NotSent, Precondition, Refused, Unanswered};
-use pannier_model::*;
+use pannier_model::{
+    Attachment, CallError, CallId, CallKind, Done, Errand, ErrandId, ErrandOrder, EvalId, ExternalId, JobKey,
+    Namespace, Provided, Span, Timestamp, Volume, VolumeId, VolumeKey, Work,
+};
 use pannier_node_core::{Event, NodeCall, TaskKey};
 use pannier_state::{Command, Refusal};
 use pannier_volumes::{Purpose, submission};

@@ -1,6 +1,6 @@
 //! What goes wrong. Each run draws its own few kinds, so that those strike often and together.
 
-use pannier_model::*;
+use pannier_model::Span;
 use pannier_protocol::ToServer;
 
 use crate::Rare;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
-use pannier_node_core::*;
+use pannier_model::{AttachmentId, Span};
+use pannier_node_core::{Custody, Duties, Event, GuardOrders, GuardedDisk, Stance, TaskKey};
 
 use crate::world::{World, note};
 use crate::{Breach, Rare};

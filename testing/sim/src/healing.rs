@@ -1,6 +1,6 @@
 //! Mounts that die under their tasks, disks that someone detaches at the provider, and what notices each.
 
-use pannier_model::*;
+use pannier_model::{Disk, DiskId, ExternalId, ListedDisk, PluginId, Span};
 use pannier_node_core::Event;
 use pannier_volumes::{SURVEY_INTERVAL, Surveyor, controller_for};
 

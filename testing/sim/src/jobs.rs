@@ -3,7 +3,12 @@
 use std::sync::Arc;
 
 use pannier_model::AccessMode::{MultiNodeMultiWriter, MultiNodeSingleWriter, SingleNodeWriter};
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, AttachmentMode, Capability, CsiPluginConfig, Disconnect, DiskId, Fencing, Job, JobType, Lifecycle,
+    LifecycleHook, Namespace, NetworkResource, ParameterizedConfig, PeriodicConfig, PluginType, Port, Properties,
+    Reconcile, ReschedulePolicy, Resources, RestartPolicy, Span, Task, TaskGroup, UpdateStrategy, Volume, VolumeKey,
+    VolumeMount, VolumeRecipe, VolumeRequest, VolumeType,
+};
 
 use crate::chance::Chance;
 use crate::provider::SHARED_DISK;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{Exit, ExternalId, JobId, JobVersion, MachineKind, NodeId, Now, Span, Timestamp, Uptime, Usage};
 use pannier_node_core::{GateSetting, HeldLease, PluginTask, Records, TaskKey, TaskNews};
 
 use crate::Rare;

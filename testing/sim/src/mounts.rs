@@ -1,7 +1,7 @@
 //! Node calls: the plugin's work on the kernel, and the agent's checks around it.
 
-use pannier_model::*;
-use pannier_node_core::*;
+use pannier_model::{CallError, CallErrorKind, CallKind, ExternalId, RunId, Span};
+use pannier_node_core::{Backing, Event, Mounted, NodeCall, Route, TaskKey};
 
 use crate::network_fence::address_of;
 use crate::world::{World, note};

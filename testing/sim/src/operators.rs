@@ -1,6 +1,9 @@
 //! What users do to deployments, launches and the scheduler itself.
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, DeploymentStatus, Dispatch, EvalId, Eviction, GroupRollout, JobKey, Namespace, Restart,
+    SchedulerAlgorithm, SchedulerConfig, Span,
+};
 use pannier_node_core::Event;
 use pannier_state::{Command, Occasion, Steering};
 

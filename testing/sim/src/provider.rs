@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::CallErrorKind::{Busy, NotFound, NotSent, Refused, Unanswered};
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, CallError, CallErrorKind, CallId, CallKind, CallOrder, Capability, ControllerAbilities, ExternalId,
+    NodeAbilities, PluginReport, PluginType, Properties, ReservationKey, Span,
+};
 use pannier_node_core::{Event, TaskKey};
 
 use crate::chance::Chance;

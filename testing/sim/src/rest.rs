@@ -1,6 +1,9 @@
 //! What must hold once the faults have stopped: all that can run does, and nothing is left that nobody wants.
 
-use pannier_model::*;
+use pannier_model::{
+    Attachment, Evidence, ExternalId, Fencing, Index, JobId, JobKey, JobStatus, JobVersion, Namespace, Phase, Span,
+    Timestamp, Usage, VolumeKey, VolumeRequest,
+};
 use pannier_state::{Command, LiftHold};
 
 use crate::jobs::MAKER;

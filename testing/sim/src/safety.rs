@@ -1,6 +1,6 @@
 //! What must hold at every moment. It is judged from the kernels and the provider, never from Pannier's records.
 
-use pannier_model::*;
+use pannier_model::{AccessMode, CallKind, CallOrder, Capability, ExternalId, Usage};
 use pannier_node_core::{NodeCall, TaskKey};
 
 use crate::machine::{FileSystem, Process};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_leader::{Decision, Leader, Request, Settings};
-use pannier_model::*;
+use pannier_model::{ClusterId, Evidence, FencePolicy, Index, NodeId, Now, Span, Timestamp};
 use pannier_protocol::{decode, encode};
 use pannier_server_core::{Effect, Event, StreamId};
 use pannier_state::{Batch, Command, State};

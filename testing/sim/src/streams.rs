@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{Assignment, JobVersion, NodeFacts, RunId, Span};
 use pannier_node_core::Event;
 use pannier_protocol::{ToNode, ToServer};
 use pannier_server_core::{Event as TermEvent, StreamId};

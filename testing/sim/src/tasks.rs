@@ -1,7 +1,7 @@
 //! One run of a task, from its start or adoption until its processes are gone, as `pannier-node` carries it out.
 
-use pannier_model::*;
-use pannier_node_core::*;
+use pannier_model::{Claim, DiskId, Exit, Span};
+use pannier_node_core::{Event, Launch, Stop, TaskKey, TaskNews};
 
 use crate::machine::{KILLED, Process, Use};
 use crate::world::{World, note};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pannier_leader::Request;
-use pannier_model::*;
+use pannier_model::{Drain, EvalId, Eviction, Evidence, Fencing, Job, JobRecord, Namespace, Node, Span, VolumeKey};
 use pannier_state::Command;
 
 use crate::jobs::{VOLUMES, plugin_jobs, volume};

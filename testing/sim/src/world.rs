@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use pannier_model::*;
+use pannier_model::{Now, Span, Timestamp, Uptime};
 use pannier_protocol::{decode, encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

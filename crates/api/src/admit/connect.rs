@@ -2,7 +2,9 @@
 //!
 //! A job that has been through this comes out of it unchanged.
 
-use pannier_model::*;
+use pannier_model::{
+    CONNECT_NATIVE, CONNECT_PROXY, CheckType, Job, NetworkResource, Port, Service, Span, TaskGroup, listed,
+};
 use serde_json::{Value, json};
 
 pub fn expand(mut job: Job) -> Result<Job, Vec<String>> {

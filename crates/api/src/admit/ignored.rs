@@ -1,6 +1,6 @@
 //! Settings that are accepted, but not acted on yet. None may pass in silence.
 
-use pannier_model::*;
+use pannier_model::{CONNECT_NATIVE, CONNECT_PROXY, Job, NetworkResource, Service, Task, TaskGroup};
 use serde_json::Value;
 
 /// Whether the job has the setting, its name in a job file, and what happens instead.

@@ -2,7 +2,7 @@
 
 use pannier_driver::{Driver, Signal};
 use pannier_drivers::check_config;
-use pannier_model::*;
+use pannier_model::{Capability, Job, Namespace, Usage, VolumeKey, VolumeType};
 use pannier_state::State;
 use serde_json::Value;
 

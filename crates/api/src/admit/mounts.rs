@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pannier_model::*;
+use pannier_model::{AttachmentMode, Task, TaskGroup, VolumeMount, VolumeRequest};
 
 pub fn warnings(group: &TaskGroup, task: &Task) -> Vec<String> {
     let in_task = |path: &str| Path::new("/").join(path);

@@ -1,6 +1,6 @@
 //! A job's `create` blocks, against what the cluster has.
 
-use pannier_model::*;
+use pannier_model::{Namespace, VolumeRequest};
 use pannier_state::{Refusal, State};
 
 use super::{restore_flags, restore_secrets};

@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use pannier_model::*;
+use pannier_model::{
+    Capability, DiskId, ExternalId, Genesis, MountOptions, Namespace, Ownership, Properties, Provided, Secrets,
+    UnknownKeyword, VariableKey, Volume, VolumeKey, fits_a_url, is_plain_name,
+};
 use pannier_server::Purpose;
 use pannier_state::State;
 use pannier_wire::{Topology, VolumeSpec};
@@ -105,6 +108,7 @@ pub fn admit(spec: VolumeSpec, purpose: Purpose, namespace: &Namespace, state: &
 
 #[cfg(test)]
 mod tests {
+    use pannier_model::Fencing;
     use serde_json::{Value, json};
 
     use super::*;

@@ -1,6 +1,6 @@
 //! Scaling policies. Each is a group's `scaling` block, and has no record of its own.
 
-use pannier_model::*;
+use pannier_model::{GroupName, JobVersion, ScalingPolicy, ScalingPolicyId, TaskGroup};
 use pannier_wire as wire;
 use sha2::{Digest, Sha256};
 

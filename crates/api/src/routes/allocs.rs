@@ -1,7 +1,7 @@
 //! What the scheduler makes: allocations, evaluations and deployments.
 
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{AllocId, Allocation, Deployment, DeploymentId, EvalId, EvalStatus, Evaluation, Eviction, Trigger};
 use pannier_server::new_id;
 use pannier_state::{Command, Concern, State};
 use pannier_wire as wire;

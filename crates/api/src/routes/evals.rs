@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::body::Bytes;
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{Allocation, EvalId, EvalStatus, Evaluation, Trigger};
 use pannier_server::new_id;
 use pannier_state::{Command, Concern, Garbage, State};
 use pannier_wire as wire;

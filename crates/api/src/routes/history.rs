@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use pannier_model::*;
+use pannier_model::{Job, JobKey};
 use pannier_state::{Command, Refusal};
 use pannier_wire as wire;
 use pannier_wire::VersionRequest;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{Index, JobKey, JobRecord};
 use pannier_state::{Concern, Refusal, State};
 use pannier_wire as wire;
 use serde::Serialize;

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pannier_host::wall_clock;
-use pannier_model::*;
+use pannier_model::{Dispatch, EvalId, JobId, JobKey, Span};
 use pannier_scheduler::periodic_child;
 use pannier_server::new_id;
 use pannier_state::{Command, Occasion, Refusal};

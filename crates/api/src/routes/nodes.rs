@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use axum::body::Bytes;
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{Allocation, Drain, Evidence, Node, NodeId, Span};
 use pannier_state::{Command, Concern, Refusal, State};
 use pannier_wire as wire;
 use pannier_wire::{DrainRequest, DrainSpec};

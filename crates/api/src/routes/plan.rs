@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use pannier_model::*;
+use pannier_model::Dice;
 use pannier_scheduler::{GroupPreview, preview};
 use pannier_server::new_id;
 use pannier_wire as wire;

@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use axum::http::HeaderMap;
-use pannier_model::*;
+use pannier_model::{CSI_NAME_BYTES_MAX, DiskId, DiskSnapshot, ListedDisk, PluginId, Secrets, VariableKey};
 use pannier_server::Page;
 use pannier_wire as wire;
 

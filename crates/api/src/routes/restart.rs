@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use pannier_model::*;
+use pannier_model::{Restart, Span, TaskPhase};
 use pannier_state::State;
 use pannier_wire as wire;
 use tokio::time::timeout;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{self, Path};
-use pannier_model::*;
+use pannier_model::{
+    Allocation, ClientStatus, Deployment, Job, JobKey, JobRecord, JobType, ScalingEvent, ScalingPolicy, TaskGroup,
+};
 use pannier_state::{Command, State};
 use pannier_wire as wire;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{Allocation, JobKey, Registration};
 use pannier_state::{Command, Concern, State};
 use pannier_wire as wire;
 use sha2::{Digest, Sha256};

@@ -1,7 +1,7 @@
 //! The files that jobs were read from, which editors and Terraform read back.
 
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{Index, Job, JobKey, JobSource, MountOptions};
 use pannier_state::Command;
 use pannier_wire as wire;
 

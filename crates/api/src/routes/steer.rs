@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use axum::extract::Path;
-use pannier_model::*;
+use pannier_model::{AllocId, Deployment, EvalId, JobRecord};
 use pannier_server::new_id;
 use pannier_state::{Command, Steering};
 use pannier_wire as wire;

@@ -7,7 +7,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use pannier_hcl::Source;
 use pannier_jobspec::{JobInputs, JobOptions, parse_job_with};
-use pannier_model::*;
+use pannier_model::{ClientStatus, EvalId, Eviction, Index, Job, JobKey, Secret, Trigger};
 use pannier_scheduler::next_launch;
 use pannier_server::new_id;
 use pannier_state::Command;

@@ -8,7 +8,11 @@ use pannier_wire::endpoint;
 
 use super::acl::{policies, roles, tokens};
 use super::client::upkeep;
-use super::*;
+use super::{
+    agent, allocs, backup, client, doctor, evals, explain, fuzzy, history, jobs, keys, launches, logs, metrics,
+    monitor, namespaces, nodes, plan, pools, provider, restart, scale, scaling, scheduler, search, services, source,
+    steer, stream, submit, ui, variables, volumes,
+};
 use crate::route::{Answerer, Route, for_the_ui, serve};
 use crate::rules::{
     AGENT_READ, AGENT_WRITE, EXPLAIN_NODE, LIST_JOBS, LIST_POLICIES, LIST_VOLUMES, NODE_READ, NODE_WRITE,

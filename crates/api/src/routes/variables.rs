@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use pannier_model::*;
+use pannier_model::{Namespace, Variable, VariableKey, VariableRight};
 use pannier_state::{Command, Concern, Refusal};
 use pannier_wire as wire;
 

@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use pannier_explain::Explainer;
-use pannier_model::*;
+use pannier_model::{Attachment, NodeId, NodeLabel, PluginId, Secrets, Volume, VolumeKey};
 use pannier_server::Purpose;
 use pannier_state::{Command, Concern, Refusal, State};
 use pannier_wire as wire;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_explain::{Explainer, Handover, Milestone};
 use pannier_metrics::{Histogram, Labels, Sheet};
-use pannier_model::*;
+use pannier_model::{Disk, DiskId, Evidence, Happening, NodeId, Span, Timestamp};
 use pannier_state::State;
 
 const FENCES: [(Evidence, &str); 8] = [

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 pub use self::fences::fencing_limit;
 pub use self::machines::ServerStanding;
-use pannier_model::*;
+use pannier_model::{DiskId, Measurement, NodeId, Timestamp};
 use pannier_state::State;
 use pannier_wire::{Check, Finding, Severity};
 

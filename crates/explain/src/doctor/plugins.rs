@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{Node, NodeLabel, Plugin};
 use pannier_state::State;
 use pannier_wire::{Check, Finding, Severity};
 

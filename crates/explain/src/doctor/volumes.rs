@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{CallKind, DiskId, Measurement, Span, Timestamp, Volume, VolumeKey};
 use pannier_state::State;
 use pannier_wire::{Cause, Check, Finding, Waiting};
 

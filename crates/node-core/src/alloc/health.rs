@@ -1,6 +1,8 @@
 //! Whether a service's allocation is healthy, which paces deployments and drains.
 
-use pannier_model::*;
+use pannier_model::{
+    Health, HealthCheck, JobType, Lifecycle, LifecycleHook, Task, TaskEventKind, TaskGroup, TaskPhase, Timestamp,
+};
 
 use super::Alloc;
 use crate::Turn;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
-use pannier_model::*;
+use pannier_model::{DiskId, LifecycleHook, Span, Task, TaskEventKind, TaskGroup};
 
 use super::task::{Activity, Withdrawal};
 use super::{Alloc, Surroundings};

@@ -11,7 +11,10 @@ mod task;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, AllocOrder, Claim, ClaimState, DeploymentId, DiskId, Index, JobVersion, Now, Observation, Restart,
+    StopReason, TaskEvent, TaskEventKind, TaskName, TaskState, Timestamp,
+};
 
 pub use self::disk_space::DiskPressure;
 use self::services::Services;

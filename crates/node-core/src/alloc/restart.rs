@@ -1,6 +1,6 @@
 //! Whether, and when, a task that has ended runs again.
 
-use pannier_model::*;
+use pannier_model::{RestartMode, RestartPolicy, Span, Timestamp};
 
 use crate::records::TaskRecord;
 

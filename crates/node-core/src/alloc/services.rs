@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{Index, OnUpdate, Span, Task, TaskGroup, TaskName, Timestamp, Wait};
 
 use super::Alloc;
 use crate::records::{Demand, Life};

@@ -1,6 +1,6 @@
 //! An allocation's status, and what it says that it waits for.
 
-use pannier_model::*;
+use pannier_model::{ClientStatus, TaskEventKind, TaskGroup, TaskPhase, Timestamp, Wait};
 
 use super::{Alloc, Surroundings};
 use crate::Turn;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Exit, LifecycleHook, Now, PluginReport, Restart, Span, Task, TaskEvent, TaskEventKind, TaskName, TaskPhase,
+    TaskState, Timestamp, Uptime, Wait,
+};
 
 use super::{Alloc, restart};
 use crate::records::{Demand, Life};

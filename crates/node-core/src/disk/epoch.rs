@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{Assignment, ClaimState, DiskOrder, Epoch, Observation};
 
 use super::Disks;
 use crate::records::Doom;

@@ -9,7 +9,9 @@ mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{
+    AllocOrder, AttachmentId, CallError, Claim, ClaimState, DiskId, DiskOrder, Now, Observation, Wait,
+};
 
 use self::mounts::Disk;
 use crate::alloc::Allocs;

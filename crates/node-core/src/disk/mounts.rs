@@ -1,6 +1,9 @@
 //! The next call for one disk on this node. One is in flight at a time, and each is written down first.
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, CallError, CallErrorKind, CallKind, Claim, DiskOrder, Failure, Now, Observation, Span, Uptime, Usage,
+    Wait, retry_delay,
+};
 
 use super::debts::Debts;
 use super::upkeep::Upkeep;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, AllocOrder, CallError, CallErrorKind, CallKind, DiskId, Now, Observation, Span, Uptime, Wait,
+};
 
 use super::Disks;
 use super::mounts::Disk;

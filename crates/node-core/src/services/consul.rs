@@ -1,6 +1,6 @@
 //! A service in the terms of Consul's agent API.
 
-use pannier_model::*;
+use pannier_model::{CheckType, Registration, Service, ServiceCheck, Span, host_and_port};
 use serde_json::{Map, Value, json};
 
 use super::address::Addresses;

@@ -8,7 +8,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AddressMode, AllocOrder, CheckType, NetworkStatus, NodeFacts, Registration, Service, ServiceCheck, ServiceProvider,
+    TaskGroup, TaskName, Timestamp, host_and_port,
+};
 use serde_json::Value;
 
 use self::address::Addresses;

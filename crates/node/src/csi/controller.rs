@@ -1,7 +1,10 @@
 //! Calls to a controller.
 
 use pannier_csi as csi;
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, CallError, CallKind, CallOrder, ControllerAbilities, Done, ErrandOrder, Genesis, Properties, Provided,
+    Volume, Work,
+};
 use pannier_node_core::PluginTask;
 
 use super::{

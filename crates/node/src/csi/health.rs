@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pannier_csi::{AddonsClient, Client, Code, Description};
-use pannier_model::*;
+use pannier_model::{ControllerAbilities, NodeAbilities, PluginReport, PluginType};
 use pannier_node_core::{Event, PluginTask, TaskNews};
 use tokio::time::sleep;
 

@@ -15,7 +15,10 @@ mod secrets;
 use std::time::Duration;
 
 use pannier_csi::{self as csi, Code, GrpcCode};
-use pannier_model::*;
+use pannier_model::{
+    AccessMode, AttachmentMode, CallError, CallErrorKind, Capability, ControllerAbilities, DiskSnapshot, MountOptions,
+    Span, Timestamp, Volume,
+};
 use pannier_node_core::PluginTask;
 
 pub(crate) use self::controller::{controller_call, errand_call};

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use pannier_csi as csi;
 use pannier_linux::mounts;
-use pannier_model::*;
+use pannier_model::{
+    AttachmentMode, CallError, CallErrorKind, Condition, ControllerAbilities, DiskId, Fill, ListedDisk, Measurement,
+    Volume,
+};
 use pannier_node_core::{Gauge, NodeCore, PluginTask};
 use pannier_protocol::{Answer, Page, Paged, StorageAnswer, StorageQuestion};
 

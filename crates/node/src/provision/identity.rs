@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pannier_host::wall_clock;
-use pannier_model::*;
+use pannier_model::{ChangeMode, Secret, Task, TaskEventKind, Timestamp, WorkloadIdentity};
 use pannier_node_core::Setback;
 use pannier_protocol::{Credential, Wanted};
 use tokio::sync::mpsc;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pannier_artifact::open_beneath;
 use pannier_consul::{Consul, sidecar_id};
-use pannier_model::*;
+use pannier_model::{CONNECT_NATIVE, CONNECT_PROXY, TaskEventKind};
 use pannier_node_core::{Setback, expand_service, service_id};
 use rustix::fs::OFlags;
 use tokio::io::copy_bidirectional;

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use pannier_artifact::{open_beneath, write_atomically};
-use pannier_model::*;
-use pannier_node_core::*;
+use pannier_model::{NetworkStatus, Secret, TaskEventKind, Wait, host_and_port};
+use pannier_node_core::{ContainerNetwork, Environment, Event, Launch, Placed, Reach, TaskDirs, TaskNews};
 use rustix::fs::OFlags;
 
 use super::{Memo, identity, mesh, vault};

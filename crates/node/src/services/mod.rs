@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pannier_consul::{Entry, Findings, Registry};
 use pannier_host::wall_clock;
 use pannier_model::{AllocId, CheckType, ServiceProvider};
-use pannier_node_core::*;
+use pannier_node_core::{AllocRecord, Check, CheckResult, CheckStatus, Event, Offered, Records, ServiceNews};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 

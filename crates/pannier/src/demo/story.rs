@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use pannier_model::*;
+use pannier_model::{AllocId, Allocation, Happening, JobKey, Namespace, Timestamp};
 use pannier_server::{LogQuery, LogStart, LogStream, Server};
 use pannier_state::State;
 use tokio::time::sleep;

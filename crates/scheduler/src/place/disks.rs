@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, Claim, ClaimState, DiskId, Job, NodeId, PluginId, TaskGroup, Usage, VolumeKey, VolumeType,
+};
 use pannier_state::State;
 
 use super::{Misfit, Request, provision};

@@ -12,7 +12,10 @@ mod tour;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, Capacity, Claim, ClientStatus, Constraint, DeploymentId, DiskRoom, GroupName, Job, JobVersion,
+    Node, NodeId, PortBinding, Reschedule, StopReason, TaskCores, TaskGroup, Trigger, Unplaced, push_bounded,
+};
 use pannier_state::State;
 
 use self::compare::Comparer;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use pannier_model::*;
+use pannier_model::{Allocation, HostNetwork, NodeFacts, Port, PortBinding, TaskGroup};
 
 use super::{Misfit, compare};
 use crate::draft::Draft;

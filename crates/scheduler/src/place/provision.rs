@@ -1,6 +1,9 @@
 //! Volumes that a job makes for itself. The node is chosen first, so that the disk is made where it can be used.
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, Claim, Customer, DiskId, Errand, ErrandId, JobVersion, NodeId, Properties, Unplaced, Volume, Work,
+    lies_in, lies_in_any,
+};
 use pannier_state::State;
 
 use super::Request;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use pannier_model::*;
+use pannier_model::{Allocation, Capacity, Job, Node, NodeFacts, TaskCores, TaskGroup};
 
 use super::{Fit, Misfit, ports};
 use crate::draft::Draft;

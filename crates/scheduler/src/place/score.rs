@@ -1,6 +1,6 @@
 //! How well a node that fits suits an allocation: the mean of the scores that apply, each from -1 to 1.
 
-use pannier_model::*;
+use pannier_model::{Affinity, Capacity, ClientStatus, Job, Node, SchedulerAlgorithm, Spread, SpreadTarget, TaskGroup};
 
 use super::{Fit, Placer, Request, compare};
 use crate::draft::Draft;

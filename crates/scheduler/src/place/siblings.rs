@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_model::*;
+use pannier_model::{AllocId, Allocation, GroupName, NodeId};
 use pannier_state::State;
 
 use super::{Request, compare};

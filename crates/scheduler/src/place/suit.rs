@@ -1,6 +1,6 @@
 //! Whether a node could ever run a group.
 
-use pannier_model::*;
+use pannier_model::{Constraint, Job, NodeFacts, ServiceProvider, Task, TaskGroup, matches_glob};
 
 use super::compare::Comparer;
 

@@ -1,6 +1,6 @@
 //! Changes to policies, roles and tokens.
 
-use pannier_model::*;
+use pannier_model::{AclPolicy, AclRole, AclToken, Span, Stamp};
 
 use super::Writer;
 use crate::{AccessChange, Refusal};

@@ -1,6 +1,9 @@
 //! The ends of an attachment's calls.
 
-use pannier_model::*;
+use pannier_model::{
+    Attachment, Call, CallError, CallErrorKind, CallKind, DiskId, Evidence, Failure, Happening, NodeId, Phase,
+    Properties,
+};
 
 use super::Writer;
 

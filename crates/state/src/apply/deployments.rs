@@ -1,6 +1,8 @@
 //! Promoting, pausing and failing deployments, and going back to a stable version.
 
-use pannier_model::*;
+use pannier_model::{
+    Allocation, Deployment, DeploymentId, DeploymentStatus, EvalId, GroupName, Health, StopReason, Trigger,
+};
 
 use super::Writer;
 use crate::{Refusal, Steering};

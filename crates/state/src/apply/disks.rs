@@ -1,6 +1,9 @@
 //! Grants, releases and fences.
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, Attachment, AttachmentId, Call, CallKind, Claim, ClaimState, Disk, DiskId, Evidence,
+    FenceStage, Happening, Node, NodeId, Phase, Properties, StopReason, suffices,
+};
 
 use super::Writer;
 use crate::refusal::require;

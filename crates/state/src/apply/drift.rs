@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::*;
+use pannier_model::{Disk, DiskId, ExternalNodeId, Happening, Index, NodeId, StorageFence};
 
 use super::Writer;
 use crate::Refusal;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Ability, Attachment, Call, CallError, CallErrorKind, CallId, CallKind, DiskId, DiskSnapshot, Done, Errand,
+    ErrandId, ExternalId, Failure, Happening, NodeId, PluginId, Secrets, SnapshotId, Volume, VolumeKey, Work,
+};
 
 use super::Writer;
 use crate::refusal::require;

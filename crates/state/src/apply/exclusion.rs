@@ -1,6 +1,6 @@
 //! The last check of the promise of one writer. It trusts no planner, and runs on every disk that a command touches.
 
-use pannier_model::*;
+use pannier_model::{DiskId, NodeId, Phase, Usage};
 
 use crate::{Refusal, State};
 

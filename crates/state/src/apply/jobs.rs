@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, EvalId, Evaluation, Eviction, GroupName, Index, Job, JobKey, JobRecord, JobSource, JobVersion,
+    Origin, Plugin, ScalingEvent, Trigger, push_bounded,
+};
 
 use super::Writer;
 use crate::Refusal;

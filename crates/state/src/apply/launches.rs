@@ -1,6 +1,8 @@
 //! The children of periodic and parameterized jobs.
 
-use pannier_model::*;
+use pannier_model::{
+    Dispatch, EvalId, Job, JobId, JobKey, JobRecord, Origin, ParameterizedConfig, PayloadRule, Timestamp, Trigger,
+};
 
 use super::Writer;
 use crate::{Occasion, Refusal};

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    Attachment, CallError, CallErrorKind, CallKind, Disk, Drain, DrainOutcome, Evidence, Happening, Index, LeaseTerms,
+    Loss, Node, NodeFacts, NodeId, NodeLabel, Proof, Span, Subsystem,
+};
 
 use super::Writer;
 use crate::Refusal;

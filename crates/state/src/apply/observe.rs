@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, AllocReport, Allocation, Attachment, ClaimState, Disk, DiskId, Evidence, Happening, Index, Node, NodeId,
+    NodeLabel, Observation, Phase, Plugin, Subsystem,
+};
 
 use super::Writer;
 use crate::Refusal;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{Allocation, ClaimState, JobVersion, NodeId, PortBinding};
 
 use super::Writer;
 use crate::refusal::require;

@@ -1,6 +1,9 @@
 //! Restoring a backup, and finding out afterwards what has happened since it was taken.
 
-use pannier_model::*;
+use pannier_model::{
+    Attachment, AttachmentId, CallError, CallErrorKind, Disk, DiskId, Epoch, Evidence, Fencing, LeaseTerms, Node,
+    NodeId, Phase, Span, Usage, Volume, VolumeKey,
+};
 
 use super::Writer;
 use crate::refusal::require;

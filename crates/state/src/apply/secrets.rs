@@ -1,6 +1,6 @@
 //! Variables and the keys that seal them. The state never sees either in clear.
 
-use pannier_model::*;
+use pannier_model::{Index, KeyId, KeyUse, RootKey, Sealed, Variable, VariableKey};
 
 use super::Writer;
 use crate::Refusal;

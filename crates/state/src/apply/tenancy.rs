@@ -1,6 +1,6 @@
 //! Changes to namespaces and node pools.
 
-use pannier_model::*;
+use pannier_model::{Job, JobStatus, Namespace, NamespaceRecord, NodePool};
 
 use super::Writer;
 use super::access::unknown;

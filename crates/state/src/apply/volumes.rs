@@ -1,6 +1,6 @@
 //! What users do to volumes.
 
-use pannier_model::*;
+use pannier_model::{Ability, Allocation, CallError, CallErrorKind, CallKind, DiskId, Properties, Volume, VolumeKey};
 
 use super::Writer;
 use crate::Refusal;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, Attachment, ClaimState, Disk, DiskId, Index, JobKey, Node, NodeEvent, NodeId, Phase,
+    PluginReport, Subsystem, Timestamp, push_bounded,
+};
 
 use crate::assignment::alloc_order;
 use crate::{Changes, Refusal, State};

@@ -6,7 +6,18 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use pannier_csi::SocketPath;
-use pannier_csi::proto::*;
+use pannier_csi::proto::{
+    Capabilities, Confirmed, ControllerExpandVolumeRequest, ControllerExpandVolumeResponse, ControllerFeature,
+    ControllerGetVolumeRequest, ControllerPublishVolumeRequest, ControllerPublishVolumeResponse,
+    ControllerUnpublishVolumeRequest, CreateSnapshotRequest, CreateVolumeRequest, CreateVolumeResponse,
+    DeleteSnapshotRequest, DeleteVolumeRequest, Empty, Expansion, GetPluginInfoResponse, ListEntry,
+    ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, NodeExpandVolumeRequest,
+    NodeExpandVolumeResponse, NodeFeature, NodeGetInfoResponse, NodeGetVolumeStatsRequest, NodeGetVolumeStatsResponse,
+    NodePublishVolumeRequest, NodeStageVolumeRequest, NodeUnpublishVolumeRequest, NodeUnstageVolumeRequest,
+    PluginFeature, ProbeResponse, Readiness, SnapshotEntry, Topology, TopologyRequirement,
+    ValidateVolumeCapabilitiesRequest, ValidateVolumeCapabilitiesResponse, Volume, VolumeStatus, controller_server,
+    identity_server, node_server,
+};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags, mount_bind, mount_remount, unmount};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -8,7 +8,7 @@ use axum::http::HeaderMap;
 use pannier_acl::{Denial, Rights};
 use pannier_hcl::units::parse_duration;
 use pannier_host::wall_clock;
-use pannier_model::*;
+use pannier_model::{AclToken, Secret, Span, Timestamp, TokenId, TokenType};
 use pannier_state::{AccessChange, State};
 use pannier_wire as wire;
 use pannier_wire::{Link, TokenRequest};

@@ -12,7 +12,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use pannier_driver::Signal;
-use pannier_model::*;
+use pannier_model::{AllocId, OnUpdate, Span, TaskEventKind, TaskName};
 use pannier_node::Handle;
 use pannier_node_core::{CheckStatus, Inspection};
 use pannier_wire as wire;

@@ -3,7 +3,7 @@
 use pannier_agent_config::TelemetryConfig;
 use pannier_explain::{Explainer, stage_of};
 use pannier_metrics::{Labels, Sheet};
-use pannier_model::*;
+use pannier_model::{Capacity, Job, JobRecord, JobStatus, Node, Timestamp};
 use pannier_state::State;
 use serde_json::json;
 

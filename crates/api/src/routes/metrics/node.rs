@@ -6,7 +6,7 @@ use futures::future::join_all;
 use pannier_agent_config::TelemetryConfig;
 use pannier_linux::usage::HostUsage;
 use pannier_metrics::{Labels, Sheet};
-use pannier_model::*;
+use pannier_model::{Capacity, ClientStatus, NodeFacts, TaskName, TaskPhase};
 use pannier_node::{Census, Handle};
 use pannier_node_core::{Inspection, Placed};
 use tokio::task::spawn_blocking;

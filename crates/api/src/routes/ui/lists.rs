@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use pannier_explain::Explainer;
-use pannier_model::*;
+use pannier_model::{
+    AllocId, Allocation, Attachment, Capacity, Claim, JobKey, JobVersion, Node, NodeId, Phase, Volume,
+};
 use pannier_state::State;
 use serde_json::{Value, json};
 

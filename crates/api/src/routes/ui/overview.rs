@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_acl::{Rule, Subject};
 use pannier_explain::{Explainer, Milestone};
-use pannier_model::*;
+use pannier_model::{DiskEvent, Happening, Namespace, Node, Span, Timestamp, VolumeKey};
 use pannier_state::State;
 use pannier_wire::{Explanation, Outlook};
 use serde_json::{Value, json};

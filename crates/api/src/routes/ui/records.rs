@@ -2,7 +2,7 @@
 
 use axum::extract::Path;
 use pannier_explain::{Explainer, Fleet, fencing_limit, proof_of, stage_of};
-use pannier_model::*;
+use pannier_model::{Attachment, DiskId};
 use serde_json::{Value, json};
 
 use super::lists::{holders, node_entry, volume_standing};

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::agent::Agent;
 use crate::call::{Call, View};
 use crate::reply::{Answer, Reply};
-use crate::rules;
 use crate::routes::namespaces;
+use crate::rules;
 
 /// Each is named as a policy grants it.
 const OF_THE_CLUSTER: [(&str, Rule); 5] = [
