@@ -24,13 +24,20 @@ mod terminal;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use futures::future::LocalBoxFuture;
+
 pub use flags::{parse_args, rewrite_flags};
 
 use self::args::{Command, Job};
 use self::error::Error;
 
 /// Runs one command. `args` starts with the program's name.
-pub async fn run(args: Vec<OsString>) -> ExitCode {
+pub fn run(args: Vec<OsString>) -> LocalBoxFuture<'static, ExitCode> {
+    // Otherwise every command would be compiled as a part of the caller's crate, and last.
+    Box::pin(run_command(args))
+}
+
+async fn run_command(args: Vec<OsString>) -> ExitCode {
     let args = spellings::modern(args);
     if let Some(outcome) = completion::run_if_asked(&args).await.or_else(|| spellings::left_out(&args).map(Err)) {
         return outcome.inspect_err(|error| terminal::warn(error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);

@@ -32,6 +32,7 @@ const PASS_PAUSE: Span = Span::millis(20);
 /// For how long after a step the answer to it is expected.
 const DISKS_MOVING: Span = Span::millis(50);
 
+/// The part of a server's configuration that decisions depend on.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub retention: Retention,
@@ -55,6 +56,7 @@ impl Default for Settings {
     }
 }
 
+/// What a user or a node asks of the leader.
 #[derive(Clone, Debug)]
 pub enum Request {
     Apply(Command),
@@ -62,6 +64,7 @@ pub enum Request {
     CollectNow,
 }
 
+/// A batch to commit, the state that it leads to, and the answers to give once it is committed.
 pub struct Decision {
     pub batch: Batch,
     /// What the batch makes of the state.
@@ -121,6 +124,7 @@ impl Leader {
         self.agenda.next_at(now).unwrap_or(now + SWEEP_INTERVAL)
     }
 
+    /// Applies the requests to a copy of the state, and then plans whatever follows from them or is due.
     pub fn decide(&mut self, state: &State, now: Now, requests: Vec<Request>) -> Decision {
         let mut round = Round::new(state, now);
         self.configure(&mut round);

@@ -19,6 +19,7 @@ pub struct Stamp {
     pub modified: Index,
 }
 
+/// A named set of rules, with the text that they were read from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AclPolicy {
@@ -45,6 +46,7 @@ pub struct Workloads {
     pub task: String,
 }
 
+/// A named set of policies, which tokens share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AclRole {
@@ -60,6 +62,7 @@ pub struct AclRole {
 #[serde(transparent)]
 pub struct Fingerprint(pub String);
 
+/// What a caller's secret stands for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AclToken {

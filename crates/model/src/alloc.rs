@@ -57,6 +57,7 @@ impl ClientStatus {
     }
 }
 
+/// One instance of a group on one node: what the servers want of it, and what the node last reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default = "Allocation::blank")]
 pub struct Allocation {
@@ -217,8 +218,10 @@ impl Allocation {
     }
 }
 
+/// The processor cores that each task has to itself.
 pub type TaskCores = BTreeMap<TaskName, BTreeSet<u16>>;
 
+/// A port of the host that an allocation has been given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortBinding {
     pub label: String,
@@ -243,12 +246,14 @@ impl PortBinding {
     }
 }
 
+/// Why an allocation has to leave although its job still wants it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Eviction {
     Drain,
     Operator,
 }
 
+/// Why the servers have told an allocation to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopReason {
     NotNeeded,
@@ -301,6 +306,7 @@ pub struct AllocReport {
     pub released: bool,
 }
 
+/// A verdict on an allocation, for the deployment that it belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Health {
     pub healthy: bool,
@@ -321,6 +327,7 @@ pub struct Wait {
     pub retry_at: Option<Timestamp>,
 }
 
+/// A task, as its node reports it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskState {
@@ -351,6 +358,7 @@ impl TaskState {
     }
 }
 
+/// A line of a task's history.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskEvent {
@@ -361,6 +369,7 @@ pub struct TaskEvent {
     pub exit: Option<Exit>,
 }
 
+/// How a task's process ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Exit {

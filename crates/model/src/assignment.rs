@@ -69,6 +69,7 @@ impl Amendment {
     }
 }
 
+/// What a node is told about one allocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AllocOrder {
@@ -99,6 +100,7 @@ pub struct AllocOrder {
     pub skips_shutdown_delay: bool,
 }
 
+/// What a node is told about one disk, with all that the plugin's calls need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DiskOrder {

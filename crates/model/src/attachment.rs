@@ -183,6 +183,7 @@ impl Attachment {
     }
 }
 
+/// How far an attachment is on its way out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// Wanted on its node: attached, or on the way there.
@@ -261,6 +262,7 @@ impl fmt::Display for CallError {
 
 impl std::error::Error for CallError {}
 
+/// What a failed call to a plugin says about whether it took effect, and whether to repeat it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CallErrorKind {
     /// The plugin could not be reached, so nothing happened.
@@ -297,6 +299,7 @@ pub fn retry_delay(failures: u32) -> Span {
     Span::millis(50).times(1 << failures.saturating_sub(1).min(10)).min(Span::secs(4))
 }
 
+/// A line of a disk's timeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiskEvent {
     pub at: Timestamp,
@@ -304,6 +307,7 @@ pub struct DiskEvent {
     pub what: Happening,
 }
 
+/// What such a line tells.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Happening {
     Granted(AllocId),

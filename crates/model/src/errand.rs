@@ -37,6 +37,7 @@ pub struct Errand {
     pub since: Timestamp,
 }
 
+/// What an errand asks of a controller.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     Create {
@@ -70,6 +71,7 @@ pub struct Customer {
     pub node: NodeId,
 }
 
+/// What a controller has answered to an errand.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Done {
     Created { external_id: ExternalId, provided: Provided },

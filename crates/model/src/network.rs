@@ -12,6 +12,7 @@ pub struct Interface {
     pub has_default_route: bool,
 }
 
+/// A range of IP addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cidr {
     pub address: IpAddr,

@@ -34,6 +34,7 @@ pub enum FenceUse {
     Chosen,
 }
 
+/// Whether the storage refuses a node's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FenceStage {
     #[default]

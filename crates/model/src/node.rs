@@ -14,6 +14,7 @@ pub const GATE_HITS_ATTRIBUTE: &str = "unique.gate.other_mounts";
 /// A node's attribute: the storage to which a stale mount keeps its gate shut.
 pub const GATE_SHUT_ATTRIBUTE: &str = "unique.gate.shut";
 
+/// How full a node's own disk is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DiskRoom {
     #[default]
@@ -85,6 +86,7 @@ impl NodeFacts {
     }
 }
 
+/// Whether a node can run a driver's tasks, and if not why.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DriverStatus {
@@ -93,6 +95,7 @@ pub struct DriverStatus {
     pub description: String,
 }
 
+/// A directory that a node offers to jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostVolume {
@@ -100,12 +103,14 @@ pub struct HostVolume {
     pub read_only: bool,
 }
 
+/// A named address of a node, which a port may ask for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostNetwork {
     pub address: IpAddr,
     pub reserved_ports: BTreeSet<u16>,
 }
 
+/// An amount of processor, memory and disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capacity {
@@ -216,6 +221,7 @@ pub struct Loss {
 /// The index at which a backup was last restored, or zero. Nothing that was granted in one counts in another.
 pub type Epoch = Index;
 
+/// How long a node's lease lasts, as the servers have committed it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LeaseTerms {
@@ -228,6 +234,7 @@ pub struct LeaseTerms {
     pub epoch: Epoch,
 }
 
+/// A drain that is under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Drain {
@@ -240,6 +247,7 @@ pub struct Drain {
     pub meta: BTreeMap<String, String>,
 }
 
+/// How a node's last drain ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DrainOutcome {
     pub drain: Drain,
@@ -247,6 +255,7 @@ pub struct DrainOutcome {
     pub cancelled: bool,
 }
 
+/// A line of a node's history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeEvent {
     pub at: Timestamp,
@@ -255,6 +264,7 @@ pub struct NodeEvent {
     pub index: Index,
 }
 
+/// What such a line is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Subsystem {
     Cluster,

@@ -35,6 +35,7 @@ impl Ownership {
 #[serde(try_from = "String", into = "String")]
 pub struct FileMode(u32);
 
+/// The text is no mode such as `0750`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected three or four octal digits in quotes, such as \"0750\"")]
 pub struct NotAFileMode;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::keywords;
 use crate::{ExternalId, ExternalNodeId, Index, PluginId, Properties, SnapshotId, Timestamp};
 
+/// A CSI plugin, apart from its instances, which are allocations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plugin {
@@ -45,6 +46,7 @@ pub struct PluginReport {
     pub node: Option<NodeAbilities>,
 }
 
+/// Which optional calls a plugin's controller has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ControllerAbilities {
@@ -110,6 +112,7 @@ impl ControllerAbilities {
     }
 }
 
+/// What a plugin can do on one node, and what it calls that node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeAbilities {
@@ -154,6 +157,7 @@ pub struct Measurement {
     pub condition: Option<Condition>,
 }
 
+/// How much of a volume's bytes or inodes is in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Fill {

@@ -29,6 +29,7 @@ keywords! {
 /// Rights by name, or by a pattern with `*`. The default of each kind of right is `deny`.
 pub type Grants<Right> = BTreeMap<String, BTreeSet<Right>>;
 
+/// What a policy allows and denies.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {

@@ -7,6 +7,7 @@ const REFUSED_KEYS: [&str; 4] = ["action", "option", "method", "missing_as_off"]
 const PASSWORD_KEYS: [&str; 2] = ["password", "passwd"];
 const SECRET_PREFIX: &str = "secret.";
 
+/// A `power_fence` block: how to turn some nodes' machines off.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PowerFence {
     pub scope: PowerScope,

@@ -67,6 +67,7 @@ pub struct DiskReservation {
     pub shut_out: BTreeMap<NodeId, Initiator>,
 }
 
+/// Tells a node to reserve a SCSI or NVMe disk before it writes there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReservationOrder {

@@ -10,6 +10,7 @@ keywords! {
     SchedulerAlgorithm { Binpack = "binpack", Spread = "spread" }
 }
 
+/// The scheduler's settings for the whole cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SchedulerConfig {

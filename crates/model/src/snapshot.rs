@@ -17,6 +17,7 @@ pub struct DiskSnapshot {
     pub is_ready: bool,
 }
 
+/// When snapshots of a volume are taken, and how many are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct SnapshotSchedule {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Namespace, Stamp};
 
+/// A namespace, with the drivers that its jobs may use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NamespaceRecord {
@@ -25,6 +26,7 @@ impl NamespaceRecord {
     }
 }
 
+/// A named set of nodes, to which a job can be confined.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodePool {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AllocId, Index, KeyId, Namespace, Timestamp};
 
+/// A variable's keys and values.
 pub type Items = BTreeMap<String, String>;
 
 /// A token or a password. It never prints.
@@ -21,6 +22,7 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// What names a variable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct VariableKey {
     pub namespace: Namespace,
@@ -54,6 +56,7 @@ impl VariableKey {
     }
 }
 
+/// A variable as it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Variable {
@@ -101,6 +104,7 @@ impl fmt::Display for SealedSecret {
     }
 }
 
+/// What one of the cluster's keys is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KeyUse {
     #[default]

@@ -32,6 +32,7 @@ impl JobVersion {
     }
 }
 
+/// The periodic or parameterized job that launched a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
@@ -40,6 +41,7 @@ pub struct Origin {
     pub dispatch: Option<Dispatch>,
 }
 
+/// What a parameterized job was launched with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dispatch {
@@ -219,6 +221,7 @@ impl Deployment {
     }
 }
 
+/// How far one group is in a deployment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GroupRollout {

@@ -13,6 +13,7 @@ use crate::{
 /// Keys and values that pass between a user and a plugin unread.
 pub type Properties = BTreeMap<String, String>;
 
+/// Where the secrets for a volume's plugin come from.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredSecrets", into = "StoredSecrets")]
 pub struct Secrets {
@@ -71,6 +72,7 @@ impl fmt::Debug for Secrets {
     }
 }
 
+/// A name by which jobs use a disk, and the ways in which they may.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Volume {
@@ -188,6 +190,7 @@ impl Volume {
     }
 }
 
+/// One such way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capability {
     pub access: AccessMode,
@@ -267,6 +270,7 @@ pub struct Claim {
     pub state: ClaimState,
 }
 
+/// Whether an allocation may use a disk, or still might be using it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClaimState {
     #[default]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::gate::GateSetting;
 use crate::guard::{GuardOrders, GuardedDisk, Stance};
 
+/// What the guard has done to the disks in its care.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Custody<T> {
     /// Frozen by a guard, and so to be thawed by one.

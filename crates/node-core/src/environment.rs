@@ -18,6 +18,7 @@ pub struct TaskDirs {
     pub secrets: String,
 }
 
+/// The variables that a task gets, and that its settings may refer to.
 pub struct Environment<'a> {
     node: &'a NodeFacts,
     region: &'a str,

@@ -70,6 +70,7 @@ impl Route {
     }
 }
 
+/// What the gate lets through, and until when.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GateSetting {
     /// Traffic to these passes until `open_until`.

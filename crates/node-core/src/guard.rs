@@ -8,6 +8,7 @@ use crate::{Backing, Route};
 /// How long a disk stays frozen before one that asks for it is given up.
 const ABANDON_AFTER: Span = Span::minutes(1);
 
+/// What the agent tells its guard: the lease, and the disks that depend on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GuardOrders<T> {
     pub number: u64,
@@ -22,6 +23,7 @@ impl<T> Default for GuardOrders<T> {
     }
 }
 
+/// A lease, counted from when its renewal was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeldLease {
     /// When the renewal that was answered was sent.
@@ -50,6 +52,7 @@ impl HeldLease {
     }
 }
 
+/// A disk that must not be written once the lease has ended, and the tasks that might.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GuardedDisk<T> {
     pub attachment: AttachmentId,
@@ -70,6 +73,7 @@ pub struct GuardedDisk<T> {
     pub is_doomed: bool,
 }
 
+/// What the guard should be doing to a disk now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stance {
     Free,

@@ -16,12 +16,14 @@ use crate::records::{AllocRecord, Backing, Save};
 use crate::services::{Check, CheckResult, Offered, Reach, ServiceNews};
 use crate::{DiskPressure, Placed};
 
+/// Names a task on this node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskKey {
     pub alloc: AllocId,
     pub task: TaskName,
 }
 
+/// What the shell tells the core.
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A stream to the leader has opened, in place of any other.
@@ -110,6 +112,7 @@ pub enum TaskNews {
     Destroyed,
 }
 
+/// Why a task could not be started, and whether to try again.
 #[derive(Clone, Debug)]
 pub struct Setback {
     pub kind: TaskEventKind,
@@ -214,6 +217,7 @@ pub enum Effect {
     },
 }
 
+/// How a task is to be stopped.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stop {
     /// An empty signal leaves the choice to the driver.
@@ -224,6 +228,7 @@ pub enum Stop {
     Kill,
 }
 
+/// All that the shell needs to start a task.
 #[derive(Clone)]
 pub struct Launch {
     pub key: TaskKey,
@@ -262,6 +267,7 @@ impl PluginTask {
     }
 }
 
+/// A call to a node plugin.
 #[derive(Clone, Debug)]
 pub struct NodeCall {
     pub kind: CallKind,

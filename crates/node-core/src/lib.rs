@@ -41,6 +41,7 @@ pub use self::write_behind::WriteBehind;
 const STARTING_GRACE: Span = Span::secs(10);
 const SIGKILL: i32 = 9;
 
+/// The facts about this node that decisions depend on.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub boot: String,
@@ -51,6 +52,7 @@ pub struct Settings {
     pub finished_kept: usize,
 }
 
+/// All that a node decides. It takes events, and returns records to store and effects to carry out after that.
 #[derive(Debug)]
 pub struct NodeCore {
     settings: Settings,

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Route, TaskKey};
 
+/// What a node stores, from which a restarted agent carries on.
 #[derive(Clone, Debug, Default)]
 pub struct Records {
     pub progress: Progress,
@@ -28,6 +29,7 @@ pub enum Save {
     Disk(DiskId, Option<Arc<DiskRecord>>),
 }
 
+/// Which assignment the node last followed, and in which boot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
@@ -40,6 +42,7 @@ pub struct Progress {
     pub is_confirmed: bool,
 }
 
+/// What is stored of an allocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AllocRecord {
@@ -52,12 +55,14 @@ pub struct AllocRecord {
     pub ending: Option<Ending>,
 }
 
+/// That an allocation is to end, and since when.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub cause: EndCause,
     pub at: Timestamp,
 }
 
+/// Why it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EndCause {
     Asked,
@@ -71,6 +76,7 @@ pub enum EndCause {
     MainTasksEnded,
 }
 
+/// What is stored of a task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskRecord {
@@ -97,6 +103,7 @@ pub enum Demand {
     Fail(String),
 }
 
+/// Whether a task may have a process.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Life {
     Idle {
@@ -154,6 +161,7 @@ pub struct DiskRecord {
     pub grown_to: i64,
 }
 
+/// A directory where a plugin has mounted a disk, or may have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mount {
@@ -163,6 +171,7 @@ pub struct Mount {
     pub is_sure: bool,
 }
 
+/// One allocation's mount of a disk.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Target {

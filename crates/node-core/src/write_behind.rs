@@ -2,6 +2,7 @@
 
 use crate::{Effect, GuardOrders, Save, TaskKey};
 
+/// Holds effects back until the records that they depend on are stored.
 #[derive(Default)]
 pub struct WriteBehind {
     /// Set while a write is under way, with the effects that wait for it.

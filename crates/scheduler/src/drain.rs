@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pannier_model::{Alarm, AllocId, Allocation, JobType, NodeId, Phase};
 use pannier_state::State;
 
+/// What a drain needs next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DrainStep {
     Evict(Vec<AllocId>),

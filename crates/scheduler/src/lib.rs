@@ -44,6 +44,7 @@ pub struct Turn {
 /// How much effort weighs as one record that is written.
 const EFFORT_PER_WRITE: usize = 50;
 
+/// Takes one turn at bringing a job's allocations in line with the job. `earlier` is where the last turn stopped.
 pub fn schedule(state: &State, key: &JobKey, earlier: Option<Pass>, alarm: &mut Alarm, dice: &mut Dice) -> Turn {
     let record = state.job(key);
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());

@@ -21,6 +21,7 @@ pub fn periodic_child(parent: &JobId, moment: Timestamp) -> JobId {
     format!("{parent}/periodic-{}", moment.0 / Span::secs(1).0).into()
 }
 
+/// The launch of a periodic job, if its time has come.
 pub fn due_launch(state: &State, key: &JobKey, alarm: &mut Alarm, dice: &mut Dice) -> Option<Command> {
     let job = state.job(key)?;
     let due = next_launch(job)?;

@@ -13,6 +13,7 @@ use crate::{next_launch, schedule};
 /// A large job takes several plans.
 const PLANS_MAX: usize = 1000;
 
+/// What `job plan` shows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preview {
     pub groups: BTreeMap<GroupName, GroupPreview>,
@@ -36,6 +37,7 @@ pub struct GroupPreview {
     pub preemptions: u32,
 }
 
+/// What registering a job would do, worked out on a copy of the state.
 pub fn preview(before: &State, spec: Arc<Job>, now: Timestamp, dice: &mut Dice) -> Result<Preview, Refusal> {
     let key = spec.key();
     let mut after = before.clone();

@@ -12,6 +12,7 @@ const CHECK_INTERVAL: Span = Span::millis(500);
 /// A leader that did not check for this long was itself not running, and cannot have heard anyone.
 const STALL: Span = Span::secs(3);
 
+/// When each node's lease ends, by the leader's clock.
 #[derive(Clone, Debug)]
 pub struct Leases {
     entries: BTreeMap<NodeId, Entry>,

@@ -18,6 +18,7 @@ pub(crate) struct Access {
     pub bootstrap_index: Index,
 }
 
+/// A change to policies, roles or tokens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AccessChange {
     PutPolicy(AclPolicy),

@@ -21,6 +21,7 @@ pub struct Batch {
     pub commands: Vec<Command>,
 }
 
+/// A change to the state. The log holds these, and every server must apply each alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     /// With `check_index`, only if that is the index of the job's present version, or zero and there is none.
@@ -207,6 +208,7 @@ pub enum Command {
     Collect(Vec<Garbage>),
 }
 
+/// Why a job launches a child.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Occasion {
     /// The launch that was due at this moment.
@@ -298,6 +300,7 @@ pub enum Step {
     RequireCalls,
 }
 
+/// A step of a create, delete, expansion or snapshot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ErrandStep {
     Call {
@@ -308,6 +311,7 @@ pub enum ErrandStep {
     End(Result<Done, CallError>),
 }
 
+/// A record that is over, and can be dropped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Garbage {
     Alloc(AllocId),
@@ -320,6 +324,7 @@ pub enum Garbage {
     Errand(ErrandId),
 }
 
+/// Replaces the state with a backup's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Restore {
     pub snapshot: Arc<crate::Snapshot>,

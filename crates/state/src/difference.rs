@@ -16,6 +16,7 @@ pub struct Pair<'a, T> {
     pub latest: &'a T,
 }
 
+/// A record that differs between two states.
 pub enum Difference<'a> {
     Job(Pair<'a, JobRecord>),
     Eval(Pair<'a, Evaluation>),

@@ -36,6 +36,7 @@ impl<'a> PluginInstance<'a> {
     }
 }
 
+/// How many of a plugin's instances there should be, and how many are healthy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PluginCounts {
     pub controllers_healthy: u32,

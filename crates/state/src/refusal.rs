@@ -5,6 +5,7 @@ use pannier_model::{
     VolumeKey, size_text,
 };
 
+/// Why a command was not applied.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("job {0} not found")]
@@ -93,6 +94,7 @@ pub enum Refusal {
     Illegal(&'static str),
 }
 
+/// What a refusal means to a caller, from which the API takes its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalKind {
     NotFound,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::State;
 
+/// What is still in doubt since a backup was restored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Restoration {

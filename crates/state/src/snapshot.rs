@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Restoration, State};
 
+/// The state as it is stored and sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Snapshot {
@@ -58,6 +59,7 @@ struct StoredJob {
     modify_index: Index,
 }
 
+/// A snapshot whose records do not fit together.
 #[derive(Debug, thiserror::Error)]
 #[error("the snapshot refers to job version {0}, which it does not hold")]
 pub struct BrokenSnapshot(Index);

@@ -7,6 +7,7 @@ use pannier_model::{Allocation, ClientStatus, GroupName, Index, JobKey, JobRecor
 
 use crate::State;
 
+/// The counts of a group's allocations, by how they fare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GroupSummary {
     pub queued: u32,

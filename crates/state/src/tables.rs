@@ -15,6 +15,7 @@ use crate::index::{Allocs, Links};
 use crate::summary::Tallies;
 use crate::{Restoration, Seat};
 
+/// All that the servers agree on. A clone is cheap, since it shares what has not changed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub(crate) index: Index,

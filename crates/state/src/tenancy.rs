@@ -14,6 +14,7 @@ pub(crate) struct Tenancy {
     pub pools: OrdMap<String, NodePool>,
 }
 
+/// A change to namespaces or node pools.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TenancyChange {
     PutNamespace(NamespaceRecord),

@@ -23,6 +23,7 @@ pub struct Surveyor {
     agrees_on_names: bool,
 }
 
+/// What to do where a provider's list of attachments differs from the state.
 #[derive(Debug)]
 pub struct Drift {
     /// For what two lists in a row have shown.

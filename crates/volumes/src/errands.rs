@@ -21,6 +21,7 @@ pub enum ErrandHold {
     EarlierDelete(Timestamp),
 }
 
+/// The next step of a volume's errand, if one can be taken now.
 pub fn errand_step(state: &State, volume: &VolumeKey, alarm: &mut Alarm, dice: &mut Dice) -> Option<Command> {
     if state.is_settling() {
         return None;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use pannier_model::{Allocation, Attachment, Claim, DiskId, Errand, PluginId, Work};
 use pannier_state::{Doubt, State};
 
+/// What keeps an allocation from being granted a disk.
 #[derive(Clone, Copy, Debug)]
 pub enum Obstacle<'a> {
     NodeLost,

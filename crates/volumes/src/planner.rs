@@ -14,6 +14,7 @@ use crate::obstacle::{could_be_granted, due_expansion, is_staged_for, obstacles}
 /// How long an unanswered attach is remembered once it has been swept.
 const SWEPT_KEPT: Span = Span::hours(24);
 
+/// Decides what happens next to each disk.
 pub struct Planner<'a> {
     pub state: &'a State,
     pub alarm: &'a mut Alarm,
@@ -22,6 +23,7 @@ pub struct Planner<'a> {
     pub margin_left: &'a dyn Fn(NodeId) -> Span,
 }
 
+/// What it has decided for one.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DiskPlan {
     Do(Command),
@@ -33,6 +35,7 @@ pub enum DiskPlan {
 }
 
 impl Planner<'_> {
+    /// One step at a time: apply it, and ask again.
     pub fn next_step(&mut self, disk: &DiskId) -> DiskPlan {
         let attachments = self.state.attachments_of(disk);
         let step =

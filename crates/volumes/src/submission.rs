@@ -6,12 +6,14 @@ use pannier_model::{
 };
 use pannier_state::{Command, ErrandStep, Refusal, State};
 
+/// Whether a volume's disk is to be made, or exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Create,
     Register,
 }
 
+/// What a submitted volume comes to.
 #[derive(Debug)]
 pub struct Submission {
     pub commands: Vec<Command>,

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{GroupName, Span};
 
+/// A `group` block: tasks that are placed together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TaskGroup {
@@ -84,6 +85,7 @@ impl TaskGroup {
     }
 }
 
+/// A `consul` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Consul {

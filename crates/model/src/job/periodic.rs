@@ -16,6 +16,7 @@ pub(super) const CRONS_MAX: usize = 100;
 const LONG_NAMES: &str = "january february march april june july august september october november december \
                           sunday monday tuesday wednesday thursday friday saturday";
 
+/// A `periodic` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct PeriodicConfig {

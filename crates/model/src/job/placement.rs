@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A `constraint` block: a rule that a node must meet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Constraint {
@@ -17,6 +18,7 @@ impl std::fmt::Display for Constraint {
     }
 }
 
+/// An `affinity` block: a rule that makes a node more or less likely.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Affinity {
@@ -32,6 +34,7 @@ impl Default for Affinity {
     }
 }
 
+/// A `spread` block: an attribute over whose values allocations are shared out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Spread {
@@ -46,6 +49,7 @@ impl Default for Spread {
     }
 }
 
+/// The share of one such value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct SpreadTarget {

@@ -24,6 +24,7 @@ keywords! {
     }
 }
 
+/// A `restart` block: how often a failed task is started again where it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct RestartPolicy {
@@ -88,6 +89,7 @@ pub struct JobUpdate {
     pub max_parallel: u32,
 }
 
+/// An `update` block: how a new version replaces the old one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct UpdateStrategy {
@@ -119,6 +121,7 @@ impl Default for UpdateStrategy {
     }
 }
 
+/// A `migrate` block: how fast a group leaves a draining node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MigrateStrategy {
@@ -139,6 +142,7 @@ impl Default for MigrateStrategy {
     }
 }
 
+/// A `scaling` block: the bounds of a group's count, and settings for an autoscaler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ScalingPolicy {

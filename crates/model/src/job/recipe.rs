@@ -12,6 +12,7 @@ use crate::{
     VolumeRequest,
 };
 
+/// A `create` block: how to make a job's volume if it is missing.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeRecipe {
@@ -51,6 +52,7 @@ impl fmt::Debug for VolumeRecipe {
     }
 }
 
+/// One way in which such a volume may be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Modes {
@@ -62,6 +64,7 @@ pub struct Modes {
     pub attachment_mode: Option<AttachmentMode>,
 }
 
+/// Where a new disk must, or should, be reachable from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TopologyRequest {
@@ -69,6 +72,7 @@ pub struct TopologyRequest {
     pub preferred: Vec<Topology>,
 }
 
+/// A place, in a plugin's own terms, such as a zone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Topology {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Affinity, Constraint};
 
+/// A `resources` block: what a task reserves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Resources {
@@ -29,6 +30,7 @@ impl Default for Resources {
     }
 }
 
+/// A `network` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct NetworkResource {
@@ -56,6 +58,7 @@ impl NetworkResource {
     }
 }
 
+/// A `port` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Port {
@@ -73,12 +76,14 @@ impl Default for Port {
     }
 }
 
+/// A `cni` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CniConfig {
     pub args: BTreeMap<String, String>,
 }
 
+/// A `dns` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct DnsConfig {
@@ -87,6 +92,7 @@ pub struct DnsConfig {
     pub options: Vec<String>,
 }
 
+/// A `device` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct RequestedDevice {

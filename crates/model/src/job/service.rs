@@ -17,6 +17,7 @@ keywords! {
     CheckType { Tcp = "tcp", Http = "http", Grpc = "grpc", Script = "script" }
 }
 
+/// A `service` block: an address that others can look up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Service {
@@ -43,6 +44,7 @@ pub struct Service {
     pub weights: Option<ServiceWeights>,
 }
 
+/// A `weights` block, for Consul.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ServiceWeights {
@@ -50,6 +52,7 @@ pub struct ServiceWeights {
     pub warning: u32,
 }
 
+/// A `check` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ServiceCheck {
@@ -88,6 +91,7 @@ pub struct ServiceCheck {
     pub on_update: OnUpdate,
 }
 
+/// A `check_restart` block: when a failing check restarts its task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CheckRestart {

@@ -30,6 +30,7 @@ impl AccessMode {
     }
 }
 
+/// A group's `volume` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeRequest {
@@ -70,6 +71,7 @@ impl VolumeRequest {
     }
 }
 
+/// A `mount_options` block.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MountOptions {
@@ -116,6 +118,7 @@ impl fmt::Debug for MountOptions {
     }
 }
 
+/// A `volume_mount` block: where a task sees one of its group's volumes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct VolumeMount {
@@ -129,6 +132,7 @@ pub struct VolumeMount {
     pub sub_path: String,
 }
 
+/// A `csi_plugin` block, which makes a task a plugin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CsiPluginConfig {
@@ -155,6 +159,7 @@ impl Default for CsiPluginConfig {
     }
 }
 
+/// An `ephemeral_disk` block: the room for an allocation's own directory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct EphemeralDisk {

@@ -18,6 +18,7 @@ keywords! {
     ArtifactMode { Any = "any", File = "file", Dir = "dir" }
 }
 
+/// A `task` block: one program, and the driver that runs it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Task {
@@ -95,6 +96,7 @@ impl Default for Task {
     }
 }
 
+/// A `lifecycle` block: when a task runs, if it is not a main one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Lifecycle {
@@ -102,6 +104,7 @@ pub struct Lifecycle {
     pub sidecar: bool,
 }
 
+/// A `logs` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct LogConfig {
@@ -117,6 +120,7 @@ impl Default for LogConfig {
     }
 }
 
+/// A `template` block: a file that is rendered for a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Template {
@@ -164,6 +168,7 @@ impl Default for Template {
     }
 }
 
+/// What is run in a task when such a file changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ChangeScript {
@@ -179,6 +184,7 @@ impl Default for ChangeScript {
     }
 }
 
+/// How long a template waits for its inputs to settle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct WaitConfig {
@@ -186,6 +192,7 @@ pub struct WaitConfig {
     pub max: Option<Span>,
 }
 
+/// An `artifact` block: what is fetched before a task starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Artifact {
@@ -198,6 +205,7 @@ pub struct Artifact {
     pub chown: bool,
 }
 
+/// A `vault` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Vault {
@@ -228,12 +236,14 @@ impl Default for Vault {
     }
 }
 
+/// Where a dispatched job's payload is written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct DispatchPayloadConfig {
     pub file: String,
 }
 
+/// An `identity` block: a signed token that names the task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct WorkloadIdentity {

@@ -35,6 +35,7 @@ impl fmt::Debug for Reach {
     }
 }
 
+/// A container's own address and ports.
 #[derive(Clone, Debug)]
 pub struct ContainerNetwork {
     pub address: IpAddr,
@@ -53,6 +54,7 @@ pub struct Offered {
     pub checks: Vec<Check>,
 }
 
+/// A check, with the address that it probes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub id: String,
@@ -68,6 +70,7 @@ impl Check {
     }
 }
 
+/// How a check stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CheckStatus {
     /// It has not run yet, or Consul cannot be asked.
@@ -78,6 +81,7 @@ pub enum CheckStatus {
     Critical,
 }
 
+/// What a check last gave.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CheckResult {
     pub status: CheckStatus,
@@ -86,6 +90,7 @@ pub struct CheckResult {
     pub at: Timestamp,
 }
 
+/// What the shell reports about services.
 #[derive(Clone, Debug)]
 pub enum ServiceNews {
     Registered { id: String, outcome: Result<(), String> },
