@@ -9,7 +9,7 @@ use std::{env, io};
 use crate::{notices, output_of, workspace};
 
 /// Each file or directory of the source, and its place below `/usr` or `/usr/local`.
-const CONTENTS: [(&str, &str); 12] = [
+const CONTENTS: [(&str, &str); 14] = [
     ("dist/pannier.service", "lib/systemd/system/pannier.service"),
     ("dist/completions/pannier.bash", "share/bash-completion/completions/pannier"),
     ("dist/completions/pannier.fish", "share/fish/vendor_completions.d/pannier.fish"),
@@ -22,6 +22,8 @@ const CONTENTS: [(&str, &str); 12] = [
     ("examples", "share/doc/pannier/examples"),
     ("docs", "share/doc/pannier/docs"),
     ("README.md", "share/doc/pannier/README.md"),
+    ("CONTRIBUTING.md", "share/doc/pannier/CONTRIBUTING.md"),
+    ("SECURITY.md", "share/doc/pannier/SECURITY.md"),
     ("LICENSE", "share/doc/pannier/copyright"),
 ];
 const NOTICES: &str = "share/doc/pannier/third-party-notices";
