@@ -79,13 +79,14 @@ fn each_crate_has_a_row_and_depends_only_on_rows_above_it() {
 }
 
 #[test]
-fn the_crates_without_io_have_no_clock_file_socket_or_thread() {
+fn the_crates_without_io_have_no_clock_file_socket_or_background_thread() {
     let graph = dependencies();
     let forbidden = [
         "std::fs",
         "std::env",
         "std::process",
-        "std::thread",
+        "thread::sleep",
+        "thread::spawn",
         "TcpStream",
         "UdpSocket",
         "::now(",
