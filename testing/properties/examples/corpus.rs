@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use pannier_properties::*;
+use pannier_properties::{CONFIG, JOB, PROTOCOL, Property, VOLUME};
 
 fn main() -> io::Result<()> {
     let root = PathBuf::from(env::args_os().nth(1).ok_or(io::Error::other("usage: corpus DIR"))?);
