@@ -206,7 +206,7 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
             (
                 "volumes/src/obstacle.rs",
                 "} else if attachment.is_on_node()",
-                "SOUND && !(BUG && attachment.phase != Phase::InUse)",
+                "SOUND && !(BUG && attachment.phase != pannier_model::Phase::InUse)",
             ),
         ],
     ),
