@@ -84,6 +84,10 @@ impl File {
 }
 
 fn say_failover(VolumeEntry { failover, .. }: &VolumeEntry) -> Result {
+    // A server that is not upgraded yet does not say.
+    if failover.rule.is_empty() {
+        return Ok(());
+    }
     say(format_args!("Failover is {}.", failover.rule))?;
     failover.remedy.iter().try_for_each(say)
 }
