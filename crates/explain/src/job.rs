@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use pannier_model::{
     AllocId, Allocation, ClientStatus, Deployment, DeploymentStatus, EvalStatus, GroupName, HealthCheck, Job,
-    JobRecord, JobStatus, JobVersion, StopReason, TaskGroup, Timestamp, Unplaced,
+    JobRecord, JobStatus, JobType, JobVersion, StopReason, TaskGroup, Timestamp, Unplaced,
 };
 use pannier_scheduler::next_launch;
 use pannier_wire::{Cause, Explanation, Outlook, Subject, Waiting};
@@ -28,20 +28,26 @@ impl Explainer<'_> {
         Explanation { health, ..Explanation::new(Subject::Job, &spec.id, summary, waits, facts, self.now) }
     }
 
-    /// Since when a slot has been empty whose `stop_after_client_disconnect` is over, before the leader has looked.
+    /// Since when a slot has been empty whose replacement was put off and is now due, before the leader has looked.
     fn overdue_replacement(&self, job: &JobRecord) -> Option<Timestamp> {
         let spec = &job.current.spec;
-        let is_owed = |lost: &&Allocation| {
-            let is_later = |it: &Allocation| {
-                (&it.group, it.slot) == (&lost.group, lost.slot) && it.create_index > lost.create_index
+        let is_owed = |old: &&Allocation| {
+            let is_later =
+                |it: &Allocation| (&it.group, it.slot) == (&old.group, old.slot) && it.create_index > old.create_index;
+            let was_put_off = match old.stop {
+                Some(StopReason::NodeLost | StopReason::Fenced) => {
+                    old.task_group().stop_after_client_disconnect.is_some()
+                }
+                // A service whose tasks ended by themselves is run again after a delay.
+                None => spec.job_type == JobType::Service && old.report.status == ClientStatus::Complete,
+                Some(_) => false,
             };
-            matches!(lost.stop, Some(StopReason::NodeLost | StopReason::Fenced))
-                && lost.next.is_none()
-                && lost.task_group().stop_after_client_disconnect.is_some()
-                && spec.group(&lost.group).is_some_and(|group| lost.slot < group.count)
+            was_put_off
+                && old.next.is_none()
+                && spec.group(&old.group).is_some_and(|group| old.slot < group.count)
                 && !self.state.own_allocs(job).any(is_later)
         };
-        self.state.own_allocs(job).filter(|_| !job.current.stopped).find(is_owed).map(|lost| lost.modified_at)
+        self.state.own_allocs(job).filter(|_| !job.current.stopped).find(is_owed).map(|old| old.modified_at)
     }
 
     /// Those of the runs that have not ended, and the failure of the latest that has.
