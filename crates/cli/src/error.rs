@@ -58,13 +58,8 @@ impl Error {
         pannier_client::Error::Garbled(why.to_string()).into()
     }
 
-    /// The status with which the agent refused, if it did.
-    pub fn status(&self) -> Option<StatusCode> {
-        if let Self::Call(error) = self { error.status() } else { None }
-    }
-
     pub fn is_denial(&self) -> bool {
-        self.status() == Some(StatusCode::FORBIDDEN)
+        matches!(self, Self::Call(error) if error.status() == Some(StatusCode::FORBIDDEN))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::format::{pairs, properties, row, table};
 use crate::options::Listing;
+use crate::show::print_all;
 use crate::terminal::{say, section};
 
 pub trait Named: Serialize + DeserializeOwned {
@@ -41,16 +42,14 @@ macro_rules! named {
 
 named!(NamespaceRecord: "namespace", PoolRecord: "node pool");
 
-fn listed(records: &[impl Named]) -> String {
-    table("Name|Description", records.iter().map(|each| row![each.name(), each.description()]))
+const HEADER: &str = "Name|Description";
+
+fn line<T: Named>(record: &T) -> Vec<String> {
+    row![record.name(), record.description()]
 }
 
 pub fn list<T: Named>(records: &[T], listing: &Listing) -> Result {
-    match records {
-        all if listing.is_raw() => listing.print(&all),
-        [] => say(format_args!("No {}s found", T::NOUN)),
-        all => say(listed(all)),
-    }
+    print_all(records, &format!("{}s", T::NOUN), listing, HEADER, line)
 }
 
 /// By its name, or the start of it.
@@ -61,7 +60,10 @@ pub async fn find<T: Named>(list: Request<(), Vec<T>>, typed: &str) -> Result<T>
         (Some(at), _) => Ok(found.swap_remove(at)),
         (None, 1) => Ok(found.swap_remove(0)),
         (None, 0) => Err(Error::input(format!("No {noun} with prefix {typed:?} found"))),
-        (None, _) => Err(Error::input(format!("Prefix {typed:?} matched multiple {noun}s\n\n{}", listed(&found)))),
+        (None, _) => Err(Error::input(format!(
+            "Prefix {typed:?} matched multiple {noun}s\n\n{}",
+            table(HEADER, found.iter().map(line))
+        ))),
     }
 }
 
