@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::{Logs, TaskSpec};
 
-/// A line whose end has not arrived is begun only in a file with this much more room.
-const LINE_ROOM: usize = 16 << 10;
+/// A line whose end has not arrived is begun only in a file that has one part in this many still free.
+const LINE_ROOM_PARTS: usize = 64;
 
 /// Where a task's output goes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl Log {
         match bytes[..room.min(bytes.len())].iter().rposition(is_line_end) {
             Some(end) => end + 1,
             None if self.size == 0 => first_line.min(limit),
-            None if first_line + LINE_ROOM <= room => first_line,
+            None if first_line + limit / LINE_ROOM_PARTS <= room => first_line,
             None => 0,
         }
     }
@@ -151,6 +151,16 @@ mod tests {
             assert!(files.len() > 5 && files.iter().all(|file| file.ends_with('\n')), "blocks of {block}");
             assert!(files.concat() == output, "blocks of {block}");
         }
+    }
+
+    #[test]
+    fn a_line_that_arrives_in_parts_starts_no_file_early() {
+        let dir = tempfile::tempdir().unwrap();
+        let settings = Logs { disabled: false, max_files: 2, max_file_bytes: 500 };
+        let mut log = Log::open(&LogPlan { dir: dir.path().into(), task: "t".into(), settings }, "stdout").unwrap();
+        log.write(b"one\nt");
+        log.write(b"wo\n");
+        assert_eq!(fs::read_to_string(dir.path().join("t.stdout.0")).unwrap(), "one\ntwo\n");
     }
 
     #[test]
