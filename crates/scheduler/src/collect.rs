@@ -57,7 +57,7 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
         }
     }
     for alloc in state.allocs(..).filter(|alloc| is_old(alloc.modified_at, of_evals(alloc.job.spec.job_type))) {
-        if state.is_collectable(alloc) && !decides_its_slot(state, alloc) {
+        if state.is_collectable(alloc) && !decides_its_slot(state, alloc) && !puts_off_replacement(state, alloc, now) {
             garbage.push(Garbage::Alloc(alloc.id));
         }
     }
@@ -76,7 +76,8 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     for node in state.nodes(..).filter(|node| node.loss.is_some_and(|loss| node.purged || is_old(loss.at, keep.nodes)))
     {
         let has_disks = state.attachments_on(node.id()).any(|(_, each)| each.blocks() || each.network_fence.stands());
-        if !has_disks && !state.unfinished_on(node.id()).any(Allocation::is_live) {
+        let is_needed = |alloc: &Allocation| alloc.is_live() || puts_off_replacement(state, alloc, now);
+        if !has_disks && !state.unfinished_on(node.id()).any(is_needed) {
             garbage.push(Garbage::Node(node.id()));
         }
     }
@@ -105,6 +106,13 @@ fn tells_of_its_parent(state: &State, job: &JobRecord) -> bool {
     })
 }
 
+/// Whether its replacement, of whichever version, waits for its lost node to stop it. That takes both records.
+fn puts_off_replacement(state: &State, alloc: &Allocation, now: Timestamp) -> bool {
+    let loss = state.node(alloc.node).and_then(|node| node.loss);
+    let stops_at = loss.zip(alloc.task_group().stop_after_client_disconnect).map(|(loss, wait)| loss.at + wait);
+    !alloc.report.status.is_terminal() && stops_at.is_some_and(|at| now < at)
+}
+
 /// Whether the scheduler would do something else without this record, such as run finished work again.
 fn decides_its_slot(state: &State, alloc: &Allocation) -> bool {
     let Some(job) = state.job(&alloc.job_key()).filter(|_| alloc.next.is_none()) else { return false };
@@ -113,6 +121,5 @@ fn decides_its_slot(state: &State, alloc: &Allocation) -> bool {
     if present.and_then(|each| each.groups.get(&alloc.group)).is_some_and(GroupRollout::awaits_promotion) {
         return alloc.stop != Some(StopReason::NotNeeded);
     }
-    let holds_back = alloc.task_group().stop_after_client_disconnect.is_some() && !alloc.is_finished();
-    job.current.index == alloc.job_index && (alloc.stop.is_none() || holds_back)
+    job.current.index == alloc.job_index && alloc.stop.is_none()
 }

@@ -193,3 +193,13 @@ fn a_failed_allocation_is_rescheduled_until_its_attempts_are_spent() {
     cluster.report(cluster.live("once"), failed);
     assert_waits(&cluster.job("once"), Cause::AttemptsSpent, &["(1 in 24h0m0s) are spent", "pannier alloc stop"]);
 }
+
+#[test]
+fn a_rerun_that_has_just_fallen_due_waits_for_the_scheduler() {
+    let mut cluster = Cluster::new();
+    cluster.submit(json!({"ID": "brief", "TaskGroups": [{"Name": "g", "Tasks": [{"Name": "t", "Driver": "exec"}]}]}));
+    cluster.report(cluster.live("brief"), finished());
+    // Time passes, and the leader has yet to look.
+    cluster.now = cluster.now + Span::hours(1);
+    assert!(!cluster.job("brief").waits.is_empty());
+}

@@ -205,3 +205,18 @@ fn work_that_should_stay_and_ends_at_once_is_not_run_again_at_once() {
         assert_eq!(cluster.live("brief").len(), 1);
     }
 }
+
+#[test]
+fn collection_does_not_shorten_the_wait_for_a_lost_node_to_stop_an_earlier_version() {
+    let mut cluster = Cluster::new(2);
+    let web = job("web", JobType::Service, 1, |group| group.stop_after_client_disconnect = Some(Span::secs(30)));
+    let first = cluster.run(&web).remove(0);
+    cluster.apply(Command::LoseNode(first.node));
+    cluster.submit(&revised(&web));
+    cluster.decide(vec![Request::CollectNow]);
+    assert!(cluster.state.node(first.node).is_some());
+    cluster.pass(Span::secs(20));
+    assert_eq!(cluster.live("web"), []);
+    cluster.pass(Span::secs(11));
+    assert_eq!(cluster.live("web").len(), 1);
+}
