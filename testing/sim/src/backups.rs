@@ -1,22 +1,58 @@
 //! The servers are lost, and new ones are given an old backup.
 
-use pannier_model::{ClaimState, Disk, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume};
+use pannier_model::{ClaimState, Disk, Drain, EvalId, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume};
 use pannier_protocol::{decode, encode};
 use pannier_state::{Batch, Command, Doubt, Restore, State};
 
 use crate::Rare;
+use crate::focus::Focus;
 use crate::world::{World, note};
+
+/// What happens between a backup and its restore, beside the run's other faults.
+#[derive(Clone, Copy, PartialEq)]
+enum Interlude {
+    Nothing,
+    HolderCutOff,
+    HolderDrained,
+    /// The backup has a disk at rest, and then nothing but the restored servers' caution protects its new holder.
+    JobStarted,
+}
 
 impl World {
     pub fn plan_restore(&mut self) {
-        self.within(8_000, 90_000, |world| {
-            let backup = world.servers.state.clone();
-            let backup_age = world.chance.millis(1_000, 80_000);
-            if world.chance.percent(40) {
-                world.isolate_a_holder(backup_age);
+        use Interlude::{HolderCutOff, HolderDrained, JobStarted, Nothing};
+        let interludes: &[_] = match self.focus {
+            Focus::RestoreOnLeases => &[HolderCutOff, HolderCutOff, HolderDrained],
+            Focus::RestoreOnVirtualMachines => &[HolderDrained, JobStarted, JobStarted],
+            _ if self.chance.percent(20) => &[Nothing, HolderCutOff, HolderDrained],
+            _ => return,
+        };
+        let interlude = self.chance.pick(interludes);
+        self.within(8_000, 50_000, move |world| {
+            if interlude == JobStarted {
+                let eval = EvalId::from_bits(world.chance.id());
+                world.submit(Command::StopJob { job: world.workloads[0].job.key(), purge: false, eval });
             }
-            world.after(backup_age, move |world| world.restore(&backup));
+            world.within(0, 12_000, move |world| world.take_backup(interlude));
         });
+    }
+
+    fn take_backup(&mut self, interlude: Interlude) {
+        let backup = self.servers.state.clone();
+        let most = self.chance.pick(&[25_000, 80_000]);
+        let least = if interlude == Interlude::Nothing { 1_000 } else { 15_000 };
+        let backup_age = self.chance.millis(least, most);
+        match interlude {
+            Interlude::Nothing => {}
+            Interlude::HolderCutOff => self.isolate_a_holder(backup_age),
+            Interlude::HolderDrained => self.drain_a_holder(),
+            Interlude::JobStarted => self.start_first_job(),
+        }
+        self.after(backup_age, move |world| world.restore(&backup, interlude));
+    }
+
+    fn start_first_job(&mut self) {
+        self.register(self.workloads[0].job.clone().into());
     }
 
     /// It misses all that happens until the restore, so it returns with just the disks that the backup has there.
@@ -25,7 +61,14 @@ impl World {
         let Some(host) = self.chance.any(holders) else { return };
         note!(self, "fault: n{host} is cut off from the backup until after the restore");
         let until = self.now + backup_age + self.chance.millis(0, 10_000);
-        (self.machines[host].deaf_until, self.machines[host].mute_until) = (until, until);
+        self.machines[host].cut_off_until(until);
+    }
+
+    /// Its disks get holders that the backup does not know of.
+    fn drain_a_holder(&mut self) {
+        let host = self.victim();
+        let drain = Drain { force_at: Some(self.time_on(host).wall), ..Drain::default() };
+        self.submit(Command::StartDrain { node: self.machines[host].id, drain });
     }
 
     /// It has got a disk since the backup, and writes on until its lease ends, unknown to the restored servers.
@@ -37,8 +80,9 @@ impl World {
         let successors = Vec::from_iter((0..self.machines.len()).filter(has_new_disk));
         let Some(host) = self.chance.any(successors.into_iter()) else { return };
         note!(self, "fault: n{host} is cut off at the restore");
-        let outage = self.chance.pick(&[5_000, 30_000, 120_000]);
-        let outage = self.chance.millis(5_000, outage);
+        // The last outlasts the restored servers' wait for every lease.
+        let (least, most) = self.chance.pick(&[(5_000, 70_000), (90_000, 120_000)]);
+        let outage = self.chance.millis(least, most);
         if self.chance.percent(50) || !self.pause(host, outage) {
             self.machines[host].cut_off_until(self.now + outage);
         }
@@ -58,8 +102,8 @@ impl World {
         })
     }
 
-    fn restore(&mut self, backup: &State) {
-        let is_into_same_servers = self.chance.percent(40);
+    fn restore(&mut self, backup: &State, interlude: Interlude) {
+        let is_into_same_servers = interlude != Interlude::JobStarted && self.chance.percent(40);
         // No restore brings back a disk that was deleted.
         let stock = &self.provider.stock;
         let exists =
@@ -75,7 +119,10 @@ impl World {
         }
         note!(self, "the backup of index {} is restored", backup.index());
         self.tally.add(Rare::Restored);
-        if self.chance.percent(60) {
+        if interlude == Interlude::JobStarted {
+            self.within(26_000, 40_000, Self::start_first_job);
+        }
+        if interlude != Interlude::Nothing || self.chance.percent(60) {
             self.isolate_a_successor(backup);
         }
         self.servers.elected = None;

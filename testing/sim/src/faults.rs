@@ -4,10 +4,11 @@ use pannier_model::Span;
 use pannier_protocol::ToServer;
 
 use crate::Rare;
+use crate::focus::Focus;
 use crate::machine::KILLED;
 use crate::world::{World, note};
 
-const KINDS: [Rare; 21] = [
+const KINDS: [Rare; 23] = [
     Rare::MountDied,
     Rare::DetachedByHand,
     Rare::PowerLoss,
@@ -24,24 +25,26 @@ const KINDS: [Rare; 21] = [
     Rare::TaskCrashed,
     Rare::Partition,
     Rare::OneWayPartition,
+    Rare::Flicker,
     Rare::StreamBroken,
     Rare::WallClockJumped,
     Rare::LeaderDeposed,
+    Rare::LeaderAndNodeCutOff,
     Rare::LeaderPaused,
     Rare::LoneServerRestarted,
 ];
 
 impl World {
     pub fn plan_faults(&mut self) {
-        let mut kinds: Vec<_> = KINDS.into_iter().filter(|_| self.chance.percent(40)).collect();
+        let share = if self.focus == Focus::Broad { 40 } else { 25 };
+        let mut kinds: Vec<_> = KINDS.into_iter().filter(|_| self.chance.percent(share)).collect();
+        kinds.extend(self.focus.faults());
         kinds.push(self.chance.pick(&[Rare::Partition, Rare::PowerLoss, Rare::AgentHung]));
         if self.hazards.has_late_writes {
             kinds.push(Rare::MachinePaused);
             kinds.extend(self.hazards.is_ungated.then_some(Rare::WritesHeldUp));
         }
-        if self.chance.percent(25) {
-            self.plan_restore();
-        }
+        self.plan_restore();
         let pause_max = self.chance.pick(&[8_000, 20_000, 40_000]);
         self.within(5_000, 15_000, move |world| world.storm(kinds, pause_max));
     }
@@ -60,10 +63,15 @@ impl World {
         self.within(0, pause_max, move |world| world.storm(kinds, pause_max));
     }
 
-    fn strike(&mut self, kind: Rare) {
+    /// Any machine, but more likely one that has a disk.
+    pub fn victim(&mut self) -> usize {
         let busy = (0..self.machines.len()).filter(|&host| !self.machines[host].mounted.is_empty());
         let any = self.chance.below(self.machines.len());
-        let host = self.chance.any(busy).filter(|_| self.chance.percent(60)).unwrap_or(any);
+        self.chance.any(busy).filter(|_| self.chance.percent(60)).unwrap_or(any)
+    }
+
+    fn strike(&mut self, kind: Rare) {
+        let host = self.victim();
         let machine = &self.machines[host];
         let outage = self.chance.outage();
         let has_agent = machine.agent.as_ref().is_some_and(|agent| agent.hung_until <= self.now);
@@ -112,11 +120,20 @@ impl World {
                 // Sometimes it is the servers that are cut off.
                 let hosts = if self.chance.percent(12) { 0..self.machines.len() } else { host..host + 1 };
                 for machine in &mut self.machines[hosts] {
-                    (machine.deaf_until, machine.mute_until) = (self.now + outage, self.now + outage);
+                    machine.cut_off_until(self.now + outage);
+                }
+                if self.chance.percent(self.focus.changes_in_outages()) {
+                    self.within(0, 8_000, move |world| world.change_fencing_on(host));
                 }
             }
             Rare::OneWayPartition if self.chance.percent(50) => self.machines[host].deaf_until = self.now + outage,
             Rare::OneWayPartition => self.machines[host].mute_until = self.now + outage,
+            // What it has sent gets through for a moment, just as its lease ends.
+            Rare::Flicker => {
+                let silence = self.chance.millis(8_500, 11_500);
+                self.machines[host].cut_off_until(self.now + silence);
+                self.after(silence + Span::millis(1), move |world| world.machines[host].mute_until = world.now + outage);
+            }
             Rare::StreamBroken if has_agent => {
                 let Some(stream) = self.agent(host).stream else { return };
                 self.break_stream(stream);
@@ -128,12 +145,15 @@ impl World {
                     None => self.machines[host].clock.skew = skew,
                 }
             }
-            Rare::LeaderDeposed => {
-                let Some(term) = self.servers.elected.take() else { return };
+            Rare::LeaderDeposed if self.servers.elected.is_some() => {
                 let learns_in = self.chance.pick(&[Span::ZERO, outage]);
-                let election = self.chance.pick(&[20, 1_500, 25_000]);
-                self.in_term(term, learns_in, move |world| world.end_term(term));
-                self.within(10, election, Self::elect);
+                let election_millis = self.chance.pick(&[20, 1_500, 25_000]);
+                self.depose_leader(learns_in, election_millis);
+            }
+            // As when their rack loses its switch. The next leader cannot know when the node last renewed.
+            Rare::LeaderAndNodeCutOff if self.servers.elected.is_some() => {
+                self.machines[host].cut_off_until(self.now + outage);
+                self.depose_leader(outage, 300);
             }
             Rare::LeaderPaused => {
                 let Some(term) = self.servers.elected else { return };
@@ -152,6 +172,12 @@ impl World {
             _ => return,
         }
         self.tally.add(kind);
+    }
+
+    fn depose_leader(&mut self, learns_in: Span, election_millis: i64) {
+        let Some(term) = self.servers.elected.take() else { return };
+        self.in_term(term, learns_in, move |world| world.end_term(term));
+        self.within(10, election_millis, Self::elect);
     }
 
     fn shut_down(&mut self, host: usize, seconds_left: u32, off_for: Span) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pannier_model::{AttachmentId, Span};
 use pannier_node_core::{Custody, Duties, Event, GuardOrders, GuardedDisk, Stance, TaskKey};
 
+use crate::focus::Focus;
 use crate::world::{World, note};
 use crate::{Breach, Rare};
 
@@ -103,13 +104,14 @@ impl World {
             self.machines[host].mounted_at(&dirs).for_each(|each| each.is_frozen = false);
         }
         guard.purged.retain(|id| orders.disks.iter().any(|disk| disk.attachment == *id && disk.must_purge));
+        let purge_failures = if self.focus == Focus::Gate { 95 } else { 50 };
         for (stance, disk) in stances {
             let owes_thaw = !matches!(stance, Stance::Abandon | Stance::Leave);
             guard.keepers.insert(disk.attachment, (disk.dirs.clone(), owes_thaw));
             match stance {
                 Stance::Hold | Stance::Leave => {}
                 // A purge waits for the kernel to give up, which may take any number of tries.
-                Stance::Abandon if disk.must_purge && self.strikes(50) => {}
+                Stance::Abandon if disk.must_purge && self.strikes(purge_failures) => {}
                 Stance::Abandon => {
                     self.purge(host, disk);
                     self.abandon(host, disk);

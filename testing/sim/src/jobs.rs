@@ -11,6 +11,7 @@ use pannier_model::{
 };
 
 use crate::chance::Chance;
+use crate::focus::Focus;
 use crate::provider::SHARED_DISK;
 
 pub(crate) const DRIVER: &str = "sim";
@@ -42,12 +43,13 @@ pub(crate) struct Kind {
 }
 
 const SOLE: Kind = Kind { name: "db", volumes: &["data"], access: SingleNodeWriter, read_only: false, count_max: 1 };
+const SHARDS: Kind = Kind { name: "shards", volumes: &["shard"], count_max: 3, ..SOLE };
 const KINDS: [Kind; 9] = [
     SOLE,
     Kind { name: "twin", volumes: &["alias"], ..SOLE },
     Kind { name: "pair", volumes: &["left", "right"], ..SOLE },
     Kind { name: "rival", volumes: &["right", "data"], ..SOLE },
-    Kind { name: "shards", volumes: &["shard"], count_max: 3, ..SOLE },
+    SHARDS,
     Kind { name: "web", volumes: &["shared"], access: MultiNodeMultiWriter, count_max: 3, ..SOLE },
     Kind { name: "solo", volumes: &["shared"], ..SOLE },
     Kind { name: "editor", volumes: &["shared"], access: MultiNodeSingleWriter, ..SOLE },
@@ -61,11 +63,26 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    pub fn some(chance: &mut Chance) -> Vec<Self> {
+    pub fn some(chance: &mut Chance, focus: Focus) -> Vec<Self> {
         let mut kinds = KINDS[1..].to_vec();
         let others: Vec<_> = (0..1 + chance.below(3)).map(|_| kinds.swap_remove(chance.below(kinds.len()))).collect();
         let maker = chance.percent(50).then_some(MAKER);
-        [SOLE].iter().chain(&others).chain(&maker).map(|kind| Self::new(kind, chance)).collect()
+        let mut all: Vec<_> = [SOLE].iter().chain(&others).chain(&maker).map(|kind| Self::new(kind, chance)).collect();
+        // A fence that is raised for one disk then hits another, which stays on its node.
+        if focus == Focus::NetworkFence {
+            all.retain(|workload| workload.job.id.as_str() != SHARDS.name);
+            all.push(Self::new(&SHARDS, chance).waiting_for_lost_nodes());
+        }
+        all
+    }
+
+    fn waiting_for_lost_nodes(mut self) -> Self {
+        let group = &mut self.job.task_groups[0];
+        group.count = self.count_max;
+        group.disconnect = Some(Disconnect { replace: false, reconcile: Reconcile::BestScore });
+        group.max_client_disconnect = Some(Span::hours(1));
+        group.stop_after_client_disconnect = None;
+        self
     }
 
     fn new(kind: &Kind, chance: &mut Chance) -> Self {
@@ -170,10 +187,14 @@ pub(crate) fn plugin_jobs(chance: &mut Chance) -> Vec<Arc<Job>> {
 
 pub(crate) fn volume((id, disk): (&str, &str), fencing: Option<Fencing>, release_after_frozen: bool) -> Volume {
     let capability = |access| Capability { access, attachment: AttachmentMode::FileSystem };
+    let modes: &[_] = match disk {
+        SHARED_DISK => &[SingleNodeWriter, MultiNodeSingleWriter, MultiNodeMultiWriter],
+        _ => &[SingleNodeWriter],
+    };
     Volume {
         key: VolumeKey::new(Namespace::standard(), id),
         disk: DiskId { plugin: PLUGIN.into(), external_id: disk.into() },
-        capabilities: [SingleNodeWriter, MultiNodeSingleWriter, MultiNodeMultiWriter].map(capability).into(),
+        capabilities: modes.iter().copied().map(capability).collect(),
         secrets: Properties::from([("key".into(), "secret".into())]).into(),
         fencing,
         release_after_frozen,

@@ -1,9 +1,9 @@
 //! Writes that no guard can stop: those of a machine that was paused, and those held up where the gate cannot see.
 
-use pannier_model::{MachineKind, Span};
+use pannier_model::{ExternalId, MachineKind, Span};
 
 use crate::Rare;
-use crate::chance::Chance;
+use crate::focus::Focus;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,12 +12,6 @@ pub(crate) struct Hazards {
     pub has_late_writes: bool,
     /// The storage's traffic bypasses the kernel's gate, as that of Fibre Channel does.
     pub is_ungated: bool,
-}
-
-impl Hazards {
-    pub fn new(chance: &mut Chance) -> Self {
-        Self { has_late_writes: chance.percent(35), is_ungated: chance.percent(25) }
-    }
 }
 
 impl World {
@@ -62,9 +56,16 @@ impl World {
     }
 
     /// A mount's own writes, as of a journal's replay, can be held up too.
-    pub fn may_hold_up_mount(&mut self, host: usize) {
+    pub fn may_hold_up_mount(&mut self, host: usize, disk: &ExternalId) {
         let outage = self.chance.outage();
-        if self.strikes(5) && self.hold_up_writes(host, outage) {
+        let is_counted_on = (self.servers.state.attachments_on(self.machines[host].id))
+            .any(|(id, attachment)| id.external_id == *disk && attachment.gated_at.is_some());
+        let share = match self.focus {
+            _ if is_counted_on => 90,
+            Focus::Gate => 15,
+            _ => 5,
+        };
+        if self.strikes(share) && self.hold_up_writes(host, outage) {
             self.tally.add(Rare::WritesHeldUp);
         }
     }

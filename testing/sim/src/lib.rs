@@ -11,6 +11,7 @@ mod chronicle;
 mod describe;
 mod errands;
 mod faults;
+mod focus;
 mod gate;
 mod guard;
 mod healing;

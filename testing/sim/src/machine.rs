@@ -104,16 +104,11 @@ impl FileSystem {
 }
 
 impl Machine {
-    pub fn new(chance: &mut Chance) -> Self {
+    pub fn new(chance: &mut Chance, kinds: &[MachineKind]) -> Self {
         Self {
             id: NodeId::from_bits(chance.id()),
             clock: Clock::new(chance, Span::ZERO),
-            kind: chance.pick(&[
-                MachineKind::Physical,
-                MachineKind::Physical,
-                MachineKind::Virtual,
-                MachineKind::Unknown,
-            ]),
+            kind: chance.pick(kinds),
             paused_until: Span::ZERO,
             last_paused_at: None,
             boots: 0,

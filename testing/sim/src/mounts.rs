@@ -141,7 +141,7 @@ impl World {
                 self.take_reservation(host, call)?;
                 if is_new {
                     self.mount(host, disk);
-                    self.may_hold_up_mount(host);
+                    self.may_hold_up_mount(host, disk);
                 }
                 let mounted = self.machines[host].mounted.entry(disk.clone()).or_default();
                 if kind == CallKind::Publish {

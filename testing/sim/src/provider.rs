@@ -11,6 +11,7 @@ use pannier_node_core::{Event, TaskKey};
 
 use crate::chance::Chance;
 use crate::errands::{Expansion, Stock};
+use crate::focus::Focus;
 use crate::mounts::{Fate, error};
 use crate::network_fence::Blocklist;
 use crate::world::{World, note};
@@ -125,11 +126,13 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
-    pub fn new(chance: &mut Chance) -> Self {
+    pub fn new(chance: &mut Chance, focus: Focus) -> Self {
         let (attached, pending, refused, undone, detached_by_hand) = Default::default();
         let flakiness = chance.pick(&[0, 5, 15, 40]);
         let usual_millis = chance.pick(&[20, 20, 3_000]);
-        let habits = chance.pick(&DRIVERS);
+        let suitable: Vec<_> = DRIVERS.into_iter().filter(|driver| focus.suits(driver)).collect();
+        let mut habits = chance.pick(&suitable);
+        habits.drops_at_reboot |= focus == Focus::Cloud && chance.percent(40);
         let stock = Stock::new(chance);
         Self {
             habits,
@@ -221,7 +224,12 @@ impl World {
         self.provider.pending.retain(|_, earlier| *earlier != (CallKind::Detach, disk.clone(), host));
         self.provider.refused.remove(&(disk.clone(), host));
         self.provider.pending.insert(call, (order.kind, disk, host));
-        let (fate, takes) = self.draw_fate(self.provider.usual_millis, 120_000);
+        let (fate, takes) = if order.kind == CallKind::Block && self.strikes(20) {
+            // Late enough for the node to have come back.
+            (Fate::TimesOut(Span::secs(1)), self.chance.millis(20_000, 120_000))
+        } else {
+            self.draw_fate(self.provider.usual_millis, 120_000)
+        };
         if let Fate::TimesOut(patience) = fate {
             answer(self, patience, error(Unanswered, "deadline exceeded"));
         }

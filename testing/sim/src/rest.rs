@@ -24,7 +24,7 @@ impl World {
     pub fn calm_down(&mut self) {
         note!(self, "the faults stop");
         for _ in 2..self.machines.len() {
-            let host = self.chance.below(self.machines.len());
+            let host = self.victim();
             if self.has_faults && !self.machines[host].stays_dead && self.chance.percent(40) {
                 note!(self, "n{host} is dead for good");
                 self.tally.add(Rare::MachineStayedDead);

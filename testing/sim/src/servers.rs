@@ -9,11 +9,9 @@ use pannier_server_core::{Effect, Event, StreamId};
 use pannier_state::{Batch, Command, State};
 use pannier_volumes::{SURVEY_REPEAT, Surveyor};
 
-use crate::chance::Chance;
-use crate::late_writes::Hazards;
 use crate::provider::Detach;
 use crate::streams::Delivery;
-use crate::world::{Clock, World, note};
+use crate::world::{CALM_AT, Clock, World, note};
 use crate::{Breach, Rare};
 
 /// No cluster of this size has so much to decide at once.
@@ -49,13 +47,8 @@ pub(crate) struct Term {
 }
 
 impl Servers {
-    pub fn new(chance: &mut Chance, hazards: Hazards) -> Self {
+    pub fn new(fences: FencePolicy) -> Self {
         let (state, terms, launched) = Default::default();
-        let fences = FencePolicy {
-            trusts_leases: !hazards.has_late_writes && chance.percent(60),
-            has_command: chance.percent(25),
-            ..FencePolicy::default()
-        };
         Self { state, elected: None, terms, node_lease: Span::secs(10), fences, last_term: 0, launched }
     }
 
@@ -302,7 +295,9 @@ impl World {
     }
 
     fn run_power_fence(&mut self, id: u64, node: NodeId, loss: Index) {
-        let outcome = if self.strikes(25) {
+        // It may still fail for the machines that die as the other faults stop.
+        let may_fail = self.has_faults && self.now < CALM_AT + Span::minutes(1);
+        let outcome = if may_fail && self.chance.percent(35) {
             Command::NotePowerFenceError { node, loss, error: "the switch does not answer".into() }
         } else {
             self.power_cycle(self.host_of(node), Span::secs(20));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pannier_leader::Request;
-use pannier_model::{Drain, EvalId, Eviction, Evidence, Fencing, Job, JobRecord, Namespace, Node, Span, VolumeKey};
+use pannier_model::{Drain, EvalId, Eviction, Evidence, ExternalId, Fencing, Job, JobRecord, Namespace, Node, Span, VolumeKey};
 use pannier_state::Command;
 
 use crate::jobs::{VOLUMES, plugin_jobs, volume};
@@ -35,6 +35,16 @@ impl World {
         let modes = [None, None, None, lease, Some(Fencing::Manual), may_trust.then_some(Fencing::Storage)];
         let volume = volume(names, self.chance.pick(&modes), self.chance.percent(30));
         self.submit(Command::PutVolume(volume.into()));
+    }
+
+    /// As an operator might who is in a hurry to get a disk back.
+    pub fn change_fencing_on(&mut self, host: usize) {
+        let mounted = &self.machines[host].mounted;
+        let there = VOLUMES.into_iter().filter(|(_, disk)| mounted.contains_key(&ExternalId::from(*disk)));
+        let fencing = if self.hazards.has_late_writes { Fencing::Manual } else { Fencing::Lease };
+        for names in there.collect::<Vec<_>>() {
+            self.submit(Command::PutVolume(volume(names, Some(fencing), false).into()));
+        }
     }
 
     /// Without faults, each action has time to take its full effect, so that a needless call can be told.
@@ -92,7 +102,11 @@ impl World {
                 let volume = VolumeKey::new(Namespace::standard(), names.0);
                 let force = self.chance.percent(50);
                 self.submit(Command::StopJob { job, purge: true, eval });
-                self.within(10, 2_000, move |world| world.submit(Command::DeregisterVolume { volume, force }));
+                self.within(10, 2_000, move |world| {
+                    // It may call off an expansion for which the disk is being detached.
+                    world.provider.undone.clear();
+                    world.submit(Command::DeregisterVolume { volume, force });
+                });
             }
             17 => {
                 let is_plugin = |job: &&JobRecord| job.current.spec.task_groups[0].tasks[0].csi_plugin_config.is_some();

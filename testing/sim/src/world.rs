@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::chance::Chance;
+use crate::focus::Focus;
 use crate::jobs::Workload;
 use crate::late_writes::Hazards;
 use crate::machine::Machine;
@@ -41,6 +42,7 @@ pub(crate) struct World {
     /// True time, which no part of the cluster can read.
     pub now: Span,
     pub chance: Chance,
+    pub focus: Focus,
     pub has_faults: bool,
     pub hazards: Hazards,
     pub servers: Servers,
@@ -84,16 +86,19 @@ impl Clock {
 impl World {
     pub fn new(seed: u64, keeps_timeline: bool) -> Self {
         let mut chance = Chance::new(seed);
-        let hazards = Hazards::new(&mut chance);
+        let focus = Focus::of(seed);
+        let hazards = focus.hazards(&mut chance);
+        let kinds = focus.machines();
         Self {
+            focus,
             hazards,
             now: Span::ZERO,
-            has_faults: !chance.percent(12),
-            servers: Servers::new(&mut chance, hazards),
+            has_faults: focus != Focus::Broad || !chance.percent(35),
+            servers: Servers::new(focus.policy(&mut chance, hazards)),
             streams: Vec::new(),
-            machines: (0..3 + chance.below(2)).map(|_| Machine::new(&mut chance)).collect(),
-            provider: Provider::new(&mut chance),
-            workloads: Workload::some(&mut chance),
+            machines: (0..3 + chance.below(2)).map(|_| Machine::new(&mut chance, kinds)).collect(),
+            provider: Provider::new(&mut chance, focus),
+            workloads: Workload::some(&mut chance, focus),
             chance,
             tally: Tally::default(),
             timeline: keeps_timeline.then(Vec::new),
@@ -105,7 +110,7 @@ impl World {
     }
 
     pub fn run(mut self) -> Outcome {
-        note!(self, "{:?}, {:?}, {:?}", self.provider.habits, self.hazards, self.servers.fences);
+        note!(self, "{:?}: {:?}, {:?}, {:?}", self.focus, self.provider.habits, self.hazards, self.servers.fences);
         self.elect();
         (0..self.machines.len()).for_each(|host| self.boot(host));
         self.after(Span::secs(1), Self::set_up);

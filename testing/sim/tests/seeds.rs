@@ -19,13 +19,6 @@ fn five_hundred_seeds_keep_every_promise_and_reach_every_rare_state() {
 }
 
 #[test]
-fn seeds_that_once_failed() {
-    for seed in [354, 1101, 2850, 3003, 4505, 7835] {
-        assert_eq!(run(seed).violation, None, "seed {seed}");
-    }
-}
-
-#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..3 {
         let replayed = replay(seed);

@@ -28,9 +28,9 @@ pub(super) const MUTANTS: &[(&str, &[Edit])] = &[
     (
         "a new leader that takes every lease to be half over",
         &[(
-            "server-core/src/term.rs",
-            "Leases::new(state.nodes(..), now.up)",
-            "Leases::new(state.nodes(..), now.up + Span::secs(if BUG { -5 } else { 0 }))",
+            "server-core/src/leases.rs",
+            "leases.follow(node.id(), Some(node), now)",
+            "leases.follow(node.id(), Some(node), now + Span::secs(if BUG { -5 } else { 0 }))",
         )],
     ),
     (
