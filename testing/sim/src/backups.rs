@@ -1,6 +1,8 @@
 //! The servers are lost, and new ones are given an old backup.
 
-use pannier_model::{ClaimState, Disk, Drain, EvalId, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume};
+use pannier_model::{
+    ClaimState, Disk, Drain, EvalId, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume,
+};
 use pannier_protocol::{decode, encode};
 use pannier_state::{Batch, Command, Doubt, Restore, State};
 
@@ -30,10 +32,9 @@ impl World {
         let interlude = self.chance.pick(interludes);
         self.within(8_000, 50_000, move |world| {
             if interlude == JobStarted {
-                let eval = EvalId::from_bits(world.chance.id());
-                world.submit(Command::StopJob { job: world.workloads[0].job.key(), purge: false, eval });
+                world.stop_all_jobs();
             }
-            world.within(0, 12_000, move |world| world.take_backup(interlude));
+            world.within(6_000, 14_000, move |world| world.take_backup(interlude));
         });
     }
 
@@ -46,13 +47,22 @@ impl World {
             Interlude::Nothing => {}
             Interlude::HolderCutOff => self.isolate_a_holder(backup_age),
             Interlude::HolderDrained => self.drain_a_holder(),
-            Interlude::JobStarted => self.start_first_job(),
+            Interlude::JobStarted => self.start_all_jobs(),
         }
         self.after(backup_age, move |world| world.restore(&backup, interlude));
     }
 
-    fn start_first_job(&mut self) {
-        self.register(self.workloads[0].job.clone().into());
+    fn stop_all_jobs(&mut self) {
+        for at in 0..self.workloads.len() {
+            let eval = EvalId::from_bits(self.chance.id());
+            self.submit(Command::StopJob { job: self.workloads[at].job.key(), purge: false, eval });
+        }
+    }
+
+    fn start_all_jobs(&mut self) {
+        for at in 0..self.workloads.len() {
+            self.register(self.workloads[at].job.clone().into());
+        }
     }
 
     /// It misses all that happens until the restore, so it returns with just the disks that the backup has there.
@@ -120,7 +130,7 @@ impl World {
         note!(self, "the backup of index {} is restored", backup.index());
         self.tally.add(Rare::Restored);
         if interlude == Interlude::JobStarted {
-            self.within(26_000, 40_000, Self::start_first_job);
+            self.within(26_000, 40_000, Self::start_all_jobs);
         }
         if interlude != Interlude::Nothing || self.chance.percent(60) {
             self.isolate_a_successor(backup);

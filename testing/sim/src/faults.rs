@@ -45,7 +45,9 @@ impl World {
             kinds.extend(self.hazards.is_ungated.then_some(Rare::WritesHeldUp));
         }
         self.plan_restore();
-        let pause_max = self.chance.pick(&[8_000, 20_000, 40_000]);
+        // Most other faults would end the one writer that the restored servers do not know of.
+        let is_sparse = self.focus == Focus::RestoreOnVirtualMachines;
+        let pause_max = if is_sparse { 100_000 } else { self.chance.pick(&[8_000, 20_000, 40_000]) };
         self.within(5_000, 15_000, move |world| world.storm(kinds, pause_max));
     }
 
@@ -132,7 +134,9 @@ impl World {
             Rare::Flicker => {
                 let silence = self.chance.millis(8_500, 11_500);
                 self.machines[host].cut_off_until(self.now + silence);
-                self.after(silence + Span::millis(1), move |world| world.machines[host].mute_until = world.now + outage);
+                self.after(silence + Span::millis(1), move |world| {
+                    world.machines[host].mute_until = world.now + outage
+                });
             }
             Rare::StreamBroken if has_agent => {
                 let Some(stream) = self.agent(host).stream else { return };

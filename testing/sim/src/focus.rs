@@ -59,7 +59,9 @@ impl Focus {
             Self::Gate => has_no_fence && driver.is_on_network,
             Self::NetworkFence => driver.fences_networks,
             Self::Reservation => driver.reserves,
-            Self::ChangedFencing | Self::PowerFence | Self::RestoreOnLeases | Self::RestoreOnVirtualMachines => has_no_fence,
+            Self::ChangedFencing | Self::PowerFence | Self::RestoreOnLeases | Self::RestoreOnVirtualMachines => {
+                has_no_fence
+            }
             Self::DeadMounts => driver.has_fuse_mounts(),
         }
     }
@@ -78,7 +80,9 @@ impl Focus {
         match self {
             Self::Gate => Hazards { has_late_writes: true, is_ungated: chance.percent(30) },
             Self::RestoreOnVirtualMachines => Hazards { has_late_writes: true, is_ungated: false },
-            Self::ChangedFencing | Self::Reservation | Self::Lease | Self::RestoreOnLeases => Hazards { has_late_writes: false, is_ungated: false },
+            Self::ChangedFencing | Self::Reservation | Self::Lease | Self::RestoreOnLeases => {
+                Hazards { has_late_writes: false, is_ungated: false }
+            }
             _ => Hazards { has_late_writes: chance.percent(45), is_ungated: chance.percent(30) },
         }
     }

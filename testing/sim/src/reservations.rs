@@ -44,7 +44,8 @@ impl World {
         note!(self, "n{host} clears the reservation of {disk}");
         self.provider.reservations.remove(disk);
         let is_stale = |other: &usize| self.machines[*other].mounted.get(disk).is_some_and(|each| !each.is_cut);
-        let is_trusted = |other: &usize| self.machines[*other].mounted[disk].is_frozen || self.is_behind_gate(*other, disk);
+        let is_trusted =
+            |other: &usize| self.machines[*other].mounted[disk].is_frozen || self.is_behind_gate(*other, disk);
         if let Some(other) = (0..self.machines.len()).find(|it| *it != host && is_stale(it) && !is_trusted(it)) {
             self.fail(Breach::TwoWriters, format!("{disk} is open again to the stale mount on n{other}"));
         }

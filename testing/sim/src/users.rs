@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use pannier_leader::Request;
-use pannier_model::{Drain, EvalId, Eviction, Evidence, ExternalId, Fencing, Job, JobRecord, Namespace, Node, Span, VolumeKey};
+use pannier_model::{
+    Drain, EvalId, Eviction, Evidence, ExternalId, Fencing, Job, JobRecord, Namespace, Node, Span, VolumeKey,
+};
 use pannier_state::Command;
 
+use crate::focus::Focus;
 use crate::jobs::{VOLUMES, plugin_jobs, volume};
 use crate::provider::Detach;
 use crate::world::{CALM_AT, World};
@@ -33,7 +36,8 @@ impl World {
         let may_trust = self.provider.habits.detach != Detach::Bookkeeping;
         let lease = (!self.hazards.has_late_writes).then_some(Fencing::Lease);
         let modes = [None, None, None, lease, Some(Fencing::Manual), may_trust.then_some(Fencing::Storage)];
-        let volume = volume(names, self.chance.pick(&modes), self.chance.percent(30));
+        let fencing = self.chance.pick(&modes).filter(|_| self.focus != Focus::RestoreOnVirtualMachines);
+        let volume = volume(names, fencing, self.chance.percent(30));
         self.submit(Command::PutVolume(volume.into()));
     }
 
