@@ -144,3 +144,23 @@ tests:
           - exp_labels: { severity: warning, namespace: default, volume: mail }
             exp_annotations:
               summary: "Volume mail is 99% full."
+
+  - interval: 1m
+    input_series:
+      - { series: 'pannier_certificate_overdue{instance="n1:4646"}', values: 0x4 1x9 }
+      - { series: 'pannier_metrics_withheld{instance="n1:4646"}', values: _x5 1x9 }
+    alert_rule_test:
+      - { alertname: PannierCertificateExpiring, eval_time: 8m }
+      - { alertname: PannierMetricsWithheld, eval_time: 8m }
+      - alertname: PannierCertificateExpiring
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: "n1:4646" }
+            exp_annotations:
+              summary: "The certificate of n1:4646 nears its end. `pannier doctor` says what to do."
+      - alertname: PannierMetricsWithheld
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "Scrapes have no token with operator:read, so the alerts about tasks and volumes cannot fire."

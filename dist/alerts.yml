@@ -83,3 +83,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Volume {{ $labels.volume }} is {{ $value | humanizePercentage }} full."
+
+      - alert: PannierCertificateExpiring
+        expr: pannier_certificate_overdue == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} nears its end. `pannier doctor` says what to do."
+
+      - alert: PannierMetricsWithheld
+        expr: max(pannier_metrics_withheld) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Scrapes have no token with operator:read, so the alerts about tasks and volumes cannot fire.

@@ -13,6 +13,7 @@ fn need(is_met: bool, what: impl FnOnce() -> String) -> Result<(), Denial> {
 }
 
 impl Rights {
+    /// Checks the rights that a job needs beyond being submitted, such as for its volumes and plugins.
     pub fn check_job(&self, state: &State, job: &Job) -> Result<(), Denial> {
         let namespace = &job.namespace;
         for group in &job.task_groups {
@@ -38,6 +39,7 @@ impl Rights {
         Ok(())
     }
 
+    /// Checks the rights on what a volume refers to: the data that it is made from, and its secrets.
     pub fn check_volume(&self, state: &State, volume: &Volume) -> Result<(), Denial> {
         // One that exists cannot change where its data came from.
         if state.volume(&volume.key).is_none() {

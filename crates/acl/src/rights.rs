@@ -41,10 +41,12 @@ impl Rights {
         Self { is_management: true, ..Self::default() }
     }
 
+    /// Those of a request without a token.
     pub fn anonymous(state: &State) -> Self {
         Self::of_policies(state.policy(AclPolicy::ANONYMOUS))
     }
 
+    /// Those of a token's policies and roles. An unknown or expired token is refused.
     pub fn of_token(state: &State, fingerprint: &Fingerprint, now: Timestamp) -> Result<Self, Denial> {
         let token = state.token_with(fingerprint).ok_or(Denial::UnknownToken)?;
         if token.has_expired(now) {
@@ -88,6 +90,7 @@ impl Rights {
         rights
     }
 
+    /// Whether the caller has this right there.
     pub fn in_namespace(&self, namespace: &str, right: NamespaceRight) -> bool {
         self.has(&self.rules.namespaces, Some(namespace), right)
     }
@@ -98,14 +101,17 @@ impl Rights {
         self.is_management || rights.is_some_and(|rights| rights.first().is_some_and(|it| *it != NamespaceRight::Deny))
     }
 
+    /// Whether the caller has this right on the variable's path.
     pub fn on_variable(&self, key: &VariableKey, right: VariableRight) -> bool {
         self.has(&self.rules.variables, Some(&Rules::variable_key(&key.namespace, &key.path)), right)
     }
 
+    /// Whether the caller has this right on the node pool.
     pub fn on_pool(&self, pool: &str, right: PoolRight) -> bool {
         self.has(&self.rules.pools, Some(pool), right)
     }
 
+    /// Whether the caller has at least this level there, and is not denied.
     pub fn in_area(&self, area: Area, level: Level) -> bool {
         self.is_management || self.rules.areas.get(&area).is_some_and(|own| (level..Level::Deny).contains(own))
     }

@@ -6,6 +6,7 @@ use pannier_model::{Area, Level, NamespaceRight, PoolRight, Rules, VariableRight
 
 use crate::{Denial, Rights};
 
+/// What a route asks of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// No token is looked at.
@@ -52,6 +53,7 @@ pub struct Subject<'a> {
 }
 
 impl Rule {
+    /// Where the request names the thing that the rule is about.
     pub fn place(self) -> Option<Place> {
         match self {
             Self::In(place, _) | Self::Variable(place, _) => Some(place),
@@ -62,6 +64,7 @@ impl Rule {
 }
 
 impl Rights {
+    /// Whether the caller may make a request with this rule about this subject.
     pub fn allows(&self, rule: Rule, subject: Subject) -> bool {
         let Subject { namespace, name } = subject;
         match rule {
@@ -83,6 +86,7 @@ impl Rights {
         }
     }
 
+    /// The same, with a denial that names what is lacking.
     pub fn check(&self, rule: Rule, subject: Subject) -> Result<(), Denial> {
         if self.allows(rule, subject) { Ok(()) } else { Err(Denial::Lacks(rule.to_string())) }
     }

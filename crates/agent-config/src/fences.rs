@@ -54,9 +54,7 @@ fn power_fence(named: &Item) -> Result<PowerFence, Fault> {
     }
     for item in parameters {
         let value = item.text()?;
-        if let Some(problem) = fence.parameter_problem(&item.key, &value) {
-            return Err(item.invalid(problem));
-        }
+        fence.check_parameter(&item.key, &value).map_err(|problem| item.invalid(problem))?;
         fence.parameters.insert(item.key.clone(), value);
     }
     let lacks = |what| Err(Fault::new(named.at.clone(), format!("power fence `{}` has no {what}", named.key)));

@@ -27,7 +27,7 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys \
              host_network host_volume max_dynamic_port max_kill_timeout memory_total_mb meta min_dynamic_port \
              network_interface network_speed no_host_uuid node_class node_pool nomad_service_discovery options \
-             reservable_cores reserved self_fence server_join servers state_dir stats template"
+             privileged_csi_plugins reservable_cores reserved self_fence server_join servers state_dir stats template"
         }
         "client.artifact" => {
             "decompression_file_count_limit decompression_size_limit disable_filesystem_isolation gcs_timeout \
@@ -98,11 +98,11 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              circonus_submission_url collection_interval datadog_address datadog_tags \
              disable_dispatched_job_summary_metrics disable_hostname disable_rpc_rate_metrics_labels filter_default \
              prefix_filter prometheus_metrics publish_allocation_metrics publish_node_metrics statsd_address \
-             statsite_address use_node_name"
+             public_metrics statsite_address use_node_name"
         }
         "tls" => {
             "ca_file cert_file http key_file rpc rpc_upgrade_mode tls_cipher_suites tls_min_version \
-             tls_prefer_server_cipher_suites verify_https_client verify_server_hostname"
+             tls_prefer_server_cipher_suites verify_https_client verify_server_hostname dns_names managed"
         }
         "ui" => "consul content_security_policy enabled label vault",
         "ui.consul" | "ui.vault" => "ui_url",

@@ -131,6 +131,8 @@ pub struct ClientConfig {
     pub artifact: ArtifactConfig,
     pub template: TemplateConfig,
     pub disable_remote_exec: bool,
+    /// Tasks with a `csi_plugin` block may use `raw_exec` and privileged containers.
+    pub privileged_csi_plugins: bool,
     /// In MHz. `None` leaves this and the next three to be measured.
     pub cpu_total_compute: Option<u64>,
     pub memory_total_mb: Option<u64>,
@@ -244,12 +246,32 @@ impl AgentConfig {
                 "the defaults are 20000 and 32000",
             ),
             (
-                !(tls.http || tls.rpc) || (tls.cert_file.is_some() && tls.key_file.is_some()),
+                !tls.managed || self.data_dir.is_some(),
+                "`tls.managed` needs `data_dir`",
+                "the certificate is kept there",
+            ),
+            (
+                !tls.managed || ([&tls.ca_file, &tls.cert_file, &tls.key_file] == [&None; 3]),
+                "`tls.managed` excludes `ca_file`, `cert_file` and `key_file`",
+                "use either the cluster's certificates or your own",
+            ),
+            (
+                !(tls.managed && (tls.verify_https_client || tls.rpc_upgrade_mode)),
+                "`tls.managed` excludes `verify_https_client` and `rpc_upgrade_mode`",
+                "every agent of such a cluster has a certificate, and users have tokens",
+            ),
+            (
+                tls.dns_names.is_empty() || (tls.managed && server.enabled),
+                "`tls.dns_names` is only for a server with `tls.managed`",
+                "a certificate of your own gets its names from `pannier tls cert create`",
+            ),
+            (
+                tls.managed || !(tls.http || tls.rpc) || (tls.cert_file.is_some() && tls.key_file.is_some()),
                 "`tls` needs `cert_file` and `key_file`",
                 "`pannier tls cert create` makes them",
             ),
             (
-                !(tls.rpc || (tls.http && tls.verify_https_client)) || tls.ca_file.is_some(),
+                tls.managed || !(tls.rpc || (tls.http && tls.verify_https_client)) || tls.ca_file.is_some(),
                 "`tls` needs `ca_file` to check its peers",
                 "`pannier tls ca create` makes one",
             ),
@@ -379,6 +401,7 @@ impl Default for ClientConfig {
             artifact: ArtifactConfig::default(),
             template: TemplateConfig::default(),
             disable_remote_exec: false,
+            privileged_csi_plugins: false,
             cpu_total_compute: None,
             memory_total_mb: None,
             disk_total_mb: None,

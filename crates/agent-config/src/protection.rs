@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use pannier_hcl::literal::Item;
 use pannier_model::Span;
 
+use crate::AgentConfig;
 use crate::read::{Outcome, Reader, set, set_some};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AclConfig {
     pub enabled: bool,
+    /// A file says `enabled`, whether true or false.
+    pub is_stated: bool,
     pub token_min_expiration_ttl: Span,
     pub token_max_expiration_ttl: Span,
 }
@@ -18,6 +21,13 @@ pub struct AclConfig {
 pub struct TlsConfig {
     pub http: bool,
     pub rpc: bool,
+    /// A file says `http`, whether true or false.
+    pub is_http_stated: bool,
+    pub is_rpc_stated: bool,
+    /// The cluster issues the agent's certificate, and the agent renews it. That turns on all that protects.
+    pub managed: bool,
+    /// More names for a server's managed certificate.
+    pub dns_names: Vec<String>,
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
@@ -39,7 +49,24 @@ pub struct LimitsConfig {
 
 impl Default for AclConfig {
     fn default() -> Self {
-        Self { enabled: false, token_min_expiration_ttl: Span::minutes(1), token_max_expiration_ttl: Span::hours(24) }
+        Self {
+            enabled: false,
+            is_stated: false,
+            token_min_expiration_ttl: Span::minutes(1),
+            token_max_expiration_ttl: Span::hours(24),
+        }
+    }
+}
+
+impl AgentConfig {
+    /// The keys that an agent must have, one way or the other, before it listens beyond loopback.
+    pub fn unstated_protection(&self) -> Vec<&'static str> {
+        let keys = [
+            ("acl.enabled", self.acl.enabled || self.acl.is_stated),
+            ("tls.http", self.tls.http || self.tls.is_http_stated),
+            ("tls.rpc", self.tls.rpc || self.tls.is_rpc_stated),
+        ];
+        keys.into_iter().filter(|(_, is_stated)| !is_stated).map(|(key, _)| key).collect()
     }
 }
 
@@ -58,7 +85,10 @@ impl Default for LimitsConfig {
 impl Reader {
     pub(crate) fn acl(&mut self, acl: &mut AclConfig, item: &Item) -> Outcome {
         match item.name().as_str() {
-            "enabled" => acl.enabled |= item.flag()?,
+            "enabled" => {
+                acl.enabled |= item.flag()?;
+                acl.is_stated = true;
+            }
             "token_min_expiration_ttl" => set(&mut acl.token_min_expiration_ttl, item.duration()?),
             "token_max_expiration_ttl" => set(&mut acl.token_max_expiration_ttl, item.duration()?),
             _ => self.ignore(item)?,
@@ -68,8 +98,21 @@ impl Reader {
 
     pub(crate) fn tls(&mut self, tls: &mut TlsConfig, item: &Item) -> Outcome {
         match item.name().as_str() {
-            "http" => tls.http |= item.flag()?,
-            "rpc" => tls.rpc |= item.flag()?,
+            "http" => {
+                tls.http |= item.flag()?;
+                tls.is_http_stated = true;
+            }
+            "rpc" => {
+                tls.rpc |= item.flag()?;
+                tls.is_rpc_stated = true;
+            }
+            "managed" => {
+                tls.managed |= item.flag()?;
+                tls.http |= tls.managed;
+                tls.rpc |= tls.managed;
+                tls.verify_server_hostname |= tls.managed;
+            }
+            "dns_names" => tls.dns_names.extend(item.texts()?),
             "ca_file" => set_some(&mut tls.ca_file, item.text()?.into()),
             "cert_file" => set_some(&mut tls.cert_file, item.text()?.into()),
             "key_file" => set_some(&mut tls.key_file, item.text()?.into()),

@@ -52,6 +52,7 @@ impl Reader {
             "bridge_network_hairpin_mode" => cni.hairpin_mode |= item.flag()?,
             "bind_wildcard_default_host_network" => cni.binds_wildcard = Some(item.flag()?),
             "template" => self.block(item, |this, item| this.template(&mut client.template, item))?,
+            "privileged_csi_plugins" => client.privileged_csi_plugins = item.flag()?,
             "disable_remote_exec" => client.disable_remote_exec |= item.flag()?,
             "artifact" => self.block(item, |this, item| this.artifact(&mut client.artifact, item))?,
             _ => self.ignore(item)?,

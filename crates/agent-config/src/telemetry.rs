@@ -8,6 +8,8 @@ use crate::read::{Outcome, Reader, set};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TelemetryConfig {
     pub prometheus_metrics: bool,
+    /// Even those that name jobs, volumes or nodes need no token.
+    pub public_metrics: bool,
     pub publish_node_metrics: bool,
     pub publish_allocation_metrics: bool,
     pub disable_hostname: bool,
@@ -24,6 +26,7 @@ impl Default for TelemetryConfig {
     fn default() -> Self {
         Self {
             prometheus_metrics: false,
+            public_metrics: false,
             publish_node_metrics: false,
             publish_allocation_metrics: false,
             disable_hostname: false,
@@ -48,6 +51,7 @@ impl Reader {
     pub(crate) fn telemetry(&mut self, config: &mut TelemetryConfig, item: &Item) -> Outcome {
         match item.name().as_str() {
             "prometheus_metrics" => config.prometheus_metrics |= item.flag()?,
+            "public_metrics" => config.public_metrics = item.flag()?,
             "publish_node_metrics" => config.publish_node_metrics |= item.flag()?,
             "publish_allocation_metrics" => config.publish_allocation_metrics |= item.flag()?,
             "disable_hostname" => config.disable_hostname |= item.flag()?,

@@ -3,9 +3,9 @@
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    acl, agent, alloc, api, author, backup, doctor, drain, evals, exec, explain, fs, history, import, job, job_status,
-    keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale, scheduler, server,
-    service, snapshot, steer, telemetry, tls, ui, variable, volume, volume_status,
+    acl, agent, alloc, api, author, backup, cluster, context, doctor, drain, evals, exec, explain, fs, history, import,
+    job, job_status, keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale,
+    scheduler, server, service, snapshot, steer, telemetry, tls, ui, variable, volume, volume_status,
 };
 use crate::files::JobFile;
 use crate::options::{General, Listing};
@@ -13,12 +13,20 @@ use crate::output::Selection;
 
 const AGENT_COMMANDS: &str = "\
 Running a cluster:
+  cluster init     Make this machine the first of a cluster, with TLS and ACLs
+  cluster join     Add this machine to one
   agent            Run a server, a node or both
   config validate  Check an agent's configuration
   demo             Start a cluster and show data surviving a failure
   plugin local     Run the built-in CSI plugin
 
 -autocomplete-install sets up completion for bash, zsh and fish, and -autocomplete-uninstall removes it.";
+
+const MACHINE_COMMANDS: &str = "\
+On a machine itself, as root:
+  init   Make it the first of a new cluster
+  join   Add it to a cluster, by a join token
+  leave  Drain it, and undo either";
 
 /// Runs Nomad's job files, and never leaves a volume stuck.
 #[derive(Parser)]
@@ -93,7 +101,13 @@ pub enum Command {
     /// Work with policies, roles and tokens
     #[command(subcommand)]
     Acl(acl::Acl),
-    /// Make an authority and certificates for the cluster
+    /// Set up machines, and manage join tokens and certificates
+    #[command(subcommand, after_help = MACHINE_COMMANDS)]
+    Cluster(cluster::Cluster),
+    /// Store how to reach a cluster, for another machine or another tool
+    #[command(subcommand)]
+    Context(context::ContextCommand),
+    /// Make an authority and certificates of your own for the cluster
     #[command(subcommand)]
     Tls(tls::Tls),
     /// Work with deployments

@@ -19,12 +19,13 @@ pub async fn run(cli: Cli) -> Result {
         Command::Volume(Volume::Init(args)) => return args.run(),
         Command::Fmt(args) => return args.run(),
         Command::Tls(command) => return command.run(&cli.general),
+        Command::Context(command) => return command.run(&cli.general).await,
         Command::Node(Node::Pool(pool::Pool::Init(args))) => return args.run(),
         _ => {}
     }
     let client = &Client::new(&cli.general)?;
     match cli.command {
-        Command::Version | Command::Fmt(_) | Command::Tls(_) => Ok(()),
+        Command::Version | Command::Fmt(_) | Command::Tls(_) | Command::Context(_) => Ok(()),
         Command::Init(args) | Command::Job(Job::Init(args)) => args.run_with(client).await,
         Command::AgentInfo(listing) => agent::info(client, &listing).await,
         Command::Check(args) => args.run(client).await,
@@ -96,6 +97,7 @@ pub async fn run(cli: Cli) -> Result {
         Command::Deployment(Deployment::Resume(args)) => args.resume(client).await,
         Command::Eval(Eval::Status(args)) => args.run(client).await,
         Command::Eval(Eval::List(args)) => args.run(client).await,
+        Command::Cluster(command) => command.run(client).await,
         Command::Acl(command) => command.run(client).await,
         Command::Namespace(command) => command.run(client).await,
         Command::Node(Node::Pool(command)) => command.run(client).await,

@@ -44,6 +44,11 @@ impl Error {
         Self::Input(message.into())
     }
 
+    /// For an error that names its file.
+    pub fn of_file(error: std::io::Error) -> Self {
+        Self::Input(format!("Error: {error}"))
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Reported(code) => *code,

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod completion;
+mod contexts;
 mod describe;
 mod diff;
 mod dispatch;
@@ -26,7 +27,9 @@ use std::process::ExitCode;
 
 use futures::future::LocalBoxFuture;
 
+pub use contexts::{Context, Contexts};
 pub use flags::{parse_args, rewrite_flags};
+pub use terminal::{ask, say, warn};
 
 use self::args::{Command, Job};
 use self::error::Error;

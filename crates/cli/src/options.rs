@@ -8,6 +8,9 @@ pub struct General {
     /// The agent's URL [default: $PANNIER_ADDR, $NOMAD_ADDR or http://127.0.0.1:4646]
     #[arg(long, global = true, value_name = "URL")]
     pub address: Option<String>,
+    /// A stored context, in place of the variables [default: $PANNIER_CONTEXT, or without an address the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
     /// A namespace, or * for all [default: $PANNIER_NAMESPACE, $NOMAD_NAMESPACE or default]
     #[arg(long, global = true)]
     pub namespace: Option<String>,

@@ -49,10 +49,11 @@ pub(crate) fn describe(
     cgroup_parent: Option<String>,
 ) -> Result<Description> {
     let privileged = settings.host.privileged == Some(true);
-    if privileged && !config.allow_privileged {
+    let may_be_privileged = config.allow_privileged || spec.is_privileged;
+    if privileged && !may_be_privileged {
         return Err(DriverError::invalid("privileged containers need allow_privileged in the agent's docker plugin"));
     }
-    if let Some((key, mode)) = foreign_namespace(&settings.host).filter(|_| !config.allow_privileged) {
+    if let Some((key, mode)) = foreign_namespace(&settings.host).filter(|_| !may_be_privileged) {
         return Err(DriverError::invalid(format!(
             "{key} = {mode:?} needs allow_privileged in the agent's docker plugin"
         )));

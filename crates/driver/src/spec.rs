@@ -92,6 +92,8 @@ pub struct TaskSpec {
     /// `raw_exec` tasks have the host's files, and so its resolver.
     pub dns: Option<Dns>,
     pub logs: Logs,
+    /// It may have what `raw_exec`'s `enabled` and Docker's `allow_privileged` would give to every task.
+    pub is_privileged: bool,
 }
 
 /// Where a task comes from, for the docker plugin's `extra_labels`.
@@ -131,6 +133,7 @@ impl TaskSpec {
             network: None,
             dns: None,
             logs: Logs::default(),
+            is_privileged: false,
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Config {
     pub cgroup_parent: String,
     pub process: ProcessConfig,
     pub raw_exec_enabled: bool,
+    /// Whether CSI plugins get `raw_exec` and privileged containers, even if other tasks do not.
+    pub privileges_csi_plugins: bool,
     /// The users that tasks of `user_checked_drivers` may not ask for.
     pub user_denylist: Vec<String>,
     pub user_checked_drivers: Vec<String>,
@@ -36,6 +38,7 @@ impl Config {
             cgroup_parent: "pannier.slice".into(),
             process: ProcessConfig::default(),
             raw_exec_enabled: false,
+            privileges_csi_plugins: false,
             user_denylist: vec!["root".into()],
             user_checked_drivers: vec![Driver::Exec.name().into()],
             allowlist: Vec::new(),
@@ -53,7 +56,7 @@ impl Config {
             Some("disabled by driver.denylist")
         } else if !self.allowlist.is_empty() && !lists(&self.allowlist) {
             Some("disabled by driver.allowlist")
-        } else if driver == Driver::RawExec && !self.raw_exec_enabled {
+        } else if driver == Driver::RawExec && !self.raw_exec_enabled && !self.privileges_csi_plugins {
             Some("disabled; set enabled = true in the agent's plugin \"raw_exec\" block")
         } else {
             None

@@ -151,6 +151,11 @@ impl Drivers {
     /// or destroy the task.
     pub async fn start(&self, spec: TaskSpec) -> Result<Task> {
         self.allow(spec.driver)?;
+        if spec.driver == Driver::RawExec && !self.0.config.raw_exec_enabled && !spec.is_privileged {
+            let why =
+                "on this node raw_exec is only for CSI plugins; set enabled = true in its plugin \"raw_exec\" block";
+            return Err(DriverError::invalid(why));
+        }
         if spec.name.contains(['/', '\0']) || !spec.alloc_dir.is_absolute() || !spec.task_dir.is_absolute() {
             return Err(DriverError::invalid("a task needs absolute directories, and a name without a slash"));
         }

@@ -9,6 +9,7 @@ use pannier_wire::{Cause, Explanation, Subject, Waiting};
 use crate::{Explainer, alloc_name, disk_name};
 
 impl Explainer<'_> {
+    /// Where an allocation stands, and what it waits for.
     pub fn alloc(&self, alloc: &Allocation) -> Explanation {
         let name = alloc_name(alloc);
         let node = self.node_name(alloc.node);

@@ -23,6 +23,7 @@ struct Kind {
 }
 
 impl Fleet {
+    /// The kinds of machine that run this plugin.
     pub fn of(state: &State, plugin: &PluginId) -> Self {
         let kind = |node: NodeId| {
             Some(Kind { machine: state.node(node)?.facts.machine, can_power_off: state.can_power_off(node) })
@@ -41,6 +42,7 @@ impl Fleet {
         self.failover_in(state, volume, used.or(volume.capabilities.first().copied()).unwrap_or_default().access)
     }
 
+    /// What happens to the volume, in this access mode, when its node falls silent.
     pub fn failover_in(&self, state: &State, volume: &Volume, access: AccessMode) -> Failover {
         let on = |kind: &Kind| {
             let mut situation = state.situation(volume, access, kind.machine);
@@ -56,6 +58,7 @@ impl Fleet {
     }
 }
 
+/// What happens to the volume when its node falls silent.
 pub fn failover_of(state: &State, volume: &Volume) -> Failover {
     Fleet::of(state, &volume.disk.plugin).failover(state, volume)
 }

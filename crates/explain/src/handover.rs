@@ -13,6 +13,7 @@ use crate::Explainer;
 /// A grant belongs to the departure before it if its allocation was there within this time.
 const SUCCESSION: Span = Span::secs(5);
 
+/// A point that a disk passes on its way from one node to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Milestone {
@@ -28,6 +29,7 @@ pub enum Milestone {
     Running,
 }
 
+/// Whether a move has passed a milestone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Progress {
@@ -36,6 +38,7 @@ pub enum Progress {
     Ahead,
 }
 
+/// One milestone of a move, as the timeline shows it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Stride {
@@ -51,6 +54,7 @@ pub struct Stride {
     pub error: Option<String>,
 }
 
+/// One move of a disk, from the end of its old holder to the start of the next.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Handover {

@@ -12,6 +12,7 @@ use pannier_wire::{Cause, Explanation, Outlook, Subject, Waiting};
 use crate::{Explainer, counted};
 
 impl Explainer<'_> {
+    /// Where a job stands, and what its allocations wait for.
     pub fn job(&self, job: &JobRecord) -> Explanation {
         let JobVersion { spec, version, stopped, .. } = &*job.current;
         let status = if *stopped { "stopped" } else { self.state.job_status(job).as_str() };

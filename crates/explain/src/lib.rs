@@ -34,6 +34,7 @@ pub struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
+    /// It explains this state, with ages counted up to `now`.
     pub fn new(state: &'a State, now: Timestamp) -> Self {
         Self { state, now }
     }

@@ -7,6 +7,7 @@ use pannier_wire::{Cause, Explanation, Subject, Waiting};
 use crate::{Explainer, alloc_name, counted, disk_name, proof_of, stage_of};
 
 impl Explainer<'_> {
+    /// Where a node stands, and what waits on it.
     pub fn node(&self, node: &Node) -> Explanation {
         let id = node.id();
         let name = self.node_name(node.id());

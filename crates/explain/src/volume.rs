@@ -37,6 +37,7 @@ impl Explainer<'_> {
         waits
     }
 
+    /// Who holds a volume, who waits for it, and why.
     pub fn volume(&self, volume: &Volume) -> Explanation {
         let state = self.state;
         let disk = &volume.disk;

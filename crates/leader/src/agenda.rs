@@ -39,6 +39,7 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
+    /// These are due at once.
     pub fn add(&mut self, items: impl IntoIterator<Item = Item>) {
         self.due.extend(items);
     }
@@ -84,6 +85,7 @@ impl Agenda {
         Some(job)
     }
 
+    /// When there is next something to do.
     pub fn next_at(&self, now: Uptime) -> Option<Uptime> {
         if self.due.is_empty() { self.timers.first().map(|(at, _)| *at) } else { Some(now) }
     }

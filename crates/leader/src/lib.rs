@@ -95,6 +95,7 @@ pub struct Leader {
 }
 
 impl Leader {
+    /// A new leader remembers nothing, so it starts by looking at everything in the state.
     pub fn new(state: &State, settings: Settings, now: Now, seed: u128) -> Self {
         let mut agenda = Agenda::default();
         agenda.add(state.jobs().map(|job| Item::Job(job.current.spec.key())));

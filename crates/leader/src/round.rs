@@ -14,6 +14,7 @@ pub(crate) struct Round {
 }
 
 impl Round {
+    /// A round that has decided nothing yet.
     pub fn new(state: &State, now: Now) -> Self {
         let batch = Batch { after: state.index(), at: now.wall, commands: Vec::new() };
         let (results, changes, to_power_off, faults) = Default::default();
@@ -21,6 +22,7 @@ impl Round {
         Self { now, weight: 0, decision, checkpoint: (state.clone(), 0) }
     }
 
+    /// The state with all that this round has decided so far.
     pub fn state(&self) -> &State {
         &self.decision.state
     }

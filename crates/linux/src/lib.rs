@@ -1,6 +1,7 @@
 //! Talks to the kernel: cgroups, mounts, counters, and the calls that have no safe wrapper. It holds no policy.
 
 pub mod cgroup;
+pub mod clock;
 pub mod mounts;
 mod resources;
 pub mod sys;

@@ -21,7 +21,7 @@ impl Labels {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Reading {
     Gauge(f64),
     Counter(f64),
@@ -53,6 +53,20 @@ impl Sheet {
 
     fn add(&mut self, name: &'static str, help: &'static str, labels: &Labels, reading: Reading) {
         self.0.entry(name).or_insert(Family { help, series: Vec::new() }).series.push((labels.clone(), reading));
+    }
+
+    /// The series that have none of the `private` labels, and those without the label `dropped`.
+    pub fn without(&self, private: &[&str], dropped: &str) -> Self {
+        let mut rest = Self::default();
+        for (name, family) in &self.0 {
+            for (Labels(labels), reading) in &family.series {
+                if labels.iter().all(|(label, _)| !private.contains(label)) {
+                    let kept = Labels(labels.iter().filter(|(label, _)| *label != dropped).cloned().collect());
+                    rest.add(name, family.help, &kept, reading.clone());
+                }
+            }
+        }
+        rest
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {

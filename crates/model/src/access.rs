@@ -82,10 +82,12 @@ pub struct AclToken {
 }
 
 impl AclToken {
+    /// `None` for a token that lasts until it is deleted.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.lifetime.map(|lifetime| self.created_at + lifetime)
     }
 
+    /// An expired token is kept for a while, so that its user can be told why it is refused.
     pub fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at().is_some_and(|end| end <= now)
     }

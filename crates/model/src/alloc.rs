@@ -52,6 +52,7 @@ keywords! {
 }
 
 impl ClientStatus {
+    /// No later report changes such a status.
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Complete | Self::Failed | Self::Lost)
     }
@@ -144,6 +145,7 @@ impl Allocation {
         BLANK.clone()
     }
 
+    /// The job that it belongs to, whatever the version.
     pub fn job_key(&self) -> JobKey {
         self.job.spec.key()
     }
@@ -153,12 +155,14 @@ impl Allocation {
         format!("{}.{}[{}]", self.job.spec.id, self.group, self.slot)
     }
 
+    /// Its group, in the version of the job that it runs.
     pub fn task_group(&self) -> &TaskGroup {
         static NONE: LazyLock<TaskGroup> = LazyLock::new(TaskGroup::default);
         // The state admits no allocation whose job lacks its group.
         self.job.spec.group(&self.group).unwrap_or(&NONE)
     }
 
+    /// What users are shown: the node's last report, unless the servers know better.
     pub fn client_status(&self) -> ClientStatus {
         match self.stop {
             _ if self.report.status.is_terminal() => self.report.status,
@@ -188,18 +192,22 @@ impl Allocation {
         self.task_group().disconnect.as_ref().is_some_and(|disconnect| !disconnect.replace)
     }
 
+    /// One of its volumes is granted to it, and not yet released.
     pub fn holds_a_disk(&self) -> bool {
         self.claims.iter().any(|claim| claim.state == ClaimState::Held)
     }
 
+    /// It cannot start until one more of its volumes is granted to it.
     pub fn awaits_grant(&self) -> bool {
         self.claims.iter().any(|claim| claim.state == ClaimState::Waiting)
     }
 
+    /// What it takes of its node, with its reserved cores.
     pub fn capacity(&self) -> Capacity {
         Capacity::needed_by(self.task_group()).plus(Capacity { cpu_mhz: self.cores_mhz, ..Capacity::default() })
     }
 
+    /// Those of its tasks that are CSI plugins.
     pub fn plugin_tasks(&self) -> impl Iterator<Item = (&Task, &CsiPluginConfig)> {
         self.task_group().tasks.iter().filter_map(|task| Some((task, task.csi_plugin_config.as_ref()?)))
     }
@@ -237,10 +245,12 @@ pub struct PortBinding {
 pub type HostPort = (Option<IpAddr>, u16);
 
 impl PortBinding {
+    /// The address and port that no other allocation on the node may have.
     pub fn on_host(&self) -> HostPort {
         (self.ip, self.host)
     }
 
+    /// Where others reach it: its host network's address, or else the node's.
     pub fn ip_on(&self, node: &NodeFacts) -> String {
         self.ip.map_or_else(|| node.address.clone(), |ip| ip.to_string())
     }
@@ -267,6 +277,7 @@ pub enum StopReason {
 }
 
 impl StopReason {
+    /// The sentence that the API shows, in Nomad's words where Nomad has the reason.
     pub fn description(self) -> &'static str {
         match self {
             Self::NotNeeded => "alloc not needed due to job update",
@@ -353,6 +364,7 @@ pub struct TaskState {
 impl TaskState {
     const EVENTS_KEPT: usize = 10;
 
+    /// Adds an event, and drops the oldest if there are too many.
     pub fn record(&mut self, event: TaskEvent) {
         crate::push_bounded(&mut self.events, event, Self::EVENTS_KEPT);
     }
@@ -379,6 +391,7 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// It ended by itself, with status 0.
     pub fn is_success(self) -> bool {
         self.code == 0 && self.signal == 0
     }

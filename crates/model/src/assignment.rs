@@ -40,6 +40,7 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    /// The node has calls to make to a controller plugin.
     pub fn has_calls(&self) -> bool {
         !self.calls.is_empty() || !self.errands.is_empty()
     }
@@ -56,6 +57,7 @@ pub struct Amendment {
 }
 
 impl Amendment {
+    /// Brings the assignment that a node holds up to date.
     pub fn apply_to(self, assignment: &mut Assignment) {
         let mut allocs = std::mem::take(&mut assignment.allocs);
         allocs.retain(|order| !self.dropped.contains(&order.id));

@@ -29,6 +29,7 @@ pub struct Disk {
 }
 
 impl Disk {
+    /// A disk has at most one on each node.
     pub fn attachment_on(&self, node: NodeId) -> Option<&Attachment> {
         self.attachments.iter().find(|attachment| attachment.node.id == node)
     }
@@ -162,6 +163,7 @@ impl Attachment {
         self.phase == Phase::Detaching(Evidence::Storage) || self.owes_network_fence()
     }
 
+    /// Its detach relies on a network fence that does not stand yet.
     pub fn owes_network_fence(&self) -> bool {
         self.phase == Phase::Detaching(Evidence::NetworkFence) && self.network_fence.stage != FenceStage::Raised
     }
@@ -226,6 +228,7 @@ impl CallKind {
         if self == Self::Reserve || self.is_of_network_fence() { FeatureLevel::PROOFS } else { FeatureLevel::FIRST }
     }
 
+    /// The call goes to the plugin's csi-addons service, not to CSI itself.
     pub fn is_of_network_fence(self) -> bool {
         matches!(self, Self::Block | Self::Unblock | Self::FenceTrial)
     }
@@ -289,6 +292,7 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// When the call is made again. The delay grows with each failure.
     pub fn retry_at(&self) -> Timestamp {
         self.at + retry_delay(self.count)
     }

@@ -81,6 +81,7 @@ pub enum Done {
 }
 
 impl Work {
+    /// The call that does this work.
     pub fn kind(&self) -> CallKind {
         match self {
             Self::Create { .. } => CallKind::Create,
@@ -96,6 +97,7 @@ impl Errand {
     /// After this many failures in a row, whoever waits for an errand is told of them.
     pub const PATIENCE: u32 = 8;
 
+    /// An errand that has the provider make this volume's disk.
     pub fn create(id: ErrandId, volume: Volume, customer: Option<Customer>) -> Self {
         let disk = DiskId { plugin: volume.disk.plugin.clone(), external_id: volume.disk_name().into() };
         let key = volume.key.clone();
@@ -103,6 +105,7 @@ impl Errand {
         Self { id, volume: key, disk, work, ..Self::default() }
     }
 
+    /// An errand on a volume that exists.
     pub fn on(id: ErrandId, volume: &Volume, work: Work) -> Self {
         let volume_index = volume.create_index;
         let disk = volume.disk.clone();
@@ -110,10 +113,12 @@ impl Errand {
         Self { id, volume: volume.key.clone(), volume_index, disk, disk_name, work, ..Self::default() }
     }
 
+    /// It has neither succeeded nor failed for good.
     pub fn is_open(&self) -> bool {
         self.outcome.is_none()
     }
 
+    /// The allocation that the volume is made for, if a job asked for it.
     pub fn customer(&self) -> Option<&Customer> {
         if let Work::Create { customer, .. } = &self.work { customer.as_ref() } else { None }
     }
@@ -128,6 +133,7 @@ impl Errand {
         self.was_put_off || self.in_doubt_until > Timestamp::default()
     }
 
+    /// How many of its calls have failed in a row.
     pub fn failures(&self) -> u32 {
         self.failure.as_ref().map_or(0, |failure| failure.count)
     }
@@ -145,6 +151,7 @@ impl Errand {
 }
 
 impl CallErrorKind {
+    /// The same call may well succeed later.
     pub fn may_pass(self) -> bool {
         matches!(self, Self::NotSent | Self::Unanswered | Self::Busy)
     }

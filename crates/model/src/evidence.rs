@@ -33,6 +33,7 @@ impl Evidence {
         }
     }
 
+    /// The kind of proof under which users see this evidence.
     pub fn proof(self) -> Proof {
         match self {
             Self::Unstaged | Self::NeverStaged => Proof::Release,

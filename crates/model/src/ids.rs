@@ -17,6 +17,7 @@ pub type Index = u64;
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
+        /// A name that is cheap to clone, and cannot be mistaken for a name of another kind.
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
         pub struct $name(Arc<str>);
@@ -93,6 +94,7 @@ impl Namespace {
 
 macro_rules! uuids {
     ($($name:ident),* $(,)?) => {$(
+        /// A UUID that cannot be mistaken for the ID of another kind of record.
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
         pub struct $name(Uuid);
@@ -113,9 +115,12 @@ macro_rules! uuids {
         }
 
         impl $name {
+            /// Sorts before every ID, for ranges.
             pub const MIN: Self = Self(Uuid::nil());
+            /// Sorts after every ID, for ranges.
             pub const MAX: Self = Self(Uuid::max());
 
+            /// The caller supplies the randomness, so that decisions can be replayed.
             pub const fn from_bits(bits: u128) -> Self {
                 Self(Uuid::from_u128(bits))
             }
@@ -166,11 +171,14 @@ macro_rules! uuids {
 uuids!(
     AllocId,
     AttachmentId,
+    AuthorityId,
     CallId,
     ClusterId,
     DeploymentId,
+    EnrolmentId,
     ErrandId,
     EvalId,
+    JoinTokenId,
     KeyId,
     NodeId,
     RoleId,

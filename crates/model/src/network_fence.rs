@@ -44,6 +44,7 @@ pub enum FenceStage {
 }
 
 impl NetworkFence {
+    /// It is known which client to block, and that knowledge is not out of date.
     pub fn is_aimed(self) -> bool {
         self.client.is_some() && !self.is_outdated
     }

@@ -62,9 +62,14 @@ pub struct NodeFacts {
     pub run: RunId,
     /// Of the secret with which it first came. The leader sets it. Empty for an agent that has none.
     pub fingerprint: crate::Fingerprint,
+    /// Whose certificate it came with, if the cluster manages those. The leader sets it.
+    pub enrolment: Option<crate::EnrolmentId>,
+    /// `None` without TLS between agents.
+    pub certificate: Option<crate::Validity>,
 }
 
 impl NodeFacts {
+    /// What is left for allocations, after what the node reserves for itself.
     pub fn usable(&self) -> Capacity {
         self.total.minus(self.reserved)
     }
@@ -138,10 +143,12 @@ impl Capacity {
         Self { disk_mb: group.ephemeral_disk.size_mb.into(), ..peak.plus(sidecars) }
     }
 
+    /// Saturates, so that no job's numbers overflow.
     pub fn plus(self, other: Self) -> Self {
         self.zip(other, u64::saturating_add)
     }
 
+    /// Stops at zero.
     pub fn minus(self, other: Self) -> Self {
         self.zip(other, u64::saturating_sub)
     }
@@ -198,10 +205,12 @@ impl Node {
         self.facts.id
     }
 
+    /// It is neither lost nor purged.
     pub fn is_ready(&self) -> bool {
         self.loss.is_none() && !self.purged
     }
 
+    /// New allocations may be placed on it.
     pub fn takes_work(&self) -> bool {
         self.is_ready() && self.eligible
     }

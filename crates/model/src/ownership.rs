@@ -16,14 +16,17 @@ pub struct Ownership {
 }
 
 impl Ownership {
+    /// At least one of the three is given.
     pub fn is_set(self) -> bool {
         self != Self::default()
     }
 
+    /// Takes from the other whatever this one leaves open.
     pub fn or(self, other: Self) -> Self {
         Self { uid: self.uid.or(other.uid), gid: self.gid.or(other.gid), mode: self.mode.or(other.mode) }
     }
 
+    /// Why the kernel would not do what it says.
     pub fn problem(self) -> Option<&'static str> {
         // To the kernel this number means "leave it".
         [self.uid, self.gid].contains(&Some(u32::MAX)).then_some("uid and gid must be less than 4294967295")
@@ -41,6 +44,7 @@ pub struct FileMode(u32);
 pub struct NotAFileMode;
 
 impl FileMode {
+    /// As `chmod` takes them.
     pub fn bits(self) -> u32 {
         self.0
     }

@@ -27,10 +27,12 @@ impl Plugin {
         self.provider == "local.pannier"
     }
 
+    /// Its controller offers csi-addons' NetworkFence.
     pub fn fences_networks(&self) -> bool {
         self.controller.is_some_and(|controller| controller.fences_networks)
     }
 
+    /// Its controller must attach a disk to a node before that node can mount it.
     pub fn attaches(&self) -> bool {
         self.controller.is_some_and(|controller| controller.attaches)
     }
@@ -99,6 +101,7 @@ impl Ability {
 }
 
 impl ControllerAbilities {
+    /// Whether the controller offers the call that an errand needs.
     pub fn has(self, ability: Ability) -> bool {
         match ability {
             Ability::Create => self.creates,

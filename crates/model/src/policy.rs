@@ -47,6 +47,7 @@ impl Rules {
         format!("{namespace}\0{path}")
     }
 
+    /// Adds another policy's rules, as for a token that has both.
     pub fn absorb(&mut self, other: &Self) {
         fn merge<Right: Copy + Ord>(own: &mut Grants<Right>, other: &Grants<Right>) {
             other.iter().for_each(|(name, rights)| own.entry(name.clone()).or_default().extend(rights));
@@ -58,6 +59,7 @@ impl Rules {
         other.areas.iter().for_each(|(area, level)| self.set_level(*area, *level));
     }
 
+    /// Of two levels for one area the higher counts, and `deny` is the highest.
     pub fn set_level(&mut self, area: Area, level: Level) {
         self.areas.entry(area).and_modify(|own| *own = level.max(*own)).or_insert(level);
     }

@@ -21,53 +21,88 @@ pub struct PowerFence {
     pub restart: bool,
 }
 
+/// What is wrong with one parameter of a power fence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ParameterProblem {
+    #[error("a parameter's name has only letters, digits, dashes and underscores")]
+    MalformedName,
+    #[error("Pannier chooses the action, and needs the agent to see the machine off")]
+    ChangesAction,
+    #[error("keep it in the variable that `secrets_variable` names, and write \"${{secret.password}}\"")]
+    PasswordInTheClear,
+    #[error("${{{0}}} needs a `secrets_variable`")]
+    NoSecretsVariable(String),
+    #[error("${{{0}}} is none of a node's names, `attr.KEY`, `meta.KEY` and `secret.ITEM`")]
+    UnknownReference(String),
+    #[error("a \"${{\" is not closed")]
+    UnclosedReference,
+    #[error("its variable has no item {0:?}")]
+    MissingSecret(String),
+    #[error("the node has no {0}")]
+    MissingFact(String),
+    #[error("the value has a line break or another control character")]
+    ControlCharacter,
+}
+
+/// Why a fence agent cannot be told about a node.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("parameter {key:?}: {problem}")]
+pub struct ParameterError {
+    pub key: String,
+    pub problem: ParameterProblem,
+}
+
 impl PowerFence {
-    /// What is wrong with one of the block's parameters, whatever the node.
-    pub fn parameter_problem(&self, key: &str, value: &str) -> Option<String> {
+    /// Checks what can be known of one of the block's parameters without a node.
+    pub fn check_parameter(&self, key: &str, value: &str) -> Result<(), ParameterProblem> {
         let plain_key = key.to_ascii_lowercase().replace('-', "_");
         if key.is_empty() || !plain_key.chars().all(|each| each.is_ascii_alphanumeric() || each == '_') {
-            return Some("a parameter's name has only letters, digits, dashes and underscores".into());
+            return Err(ParameterProblem::MalformedName);
         }
         if REFUSED_KEYS.contains(&plain_key.as_str()) {
-            return Some("Pannier chooses the action, and needs the agent to see the machine off".into());
+            return Err(ParameterProblem::ChangesAction);
         }
         let mut has_secret = false;
-        let checked = expand(value, |name| match name.strip_prefix(SECRET_PREFIX) {
-            Some(_) if self.secrets_variable.is_none() => Err(format!("${{{name}}} needs a `secrets_variable`")),
+        expand(value, |name| match name.strip_prefix(SECRET_PREFIX) {
+            Some(_) if self.secrets_variable.is_none() => Err(ParameterProblem::NoSecretsVariable(name.into())),
             Some(_) => {
                 has_secret = true;
                 Ok(String::new())
             }
             None if NodeFacts::default().lookup(name).is_some() => Ok(String::new()),
             None if name.starts_with("meta.") || name.starts_with("attr.") => Ok(String::new()),
-            None => Err(format!("${{{name}}} is none of a node's names, `attr.KEY`, `meta.KEY` and `secret.ITEM`")),
-        });
-        let is_in_the_clear = PASSWORD_KEYS.contains(&plain_key.as_str()) && !has_secret;
-        let advice = "keep it in the variable that `secrets_variable` names, and write \"${secret.password}\"";
-        checked.err().or_else(|| is_in_the_clear.then(|| advice.into()))
+            None => Err(ParameterProblem::UnknownReference(name.into())),
+        })?;
+        if PASSWORD_KEYS.contains(&plain_key.as_str()) && !has_secret {
+            return Err(ParameterProblem::PasswordInTheClear);
+        }
+        Ok(())
     }
 
     /// The lines that tell the agent about this node. The action is still to be added.
-    pub fn input(&self, node: &NodeFacts, secrets: &Properties) -> Result<String, String> {
+    pub fn input(&self, node: &NodeFacts, secrets: &Properties) -> Result<String, ParameterError> {
         let lookup = |name: &str| match name.strip_prefix(SECRET_PREFIX) {
-            Some(item) => secrets.get(item).cloned().ok_or_else(|| format!("its variable has no item {item:?}")),
+            Some(item) => secrets.get(item).cloned().ok_or_else(|| ParameterProblem::MissingSecret(item.into())),
             None => {
                 let found = node.lookup(name).filter(|value| !value.is_empty());
-                found.map(String::from).ok_or_else(|| format!("the node has no {name}"))
+                found.map(String::from).ok_or_else(|| ParameterProblem::MissingFact(name.into()))
             }
         };
         let line = |(key, value): (&String, &String)| {
-            let value = expand(value, lookup).map_err(|why| format!("parameter {key:?}: {why}"))?;
+            let value = expand(value, lookup).map_err(|problem| ParameterError { key: key.clone(), problem })?;
             Ok(format!("{key}={value}\n"))
         };
         self.parameters.iter().map(line).collect()
     }
 }
 
-fn expand(mut text: &str, mut lookup: impl FnMut(&str) -> Result<String, String>) -> Result<String, String> {
+fn expand(
+    mut text: &str,
+    mut lookup: impl FnMut(&str) -> Result<String, ParameterProblem>,
+) -> Result<String, ParameterProblem> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
-        let (name, rest) = after.split_once('}').ok_or("a \"${\" is not closed")?;
+        let (name, rest) = after.split_once('}').ok_or(ParameterProblem::UnclosedReference)?;
         expanded += before;
         expanded += &lookup(name.trim())?;
         text = rest;
@@ -75,7 +110,7 @@ fn expand(mut text: &str, mut lookup: impl FnMut(&str) -> Result<String, String>
     expanded += text;
     // A second line would be a parameter of its own.
     if expanded.contains(char::is_control) {
-        return Err("the value has a line break or another control character".into());
+        return Err(ParameterProblem::ControlCharacter);
     }
     Ok(expanded)
 }
@@ -99,7 +134,7 @@ mod tests {
             ("bmc1\nplug=other", &secrets, "line break"),
             ("bmc1", &Properties::new(), "no item \"pw\""),
         ] {
-            let error = fence.input(&node(bmc), secrets).unwrap_err();
+            let error = fence.input(&node(bmc), secrets).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
     }

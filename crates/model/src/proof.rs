@@ -78,6 +78,7 @@ impl FencePolicy {
         by_name.or_else(|| by_pool(&node.pool)).or_else(|| by_pool("all"))
     }
 
+    /// A `fence_command` or a `power_fence` covers this node.
     pub fn can_power_off(&self, node: &NodeFacts) -> bool {
         self.has_command || self.power_fence_of(node).is_some()
     }
@@ -125,6 +126,7 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
+    /// What could show that this holder has stopped, if its node falls silent.
     pub fn proofs(&self) -> Proofs {
         Proofs { storage: self.storage_fence(), lease: self.lease_basis() }
     }
@@ -150,6 +152,7 @@ impl Situation<'_> {
             && self.plugin.is_some_and(Plugin::fences_networks)
     }
 
+    /// Whether a network fence is wanted here, and whether the operator asked for it.
     pub fn network_fence_use(&self) -> FenceUse {
         match self.chosen {
             _ if !self.wants_network_fence() => FenceUse::Unused,

@@ -5,6 +5,7 @@
 pub struct Dice([u64; 2]);
 
 impl Dice {
+    /// The same seed gives the same rolls.
     pub fn new(seed: u128) -> Self {
         Self([seed as u64, (seed >> 64) as u64 ^ 0x5851_f42d_4c95_7f2d])
     }

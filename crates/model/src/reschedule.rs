@@ -44,6 +44,7 @@ impl Allocation {
         policy.delay_after(&self.reschedules, self.ended_at())
     }
 
+    /// When it is replaced after its failure. `None` if its policy allows no further attempt.
     pub fn reschedule_at(&self) -> Option<Timestamp> {
         Some(self.ended_at() + self.reschedule_delay()?)
     }

@@ -23,6 +23,7 @@ impl ReservationKey {
         Self((Self::MARK << Self::MARK_SHIFT | micros).max(self.0 + 1))
     }
 
+    /// The key bears Pannier's mark, and is not another program's.
     pub fn is_panniers(self) -> bool {
         self.0 >> Self::MARK_SHIFT == Self::MARK
     }

@@ -39,8 +39,10 @@ impl Default for Preemption {
 }
 
 impl Preemption {
+    /// No type of job preempts.
     pub const NONE: Self = Self { system: false, sysbatch: false, batch: false, service: false };
 
+    /// Jobs of this type may evict those of a lower priority.
     pub fn allows(self, job_type: JobType) -> bool {
         match job_type {
             JobType::System => self.system,

@@ -36,10 +36,12 @@ impl SnapshotSchedule {
         PeriodicConfig { spec: self.cron.clone(), time_zone: self.time_zone.clone(), ..PeriodicConfig::default() }
     }
 
+    /// When the next snapshot is due.
     pub fn next_after(&self, after: Timestamp) -> Option<Timestamp> {
         self.periodic().next_after(after)
     }
 
+    /// Why the schedule cannot be followed.
     pub fn problem(&self) -> Option<String> {
         if self.cron.is_empty() {
             return Some("cron is required".into());

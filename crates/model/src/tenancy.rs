@@ -20,6 +20,7 @@ pub struct NamespaceRecord {
 }
 
 impl NamespaceRecord {
+    /// Whether its jobs may use this task driver.
     pub fn allows_driver(&self, driver: &str) -> bool {
         let lists = |drivers: &[String]| drivers.iter().any(|each| each == driver);
         (self.enabled_drivers.is_empty() || lists(&self.enabled_drivers)) && !lists(&self.disabled_drivers)
@@ -37,9 +38,12 @@ pub struct NodePool {
 }
 
 impl NodePool {
+    /// The pool that stands for every node.
     pub const ALL: &str = "all";
+    /// The pool of a node or job that names none.
     pub const STANDARD: &str = "default";
 
+    /// Such a pool can be neither changed nor deleted.
     pub fn is_built_in(name: &str) -> bool {
         [Self::ALL, Self::STANDARD].contains(&name)
     }
@@ -55,6 +59,7 @@ pub fn fits_a_url(name: &str) -> bool {
     !name.contains(char::is_control) && !matches!(name, "." | "..")
 }
 
+/// Ends the sentence that refuses a name which a URL would change.
 pub const UNFIT_FOR_A_URL: &str = "cannot be \".\" or \"..\", or contain a line end or another control character";
 
 /// `*` stands for any text.

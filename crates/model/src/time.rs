@@ -31,10 +31,12 @@ impl Span {
         Self::minutes(count.saturating_mul(60))
     }
 
+    /// Multiplies, and saturates.
     pub const fn times(self, factor: i64) -> Self {
         Self(self.0.saturating_mul(factor))
     }
 
+    /// Divides, and rounds towards zero.
     pub const fn over(self, divisor: i64) -> Self {
         Self(self.0 / divisor)
     }
@@ -97,6 +99,7 @@ impl fmt::Debug for Span {
 macro_rules! instants {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
         $(#[$doc])*
+        /// A point on one clock, in nanoseconds. Those of different clocks do not mix.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
         pub struct $name(pub i64);
@@ -157,10 +160,12 @@ pub struct Alarm {
 }
 
 impl Alarm {
+    /// One that nothing has set yet.
     pub fn new(now: Timestamp) -> Self {
         Self { now, rings_in: None }
     }
 
+    /// The time of the decision that it belongs to.
     pub fn now(&self) -> Timestamp {
         self.now
     }
@@ -178,6 +183,7 @@ impl Alarm {
         left <= Span::ZERO
     }
 
+    /// How soon that decision must be made again, if it waits for any time.
     pub fn rings_in(&self) -> Option<Span> {
         self.rings_in
     }

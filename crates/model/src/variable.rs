@@ -29,30 +29,48 @@ pub struct VariableKey {
     pub path: String,
 }
 
+/// Why a variable cannot be stored.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VariableError {
+    #[error("invalid path {0:?}: a path has 1 to 128 letters, digits and any of - _ ~ /")]
+    MalformedPath(String),
+    #[error("invalid path {0:?}: under \"nomad\" there are only jobs and job-templates/NAME")]
+    ReservedPath(String),
+    #[error("a variable needs at least one item")]
+    Empty,
+    #[error("a variable holds at most 64 KiB, not {0} bytes")]
+    TooLarge(usize),
+}
+
 impl VariableKey {
+    /// The most that a variable's names and values may add up to.
     pub const ITEM_BYTES_MAX: usize = 64 << 10;
 
-    pub fn check_path(&self) -> Result<(), String> {
-        self.check(&[Default::default()].into())
+    /// Whether a variable may be stored here.
+    pub fn check_path(&self) -> Result<(), VariableError> {
+        let path = &self.path;
+        let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_~/".contains(&byte));
+        if !is_plain || !(1..=128).contains(&path.len()) {
+            return Err(VariableError::MalformedPath(path.clone()));
+        }
+        match path.split('/').collect::<Vec<_>>()[..] {
+            ["nomad", "jobs", ..] | ["nomad", "job-templates", _] => Ok(()),
+            ["nomad", ..] => Err(VariableError::ReservedPath(path.clone())),
+            _ => Ok(()),
+        }
     }
 
     /// Whether a variable may be stored here, with these items.
-    pub fn check(&self, items: &Items) -> Result<(), String> {
-        let path = &self.path;
-        let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_~/".contains(&byte));
-        let size: usize = items.iter().map(|(name, value)| name.len() + value.len()).sum();
-        match path.split('/').collect::<Vec<_>>()[..] {
-            _ if !is_plain || !(1..=128).contains(&path.len()) => {
-                Err(format!("invalid path {path:?}: a path has 1 to 128 letters, digits and any of - _ ~ /"))
-            }
-            _ if items.is_empty() => Err("a variable needs at least one item".into()),
-            _ if size > Self::ITEM_BYTES_MAX => Err(format!("a variable holds at most 64 KiB, not {size} bytes")),
-            ["nomad", "jobs", ..] | ["nomad", "job-templates", _] => Ok(()),
-            ["nomad", ..] => {
-                Err(format!("invalid path {path:?}: under \"nomad\" there are only jobs and job-templates/NAME"))
-            }
-            _ => Ok(()),
+    pub fn check(&self, items: &Items) -> Result<(), VariableError> {
+        self.check_path()?;
+        if items.is_empty() {
+            return Err(VariableError::Empty);
         }
+        let size = items.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if size > Self::ITEM_BYTES_MAX {
+            return Err(VariableError::TooLarge(size));
+        }
+        Ok(())
     }
 }
 
@@ -87,6 +105,7 @@ pub struct SealedSecret {
 impl SealedSecret {
     const MARK: &str = "pannier-sealed";
 
+    /// `None` for text that is not in the sealed form.
     pub fn read(text: &str) -> Option<Self> {
         let [Self::MARK, namespace, key, digits] = text.split(':').collect::<Vec<_>>()[..] else { return None };
         let data = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok());

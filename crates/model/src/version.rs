@@ -52,6 +52,7 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
+    /// As in Nomad.
     pub const PAYLOAD_BYTES_MAX: usize = 16 << 10;
 }
 
@@ -107,6 +108,7 @@ impl JobRecord {
         [&self.current].into_iter().chain(&self.earlier)
     }
 
+    /// The version that an automatic revert goes back to.
     pub fn latest_stable(&self) -> Option<&Arc<JobVersion>> {
         self.versions().find(|each| self.stable.contains(&each.version))
     }
@@ -139,6 +141,7 @@ keywords! {
 }
 
 impl DeploymentStatus {
+    /// It has not ended.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Paused)
     }
@@ -166,6 +169,7 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// A record that this version of the job is to be scheduled, and why.
     pub fn new(id: EvalId, job: &JobVersion, trigger: Trigger) -> Self {
         let Job { job_type, priority, .. } = *job.spec;
         Self { id, job: job.spec.key(), job_type, priority, job_index: job.index, trigger, ..Self::default() }
@@ -184,6 +188,7 @@ pub struct Unplaced {
 }
 
 impl Unplaced {
+    /// Across all datacenters.
     pub fn nodes_evaluated(&self) -> u32 {
         self.nodes_available.values().sum()
     }
@@ -216,6 +221,7 @@ impl Deployment {
         }
     }
 
+    /// Each group that has canaries has `auto_promote`.
     pub fn promotes_itself(&self) -> bool {
         self.groups.values().all(|group| group.desired_canaries == 0 || group.auto_promote)
     }
@@ -240,6 +246,7 @@ pub struct GroupRollout {
 }
 
 impl GroupRollout {
+    /// It has canaries, and may replace nothing until they are promoted.
     pub fn awaits_promotion(&self) -> bool {
         self.desired_canaries > 0 && !self.promoted
     }

@@ -50,10 +50,12 @@ impl From<Secrets> for StoredSecrets {
 }
 
 impl Secrets {
+    /// Some of the values must be opened before a plugin can use them.
     pub fn has_sealed(&self) -> bool {
         self.given.values().any(|value| crate::SealedSecret::read(value).is_some())
     }
 
+    /// Both together. Where they differ, `more` wins.
     pub fn with(&self, more: &Self) -> Self {
         let given = self.given.clone().into_iter().chain(more.given.clone()).collect();
         Self { given, variable: more.variable.clone().or_else(|| self.variable.clone()) }
@@ -151,10 +153,12 @@ impl Volume {
         self.context.iter().chain(provided).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
+    /// The places that the provider says its disk can be reached from. None means everywhere.
     pub fn topologies(&self) -> &[Properties] {
         self.provided.as_ref().map_or(&[], |provided| &provided.topologies)
     }
 
+    /// A node in this place can attach its disk.
     pub fn is_reachable_from(&self, node_topology: &Properties) -> bool {
         lies_in_any(node_topology, self.topologies())
     }
@@ -283,6 +287,7 @@ pub enum ClaimState {
 }
 
 impl ClaimState {
+    /// It waits for its disk, or holds it.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Waiting | Self::Held)
     }

@@ -49,18 +49,21 @@ impl<'a> Order<'a> {
 }
 
 impl Calls {
+    /// Keeps the outcome of a call for an attachment, to report it.
     pub fn end(&mut self, call: CallId, outcome: Result<Properties, CallError>) {
         if let Some((disk, progress)) = self.0.get_mut(&call) {
             *progress = Progress::Ended(Observation::CallEnded { disk: disk.clone(), call, outcome });
         }
     }
 
+    /// Keeps the outcome of a call for an errand, to report it.
     pub fn end_errand(&mut self, call: CallId, outcome: Result<Done, CallError>) {
         if let Some((_, progress)) = self.0.get_mut(&call) {
             *progress = Progress::Ended(Observation::ErrandEnded { call, outcome });
         }
     }
 
+    /// The plugin tasks that a call is running at, which must not be stopped yet.
     pub fn busy_plugins(&self) -> impl Iterator<Item = &TaskKey> {
         self.0.values().filter_map(|(_, progress)| match progress {
             Progress::Running(plugin) => Some(plugin),
@@ -68,6 +71,7 @@ impl Calls {
         })
     }
 
+    /// Starts the controller calls that the leader asks for, and reports those that have ended.
     pub fn step(&mut self, turn: &mut Turn, assignment: &Assignment, plugins: &Plugins) {
         let orders =
             || assignment.calls.iter().map(Order::Attachment).chain(assignment.errands.iter().map(Order::Errand));

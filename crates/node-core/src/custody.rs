@@ -39,6 +39,7 @@ impl<T: Clone + PartialEq> Custody<T> {
         self.hold(orders.disks.iter().flat_map(|disk| &disk.tasks));
     }
 
+    /// Forgets the disks that the agent's orders no longer name.
     pub fn follow(&mut self, orders: &GuardOrders<T>) {
         let is_ordered = |id: &AttachmentId| orders.disks.iter().any(|disk| disk.attachment == *id);
         self.abandoned.retain(is_ordered);
@@ -56,6 +57,7 @@ impl<T: Clone + PartialEq> Custody<T> {
         setting
     }
 
+    /// What the guard must do now.
     pub fn duties<'a>(&mut self, orders: &'a GuardOrders<T>, now: Uptime, is_exiting: bool) -> Duties<'a, T> {
         let stance = |disk: &'a GuardedDisk<T>| {
             let stance = orders.stance(disk, now, is_exiting);
@@ -80,10 +82,12 @@ impl<T: Clone + PartialEq> Custody<T> {
         Duties { freeze: Vec::new(), stances, thaw: thaw.cloned().collect() }
     }
 
+    /// Notes that this task runs again.
     pub fn thawed(&mut self, task: &T) {
         self.frozen.retain(|each| each != task);
     }
 
+    /// Some task is frozen.
     pub fn holds_tasks(&self) -> bool {
         !self.frozen.is_empty()
     }

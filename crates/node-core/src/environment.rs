@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use pannier_model::{AllocOrder, Job, NodeFacts, PortBinding, Service, Task, TaskGroup, host_and_port};
 use serde_json::Value;
 
+use crate::errors::ExpansionOverflow;
+
 /// All that references may add to one task's settings. Each may name another, so a few dozen could fill the memory.
-const EXPANSION_BYTES_MAX: usize = 4 << 20;
+pub(crate) const EXPANSION_BYTES_MAX: usize = 4 << 20;
 const NAME_BYTES_MAX: usize = 512;
 
 /// Where a task finds its directories.
@@ -38,6 +40,7 @@ pub struct Placed<'a> {
 }
 
 impl Placed<'_> {
+    /// What the task asks for, with its reserved cores.
     pub fn cpu_mhz(&self, node: &NodeFacts) -> u64 {
         u64::from(self.task.resources.cpu) + u64::from(self.task.resources.cores).saturating_mul(node.core_mhz)
     }
@@ -158,10 +161,11 @@ impl<'a> Environment<'a> {
     }
 
     /// Fails if a reference has been left as it is for want of room. Nothing that was expanded may then be used.
-    pub fn check(&self) -> Result<(), String> {
-        let limit = EXPANSION_BYTES_MAX >> 20;
-        let refuse = |name| Err(format!("at ${{{name}}}, the task's references expand to more than {limit} MiB"));
-        self.overflow.get().map_or(Ok(()), refuse)
+    pub fn check(&self) -> Result<(), ExpansionOverflow> {
+        match self.overflow.get() {
+            Some(reference) => Err(ExpansionOverflow { reference: reference.clone() }),
+            None => Ok(()),
+        }
     }
 
     /// An unknown reference stays as it is, for the task's own shell. Values are not expanded again.
@@ -178,6 +182,7 @@ impl<'a> Environment<'a> {
         expanded + text
     }
 
+    /// Expands each string inside a block.
     pub fn expand_value(&self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.expand(text).into(),
@@ -203,7 +208,7 @@ mod tests {
         let node = NodeFacts::default();
         let environment = Environment::new(placed, &node, "eu", TaskDirs::default(), BTreeMap::new());
         let expected = "at ${NOMAD_META_k18}, the task's references expand to more than 4 MiB";
-        assert_eq!(environment.check(), Err(expected.into()));
+        assert_eq!(environment.check().unwrap_err().to_string(), expected);
     }
 
     #[test]

@@ -54,6 +54,7 @@ impl Route {
         self.unseen = self.unseen.take().or(more.unseen);
     }
 
+    /// The addresses that the kernel itself sends the disk's traffic to.
     pub fn servers(&self) -> impl Iterator<Item = StorageAddress> {
         self.endpoints.iter().filter_map(|endpoint| match endpoint {
             Endpoint::Server(address) => Some(*address),
@@ -61,10 +62,12 @@ impl Route {
         })
     }
 
+    /// A process serves the disk, as with FUSE.
     pub fn has_daemon(&self) -> bool {
         self.endpoints.iter().any(|endpoint| matches!(endpoint, Endpoint::Daemon { .. }))
     }
 
+    /// It goes through one of these.
     pub fn meets(&self, endpoints: &BTreeSet<Endpoint>) -> bool {
         !self.endpoints.is_disjoint(endpoints)
     }
@@ -81,6 +84,7 @@ pub struct GateSetting {
 }
 
 impl GateSetting {
+    /// Traffic on this route is dropped at this time.
     pub fn stops(&self, route: &Route, now: Uptime) -> bool {
         route.meets(&self.shut) || (now >= self.open_until && route.meets(&self.timed))
     }

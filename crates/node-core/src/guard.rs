@@ -33,10 +33,12 @@ pub struct HeldLease {
 }
 
 impl HeldLease {
+    /// When it ends, on the node's own clock.
     pub fn until(&self) -> Uptime {
         self.from + self.length
     }
 
+    /// A fifth of it, so that several renewals in a row may fail.
     pub fn renewal_interval(&self) -> Span {
         self.length.over(5)
     }
@@ -88,6 +90,7 @@ pub enum Stance {
 }
 
 impl Stance {
+    /// The disk's tasks must not run.
     pub fn keeps_frozen(self) -> bool {
         matches!(self, Self::Freeze | Self::Hold)
     }
@@ -99,6 +102,7 @@ impl<T> GuardOrders<T> {
         *self = Self { lease: orders.lease.or(self.lease), ..orders };
     }
 
+    /// The lease that the agent last passed on has not ended.
     pub fn has_lease(&self, now: Uptime) -> bool {
         self.lease.is_some_and(|lease| now < lease.until())
     }

@@ -242,6 +242,7 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// The task's part of its job. `None` if the job lacks it.
     pub fn placed(&self) -> Option<Placed<'_>> {
         let job = &*self.job.spec;
         let order = &self.record.order;

@@ -26,22 +26,27 @@ pub(crate) struct Renewals {
 }
 
 impl Renewals {
+    /// The node holds a lease that has not ended.
     pub fn is_valid(&self, now: Uptime) -> bool {
         self.held.is_some_and(|held| now < held.until())
     }
 
+    /// A new connection renews at once.
     pub fn connect(&mut self, now: Uptime) {
         (self.is_connected, self.is_wanted_now, self.answer_by) = (true, true, Some(now + FIRST_ANSWER_PATIENCE));
     }
 
+    /// Without waiting for the interval.
     pub fn renew_now(&mut self) {
         self.is_wanted_now = true;
     }
 
+    /// Renews early, to find out whether the leader is still there.
     pub fn probe(&mut self, now: Uptime) {
         self.is_wanted_now |= self.last_sent.is_some_and(|sent| now - sent >= PROBE_INTERVAL);
     }
 
+    /// Takes in the answer to the renewal that was sent at this time. A lease counts from then, not from now.
     pub fn answer(&mut self, sent: Uptime, lease: Option<Lease>) {
         self.answer_by = self.last_sent.filter(|last| *last > sent).map(|last| last + ANSWER_PATIENCE);
         let newest = self.offered.map(|(offer, _)| offer).or(self.held);

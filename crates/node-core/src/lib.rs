@@ -5,6 +5,7 @@ mod calls;
 mod custody;
 mod disk;
 mod environment;
+mod errors;
 mod gate;
 mod guard;
 mod io;
@@ -27,6 +28,7 @@ use self::calls::Calls;
 pub use self::custody::{Custody, Duties};
 use self::disk::Disks;
 pub use self::environment::{Environment, Placed, TaskDirs};
+pub use self::errors::{ExpansionOverflow, RestartRefusal};
 pub use self::gate::{Endpoint, GateSetting, Route};
 pub use self::guard::{GuardOrders, GuardedDisk, HeldLease, Stance};
 pub use self::io::*;
@@ -104,6 +106,7 @@ impl Turn {
 }
 
 impl NodeCore {
+    /// Goes on from what an earlier run of the agent stored.
     pub fn new(settings: Settings, records: Records, now: Now) -> Self {
         let has_rebooted = records.progress.boot != settings.boot;
         let is_confirmed = records.progress.is_confirmed && !has_rebooted;
@@ -128,6 +131,7 @@ impl NodeCore {
         }
     }
 
+    /// Takes in one event. What follows from it comes with the next step.
     pub fn handle(&mut self, now: Now, event: Event) {
         self.awaits_turn &= !matches!(event, Event::Assigned { .. } | Event::Disconnected);
         match event {
@@ -297,7 +301,7 @@ impl NodeCore {
     }
 
     /// Takes effect in the next step.
-    pub fn restart(&mut self, now: Now, alloc: AllocId, which: &Restart) -> Result<(), String> {
+    pub fn restart(&mut self, now: Now, alloc: AllocId, which: &Restart) -> Result<(), RestartRefusal> {
         self.allocs.restart(alloc, which, self.is_frozen(now, alloc))
     }
 
@@ -315,10 +319,12 @@ impl NodeCore {
         self.allocs.inspect(alloc, self.is_frozen(now, alloc))
     }
 
+    /// What the API shows of each allocation here.
     pub fn inspect_all(&self, now: Now) -> Vec<Inspection> {
         self.allocs.ids().filter_map(|alloc| self.inspect(now, alloc)).collect()
     }
 
+    /// The latest, even if it has ended.
     pub fn lease(&self) -> Option<HeldLease> {
         self.renewals.held
     }
@@ -345,6 +351,7 @@ impl NodeCore {
         is_ordered || self.disks.busy_plugins().next().is_some()
     }
 
+    /// A task here that is a healthy controller of this plugin.
     pub fn controller(&self, plugin: &PluginId) -> Option<(PluginTask, ControllerAbilities)> {
         self.allocs.plugins().controller(plugin).map(|(task, abilities)| (task.clone(), abilities))
     }

@@ -13,6 +13,7 @@ impl Plugins {
         self.0.iter().filter(move |(task, _)| task.config.id == *plugin)
     }
 
+    /// A task that is a healthy controller of this plugin.
     pub fn controller(&self, plugin: &PluginId) -> Option<(&PluginTask, ControllerAbilities)> {
         self.of(plugin).find_map(|(task, report)| Some((task, report.as_ref()?.controller?)))
     }
@@ -23,6 +24,7 @@ impl Plugins {
         sighted.find_map(|(task, report)| Some((task, report.as_ref()?.node.as_ref()?)))
     }
 
+    /// A task of this plugin uses this directory, though it may not answer yet.
     pub fn is_expected(&self, plugin: &PluginId, mounts_dir: &str) -> bool {
         self.of(plugin).any(|(task, _)| task.mounts_dir() == mounts_dir)
     }

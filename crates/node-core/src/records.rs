@@ -216,23 +216,28 @@ pub(crate) struct Tracked<T> {
 }
 
 impl<T: Clone> Tracked<T> {
+    /// A record as it was read from the disk.
     pub fn saved(value: Arc<T>) -> Self {
         Self { value, is_dirty: false }
     }
 
+    /// A new record, which has yet to be stored.
     pub fn unsaved(value: T) -> Self {
         Self { value: value.into(), is_dirty: true }
     }
 
+    /// Marks it as changed.
     pub fn edit(&mut self) -> &mut T {
         self.is_dirty = true;
         Arc::make_mut(&mut self.value)
     }
 
+    /// A copy that costs nothing until one of them is edited.
     pub fn share(&self) -> Arc<T> {
         self.value.clone()
     }
 
+    /// The record, if it has changed since the last time.
     pub fn take_change(&mut self) -> Option<Arc<T>> {
         std::mem::take(&mut self.is_dirty).then(|| self.share())
     }

@@ -77,7 +77,8 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
 
 /// With all that can change while the agent runs.
 pub(crate) async fn present(config: &Config, drivers: &Drivers, neighbours: &mut Neighbours) -> NodeFacts {
-    let mut facts = NodeFacts { drivers: BTreeMap::new(), ..config.facts.clone() };
+    let mut facts =
+        NodeFacts { drivers: BTreeMap::new(), certificate: config.transport.validity(), ..config.facts.clone() };
     facts.attributes.extend(drivers.network_attributes().await);
     neighbours.add_to(&mut facts, config).await;
     for (driver, found) in drivers.fingerprint().await {

@@ -33,6 +33,7 @@ fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<S
     let mut spec = TaskSpec::new(task_id(&launch.key), &task.name, driver, BTreeMap::new(), &site.alloc_dir);
 
     spec.run = launch.run;
+    spec.is_privileged = task.csi_plugin_config.is_some() && shell.config.drivers.privileges_csi_plugins;
     spec.config = task.config.iter().map(|(key, value)| (key.clone(), environment.expand_value(value))).collect();
     spec.user = Some(environment.expand(&task.user)).filter(|user| !user.is_empty());
     let resources = &task.resources;
@@ -73,7 +74,7 @@ fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<S
         };
         sub_paths.extend(add_volume(&mut spec, shell, launch, placed, &node, &mount)?);
     }
-    environment.check()?;
+    environment.check().map_err(|overflow| overflow.to_string())?;
     spec.env = environment.variables;
     Ok(spec)
 }

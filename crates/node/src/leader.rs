@@ -13,7 +13,7 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use pannier_host::random_seed;
 use pannier_https::Reply;
-use pannier_model::Secret;
+use pannier_model::{Index, Secret};
 use pannier_node_core::TaskKey;
 use pannier_protocol::{Credential, Petition, ToServer, Wanted};
 use pannier_rpc::{Purpose, Stream, Transport};
@@ -32,6 +32,8 @@ pub(crate) struct Leader {
     /// Its RPC address, as last known. It is sent again with each new stream.
     pub address: watch::Sender<Option<SocketAddr>>,
     pub has_acls: watch::Sender<bool>,
+    /// That of the cluster's trust, as last heard.
+    pub generation: watch::Sender<Index>,
     transport: Transport,
     petitions: watch::Sender<BTreeMap<u64, oneshot::Sender<Result<Credential, String>>>>,
     call_backs: (mpsc::Sender<Stream>, Mutex<mpsc::Receiver<Stream>>),
@@ -39,9 +41,9 @@ pub(crate) struct Leader {
 
 impl Leader {
     pub fn new(transport: Transport) -> Self {
-        let (address, has_acls, petitions) = Default::default();
+        let (address, has_acls, generation, petitions) = Default::default();
         let (dialled, taken) = mpsc::channel(CALL_BACKS_WAITING);
-        Self { address, has_acls, transport, petitions, call_backs: (dialled, taken.into()) }
+        Self { address, has_acls, generation, transport, petitions, call_backs: (dialled, taken.into()) }
     }
 
     pub fn hear_reply(&self, id: u64, reply: Result<Credential, String>) {

@@ -44,7 +44,7 @@ use pannier_drivers::Drivers;
 use pannier_guard::Instruction;
 use pannier_host::{DirLock, new_id, now, uptime};
 use pannier_linux::mounts;
-use pannier_model::{NodeFacts, NodeId, RunId, Span};
+use pannier_model::{Index, NodeFacts, NodeId, RunId, Span};
 use pannier_node_core::{NodeCore, Records, Settings};
 use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};
@@ -178,6 +178,11 @@ impl Node {
     /// The leader's RPC address, as last known.
     pub fn upstream(&self) -> watch::Receiver<Option<SocketAddr>> {
         self.shell.leader.address.subscribe()
+    }
+
+    /// It changes when every agent is to renew its managed certificate.
+    pub fn watch_generation(&self) -> watch::Receiver<Index> {
+        self.shell.leader.generation.subscribe()
     }
 
     pub fn handle(&self) -> Handle {

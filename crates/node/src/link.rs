@@ -239,6 +239,7 @@ impl Link {
             Ok(ToNode::Renewed { sent, lease }) => self.shell.tell(Event::Renewed { sent, lease }),
             Ok(ToNode::RenewNow) => self.shell.tell(Event::RenewNow),
             Ok(ToNode::Servers(servers)) => self.learn(servers),
+            Ok(ToNode::Generation(generation)) => _ = self.shell.leader.generation.send_replace(generation),
             Ok(ToNode::Ask { id, question }) => drop(self.shell.inputs.send(Input::Ask(id, question))),
             Ok(ToNode::Reply { id, reply }) => self.shell.leader.hear_reply(id, reply),
             Ok(ToNode::CallBack(ticket)) => self.shell.spawn(call_back(self.shell.clone(), ticket)),

@@ -34,7 +34,7 @@ impl Questions {
                 let answer = core.restart(pannier_host::now(), alloc, &which).map(|()| Answer::Done);
                 shell.send(ToServer::Answer {
                     id,
-                    answer: answer.map_err(|why| CallError::new(CallErrorKind::Refused, why)),
+                    answer: answer.map_err(|why| CallError::new(CallErrorKind::Refused, why.to_string())),
                 });
             }
             Question::ReadLog(query) => {

@@ -74,7 +74,7 @@ async fn is_killed_as_unguarded(task: &Task) -> bool {
 async fn provide(site: &Arc<Site>) -> Result<(Option<GroupNetwork>, Provision), TaskNews> {
     let set_back =
         |message, may_retry| TaskNews::SetBack(Setback { kind: TaskEventKind::SetupFailure, message, may_retry });
-    site.with_environment(|environment| environment.check()).map_err(|why| set_back(why, false))?;
+    site.with_environment(|environment| environment.check()).map_err(|why| set_back(why.to_string(), false))?;
     migration::receive(site).await.map_err(|error| set_back(error.to_string(), true))?;
     let own = site.clone();
     let furnished = blocking(move || furnish::furnish(&own.shell, &own.launch)).await;

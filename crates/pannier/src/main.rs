@@ -1,6 +1,7 @@
 //! The one binary: agent, command line, built-in plugin and demo.
 
 mod agent;
+mod cluster;
 mod demo;
 mod local_plugin;
 mod logging;
@@ -23,6 +24,9 @@ fn main() -> ExitCode {
     let outcome = match (word(1), word(2)) {
         (Some("agent"), _) => with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), agent::run(flags))),
         (Some("config"), Some("validate")) => with_flags(&args[2..], agent::Validate::run),
+        (Some("cluster"), Some("init" | "join" | "leave")) => {
+            with_flags(&args[1..], |command| run(Builder::new_multi_thread(), cluster::run(command)))
+        }
         (Some("demo"), _) => with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), demo::run(flags))),
         (Some("plugin"), Some("local")) => {
             with_flags(&args[2..], |flags| run(Builder::new_current_thread(), local_plugin::run(flags)))

@@ -2,10 +2,12 @@
 //!
 //! Messages go by field name, so a field can be added with a default and no new version.
 
+mod certificates;
 mod encoding;
 mod node;
 mod storage;
 
+pub use certificates::{CertificateAnswer, CertificateErrand};
 pub use encoding::{decode, encode, encode_into};
 pub use node::*;
 pub use storage::*;

@@ -103,6 +103,8 @@ pub enum ToNode {
     /// The terms of the lease have changed.
     RenewNow,
     Servers(Vec<SocketAddr>),
+    /// The generation of the cluster's trust. It is sent only to a node with a managed certificate.
+    Generation(Index),
     Ask {
         id: u64,
         question: Box<Question>,

@@ -10,4 +10,4 @@ pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
 pub use preamble::Purpose;
 pub use seats::{Seat, Seats};
-pub use transport::{Stream, Transport};
+pub use transport::{Arrival, Stream, Transport};

@@ -21,12 +21,17 @@ pub enum Purpose {
     Keys = 5,
     /// A node answering a call back. The leader then sends it one API request.
     CallBack = 6,
+    /// An agent renewing its managed certificate.
+    Certificates = 7,
 }
 
 impl Purpose {
+    const ALL: [Self; 7] =
+        [Self::Node, Self::Raft, Self::Membership, Self::Http, Self::Keys, Self::CallBack, Self::Certificates];
+
     /// Whether it may reach the log, the membership or the keys.
     pub fn is_for_servers(self) -> bool {
-        !matches!(self, Self::Node | Self::Http | Self::CallBack)
+        !matches!(self, Self::Node | Self::Http | Self::CallBack | Self::Certificates)
     }
 }
 
@@ -46,6 +51,8 @@ pub(crate) async fn read(stream: &mut Stream) -> io::Result<Purpose> {
     if version != VERSION {
         return Err(invalid(format!("the peer speaks protocol version {version}, and this agent {VERSION}")));
     }
-    let known = [Purpose::Node, Purpose::Raft, Purpose::Membership, Purpose::Http, Purpose::Keys, Purpose::CallBack];
-    known.into_iter().find(|each| *each as u8 == purpose).ok_or_else(|| invalid(format!("unknown purpose {purpose}")))
+    Purpose::ALL
+        .into_iter()
+        .find(|each| *each as u8 == purpose)
+        .ok_or_else(|| invalid(format!("unknown purpose {purpose}")))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use pannier_model::{Holder, Validity};
 use pannier_tls::{Credentials, Role, starts_handshake};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -21,6 +22,14 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Duplex for T {}
 
 /// What is written is sure to be sent only once it is flushed.
 pub type Stream = Box<dyn Duplex>;
+
+/// A connection that has been let in.
+pub struct Arrival {
+    pub stream: Stream,
+    pub purpose: Purpose,
+    /// Who it is, if its certificate is a managed one.
+    pub holder: Option<Holder>,
+}
 
 #[derive(Clone, Default)]
 struct Mode {
@@ -60,6 +69,11 @@ impl Transport {
         mode.credentials.is_some() && !mode.is_upgrading
     }
 
+    /// When this agent's certificate holds, if it has one.
+    pub fn validity(&self) -> Option<Validity> {
+        self.0.borrow().credentials.as_ref()?.validity()
+    }
+
     pub async fn dial(&self, address: SocketAddr, purpose: Purpose) -> io::Result<Stream> {
         let Mode { credentials, is_upgrading } = self.mode();
         let plain = connect(address).await?;
@@ -77,7 +91,7 @@ impl Transport {
     }
 
     /// Refuses a peer whose certificate does not allow what it has come for.
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<(Stream, Purpose)> {
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<Arrival> {
         stream.set_nodelay(true)?;
         let Mode { credentials, is_upgrading } = self.mode();
         match (credentials, starts_handshake(&stream).await?) {
@@ -85,15 +99,16 @@ impl Transport {
             (Some(_), false) if !is_upgrading => Err(invalid("the peer speaks no TLS, which this agent requires")),
             (_, false) => {
                 let mut stream: Stream = Box::new(stream);
-                preamble::read(&mut stream).await.map(|purpose| (stream, purpose))
+                preamble::read(&mut stream).await.map(|purpose| Arrival { stream, purpose, holder: None })
             }
             (Some(credentials), true) => {
                 let secured = credentials.accept(stream).await?;
                 let check_role = credentials.check_peer_role(&secured);
+                let holder = Credentials::holder_at(&secured)?;
                 let mut stream: Stream = Box::new(secured);
                 let purpose = preamble::read(&mut stream).await?;
                 check_role(if purpose.is_for_servers() { &[Role::Server] } else { &[Role::Server, Role::Client] })?;
-                Ok((stream, purpose))
+                Ok(Arrival { stream, purpose, holder })
             }
         }
     }

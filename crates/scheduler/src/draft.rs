@@ -48,6 +48,7 @@ pub(crate) enum Presence {
 }
 
 impl<'a> Draft<'a> {
+    /// An empty plan, which goes on from where the pass over this job stopped.
     pub fn new(state: &'a State, job: &JobKey, pass: Pass, alarm: &'a mut Alarm, dice: &'a mut Dice) -> Self {
         Self {
             state,
@@ -68,14 +69,17 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The plan is as large as one may be. The rest waits for the next.
     pub fn is_full(&self) -> bool {
         self.plan.place.len() + self.plan.errands.len() >= PLACEMENTS_PER_PLAN
     }
 
+    /// Names the evaluation's trigger. The first reason stays.
     pub fn because(&mut self, trigger: Trigger) {
         self.trigger.get_or_insert(trigger);
     }
 
+    /// Stops it once. If its node is not ready, it counts as lost whatever the reason.
     pub fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
         if !self.stopped.insert(alloc.id) {
             return;
@@ -97,6 +101,7 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Adds an allocation, and reserves what it needs against the rest of the plan.
     pub fn place(&mut self, alloc: Allocation, need: Capacity) {
         self.reserve(alloc.node, need, &alloc.ports, &alloc.claims);
         self.plan.place.push(alloc);
@@ -158,19 +163,23 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// Takes back an allocation whose node has returned in time.
     pub fn reconnect(&mut self, alloc: &Allocation) {
         self.because(Trigger::NodeUpdate);
         self.plan.disconnected.push((alloc.id, None));
     }
 
+    /// It is live, and this plan does not stop it.
     pub fn stays(&self, alloc: &Allocation) -> bool {
         alloc.is_live() && !self.stopped.contains(&alloc.id)
     }
 
+    /// As it will be once this plan is committed.
     pub fn used_on(&self, node: NodeId) -> Capacity {
         self.used.get(&node).copied().unwrap_or_else(|| self.state.used_on(node))
     }
 
+    /// As it will be once this plan is committed.
     pub fn is_port_taken(&self, node: NodeId, port: HostPort) -> bool {
         self.ports.get(&(node, port)).copied().unwrap_or_else(|| self.state.is_port_taken(node, port))
     }
@@ -183,6 +192,7 @@ impl<'a> Draft<'a> {
         allocs.flat_map(|alloc| alloc.cores.values().flatten().copied()).collect()
     }
 
+    /// The claims on this disk that this plan adds.
     pub fn planned_claims(&self, disk: &DiskId) -> &[(NodeId, Usage)] {
         self.claims.get(disk).map_or(&[], Vec::as_slice)
     }

@@ -30,6 +30,7 @@ pub(crate) struct Members<'a> {
 }
 
 impl<'a> Roll<'a> {
+    /// Sorts a job's allocations by group, and by whether they need a look.
     pub fn call(state: &'a State, key: &JobKey, job: Option<&JobVersion>) -> Self {
         let groups = job.map_or(&[][..], |job| &job.spec.task_groups);
         let wanted = groups.iter().enumerate().filter(|(_, group)| group.count > 0);
@@ -54,6 +55,7 @@ impl<'a> Roll<'a> {
         roll
     }
 
+    /// What taking this roll cost, against the budget of a batch.
     pub fn weight(&self) -> usize {
         let passed: usize = self.steady.iter().map(Vec::len).sum();
         let others: usize = self.others.iter().map(Vec::len).sum();
@@ -68,6 +70,7 @@ impl<'a> Roll<'a> {
         steady.chain(others.map(|&alloc| (alloc.node, &alloc.group, alloc)))
     }
 
+    /// Each group that wants allocations, with those that it has.
     pub fn groups(&self, job: &'a JobVersion) -> impl Iterator<Item = (&'a TaskGroup, Members<'a>)> {
         let is_per_node = job.spec.job_type.runs_on_every_node();
         let post = move |node: NodeId, slot: u32| if is_per_node { node.into() } else { Post::from(slot) };
@@ -88,10 +91,12 @@ impl<'a> Roll<'a> {
 }
 
 impl Members<'_> {
+    /// Some of its allocations need no change.
     pub fn has_settled(&self) -> bool {
         !self.settled.is_empty()
     }
 
+    /// The allocation in this slot, or on this node, needs no change.
     pub fn is_settled(&self, post: impl Into<Post>) -> bool {
         self.settled.binary_search(&post.into()).is_ok()
     }

@@ -69,10 +69,12 @@ impl Rollout {
         self.unpromoted(group).is_some()
     }
 
+    /// How many canaries the group should have now.
     pub fn canaries_for(&self, group: &TaskGroup) -> u32 {
         self.id_for(group).and(self.unpromoted(group)).map_or(0, |group| group.desired_canaries)
     }
 
+    /// A paused deployment replaces nothing.
     pub fn is_paused(&self) -> bool {
         self.0.as_ref().is_some_and(|deployment| deployment.status == DeploymentStatus::Paused)
     }

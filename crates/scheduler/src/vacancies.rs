@@ -14,6 +14,7 @@ pub(crate) struct Vacancies<'a> {
 }
 
 impl<'a> Vacancies<'a> {
+    /// The slots that no settled allocation fills.
     pub fn of(members: &'a Members) -> Self {
         Self { settled: &members.settled, unsettled: Vec::new() }
     }
@@ -23,6 +24,7 @@ impl<'a> Vacancies<'a> {
         self.unsettled.push(slot.into());
     }
 
+    /// How many of these slots are vacant.
     pub fn count(&self, slots: Range<u32>) -> u32 {
         let below = |taken: &[u128], end: u32| taken.partition_point(|post| *post < end.into());
         let within = |taken: &[u128]| below(taken, slots.end) - below(taken, slots.start);
@@ -41,6 +43,7 @@ impl<'a> Vacancies<'a> {
         Some(slots.start)
     }
 
+    /// Places an allocation in each vacant slot, as far as the plan has room.
     pub fn fill<'job>(&self, draft: &mut Draft, placer: &mut Placer<'job>, request: Request<'job>) {
         let group = request.group;
         let Some(first) = draft.first_post(Stage::Vacancies) else { return };

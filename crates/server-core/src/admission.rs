@@ -52,6 +52,8 @@ impl Term {
     fn check_newcomer(&self, facts: &NodeFacts, cluster: ClusterId) -> Result<(), Rejection> {
         if !self.settings.lineage.contains(&cluster) {
             Err(Rejection::OtherCluster(cluster))
+        } else if facts.enrolment.is_some_and(|id| self.state.is_revoked(id)) {
+            Err(Rejection::Revoked)
         } else if self.state.node(facts.id).is_some_and(|known| known.facts.fingerprint != facts.fingerprint) {
             Err(Rejection::WrongSecret)
         } else if self.state.is_unsafe_copy(facts) {
@@ -117,6 +119,7 @@ impl Term {
             node: facts.id,
             run: facts.run,
             fingerprint: facts.fingerprint.clone(),
+            enrolment: facts.enrolment,
             offered_terms: record.lease.index,
             followed_terms: 0,
             renewals: 0,

@@ -91,6 +91,8 @@ pub enum Rejection {
          if that machine is off, run `pannier node fence`"
     )]
     CopiedDirectory,
+    #[error("{}", pannier_state::EnrolmentRefusal::Revoked)]
+    Revoked,
     #[error("the node is in cluster {0}, and this server is not")]
     OtherCluster(ClusterId),
     #[error("another agent is renewing the lease of this node ID")]

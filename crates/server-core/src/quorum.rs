@@ -19,6 +19,7 @@ pub(crate) struct Quorum {
 }
 
 impl Quorum {
+    /// Keeps it until a quorum has confirmed that this server still leads.
     pub fn hold(&mut self, pending: Pending) {
         self.waiting.push(pending);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::{Drain, Fingerprint, Index, NodeId, Now, Observation, RunId};
+use pannier_model::{Drain, EnrolmentId, Fingerprint, Index, NodeId, Now, Observation, RunId};
 use pannier_protocol::{ToNode, ToServer};
 use pannier_state::Command;
 
@@ -16,6 +16,7 @@ pub(crate) struct Session {
     /// Which start of the node's agent is at the other end.
     pub run: RunId,
     pub fingerprint: Fingerprint,
+    pub enrolment: Option<EnrolmentId>,
     /// The index of the lease's terms, as the node was last asked to take them.
     pub offered_terms: Index,
     /// And as its last renewal named them.
@@ -32,14 +33,17 @@ pub(crate) struct Sessions {
 }
 
 impl Sessions {
+    /// One for each stream that a node has open.
     pub fn all(&self) -> impl Iterator<Item = &Session> {
         self.by_stream.values()
     }
 
+    /// The session on this stream.
     pub fn on(&self, stream: StreamId) -> Option<&Session> {
         self.by_stream.get(&stream)
     }
 
+    /// The stream that this node is connected by now.
     pub fn stream_of(&self, node: NodeId) -> Option<StreamId> {
         self.by_node.get(&node).copied()
     }
@@ -117,7 +121,10 @@ impl Term {
                 }
             }
             ToServer::Facts(mut facts) if facts.id == node => {
-                Arc::make_mut(&mut facts).fingerprint = session.fingerprint.clone();
+                // These two are not the node's to say.
+                let vouched = Arc::make_mut(&mut facts);
+                vouched.fingerprint = session.fingerprint.clone();
+                vouched.enrolment = session.enrolment;
                 self.commit(Command::RegisterNode { facts, lease: self.lease_length() });
             }
             ToServer::Pausing => self.commit(Command::SetLease { node, length: self.long_lease() }),

@@ -5,11 +5,13 @@ mod arrivals;
 mod backlog;
 mod backup;
 mod call_back;
+mod certificates;
 mod config;
 mod delivery;
 mod digests;
 mod drift;
 mod encoded_jobs;
+mod enrolment;
 mod errands;
 mod error;
 mod fence_program;
@@ -19,6 +21,7 @@ mod leading;
 mod listener;
 mod lost_services;
 mod membership;
+mod one_time_tokens;
 mod places;
 mod power;
 mod progress;
@@ -60,6 +63,7 @@ pub use pannier_volumes::Purpose;
 pub use self::backlog::{BACKLOG_COMMITS, Cursor, Overrun};
 pub use self::config::Config;
 pub use self::digests::Digest;
+pub use self::enrolment::{Admitted, Application};
 pub use self::error::{Error, ErrorKind};
 pub use self::identity::Claims;
 pub use self::membership::MemberStatus;
@@ -83,6 +87,9 @@ struct Shared {
     waiters: waiters::Waiters,
     keyring: keyring::Keyring,
     call_backs: call_back::CallBacks,
+    one_time_tokens: one_time_tokens::OneTimeTokens,
+    /// That of the state's trust.
+    generation: watch::Sender<Index>,
     forwarded: tokio::sync::Mutex<mpsc::Receiver<(Stream, SocketAddr)>>,
     /// Of the state after the last entry that asked for one.
     digest: Mutex<Option<Digest>>,
@@ -126,6 +133,8 @@ impl Server {
             acquaintances,
             keyring,
             call_backs,
+            one_time_tokens: Default::default(),
+            generation: Default::default(),
             forwarded,
             digest: Mutex::default(),
             failure,
@@ -139,6 +148,7 @@ impl Server {
         server.spawn(server.clone().find_cluster());
         server.spawn(server.clone().compare_digests());
         server.spawn(server.clone().gather_keys());
+        server.spawn(server.clone().follow_generation());
         server.spawn(server.clone().keep_backlog());
         server.spawn(server.clone().wake_waiters(server.state()));
         server.spawn(server.clone().keep_vault_token());

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use pannier_rpc::{Purpose, Seat, Seats, Stream};
+use pannier_rpc::{Arrival, Purpose, Seat, Seats, Stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -45,11 +45,19 @@ impl Server {
 
     async fn serve(&self, stream: TcpStream, peer: SocketAddr, seat: Seat, forward: Forward) -> io::Result<()> {
         let config = &self.0.config;
-        let (stream, purpose) = timeout(config.handshake_timeout, Box::pin(config.transport.accept(stream))).await??;
+        let arrival = timeout(config.handshake_timeout, Box::pin(config.transport.accept(stream))).await??;
+        let Arrival { stream, purpose, holder } = arrival;
         drop(seat);
+        let enrolment = holder.as_ref().map(|holder| holder.id);
+        // These two say why they refuse.
+        let is_told = matches!(purpose, Purpose::Node | Purpose::Certificates);
+        if !is_told && enrolment.is_some_and(|id| self.state().is_revoked(id)) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "its certificate is revoked"));
+        }
         // The others are boxed, so that the thousands of nodes do not each have room for them.
         match purpose {
-            Purpose::Node => self.serve_node(stream).await,
+            Purpose::Node => self.serve_node(stream, enrolment).await,
+            Purpose::Certificates => Box::pin(self.serve_certificates(stream, holder)).await,
             Purpose::Raft => Box::pin(self.0.store.serve_peer(stream)).await,
             Purpose::Membership => Box::pin(self.serve_membership(stream)).await,
             Purpose::Http => forward.send((stream, peer)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use pannier_host::uptime;
-use pannier_model::{ClusterId, FeatureLevel, Index, Span};
+use pannier_model::{ClusterId, FeatureLevel, Index, Span, Validity};
 use pannier_rpc::{DEFAULT_SERF_PORT, Purpose, Stream, channel, resolve};
 use pannier_store::{Member, ServerId};
 use serde::de::DeserializeOwned;
@@ -67,6 +67,7 @@ pub struct MemberStatus {
     pub digest: Option<Digest>,
     /// Its digest contradicts this server's.
     pub has_other_state: bool,
+    pub certificate: Option<Validity>,
 }
 
 /// What a server says about itself.
@@ -86,6 +87,7 @@ struct Card {
     #[serde(default)]
     level: FeatureLevel,
     digest: Option<Digest>,
+    certificate: Option<Validity>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +131,7 @@ impl Server {
             is_disk_full: !self.has_room(),
             level: FeatureLevel::KNOWN,
             digest: *lock(&self.0.digest),
+            certificate: config.transport.validity(),
         }
     }
 
@@ -319,6 +322,7 @@ impl Server {
                 is_leader: group.leader == Some(id),
                 is_alive: card.is_some(),
                 is_disk_full: card.as_ref().is_some_and(|card| card.is_disk_full),
+                certificate: card.as_ref().and_then(|card| card.certificate),
                 level: card.map(|card| card.level),
                 digest,
                 has_other_state: digest.zip(*lock(&self.0.digest)).is_some_and(|(theirs, own)| theirs.contradicts(own)),

@@ -67,7 +67,7 @@ impl Server {
     async fn agent_for(&self, state: &State, fence: &PowerFence, node: &NodeFacts) -> Result<Agent, String> {
         let placed = |why: String| format!("power_fence {:?}: {why}", fence.scope.name);
         let secrets = self.secrets_of(fence).await.map_err(placed)?;
-        let input = fence.input(node, &secrets).map_err(placed)?;
+        let input = fence.input(node, &secrets).map_err(|error| placed(error.to_string()))?;
         // It could turn off the wrong one, and then be taken for proof.
         let is_confused_with = |other: &NodeFacts| {
             other.id != node.id

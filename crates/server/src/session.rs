@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pannier_model::{CallError, CallErrorKind, LONG_LEASE, NodeId, NodeLabel};
+use pannier_model::{CallError, CallErrorKind, EnrolmentId, LONG_LEASE, NodeId, NodeLabel};
 use pannier_protocol::{Answer, Greeting, Hello, NODE_MESSAGE_BYTES_MAX, Question, ToNode, ToServer};
 use pannier_rpc::{Inbox, Outbox, Stream, channel};
 use pannier_server_core::{Event, Rejection, StreamId};
@@ -67,7 +67,7 @@ impl Term {
 }
 
 impl Server {
-    pub(crate) async fn serve_node(&self, stream: Stream) -> io::Result<()> {
+    pub(crate) async fn serve_node(&self, stream: Stream, enrolment: Option<EnrolmentId>) -> io::Result<()> {
         let (mut outbox, mut inbox) = channel(stream);
         let term = self.term().await.ok();
         let is_leader = match &term {
@@ -88,7 +88,9 @@ impl Server {
         let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
 
         let mut hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
-        Arc::make_mut(&mut hello.facts).fingerprint = fingerprint(&hello.secret);
+        let vouched = Arc::make_mut(&mut hello.facts);
+        vouched.fingerprint = fingerprint(&hello.secret);
+        vouched.enrolment = enrolment;
         let (decide, admission) = oneshot::channel();
         let (send, outgoing) = mpsc::unbounded_channel();
         let session = Arc::new(Session {
@@ -181,6 +183,9 @@ impl Server {
     ) -> io::Result<()> {
         let mut group = self.0.store.watch_group().clone();
         group.mark_unchanged();
+        let mut generation = self.watch_generation();
+        generation.mark_changed();
+        let is_managed = hello.facts.enrolment.is_some();
         let node = hello.facts.id;
         let mut briefing = Briefing::default();
         let mut kept = hello.jobs_kept.clone();
@@ -190,6 +195,7 @@ impl Server {
                 biased;
                 Some(message) = outgoing.recv() => *message,
                 Ok(()) = group.changed() => ToNode::Servers(self.peers()),
+                Ok(()) = generation.changed(), if is_managed => ToNode::Generation(*generation.borrow()),
                 () = std::future::ready(()), if delivery.is_some() => {
                     let Some(unfinished) = delivery.take() else { continue };
                     let message;

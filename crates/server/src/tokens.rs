@@ -42,7 +42,7 @@ impl Server {
     }
 
     /// Gives it an accessor and a secret, which is made here unless one is given.
-    async fn mint(&self, token: AclToken, secret: Option<Secret>) -> Result<AclToken, Error> {
+    pub(crate) async fn mint(&self, token: AclToken, secret: Option<Secret>) -> Result<AclToken, Error> {
         let accessor = TokenId::from_bits(new_id());
         let secret = secret.unwrap_or_else(|| Secret(TokenId::from_bits(random_seed()).to_string()));
         let sealed = self.seal(&place(accessor), &[(String::new(), secret.0.clone())].into()).await?;

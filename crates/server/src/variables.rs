@@ -81,7 +81,7 @@ impl Server {
         items: &Items,
         check_index: Option<Index>,
     ) -> Result<Index, Error> {
-        key.check(items).map_err(Error::Invalid)?;
+        key.check(items).map_err(|error| Error::Invalid(error.to_string()))?;
         let items = Some(self.seal(&place(&key), items).await?);
         self.submit(Command::SetVariable { key, items, check_index }).await
     }

@@ -38,6 +38,7 @@ pub enum AccessChange {
 }
 
 impl Access {
+    /// Stores or removes a token, and keeps the index by fingerprint in step.
     pub fn set_token(&mut self, id: TokenId, new: Option<Arc<AclToken>>) {
         if let Some(old) = self.tokens.remove(&id) {
             self.by_fingerprint.remove(&old.fingerprint);
@@ -54,6 +55,7 @@ impl State {
         self.access.policies.get(name).map(|policy| &**policy)
     }
 
+    /// In the order of their names.
     pub fn policies(&self) -> impl Iterator<Item = &AclPolicy> {
         self.access.policies.values().map(|policy| &**policy)
     }
@@ -62,6 +64,7 @@ impl State {
         self.access.roles.get(&id).map(|role| &**role)
     }
 
+    /// A role's name is unique, but can change, so tokens refer to its ID.
     pub fn role_named(&self, name: &str) -> Option<&AclRole> {
         self.roles().find(|role| role.name == name)
     }
@@ -74,6 +77,7 @@ impl State {
         self.access.tokens.get(&id).map(|token| &**token)
     }
 
+    /// The token whose secret has this fingerprint. The state holds no secret itself.
     pub fn token_with(&self, fingerprint: &Fingerprint) -> Option<&AclToken> {
         self.token(*self.access.by_fingerprint.get(fingerprint)?)
     }

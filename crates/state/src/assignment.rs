@@ -54,6 +54,7 @@ impl Briefing {
 }
 
 impl State {
+    /// All that this node should run, mount and call now.
     pub fn assignment(&self, id: NodeId) -> Option<Assignment> {
         self.assignment_with(id, self.unfinished_on(id).map(alloc_order).collect())
     }

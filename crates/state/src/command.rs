@@ -203,6 +203,7 @@ pub enum Command {
     },
 
     Access(Box<crate::AccessChange>),
+    Enrolment(Box<crate::EnrolmentChange>),
     Tenancy(Box<crate::TenancyChange>),
 
     Collect(Vec<Garbage>),
@@ -251,10 +252,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// It starts, stops or changes an allocation.
     pub fn touches_allocs(&self) -> bool {
         !(self.stop.is_empty() && self.update.is_empty() && self.disconnected.is_empty() && self.place.is_empty())
     }
 
+    /// Committing it would change nothing.
     pub fn is_empty(&self) -> bool {
         let has_records = !(self.deployments.is_empty() && self.evals.is_empty() && self.errands.is_empty());
         !self.touches_allocs() && !has_records && self.promote.is_none()

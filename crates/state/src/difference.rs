@@ -44,6 +44,7 @@ pub(crate) fn pairs<'a, K: Ord + Clone, T: 'a, V: PartialEq + Borrow<T>>(
 }
 
 impl State {
+    /// The records that differ from those of an earlier state.
     pub fn since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = Difference<'a>> {
         (pairs(&old.nodes, &self.nodes).map(Difference::Node))
             .chain(pairs(&old.tenancy.pools, &self.tenancy.pools).map(Difference::Pool))

@@ -9,10 +9,12 @@ impl State {
         self.variables.get(key).map(|variable| &**variable)
     }
 
+    /// By namespace, then by path.
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
         self.variables.values().map(|variable| &**variable)
     }
 
+    /// The keys that seal secrets and sign identities, without their material.
     pub fn root_keys(&self) -> impl Iterator<Item = &RootKey> {
         self.root_keys.values()
     }
@@ -22,6 +24,7 @@ impl State {
         self.root_keys().filter(|key| key.purpose == purpose).max_by_key(|key| key.create_index).map(|key| key.id)
     }
 
+    /// The Vault tokens that were made for tasks, and must be revoked after them.
     pub fn vault_grants(&self) -> impl Iterator<Item = &VaultGrant> {
         self.vault_grants.values()
     }

@@ -10,6 +10,7 @@ use pannier_model::{
 use crate::{Refusal, State};
 
 impl State {
+    /// An errand is a controller's work on a volume itself, such as creating or expanding it.
     pub fn errand(&self, id: ErrandId) -> Option<&Errand> {
         self.errands.get(&id).map(Arc::as_ref)
     }
@@ -19,6 +20,7 @@ impl State {
         self.errands.values().map(Arc::as_ref)
     }
 
+    /// Those that have no outcome yet.
     pub fn open_errands(&self) -> impl Iterator<Item = &Errand> {
         self.errands_by_volume.iter().filter_map(|(_, &(_, id))| self.errand(id))
     }
@@ -33,6 +35,7 @@ impl State {
         self.errands_by_disk.of(disk).filter_map(|&(_, id)| self.errand(id))
     }
 
+    /// Those whose call this node is making.
     pub fn errands_run_by(&self, node: NodeId) -> impl Iterator<Item = &Errand> {
         self.errands_by_runner.of(&node).filter_map(|&id| self.errand(id))
     }
@@ -55,6 +58,7 @@ impl State {
         self.recorded_snapshot_owner(plugin, id).or_else(by_schedule)
     }
 
+    /// The namespace that a snapshot was made in, if Pannier made it.
     pub fn recorded_snapshot_owner(&self, plugin: &PluginId, id: &SnapshotId) -> Option<&Namespace> {
         self.snapshot_owners.get(&(plugin.clone(), id.clone()))
     }
@@ -76,6 +80,7 @@ impl State {
         Err(Refusal::Lacks { plugin: id.clone(), ability })
     }
 
+    /// Refuses a volume that asks for more than its plugin can do.
     pub fn check_creation(&self, volume: &Volume) -> Result<(), Refusal> {
         let Genesis { snapshot, clone, required_topologies, preferred_topologies, .. } = &volume.genesis;
         let needs = [

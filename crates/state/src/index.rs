@@ -19,10 +19,12 @@ impl<K: Ord + Clone, M: Ord + Clone, V: Clone> Default for Links<K, M, V> {
 }
 
 impl<K: Ord + Clone, M: Ord + Clone, V: Clone> Links<K, M, V> {
+    /// What is linked to this key, with the value of each link.
     pub fn members(&self, key: &K) -> Option<&OrdMap<M, V>> {
         self.0.get(key)
     }
 
+    /// The keys that have members.
     pub fn keys(&self) -> impl Iterator<Item = &K> {
         self.0.keys()
     }
@@ -42,6 +44,7 @@ impl<K: Ord + Clone, M: Ord + Clone, V: Clone> Links<K, M, V> {
 }
 
 impl<K: Ord + Clone, M: Ord + Clone> Links<K, M> {
+    /// The members of this key, in order.
     pub fn of(&self, key: &K) -> impl Iterator<Item = &M> + use<'_, K, M> {
         self.members(key).into_iter().flat_map(OrdMap::keys)
     }
@@ -50,6 +53,7 @@ impl<K: Ord + Clone, M: Ord + Clone> Links<K, M> {
         self.members(&key).is_some_and(|members| members.contains_key(&member))
     }
 
+    /// Every link, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &M)> {
         self.0.iter().flat_map(|(key, members)| members.keys().map(move |member| (key, member)))
     }
@@ -70,6 +74,7 @@ impl<K: Ord + Clone, M: Ord + Clone> Links<K, M> {
 }
 
 impl<K: Ord + Clone> Allocs<K> {
+    /// The allocations under this key, in the order of their IDs.
     pub fn allocs(&self, key: &K) -> impl Iterator<Item = &Allocation> + use<'_, K> {
         self.members(key).into_iter().flat_map(OrdMap::values).map(Arc::as_ref)
     }

@@ -18,6 +18,7 @@ impl Command {
         match self {
             Self::ConfigureFences(_)
             | Self::SeedNames(_)
+            | Self::Enrolment(_)
             | Self::LocateDisk { .. }
             | Self::NotePowerFenceError { .. }
             // Its offers carry proofs, and it may let a reader join a writer.

@@ -15,6 +15,7 @@ pub enum LiftHold {
 }
 
 impl State {
+    /// The attachments for whose sake the storage blocks this node.
     pub fn standing_fences(&self, node: NodeId) -> impl Iterator<Item = (&DiskId, &Attachment)> {
         self.attachments_on(node).filter(|(_, attachment)| attachment.network_fence.stands())
     }
@@ -24,10 +25,12 @@ impl State {
         self.fences_networks(plugin) && self.standing_fences(node).next().is_some()
     }
 
+    /// The plugin offers csi-addons' NetworkFence.
     pub fn fences_networks(&self, plugin: &PluginId) -> bool {
         self.plugin(plugin).is_some_and(Plugin::fences_networks)
     }
 
+    /// The plugin's network fence has been tried on this disk, and worked.
     pub fn has_passed_fence_trial(&self, disk: &DiskId) -> bool {
         self.disk(disk).and_then(|disk| disk.fence_trial.as_ref()).is_some_and(|trial| trial.error.is_none())
     }
@@ -45,6 +48,7 @@ impl State {
         fence.in_doubt_until.max(after_its_return.unwrap_or_default())
     }
 
+    /// Why this attachment's network fence must stay up for now.
     pub fn lift_hold(&self, attachment: &Attachment) -> Option<LiftHold> {
         if let Some(caller) = attachment.network_fence.stray_caller.filter(|caller| self.may_be_paused(*caller)) {
             return Some(LiftHold::CallerLost(caller));

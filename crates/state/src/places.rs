@@ -23,6 +23,7 @@ impl State {
         places
     }
 
+    /// The controller on this node can serve a disk in these places.
     pub fn controller_reaches(&self, plugin: &PluginId, node: NodeId, topologies: &[Properties]) -> bool {
         self.controller_place(plugin, node).is_none_or(|place| lies_in_any(place, topologies))
     }

@@ -19,18 +19,22 @@ pub struct PluginInstance<'a> {
 }
 
 impl<'a> PluginInstance<'a> {
+    /// A monolith is both a controller and a node plugin.
     pub fn is_controller(&self) -> bool {
         self.config.plugin_type != PluginType::Node
     }
 
+    /// It mounts disks on its node.
     pub fn is_node(&self) -> bool {
         self.config.plugin_type != PluginType::Controller
     }
 
+    /// What it can do as a controller, if it has reported so.
     pub fn healthy_controller(&self) -> Option<ControllerAbilities> {
         self.report?.controller.filter(|_| self.is_controller())
     }
 
+    /// What it can do as a node plugin, if it has reported so.
     pub fn healthy_node(&self) -> Option<&'a NodeAbilities> {
         self.report?.node.as_ref().filter(|_| self.is_node())
     }
@@ -72,6 +76,7 @@ impl State {
         instances.filter(|each| each.healthy_controller().is_some()).map(|each| each.alloc.node)
     }
 
+    /// The plugin tasks on this node.
     pub fn instances_on(&self, node: NodeId) -> impl Iterator<Item = PluginInstance<'_>> {
         self.plugin_allocs_by_node.of(&node).filter_map(|&id| self.alloc(id)).flat_map(|alloc| self.instances_in(alloc))
     }
@@ -103,6 +108,7 @@ impl State {
         self.declarations_of(plugin).any(|(.., config)| config.plugin_type != PluginType::Node)
     }
 
+    /// A job runs it, or a volume, an attachment or an errand needs it.
     pub fn is_plugin_in_use(&self, plugin: &PluginId) -> bool {
         let first = DiskId { plugin: plugin.clone(), ..DiskId::default() };
         let mut disks = self.disks.range(first..).take_while(|(id, _)| id.plugin == *plugin);

@@ -13,6 +13,7 @@ impl State {
         self.fence_policy.as_ref()
     }
 
+    /// A `fence_command` or a `power_fence` covers this node.
     pub fn can_power_off(&self, node: NodeId) -> bool {
         self.fence_policy().zip(self.node(node)).is_some_and(|(policy, node)| policy.can_power_off(&node.facts))
     }
@@ -31,10 +32,12 @@ impl State {
         }
     }
 
+    /// What decides the proofs for a volume that this node has not mounted yet.
     pub fn situation_on(&self, volume: &Volume, access: AccessMode, node: NodeId) -> Situation<'_> {
         self.situation(volume, access, self.node(node).map(|node| node.facts.machine).unwrap_or_default())
     }
 
+    /// The same for a mounted one, with what its node has found out about the storage.
     pub fn situation_of(&self, volume: &Volume, attachment: &Attachment) -> Situation<'_> {
         let unmounted = self.situation_on(volume, attachment.usage.capability.access, attachment.node.id);
         let is_network_fence_ready = attachment.network_fence.is_aimed() && self.has_passed_fence_trial(&volume.disk);

@@ -17,6 +17,7 @@ impl State {
         self.index
     }
 
+    /// What an operator has set, or else the defaults.
     pub fn scheduler_config(&self) -> SchedulerConfig {
         self.scheduler_config.unwrap_or_default().0
     }
@@ -30,6 +31,7 @@ impl State {
         self.jobs.get(key).map(Arc::as_ref)
     }
 
+    /// By namespace, then by ID.
     pub fn jobs(&self) -> impl Iterator<Item = &JobRecord> {
         self.jobs.values().map(Arc::as_ref)
     }
@@ -57,6 +59,7 @@ impl State {
         self.allocs.get(&id).map(Arc::as_ref)
     }
 
+    /// In the order of their IDs, so that a prefix or a page is a range.
     pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Allocation> {
         self.allocs.range(ids).map(|(_, alloc)| alloc.as_ref())
     }
@@ -66,6 +69,7 @@ impl State {
         self.seats_of(job).map(Seat::alloc)
     }
 
+    /// The scheduler's short records of a job's allocations.
     pub fn seats_of(&self, job: &JobKey) -> impl Iterator<Item = &Seat> + use<'_> {
         self.allocs_by_job.members(job).into_iter().flat_map(|seats| seats.values())
     }
@@ -80,6 +84,7 @@ impl State {
         self.allocs_written.0
     }
 
+    /// The unfinished ones first.
     pub fn allocs_on(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
         self.unfinished_on(node).chain(self.finished_by_node.allocs(&node))
     }
@@ -99,10 +104,12 @@ impl State {
         self.used.get(&node).copied().unwrap_or_default()
     }
 
+    /// An allocation on the node has it.
     pub fn is_port_taken(&self, node: NodeId, port: HostPort) -> bool {
         self.ports.contains(node, port)
     }
 
+    /// The cores that live allocations on the node have reserved.
     pub fn cores_taken(&self, node: NodeId) -> impl Iterator<Item = u16> {
         let live = self.unfinished_on(node).filter(|alloc| alloc.is_live());
         live.flat_map(|alloc| alloc.cores.values().flatten().copied())
@@ -117,6 +124,7 @@ impl State {
         self.evals.get(&id).map(Arc::as_ref)
     }
 
+    /// In the order of their IDs, so that a prefix or a page is a range.
     pub fn evals(&self, ids: impl RangeBounds<EvalId>) -> impl Iterator<Item = &Evaluation> {
         self.evals.range(ids).map(|(_, eval)| eval.as_ref())
     }
@@ -139,6 +147,7 @@ impl State {
         self.deployments.get(&id).map(Arc::as_ref)
     }
 
+    /// In the order of their IDs, so that a prefix or a page is a range.
     pub fn deployments(&self, ids: impl RangeBounds<DeploymentId>) -> impl Iterator<Item = &Deployment> {
         self.deployments.range(ids).map(|(_, deployment)| deployment.as_ref())
     }
@@ -173,6 +182,7 @@ impl State {
         self.nodes.len()
     }
 
+    /// False for a node that is not known.
     pub fn is_node_ready(&self, id: NodeId) -> bool {
         self.node(id).is_some_and(Node::is_ready)
     }
@@ -182,6 +192,7 @@ impl State {
         !self.unready.contains((), node)
     }
 
+    /// True for a node that is not known.
     pub fn is_node_lost(&self, id: NodeId) -> bool {
         self.node(id).is_none_or(|node| node.loss.is_some())
     }
@@ -194,14 +205,17 @@ impl State {
         self.volumes.get(key).map(Arc::as_ref)
     }
 
+    /// By namespace, then by ID.
     pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.volumes.values().map(Arc::as_ref)
     }
 
+    /// One disk can be registered under several names.
     pub fn volumes_of(&self, disk: &DiskId) -> impl Iterator<Item = &Volume> + use<'_> {
         self.volumes_by_disk.of(disk).filter_map(|key| self.volume(key))
     }
 
+    /// A disk has a record apart from its volumes, which holds its attachments.
     pub fn disk(&self, id: &DiskId) -> Option<&Disk> {
         self.disks.get(id).map(Arc::as_ref)
     }
@@ -210,10 +224,12 @@ impl State {
         self.disks.values().map(Arc::as_ref)
     }
 
+    /// Empty for a disk that is attached nowhere.
     pub fn attachments_of(&self, disk: &DiskId) -> &[Attachment] {
         self.disk(disk).map_or(&[], |disk| &disk.attachments)
     }
 
+    /// The disks that are, or may be, attached to this node.
     pub fn attachments_on(&self, node: NodeId) -> impl Iterator<Item = (&DiskId, &Attachment)> {
         self.disks_by_node.of(&node).filter_map(move |id| Some((id, self.disk(id)?.attachment_on(node)?)))
     }
@@ -237,10 +253,12 @@ impl State {
         claims.filter(move |(_, claim)| claim.disk == wanted && claim.state.is_open())
     }
 
+    /// The allocations that this disk is granted to.
     pub fn holders_of<'a>(&'a self, disk: &DiskId) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> + use<'a> {
         self.claims_on(disk).filter(|(_, claim)| claim.state == ClaimState::Held)
     }
 
+    /// The allocations that wait for this disk.
     pub fn waiters_for<'a>(&'a self, disk: &DiskId) -> impl Iterator<Item = (&'a Allocation, &'a Claim)> + use<'a> {
         self.claims_on(disk).filter(|(_, claim)| claim.state == ClaimState::Waiting)
     }

@@ -83,6 +83,8 @@ pub enum Refusal {
     SecretTaken,
     #[error("ACL bootstrap already done (reset index: {0})")]
     Bootstrapped(Index),
+    #[error(transparent)]
+    Enrolment(#[from] crate::EnrolmentRefusal),
     #[error("disk {0} would have two users that exclude each other")]
     TwoWriters(DiskId),
     #[error("these commands were decided from state {expected}, but the state is at {found}")]
@@ -106,6 +108,7 @@ pub enum RefusalKind {
 }
 
 impl Refusal {
+    /// Decides the status code of the API's answer.
     pub fn kind(&self) -> RefusalKind {
         use Refusal::*;
         match self {
@@ -129,6 +132,7 @@ impl Refusal {
             | RoleExists(_)
             | SecretTaken
             | Bootstrapped(_)
+            | Enrolment(_)
             | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
             | VariableChanged { .. }

@@ -38,10 +38,12 @@ pub enum Doubt {
 }
 
 impl State {
+    /// `None` unless the state comes from a backup.
     pub fn restoration(&self) -> Option<&Restoration> {
         self.restoration.as_ref()
     }
 
+    /// Each restore starts a new one, so that what was decided before it counts no longer.
     pub fn epoch(&self) -> Epoch {
         self.restoration().map_or(0, |restoration| restoration.epoch)
     }
@@ -71,6 +73,7 @@ impl State {
         if situation.wants_network_fence() { Fencing::Manual } else { situation.mode() }
     }
 
+    /// Why a restore keeps this claim from being granted yet.
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
         let restoration = self.restoration()?;
         let disk = &claim.disk;

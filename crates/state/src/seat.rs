@@ -25,6 +25,7 @@ impl From<Arc<Allocation>> for Seat {
 }
 
 impl Seat {
+    /// The whole record, which costs a cache miss that the seat's own fields do not.
     pub fn alloc(&self) -> &Allocation {
         &self.alloc
     }

@@ -10,6 +10,7 @@ use pannier_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::enrolments::Enrolments;
 use crate::{Restoration, State};
 
 /// The state as it is stored and sent.
@@ -41,6 +42,7 @@ pub struct Snapshot {
     roles: Vec<Arc<AclRole>>,
     tokens: Vec<Arc<AclToken>>,
     bootstrap_index: Index,
+    enrolments: Enrolments,
     namespaces: Vec<NamespaceRecord>,
     pools: Vec<NodePool>,
 }
@@ -71,6 +73,7 @@ impl Snapshot {
 }
 
 impl State {
+    /// All records, in the form that is stored. The indexes are left out.
     pub fn snapshot(&self) -> Snapshot {
         let of_jobs = self.jobs().flat_map(|job| job.earlier.iter().chain([&job.current]));
         let versions: BTreeMap<_, _> =
@@ -109,11 +112,13 @@ impl State {
             roles: self.access.roles.values().cloned().collect(),
             tokens: self.access.tokens.values().cloned().collect(),
             bootstrap_index: self.access.bootstrap_index,
+            enrolments: self.enrolments.clone(),
             namespaces: self.tenancy.namespaces.values().cloned().collect(),
             pools: self.tenancy.pools.values().cloned().collect(),
         }
     }
 
+    /// Builds the state, with its indexes, from a snapshot.
     pub fn restore(snapshot: Snapshot) -> Result<Self, BrokenSnapshot> {
         let versions: BTreeMap<_, _> = snapshot.versions.into_iter().map(|version| (version.index, version)).collect();
         let version = |index: Index| versions.get(&index).cloned().ok_or(BrokenSnapshot(index));
@@ -166,6 +171,7 @@ impl State {
         state.access.roles = snapshot.roles.into_iter().map(|each| (each.id, each)).collect();
         state.access.bootstrap_index = snapshot.bootstrap_index;
         snapshot.tokens.into_iter().for_each(|token| state.access.set_token(token.accessor, Some(token)));
+        state.enrolments = snapshot.enrolments;
         state.tenancy.pools = snapshot.pools.into_iter().map(|each| (each.name.clone(), each)).collect();
         state.tenancy.namespaces = snapshot.namespaces.into_iter().map(|each| (each.name.clone(), each)).collect();
         Ok(state)

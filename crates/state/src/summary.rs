@@ -37,6 +37,7 @@ impl GroupSummary {
 pub(crate) struct Tallies(OrdMap<(Index, JobKey, GroupName), GroupSummary>);
 
 impl Tallies {
+    /// Moves an allocation from the count of its old status to that of its new one.
     pub fn recount(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
         let column = |alloc: &Allocation| {
             ((alloc.job.create_index, alloc.job_key(), alloc.group.clone()), alloc.client_status())
@@ -74,6 +75,7 @@ impl State {
         self.allocs_of(&job.current.spec.key()).filter(|alloc| alloc.job.create_index == job.current.create_index)
     }
 
+    /// Nomad's `Status`. It says nothing of the job's health.
     pub fn job_status(&self, job: &JobRecord) -> JobStatus {
         if job.current.stopped {
             JobStatus::Dead
@@ -91,6 +93,7 @@ impl State {
         }
     }
 
+    /// Each group's allocations, counted by status.
     pub fn job_summary(&self, job: &JobRecord) -> BTreeMap<GroupName, GroupSummary> {
         let groups = job.current.spec.task_groups.iter();
         let mut summary: BTreeMap<_, _> = groups.map(|group| (group.name.clone(), GroupSummary::default())).collect();

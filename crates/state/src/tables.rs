@@ -40,6 +40,7 @@ pub struct State {
     /// The namespace of the volume that each snapshot was taken of. It outlasts that volume.
     pub(crate) snapshot_owners: OrdMap<(PluginId, SnapshotId), Namespace>,
     pub(crate) access: crate::access::Access,
+    pub(crate) enrolments: crate::enrolments::Enrolments,
     pub(crate) tenancy: crate::tenancy::Tenancy,
 
     pub(crate) allocs_written: Odometer,
@@ -108,6 +109,7 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Adds what a later command changed.
     pub fn absorb(&mut self, other: Self) {
         self.jobs.extend(other.jobs);
         self.disks.extend(other.disks);

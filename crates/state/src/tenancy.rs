@@ -39,12 +39,14 @@ impl Default for Tenancy {
 }
 
 impl Tenancy {
+    /// Gives a namespace a record if it has none.
     pub fn record_namespace(&mut self, name: &Namespace, stamp: Stamp) {
         if !self.namespaces.contains_key(name) {
             self.namespaces.insert(name.clone(), NamespaceRecord { name: name.clone(), stamp, ..Default::default() });
         }
     }
 
+    /// Gives a pool a record if it has none.
     pub fn record_pool(&mut self, name: &str, stamp: Stamp) {
         if !self.pools.contains_key(name) {
             self.pools.insert(name.into(), NodePool { name: name.into(), stamp, ..NodePool::default() });

@@ -141,7 +141,7 @@ struct Delays {
 
 async fn answer_after(delay: Duration, stream: tokio::net::TcpStream, store: &Store) {
     let (near, far) = tokio::io::duplex(1 << 16);
-    let Ok((stream, _)) = Transport::default().accept(stream).await else { return };
+    let Ok(pannier_rpc::Arrival { stream, .. }) = Transport::default().accept(stream).await else { return };
     let (mut from_peer, mut to_peer) = split(stream);
     let (mut from_store, mut to_store) = split(near);
     let answers = async {

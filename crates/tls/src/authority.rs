@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use pannier_https::{certificates, private_key, provider, unreadable};
+use pannier_model::Reach;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, NameConstraints, PublicKeyData, SanType, SignatureAlgorithm, SigningKey,
@@ -17,7 +18,7 @@ use time::{Duration, OffsetDateTime};
 use crate::Role;
 
 /// A machine whose clock is a little behind must still take a new certificate.
-const BACKDATING: Duration = Duration::minutes(5);
+pub(crate) const BACKDATING: Duration = Duration::minutes(5);
 const DAYS_MAX: u32 = 36_500;
 
 /// A certificate and its key, in PEM.
@@ -70,8 +71,7 @@ impl AuthorityOrder {
         for (attribute, value) in self.subject {
             params.distinguished_name.push(DnType::from_oid(&[2, 5, 4, attribute]), value);
         }
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        make_authority(&mut params);
         let permitted = self.permitted_domains.iter().map(|name| Ok(GeneralSubtree::DnsName(checked(name)?.into())));
         let permitted_subtrees = permitted.collect::<io::Result<Vec<_>>>()?;
         params.name_constraints = (!permitted_subtrees.is_empty())
@@ -83,28 +83,37 @@ impl AuthorityOrder {
 impl CertificateOrder {
     pub fn make(self, authority: &Path, key: &Path) -> io::Result<Pair> {
         let mut params = lasting(self.days)?;
-        let role = self.role;
-        let common_name = format!("{}.{}.{}", role.word(), self.region, self.domain);
-        let own = [common_name.clone(), role.name_in(&self.region), role.name_in("global"), "localhost".into()];
-        let names = self
-            .more_names
-            .iter()
-            .chain(&own)
-            .map(|name| Ok(SanType::DnsName(checked(name)?.try_into().map_err(io::Error::other)?)));
-        let addresses = self.more_addresses.into_iter().chain((role != Role::Cli).then(|| [127, 0, 0, 1].into()));
-        for name in names.collect::<io::Result<Vec<_>>>()?.into_iter().chain(addresses.map(SanType::IpAddress)) {
-            if !params.subject_alt_names.contains(&name) {
-                params.subject_alt_names.push(name);
-            }
-        }
+        let common_name = format!("{}.{}.{}", self.role.word(), self.region, self.domain);
+        let names = self.more_names.into_iter().chain([common_name.clone()]).collect();
+        give_role(&mut params, self.role, &self.region, &Reach { addresses: self.more_addresses, names })?;
         params.distinguished_name.push(DnType::CommonName, common_name);
-        (params.is_ca, params.use_authority_key_identifier_extension) = (IsCa::ExplicitNoCa, true);
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        params.extended_key_usages.extend((role != Role::Cli).then_some(ExtendedKeyUsagePurpose::ServerAuth));
         let issuer = issuer(authority, key)?;
         with_new_key(|key| params.signed_by(key, &issuer))
     }
+}
+
+/// Sets what a certificate is for, and all its alternative names.
+pub(crate) fn give_role(params: &mut CertificateParams, role: Role, region: &str, reach: &Reach) -> io::Result<()> {
+    let own = [role.name_in(region), role.name_in("global"), "localhost".into()];
+    let dns_name = |name: &String| Ok(SanType::DnsName(checked(name)?.try_into().map_err(io::Error::other)?));
+    let names = reach.names.iter().chain(&own).map(dns_name).collect::<io::Result<Vec<_>>>()?;
+    let addresses = reach.addresses.iter().copied().chain((role != Role::Cli).then(|| [127, 0, 0, 1].into()));
+    for name in names.into_iter().chain(addresses.map(SanType::IpAddress)) {
+        if !params.subject_alt_names.contains(&name) {
+            params.subject_alt_names.push(name);
+        }
+    }
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.use_authority_key_identifier_extension = true;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    params.extended_key_usages.extend((role != Role::Cli).then_some(ExtendedKeyUsagePurpose::ServerAuth));
+    Ok(())
+}
+
+pub(crate) fn make_authority(params: &mut CertificateParams) {
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
 }
 
 /// rcgen reads only PKCS #8, and Nomad writes SEC 1, so the signing is left to rustls.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pannier_https::{Tls, certificates, private_key, provider, unreadable};
+use pannier_model::{Holder, Validity};
 use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
@@ -13,6 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::Role;
+use crate::holder::{holder_of, validity_of};
 
 const ONLY_TLS13: &[&SupportedProtocolVersion] = &[&rustls::version::TLS13];
 
@@ -33,6 +35,7 @@ pub struct Settings {
 pub struct Credentials {
     settings: Settings,
     own: CertificateDer<'static>,
+    validity: Option<Validity>,
     acceptor: TlsAcceptor,
     connector: TlsConnector,
 }
@@ -69,7 +72,25 @@ impl Credentials {
             ..Tls::default()
         };
         let connector = Arc::new(as_client.client_config(versions)?).into();
-        Ok(Self { settings, own, acceptor: Arc::new(config).into(), connector })
+        let authorities = authority.as_deref().map(certificates).transpose()?.unwrap_or_default();
+        let of_authority = authorities.iter().filter_map(|it| validity_of(it)).max_by_key(|it| it.expires_at);
+        let validity = validity_of(&own).into_iter().chain(of_authority).min_by_key(|it| it.expires_at);
+        Ok(Self { settings, own, validity, acceptor: Arc::new(config).into(), connector })
+    }
+
+    /// Of the certificate, or of its authority if that ends sooner.
+    pub fn validity(&self) -> Option<Validity> {
+        self.validity
+    }
+
+    /// Who the peer is, if its certificate is a managed one.
+    pub fn holder_at(stream: &server::TlsStream<TcpStream>) -> io::Result<Option<Holder>> {
+        let holder = stream.get_ref().1.peer_certificates().and_then(|chain| holder_of(chain.first()?));
+        // A session that is resumed is not judged again.
+        if holder.as_ref().is_some_and(|holder| holder.validity.expires_at < pannier_host::wall_clock()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "the certificate has expired"));
+        }
+        Ok(holder)
     }
 
     /// Whether peers will take this agent for one of `roles`.

@@ -3,14 +3,22 @@
 mod authority;
 mod credentials;
 mod describe;
+mod holder;
+mod invitation;
+mod signing;
+mod wallet;
 
 use std::io;
 
+use pannier_model::AgentRole;
 use tokio::net::TcpStream;
 
 pub use self::authority::{AuthorityOrder, CertificateOrder, Pair};
 pub use self::credentials::{Credentials, Settings};
 pub use self::describe::{Description, describe};
+pub use self::invitation::{BadInvitation, Invitation, Pin};
+pub use self::signing::{Applicant, Key, new_signer, sign};
+pub use self::wallet::Wallet;
 
 /// What a certificate is for. As in Nomad, a name in it says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +26,15 @@ pub enum Role {
     Server,
     Client,
     Cli,
+}
+
+impl From<AgentRole> for Role {
+    fn from(role: AgentRole) -> Self {
+        match role {
+            AgentRole::Node => Self::Client,
+            AgentRole::Server => Self::Server,
+        }
+    }
 }
 
 impl Role {

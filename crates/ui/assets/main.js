@@ -3,7 +3,7 @@
 import { catchLinks, here } from "./core/address.js";
 import { ApiError } from "./core/api.js";
 import { patch } from "./core/dom.js";
-import { follow, session } from "./core/session.js";
+import { follow, session, spendOneTimeToken } from "./core/session.js";
 import { PENDING, drawWith, redraw, sweep } from "./core/store.js";
 import { applyTheme } from "./core/theme.js";
 import { failure } from "./pages/failure.js";
@@ -51,6 +51,7 @@ function draw() {
 history.scrollRestoration = "manual";
 addEventListener("scrollend", () => history.replaceState({ scroll: scrollY }, ""));
 applyTheme();
+await spendOneTimeToken();
 catchLinks();
 catchKeys();
 drawWith(draw);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pannier_model::{Attachment, DiskId, ExternalNodeId, Index, ListedDisk, PluginId, Span};
 use pannier_state::{Command, State};
 
+/// How often the provider is asked where its disks are attached.
 pub const SURVEY_INTERVAL: Span = Span::minutes(1);
 /// How soon a difference is looked at again. Lists lag, so one alone proves nothing.
 pub const SURVEY_REPEAT: Span = Span::secs(10);

@@ -97,6 +97,28 @@ records! {
         bootstrap_secret: Secret,
     }
 
+    /// A secret that can be exchanged once for the token that made it.
+    OneTimeToken {
+        secret as "OneTimeSecretID": Secret,
+        accessor as "AccessorID": TokenId,
+        expires_at: Time,
+    }
+
+    /// A new one-time token.
+    OneTimeTokenMade {
+        one_time_token: OneTimeToken,
+    }
+
+    /// Spends a one-time token.
+    ExchangeRequest {
+        secret as "OneTimeSecretID": Secret,
+    }
+
+    /// The token that a one-time token stood for.
+    Exchanged {
+        token: Token,
+    }
+
     /// A key that seals variables or signs identities, without its private part.
     RootKey [indexes: Indexes] {
         id as "KeyID": KeyId,

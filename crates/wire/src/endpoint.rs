@@ -7,17 +7,18 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
 use crate::{
-    AgentHealth, AgentSelf, AllocEntry, AllocStopped, AllocUsage, Allocation, BootstrapRequest, CheckResult,
-    Deployment, DispatchRequest, Dispatched, DrainRequest, EligibilityRequest, Empty, EvalCount, EvalDeletion,
-    EvalsDeleted, EvaluateRequest, Evaluated, Evaluation, Explanation, ExternalVolumes, FileInfo, Findings,
-    FuzzyRequest, FuzzyResult, HostUsage, Job, JobEntry, JobFile, JobRequest, JobSummary, JobVersions, Joined,
-    Launched, Members, MetaRequest, NamespaceRecord, NamespaceSpec, Node, NodeChanged, NodeEntry, NodeMeta,
-    OidcDiscovery, ParseRequest, Plan, Plugin, PluginEntry, Policy, PolicyEntry, PolicyRequest, PoolRecord, PoolSpec,
-    RaftConfiguration, RestartRequest, Role, RoleRequest, RootKey, Rotated, ScaleRequest, ScaleStatus, ScalingEntry,
-    ScalingPolicy, SchedulerConfiguration, SchedulerSettings, SchedulerUpdate, SearchRequest, SearchResult,
-    SecretsRequest, ServersHealth, ServiceInstance, Services, SignalRequest, Snapshots, SnapshotsRequest, SteerRequest,
-    Steered, Token, TokenEntry, TokenRequest, Validation, Variable, VariableEntry, VariableRequest, VersionRequest,
-    Volume, VolumeEntry, VolumeUsage, VolumesCreated, VolumesRequest, Written,
+    AgentHealth, AgentSelf, AllocEntry, AllocStopped, AllocUsage, Allocation, BootstrapRequest, Certificates,
+    CheckResult, ClusterIdentity, Deployment, DispatchRequest, Dispatched, DrainRequest, EligibilityRequest, Empty,
+    EnrolRequest, Enrolled, EvalCount, EvalDeletion, EvalsDeleted, EvaluateRequest, Evaluated, Evaluation,
+    ExchangeRequest, Exchanged, Explanation, ExternalVolumes, FileInfo, Findings, FuzzyRequest, FuzzyResult, HostUsage,
+    Job, JobEntry, JobFile, JobRequest, JobSummary, JobVersions, JoinTokenEntry, JoinTokenRequest, Joined, Launched,
+    Members, MetaRequest, NamespaceRecord, NamespaceSpec, NewJoinToken, Node, NodeChanged, NodeEntry, NodeMeta,
+    OidcDiscovery, OneTimeTokenMade, ParseRequest, Plan, Plugin, PluginEntry, Policy, PolicyEntry, PolicyRequest,
+    PoolRecord, PoolSpec, RaftConfiguration, RestartRequest, Role, RoleRequest, RootKey, Rotated, RotationRequest,
+    ScaleRequest, ScaleStatus, ScalingEntry, ScalingPolicy, SchedulerConfiguration, SchedulerSettings, SchedulerUpdate,
+    SearchRequest, SearchResult, SecretsRequest, ServersHealth, ServiceInstance, Services, SignalRequest, Snapshots,
+    SnapshotsRequest, SteerRequest, Steered, Token, TokenEntry, TokenRequest, Validation, Variable, VariableEntry,
+    VariableRequest, VersionRequest, Volume, VolumeEntry, VolumeUsage, VolumesCreated, VolumesRequest, Written,
 };
 
 /// `Put` stands for POST too, as in Nomad.
@@ -185,6 +186,26 @@ endpoints! {
     UPDATE_TOKEN: Put "/v1/acl/token/{id}" => (TokenRequest) Token;
     /// Deletes a token.
     DELETE_TOKEN: Delete "/v1/acl/token/{id}" => (()) ();
+    /// Makes a secret that can be exchanged once for the caller's token.
+    CREATE_ONE_TIME_TOKEN: Put "/v1/acl/token/onetime" => (()) OneTimeTokenMade;
+    /// Spends such a secret.
+    EXCHANGE_ONE_TIME_TOKEN: Put "/v1/acl/token/onetime/exchange" => (ExchangeRequest) Exchanged;
+    /// The authority and the servers of a cluster that manages its certificates.
+    CLUSTER_IDENTITY: Get "/v1/cluster/identity" => (()) ClusterIdentity;
+    /// Lets a machine in, by a join token.
+    ENROL: Put "/v1/cluster/enrol" => (EnrolRequest) Enrolled;
+    /// The join tokens.
+    JOIN_TOKENS: Get "/v1/cluster/join-tokens" => (()) Vec<JoinTokenEntry>;
+    /// Makes a join token.
+    CREATE_JOIN_TOKEN: Put "/v1/cluster/join-tokens" => (JoinTokenRequest) NewJoinToken;
+    /// Revokes a join token. The machines that have used it stay.
+    REVOKE_JOIN_TOKEN: Delete "/v1/cluster/join-token/{id}" => (()) ();
+    /// The authorities, and each machine's certificate.
+    CERTIFICATES: Get "/v1/cluster/certificates" => (()) Certificates;
+    /// Has a new authority sign.
+    ROTATE_AUTHORITY: Put "/v1/cluster/rotation" => (RotationRequest) ();
+    /// Stops trusting the earlier authority, although that shuts some machines out.
+    FINISH_ROTATION: Put "/v1/cluster/rotation/finish" => (()) ();
     /// The policies.
     POLICIES: Get "/v1/acl/policies" => (()) Vec<PolicyEntry>;
     /// A policy.

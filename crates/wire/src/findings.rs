@@ -41,6 +41,7 @@ pub enum Check {
     Condition,
     Stuck,
     Tls,
+    Certificates,
     Acls,
 }
 

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pannier_wire::{JobEntry, VolumeEntry, endpoint};
 use rustix::process::Signal;
 
 use crate::process::{Outcome, clean};
@@ -50,23 +51,14 @@ fn end_faults(cluster: &Cluster) {
 }
 
 fn stop_jobs(cluster: &Cluster) {
-    for job in cluster.list("jobs?namespace=*") {
-        let id = job["ID"].as_str().unwrap();
-        let namespace = job["Namespace"].as_str().unwrap();
-        if !id.starts_with("plugin-") {
-            until("the job is stopped", || {
-                cluster.cli(&format!("job stop -detach -namespace {namespace} {id}")).result()
-            });
-        }
+    let jobs = until("the jobs are listed", || cluster.try_read("*", endpoint::JOBS, []));
+    for JobEntry { id, namespace, .. } in jobs.iter().filter(|job| !job.id.starts_with("plugin-")) {
+        until("the job is stopped", || cluster.cli(&format!("job stop -detach -namespace {namespace} {id}")).result());
     }
     for volume in cluster.list("volumes?type=csi&namespace=*") {
-        let id = volume["ID"].as_str().unwrap();
-        let namespace = volume["Namespace"].as_str().unwrap();
-        let path = format!("volume/csi/{id}?namespace={namespace}");
-        cluster.await_route(&path, "the volume is free", |volume| {
-            // An attach that may still land is remembered for minutes, and blocks nobody.
-            volume["Attachments"].as_array().unwrap().iter().all(|each| each["State"] == "detached")
-        });
+        let VolumeEntry { id, namespace, .. } = serde_json::from_value(volume).unwrap();
+        // An attach that may still land is remembered for minutes, and blocks nobody.
+        cluster.await_attachments(&namespace, &id, "detached");
     }
 }
 

@@ -20,6 +20,9 @@ use crate::{
 /// Where hosts reach the test itself.
 pub const TEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
+/// What an agent's file must say if it is to have no protection. A later block can still turn either on.
+pub(crate) const OPEN: &str = "acl {\nenabled = false\n}\ntls {\nhttp = false\nrpc = false\n}";
+
 pub struct Cluster {
     pub plan: Plan,
     /// A tmpfs that every host sees.
@@ -140,9 +143,37 @@ impl Cluster {
         let top = format!("name = \"{name}\"\ndata_dir = \"$ROOT/{name}/data\"\nbind_addr = \"{address}\"");
         let neighbours = [&self.consul, &self.vault].into_iter().filter(|it| self.plan.needs.contains(&it.name));
         let neighbours: String = neighbours.map(Neighbour::agent_block).collect();
-        let config = format!("{top}\nlog_level = \"debug\"\n{neighbours}{agent}\n{role}\n");
+        let config = format!("{top}\n{OPEN}\nlog_level = \"debug\"\n{neighbours}{agent}\n{role}\n");
         fs::write(host.dir.join("agent.hcl"), self.expand(config)).unwrap();
         lock(&self.hosts).push(host.clone());
+        host
+    }
+
+    /// Boots a host for `pannier cluster` to set up, in `etc`. That has only what hosts need that share a kernel.
+    pub fn add_bare(&self, name: &str) -> Arc<Host> {
+        let host = Arc::new(Host::new(name, address_of(name), &self.root, self.plan, self.provider.clone()));
+        let own = format!(
+            r#"log_level = "debug"
+            data_dir = "$ROOT/{name}/data"
+            server {{
+              node_lease = "{}s"
+              default_fencing = "lease"
+            }}
+            client {{
+              cgroup_parent = "{}"
+              cpu_total_compute = 4000
+              memory_total_mb = 8000
+              host_volume "shared" {{
+                path = "$ROOT/shared"
+              }}
+            }}"#,
+            self.plan.lease_seconds,
+            host.cgroup()
+        );
+        fs::create_dir(host.dir.join("etc")).unwrap();
+        fs::write(host.dir.join("etc/own.hcl"), self.expand(own)).unwrap();
+        lock(&self.hosts).push(host.clone());
+        host.boot();
         host
     }
 
@@ -304,13 +335,6 @@ impl Cluster {
     }
 
     #[track_caller]
-    pub fn await_node(&self, name: &str, status: &str) {
-        let is_it = |node: &Value| node["Name"] == name && node["Status"] == status;
-        let is_listed = |nodes: &Value| nodes.as_array().is_some_and(|nodes| nodes.iter().any(is_it));
-        self.await_route("nodes", &format!("{name} is {status}"), is_listed);
-    }
-
-    #[track_caller]
     pub fn await_alloc(&self, id: &str, status: &str) -> Value {
         let what = format!("the allocation is {status}");
         self.await_route(&format!("allocation/{id}"), &what, |alloc| alloc["ClientStatus"] == status)
@@ -328,15 +352,6 @@ impl Cluster {
         self.await_route(&format!("plugin/csi/{PLUGIN}"), &what, is_wanted)
     }
 
-    /// Waits until the servers have no attachment of the volume, but for one that only keeps a network fence.
-    #[track_caller]
-    pub fn await_free(&self, volume: &str) {
-        let is_free = |volume: &Value| {
-            volume["Attachments"].as_array().is_some_and(|all| all.iter().all(|each| each["State"] == "blocked"))
-        };
-        self.await_route(&format!("volume/csi/{volume}"), &format!("{volume} is free"), is_free);
-    }
-
     /// What `explain` says of a `job NAME`, `volume ID`, `alloc ID` or `node NAME`.
     #[track_caller]
     pub fn explain(&self, subject: &str) -> Value {
@@ -350,33 +365,6 @@ impl Cluster {
             let explanation = self.explain(subject);
             let mut waits = explanation["Waits"].as_array().into_iter().flatten();
             waits.find(|wait| is_wanted(wait)).cloned().ok_or_else(|| explanation.to_string())
-        })
-    }
-
-    /// The evidence of each fence in the volume's timeline.
-    #[track_caller]
-    pub fn fences(&self, volume: &str) -> Vec<String> {
-        let explanation = self.explain(&format!("volume {volume}"));
-        let fences = explanation["Timeline"].as_array().unwrap().iter().filter(|event| event["Event"] == "fence");
-        fences.map(|event| event["Text"].as_str().unwrap().to_owned()).collect()
-    }
-
-    #[track_caller]
-    pub fn await_voters(&self, count: usize) {
-        let voters =
-            |raft: &Value| raft["Servers"].as_array().map(|all| all.iter().filter(|it| it["Voter"] == true).count());
-        self.await_route("operator/raft/configuration", &format!("{count} servers vote"), |raft| {
-            voters(raft) == Some(count)
-        });
-    }
-
-    /// Waits until a server that is up leads.
-    #[track_caller]
-    pub fn leader(&self) -> Arc<Host> {
-        until("there is a leader", || {
-            let named = self.try_get("status/leader")?;
-            let is_named = |host: &Arc<Host>| named == format!("{}:4647", host.address) && host.is_up();
-            self.hosts().into_iter().find(is_named).ok_or_else(|| format!("The leader is said to be {named}"))
         })
     }
 }

@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, OnceLock};
 
+use pannier_wire::Endpoint;
 use rustix::process::Signal;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::http::Access;
 use crate::process::{Outcome, Process, clean};
 use crate::wait::{lock, patience, until, until_within};
 use crate::{Plan, Provider, cgroups, docker, http, loops, mounts, roles};
@@ -198,7 +201,8 @@ impl Host {
     }
 
     pub fn start_agent(&self) {
-        let agent = self.spawn(self.script("exec pannier agent -config agent.hcl"), "agent.log");
+        let files = if self.dir.join("etc").exists() { "etc" } else { "agent.hcl" };
+        let agent = self.spawn(self.script(&format!("exec pannier agent -config {files}")), "agent.log");
         lock(&self.life).agent = Some(agent);
     }
 
@@ -280,14 +284,30 @@ impl Host {
 
     /// Reads a route under `/v1/` from this host's agent.
     pub fn get(&self, path: &str) -> Result<Value, String> {
-        match self.certificates.get() {
-            Some(dir) => http::get_securely(&self.url(), dir, path),
+        match self.access() {
+            Some(access) => http::get_securely(&self.url(), &access, path),
             None => http::get(self.address, path),
         }
     }
 
+    /// Calls one of its agent's endpoints with the typed client. The namespace `*` stands for all.
+    pub fn read<Reply: DeserializeOwned, const N: usize>(
+        &self,
+        namespace: &str,
+        endpoint: Endpoint<(), Reply, N>,
+        parameters: [&str; N],
+    ) -> Result<Reply, String> {
+        let reply = http::read(&self.url(), self.access(), namespace, endpoint, parameters);
+        reply.map_err(|error| format!("{} on {}: {error}", endpoint.path, self.name))
+    }
+
+    /// `None` for an agent without TLS.
+    fn access(&self) -> Option<Access> {
+        self.certificates.get().map(|dir| Access::by_files(dir)).or_else(|| Access::of_root(&self.dir))
+    }
+
     pub fn url(&self) -> String {
-        let scheme = if self.certificates.get().is_some() { "https" } else { "http" };
+        let scheme = if self.access().is_some() { "https" } else { "http" };
         format!("{scheme}://{}:{}", self.address, http::PORT)
     }
 
@@ -298,12 +318,9 @@ impl Host {
 
     /// The variables with which a command line reaches this host's agent as its operator.
     pub fn environment(&self) -> Vec<(&'static str, String)> {
-        let mut variables = vec![("NOMAD_ADDR", self.url()), ("NOMAD_TOKEN", http::TOKEN.into())];
-        if let Some(dir) = self.certificates.get() {
-            let files = http::certificates(dir).map(|file| file.display().to_string());
-            variables.extend(["NOMAD_CACERT", "NOMAD_CLIENT_CERT", "NOMAD_CLIENT_KEY"].into_iter().zip(files));
-            variables.push(("NOMAD_TLS_SERVER_NAME", "localhost".into()));
-        }
+        let open = || vec![("NOMAD_TOKEN", http::TOKEN.into())];
+        let mut variables = self.access().map_or_else(open, Access::into_variables);
+        variables.push(("NOMAD_ADDR", self.url()));
         variables
     }
 

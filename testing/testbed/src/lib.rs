@@ -23,6 +23,7 @@ mod process;
 mod provider;
 mod roles;
 mod scenario;
+mod standing;
 mod wait;
 
 pub use browser::Browser;

@@ -50,6 +50,8 @@ pub(crate) fn run_again(pannier: &str, seconds: Option<u64>) -> io::Result<()> {
     let mut command = Command::new("/proc/self/exe");
     command.args([roles::FLAG, "keeper", pannier, &name]);
     command.envs(seconds.map(|seconds| ("TESTBED_PATIENCE_SECONDS", seconds.to_string())));
+    // No proxy can be reached from a scenario's network.
+    command.env("NO_PROXY", "*");
     let mut keeper = command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn()?;
     drop(command);
     // The keeper cleans up as soon as this pipe closes, however this process ends.

@@ -40,6 +40,7 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire
         is_disk_full: each.is_disk_full,
         is_outdated: each.level.is_some_and(|level| level < FeatureLevel::KNOWN),
         has_other_state: each.has_other_state,
+        certificate: each.certificate,
     });
     let examination = Examination {
         state: &state,

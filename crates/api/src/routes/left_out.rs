@@ -7,7 +7,7 @@ use crate::error::Error;
 /// Each path stands for all below it too.
 const LEFT_OUT: &[(&str, &str)] = &[
     (
-        "acl/auth-method acl/auth-methods acl/binding-rule acl/binding-rules acl/login acl/oidc acl/token/onetime",
+        "acl/auth-method acl/auth-methods acl/binding-rule acl/binding-rules acl/login acl/oidc",
         "it has no single sign-on",
     ),
     (

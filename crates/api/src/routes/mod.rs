@@ -5,6 +5,7 @@ mod agent;
 mod allocs;
 mod backup;
 mod client;
+mod cluster;
 mod doctor;
 mod evals;
 mod explain;

@@ -82,7 +82,10 @@ async fn existing(call: &Call, id: &str) -> Result<NodeId> {
 }
 
 async fn change(call: Call, command: Command) -> Answer<wire::NodeChanged> {
-    let index = call.server.submit(command).await?;
+    changed_at(&call, call.server.submit(command).await?)
+}
+
+fn changed_at(call: &Call, index: pannier_model::Index) -> Answer<wire::NodeChanged> {
     Ok(call.reply(index, wire::NodeChanged { node_modify_index: index, evals: None, eval_create_index: 0, index }))
 }
 
@@ -108,7 +111,7 @@ pub async fn eligibility(call: Call, Path(id): Path<String>, body: Bytes) -> Ans
 }
 
 pub async fn purge(call: Call, Path(id): Path<String>) -> Answer<wire::NodeChanged> {
-    change(call, Command::PurgeNode(uuid("node", &id)?)).await
+    changed_at(&call, call.server.purge_node(uuid("node", &id)?).await?)
 }
 
 pub async fn fence(call: Call, Path(id): Path<String>) -> Answer<wire::NodeChanged> {

@@ -9,9 +9,9 @@ use pannier_wire::endpoint;
 use super::acl::{policies, roles, tokens};
 use super::client::upkeep;
 use super::{
-    agent, allocs, backup, client, doctor, evals, explain, fuzzy, history, jobs, keys, launches, logs, metrics,
-    monitor, namespaces, nodes, plan, pools, provider, restart, scale, scaling, scheduler, search, services, source,
-    steer, stream, submit, ui, variables, volumes,
+    agent, allocs, backup, client, cluster, doctor, evals, explain, fuzzy, history, jobs, keys, launches, logs,
+    metrics, monitor, namespaces, nodes, plan, pools, provider, restart, scale, scaling, scheduler, search, services,
+    source, steer, stream, submit, ui, variables, volumes,
 };
 use crate::route::{Answerer, Route, for_the_ui, serve};
 use crate::rules::{
@@ -29,7 +29,7 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::NODE_SERVERS, AGENT_READ, upkeep::servers),
         serve(endpoint::SUGGEST_SERVERS, AGENT_WRITE, upkeep::suggest_servers),
         serve(endpoint::MONITOR, AGENT_READ, monitor::follow),
-        // As in Nomad, whose scrapers send no token.
+        // The handler withholds what names jobs, volumes or nodes.
         serve(endpoint::METRICS, Public, metrics::scrape),
         serve(endpoint::REGIONS, Public, agent::regions),
         serve(endpoint::PARSE_JOB, In(Query, &[ParseJob, SubmitJob]), submit::parse),
@@ -43,6 +43,7 @@ pub fn table() -> Vec<Route> {
     let of_any_server = vec![
         serve(endpoint::MEMBERS, NODE_READ, agent::members),
         serve(endpoint::PEERS, Public, agent::peers),
+        serve(endpoint::CLUSTER_IDENTITY, Public, cluster::identity),
     ];
     let of_a_node = vec![
         serve(endpoint::HOST_USAGE, NODE_READ, client::stats::of_node),
@@ -85,6 +86,15 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::FUZZY_SEARCH, Filtered, fuzzy::search),
         serve(endpoint::EVENTS, Filtered, stream::events),
 
+        // Its body has a join token's secret.
+        serve(endpoint::ENROL, Public, cluster::enrol),
+        serve(endpoint::JOIN_TOKENS, Management, cluster::join_tokens),
+        serve(endpoint::CREATE_JOIN_TOKEN, Management, cluster::create_join_token),
+        serve(endpoint::REVOKE_JOIN_TOKEN, Management, cluster::revoke_join_token),
+        serve(endpoint::CERTIFICATES, OPERATOR_READ, cluster::certificates),
+        serve(endpoint::ROTATE_AUTHORITY, Management, cluster::rotate),
+        serve(endpoint::FINISH_ROTATION, Management, cluster::finish_rotation),
+
         serve(endpoint::BOOTSTRAP, Public, tokens::bootstrap),
         serve(endpoint::RIGHTS, Public, tokens::rights),
         serve(endpoint::TOKENS, Management, tokens::list),
@@ -93,6 +103,8 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::TOKEN, Filtered, tokens::detail),
         serve(endpoint::UPDATE_TOKEN, Management, tokens::update),
         serve(endpoint::DELETE_TOKEN, Management, tokens::delete),
+        serve(endpoint::CREATE_ONE_TIME_TOKEN, Filtered, tokens::create_one_time),
+        serve(endpoint::EXCHANGE_ONE_TIME_TOKEN, Public, tokens::exchange_one_time),
         serve(endpoint::POLICIES, Filtered, policies::list),
         serve(endpoint::POLICY, Filtered, policies::detail),
         serve(endpoint::PUT_POLICY, Management, policies::put),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use pannier_agent_config::TelemetryConfig;
 use pannier_metrics::Sheet;
+use pannier_model::Secret;
 use tokio::sync::Mutex;
 
 use self::failovers::Failovers;
@@ -15,6 +16,8 @@ pub struct Metrics {
     pub(crate) config: Arc<TelemetryConfig>,
     /// Scrapes take turns, so that however many come, they keep one thread busy at most.
     pub(crate) kept: Arc<Mutex<Kept>>,
+    /// The last few tokens that were shown everything.
+    pub(crate) scrapers: Arc<Mutex<Vec<Secret>>>,
 }
 
 #[derive(Default)]

@@ -82,8 +82,9 @@ async fn every_route_refuses_a_missing_a_weak_and_a_foreign_token() {
     let routes = pannier_api::routes();
     let before = cluster.server.state().index();
     let public: Vec<_> = routes.iter().filter(|route| route.rule == Rule::Public).map(|route| route.path).collect();
-    let expected = "/v1/agent/health /v1/metrics /v1/regions / /ui /ui/ /ui/{*path} /v1/status/peers /v1/status/leader \
-                    /.well-known/jwks.json /.well-known/openid-configuration /v1/acl/bootstrap /v1/acl/rights";
+    let expected = "/v1/agent/health /v1/metrics /v1/regions / /ui /ui/ /ui/{*path} /v1/status/peers \
+                    /v1/cluster/identity /v1/status/leader /.well-known/jwks.json /.well-known/openid-configuration \
+                    /v1/cluster/enrol /v1/acl/bootstrap /v1/acl/rights /v1/acl/token/onetime/exchange";
     assert_eq!(public.join(" "), expected);
     let stateless = Api::guarded(None, cluster.server.leader()).await;
     for route in routes.iter().filter(|route| route.rule != Rule::Public) {
@@ -286,4 +287,45 @@ async fn a_plan_counts_what_it_would_preempt_in_another_namespace_but_does_not_s
     let seen = admin.holding("dev", EVERY_RIGHT_IN_DEV).await.put("/job/greedy/plan", greedy).await;
     assert_eq!(seen["Annotations"]["DesiredTGUpdates"]["group"]["Preemptions"], 1);
     assert!(!seen.to_string().contains("hidden"), "{seen}");
+}
+
+#[tokio::test]
+async fn a_one_time_token_gives_its_makers_token_once() {
+    let cluster = Cluster::with_acls().await;
+    let maker = cluster.api.holding("reader", r#"node { policy = "read" }"#).await;
+    let nobody = cluster.api.with("");
+    let make = async || {
+        let made = maker.put("/acl/token/onetime", json!({})).await;
+        json!({"OneTimeSecretID": made["OneTimeToken"]["OneTimeSecretID"]})
+    };
+    let exchange = "/acl/token/onetime/exchange";
+    let replaced = make().await;
+    let latest = make().await;
+    assert_eq!(status(&nobody, Method::PUT, exchange, replaced).await, 403);
+    assert_eq!(status(&nobody, Method::PUT, exchange, json!({})).await, 403);
+    let token = nobody.put(exchange, latest.clone()).await["Token"].clone();
+    assert_eq!(token["SecretID"], maker.token);
+    assert_eq!(status(&nobody, Method::PUT, exchange, latest).await, 403);
+
+    let orphaned = make().await;
+    let path = format!("/acl/token/{}", token["AccessorID"].as_str().unwrap());
+    assert_eq!(status(&cluster.api, Method::DELETE, &path, json!({})).await, 200);
+    assert_eq!(status(&nobody, Method::PUT, exchange, orphaned).await, 403);
+}
+
+#[tokio::test]
+async fn metrics_that_name_a_tenants_work_need_a_token() {
+    let cluster = with_tenants().await;
+    let scrape = async |api: &Api| api.call(Method::GET, "/metrics", Value::Null).await;
+    let reader = cluster.api.holding("reader", EVERY_RIGHT_IN_DEV).await;
+    let watcher = cluster.api.holding("watcher", r#"operator { policy = "read" }"#).await;
+    for outsider in [cluster.api.with(""), reader] {
+        let (status, shown) = scrape(&outsider).await;
+        assert_eq!(status, 200);
+        assert!(shown.contains("pannier.metrics_withheld") && shown.contains("pannier.raft.is_leader"), "{shown}");
+        assert!(!shown.contains("hidden") && !shown.contains("prod") && !shown.contains("\"host\""), "{shown}");
+    }
+    let (_, shown) = scrape(&watcher).await;
+    assert!(shown.contains("hidden") && !shown.contains("withheld"), "{shown}");
+    assert_eq!(scrape(&cluster.api.with("guess")).await.0, 403);
 }

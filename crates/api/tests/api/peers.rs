@@ -23,7 +23,7 @@ async fn meet(caller: &Transport, callee: &Transport, purpose: Purpose) -> bool 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let accept = async { callee.accept(listener.accept().await?.0).await };
     let (dialled, accepted) = tokio::join!(caller.dial(listener.local_addr().unwrap(), purpose), accept);
-    dialled.is_ok() && accepted.is_ok_and(|(_, told)| told == purpose)
+    dialled.is_ok() && accepted.is_ok_and(|arrival| arrival.purpose == purpose)
 }
 
 async fn join(cluster: &Cluster, id: NodeId) -> (Outbox, Inbox) {

@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args};
 use pannier_wire::{AgentHealth, endpoint};
 
 use crate::client::Client;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, if_allowed};
 use crate::options::Listing;
 use crate::terminal::say;
 
@@ -40,6 +40,17 @@ impl Check {
     }
 
     async fn examine(&self, client: &Client) -> Result {
+        let counted = self.count_known(client).await;
+        // Health needs no token, and a node that has joined holds none. Only a count that was asked for needs one.
+        if self.min_peers == 0 && self.min_servers <= 1 {
+            if_allowed(counted)?;
+        } else {
+            counted?;
+        }
+        Self::ask_health(client).await
+    }
+
+    async fn count_known(&self, client: &Client) -> Result {
         let stats = client.call(endpoint::AGENT, []).read().await?.stats;
         let peers = stats.get("raft").and_then(|raft| raft.get("num_peers")?.parse().ok());
         let (noun, known, least) = match peers {
@@ -49,6 +60,10 @@ impl Check {
         if known < least {
             return Err(Error::input(format!("The agent knows {known} {noun}, and should know {least}")));
         }
+        Ok(())
+    }
+
+    async fn ask_health(client: &Client) -> Result {
         match client.call(endpoint::AGENT_HEALTH, []).send().await {
             Err(pannier_client::Error::Refused { message, .. }) => {
                 let AgentHealth { server, client } = serde_json::from_str(&message).unwrap_or_default();

@@ -6,6 +6,8 @@ pub mod alloc;
 pub mod api;
 pub mod author;
 pub mod backup;
+pub mod cluster;
+pub mod context;
 pub mod doctor;
 pub mod drain;
 pub mod evals;

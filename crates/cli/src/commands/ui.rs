@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 
 use clap::Args;
+use pannier_model::Secret;
+use pannier_wire::endpoint;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::client::Client;
@@ -14,7 +16,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 
 #[derive(Args)]
 pub struct Ui {
-    /// Open the sign-in form first. There are no one-time tokens, and no token is put in an address
+    /// Fail unless the browser can be signed in. With -show-url, print an address that signs it in once
     #[arg(long)]
     authenticate: bool,
     /// Print the address, and open no browser
@@ -37,21 +39,30 @@ impl Ui {
         if let Some(namespace) = client.namespace.as_ref().filter(|_| self.id.is_none()) {
             url.query_pairs_mut().append_pair("namespace", namespace);
         }
-        if self.authenticate {
-            url.set_fragment(Some("sign-in"));
-            warn("Pannier has no one-time tokens, so paste your token into the page's form.");
+        let shown = url.clone();
+        if self.authenticate || (client.has_token && !self.show_url) {
+            match one_time_token(client).await {
+                Ok(Secret(secret)) => _ = url.query_pairs_mut().append_pair("ott", &secret),
+                Err(error) if self.authenticate => return Err(error),
+                // A cluster without ACLs ignores tokens, and any other shows its form.
+                Err(_) => {}
+            }
         }
         if self.show_url {
             return say(format_args!("URL for web UI: {url}"));
         }
-        say(format_args!("Opening URL {:?}", url.as_str()))?;
+        say(format_args!("Opening URL {:?}", shown.as_str()))?;
         // It may last as long as the browser does, so it is not waited for.
         let mut opener = Command::new("xdg-open");
         if let Err(error) = opener.arg(url.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
-            warn(format_args!("No browser was opened, since xdg-open cannot run: {error}"));
+            warn(format_args!("No browser was opened, since xdg-open cannot run: {error}. Open {url}"));
         }
         Ok(())
     }
+}
+
+async fn one_time_token(client: &Client) -> Result<Secret> {
+    Ok(client.call(endpoint::CREATE_ONE_TIME_TOKEN, []).read().await?.one_time_token.secret)
 }
 
 async fn page_of(client: &Client, typed: &str) -> Result<String> {

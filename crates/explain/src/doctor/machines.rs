@@ -1,10 +1,11 @@
 //! The servers and the nodes themselves.
 
-use pannier_model::{DiskRoom, Node, NodeLabel};
+use pannier_model::{DiskRoom, Node, NodeLabel, Validity};
 use pannier_wire::{Check, Finding, Severity};
 
 use super::Examination;
 
+/// What `doctor` has found out about one server.
 #[derive(Clone, Debug)]
 pub struct ServerStanding {
     pub name: String,
@@ -15,6 +16,8 @@ pub struct ServerStanding {
     pub is_outdated: bool,
     /// Its digest of the state is not that of this server.
     pub has_other_state: bool,
+    /// `None` if it has none, or does not answer.
+    pub certificate: Option<Validity>,
 }
 
 const FREE_ROOM: &str = "Free some room under its data directory.";
@@ -66,7 +69,7 @@ pub(super) fn check_nodes(Examination { state, .. }: &Examination) -> Vec<Findin
                 Check::Nodes,
                 Severity::Warning,
                 "It is down.",
-                "Start its agent again, or purge it through the API if it is gone for good.",
+                "Start its agent again, or run `pannier node purge` if it is gone for good.",
             ),
             _ if state.is_unconfirmed(node.id()) => (
                 Check::Nodes,

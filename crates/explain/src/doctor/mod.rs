@@ -1,5 +1,6 @@
 //! Checks a whole cluster for what has gone wrong, and for what is likely to.
 
+mod certificates;
 mod fences;
 mod gate;
 mod machines;
@@ -40,6 +41,7 @@ pub fn diagnose(examination: &Examination) -> Vec<Finding> {
     let found = [
         machines::check_servers(examination),
         machines::check_nodes(examination),
+        certificates::check(examination),
         volumes::check(examination),
         fences::check_power(examination),
         fences::check_network(examination),

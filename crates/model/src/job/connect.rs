@@ -6,6 +6,7 @@ use super::{Service, Task};
 
 /// The start of a sidecar's kind, and of its task's and its port's name.
 pub const CONNECT_PROXY: &str = "connect-proxy";
+/// How the `kind` of a task starts if it speaks Connect itself.
 pub const CONNECT_NATIVE: &str = "connect-native";
 
 /// A list in a `connect` block, which may be absent.
@@ -19,10 +20,12 @@ impl Service {
         self.connect.as_ref()?.get(name).filter(|block| block.is_object())
     }
 
+    /// Its `sidecar_service` block, as Nomad's JSON has it.
     pub fn sidecar(&self) -> Option<&Value> {
         self.connect_block("SidecarService")
     }
 
+    /// The service speaks Connect itself, and has no proxy.
     pub fn is_connect_native(&self) -> bool {
         self.connect.as_ref().is_some_and(|connect| connect["Native"] == true)
     }
@@ -33,6 +36,7 @@ impl Service {
         Some(own.map_or_else(|| format!("{CONNECT_PROXY}-{}", self.name), String::from))
     }
 
+    /// Its proxy's `upstreams` blocks.
     pub fn upstreams(&self) -> &[Value] {
         self.sidecar().map_or(&[], |sidecar| listed(&sidecar["Proxy"]["Upstreams"]))
     }

@@ -21,6 +21,7 @@ impl fmt::Display for JobProblem {
 pub struct JobErrors(pub(super) Vec<JobProblem>);
 
 impl JobErrors {
+    /// Each with its place in the job.
     pub fn problems(&self) -> &[JobProblem] {
         &self.0
     }
@@ -52,15 +53,18 @@ pub(super) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
+    /// A report on the job as a whole, which adds to this list.
     pub fn new(problems: &'a mut Vec<JobProblem>) -> Self {
         Self { place: String::new(), problems }
     }
 
+    /// A report on one part, whose problems name that part.
     pub fn within(&mut self, part: impl fmt::Display) -> Report<'_> {
         let place = if self.place.is_empty() { part.to_string() } else { format!("{}, {part}", self.place) };
         Report { place, problems: self.problems }
     }
 
+    /// The same, for a part that has a name, such as `group "web"`.
     pub fn named(&mut self, kind: &str, name: &str) -> Report<'_> {
         // The place is copied into each problem below it.
         let name = &name[..name.floor_char_boundary(256)];
@@ -72,6 +76,7 @@ impl<'a> Report<'a> {
         self.within(format_args!("{kind} {}", index + 1))
     }
 
+    /// Notes a problem at this place. Past a thousand, the rest are dropped.
     pub fn add(&mut self, message: impl fmt::Display) {
         const KEPT_MAX: usize = 1_000;
         if self.problems.len() < KEPT_MAX {

@@ -15,6 +15,7 @@ macro_rules! keywords {
         $name:ident { $first:ident = $first_word:literal $(, $variant:ident = $word:literal)* $(,)? }
     )*) => {$(
         $(#[$doc])*
+        /// One of a fixed list of words. The first is the default.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
@@ -25,6 +26,7 @@ macro_rules! keywords {
         }
 
         impl $name {
+            /// Every word, for the message that refuses another.
             pub const WORDS: &'static [&'static str] = &[$first_word $(, $word)*];
 
             pub const fn as_str(self) -> &'static str {
@@ -65,6 +67,7 @@ pub(super) mod or_empty {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+    /// Writes an unset keyword as an empty string, as Nomad does.
     pub fn serialize<T: Serialize, S: Serializer>(keyword: &Option<T>, serializer: S) -> Result<S::Ok, S::Error> {
         match keyword {
             Some(keyword) => keyword.serialize(serializer),
@@ -72,6 +75,7 @@ pub(super) mod or_empty {
         }
     }
 
+    /// Reads both null and an empty string as unset.
     pub fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<Option<T>, D::Error> {

@@ -118,6 +118,7 @@ impl Default for Job {
 }
 
 impl Job {
+    /// Its namespace and ID.
     pub fn key(&self) -> JobKey {
         JobKey { namespace: self.namespace.clone(), id: self.id.clone() }
     }
@@ -127,6 +128,7 @@ impl Job {
     }
 }
 
+/// A `parameterized` block: what a dispatch must and may bring.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ParameterizedConfig {
@@ -135,6 +137,7 @@ pub struct ParameterizedConfig {
     pub meta_optional: Vec<String>,
 }
 
+/// A `multiregion` block, as Nomad's JSON has it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Multiregion {
@@ -142,6 +145,7 @@ pub struct Multiregion {
     pub regions: Vec<MultiregionRegion>,
 }
 
+/// The `strategy` of a `multiregion` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MultiregionStrategy {
@@ -149,6 +153,7 @@ pub struct MultiregionStrategy {
     pub on_failure: String,
 }
 
+/// One `region` of a `multiregion` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct MultiregionRegion {
@@ -173,6 +178,7 @@ pub struct JobUi {
     pub links: Vec<JobLink>,
 }
 
+/// A `link` in a job's `ui` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct JobLink {

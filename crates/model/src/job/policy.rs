@@ -36,6 +36,7 @@ pub struct RestartPolicy {
 }
 
 impl RestartPolicy {
+    /// What a group gets without a `restart` block.
     pub fn default_for(job_type: JobType) -> Self {
         let (attempts, interval) =
             if job_type.runs_to_completion() { (3, Span::hours(24)) } else { (2, Span::minutes(30)) };
@@ -62,6 +63,7 @@ pub struct ReschedulePolicy {
 }
 
 impl ReschedulePolicy {
+    /// What a group gets without a `reschedule` block.
     pub fn default_for(job_type: JobType) -> Self {
         match job_type {
             JobType::Service => Self {
@@ -76,6 +78,7 @@ impl ReschedulePolicy {
         }
     }
 
+    /// A failed allocation may be replaced at all.
     pub fn is_enabled(&self) -> bool {
         self.unlimited || self.attempts > 0
     }

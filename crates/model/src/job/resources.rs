@@ -53,6 +53,7 @@ pub struct NetworkResource {
 }
 
 impl NetworkResource {
+    /// Both the static and the dynamic ones.
     pub fn ports(&self) -> impl Iterator<Item = &Port> {
         self.reserved_ports.iter().chain(&self.dynamic_ports)
     }

@@ -25,6 +25,7 @@ keywords! {
 }
 
 impl AccessMode {
+    /// A disk in this mode is attached to one node at a time.
     pub fn is_single_node(self) -> bool {
         !matches!(self, Self::MultiNodeReaderOnly | Self::MultiNodeSingleWriter | Self::MultiNodeMultiWriter)
     }
@@ -61,6 +62,7 @@ pub struct VolumeRequest {
 }
 
 impl VolumeRequest {
+    /// Who the job wants to own the volume's top directory.
     pub fn ownership(&self) -> Ownership {
         Ownership { uid: self.uid, gid: self.gid, mode: self.mode }
     }

@@ -20,6 +20,7 @@ pub use self::disk_space::DiskPressure;
 use self::services::Services;
 use self::task::Activity;
 use crate::disk::Disks;
+use crate::errors::RestartRefusal;
 use crate::plugins::Plugins;
 use crate::records::{AllocRecord, EndCause, Ending, Life, Save, TaskRecord, Tracked};
 use crate::{Effect, Inspection, PluginTask, ServiceNews, TaskKey, TaskNews, Turn};
@@ -132,6 +133,7 @@ impl Alloc {
 }
 
 impl Allocs {
+    /// From what an earlier run of the agent stored.
     pub fn restore(
         records: BTreeMap<AllocId, Arc<AllocRecord>>,
         jobs: BTreeMap<Index, Arc<JobVersion>>,
@@ -158,6 +160,7 @@ impl Allocs {
         Self { allocs, jobs, pending_saves: Vec::new(), discarded: BTreeSet::new() }
     }
 
+    /// Takes in the allocations that the leader wants here now, and the versions of their jobs.
     pub fn assign(&mut self, now: Timestamp, orders: &[AllocOrder], jobs: Vec<Arc<JobVersion>>) {
         for job in jobs {
             if self.jobs.insert(job.index, job.clone()).is_none() {
@@ -204,30 +207,35 @@ impl Allocs {
         }
     }
 
-    pub fn restart(&mut self, id: AllocId, which: &Restart, is_frozen: bool) -> Result<(), String> {
-        let alloc = self.allocs.get_mut(&id).ok_or("the allocation is not on this node")?;
+    /// A restart that a user asks for.
+    pub fn restart(&mut self, id: AllocId, which: &Restart, is_frozen: bool) -> Result<(), RestartRefusal> {
+        let alloc = self.allocs.get_mut(&id).ok_or(RestartRefusal::UnknownAlloc)?;
         if is_frozen {
-            return Err("the allocation is frozen, since its node has no lease".into());
+            return Err(RestartRefusal::Frozen);
         }
         alloc.ask_restart(which)
     }
 
+    /// One of its disks relies on the lease, so the guard freezes it when that ends.
     pub fn is_guarded(&self, alloc: AllocId, disks: &Disks) -> bool {
         self.allocs.get(&alloc).is_some_and(|alloc| disks.is_guarded(&alloc.record.order))
     }
 
+    /// News of an allocation that is gone is dropped.
     pub fn hear(&mut self, now: Now, key: &TaskKey, news: TaskNews) {
         if let Some(alloc) = self.allocs.get_mut(&key.alloc) {
             alloc.hear(now, &key.task, news);
         }
     }
 
+    /// Takes in a registration's or a check's result.
     pub fn hear_of_service(&mut self, now: Timestamp, alloc: AllocId, news: ServiceNews) {
         if let Some(alloc) = self.allocs.get_mut(&alloc) {
             alloc.services.hear(now, news);
         }
     }
 
+    /// What the API shows of an allocation that only its node knows.
     pub fn inspect(&self, alloc: AllocId, is_frozen: bool) -> Option<Inspection> {
         let alloc = self.allocs.get(&alloc)?;
         Some(Inspection {
@@ -242,6 +250,7 @@ impl Allocs {
         self.allocs.keys().copied()
     }
 
+    /// For a new connection, whose leader may have heard none of the reports.
     pub fn report_all_again(&mut self) {
         self.allocs.values_mut().for_each(|alloc| alloc.is_reported = false);
     }
@@ -254,14 +263,17 @@ impl Allocs {
         claims.filter(move |(_, claim)| claim.disk == *disk && claim.state == ClaimState::Held)
     }
 
+    /// Its claim on the volume that its group calls by this name.
     pub fn claim(&self, alloc: AllocId, name: &str) -> Option<&Claim> {
         self.allocs.get(&alloc)?.record.order.claims.iter().find(|claim| claim.name == name)
     }
 
+    /// True also for an allocation that is not known.
     pub fn is_over(&self, alloc: AllocId) -> bool {
         self.allocs.get(&alloc).is_none_or(Alloc::is_over)
     }
 
+    /// One of its tasks was launched, and has not been seen to end.
     pub fn may_have_processes(&self, alloc: AllocId) -> bool {
         self.allocs.get(&alloc).is_some_and(|alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched))
     }
@@ -293,10 +305,12 @@ impl Allocs {
         Some(alloc.is_dead(&key.task))
     }
 
+    /// It belongs to a job that runs on every node.
     pub fn is_system(&self, alloc: AllocId) -> bool {
         self.allocs.get(&alloc).is_some_and(|alloc| alloc.job.spec.job_type.runs_on_every_node())
     }
 
+    /// The CSI plugin tasks that are not dead or stopping.
     pub fn plugins(&self) -> Plugins {
         let mut plugins = Plugins::default();
         for alloc in self.allocs.values().filter(|alloc| alloc.record.ending.is_none()) {
@@ -307,6 +321,7 @@ impl Allocs {
         plugins
     }
 
+    /// Moves each allocation on as far as it can go now.
     pub fn step(&mut self, turn: &mut Turn, disks: &Disks, busy_plugins: &BTreeSet<TaskKey>) {
         let plugins = self.plugins();
         let stopping = self.allocs.values().filter(|alloc| alloc.record.ending.is_some() && !alloc.is_over());
@@ -324,6 +339,7 @@ impl Allocs {
         }
     }
 
+    /// The reports that the leader has not been sent yet.
     pub fn take_reports(&mut self) -> impl Iterator<Item = Observation> {
         self.allocs.values_mut().filter(|alloc| alloc.is_assigned && !alloc.is_reported).map(|alloc| {
             alloc.is_reported = true;
@@ -342,6 +358,7 @@ impl Allocs {
         done.into_iter().map(|(_, id)| id).collect()
     }
 
+    /// Marks finished allocations for removal, and returns how many.
     pub fn discard(&mut self, only: Option<AllocId>) -> usize {
         let chosen: Vec<_> = self.collectable().into_iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
         self.discarded.extend(&chosen);
@@ -363,6 +380,7 @@ impl Allocs {
         self.pending_saves.extend(unused.map(|(index, _)| Save::Job(index, None)));
     }
 
+    /// Adds the records that have changed since the last time.
     pub fn take_saves(&mut self, saves: &mut Vec<Save>) {
         saves.append(&mut self.pending_saves);
         for (&id, alloc) in &mut self.allocs {

@@ -2,22 +2,21 @@
 
 use pannier_model::{RestartMode, RestartPolicy, Span, Timestamp};
 
+use crate::errors::NoAttempt;
 use crate::records::TaskRecord;
 
 /// Counts one more attempt. Returns the delay before it, or why there is none.
-pub(super) fn next_attempt(policy: &RestartPolicy, task: &mut TaskRecord, now: Timestamp) -> Result<Span, String> {
+pub(super) fn next_attempt(policy: &RestartPolicy, task: &mut TaskRecord, now: Timestamp) -> Result<Span, NoAttempt> {
     if task.attempts == 0 || now - task.interval_from >= policy.interval {
-        (task.attempts, task.interval_from) = (0, now);
+        task.attempts = 0;
+        task.interval_from = now;
     }
     task.attempts = task.attempts.saturating_add(1);
     match policy.mode {
         _ if task.attempts <= policy.attempts => Ok(policy.delay),
         RestartMode::Delay => Ok((task.interval_from + policy.interval - now).max(policy.delay)),
-        RestartMode::Fail if policy.attempts == 0 => Err("Policy allows no restarts".into()),
-        RestartMode::Fail => Err(format!(
-            "Exceeded allowed attempts {} in interval {} and mode is \"fail\"",
-            policy.attempts, policy.interval
-        )),
+        RestartMode::Fail if policy.attempts == 0 => Err(NoAttempt::NoneAllowed),
+        RestartMode::Fail => Err(NoAttempt::Exceeded { attempts: policy.attempts, interval: policy.interval }),
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pannier_model::{Index, OnUpdate, Span, Task, TaskGroup, TaskName, Timestamp, Wait};
 
 use super::Alloc;
+use crate::errors::ServiceFault;
 use crate::records::{Demand, Life};
 use crate::services::{self, Check, CheckResult, CheckStatus, Offered, Reach, ServiceNews, expand_service};
 use crate::{Effect, Environment, Placed, Turn};
@@ -58,6 +59,7 @@ fn counts_as_healthy(check: &Check, status: CheckStatus) -> bool {
 }
 
 impl Services {
+    /// Takes in a registration's or a check's result.
     pub fn hear(&mut self, now: Timestamp, news: ServiceNews) {
         match news {
             ServiceNews::Registered { id, outcome } => {
@@ -83,6 +85,7 @@ impl Services {
         checks.filter_map(|(service, check)| Some((service, check, self.checks.get(&check.id)?)))
     }
 
+    /// The latest result of each check.
     pub fn results(&self) -> Vec<(Offered, Check, CheckResult)> {
         self.all_checks().map(|(service, check, it)| (service.clone(), check.clone(), it.latest.clone())).collect()
     }
@@ -101,6 +104,7 @@ impl Services {
         })
     }
 
+    /// The first check that keeps the allocation from being healthy.
     pub fn check_wait(&self) -> Option<Wait> {
         let (service, check, watched) =
             self.all_checks().find(|(_, check, it)| !counts_as_healthy(check, it.latest.status))?;
@@ -190,9 +194,10 @@ impl Alloc {
             for service in task.map_or(&group.services, |task| &task.services) {
                 let service = expand_service(service, &environment);
                 let owner = (order, group, task.map(|task| &task.name));
-                match environment.check().and_then(|()| services::offer(&service, owner, &reach)) {
+                let is_whole = environment.check().map_err(ServiceFault::from);
+                match is_whole.and_then(|()| services::offer(&service, owner, &reach)) {
                     Ok(service) => offered.push(service),
-                    Err(why) => drop(faults.insert(service.name, why)),
+                    Err(why) => drop(faults.insert(service.name, why.to_string())),
                 }
             }
         }

@@ -8,6 +8,7 @@ use pannier_model::{
 };
 
 use super::{Alloc, restart};
+use crate::errors::RestartRefusal;
 use crate::records::{Demand, Life};
 use crate::{Reach, Setback, Stop, TaskNews};
 
@@ -54,21 +55,18 @@ impl Alloc {
     }
 
     /// A restart that a user asks for spends no attempt and has no delay.
-    pub(super) fn ask_restart(&mut self, which: &Restart) -> Result<(), String> {
+    pub(super) fn ask_restart(&mut self, which: &Restart) -> Result<(), RestartRefusal> {
         let job = self.job.clone();
         let tasks = job.spec.group(&self.record.order.group).map_or(&[][..], |group| &group.tasks);
         if self.record.ending.is_some() {
-            return Err("the allocation is stopping or has ended".into());
+            return Err(RestartRefusal::Ending);
         }
         let running = self.activity.iter_mut().filter(|(_, activity)| activity.is_running);
         let mut chosen = running.filter(|(name, _)| !matches!(which, Restart::Task(task) if task != *name)).peekable();
         if let (Restart::Task(task), None) = (which, chosen.peek()) {
             let is_known = tasks.iter().any(|each| each.name == *task);
-            return Err(if is_known {
-                format!("task {task:?} is not running")
-            } else {
-                format!("the allocation has no task {task:?}")
-            });
+            let refusal = if is_known { RestartRefusal::NotRunning } else { RestartRefusal::UnknownTask };
+            return Err(refusal(task.clone()));
         }
         for (name, activity) in chosen {
             activity.demand = Some(Demand::Restart("A user asked for a restart".into()));
@@ -237,7 +235,7 @@ impl Alloc {
         match restart::next_attempt(&task.restart_policy, record, now) {
             Ok(delay) => self.wait_to_restart(&task.name, now, delay),
             Err(why) => {
-                self.note(&task.name, now, TaskEventKind::NotRestarting, why);
+                self.note(&task.name, now, TaskEventKind::NotRestarting, why.to_string());
                 self.bury(&task.name, now, true);
             }
         }

@@ -34,6 +34,7 @@ impl Disk {
         !self.debts.is_put_off && self.next_debt().is_some()
     }
 
+    /// Makes the next call that the plugin is still owed, unless it is too soon after a failure.
     pub fn pay_debt(&mut self, turn: &mut Turn, plugin: &PluginTask) {
         let is_backing_off = self.debts.retry_at.is_some_and(|at| !turn.alarm.has_waited(at - turn.now.up));
         if let Some((kind, dir)) = self.next_debt().filter(|_| !is_backing_off) {
@@ -41,10 +42,12 @@ impl Disk {
         }
     }
 
+    /// This call is the next that is owed.
     pub fn is_debt(&self, kind: CallKind, dir: &str) -> bool {
         self.next_debt().is_some_and(|(owed, owed_dir)| owed == kind && owed_dir == dir)
     }
 
+    /// Takes in how such a call ended.
     pub fn end_payment(&mut self, now: Uptime, kind: CallKind, error: Option<CallError>) {
         // No later try would get another answer.
         let is_final = |error: &CallError| matches!(error.kind, CallErrorKind::NotFound | CallErrorKind::Unimplemented);

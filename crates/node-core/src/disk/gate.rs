@@ -16,6 +16,7 @@ impl Disk {
         self.record.purge == Purge::Due
     }
 
+    /// Adds to the ways by which the disk's storage is reached.
     pub fn extend_route(&mut self, more: Route) {
         let mut route = self.record.route.clone();
         route.add(more);
@@ -31,6 +32,7 @@ impl Disk {
         self.extend_route(Route { endpoints, ..Route::default() });
     }
 
+    /// The task that serves a stale mount of this disk, while the gate is shut for it.
     pub fn doomed_daemon(&self) -> Option<&TaskKey> {
         self.record.daemon.as_ref().filter(|_| self.holds_gate())
     }
@@ -78,6 +80,7 @@ impl Disks {
         holders.flat_map(|disk| disk.record.route.endpoints.iter().cloned()).collect()
     }
 
+    /// The stale mounts of these attachments are gone, so their gate may open.
     pub fn finish_purges(&mut self, purged: &BTreeSet<AttachmentId>) {
         for disk in self.disks.values_mut().filter(|disk| disk.holds_gate()) {
             if purged.contains(&disk.record.order.attachment) {
@@ -86,6 +89,7 @@ impl Disks {
         }
     }
 
+    /// Takes in how a mounted disk's storage is reached.
     pub fn note_route(&mut self, attachment: AttachmentId, route: Route) {
         let standing = self.disks.values_mut().filter(|disk| disk.record.doom.is_none() && !disk.record.owes_unstage);
         if let Some(disk) = standing.into_iter().find(|disk| disk.record.order.attachment == attachment) {

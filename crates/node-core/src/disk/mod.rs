@@ -45,6 +45,7 @@ impl Disks {
         Self { disks, ..Self::default() }
     }
 
+    /// Takes in the disks that the leader wants here now.
     pub fn assign(&mut self, orders: &[DiskOrder]) {
         self.orders = orders.iter().map(|order| (order.disk.clone(), order.clone())).collect();
         for (id, disk) in self.disks.iter_mut().filter(|(_, disk)| !disk.record.owes_unstage) {
@@ -63,6 +64,7 @@ impl Disks {
         }
     }
 
+    /// The guard has given these attachments up, and their mounts must never be used again.
     pub fn abandon(&mut self, attachments: &BTreeSet<AttachmentId>) {
         let standing = self.disks.values_mut().filter(|disk| disk.record.doom.is_none() && !disk.record.owes_unstage);
         for disk in standing.filter(|disk| attachments.contains(&disk.record.order.attachment)) {
@@ -70,6 +72,7 @@ impl Disks {
         }
     }
 
+    /// Takes in how a node plugin's call ended, and returns what the leader should hear of it.
     pub fn end_call(&mut self, now: Now, id: &DiskId, outcome: Result<Mounted, CallError>) -> Option<Observation> {
         let disk = self.disks.get_mut(id)?;
         let observation = disk.end_call(now, outcome);
@@ -80,10 +83,12 @@ impl Disks {
         observation
     }
 
+    /// The disk's mount is no longer to be trusted.
     pub fn lose_mount(&mut self, id: &DiskId) {
         self.disks.get_mut(id).into_iter().for_each(Disk::doubt);
     }
 
+    /// The shell has cut the disk's mounts off from their storage.
     pub fn finish_cut(&mut self, id: &DiskId) {
         self.disks.get_mut(id).into_iter().for_each(|disk| disk.is_cut = Some(true));
     }
@@ -97,6 +102,7 @@ impl Disks {
         self.mounted().all(|(_, disk)| disk.record.doom.is_none() || disk.is_cut == Some(true))
     }
 
+    /// The disks that are still mounted here although they were fenced.
     pub fn stale(&self) -> BTreeSet<DiskId> {
         self.mounted().filter(|(_, disk)| disk.record.doom == Some(Doom::Fenced)).map(|(id, _)| id.clone()).collect()
     }
@@ -106,14 +112,17 @@ impl Disks {
         disks.filter(|disk| disk.record.targets.iter().any(|target| target.alloc == alloc.id))
     }
 
+    /// Why this allocation can no longer use one of its disks. A fence comes before other reasons.
     pub fn doom_of(&self, alloc: &AllocOrder) -> Option<Doom> {
         self.used_by(alloc).filter_map(|disk| disk.record.doom).min_by_key(|doom| *doom != Doom::Fenced)
     }
 
+    /// One of its disks relies on the lease.
     pub fn is_guarded(&self, alloc: &AllocOrder) -> bool {
         self.used_by(alloc).any(Disk::is_guarded)
     }
 
+    /// A disk is still mounted for it, or may be.
     pub fn has_targets(&self, alloc: &AllocOrder) -> bool {
         self.used_by(alloc).next().is_some()
     }
@@ -132,6 +141,7 @@ impl Disks {
         alloc.claims.iter().map(target).collect()
     }
 
+    /// The plugin tasks that a call is running at, which must not be stopped yet.
     pub fn busy_plugins(&self) -> impl Iterator<Item = &TaskKey> {
         self.disks.values().filter_map(Disk::busy_plugin)
     }
@@ -147,6 +157,7 @@ impl Disks {
         })
     }
 
+    /// Moves each disk on as far as it can go now.
     pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
         for (id, order) in &self.orders {
             let is_wanted = order.release.is_none() && !order.is_doubted && allocs.wanting(id).next().is_some();
@@ -193,11 +204,13 @@ impl Disks {
         }
     }
 
+    /// The disks that the guard must know of.
     pub fn to_guard(&self, allocs: &Allocs) -> Vec<GuardedDisk<TaskKey>> {
         let guarded = self.disks.values().filter(|disk| disk.is_guarded() || disk.holds_gate());
         guarded.map(|disk| disk.to_guard(allocs)).collect()
     }
 
+    /// The disks whose change of fencing this node can follow, and has yet to confirm.
     pub fn unconfirmed_fencing(&self, can_freeze: bool) -> impl Iterator<Item = &DiskId> {
         let can_follow = move |order: &DiskOrder| can_freeze || !order.fencing.freezes();
         self.orders
@@ -206,6 +219,7 @@ impl Disks {
             .map(|order| &order.disk)
     }
 
+    /// Adds the records that have changed since the last time.
     pub fn take_saves(&mut self, saves: &mut Vec<Save>) {
         saves.extend(self.removed.drain(..).map(|id| Save::Disk(id, None)));
         for (id, disk) in &mut self.disks {

@@ -47,6 +47,7 @@ struct Flight {
 }
 
 impl Disk {
+    /// With no call in flight.
     pub fn new(record: Tracked<DiskRecord>) -> Self {
         Self {
             record,
@@ -84,6 +85,7 @@ impl Disk {
         })))
     }
 
+    /// No call is in flight.
     pub fn is_idle(&self) -> bool {
         self.flight.is_none()
     }
@@ -93,6 +95,7 @@ impl Disk {
         !self.is_idle() || self.failure.is_some() || self.record.mounting.is_some()
     }
 
+    /// The plugin task that its call in flight runs at.
     pub fn busy_plugin(&self) -> Option<&TaskKey> {
         self.flight.as_ref()?.plugin.as_ref()
     }
@@ -103,6 +106,7 @@ impl Disk {
         self.record.order.fencing.freezes() && !self.record.owes_unstage && !is_cut
     }
 
+    /// What the guard needs to stop this disk's writers.
     pub fn to_guard(&self, allocs: &Allocs) -> GuardedDisk<TaskKey> {
         let DiskRecord { order, staging, targets, mounting, .. } = &*self.record;
         let tasks = targets.iter().flat_map(|target| allocs.undead_tasks(target.alloc));
@@ -131,12 +135,14 @@ impl Disk {
         }
     }
 
+    /// A stage that no allocation uses is made again before it is next relied on.
     pub fn doubt_idle_stage(&mut self) {
         if self.record.targets.is_empty() {
             self.doubt();
         }
     }
 
+    /// Starts the next call that this disk needs, if none is in flight.
     pub fn step(&mut self, turn: &mut Turn, allocs: &Allocs, plugins: &Plugins) {
         let has_ended = |(plugin, run): &(TaskKey, u64)| allocs.run_of(plugin) != Some(*run);
         if self.is_idle() && self.record.mounting.as_ref().is_some_and(has_ended) {
@@ -269,6 +275,7 @@ impl Disk {
         self.call(turn, kind, plugin, dir, None);
     }
 
+    /// After this call nothing of the disk is mounted here.
     pub fn is_last_unmount(&self, kind: CallKind) -> bool {
         match kind {
             CallKind::Unstage => true,

@@ -6,12 +6,14 @@ use super::mounts::Disk;
 use crate::{Mounted, Turn};
 
 impl Disk {
+    /// Keeps what a mount found out about the device's reservation.
     pub fn note_reservation(&mut self, mounted: &Mounted) {
         let record = self.record.edit();
         record.reservable = mounted.reservable.clone().or(record.reservable.take());
         record.reserved_by = mounted.reserved_by.clone().or(record.reserved_by.take());
     }
 
+    /// Tells the leader whether the device can be reserved, and who has reserved it.
     pub fn report_reservation(&self, turn: &mut Turn) {
         let order = &self.record.order;
         let attachment = order.attachment;

@@ -47,6 +47,7 @@ struct Growth {
 }
 
 impl Upkeep {
+    /// The probe that is running no longer counts.
     pub fn spoil_probe(&mut self) {
         if self.probe == Probe::Running {
             self.probe = Probe::Spoilt;
@@ -60,6 +61,7 @@ impl Disk {
         self.record.is_broken || self.record.order.severed.is_some()
     }
 
+    /// This allocation's mount is broken, or the whole disk is.
     pub fn is_broken_at(&self, target: &Target) -> bool {
         target.is_broken || self.is_broken()
     }
@@ -68,6 +70,7 @@ impl Disk {
         self.record.targets.iter().filter(|target| target.mount.is_sure && !self.is_broken_at(target))
     }
 
+    /// Probes and grows a disk that is mounted and stays.
     pub fn keep_up(&mut self, turn: &mut Turn, plugins: &Plugins) {
         let record = self.record.share();
         let is_leaving = record.doom.is_some() || record.owes_unstage || record.order.release.is_some();
@@ -118,6 +121,7 @@ impl Disk {
         }
     }
 
+    /// Takes in how an expansion on the node ended.
     pub fn end_growth(&mut self, now: Uptime, error: Option<CallError>) {
         let growth = &mut self.upkeep.growth;
         let Some(error) = error else { return self.record.edit().grown_to = growth.bytes };
@@ -179,6 +183,7 @@ impl Disks {
         })
     }
 
+    /// What the shell needs to measure this disk's use.
     pub fn gauge(&self, id: &DiskId, plugins: &Plugins) -> Option<Gauge> {
         let disk = self.disks.get(id).filter(|disk| disk.record.doom.is_none())?;
         let plugin = plugins.node(&id.plugin, Some(&disk.record.mounts_dir)).filter(|(_, can)| can.measures);

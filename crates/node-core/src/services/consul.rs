@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::address::Addresses;
 use super::{Check, Offered};
+use crate::errors::ServiceFault;
 
 /// Beyond its interval, before Consul gives up on a script's result. It outlasts a restart of the agent.
 const SCRIPT_PATIENCE: Span = Span::secs(31);
@@ -22,7 +23,12 @@ fn duration(span: Span) -> String {
     format!("{}ms", span.to_std().as_millis())
 }
 
-pub(super) fn define(offered: &mut Offered, service: &Service, is_canary: bool, at: &Addresses) -> Result<(), String> {
+pub(super) fn define(
+    offered: &mut Offered,
+    service: &Service,
+    is_canary: bool,
+    at: &Addresses,
+) -> Result<(), ServiceFault> {
     let Registration { id, name, tags, address, port, .. } = &offered.registration;
     let mut meta =
         if is_canary && !service.canary_meta.is_empty() { &service.canary_meta } else { &service.meta }.clone();
@@ -77,8 +83,8 @@ fn sidecar(
     block: &Value,
     at: &Addresses,
     checks: &mut Vec<Check>,
-) -> Result<Value, String> {
-    let port = |label: &str| at.port(label).ok_or_else(|| format!("no network has a port {label:?}"));
+) -> Result<Value, ServiceFault> {
+    let port = |label: &str| at.port(label).ok_or_else(|| ServiceFault::UnknownPort(label.into()));
     let listener = port(&service.sidecar_port().unwrap_or_default())?;
     let proxy = &block["Proxy"];
     let host = listener.ip_on(&at.reach.node);

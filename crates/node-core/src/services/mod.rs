@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use self::address::Addresses;
 use crate::Environment;
+use crate::errors::ServiceFault;
 
 /// What only the shell knows of where a task is.
 #[derive(Clone, Default)]
@@ -64,6 +65,7 @@ pub struct Check {
 }
 
 impl Check {
+    /// What an HTTP check asks for.
     pub fn url(&self) -> String {
         let scheme = if self.spec.protocol.is_empty() { "http" } else { &self.spec.protocol };
         format!("{scheme}://{}/{}", self.address, self.spec.path.strip_prefix('/').unwrap_or(&self.spec.path))
@@ -114,7 +116,7 @@ pub(crate) fn offer(
     service: &Service,
     (order, group, task): (&AllocOrder, &TaskGroup, Option<&TaskName>),
     reach: &Reach,
-) -> Result<Offered, String> {
+) -> Result<Offered, ServiceFault> {
     let id = service_id(order, task, service);
     let addresses = Addresses { ports: &order.ports, reach };
     let (address, port) = addresses.find(&service.address, service.address_mode, &service.port_label)?;
@@ -126,7 +128,8 @@ pub(crate) fn offer(
             CheckType::Script => String::new(),
             _ => {
                 let found = addresses.find(given, mode, label);
-                let (host, port) = found.map_err(|why| format!("check {:?}: {why}", spec.name))?;
+                let in_check = |fault| ServiceFault::InCheck { name: spec.name.clone(), fault: Box::new(fault) };
+                let (host, port) = found.map_err(in_check)?;
                 host_and_port(if host.is_empty() { &reach.node.address } else { &host }, port)
             }
         };

@@ -88,7 +88,7 @@ impl Rig {
         self.tell(Event::RenewNow)
     }
 
-    pub fn restart(&mut self, which: &Restart) -> Result<Vec<String>, String> {
+    pub fn restart(&mut self, which: &Restart) -> Result<Vec<String>, RestartRefusal> {
         self.core.restart(self.now, AllocId::from_bits(self.jobs.len() as u128), which)?;
         Ok(self.pass(Span::ZERO))
     }

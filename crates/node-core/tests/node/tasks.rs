@@ -1,7 +1,7 @@
 use pannier_model::JobType::{Batch, Service};
 use pannier_model::LifecycleHook::{Poststart, Poststop, Prestart};
 use pannier_model::*;
-use pannier_node_core::{Event, TaskNews};
+use pannier_node_core::{Event, RestartRefusal, TaskNews};
 
 use crate::rig::*;
 
@@ -144,7 +144,7 @@ fn a_users_restart_spends_no_attempt_and_can_run_the_hooks_again_in_order() {
         rig.exit(hook, 0);
         rig.hear(hook, TaskNews::Destroyed);
     }
-    assert_eq!(rig.restart(&Restart::Task("init".into())), Err("task \"init\" is not running".into()));
+    assert_eq!(rig.restart(&Restart::Task("init".into())), Err(RestartRefusal::NotRunning("init".into())));
     assert_eq!(rig.restart(&Restart::Running).unwrap(), ["stop main"]);
     assert_eq!(rig.exit("main", 130), ["start main"]);
     assert_eq!(rig.restart(&Restart::All).unwrap(), ["stop main"]);

@@ -25,7 +25,7 @@ impl Endpoint {
     }
 }
 
-fn interfaces() -> anyhow::Result<Vec<Interface>> {
+pub fn interfaces() -> anyhow::Result<Vec<Interface>> {
     pannier_host::interfaces().context("cannot list the network interfaces")
 }
 
@@ -43,7 +43,7 @@ pub fn expand(written: &str) -> anyhow::Result<String> {
     }
 }
 
-fn is_link_local(each: &Interface) -> bool {
+pub fn is_link_local(each: &Interface) -> bool {
     match each.address {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),
@@ -51,7 +51,7 @@ fn is_link_local(each: &Interface) -> bool {
 }
 
 /// Takes an address or a host's name, with or without a port.
-fn resolve(written: &str, port: u16) -> anyhow::Result<SocketAddr> {
+pub fn resolve(written: &str, port: u16) -> anyhow::Result<SocketAddr> {
     let written = &expand(written)?;
     if written.contains(' ') {
         bail!("{written:?} is more than one address; choose one, as with `| limit 1`");

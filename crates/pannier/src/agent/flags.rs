@@ -95,7 +95,8 @@ pub struct Validate {
 
 impl Validate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        Flags { config: self.config, ..Flags::default() }.load()?;
+        let config = Flags { config: self.config, ..Flags::default() }.load()?;
+        super::security::check_closed(&config)?;
         writeln!(std::io::stdout(), "Configuration is valid!")?;
         Ok(ExitCode::SUCCESS)
     }
@@ -114,15 +115,21 @@ fn files_in(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// A file, or the files of a directory in their order.
+pub fn read_sources(path: &Path) -> anyhow::Result<Vec<Source>> {
+    let read = |file: PathBuf| {
+        let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(Source::from_bytes(file.display().to_string(), &bytes)?)
+    };
+    files_in(path).with_context(|| format!("cannot list {}", path.display()))?.into_iter().map(read).collect()
+}
+
 impl Flags {
     /// Prints the warnings.
     pub fn load(self) -> anyhow::Result<AgentConfig> {
         let mut sources = Vec::new();
         for path in &self.config {
-            for file in files_in(path).with_context(|| format!("cannot list {}", path.display()))? {
-                let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                sources.push(Source::from_bytes(file.display().to_string(), &bytes)?);
-            }
+            sources.extend(read_sources(path)?);
         }
         let parsed = if self.dev { AgentConfig::dev() } else { AgentConfig::default() }.load(&sources)?;
         let mut config = parsed.value;

@@ -1,11 +1,13 @@
 //! `pannier agent`: a server, a node and the API in one process.
 
-mod addresses;
+pub mod addresses;
+pub mod certificates;
 mod discovery;
 mod flags;
+mod leaving;
 mod neighbours;
-mod parts;
-mod security;
+pub mod parts;
+pub mod security;
 mod tasks;
 mod threads;
 
@@ -30,8 +32,9 @@ use tokio::time::{sleep, timeout};
 use tracing::level_filters::LevelFilter;
 
 use self::addresses::Endpoint;
+use self::certificates::Keeper;
 use self::discovery::Discovery;
-pub use self::flags::{Flags, Validate};
+pub use self::flags::{Flags, Validate, read_sources};
 use crate::signals::{Signals, Told};
 use crate::{local_plugin, logging};
 
@@ -129,6 +132,7 @@ impl Agent {
     pub async fn start(config: AgentConfig) -> anyhow::Result<Self> {
         // All that can be wrong with the set-up shows before anything is changed.
         let mut http = parts::http_endpoint(&config)?;
+        security::check_closed(&config)?;
         let security = security::of(&config)?;
         let transport = &security.transport;
         let mut discovery = Discovery::start(neighbours::consul(&config.consul)?, &config);
@@ -193,6 +197,10 @@ impl Agent {
                 metrics: pannier_api::Metrics::new(config.telemetry.clone()),
             },
         ));
+        if let Some(wallet) = security::wallet(&config) {
+            let keeper = Keeper::new(wallet, &config, &security, server.clone(), node.as_ref())?;
+            api.spawn(keeper.run());
+        }
         tracing::info!(
             name = info.name,
             server = server.is_some(),
@@ -216,7 +224,10 @@ impl Agent {
     }
 
     fn reload(&self, flags: &Flags) {
-        let apply = |new: AgentConfig| security::reload(&self.security, &self.config, &new.tls).map(|()| new);
+        let apply = |new: AgentConfig| {
+            security::check_closed(&AgentConfig { tls: new.tls.clone(), ..self.config.clone() })?;
+            security::reload(&self.security, &self.config, &new.tls).map(|()| new)
+        };
         match flags.clone().load().and_then(apply) {
             Ok(new) => {
                 pannier_log::set_level(level(new.log_level));
@@ -298,12 +309,7 @@ impl Agent {
     pub async fn dismantle(&self) -> anyhow::Result<()> {
         if let Some(node) = &self.node {
             node.vacate(Some(Span::ZERO), false).await;
-            node.dismantle().await.context("cannot clean up the node")?;
         }
-        if let Some(server) = &self.server {
-            server.stop().await;
-        }
-        self.discovery.lock().await.withdraw().await;
-        Ok(())
+        self.clear_out().await
     }
 }

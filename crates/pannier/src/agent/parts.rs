@@ -46,12 +46,46 @@ pub fn state_dir(config: &AgentConfig) -> PathBuf {
     dir(config, &config.client.state_dir, "client")
 }
 
+pub fn alloc_dir(config: &AgentConfig) -> PathBuf {
+    dir(config, &config.client.alloc_dir, "alloc")
+}
+
 /// For RPC and for serf.
 pub fn server_endpoints(config: &AgentConfig) -> anyhow::Result<[Endpoint; 2]> {
     Ok([
         endpoint(config, &config.addresses.rpc, &config.advertise.rpc, config.ports.rpc)?,
         endpoint(config, &config.addresses.serf, &config.advertise.serf, config.ports.serf)?,
     ])
+}
+
+/// What the server tells other agents of itself.
+pub fn member(config: &AgentConfig, http: SocketAddr) -> anyhow::Result<Member> {
+    let [rpc, serf] = server_endpoints(config)?;
+    Ok(Member {
+        name: name(config),
+        datacenter: config.datacenter.clone(),
+        rpc: rpc.advertise,
+        serf: serf.advertise,
+        http,
+    })
+}
+
+pub fn leader_settings(config: &AgentConfig) -> Settings {
+    let server = &config.server;
+    let retention = Retention {
+        jobs: server.job_gc_threshold,
+        evals: server.eval_gc_threshold,
+        batch_evals: server.batch_eval_gc_threshold,
+        deployments: server.deployment_gc_threshold,
+        nodes: server.node_gc_threshold,
+        plugins: server.csi_plugin_gc_threshold,
+    };
+    Settings {
+        retention,
+        collect_interval: server.job_gc_interval,
+        scheduler: server.default_scheduler_config,
+        ..Settings::default()
+    }
 }
 
 pub fn server(
@@ -65,24 +99,10 @@ pub fn server(
     let [rpc, serf] = server_endpoints(config)?;
     let mut listen = vec![rpc.listen, serf.listen];
     listen.dedup();
-    let retention = Retention {
-        jobs: server.job_gc_threshold,
-        evals: server.eval_gc_threshold,
-        batch_evals: server.batch_eval_gc_threshold,
-        deployments: server.deployment_gc_threshold,
-        nodes: server.node_gc_threshold,
-        plugins: server.csi_plugin_gc_threshold,
-    };
     Ok(pannier_server::Config {
         dir: server_dir(config),
         region: config.region.clone(),
-        advertise: Member {
-            name: name(config),
-            datacenter: config.datacenter.clone(),
-            rpc: rpc.advertise,
-            serf: serf.advertise,
-            http,
-        },
+        advertise: member(config, http)?,
         listen,
         bootstrap_expect: server.bootstrap_expect,
         join: plain_addresses(join.retry_join.iter().chain(&join.start_join))?,
@@ -91,12 +111,7 @@ pub fn server(
         fence_command: server.fence_command.clone(),
         power_fences: server.power_fences.values().cloned().collect(),
         trusts_leases: server.trusts_leases,
-        leader: Settings {
-            retention,
-            collect_interval: server.job_gc_interval,
-            scheduler: server.default_scheduler_config,
-            ..Settings::default()
-        },
+        leader: leader_settings(config),
         compaction: Compaction {
             entries_between_snapshots: server.raft_snapshot_threshold,
             entries_kept: server.raft_trailing_logs,
@@ -179,7 +194,7 @@ pub fn node(
     };
     Ok(pannier_node::Config {
         state_dir: state_dir(config),
-        alloc_dir: dir(config, &client.alloc_dir, "alloc"),
+        alloc_dir: alloc_dir(config),
         region: config.region.clone(),
         servers,
         facts,

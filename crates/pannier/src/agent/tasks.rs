@@ -25,6 +25,7 @@ pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
             env_denylist: client.list_option(&["env.denylist", "env.blacklist"]).unwrap_or(usual.process.env_denylist),
         },
         raw_exec_enabled: plugins.raw_exec.enabled,
+        privileges_csi_plugins: client.privileged_csi_plugins,
         user_denylist: client.list_option(&["user.denylist", "user.blacklist"]).unwrap_or(usual.user_denylist),
         user_checked_drivers: client.list_option(&["user.checked_drivers"]).unwrap_or(usual.user_checked_drivers),
         denylist: names.filter(|name| !client.allows_driver(name)).collect(),

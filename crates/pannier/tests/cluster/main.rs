@@ -14,6 +14,7 @@ mod drain;
 mod fencing;
 mod guard;
 mod import;
+mod joining;
 mod launches;
 mod lost_nodes;
 mod monitoring;

@@ -5,6 +5,7 @@ mod faults;
 mod nas;
 mod postgres;
 mod power;
+mod readme;
 mod storage;
 mod suspend;
 mod table;

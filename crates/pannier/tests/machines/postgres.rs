@@ -31,7 +31,7 @@ const ENTRYPOINT: &str = r#"PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
     fi
     exec $as_owner postgres -h '*' -k /tmp -c shared_buffers=16MB -c jit=off -c recovery_init_sync_method=syncfs"#;
 
-const IMAGE: Image = Image {
+pub const IMAGE: Image = Image {
     name: "postgres",
     entrypoint: &["/bin/sh", "-ec", ENTRYPOINT],
     files: "usr/bin/setpriv usr/bin/sync usr/lib/postgresql/*/bin/postgres usr/lib/postgresql/*/bin/initdb
@@ -81,7 +81,7 @@ fn distribute_image(site: &Site) -> String {
     image
 }
 
-fn sql(address: Ipv4Addr, statement: &str) -> Result<String, String> {
+pub fn sql(address: Ipv4Addr, statement: &str) -> Result<String, String> {
     let psql = postgres().unwrap().join("psql");
     // A dead server neither answers nor hangs up.
     let script =

@@ -22,6 +22,7 @@ pub(super) struct Comparer {
 }
 
 impl Comparer {
+    /// Whether a constraint or an affinity is true of this node.
     pub fn holds(&mut self, left: &str, operator: &str, right: &str, node: &NodeFacts) -> bool {
         let (left, right) = match (operator, resolve(left, node), resolve(right, node)) {
             ("is_set", left, _) => return left.is_some(),

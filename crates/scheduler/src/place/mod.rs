@@ -43,6 +43,7 @@ pub(crate) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// For a first allocation, which replaces nothing.
     pub fn new(group: &'a TaskGroup) -> Self {
         Self { group, slot: 0, deployment: None, previous: None, replaces: false, is_canary: false }
     }
@@ -84,6 +85,7 @@ pub(crate) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
+    /// `live` are the job's allocations, which spread and distinctness count.
     pub fn new(state: &'a State, job: &'a JobVersion, live: impl IntoIterator<Item = Sibling<'a>>) -> Self {
         let (objections, comparer, fit_nowhere, tours) = Default::default();
         Self { state, job, siblings: Siblings::of(live), candidates: None, objections, comparer, fit_nowhere, tours }
@@ -108,6 +110,7 @@ impl<'a> Placer<'a> {
         entry.or_insert_with(|| suit::objection(&self.job.spec, group, &node.facts, &mut self.comparer)).as_ref()
     }
 
+    /// An allocation of this group may stay on the node.
     pub fn still_suits(&mut self, group: &'a TaskGroup, node: NodeId) -> bool {
         let node = self.state.node(node).filter(|node| suit::is_in_scope(&self.job.spec, &node.facts));
         node.is_some_and(|node| self.objection(group, node).is_none())
@@ -121,6 +124,7 @@ impl<'a> Placer<'a> {
         is_apart && self.still_suits(group, alloc.node)
     }
 
+    /// The node suits the group and takes work. Its free room is not looked at.
     pub fn could_take(&mut self, group: &'a TaskGroup, node: NodeId) -> bool {
         self.state.node(node).is_some_and(Node::takes_work) && self.still_suits(group, node)
     }
@@ -166,6 +170,7 @@ impl<'a> Placer<'a> {
         }
     }
 
+    /// Places the allocation on this node or nowhere, and says which.
     pub fn place_on(&mut self, draft: &mut Draft, request: Request<'a>, node: NodeId) -> bool {
         let Some(node) = self.state.node(node) else { return false };
         let claims = disks::claims(self.state, &self.job.spec, &request).map_err(Misfit::Filtered);

@@ -33,6 +33,7 @@ pub(super) struct Census {
 }
 
 impl Census {
+    /// How many of the job's allocations are on nodes with this value.
     pub fn count(&self, value: &str) -> usize {
         self.counts.get(value).copied().unwrap_or(0)
     }
@@ -51,6 +52,7 @@ fn positions(by_node: &BTreeSet<(u128, usize)>, node: NodeId) -> impl Iterator<I
 }
 
 impl<'a> Siblings<'a> {
+    /// From the allocations that exist.
     pub fn of(live: impl IntoIterator<Item = Sibling<'a>>) -> Self {
         Self {
             all: live.into_iter().map(|(node, group, alloc)| (node, group, Some(alloc))).collect(),
@@ -58,6 +60,7 @@ impl<'a> Siblings<'a> {
         }
     }
 
+    /// Counts one that is only planned.
     pub fn add(&mut self, node: NodeId, group: &'a GroupName) {
         self.all.push((node, group, None));
     }

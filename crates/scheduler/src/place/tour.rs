@@ -15,10 +15,12 @@ pub(super) struct Tour<'a> {
 }
 
 impl<'a> Tour<'a> {
+    /// A walk over the nodes that begins at this position.
     pub fn new(state: &'a State, start: usize) -> Self {
         Self { unseen: Box::new(state.nodes_from(start).fuse()), suitable: Vec::new(), next: 0, mark: 0, taken: 0 }
     }
 
+    /// Starts on the candidates for one more allocation.
     pub fn begin_sample(&mut self) {
         (self.next, self.taken) = (self.mark, 0);
     }

@@ -13,10 +13,12 @@ pub(super) fn unknown(noun: &'static str, name: impl ToString) -> Refusal {
 }
 
 impl Writer<'_> {
+    /// The indexes for a record that this command makes or changes.
     pub fn stamp(&self, earlier: Option<Stamp>) -> Stamp {
         Stamp { created: earlier.map_or(self.index, |earlier| earlier.created), modified: self.index }
     }
 
+    /// Stores or deletes a policy, a role or a token.
     pub fn change_access(&mut self, change: &AccessChange) -> Result<(), Refusal> {
         match change {
             AccessChange::PutPolicy(policy) => {
@@ -61,7 +63,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn create_token(&mut self, token: &AclToken) -> Result<(), Refusal> {
+    /// Also drops the tokens that expired long ago.
+    pub fn create_token(&mut self, token: &AclToken) -> Result<(), Refusal> {
         if self.state.token_with(&token.fingerprint).is_some() {
             return Err(Refusal::SecretTaken);
         }

@@ -20,6 +20,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Takes in how the controller's one call for this disk ended.
     pub fn end_call(&mut self, id: &DiskId, outcome: &Result<Properties, CallError>) {
         let mut disk = self.disk(id);
         let Some(at) = disk.attachments.iter().position(|each| each.call.is_some()) else { return };

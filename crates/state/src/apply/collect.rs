@@ -5,6 +5,7 @@ use crate::refusal::require;
 use crate::{Garbage, Refusal};
 
 impl Writer<'_> {
+    /// Drops a record that nothing needs any more, and refuses one that something does.
     pub fn collect(&mut self, garbage: &Garbage) -> Result<(), Refusal> {
         let state = &mut *self.state;
         match garbage {

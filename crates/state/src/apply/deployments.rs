@@ -8,6 +8,7 @@ use super::Writer;
 use crate::{Refusal, Steering};
 
 impl Writer<'_> {
+    /// Stores it, with this command's index and time.
     pub fn put_deployment(&mut self, mut deployment: Deployment) -> Result<(), Refusal> {
         deployment.create_index = self.state.deployment(deployment.id).map_or(self.index, |old| old.create_index);
         (deployment.modify_index, deployment.modified_at) = (self.index, self.at);
@@ -50,6 +51,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Does what a user asks of a deployment that has not ended.
     pub fn steer(&mut self, id: DeploymentId, steering: &Steering, eval: EvalId) -> Result<(), Refusal> {
         let mut deployment = self.active_deployment(id)?;
         let job = deployment.job.clone();
@@ -83,6 +85,7 @@ impl Writer<'_> {
         self.evaluate(&job, Trigger::Deployment, eval)
     }
 
+    /// Promotes the canaries of every group.
     pub fn promote(&mut self, id: DeploymentId) -> Result<(), Refusal> {
         let mut deployment = self.active_deployment(id)?;
         self.promote_groups(&mut deployment, None)?;

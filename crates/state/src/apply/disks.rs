@@ -10,6 +10,7 @@ use crate::refusal::require;
 use crate::{Offer, Refusal, Step};
 
 impl Writer<'_> {
+    /// Gives a waiting allocation its disks.
     pub fn grant(&mut self, id: AllocId, offers: &[Offer]) -> Result<(), Refusal> {
         let mut alloc = self.alloc(id)?;
         let node = self.node(alloc.node)?;
@@ -105,6 +106,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Moves one attachment on by a step that the leader has decided.
     pub fn step(&mut self, id: &DiskId, attachment: AttachmentId, step: Step) -> Result<(), Refusal> {
         let mut disk = self.disk(id);
         let is_calling = self.state.is_calling(id);
@@ -180,6 +182,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// The allocations on this node no longer hold the disk.
     pub fn take_from_holders(&mut self, disk: &DiskId, node: NodeId) {
         let holders = self.state.holders_of(disk).filter(|(alloc, _)| alloc.node == node);
         for mut alloc in holders.map(|(alloc, _)| alloc.clone()).collect::<Vec<_>>() {

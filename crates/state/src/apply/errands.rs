@@ -12,6 +12,7 @@ use crate::refusal::require;
 use crate::{ErrandStep, Refusal};
 
 impl Writer<'_> {
+    /// Asking again for an errand that is still open only renews its secrets.
     pub fn begin_errand(&mut self, asked: &Errand) -> Result<(), Refusal> {
         let key = &asked.volume;
         if let Some(known) = self.state.errand(asked.id).cloned() {
@@ -75,6 +76,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Moves an open errand on by a step that the leader has decided.
     pub fn step_errand(&mut self, id: ErrandId, step: &ErrandStep) -> Result<(), Refusal> {
         let errand = self.state.errand(id).filter(|errand| errand.is_open()).cloned();
         let mut errand = errand.ok_or(Refusal::Illegal("a step for an errand that is over"))?;
@@ -99,6 +101,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Takes in how a node's call for an errand ended. News of a call that no errand awaits is dropped.
     pub fn end_errand_call(&mut self, runner: NodeId, call: CallId, outcome: &Result<Done, CallError>) {
         let found = self.state.errands_run_by(runner).find(|each| each.call.is_some_and(|each| each.id == call));
         let Some(mut errand) = found.cloned() else { return };
@@ -149,6 +152,7 @@ impl Writer<'_> {
         self.state.volumes_of(&DiskId { plugin: plugin.clone(), external_id: external_id.clone() }).next().is_some()
     }
 
+    /// Closes an errand, and changes its volume by the outcome.
     pub fn end_errand(&mut self, mut errand: Errand, mut outcome: Result<Done, CallError>) {
         // The volume that it makes must not find it still open.
         self.state.set_errand(errand.id, None);
@@ -226,6 +230,7 @@ impl Writer<'_> {
         self.store_volume(volume);
     }
 
+    /// A node has grown a disk's file system to this size.
     pub fn note_growth(&mut self, node: NodeId, disk: &DiskId, bytes: i64) {
         self.edit_attachment(disk, node, |_, attachment| {
             if attachment.grow_to <= bytes {
@@ -247,6 +252,7 @@ impl Writer<'_> {
         self.store_volume(volume);
     }
 
+    /// Drops what the state knows of a snapshot that has been deleted.
     pub fn forget_snapshot(&mut self, plugin: &PluginId, snapshot: &SnapshotId) -> Result<(), Refusal> {
         self.state.snapshot_owners.remove(&(plugin.clone(), snapshot.clone()));
         let keeps = |volume: &&Volume| {

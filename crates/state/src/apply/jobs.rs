@@ -15,6 +15,7 @@ const EARLIER_VERSIONS_KEPT: usize = 5;
 const SCALINGS_KEPT: usize = 20;
 
 impl Writer<'_> {
+    /// Stores a job. With a `check_index`, only if the job is still at that index.
     pub fn register_job(&mut self, spec: &Arc<Job>, eval: EvalId, check_index: Option<Index>) -> Result<(), Refusal> {
         let key = spec.key();
         let current = self.state.job(&key).map(|job| job.current.clone());
@@ -48,6 +49,7 @@ impl Writer<'_> {
         self.evaluate(&key, Trigger::JobRegister, eval)
     }
 
+    /// A stop is a version of its own, as in Nomad.
     pub fn stop_job(&mut self, key: &JobKey, purge: bool, eval: EvalId) -> Result<(), Refusal> {
         let current = self.state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?.current.clone();
         if !current.stopped {
@@ -92,6 +94,7 @@ impl Writer<'_> {
         Ok(job)
     }
 
+    /// Marks a version as one that a failed deployment may revert to, or takes the mark away.
     pub fn set_stable(&mut self, key: &JobKey, version: u64, stable: bool) -> Result<(), Refusal> {
         let job = self.edit_job(key)?;
         if job.versions().all(|each| each.version != version) {
@@ -102,6 +105,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Keeps the file that a user submitted, with the version that it made.
     pub fn keep_source(&mut self, key: &JobKey, registered: Index, source: &Arc<JobSource>) -> Result<(), Refusal> {
         let job = self.edit_job(key)?;
         let version = job.versions().find(|each| each.index <= registered).map(|each| each.version);
@@ -109,6 +113,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Those of these allocations that are to stop do so without their `shutdown_delay`.
     pub fn skip_shutdown_delay(&mut self, allocs: &[AllocId]) -> Result<(), Refusal> {
         for &id in allocs {
             if let Some(alloc) = self.state.alloc(id).filter(|alloc| alloc.stop.is_some() || alloc.evict.is_some()) {
@@ -118,6 +123,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Adds to a group's history of scaling.
     pub fn note_scaling(&mut self, key: &JobKey, group: &GroupName, event: &ScalingEvent) -> Result<(), Refusal> {
         let event = ScalingEvent { at: self.at, index: self.index, ..event.clone() };
         let JobRecord { scalings, current, .. } = self.edit_job(key)?;
@@ -126,6 +132,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Records an evaluation, and has the leader look at the job.
     pub fn evaluate(&mut self, key: &JobKey, trigger: Trigger, id: EvalId) -> Result<(), Refusal> {
         let job = &self.state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?.current;
         self.put_eval(Evaluation::new(id, job, trigger));
@@ -133,6 +140,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Stores it, with this command's index and time.
     pub fn put_eval(&mut self, mut eval: Evaluation) {
         let old = self.state.eval(eval.id);
         (eval.create_index, eval.created_at) =
@@ -142,6 +150,7 @@ impl Writer<'_> {
         self.state.set_eval(eval.id, Some(eval.into()));
     }
 
+    /// Asks the scheduler to replace those of these allocations that are not yet stopped.
     pub fn evict(&mut self, allocs: &[AllocId], why: Eviction) -> Result<(), Refusal> {
         for &id in allocs {
             let alloc = self.alloc(id)?;

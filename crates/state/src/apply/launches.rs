@@ -8,6 +8,7 @@ use super::Writer;
 use crate::{Occasion, Refusal};
 
 impl Writer<'_> {
+    /// Makes a child of a periodic or parameterized job.
     pub fn launch(&mut self, key: &JobKey, child: &JobId, occasion: &Occasion, eval: EvalId) -> Result<(), Refusal> {
         let parent = self.state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?.current.clone();
         let refuse = |why: &str| Refusal::BadLaunch { job: key.clone(), why: why.into() };
@@ -18,7 +19,7 @@ impl Writer<'_> {
         let mut origin = Origin { parent: key.id.clone(), dispatch: None };
         let trigger = if let Occasion::Dispatch(dispatch) = occasion {
             let rules = spec.parameterized.take().ok_or_else(|| refuse("it is not parameterized"))?;
-            check_dispatch(&rules, dispatch).map_err(|why| refuse(&why))?;
+            check_dispatch(&rules, dispatch).map_err(|why| refuse(&why.to_string()))?;
             self.check_token(key, &dispatch.idempotency_token)?;
             for optional in rules.meta_optional {
                 spec.meta.entry(optional).or_default();
@@ -64,18 +65,31 @@ impl Writer<'_> {
     }
 }
 
-fn check_dispatch(rules: &ParameterizedConfig, Dispatch { meta, payload, .. }: &Dispatch) -> Result<(), String> {
+/// How a dispatch breaks its job's `parameterized` block.
+#[derive(Debug, thiserror::Error)]
+enum BadDispatch {
+    #[error("it requires a payload")]
+    MissingPayload,
+    #[error("it forbids a payload")]
+    ForbiddenPayload,
+    #[error("the payload has {0} bytes, and the limit is {limit}", limit = Dispatch::PAYLOAD_BYTES_MAX)]
+    LargePayload(usize),
+    #[error("the meta keys {0:?} are not in its meta_required or meta_optional")]
+    StrangeMeta(Vec<String>),
+    #[error("it requires the meta keys {0:?}")]
+    MissingMeta(Vec<String>),
+}
+
+fn check_dispatch(rules: &ParameterizedConfig, Dispatch { meta, payload, .. }: &Dispatch) -> Result<(), BadDispatch> {
     let is_allowed = |key: &&String| rules.meta_required.contains(key) || rules.meta_optional.contains(key);
-    let strange: Vec<_> = meta.keys().filter(|key| !is_allowed(key)).collect();
-    let missing: Vec<_> = rules.meta_required.iter().filter(|key| !meta.contains_key(*key)).collect();
-    Err(match rules.payload {
-        PayloadRule::Required if payload.is_empty() => "it requires a payload".into(),
-        PayloadRule::Forbidden if !payload.is_empty() => "it forbids a payload".into(),
-        _ if payload.len() > Dispatch::PAYLOAD_BYTES_MAX => {
-            format!("the payload has {} bytes, and the limit is {}", payload.len(), Dispatch::PAYLOAD_BYTES_MAX)
-        }
-        _ if !strange.is_empty() => format!("the meta keys {strange:?} are not in its meta_required or meta_optional"),
-        _ if !missing.is_empty() => format!("it requires the meta keys {missing:?}"),
-        _ => return Ok(()),
-    })
+    let strange: Vec<_> = meta.keys().filter(|key| !is_allowed(key)).cloned().collect();
+    let missing: Vec<_> = rules.meta_required.iter().filter(|key| !meta.contains_key(*key)).cloned().collect();
+    match rules.payload {
+        PayloadRule::Required if payload.is_empty() => Err(BadDispatch::MissingPayload),
+        PayloadRule::Forbidden if !payload.is_empty() => Err(BadDispatch::ForbiddenPayload),
+        _ if payload.len() > Dispatch::PAYLOAD_BYTES_MAX => Err(BadDispatch::LargePayload(payload.len())),
+        _ if !strange.is_empty() => Err(BadDispatch::StrangeMeta(strange)),
+        _ if !missing.is_empty() => Err(BadDispatch::MissingMeta(missing)),
+        _ => Ok(()),
+    }
 }

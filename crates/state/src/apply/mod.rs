@@ -6,6 +6,7 @@ mod collect;
 mod deployments;
 mod disks;
 mod drift;
+mod enrolments;
 mod errands;
 mod exclusion;
 mod jobs;
@@ -27,6 +28,7 @@ use self::writer::Writer;
 use crate::{Batch, Changes, Command, Refusal, Snapshot, State};
 
 impl State {
+    /// Applies one command whole, or refuses it and changes nothing.
     pub fn apply(&mut self, at: Timestamp, command: &Command) -> Result<Changes, Refusal> {
         self.transact(|state| Writer::run(state, at, command))
     }
@@ -36,6 +38,7 @@ impl State {
         Writer::run(&mut self, at, command).map(|changes| (self, changes))
     }
 
+    /// Applies what a leader decided, whole or not at all, and only to the state that it decided on.
     pub fn apply_batch(&mut self, batch: &Batch) -> Result<Changes, Refusal> {
         if batch.after != self.index {
             return Err(Refusal::Outdated { expected: batch.after, found: self.index });
@@ -142,6 +145,7 @@ impl Writer<'_> {
                 self.put_alloc(alloc);
             }),
             Command::Access(change) => self.change_access(change),
+            Command::Enrolment(change) => self.change_enrolments(change),
             Command::Tenancy(change) => self.change_tenancy(change),
             Command::Collect(garbage) => garbage.iter().try_for_each(|each| self.collect(each)),
         }

@@ -20,6 +20,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Notes, on each network fence that stands against this node, that its machine has been off.
     pub fn note_machine_off(&mut self, node: NodeId) {
         for mut disk in self.disks_on(node) {
             for each in disk.attachments.iter_mut().filter(|each| each.node.id == node) {

@@ -12,10 +12,12 @@ use crate::Refusal;
 use crate::refusal::require;
 
 impl Writer<'_> {
+    /// Adds a node, or takes in what a known one now says of itself.
     pub fn register_node(&mut self, facts: &Arc<NodeFacts>, lease: Span) -> Result<(), Refusal> {
         let id = facts.id;
         let known = self.state.node(id).cloned();
         let before = known.as_ref().map(|node| node.facts.clone());
+        self.follow_enrolment(before.as_ref().and_then(|before| before.enrolment), facts.enrolment)?;
         let mut node = known.unwrap_or_else(|| Node { create_index: self.index, purged: true, ..Node::default() });
         if node.purged {
             (node.purged, node.eligible, node.status_at) = (false, node.drain.is_none(), self.at);
@@ -63,10 +65,12 @@ impl Writer<'_> {
         }
     }
 
+    /// Copies to edit, of the disks that have an attachment on this node.
     pub fn disks_on(&self, node: NodeId) -> Vec<Disk> {
         self.state.attachments_on(node).map(|(disk, _)| self.disk(disk)).collect()
     }
 
+    /// Offers a node another length of lease. Until it confirms, the longest that it may hold counts.
     pub fn set_lease(&mut self, id: NodeId, length: Span) -> Result<(), Refusal> {
         let node = self.node(id)?;
         if node.lease.length != length {
@@ -81,6 +85,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// The node has taken up these terms, so no longer lease of its is left.
     pub fn confirm_lease(&mut self, id: NodeId, terms: Index) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         if node.lease.index == terms {
@@ -91,6 +96,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// The node's lease has ended.
     pub fn lose_node(&mut self, id: NodeId) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         require(node.loss.is_none(), "a node lost twice")?;
@@ -109,6 +115,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// An operator or a power fence says that the node's machine is off. It counts only for the loss that it names.
     pub fn fence_node(&mut self, id: NodeId, loss: Index, evidence: Evidence) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         require(matches!(evidence.proof(), Proof::Manual | Proof::Power), "a node fenced without authority")?;
@@ -130,6 +137,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Shows in the node's events why its machine could not be turned off.
     pub fn note_power_fence_error(&mut self, id: NodeId, loss: Index, error: &str) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         if node.loss.is_some_and(|present| present.index == loss) {
@@ -145,10 +153,14 @@ impl Writer<'_> {
         if node.purged {
             return Err(Refusal::UnknownNode(id));
         }
+        if let Some(enrolment) = node.facts.enrolment {
+            self.revoke(enrolment);
+        }
         self.put_node(Node { purged: true, drain: None, ..node });
         Ok(())
     }
 
+    /// A node that drains cannot be made eligible.
     pub fn set_eligible(&mut self, id: NodeId, eligible: bool) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         if eligible && node.drain.is_some() {
@@ -162,6 +174,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Starts a drain, or changes the one that runs.
     pub fn start_drain(&mut self, id: NodeId, drain: &Drain) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         let started_at = node.drain.as_ref().map_or(self.at, |earlier| earlier.started_at);
@@ -177,6 +190,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Ends a drain, and keeps it as the node's last.
     pub fn end_drain(&mut self, id: NodeId, cancelled: bool, mark_eligible: bool) -> Result<(), Refusal> {
         let mut node = self.node(id)?;
         if let Some(drain) = node.drain.take() {

@@ -12,6 +12,7 @@ use super::Writer;
 use crate::Refusal;
 
 impl Writer<'_> {
+    /// Takes in what a node reports.
     pub fn observe(&mut self, node: NodeId, seen: &[Observation]) -> Result<(), Refusal> {
         let label = NodeLabel::from(&*self.node(node)?.facts);
         for observation in seen {
@@ -183,6 +184,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Does nothing if the disk has no attachment on that node.
     pub fn edit_attachment(&mut self, disk: &DiskId, node: NodeId, edit: impl FnOnce(&Self, &mut Attachment)) {
         let mut disk = self.disk(disk);
         if let Some(attachment) = disk.attachments.iter_mut().find(|each| each.node.id == node) {

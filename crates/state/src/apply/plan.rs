@@ -10,6 +10,7 @@ use crate::refusal::require;
 use crate::{Plan, Refusal, Seat};
 
 impl Writer<'_> {
+    /// Carries out what the scheduler decided for one job.
     pub fn plan(&mut self, plan: &Plan) -> Result<(), Refusal> {
         for &(id, reason) in &plan.stop {
             let alloc = self.alloc(id)?;

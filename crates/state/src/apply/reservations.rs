@@ -6,6 +6,7 @@ use super::Writer;
 use crate::State;
 
 impl Writer<'_> {
+    /// Gives an attachment a key that no earlier holder of the disk has had.
     pub fn give_reservation_key(&self, reservation: &mut DiskReservation, attachment: &mut Attachment) {
         reservation.last_key = reservation.last_key.next(self.at);
         reservation.may_stand = true;
@@ -13,6 +14,7 @@ impl Writer<'_> {
         attachment.may_leave_reservation = !reservation.shut_out.is_empty();
     }
 
+    /// A node has found that the disk's device takes persistent reservations.
     pub fn note_reservable(&mut self, id: &DiskId, attachment: AttachmentId, device: &ReservableDevice) {
         let mut disk = self.disk(id);
         let Some(reporter) = disk.attachments.iter().find(|each| each.id == attachment && each.is_on_node()) else {

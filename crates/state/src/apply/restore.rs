@@ -13,6 +13,7 @@ use crate::{Refusal, Restoration, Restore, State};
 const NEW_VOLUMES_DOUBTED: Span = Span::hours(24);
 
 impl Writer<'_> {
+    /// Replaces the state with a backup's.
     pub fn restore(&mut self, Restore { snapshot, lineage, longest_lease }: &Restore) -> Result<(), Refusal> {
         let mut backup =
             State::restore((**snapshot).clone()).map_err(|_| Refusal::Illegal("a backup that is not whole"))?;
@@ -39,6 +40,7 @@ impl Writer<'_> {
         let before = std::mem::replace(self.state, restored);
         self.index = epoch;
         self.keep_reservations(&before);
+        self.keep_enrolments(&before);
         for node in self.state.nodes(..).cloned().chain(newer).collect::<Vec<_>>() {
             // Being longer than the lease, it has to be confirmed, which shows that the node has entered the epoch.
             let lease = LeaseTerms { longest: hold + Span(1), index: epoch, epoch, ..node.lease };
@@ -73,6 +75,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Does nothing unless the state comes from a backup.
     pub fn edit_restoration(&mut self, edit: impl FnOnce(&mut Restoration)) {
         if let Some(restoration) = &mut self.state.restoration {
             edit(restoration);
@@ -87,6 +90,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Lets disks be granted again after a restore.
     pub fn end_hold(&mut self, epoch: Epoch) -> Result<(), Refusal> {
         require(self.state.epoch() == epoch, "the end of another restore's hold")?;
         self.edit_restoration(|restoration| restoration.hold = None);
@@ -104,6 +108,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// A node says whether it still has an attachment that the backup knew of.
     pub fn vouch(&mut self, node: NodeId, id: &DiskId, attachment: AttachmentId, is_kept: bool) {
         let mut disk = self.disk(id);
         let is_meant = |each: &&mut Attachment| {

@@ -7,6 +7,7 @@ use crate::Refusal;
 use crate::refusal::require;
 
 impl Writer<'_> {
+    /// Stores a variable, or without items deletes it. With a `check_index`, only if it is still at that index.
     pub fn set_variable(
         &mut self,
         key: &VariableKey,
@@ -31,6 +32,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Records that a key exists. The key itself is never in the state.
     pub fn add_root_key(&mut self, id: KeyId, purpose: KeyUse) -> Result<(), Refusal> {
         require(!self.state.root_keys.contains_key(&id), "a key added twice")?;
         self.state.root_keys.insert(id, RootKey { id, purpose, create_index: self.index, created_at: self.at });

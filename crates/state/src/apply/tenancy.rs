@@ -10,6 +10,7 @@ const NAMESPACE: &str = "namespace";
 const POOL: &str = "node pool";
 
 impl Writer<'_> {
+    /// Stores or deletes a namespace or a node pool.
     pub fn change_tenancy(&mut self, change: &TenancyChange) -> Result<(), Refusal> {
         let built_in = |noun, name: &str, change| Err(Refusal::BuiltIn { noun, name: name.into(), change });
         let unused = |noun, name: &str, user: Option<String>| {

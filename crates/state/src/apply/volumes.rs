@@ -6,6 +6,7 @@ use super::Writer;
 use crate::Refusal;
 
 impl Writer<'_> {
+    /// Registers a volume or changes it, after checking it against its plugin and its disk.
     pub fn put_volume(&mut self, submitted: &Volume) -> Result<(), Refusal> {
         let key = &submitted.key;
         let disk = &submitted.disk;
@@ -43,6 +44,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Stores it unchecked, and wakes whatever waits for it.
     pub fn store_volume(&mut self, volume: Volume) {
         self.changes.disks.insert(volume.disk.clone());
         self.changes.volumes.insert(volume.key.clone());
@@ -50,6 +52,7 @@ impl Writer<'_> {
         self.state.set_volume(&volume.key.clone(), Some(Volume { modify_index: self.index, ..volume }.into()));
     }
 
+    /// Gives a place to those volumes of a disk that have none.
     pub fn locate_disk(&mut self, disk: &DiskId, place: &Properties) -> Result<(), Refusal> {
         let unplaced: Vec<_> = self.state.volumes_of(disk).filter(|it| it.topologies().is_empty()).cloned().collect();
         for mut volume in unplaced {
@@ -59,6 +62,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Forgets a volume, and leaves its disk at the provider.
     pub fn deregister_volume(&mut self, key: &VolumeKey, force: bool) -> Result<(), Refusal> {
         if let Some(creation) = self.state.errand_to(CallKind::Create, key).filter(|_| force).cloned() {
             self.end_errand(creation, Err(CallError::new(CallErrorKind::Refused, "the volume was deregistered")));
@@ -100,6 +104,7 @@ impl Writer<'_> {
         }
     }
 
+    /// A copy to edit, or a refusal.
     pub fn volume(&self, key: &VolumeKey) -> Result<Volume, Refusal> {
         self.state.volume(key).cloned().ok_or_else(|| Refusal::UnknownVolume(key.clone()))
     }

@@ -19,18 +19,22 @@ pub(super) struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// A copy to edit, or a refusal.
     pub fn alloc(&self, id: AllocId) -> Result<Allocation, Refusal> {
         self.state.alloc(id).cloned().ok_or(Refusal::UnknownAlloc(id))
     }
 
+    /// A copy to edit, or a refusal.
     pub fn node(&self, id: NodeId) -> Result<Node, Refusal> {
         self.state.node(id).cloned().ok_or(Refusal::UnknownNode(id))
     }
 
+    /// A copy to edit. A disk that has no record gets an empty one.
     pub fn disk(&self, id: &DiskId) -> Disk {
         self.state.disk(id).cloned().unwrap_or_else(|| Disk { id: id.clone(), ..Disk::default() })
     }
 
+    /// Raises the job's index, which wakes the blocking queries on it.
     pub fn touch_job(&mut self, key: &JobKey) {
         if self.state.job(key).is_some_and(|job| job.modify_index != self.index)
             && let Some(job) = self.state.jobs.get_mut(key)
@@ -39,6 +43,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Stores it. One that is no longer live stops waiting for its disks.
     pub fn put_alloc(&mut self, mut alloc: Allocation) {
         if !alloc.is_live() {
             for claim in alloc.claims.iter_mut().filter(|claim| claim.state == ClaimState::Waiting) {
@@ -93,6 +98,7 @@ impl Writer<'_> {
         self.changes.room |= has_ended || plugins_differ;
     }
 
+    /// Stores it, and has its assignment sent again.
     pub fn put_node(&mut self, mut node: Node) {
         node.modify_index = self.index;
         let id = node.id();
@@ -119,12 +125,14 @@ impl Writer<'_> {
         }
     }
 
+    /// Adds to the node's events.
     pub fn note(&self, node: &mut Node, subsystem: Subsystem, message: impl Into<String>) {
         const EVENTS_KEPT: usize = 10;
         let event = NodeEvent { at: self.at, subsystem, message: message.into(), index: self.index };
         push_bounded(&mut node.events, event, EVENTS_KEPT);
     }
 
+    /// Stores it, and notes whom the change concerns.
     pub fn put_disk(&mut self, mut disk: Disk) {
         disk.modify_index = self.index;
         let new = Arc::new(disk);
@@ -146,6 +154,7 @@ impl Writer<'_> {
         self.changes.room |= new.attachments.len() < before.len();
     }
 
+    /// Starts a phase, with no failure counted yet.
     pub fn enter(&self, attachment: &mut Attachment, phase: Phase) {
         (attachment.phase, attachment.phase_index, attachment.phase_since) = (phase, self.index, self.at);
         attachment.failure = None;

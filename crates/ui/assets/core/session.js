@@ -1,6 +1,6 @@
 // The one request that waits at the server. Its answers say who the user is, and that it is time to look again.
 
-import { get, keepToken, open, route } from "./api.js";
+import { get, keepToken, open, route, send } from "./api.js";
 import { redraw, refresh, sweep } from "./store.js";
 import { sleep, visible } from "./waiting.js";
 
@@ -39,6 +39,18 @@ async function ask(signal) {
   clockOffsetMs = known.Now / 1e6 - Date.now();
   if (session.known && known.Index !== index) refresh();
   Object.assign(session, { known, refusal: undefined, outage: undefined, heardAt: known.Now });
+}
+
+/** `pannier ui` puts a one-time token into the address. If it is spent, the sign-in form shows as usual. */
+export async function spendOneTimeToken() {
+  const address = new URL(location.href);
+  const secret = address.searchParams.get("ott");
+  if (secret === null) return;
+  address.searchParams.delete("ott");
+  history.replaceState(null, "", address);
+  const exchange = route(["acl", "token", "onetime", "exchange"]);
+  const reply = await send("PUT", exchange, { OneTimeSecretID: secret }).catch(() => null);
+  if (reply) keepToken(reply.Token.SecretID);
 }
 
 export async function follow() {

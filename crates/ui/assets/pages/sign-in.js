@@ -6,9 +6,9 @@ import { session, signIn } from "../core/session.js";
 import { hold, redraw } from "../core/store.js";
 import { checkbox, field } from "../parts/dialog.js";
 
-/** `pannier ui -authenticate` asks for it. @returns {boolean} */
+/** @returns {boolean} */
 export function wantsSignIn() {
-  return Boolean(session.refusal) || (location.hash === "#sign-in" && session.known?.HasACLs);
+  return Boolean(session.refusal);
 }
 
 /** @returns {import("../core/dom.js").Content} */
@@ -19,7 +19,6 @@ export function signInForm() {
     const { secret, stays } = Object.fromEntries(new FormData(event.target));
     try {
       await signIn(secret.trim(), Boolean(stays));
-      history.replaceState(null, "", location.pathname + location.search);
     } catch (error) {
       attempt.refusal = error.message;
       redraw();

@@ -45,6 +45,8 @@ const REGISTRY_TOOLS: &[&str] = &["docker-registry", "htpasswd", "curl"];
 pub struct Setup {
     /// Machines named `n1`, `n2` and so on.
     pub nodes: usize,
+    /// The nodes then have the package and nothing else, and there is no server.
+    pub is_bare: bool,
     /// One more machine, named `nas`.
     pub has_nas: bool,
     /// Whether the NAS is to [serve NVMe](Nas::start_nvme), for which a later kernel is fetched.
@@ -64,6 +66,7 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             nodes: 2,
+            is_bare: false,
             has_nas: true,
             has_nvme: false,
             images: &[],
@@ -95,6 +98,7 @@ pub fn on_machines(pannier: &str, setup: Setup, test: impl FnOnce(&Site)) {
 fn run_inside(root: PathBuf, setup: Setup, test: impl FnOnce(&Site)) {
     set_patience(STEP_SECONDS);
     let plan = Plan {
+        servers: usize::from(!setup.is_bare),
         nodes: 0,
         lease_seconds: setup.lease_seconds,
         server: setup.server,

@@ -8,9 +8,11 @@ use std::{fs, thread};
 use xtask::dist::{Compression, pack};
 
 use super::{Machine, Nas, Setup, registry, template};
+use crate::cluster::OPEN;
 use crate::{Cluster, Outcome, audit, report};
 
 const NAS_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 5);
+const INSTALL: &str = "dpkg --install --force-unsafe-io /shared/pannier.deb";
 const LINES_SHOWN: usize = 60;
 
 pub struct Site {
@@ -49,6 +51,9 @@ impl Site {
         let [tarball, package] = pack(&self.root.join("shared/bin/pannier"), &self.root, Compression::None).unwrap();
         fs::remove_file(tarball).unwrap();
         fs::rename(package, self.root.join("shared/pannier.deb")).unwrap();
+        if self.setup.is_bare {
+            return self.on_each_node(|node| _ = node.sh(INSTALL).success());
+        }
         self.on_each_node(|node| self.install(node));
         self.note("the nodes are ready");
     }
@@ -58,6 +63,7 @@ impl Site {
         let config = format!(
             r#"data_dir = "/var/lib/pannier"
             bind_addr = "{}"
+            {OPEN}
             client {{
               enabled = true
               servers = ["{}"]
@@ -91,7 +97,7 @@ impl Site {
             self.host("s1").address,
         );
         let script = format!(
-            "dpkg --install --force-unsafe-io /shared/pannier.deb
+            "{INSTALL}
             cat > /etc/pannier/node.hcl <<'END'\n{config}\nEND
             systemctl enable --now --no-reload pannier
             sync"
@@ -132,7 +138,7 @@ impl Site {
 
     pub(super) fn assert_no_panic(&self) {
         let of_nodes = self.nodes.iter().filter(|node| node.has_power()).map(Machine::agent_log);
-        for log in of_nodes.chain([self.host("s1").log()]) {
+        for log in of_nodes.chain(self.hosts().iter().map(|server| server.log())) {
             assert!(!log.contains("panicked at"), "an agent panicked: {log}");
         }
     }

@@ -32,11 +32,32 @@ fn find(state: &State, id: TokenId) -> Result<&AclToken> {
 }
 
 /// A caller who has shown the secret gets it back without the keyring.
+async fn with_secret(call: &Call, state: &State, token: &AclToken, shown: Option<Secret>) -> Result<wire::Token> {
+    let secret = if let Some(secret) = shown { secret } else { call.server.secret_of(token).await? };
+    Ok(wire::Token { entry: render::acl::token(state, token), secret, lifetime: or_empty(token.lifetime) })
+}
+
 async fn show(call: &Call, state: &State, id: TokenId, shown: Option<Secret>) -> Answer<wire::Token> {
     let token = find(state, id)?;
-    let secret = if let Some(secret) = shown { secret } else { call.server.secret_of(token).await? };
-    let body = wire::Token { entry: render::acl::token(state, token), secret, lifetime: or_empty(token.lifetime) };
-    Ok(call.reply(token.stamp.modified, body))
+    Ok(call.reply(token.stamp.modified, with_secret(call, state, token, shown).await?))
+}
+
+pub async fn create_one_time(AclCall(call): AclCall) -> Answer<wire::OneTimeTokenMade> {
+    let accessor = call.rights.token.ok_or(Denial::UnknownToken)?;
+    let index = call.server.confirmed_state().await?.index();
+    let (secret, expires_at) = call.server.create_one_time_token(accessor);
+    let one_time_token = wire::OneTimeToken { secret, accessor, expires_at: expires_at.into() };
+    Ok(call.reply(index, wire::OneTimeTokenMade { one_time_token }))
+}
+
+pub async fn exchange_one_time(AclCall(call): AclCall, body: Bytes) -> Answer<wire::Exchanged> {
+    let request: wire::ExchangeRequest = decode(&body)?;
+    let state = call.server.confirmed_state().await?;
+    let token = call.server.spend_one_time_token(&request.secret).and_then(|id| state.token(id));
+    let token = token.filter(|token| !token.has_expired(wall_clock()));
+    let token =
+        token.ok_or_else(|| Error::forbidden("Permission denied: the one-time token is used or has expired"))?;
+    Ok(call.reply(state.index(), wire::Exchanged { token: with_secret(&call, &state, token, None).await? }))
 }
 
 pub async fn list(AclCall(call): AclCall) -> Answer<Vec<wire::TokenEntry>> {
@@ -144,7 +165,6 @@ pub async fn create(
 }
 
 pub async fn update(AclCall(call): AclCall, Path(accessor): Path<String>, body: Bytes) -> Answer<wire::Token> {
-    crate::routes::left_out::refusal(&format!("/v1/acl/token/{accessor}")).map_or(Ok(()), Err)?;
     let request: TokenRequest = decode(&body)?;
     if ![accessor.as_str(), ""].contains(&request.accessor.as_str()) {
         return Err(Error::invalid("the path and the body name different tokens"));

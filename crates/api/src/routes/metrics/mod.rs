@@ -1,5 +1,6 @@
 //! The metrics of this agent. Nothing is collected, and next to nothing is kept, unless someone scrapes.
 
+mod audience;
 mod cluster;
 mod node;
 mod raft;
@@ -7,7 +8,7 @@ mod raft;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use pannier_host::wall_clock;
 use pannier_metrics::{Labels, Sheet};
@@ -20,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::params::Params;
 use crate::scrapes::{Kept, Metrics};
 
-pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
+pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri, headers: HeaderMap) -> Result {
     let (content_type, write): (_, fn(&Sheet) -> String) = match Params::of(&uri)?.text("format") {
         None | Some("json") => ("application/json", |sheet| {
             sheet.to_json(&jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S +0000 UTC").to_string())
@@ -34,6 +35,8 @@ pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
         }
         Some(other) => return Err(Error::invalid(format_args!("format must be prometheus or json, not {other:?}"))),
     };
+    let is_shown_all = audience::is_shown_all(&agent, &headers).await?;
+    let write = move |sheet: &Sheet| if is_shown_all { write(sheet) } else { write(&audience::public_part(sheet)) };
     let mut kept = agent.metrics.kept.clone().lock_owned().await;
     // The work goes on if its caller hangs up, and so it keeps its turn.
     let written = tokio::spawn(async move {
@@ -47,11 +50,12 @@ pub async fn scrape(State(agent): State<Arc<Agent>>, uri: Uri) -> Result {
 }
 
 async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<OwnedMutexGuard<Kept>, JoinError> {
-    let Metrics { config, kept: shared } = agent.metrics.clone();
+    let Metrics { config, kept: shared, .. } = agent.metrics.clone();
     let mut sheet = Sheet::default();
     let host = host_label(&agent);
     let interval = config.collection_interval;
     sheet.gauge("pannier.build_info", "Always 1.", &host.with("version", &agent.info.version), true);
+    collect_certificate(&mut sheet, &host, &agent);
     if let Some(node) = &agent.node {
         node::collect(&mut sheet, &host, node, &config).await;
     }
@@ -78,6 +82,21 @@ async fn collect(agent: Arc<Agent>, mut kept: OwnedMutexGuard<Kept>) -> Result<O
         spawn_blocking(move || drop(stale));
     });
     Ok(kept)
+}
+
+fn collect_certificate(sheet: &mut Sheet, host: &Labels, agent: &Agent) {
+    let for_users = || agent.security.https.borrow().as_ref()?.validity();
+    let Some(validity) = agent.security.transport.validity().or_else(for_users) else { return };
+    let now = wall_clock();
+    let left = (validity.expires_at - now).to_std().as_secs();
+    sheet.gauge(
+        "pannier.certificate.seconds_left",
+        "Until the agent's certificate or its authority expires.",
+        host,
+        left,
+    );
+    let help = "1 in the last third of its life, and at most its last 30 days.";
+    sheet.gauge("pannier.certificate.overdue", help, host, now >= validity.overdue_at());
 }
 
 fn host_label(agent: &Agent) -> Labels {

@@ -20,6 +20,7 @@ const JOB_ID_BYTES_MAX: usize = 512;
 /// These names become directories, some with a suffix, and a file name has at most 255 bytes.
 const NAME_BYTES_MAX: usize = 200;
 
+/// Reports every rule that the job breaks, not only the first.
 pub fn job(job: &Job, report: &mut Report) {
     require!(report, !job.id.is_empty(), "the job needs an ID");
     require!(report, !job.id.contains(' '), "job ID {:?} cannot contain a space", job.id);

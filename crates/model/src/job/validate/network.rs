@@ -4,6 +4,7 @@ use super::duplicates;
 use crate::job::errors::{Report, require};
 use crate::{NetworkResource, Port, TaskGroup};
 
+/// Checks a group's `network` blocks.
 pub fn of_group(group: &TaskGroup, report: &mut Report) {
     for network in &group.networks {
         let hostname = &network.hostname;
@@ -35,6 +36,7 @@ pub fn of_group(group: &TaskGroup, report: &mut Report) {
     }
 }
 
+/// The ports of all these networks.
 pub fn ports(networks: &[NetworkResource]) -> impl Iterator<Item = &Port> {
     networks.iter().flat_map(NetworkResource::ports)
 }

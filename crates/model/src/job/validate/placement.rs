@@ -6,6 +6,7 @@ use crate::{Affinity, Constraint, JobType, Spread, regex_from_go};
 
 const PATTERN_BYTES_MAX: usize = 16 << 10;
 
+/// Checks the `constraint`, `affinity` and `spread` blocks of a job, group or task.
 pub fn rules(
     job_type: JobType,
     constraints: &[Constraint],

@@ -11,6 +11,7 @@ const INTERVAL_MIN: Span = Span::secs(5);
 const RESCHEDULE_DELAY_MIN: Span = Span::secs(5);
 const RESCHEDULE_INTERVAL_MIN: Span = Span::secs(15);
 
+/// Checks a group's policies, such as `restart` and `reschedule`, against the type of its job.
 pub fn of_group(group: &TaskGroup, job_type: JobType, report: &mut Report) {
     restart(&group.restart_policy, &mut report.within("restart"));
     match &group.reschedule_policy {

@@ -7,6 +7,7 @@ use super::network::ports;
 use crate::job::errors::{Report, require};
 use crate::{AddressMode, CheckType, OnUpdate, Service, ServiceCheck, ServiceProvider, Span, Task, TaskGroup};
 
+/// Checks the services that a group declares.
 pub fn of_group(group: &TaskGroup, report: &mut Report) {
     for service in &group.services {
         let mut report = report.named("service", &service.name);
@@ -32,6 +33,7 @@ pub fn of_group(group: &TaskGroup, report: &mut Report) {
     require!(report, providers.len() <= 1, "all of a group's services must use the same provider");
 }
 
+/// Checks the services that a task declares.
 pub fn of_task(task: &Task, group: &TaskGroup, report: &mut Report) {
     let labels: BTreeSet<_> =
         ports(&group.networks).chain(ports(&task.resources.networks)).map(|port| &port.label).collect();

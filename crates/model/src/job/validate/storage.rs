@@ -6,6 +6,7 @@ use crate::{
     AccessMode, AttachmentMode, JobType, Namespace, TaskGroup, VolumeMount, VolumeRequest, VolumeType, fits_a_url,
 };
 
+/// Checks one of a group's `volume` blocks.
 pub fn request(volume: &VolumeRequest, group: &TaskGroup, job_type: JobType, report: &mut Report) {
     directory_name(&volume.name, report);
     require!(report, !volume.source.is_empty(), "source is required");

@@ -9,6 +9,7 @@ use crate::{Artifact, ChangeMode, JobType, Resources, Span, Task, TaskGroup, Tem
 /// Leaves room for the messages that carry a job within the depth that JSON parsers accept.
 const CONFIG_DEPTH_MAX: usize = 32;
 
+/// Checks a task, also against its group.
 pub fn task(task: &Task, group: &TaskGroup, job_type: JobType, report: &mut Report) {
     directory_name(&task.name, report);
     require!(report, task.name.as_str() != "alloc", "the name belongs to the directory that tasks share; rename it");

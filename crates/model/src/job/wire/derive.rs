@@ -2,6 +2,7 @@
 
 use crate::{ChangeMode, CsiPluginConfig, Job, JobType, Service, ServiceProvider, Span, Task};
 
+/// Fills in what a job leaves unsaid and that follows from the rest, such as its name.
 pub fn fill(job: &mut Job) {
     let defaults = Job::default();
     if job.name.is_empty() {

@@ -11,6 +11,7 @@ use crate::{JobType, MigrateStrategy, ReschedulePolicy, RestartPolicy, UpdateStr
 
 type Object = Map<String, Value>;
 
+/// Hands a job's blocks down to the groups and tasks that inherit them, before the JSON is read.
 pub fn resolve(wire: &mut Value, report: &mut Report) {
     let Some(job) = wire.as_object_mut() else { return };
     let job_type = text(job, "Type").parse().unwrap_or_default();

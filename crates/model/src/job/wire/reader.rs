@@ -175,6 +175,7 @@ impl<'de> Deserializer<'de> for Reader<'de> {
     }
 }
 
+/// Nomad's clients send null and an empty string alike for a field that is not set.
 pub fn is_unset(value: &Value) -> bool {
     value.is_null() || value.as_str() == Some("")
 }

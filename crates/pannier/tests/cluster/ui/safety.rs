@@ -3,7 +3,7 @@
 use pannier_testbed::*;
 use serde_json::{Value, json};
 
-use super::{browse, go_to, plan, sign_in, visit};
+use super::{browse, go_to, plan};
 use crate::{idle_job, running_on};
 
 const MARKUP: &str = "<img/src=x/onerror=alert(1)>";
@@ -137,9 +137,13 @@ fn a_read_only_token_sees_its_namespace_and_changes_nothing() {
         let token = cluster.cli("acl token create -json -policy reader").success();
         let token: Value = serde_json::from_str(&token).unwrap();
 
-        visit(cluster, browser, "");
-        sign_in(browser, token["SecretID"].as_str().unwrap());
+        let printed =
+            cluster.cli(&format!("ui -authenticate -show-url -token {}", token["SecretID"].as_str().unwrap()));
+        let address = printed.success().split_whitespace().last().unwrap().to_owned();
+        assert!(!address.contains(token["SecretID"].as_str().unwrap()));
+        browser.open(&address, "h1");
         browser.sees("h1", "1 job is blocked");
+        assert_eq!(browser.run("return location.search"), "", "the one-time token is still in the address");
         browser.sees(".concern", "1 node ruled out by");
         assert!(!browser.texts("body")[0].contains("hidden"));
         assert_eq!(browser.texts("select option"), ["All namespaces", "apps", "default"]);
