@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::follow::{Reasons, headline, progress};
 use crate::live::Live;
 use crate::lookup::{find, find_job};
+use crate::output::warn_if_given;
 use crate::terminal::{ask, say, warn};
 
 async fn restart(client: &Client, alloc: AllocId, task: &str, all_tasks: bool) -> Result {
@@ -102,7 +103,7 @@ pub struct JobRestart {
     /// Stop the allocations and have them replaced, instead of restarting them in place
     #[arg(long, conflicts_with = "task")]
     reschedule: bool,
-    /// With -reschedule, do not wait out the shutdown_delay. A restart in place never does
+    /// With -reschedule, do not wait out the shutdown_delay
     #[arg(long)]
     no_shutdown_delay: bool,
     /// Answer every question with yes
@@ -120,6 +121,8 @@ impl JobRestart {
         if self.batch_wait == BatchWait::Ask && !self.yes && !io::stdin().is_terminal() {
             return Err(Error::input("Error: -batch-wait=ask needs a terminal"));
         }
+        let is_in_place = self.no_shutdown_delay && !self.reschedule;
+        warn_if_given(is_in_place, "-no-shutdown-delay", "only -reschedule can skip the delay");
         self.task.sort();
         self.task.dedup();
         let (client, id) = &find_job(client, &self.job).await?;

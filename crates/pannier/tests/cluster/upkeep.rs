@@ -73,8 +73,10 @@ fn a_node_is_relabelled_hurried_and_tidied_with_either_command_line() {
         assert_eq!(sh("COMP_LINE='pannier stop a' pannier").success(), "a\\;b\napp\n");
         assert_eq!(sh(&format!("{home}; pannier -autocomplete-uninstall >/dev/null; cat .bashrc")).success(), "PS1=\n");
 
+        let server = "data_dir = \"/d\"\nserver { enabled = true }";
         let check = |text: &str| sh(&format!("pannier config validate {}", cluster.file(text)));
-        assert!(check("data_dir = \"/d\"\nserver { enabled = true }").success().contains("is valid"));
+        assert!(check(&format!("bind_addr = \"127.0.0.1\"\n{server}")).success().contains("is valid"));
+        check(server).refused(&["cluster init"]);
         check("data_dri = \"/d\"").refused(&["data_dri"]);
     });
 }
