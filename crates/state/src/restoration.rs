@@ -2,7 +2,8 @@
 
 use imbl::{OrdMap, OrdSet};
 use pannier_model::{
-    AccessMode, Claim, ClusterId, DiskId, Epoch, Fencing, MachineKind, NodeId, Span, Timestamp, Usage, Volume,
+    AccessMode, Capability, Claim, ClusterId, DiskId, Epoch, FeatureLevel, Fencing, MachineKind, NodeId, Span,
+    Timestamp, Usage, Volume,
 };
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,26 @@ impl State {
         if situation.wants_network_fence() { Fencing::Manual } else { situation.mode() }
     }
 
+    /// Whether a writer that the state does not know of could be using the disk in a mode that shuts this claim out.
+    fn may_have_rival(&self, claim: &Claim) -> bool {
+        let is_rival = |access| {
+            let capability = Capability { access, ..claim.usage.capability };
+            claim.usage.excludes(&Usage { capability, read_only: false, ..claim.usage.clone() }, false)
+        };
+        // Entries from before this level were decided by the claim's own mode alone, and must apply as they did.
+        let heeds_other_modes = self.level() >= FeatureLevel::PROOFS;
+        is_rival(claim.usage.capability.access)
+            || heeds_other_modes && self.volumes_of(&claim.disk).flat_map(|it| self.modes_of(it)).any(is_rival)
+    }
+
+    /// Those that a volume lists, and those that jobs ask of it, which need not be listed.
+    fn modes_of<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = AccessMode> {
+        let jobs = self.jobs().map(|job| &job.current.spec).filter(|job| job.namespace == volume.key.namespace);
+        let requests = jobs.flat_map(|job| &job.task_groups).flat_map(|group| group.volumes.values());
+        let asked = requests.filter(|request| request.source == volume.key.id);
+        volume.capabilities.iter().map(|each| each.access).chain(asked.filter_map(|request| request.access_mode))
+    }
+
     /// Why a restore keeps this claim from being granted yet.
     pub fn doubt_about(&self, claim: &Claim) -> Option<Doubt> {
         let restoration = self.restoration()?;
@@ -80,9 +101,7 @@ impl State {
         if self.is_settling() {
             return Some(Doubt::LeasesRun);
         }
-        if restoration.accounted.contains(disk)
-            || !claim.usage.excludes(&Usage { read_only: false, ..claim.usage.clone() }, false)
-        {
+        if restoration.accounted.contains(disk) || !self.may_have_rival(claim) {
             return None;
         }
         let present =

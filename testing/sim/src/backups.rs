@@ -24,7 +24,7 @@ impl World {
     pub fn plan_restore(&mut self) {
         use Interlude::{HolderCutOff, HolderDrained, JobStarted, Nothing};
         let interludes: &[_] = match self.focus {
-            Focus::RestoreOnLeases => &[HolderCutOff, HolderCutOff, HolderDrained],
+            Focus::RestoreOnLeases => &[HolderCutOff, HolderDrained, JobStarted, JobStarted, JobStarted],
             Focus::RestoreOnVirtualMachines => &[HolderDrained, JobStarted, JobStarted],
             _ if self.chance.percent(20) => &[Nothing, HolderCutOff, HolderDrained],
             _ => return,
@@ -82,7 +82,7 @@ impl World {
     }
 
     /// It has got a disk since the backup, and writes on until its lease ends, unknown to the restored servers.
-    fn isolate_a_successor(&mut self, backup: &State) {
+    fn isolate_a_successor(&mut self, backup: &State, is_hurried: bool) {
         let has_new_disk = |&host: &usize| {
             let machine = &self.machines[host];
             machine.mounted.keys().any(|disk| !backup.attachments_on(machine.id).any(|(id, _)| id.external_id == *disk))
@@ -90,6 +90,12 @@ impl World {
         let successors = Vec::from_iter((0..self.machines.len()).filter(has_new_disk));
         let Some(host) = self.chance.any(successors.into_iter()) else { return };
         note!(self, "fault: n{host} is cut off at the restore");
+        if is_hurried {
+            // Or its jobs would often be placed on it again, where they meet no other writer.
+            let node = self.machines[host].id;
+            self.within(100, 150, move |world| world.submit(Command::SetEligible { node, eligible: false }));
+            self.within(20_000, 30_000, move |world| world.submit(Command::SetEligible { node, eligible: true }));
+        }
         // The last outlasts the restored servers' wait for every lease.
         let (least, most) = self.chance.pick(&[(5_000, 70_000), (90_000, 120_000)]);
         let outage = self.chance.millis(least, most);
@@ -129,11 +135,15 @@ impl World {
         }
         note!(self, "the backup of index {} is restored", backup.index());
         self.tally.add(Rare::Restored);
-        if interlude == Interlude::JobStarted {
+        // Only a grant that comes within one lease can meet a holder that is about to freeze.
+        let is_hurried = interlude == Interlude::JobStarted && self.focus == Focus::RestoreOnLeases;
+        if is_hurried {
+            self.within(200, 1_000, Self::start_all_jobs);
+        } else if interlude == Interlude::JobStarted {
             self.within(26_000, 40_000, Self::start_all_jobs);
         }
         if interlude != Interlude::Nothing || self.chance.percent(60) {
-            self.isolate_a_successor(backup);
+            self.isolate_a_successor(backup, is_hurried);
         }
         self.servers.elected = None;
         self.servers.terms.keys().copied().collect::<Vec<_>>().into_iter().for_each(|term| self.end_term(term));
@@ -150,7 +160,7 @@ impl World {
             at: self.time_on(0).wall,
             commands: vec![Command::Restore(restore)],
         });
-        let outage = self.chance.pick(&[20, 1_500, 25_000]);
+        let outage = if is_hurried { 20 } else { self.chance.pick(&[20, 1_500, 25_000]) };
         self.within(10, outage, Self::elect);
     }
 

@@ -46,7 +46,7 @@ impl World {
         }
         self.plan_restore();
         // Most other faults would end the one writer that the restored servers do not know of.
-        let is_sparse = self.focus == Focus::RestoreOnVirtualMachines;
+        let is_sparse = self.focus.is_on_restores();
         let pause_max = if is_sparse { 100_000 } else { self.chance.pick(&[8_000, 20_000, 40_000]) };
         self.within(5_000, 15_000, move |world| world.storm(kinds, pause_max));
     }

@@ -66,6 +66,10 @@ impl Focus {
         }
     }
 
+    pub fn is_on_restores(self) -> bool {
+        matches!(self, Self::RestoreOnLeases | Self::RestoreOnVirtualMachines)
+    }
+
     /// The kinds from which each machine is drawn.
     pub fn machines(self) -> &'static [MachineKind] {
         use MachineKind::{Physical, Unknown, Virtual};

@@ -8,7 +8,6 @@ use pannier_model::{
 };
 use pannier_state::Command;
 
-use crate::focus::Focus;
 use crate::jobs::{VOLUMES, plugin_jobs, volume};
 use crate::provider::Detach;
 use crate::world::{CALM_AT, World};
@@ -36,7 +35,7 @@ impl World {
         let may_trust = self.provider.habits.detach != Detach::Bookkeeping;
         let lease = (!self.hazards.has_late_writes).then_some(Fencing::Lease);
         let modes = [None, None, None, lease, Some(Fencing::Manual), may_trust.then_some(Fencing::Storage)];
-        let fencing = self.chance.pick(&modes).filter(|_| self.focus != Focus::RestoreOnVirtualMachines);
+        let fencing = self.chance.pick(&modes).filter(|_| !self.focus.is_on_restores());
         let volume = volume(names, fencing, self.chance.percent(30));
         self.submit(Command::PutVolume(volume.into()));
     }

@@ -1,6 +1,6 @@
 use pannier_model::JobType::{Service, System};
 use pannier_model::*;
-use pannier_state::Command;
+use pannier_state::{Command, Restore};
 
 use crate::cluster::*;
 
@@ -296,4 +296,27 @@ fn another_machine_cannot_pass_for_a_node_that_has_a_disk_until_that_is_known_to
     let loss = cluster.state.node(node(1)).unwrap().loss.unwrap().index;
     cluster.apply(Command::FenceNode { node: node(1), loss, evidence: Evidence::Operator });
     assert!(!is_refused(&cluster, "clone"));
+}
+
+#[test]
+fn after_a_restore_fellow_writers_wait_only_where_an_unknown_holder_could_be_a_sole_writer() {
+    let shared = Capability { access: AccessMode::MultiNodeMultiWriter, ..Capability::default() };
+    for (capabilities, is_granted) in [(vec![shared], true), (vec![shared, Capability::default()], false)] {
+        let mut cluster = cluster(2, 0);
+        let key = VolumeKey::new(Namespace::standard(), "data");
+        let volume = Volume { key, disk: disk("data"), capabilities, ..Volume::default() };
+        cluster.apply(Command::PutVolume(volume.into()));
+        let restore =
+            Restore { snapshot: cluster.state.snapshot().into(), lineage: Vec::new(), longest_lease: Span::ZERO };
+        cluster.decide_once(vec![pannier_leader::Request::Apply(Command::Restore(restore))]);
+        cluster.change_leader();
+        cluster.pass(Span::minutes(2));
+
+        let mut web = user_of("web", 1, &["data"]);
+        web.task_groups[0].volumes.values_mut().for_each(|request| request.access_mode = Some(shared.access));
+        cluster.submit(&web);
+        assert_eq!(cluster.live("web")[0].holds_a_disk(), is_granted);
+        cluster.apply(Command::ReleaseFromDoubt(None));
+        assert!(cluster.live("web")[0].holds_a_disk());
+    }
 }

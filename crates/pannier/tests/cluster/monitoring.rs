@@ -132,8 +132,8 @@ fn a_failover_shows_in_the_metrics_that_the_alerts_use() {
         }
         let rules = fs::read_to_string(format!("{DIST}/alerts.yml")).unwrap();
         let words = rules.split(|each: char| !each.is_alphanumeric() && each != '_');
-        // Only an agent with TLS has a certificate. `joining::certificates` reads this one.
-        let words = words.filter(|word| *word != "pannier_certificate_overdue");
+        // These two need TLS and ACLs. `joining::certificates` and the API's tests read them.
+        let words = words.filter(|word| !["pannier_certificate_overdue", "pannier_metrics_withheld"].contains(word));
         for name in words.filter(|word| word.starts_with("pannier_") || word.starts_with("nomad_")) {
             let is_in = |text| [name, &format!("{name}_count")].iter().any(|name| reading(text, name).is_some());
             assert!(is_in(&of_server) || is_in(&of_node), "an alert uses {name}, which no agent has");
