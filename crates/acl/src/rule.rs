@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pannier_model::{Area, Level, NamespaceRight, PoolRight, Rules, VariableRight};
+use pannier_model::{Area, Level, NamespaceRight, OperatorRight, PoolRight, Rules, VariableRight};
 
 use crate::{Denial, Rights};
 
@@ -15,6 +15,8 @@ pub enum Rule {
     Filtered,
     Management,
     Area(Area, Level),
+    /// A capability that a policy names. `operator:write` alone does not give it.
+    Operator(OperatorRight),
     /// Any one of these rights, in the request's namespace.
     In(Place, &'static [NamespaceRight]),
     /// On the variable that the path names.
@@ -73,6 +75,9 @@ impl Rights {
             Rule::Filtered => self.token.is_some() || self.is_workload || !self.policies.is_empty(),
             Rule::Management => false,
             Rule::Area(area, level) => self.in_area(area, level),
+            Rule::Operator(right) => {
+                self.rules.operator.contains(&right) && self.rules.areas.get(&Area::Operator) != Some(&Level::Deny)
+            }
             Rule::In(_, rights) => rights.iter().any(|right| self.has(&self.rules.namespaces, namespace, *right)),
             Rule::Variable(_, right) => {
                 let key = namespace.zip(name).map(|(namespace, path)| Rules::variable_key(namespace, path));
@@ -103,6 +108,7 @@ impl fmt::Display for Rule {
             Self::Filtered => f.write_str("a token"),
             Self::Management => f.write_str("a management token"),
             Self::Area(area, level) => write!(f, "{area}:{level}"),
+            Self::Operator(right) => write!(f, "a management token, or {right} in `operator`"),
             Self::In(_, rights) => write!(f, "{} in the namespace", joined(rights, " or ")),
             Self::Variable(_, right) => write!(f, "{right} on the variable"),
             Self::Pool(right) => write!(f, "{right} on the node pool"),

@@ -8,7 +8,7 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              disable_anonymous_signature disable_update_check enable_debug enable_syslog http_api_response_headers \
              leave_on_interrupt leave_on_terminate limits log_file log_include_location log_json log_level \
              log_rotate_bytes log_rotate_duration log_rotate_max_files name plugin plugin_dir ports region sentinel \
-             server syslog_facility telemetry tls ui vault http_allowed_hosts"
+             server syslog_facility telemetry tls ui vault http_allowed_hosts eventlog keyring reporting rpc"
         }
         "acl" => {
             "enabled policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl \
@@ -27,11 +27,15 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs gc_parallel_destroys \
              host_network host_volume max_dynamic_port max_kill_timeout memory_total_mb meta min_dynamic_port \
              network_interface network_speed no_host_uuid node_class node_pool nomad_service_discovery options \
-             privileged_csi_plugins reservable_cores reserved self_fence server_join servers state_dir stats template"
+             privileged_csi_plugins reservable_cores reserved self_fence server_join servers state_dir stats template \
+             alloc_mounts_dir bridge_network_subnet_ipv6 common_plugin_dir cpu_disable_dmidecode default_ineligible \
+             fingerprint gc_volumes_on_node_gc host_volume_plugin_dir host_volumes_dir node_max_allocs \
+             preferred_address_family users"
         }
         "client.artifact" => {
             "decompression_file_count_limit decompression_size_limit disable_filesystem_isolation gcs_timeout \
-             git_timeout hg_timeout http_max_size http_read_timeout s3_timeout set_environment_variables"
+             git_timeout hg_timeout http_max_size http_read_timeout s3_timeout set_environment_variables \
+             disable_artifact_inspection filesystem_isolation_extra_paths"
         }
         "client.drain_on_shutdown" => "deadline force ignore_system_jobs",
         "client.host_network" => "cidr interface reserved_ports",
@@ -40,14 +44,15 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
         "client.server_join" | "server.server_join" => "retry_interval retry_join retry_max start_join",
         "client.template" => {
             "block_query_wait consul_retry disable_file_sandbox function_blacklist function_denylist max_stale \
-             nomad_retry vault_retry wait wait_bounds"
+             nomad_retry use_client_consul_token vault_retry wait wait_bounds"
         }
         "consul" => {
             "address allow_unauthenticated auth auto_advertise ca_file cert_file checks_use_advertise \
              client_auto_join client_http_check_name client_service_name grpc_address grpc_ca_file key_file \
              namespace server_auto_join server_http_check_name server_rpc_check_name server_serf_check_name \
              server_service_name share_ssl ssl tags timeout token verify_ssl name service_auth_method service_identity \
-             task_auth_method task_identity"
+             task_auth_method task_identity client_failures_before_critical client_failures_before_warning \
+             server_failures_before_critical server_failures_before_warning"
         }
         "limits" => {
             "http_max_conns_per_client http_stall_timeout https_handshake_timeout rpc_handshake_timeout \
@@ -57,7 +62,7 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
         "plugin.docker.config" => {
             "allow_caps allow_privileged allow_runtimes auth disable_log_collection endpoint extra_labels gc \
              infra_image infra_image_pull_timeout logging nvidia_runtime pids_limit pull_activity_timeout tls \
-             volumes"
+             volumes allowed_modes image_pull_timeout windows_allow_insecure_container_admin"
         }
         "plugin.docker.config.auth" => "config helper",
         "plugin.docker.config.gc" => "container dangling_containers image image_delay",
@@ -65,8 +70,10 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
         "plugin.docker.config.logging" => "config type",
         "plugin.docker.config.tls" => "ca cert key",
         "plugin.docker.config.volumes" => "enabled selinuxlabel",
-        "plugin.exec.config" => "allow_caps default_ipc_mode default_pid_mode no_pivot_root",
-        "plugin.raw_exec.config" => "enabled no_cgroups",
+        "plugin.exec.config" => {
+            "allow_caps default_ipc_mode default_pid_mode denied_host_gids denied_host_uids no_pivot_root"
+        }
+        "plugin.raw_exec.config" => "denied_envvars denied_host_gids denied_host_uids enabled no_cgroups",
         "server" => {
             "acl_token_gc_threshold authoritative_region batch_eval_gc_threshold bootstrap_expect \
              csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir \
@@ -79,8 +86,9 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval raft_snapshot_threshold \
              raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_join retry_max \
              root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold search server_join start_join \
-             upgrade_version"
+             upgrade_version client_introduction job_max_count plan_apply_pipeline raft_logstore start_timeout"
         }
+        "server.client_introduction" => "default_identity_ttl enforcement max_identity_ttl",
         "server.default_scheduler_config" => {
             "memory_oversubscription_enabled pause_eval_broker preemption_config reject_job_registration \
              scheduler_algorithm"
@@ -98,13 +106,15 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              circonus_submission_url collection_interval datadog_address datadog_tags \
              disable_dispatched_job_summary_metrics disable_hostname disable_rpc_rate_metrics_labels filter_default \
              prefix_filter prometheus_metrics publish_allocation_metrics publish_node_metrics statsd_address \
-             public_metrics statsite_address use_node_name"
+             public_metrics statsite_address use_node_name allowed_metadata_keys_in_metrics \
+             disable_allocation_hook_metrics disable_quota_utilization_metrics in_memory_collection_interval \
+             in_memory_retention_period include_alloc_metadata_in_metrics"
         }
         "tls" => {
             "ca_file cert_file http key_file rpc rpc_upgrade_mode tls_cipher_suites tls_min_version \
              tls_prefer_server_cipher_suites verify_https_client verify_server_hostname dns_names managed"
         }
-        "ui" => "consul content_security_policy enabled label vault",
+        "ui" => "consul content_security_policy enabled label show_cli_hints vault",
         "ui.consul" | "ui.vault" => "ui_url",
         "ui.content_security_policy" => {
             "connect_src default_src form_action frame_ancestors img_src script_src style_src"

@@ -15,7 +15,9 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
-pub use self::plugins::{DanglingContainers, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin};
+pub use self::plugins::{
+    DanglingContainers, DeniedIds, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin,
+};
 pub use self::protection::{AclConfig, LimitsConfig, TlsConfig};
 pub use self::tasks::{ArtifactConfig, CniConfig};
 pub use self::telemetry::TelemetryConfig;
@@ -103,6 +105,8 @@ pub struct ServerConfig {
     pub raft_trailing_logs: u64,
     pub default_scheduler_config: SchedulerConfig,
     pub oidc_issuer: String,
+    /// The most that one job's counts may add up to.
+    pub job_max_count: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,6 +127,9 @@ pub struct ClientConfig {
     pub server_join: ServerJoin,
     pub node_class: String,
     pub node_pool: String,
+    pub node_max_allocs: Option<u32>,
+    /// The node takes no work until an operator makes it eligible.
+    pub default_ineligible: bool,
     pub meta: BTreeMap<String, String>,
     pub options: BTreeMap<String, String>,
     pub network_interface: Option<String>,
@@ -373,6 +380,7 @@ impl Default for ServerConfig {
             raft_trailing_logs: 10240,
             default_scheduler_config: SchedulerConfig::default(),
             oidc_issuer: String::new(),
+            job_max_count: None,
         }
     }
 }
@@ -393,6 +401,8 @@ impl Default for ClientConfig {
             server_join: ServerJoin::default(),
             node_class: String::new(),
             node_pool: "default".to_owned(),
+            node_max_allocs: None,
+            default_ineligible: false,
             meta: BTreeMap::new(),
             options: BTreeMap::new(),
             network_interface: None,

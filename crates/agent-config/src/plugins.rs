@@ -1,13 +1,14 @@
 //! The drivers' `plugin` blocks, and the `options` that predate them. `None` leaves a choice to the driver.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use pannier_hcl::diagnostic::Fault;
 use pannier_hcl::literal::Item;
 use pannier_model::Span;
 
-use crate::read::{Outcome, Reader, set_some};
+use crate::read::{Outcome, Reader, ranges, set_some};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plugins {
@@ -19,6 +20,16 @@ pub struct Plugins {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RawExecPlugin {
     pub enabled: bool,
+    pub denied_ids: DeniedIds,
+    /// Names, or patterns with `*`.
+    pub denied_envvars: Vec<String>,
+}
+
+/// The users and groups of the host that no task may be.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeniedIds {
+    pub uids: Vec<RangeInclusive<u32>>,
+    pub gids: Vec<RangeInclusive<u32>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +38,7 @@ pub struct ExecPlugin {
     pub allow_caps: Option<Vec<String>>,
     pub shares_host_pids: bool,
     pub shares_host_ipc: bool,
+    pub denied_ids: DeniedIds,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +59,7 @@ pub struct DockerPlugin {
     pub disable_log_collection: bool,
     pub pids_limit: Option<u32>,
     pub pull_activity_timeout: Option<Span>,
+    pub image_pull_timeout: Option<Span>,
     pub infra_image: Option<String>,
     pub infra_image_pull_timeout: Option<Span>,
     pub gc: DockerGc,
@@ -139,6 +152,9 @@ impl Reader {
     fn raw_exec(&mut self, plugin: &mut RawExecPlugin, item: &Item) -> Outcome {
         match item.name().as_str() {
             "enabled" => plugin.enabled = item.flag()?,
+            "denied_host_uids" => plugin.denied_ids.uids = ids(item)?,
+            "denied_host_gids" => plugin.denied_ids.gids = ids(item)?,
+            "denied_envvars" => plugin.denied_envvars = item.texts()?,
             "no_cgroups" if !item.flag()? => {}
             _ => self.ignore(item)?,
         }
@@ -150,6 +166,8 @@ impl Reader {
             "allow_caps" => plugin.allow_caps = Some(item.texts()?),
             "default_pid_mode" => plugin.shares_host_pids = is_host_mode(item)?,
             "default_ipc_mode" => plugin.shares_host_ipc = is_host_mode(item)?,
+            "denied_host_uids" => plugin.denied_ids.uids = ids(item)?,
+            "denied_host_gids" => plugin.denied_ids.gids = ids(item)?,
             "no_pivot_root" if !item.flag()? => {}
             _ => self.ignore(item)?,
         }
@@ -184,6 +202,7 @@ impl Reader {
             "disable_log_collection" => plugin.disable_log_collection = item.flag()?,
             "pids_limit" => set_some(&mut plugin.pids_limit, item.count()?),
             "pull_activity_timeout" => plugin.pull_activity_timeout = Some(at_least_a_second(item)?),
+            "image_pull_timeout" => set_some(&mut plugin.image_pull_timeout, item.duration()?),
             "infra_image" => set_some(&mut plugin.infra_image, item.text()?),
             "infra_image_pull_timeout" => set_some(&mut plugin.infra_image_pull_timeout, item.duration()?),
             "gc.image" => plugin.gc.keeps_images = !item.flag()?,
@@ -197,6 +216,10 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn ids(item: &Item) -> Result<Vec<RangeInclusive<u32>>, Fault> {
+    ranges(&item.text()?).ok_or_else(|| item.invalid("expected numbers and ranges, such as \"0,10-15\""))
 }
 
 fn is_host_mode(item: &Item) -> Result<bool, Fault> {

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use pannier_hcl::diagnostic::{Fault, Findings};
 use pannier_hcl::literal::{self, Item};
@@ -145,6 +146,14 @@ impl Reader {
             "default_fencing" => server.trusts_leases = fences::trusts_leases(item)?,
             "power_fence" => self.block(item, |_, named| fences::add_power_fence(&mut server.power_fences, named))?,
             "oidc_issuer" => set(&mut server.oidc_issuer, item.text()?),
+            "job_max_count" => server.job_max_count = Some(item.count()?).filter(|limit| *limit > 0),
+            "client_introduction" => self.block(item, |this, item| match item.name().as_str() {
+                // To pass over it would let in the nodes that it keeps out.
+                "enforcement" if item.text()? == "strict" => Err(item.invalid(
+                    "Pannier has no introduction tokens; `pannier cluster init` and its join tokens admit nodes instead",
+                )),
+                _ => this.ignore(item),
+            })?,
             "job_gc_interval" => set(&mut server.job_gc_interval, item.duration()?),
             "job_gc_threshold" => server.job_gc_threshold = item.duration()?,
             "eval_gc_threshold" => server.eval_gc_threshold = item.duration()?,
@@ -217,6 +226,8 @@ impl Reader {
             "server_join" => self.block(item, |this, item| this.join(&mut client.server_join, item))?,
             "node_class" => set(&mut client.node_class, item.text()?),
             "node_pool" => set(&mut client.node_pool, item.text()?),
+            "node_max_allocs" => set_some(&mut client.node_max_allocs, item.count()?),
+            "default_ineligible" => client.default_ineligible |= item.flag()?,
             "meta" => client.meta.extend(item.map()?),
             "options" => {
                 client.options.extend(item.map()?);
@@ -339,7 +350,7 @@ fn port(item: &Item) -> Result<u16, Fault> {
     item.count().map_err(|_| item.invalid("expected a port, from 1 to 65535"))
 }
 
-fn ranges(text: &str) -> Option<Vec<RangeInclusive<u16>>> {
+pub(crate) fn ranges<T: FromStr + PartialOrd>(text: &str) -> Option<Vec<RangeInclusive<T>>> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
@@ -354,7 +365,8 @@ fn port_ranges(item: &Item) -> Result<Vec<RangeInclusive<u16>>, Fault> {
 fn cores(item: &Item) -> Result<BTreeSet<u16>, Fault> {
     /// The most that Linux can be built for.
     const CORES_MAX: usize = 8192;
-    let ranges = ranges(&item.text()?).filter(|all| all.iter().map(ExactSizeIterator::len).sum::<usize>() <= CORES_MAX);
+    let ranges =
+        ranges::<u16>(&item.text()?).filter(|all| all.iter().map(ExactSizeIterator::len).sum::<usize>() <= CORES_MAX);
     let ranges = ranges.ok_or_else(|| item.invalid("expected the numbers of cores, such as \"0-3,8\""))?;
     Ok(ranges.into_iter().flatten().collect())
 }

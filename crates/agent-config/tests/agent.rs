@@ -179,3 +179,34 @@ fn power_fences_are_read_and_one_that_would_prove_nothing_is_refused() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn each_newer_key_of_nomads_is_read_or_warned_about_by_name() {
+    let without_effect = [
+        "eventlog { enabled = true }",
+        "keyring \"aead\" { active = true }",
+        "reporting { disable_usage_reporting = true }",
+        "rpc { accept_backlog = 256 }",
+        "client { alloc_mounts_dir = \"/m\" }",
+        "client { users { dynamic_user_min = 80000 } }",
+        "client { fingerprint \"env_aws\" { retry_attempts = 1 } }",
+        "client { artifact { disable_artifact_inspection = true } }",
+        "server { raft_logstore { backend = \"wal\" } }",
+        "server { client_introduction { enforcement = \"warn\" } }",
+        "consul { client_failures_before_warning = 1 }",
+        "telemetry { in_memory_retention_period = \"1m\" }",
+        "ui { show_cli_hints = false }",
+        "plugin \"docker\" { config { windows_allow_insecure_container_admin = true } }",
+    ];
+    for text in without_effect {
+        let warnings = format!("{:?}", load(&[text]).unwrap().warnings);
+        assert!(warnings.contains("has no effect"), "{text}: {warnings}");
+    }
+    let strict = load(&["server { client_introduction { enforcement = \"strict\" } }"]).unwrap_err();
+    assert!(strict.to_string().contains("join tokens"), "{strict}");
+
+    let text = r#"client { default_ineligible = true }, plugin "exec" { config { denied_host_gids = "2, 4-8" } }"#;
+    let Parsed { value: config, warnings } = load(&[text]).unwrap();
+    assert_eq!((warnings, config.client.default_ineligible), (vec![], true));
+    assert_eq!(config.plugins.exec.denied_ids.gids, [2..=2, 4..=8]);
+}

@@ -1,10 +1,10 @@
 //! What the routes ask of their callers, where several ask the same.
 
-use pannier_acl::Place::{Alloc, Body, Deployment, Query, ScalingPolicy};
+use pannier_acl::Place::{Alloc, Body, Query, ScalingPolicy};
 use pannier_acl::Rule::{self, AllOf, AnyOf, In, Workload};
 use pannier_model::NamespaceRight::{
-    ListJobs, ListScalingPolicies, ListVolume, MountVolume, ReadFs, ReadJob, ReadScalingPolicy, ReadVolume, SubmitJob,
-    WriteVolume,
+    ListJobs, ListScalingPolicies, ListVolume, MountVolume, PurgeJob, ReadFs, ReadJob, ReadScalingPolicy, ReadVolume,
+    SubmitJob, WriteVolume,
 };
 use pannier_model::{Area, Level};
 
@@ -20,13 +20,12 @@ pub const EXPLAIN_NODE: Rule = AllOf(&[NODE_READ, OPERATOR_READ]);
 
 pub const LIST_JOBS: Rule = In(Query, &[ListJobs]);
 pub const READ_JOB: Rule = In(Query, &[ReadJob]);
-pub const SUBMIT_JOB: Rule = In(Query, &[SubmitJob]);
+pub const PURGE_JOB: Rule = In(Query, &[SubmitJob, PurgeJob]);
 pub const READ_ALLOC: Rule = In(Alloc, &[ReadJob]);
 pub const READ_FILES: Rule = In(Alloc, &[ReadFs]);
 pub const READ_SERVICES: Rule = AnyOf(&[READ_JOB, Workload]);
 pub const LIST_POLICIES: Rule = AnyOf(&[In(Query, &[ListScalingPolicies]), AllOf(&[LIST_JOBS, READ_JOB])]);
 pub const READ_POLICY: Rule = In(ScalingPolicy, &[ReadScalingPolicy, ReadJob]);
-pub const STEER: Rule = In(Deployment, &[SubmitJob]);
 pub const LIST_VOLUMES: Rule = In(Query, &[ListVolume, ReadVolume, MountVolume, ListJobs]);
 pub const READ_VOLUME: Rule = In(Query, &[ReadVolume, MountVolume, ReadJob]);
 pub const WRITE_VOLUME: Rule = AllOf(&[In(Query, &[WriteVolume]), PLUGIN_READ]);

@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    acl, agent, alloc, api, author, backup, cluster, context, doctor, drain, evals, exec, explain, fs, history, import,
-    job, job_status, keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale,
+    acl, action, agent, alloc, api, author, backup, cluster, context, doctor, drain, evals, exec, explain, fs, history,
+    import, job, job_status, keyring, launch, logs, meta, namespace, node, plan, policy, pool, records, restart, scale,
     scheduler, server, service, snapshot, steer, telemetry, tls, ui, variable, volume, volume_status,
 };
 use crate::files::JobFile;
@@ -144,6 +144,10 @@ pub enum Job {
     Run(job::Run),
     /// Stop jobs
     Stop(job::Stop),
+    /// Run a stopped job again, as it last ran
+    Start(history::Start),
+    /// Run a command that a task's `action` block names
+    Action(action::Action),
     /// List the jobs, or show one
     Status(job_status::Status),
     /// Check a job file without submitting it

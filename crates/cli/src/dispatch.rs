@@ -54,6 +54,8 @@ pub async fn run(cli: Cli) -> Result {
         Command::Job(Job::Eval(args)) => args.run(client).await,
         Command::Plan(args) | Command::Job(Job::Plan(args)) => args.run(client).await,
         Command::Job(Job::History(args)) => args.run(client).await,
+        Command::Job(Job::Start(args)) => args.run(client).await,
+        Command::Job(Job::Action(args)) => args.run(client).await,
         Command::Job(Job::Revert(args)) => args.run(client).await,
         Command::Job(Job::Deployments(args)) => args.run(client).await,
         Command::Job(Job::Scale(args)) => args.run(client).await,

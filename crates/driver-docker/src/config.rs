@@ -33,6 +33,8 @@ pub struct DockerConfig {
     pub pids_limit: Option<i64>,
     /// How long a pull may be silent.
     pub pull_activity_timeout: Duration,
+    /// For tasks that set none.
+    pub image_pull_timeout: Option<Duration>,
     /// The image of the container that holds a group's network.
     pub infra_image: String,
     pub infra_image_pull_timeout: Option<Duration>,
@@ -82,6 +84,7 @@ impl Default for DockerConfig {
             collects_logs: true,
             pids_limit: None,
             pull_activity_timeout: Duration::from_mins(2),
+            image_pull_timeout: None,
             infra_image: "registry.k8s.io/pause:3.3".into(),
             infra_image_pull_timeout: None,
             clean_up: CleanUp {

@@ -96,7 +96,8 @@ impl Docker {
                 other => other,
             }
         };
-        let limit = image.pull_timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
+        let limit = image.pull_timeout.or(self.0.config.image_pull_timeout);
+        let limit = limit.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
         let late = |_| DriverError::system(format!("the image {} was not pulled within {limit:?}", image.name));
         timeout(limit, attempts).await.map_err(late)?
     }

@@ -1,9 +1,11 @@
 //! What the operator of a node chooses for `exec` and `raw_exec`.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pannier_driver::{Driver, capabilities};
+use pannier_driver::error::{DriverError, Result};
+use pannier_driver::{Driver, User, capabilities};
 
 const ENV_DENYLIST: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN CONSUL_HTTP_TOKEN CONSUL_TOKEN \
                             GOOGLE_APPLICATION_CREDENTIALS NOMAD_LICENSE NOMAD_TOKEN PANNIER_TOKEN VAULT_TOKEN";
@@ -20,6 +22,31 @@ pub struct ProcessConfig {
     pub exec_shares_host_ipc: bool,
     /// The variables of the agent's environment that tasks do not inherit.
     pub env_denylist: Vec<String>,
+    pub exec_denied_ids: DeniedIds,
+    pub raw_exec_denied_ids: DeniedIds,
+    /// No `raw_exec` task has these variables, even if it sets them itself. They may be patterns with `*`.
+    pub raw_exec_denied_envvars: Vec<String>,
+}
+
+/// The users and groups of the host that no task may be.
+#[derive(Clone, Debug, Default)]
+pub struct DeniedIds {
+    pub uids: Vec<RangeInclusive<u32>>,
+    pub gids: Vec<RangeInclusive<u32>>,
+}
+
+impl DeniedIds {
+    pub(crate) fn check(&self, user: &User) -> Result<()> {
+        let is_in = |ranges: &[RangeInclusive<u32>], id: &u32| ranges.iter().any(|range| range.contains(id));
+        let refuse = |key, id| Err(DriverError::invalid(format!("the task would run with {id}, which is in {key}")));
+        if is_in(&self.uids, &user.uid) {
+            return refuse("the agent's denied_host_uids", format!("user ID {}", user.uid));
+        }
+        match user.groups.iter().chain([&user.gid]).find(|gid| is_in(&self.gids, gid)) {
+            Some(gid) => refuse("the agent's denied_host_gids", format!("group ID {gid}")),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Default for ProcessConfig {
@@ -30,6 +57,9 @@ impl Default for ProcessConfig {
             exec_shares_host_pids: false,
             exec_shares_host_ipc: false,
             env_denylist: ENV_DENYLIST.split_whitespace().map(String::from).collect(),
+            exec_denied_ids: DeniedIds::default(),
+            raw_exec_denied_ids: DeniedIds::default(),
+            raw_exec_denied_envvars: Vec::new(),
         }
     }
 }

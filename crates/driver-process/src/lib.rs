@@ -26,7 +26,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Mutex;
 
-pub use self::config::ProcessConfig;
+pub use self::config::{DeniedIds, ProcessConfig};
 pub use self::settings::EXEC_USER;
 use self::settings::Settings;
 pub use self::supervisor::SUPERVISOR;

@@ -60,6 +60,9 @@ impl Settings {
         let etc = config.users_dir(spec.driver);
         let name = spec.user.as_deref().filter(|name| !name.is_empty()).or(isolation.is_some().then_some(EXEC_USER));
         let user = name.map(|name| User::find(name, &etc)).transpose()?;
+        let denied_ids = if isolation.is_some() { &config.exec_denied_ids } else { &config.raw_exec_denied_ids };
+        // A task that names no user runs as the agent, and must not get round the lists that way.
+        denied_ids.check(&user.clone().unwrap_or_else(agents_user))?;
 
         let logs = LogPlan::of(&spec);
         let mut env = config.inherited_env();
@@ -73,7 +76,9 @@ impl Settings {
             env.entry("USER".into()).or_insert(user.name);
         }
         env.extend(spec.env);
-        env.retain(|name, _| !self.denied_envvars.iter().any(|pattern| fits(pattern, name)));
+        let of_node = config.raw_exec_denied_envvars.iter().filter(|_| isolation.is_none());
+        let denied: Vec<_> = self.denied_envvars.iter().chain(of_node).collect();
+        env.retain(|name, _| !denied.iter().any(|pattern| fits(pattern, name)));
         Ok(ProcessPlan {
             dir: place.dir.clone(),
             cgroup: place.cgroup.clone(),
@@ -89,6 +94,16 @@ impl Settings {
             work_dir: self.work_dir,
             oom_score_adj: self.oom_score_adj,
         })
+    }
+}
+
+fn agents_user() -> User {
+    User {
+        name: String::new(),
+        home: String::new(),
+        uid: rustix::process::geteuid().as_raw(),
+        gid: rustix::process::getegid().as_raw(),
+        groups: rustix::process::getgroups().unwrap_or_default().into_iter().map(|gid| gid.as_raw()).collect(),
     }
 }
 

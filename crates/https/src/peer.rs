@@ -29,6 +29,11 @@ impl Failure {
             Self::Refused { status, .. } => Some(*status),
         }
     }
+
+    /// The peer is away or overloaded, or a quota is used up. That says nothing about what was asked.
+    pub fn may_pass(&self) -> bool {
+        self.status().is_none_or(|status| status >= 500 || status == 429)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

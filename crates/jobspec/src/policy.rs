@@ -7,8 +7,8 @@ use pannier_hcl::diagnostic::{Fault, Findings};
 use pannier_hcl::literal::{self, Item};
 use pannier_hcl::{Diagnostics, Source};
 use pannier_model::{
-    Area, Grants, HostVolumeRight, Level, NamespaceRight, PoolRight, Rules, UnknownKeyword, VariableRight,
-    is_plain_name,
+    Area, Grants, HostVolumeRight, Level, NamespaceRight, OperatorRight, PoolRight, Rules, UnknownKeyword,
+    VariableRight, is_plain_name,
 };
 
 /// The short forms that `policy` takes, with the capabilities that each stands for.
@@ -56,12 +56,28 @@ fn read_block(rules: &mut Rules, block: &Item) -> Result<(), Fault> {
         }),
         "node_pool" => read_grants(&mut rules.pools, block, OF_POOLS),
         "host_volume" => read_grants(&mut rules.host_volumes, block, OF_HOST_VOLUMES),
+        "operator" => read_operator(rules, block),
+        // There is no Sentinel, so there is nothing for it to grant or deny.
+        "sentinel" => block.items().map(drop),
         name => {
             let known = ["namespace", "node_pool", "host_volume"].into_iter().chain(Area::WORDS.iter().copied());
             let area = name.parse().map_err(|_| block.unknown(known))?;
-            level(area, block).map(|level| rules.set_level(area, level))
+            level(area, block, block.items()?).map(|level| rules.set_level(area, level))
         }
     }
+}
+
+fn read_operator(rules: &mut Rules, block: &Item) -> Result<(), Fault> {
+    let (listed, others): (Vec<_>, Vec<_>) = block.items()?.into_iter().partition(|item| item.name() == "capabilities");
+    if listed.is_empty() || !others.is_empty() {
+        rules.set_level(Area::Operator, level(Area::Operator, block, others)?);
+    }
+    let rights = rights::<OperatorRight>(listed, &[])?;
+    if rights.contains(&OperatorRight::Deny) {
+        rules.set_level(Area::Operator, Level::Deny);
+    }
+    rules.operator.extend(rights);
+    Ok(())
 }
 
 /// Each label with its items. A block without one gets the `standard` label.
@@ -146,10 +162,11 @@ fn read_variables(rules: &mut Rules, namespace: &str, block: &Item) -> Result<()
     Ok(())
 }
 
-fn level(area: Area, block: &Item) -> Result<Level, Fault> {
-    let words = if area == Area::Plugin { ["deny", "list", "read"] } else { ["deny", "read", "write"] };
+fn level(area: Area, block: &Item, items: Vec<&Item>) -> Result<Level, Fault> {
+    let words: &[_] =
+        if area == Area::Plugin { &["deny", "list", "read", "write"] } else { &["deny", "read", "write"] };
     let mut found = None;
-    for item in block.items()? {
+    for item in items {
         if item.name() != "policy" {
             return Err(item.unknown(["policy"]));
         }

@@ -51,6 +51,12 @@ pub struct NodeFacts {
     pub reserved_ports: BTreeSet<u16>,
     /// First and last.
     pub dynamic_ports: (u16, u16),
+    /// How many live allocations it takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_allocs: Option<u32>,
+    /// When it first registers, it takes no work until an operator says so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub starts_ineligible: bool,
     pub machine: MachineKind,
     /// Of the fuller of the disks that hold its state and its allocations.
     pub disk_room: DiskRoom,

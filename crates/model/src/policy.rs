@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::FeatureLevel;
 use crate::job::keywords;
 
 keywords! {
@@ -16,10 +17,26 @@ keywords! {
         ListScalingPolicies = "list-scaling-policies", ReadScalingPolicy = "read-scaling-policy",
         ReadJobScaling = "read-job-scaling", ScaleJob = "scale-job",
         SentinelOverride = "sentinel-override", SubmitRecommendation = "submit-recommendation",
+        RegisterJob = "register-job", PlanJob = "plan-job", RevertJob = "revert-job", StableJob = "stable-job",
+        DeregisterJob = "deregister-job", PurgeJob = "purge-job", EvaluateJob = "evaluate-job",
+        ForcePeriodicJob = "force-periodic-job", TagJobVersion = "tag-job-version",
+        FailDeployment = "fail-deployment", PauseDeployment = "pause-deployment",
+        PromoteDeployment = "promote-deployment", UnblockDeployment = "unblock-deployment",
+        CancelDeployment = "cancel-deployment", SetAllocHealth = "set-alloc-health-deployment",
+        CollectAlloc = "gc-allocation", PauseAlloc = "pause-allocation",
+        DeleteRegistration = "delete-service-registration",
+        CreateHostVolume = "host-volume-create", DeleteHostVolume = "host-volume-delete",
+        ReadHostVolume = "host-volume-read", RegisterHostVolume = "host-volume-register",
+        WriteHostVolume = "host-volume-write",
     }
     VariableRight { Deny = "deny", List = "list", Read = "read", Write = "write", Destroy = "destroy" }
     PoolRight { Deny = "deny", Read = "read", Write = "write", Delete = "delete" }
     HostVolumeRight { Deny = "deny", ReadOnly = "mount-readonly", ReadWrite = "mount-readwrite" }
+    /// What otherwise takes a management token.
+    OperatorRight {
+        Deny = "deny", ReadKeys = "keyring-read", RotateKeys = "keyring-rotate", DeleteKeys = "keyring-delete",
+        ReadLicense = "license-read", SaveSnapshot = "snapshot-save",
+    }
     /// What a policy grants as a whole, without names.
     Area { Agent = "agent", Node = "node", Operator = "operator", Plugin = "plugin", Quota = "quota" }
     /// Of two that apply, the later wins.
@@ -39,6 +56,8 @@ pub struct Rules {
     pub pools: Grants<PoolRight>,
     pub host_volumes: Grants<HostVolumeRight>,
     pub areas: BTreeMap<Area, Level>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub operator: BTreeSet<OperatorRight>,
 }
 
 impl Rules {
@@ -56,7 +75,14 @@ impl Rules {
         merge(&mut self.variables, &other.variables);
         merge(&mut self.pools, &other.pools);
         merge(&mut self.host_volumes, &other.host_volumes);
+        self.operator.extend(&other.operator);
         other.areas.iter().for_each(|(area, level)| self.set_level(*area, *level));
+    }
+
+    /// The lowest level at which every server knows all of its words.
+    pub fn level(&self) -> FeatureLevel {
+        let has_newer = self.namespaces.values().flatten().any(|right| *right >= NamespaceRight::RegisterJob);
+        if has_newer || !self.operator.is_empty() { FeatureLevel::PROOFS } else { FeatureLevel::FIRST }
     }
 
     /// Of two levels for one area the higher counts, and `deny` is the highest.

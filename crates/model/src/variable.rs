@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Index, KeyId, Namespace, Timestamp};
+use crate::{AllocId, Fingerprint, Index, KeyId, Namespace, Span, Timestamp};
 
 /// A variable's keys and values.
 pub type Items = BTreeMap<String, String>;
@@ -40,6 +40,8 @@ pub enum VariableError {
     Empty,
     #[error("a variable holds at most 64 KiB, not {0} bytes")]
     TooLarge(usize),
+    #[error("a lock's {0} must be from 10s to 24h, not {1}")]
+    LockSpan(&'static str, Span),
 }
 
 impl VariableKey {
@@ -62,10 +64,13 @@ impl VariableKey {
 
     /// Whether a variable may be stored here, with these items.
     pub fn check(&self, items: &Items) -> Result<(), VariableError> {
+        self.check_locked(items)?;
+        if items.is_empty() { Err(VariableError::Empty) } else { Ok(()) }
+    }
+
+    /// The same for one that is locked, which needs no items.
+    pub fn check_locked(&self, items: &Items) -> Result<(), VariableError> {
         self.check_path()?;
-        if items.is_empty() {
-            return Err(VariableError::Empty);
-        }
         let size = items.iter().map(|(name, value)| name.len() + value.len()).sum();
         if size > Self::ITEM_BYTES_MAX {
             return Err(VariableError::TooLarge(size));
@@ -84,6 +89,40 @@ pub struct Variable {
     pub modify_index: Index,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
+}
+
+/// While a variable has one, only its holder may change it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lock {
+    /// Of the lock's ID, which only the holder knows.
+    pub holder: Fingerprint,
+    pub terms: LockTerms,
+}
+
+/// How long a lock outlasts a holder that has fallen silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LockTerms {
+    /// The holder must renew within this time.
+    pub ttl: Span,
+    /// After that, nobody gets the lock for this long, in which the holder must stop.
+    pub delay: Span,
+}
+
+impl LockTerms {
+    /// What each of the two is, unless it is given.
+    pub const USUAL: Span = Span::secs(15);
+
+    /// Both have Nomad's bounds.
+    pub fn check(self) -> Result<(), VariableError> {
+        for (name, span) in [("TTL", self.ttl), ("LockDelay", self.delay)] {
+            if !(Span::secs(10)..=Span::hours(24)).contains(&span) {
+                return Err(VariableError::LockSpan(name, span));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Bytes that only a holder of the key can read.

@@ -13,6 +13,8 @@ use tokio::sync::Mutex;
 
 use crate::{NetworkConfig, bridge};
 
+/// Of CNI's specification, the oldest first.
+const VERSIONS: [&str; 6] = ["0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0"];
 const VERSION_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Remembers each plugin's version until its file changes.
@@ -109,6 +111,9 @@ fn read(file: &Path) -> Result<(String, Value), String> {
     let text = pannier_text::read(file).map_err(|error| error.to_string())?;
     let mut list: Value = serde_json::from_str(&text).map_err(|it| it.to_string())?;
     let name = list["name"].as_str().ok_or("it has no \"name\"")?.to_owned();
+    if let Some(version) = highest_version(&list) {
+        list["cniVersion"] = version.into();
+    }
     if list["plugins"].is_null() {
         list = json!({"cniVersion": list["cniVersion"], "name": name, "plugins": [list]});
     }
@@ -118,8 +123,30 @@ fn read(file: &Path) -> Result<(String, Value), String> {
     }
 }
 
+/// The highest that both the file and this node speak.
+fn highest_version(list: &Value) -> Option<&'static str> {
+    let is_offered = |version: &&str| {
+        list["cniVersion"] == *version
+            || list["cniVersions"].as_array().into_iter().flatten().any(|each| each == *version)
+    };
+    VERSIONS.into_iter().rfind(is_offered)
+}
+
 fn files_in(dir: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     files.sort();
     files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_common_version_is_spoken() {
+        let list = json!({"cniVersion": "1.1.0", "cniVersions": ["0.4.0", "1.0.0", "0.3.1", "1.1.0"]});
+        assert_eq!(highest_version(&list), Some("1.0.0"));
+        assert_eq!(highest_version(&json!({"cniVersion": "0.4.0", "cniVersions": ["0.3.1"]})), Some("0.4.0"));
+        assert_eq!(highest_version(&json!({"cniVersion": "1.1.0"})), None);
+    }
 }

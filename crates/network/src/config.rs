@@ -18,7 +18,7 @@ pub struct NetworkConfig {
 impl Default for NetworkConfig {
     fn default() -> Self {
         Self {
-            cni_path: vec!["/opt/cni/bin".into(), "/usr/lib/cni".into()],
+            cni_path: vec!["/opt/cni/bin".into(), "/usr/libexec/cni".into(), "/usr/lib/cni".into()],
             cni_config_dir: "/opt/cni/config".into(),
             bridge_name: "nomad".into(),
             bridge_subnet: "172.26.64.0/20".into(),

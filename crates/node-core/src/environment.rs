@@ -3,14 +3,17 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
-use pannier_model::{AllocOrder, Job, NodeFacts, PortBinding, Service, Task, TaskGroup, host_and_port};
+use pannier_model::{AllocOrder, Job, NodeFacts, PortBinding, Secret, Service, Task, TaskGroup, host_and_port};
 use serde_json::Value;
 
-use crate::errors::ExpansionOverflow;
+use crate::errors::{ExpansionOverflow, MissingSecret};
 
 /// All that references may add to one task's settings. Each may name another, so a few dozen could fill the memory.
 pub(crate) const EXPANSION_BYTES_MAX: usize = 4 << 20;
 const NAME_BYTES_MAX: usize = 512;
+
+/// The items of a task's `secret` blocks, by the block's name.
+pub type SecretValues = BTreeMap<String, BTreeMap<String, Secret>>;
 
 /// Where a task finds its directories.
 #[derive(Default)]
@@ -28,6 +31,10 @@ pub struct Environment<'a> {
     expanded_bytes: Cell<usize>,
     /// The reference that would have gone past the limit. None is filled in after it.
     overflow: OnceCell<String>,
+    /// Has every block of the task, also one that has not been fetched.
+    secrets: SecretValues,
+    /// The first reference to an item that its block lacks.
+    missing_secret: OnceCell<MissingSecret>,
 }
 
 /// One task of one allocation.
@@ -55,8 +62,31 @@ impl<'a> Environment<'a> {
         dirs: TaskDirs,
         extra: BTreeMap<String, String>,
     ) -> Self {
+        Self::with_secrets(placed, node, region, dirs, extra, SecretValues::new())
+    }
+
+    /// The same, with what its `secret` blocks have fetched. Those are no variables, and only a reference gives them.
+    pub fn with_secrets(
+        placed: Placed,
+        node: &'a NodeFacts,
+        region: &'a str,
+        dirs: TaskDirs,
+        extra: BTreeMap<String, String>,
+        mut secrets: SecretValues,
+    ) -> Self {
         let Placed { job, group, task, order } = placed;
-        let mut this = Self { node, region, variables: extra, expanded_bytes: Cell::new(0), overflow: OnceCell::new() };
+        for block in &task.secrets {
+            secrets.entry(block.name.clone()).or_default();
+        }
+        let mut this = Self {
+            node,
+            region,
+            variables: extra,
+            expanded_bytes: Cell::new(0),
+            overflow: OnceCell::new(),
+            secrets,
+            missing_secret: OnceCell::new(),
+        };
         let memory_max = Some(task.resources.memory_max_mb).filter(|max| *max > 0 && order.oversubscribes_memory);
         let standard = [
             ("ALLOC_DIR", dirs.alloc),
@@ -145,6 +175,21 @@ impl<'a> Environment<'a> {
         variable
             .or_else(|| self.node.lookup(name).map(String::from))
             .or_else(|| (name == "node.region").then(|| self.region.to_owned()))
+            .or_else(|| self.lookup_secret(name))
+    }
+
+    fn lookup_secret(&self, reference: &str) -> Option<String> {
+        let (block, key) = reference.strip_prefix("secret.")?.split_once('.')?;
+        let found = self.secrets.get(block)?.get(key);
+        if found.is_none() {
+            self.missing_secret.get_or_init(|| MissingSecret { block: block.into(), key: key.into() });
+        }
+        found.map(|Secret(value)| value.clone())
+    }
+
+    /// Fails if a reference to one of the task's `secret` blocks has been left as it is.
+    pub fn check_secrets(&self) -> Result<(), MissingSecret> {
+        self.missing_secret.get().cloned().map_or(Ok(()), Err)
     }
 
     fn lookup_within_limit(&self, name: &str) -> Option<String> {

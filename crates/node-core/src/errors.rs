@@ -50,3 +50,11 @@ pub(crate) enum ServiceFault {
     #[error(transparent)]
     Overflow(#[from] ExpansionOverflow),
 }
+
+/// A task refers to an item that its `secret` block did not give.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("secret {block:?} has no item {key:?}")]
+pub struct MissingSecret {
+    pub block: String,
+    pub key: String,
+}

@@ -53,6 +53,9 @@ pub struct AllocRecord {
     pub forebears: Vec<AllocId>,
     /// Set once, when it is known that the tasks are to end.
     pub ending: Option<Ending>,
+    /// When its `max_run_duration` began to count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timed_from: Option<Timestamp>,
 }
 
 /// That an allocation is to end, and since when.
@@ -74,6 +77,8 @@ pub enum EndCause {
     TaskFailed,
     LeaderEnded,
     MainTasksEnded,
+    /// `max_run_duration` ran out.
+    OutOfTime,
 }
 
 /// What is stored of a task.

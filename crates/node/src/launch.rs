@@ -75,6 +75,7 @@ fn build(site: &Site, environment: Environment, mut sub_paths: Option<&mut Vec<S
         sub_paths.extend(add_volume(&mut spec, shell, launch, placed, &node, &mount)?);
     }
     environment.check().map_err(|overflow| overflow.to_string())?;
+    environment.check_secrets().map_err(|missing| missing.to_string())?;
     spec.env = environment.variables;
     Ok(spec)
 }

@@ -61,7 +61,7 @@ pub fn schedule(state: &State, key: &JobKey, earlier: Option<Pass>, alarm: &mut 
         for (position, (group, members)) in roll.groups(job).enumerate() {
             draft.group_at = position;
             if job.spec.job_type.runs_on_every_node() {
-                system::reconcile(&mut draft, &mut placer, job, group, &members);
+                system::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &members);
             } else {
                 slots::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &members);
             }

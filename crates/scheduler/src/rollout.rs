@@ -1,8 +1,8 @@
-//! Deployments: a new version of a service replaces the old one only as fast as it turns out healthy.
+//! Deployments: a new version of a service or system job replaces the old one only as fast as it turns out healthy.
 
 use pannier_model::{
-    Allocation, ClientStatus, Deployment, DeploymentId, DeploymentStatus, GroupName, GroupRollout, JobKey, JobType,
-    JobVersion, Span, TaskGroup, UpdateStrategy,
+    Allocation, ClientStatus, Deployment, DeploymentId, DeploymentStatus, FeatureLevel, GroupName, GroupRollout,
+    JobKey, JobType, JobVersion, Span, TaskGroup, UpdateStrategy,
 };
 use pannier_state::State;
 
@@ -31,9 +31,15 @@ impl Rollout {
         Self(present)
     }
 
-    /// Starts the deployment if there is none, and makes the group part of it. Only one that `replaces` has canaries.
-    pub fn include(&mut self, draft: &mut Draft, job: &JobVersion, group: &TaskGroup, replaces: bool) {
-        let Some(update) = strategy(group).filter(|_| job.spec.job_type == JobType::Service) else { return };
+    /// Starts the deployment if there is none, and makes the group part of it, with this many canaries.
+    pub fn include(&mut self, draft: &mut Draft, job: &JobVersion, group: &TaskGroup, canaries: u32) {
+        let has_deployments = match job.spec.job_type {
+            JobType::Service => true,
+            // An earlier server would stop every other allocation when it promotes a canary.
+            JobType::System => draft.state.level() >= FeatureLevel::PROOFS,
+            JobType::Batch | JobType::Sysbatch => false,
+        };
+        let Some(update) = strategy(group).filter(|_| has_deployments) else { return };
         let deployment = self.0.get_or_insert_with(|| Deployment {
             id: DeploymentId::from_bits(draft.dice.id()),
             job: job.spec.key(),
@@ -45,7 +51,7 @@ impl Rollout {
         if deployment.status.is_active() {
             deployment.groups.entry(group.name.clone()).or_insert(GroupRollout {
                 desired: group.count,
-                desired_canaries: if replaces { update.canary.min(group.count) } else { 0 },
+                desired_canaries: canaries,
                 auto_promote: update.auto_promote,
                 auto_revert: update.auto_revert,
                 progress_deadline: update.progress_deadline,
@@ -58,6 +64,13 @@ impl Rollout {
     pub fn id_for(&self, group: &TaskGroup) -> Option<DeploymentId> {
         let active = self.0.as_ref().filter(|deployment| deployment.status.is_active())?;
         active.groups.contains_key(&group.name).then_some(active.id)
+    }
+
+    /// For a system job, whose size changes with the cluster's.
+    pub fn expect(&mut self, group: &TaskGroup, desired: u32) {
+        if let Some(rollout) = self.0.as_mut().and_then(|deployment| deployment.groups.get_mut(&group.name)) {
+            rollout.desired = desired;
+        }
     }
 
     fn unpromoted(&self, group: &TaskGroup) -> Option<&GroupRollout> {

@@ -59,7 +59,8 @@ pub(crate) fn reconcile<'a>(
     let is_update = !replacements.is_empty() || others.iter().any(|(_, need)| matches!(need, Need::UpdateInPlace(_)));
     let is_new_version = !members.has_settled() && members.unsettled.iter().all(|alloc| alloc.job_index != job.index);
     if is_update || (is_new_version && (vacant > 0 || !others.is_empty())) {
-        rollout.include(draft, job, group, !replacements.is_empty());
+        let canaries = group.update.as_ref().filter(|_| !replacements.is_empty()).map_or(0, |update| update.canary);
+        rollout.include(draft, job, group, canaries.min(group.count));
     }
     let request = Request { deployment: rollout.id_for(group), ..Request::new(group) };
     let free_slots = replacements.iter().map(|(slot, _)| *slot).chain(0..group.count).filter(|_| !rollout.is_paused());

@@ -7,6 +7,7 @@ mod admission;
 mod digests;
 mod io;
 mod leases;
+mod locks;
 mod quorum;
 mod sessions;
 mod term;
@@ -14,5 +15,6 @@ mod upgrade;
 
 pub use digests::{Verdict, judge_digests};
 pub use io::{Effect, Event, Rejection, StreamId, Timer};
+pub use locks::LockClocks;
 pub use term::{Settings, Term};
 pub use upgrade::{Fellow, Upgrade, UpgradeStep};

@@ -41,6 +41,8 @@ pub struct Config {
     pub vault: Option<Vault>,
     /// The `iss` of workload identities. Empty leaves it out.
     pub issuer: String,
+    /// The most that one job's counts may add up to.
+    pub job_max_count: Option<u64>,
     pub transport: Transport,
     pub has_acls: bool,
     pub handshake_timeout: Duration,
@@ -85,6 +87,7 @@ impl Config {
             consul: None,
             vault: None,
             issuer: String::new(),
+            job_max_count: None,
             transport: Transport::default(),
             has_acls: false,
             handshake_timeout: Duration::from_secs(5),

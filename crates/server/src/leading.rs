@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use crate::arrivals::brief_in_turn;
+use crate::locks::expire_locks;
 use crate::term::{Queued, REQUESTS_QUEUED, Reply, Term};
 use crate::{Error, Server};
 
@@ -52,6 +53,7 @@ impl Server {
         term.spawn(self.clone().power_off_each(term.clone(), chores.power_offs));
         term.spawn(brief_in_turn(chores.arrivals));
         term.spawn(self.clone().survey_providers(term.clone()));
+        term.spawn(expire_locks(term.clone()));
         term.spawn(self.clone().finish_member_changes());
         term.spawn(self.clone().withdraw_lost_services());
         term.spawn(self.clone().revoke_vault_tokens());

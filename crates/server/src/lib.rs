@@ -19,6 +19,7 @@ mod identity;
 mod keyring;
 mod leading;
 mod listener;
+mod locks;
 mod lost_services;
 mod membership;
 mod one_time_tokens;
@@ -46,7 +47,7 @@ use pannier_leader::Request;
 use pannier_model::{AllocId, CallErrorKind, ClusterId, FencePolicy, Index, NodeId, Restart};
 use pannier_protocol::{Answer, Question};
 use pannier_rpc::Stream;
-use pannier_state::{Command, State};
+use pannier_state::{Command, LockChange, State};
 use pannier_store::Store;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
@@ -224,6 +225,7 @@ impl Server {
         let adds_work = matches!(
             command,
             Command::SetVariable { items: Some(_), .. }
+                | Command::UseLock { change: LockChange::Write(_), .. }
                 | Command::RegisterJob { .. }
                 | Command::KeepSource { .. }
                 | Command::Launch { .. }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use pannier_host::now;
 use pannier_leader::Request;
 use pannier_model::{FeatureLevel, Index, NodeId};
-use pannier_server_core::{Effect, Event, Settings, StreamId};
+use pannier_server_core::{Effect, Event, LockClocks, Settings, StreamId};
 use pannier_state::{Command, State};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -33,6 +33,7 @@ pub(crate) struct Term {
     pub level: FeatureLevel,
     pub encoded_jobs: EncodedJobs,
     pub ended: CancellationToken,
+    pub lock_clocks: Mutex<LockClocks>,
     nodes: Mutex<Nodes>,
     requests: mpsc::Sender<Queued>,
     confirmations: mpsc::UnboundedSender<Reply<()>>,
@@ -59,6 +60,7 @@ pub(crate) struct Chores {
 
 impl Term {
     pub fn begin(state: State, settings: Settings, level: FeatureLevel) -> (Arc<Self>, Chores) {
+        let lock_clocks = Mutex::new(LockClocks::new(&state, now().up));
         let (core, first_check) = pannier_server_core::Term::begin(state, settings, now());
         let requests = mpsc::channel(REQUESTS_QUEUED);
         let confirmations = mpsc::unbounded_channel();
@@ -69,6 +71,7 @@ impl Term {
             level,
             encoded_jobs: EncodedJobs::default(),
             ended: CancellationToken::new(),
+            lock_clocks,
             nodes: Mutex::new(Nodes { core, streams: BTreeMap::new(), streams_ever: 0 }),
             requests: requests.0,
             confirmations: confirmations.0,

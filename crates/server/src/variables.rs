@@ -14,7 +14,7 @@ fn cipher(key: &[u8]) -> Option<LessSafeKey> {
 }
 
 /// Sealed with the items, so that they cannot be moved to a path that more may read.
-fn place(key: &VariableKey) -> String {
+pub(crate) fn place(key: &VariableKey) -> String {
     format!("variable\0{}\0{}", key.namespace, key.path)
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use pannier_model::{
     AllocId, Allocation, AttachmentId, CallError, CallId, CallKind, ClusterId, Deployment, DeploymentId, DiskId,
     Dispatch, Done, Drain, Epoch, Errand, ErrandId, EvalId, Evaluation, Eviction, Evidence, ExternalNodeId,
-    FeatureLevel, FencePolicy, Fencing, GroupName, Index, Job, JobId, JobKey, JobSource, KeyId, KeyUse, NameSeed,
-    NodeFacts, NodeId, Observation, PluginId, Proofs, Properties, ScalingEvent, SchedulerConfig, Sealed, SnapshotId,
-    Span, StopReason, Timestamp, Trigger, VariableKey, VaultGrant, Volume, VolumeKey,
+    FeatureLevel, FencePolicy, Fencing, Fingerprint, GroupName, Index, Job, JobId, JobKey, JobSource, KeyId, KeyUse,
+    LockTerms, NameSeed, NodeFacts, NodeId, Observation, PluginId, Proofs, Properties, ScalingEvent, SchedulerConfig,
+    Sealed, SnapshotId, Span, StopReason, Timestamp, Trigger, VariableKey, VaultGrant, Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -189,6 +189,13 @@ pub enum Command {
         items: Option<Sealed>,
         check_index: Option<Index>,
     },
+    /// What the holder of a variable's lock does. `check_index` is as above.
+    UseLock {
+        key: VariableKey,
+        holder: Fingerprint,
+        change: LockChange,
+        check_index: Option<Index>,
+    },
     /// A quorum of the servers has the key. From now on it is the one in use.
     AddRootKey {
         id: KeyId,
@@ -335,4 +342,18 @@ pub struct Restore {
     pub lineage: Vec<ClusterId>,
     /// The longest that the servers could have granted, with the margin for fences.
     pub longest_lease: Span,
+}
+
+/// What can be done with a variable's lock. A renewal is not here, since only the leader's memory has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LockChange {
+    /// With `keeps_items`, the `items` count only for a variable that does not exist yet.
+    Acquire {
+        terms: LockTerms,
+        items: Sealed,
+        keeps_items: bool,
+    },
+    Write(Sealed),
+    /// By the holder, or by the leader once the holder has been silent for too long.
+    Release,
 }

@@ -2,6 +2,7 @@
 
 use pannier_model::{Errand, FeatureLevel, Observation, Work};
 
+use crate::access::AccessChange;
 use crate::command::{Command, Step};
 use crate::tables::State;
 
@@ -19,6 +20,7 @@ impl Command {
             Self::ConfigureFences(_)
             | Self::SeedNames(_)
             | Self::Enrolment(_)
+            | Self::UseLock { .. }
             | Self::LocateDisk { .. }
             | Self::NotePowerFenceError { .. }
             // Its offers carry proofs, and it may let a reader join a writer.
@@ -30,6 +32,7 @@ impl Command {
             Self::BeginErrand(errand) => level_of_errand(errand),
             Self::Restore(restore) => restore.snapshot.level(),
             Self::RaiseLevel { level, .. } => *level,
+            Self::Access(change) if let AccessChange::PutPolicy(policy) = &**change => policy.rules.level(),
             Self::RegisterJob { .. }
             | Self::StopJob { .. }
             | Self::Evaluate { .. }

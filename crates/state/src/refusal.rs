@@ -71,6 +71,10 @@ pub enum Refusal {
     NodeDraining(NodeLabel),
     #[error("variable {path:?} is at index {found}, not {expected}")]
     VariableChanged { path: String, expected: Index, found: Index },
+    #[error("variable {0:?} is locked")]
+    VariableLocked(String),
+    #[error("the lock on variable {0:?} is not held with this ID")]
+    LockNotHeld(String),
     #[error("{noun} {name:?} not found")]
     Unknown { noun: &'static str, name: String },
     #[error("{noun} {name:?} is built in, and cannot be {change}")]
@@ -136,6 +140,8 @@ impl Refusal {
             | NodeDraining(_) => RefusalKind::Invalid,
             JobChanged { .. }
             | VariableChanged { .. }
+            | VariableLocked(_)
+            | LockNotHeld(_)
             | Launched(_)
             | VolumeInUse { .. }
             | VolumeAttached { .. }

@@ -2,6 +2,7 @@
 //! and renders again.
 
 mod address;
+mod bytes;
 mod call;
 mod env_file;
 mod functions;
@@ -18,6 +19,7 @@ use gotmpl::parse::{ListNode, Parser};
 use gotmpl::{MissingKey, TemplateError};
 use pannier_model::{Interface, Timestamp};
 
+pub use self::bytes::{as_bytes, as_text};
 use self::call::Function;
 pub use self::env_file::parse_env;
 pub use self::need::{Need, Query};

@@ -31,6 +31,8 @@ pub fn upkeep(secret: &Value, now: Timestamp) -> Upkeep {
         _ if let (true, Some(end)) = (data["certificate"].is_string(), seconds(&data["expiration"])) => {
             nearly(Timestamp::default() + end - now)
         }
+        // An AppRole's secret ID.
+        _ if let Some(whole) = seconds(&data["secret_id_ttl"]) => nearly(whole),
         // A password that Vault rotates by itself.
         _ if let (false, Some(left)) = (data["rotation_period"].is_null(), seconds(&data["ttl"])) => {
             left + INTERVAL_MIN
@@ -55,7 +57,7 @@ impl Session {
     /// The path to use, and whether it is in a KV store of version 2.
     async fn resolve(&self, path: &str, part: &str) -> Result<(String, bool), Failure> {
         let mount = match self.request("GET", &format!("sys/internal/ui/mounts/{path}")).send().await {
-            Err(failure) if failure.status().is_none_or(|status| status >= 500) => return Err(failure),
+            Err(failure) if failure.may_pass() => return Err(failure),
             // The request itself will give the better error.
             reply => reply.unwrap_or_default()["data"].clone(),
         };
@@ -106,6 +108,7 @@ mod tests {
             Upkeep::Renew { .. } => Span::ZERO,
         };
         assert_eq!(after(json!({"lease_duration": 2764800})), Span::minutes(5));
+        assert_eq!(after(json!({"data": {"secret_id": "a", "secret_id_ttl": 3600}})), Span::secs(3240));
         assert_eq!(after(json!({"lease_duration": 10})), Span::secs(9));
         assert_eq!(after(json!({"lease_id": "a", "lease_duration": 1000})), Span::secs(900));
         assert_eq!(after(json!({"data": {"certificate": "", "expiration": 11000}})), Span::secs(9000));

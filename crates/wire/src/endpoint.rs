@@ -379,7 +379,7 @@ endpoints! {
     /// A variable.
     VARIABLE: Get "/v1/var/{*path}" => (()) Variable;
     /// Makes or replaces a variable. A conflict has the status 409.
-    PUT_VARIABLE: Put "/v1/var/{*path}" ? "cas" => (VariableRequest) Variable;
+    PUT_VARIABLE: Put "/v1/var/{*path}" ? "cas", "lock-acquire", "lock-renew", "lock-release" => (VariableRequest) Variable;
     /// Deletes a variable. Only a conflict's reply has a body.
     PURGE_VARIABLE: Delete "/v1/var/{*path}" ? "cas" => (()) Option<Variable>;
 

@@ -1,6 +1,6 @@
 //! Variables.
 
-use pannier_model::{Items, Namespace, Timestamp};
+use pannier_model::{Items, Namespace, Secret, Timestamp};
 
 use crate::record::records;
 use crate::spelling::Indexes;
@@ -12,6 +12,17 @@ records! {
         path: String,
         create_time: Timestamp,
         modify_time: Timestamp,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lock: Option<VariableLock>,
+    }
+
+    /// A lock on a variable.
+    VariableLock {
+        /// Only its holder is told.
+        id as "ID": Secret,
+        /// A duration, such as `15s`.
+        ttl as "TTL": String,
+        lock_delay: String,
     }
 
     /// A whole variable.
@@ -26,5 +37,6 @@ records! {
         /// The query's `namespace` overrides it.
         namespace: String,
         items: Option<Items>,
+        lock: Option<VariableLock>,
     }
 }

@@ -1,6 +1,8 @@
 //! Settings that are accepted, but not acted on yet. None may pass in silence.
 
-use pannier_model::{CONNECT_NATIVE, CONNECT_PROXY, Job, NetworkResource, Service, Task, TaskGroup};
+use std::collections::BTreeSet;
+
+use pannier_model::{CONNECT_NATIVE, CONNECT_PROXY, Job, NetworkResource, Service, StrangeKey, Task, TaskGroup};
 use serde_json::Value;
 
 /// Whether the job has the setting, its name in a job file, and what happens instead.
@@ -11,6 +13,8 @@ const UNSTORED: &[(&str, &str, &str)] = &[
     ("ConsulToken", "consul_token", "the token is dropped"),
     ("TaskGroups.Volumes.*.Sticky", "sticky", "a replacement may use another node's host volume"),
     ("TaskGroups.Networks.ReservedPorts.IgnoreCollision", "ignore_collision", "one allocation on a node has the port"),
+    ("TaskGroups.Tasks.Identity.ExtraClaims", "extra_claims", "the identity has the usual claims"),
+    ("TaskGroups.Tasks.Identities.ExtraClaims", "extra_claims", "the identity has the usual claims"),
     ("TaskGroups.Tasks.Schedule", "schedule", "the task is never paused"),
     ("TaskGroups.Tasks.VolumeMounts.SELinuxLabel", "selinux_label", "the volume keeps its label"),
     ("TaskGroups.Tasks.Resources.NUMA", "numa", "any free cores are used"),
@@ -22,6 +26,24 @@ const UNSTORED: &[(&str, &str, &str)] = &[
 pub fn unstored(wire: &Value) -> Vec<String> {
     let found = UNSTORED.iter().filter(|(path, ..)| is_set(wire, path));
     found.map(|(_, name, instead)| format!("`{name}` has no effect yet; {instead}")).collect()
+}
+
+/// Keys of Nomad's JSON that say nothing about how a job runs, or that are read before the job is.
+const HARMLESS: &str = "Stop ParentID Dispatched DispatchIdempotencyToken Payload NextPeriodicLaunch Status \
+    StatusDescription Stable Version VersionTag SubmitTime CreateIndex ModifyIndex JobModifyIndex NomadTokenID \
+    VaultToken ConsulNamespace VaultNamespace Reschedule Migrate PreventRescheduleOnLost LostAfter StopOnClientAfter \
+    ID Namespace Target Enabled CheckRestart ExtraKeysHCL";
+
+/// Keys of the submitted JSON that the job does not have, and that nothing else here names.
+pub fn strange(keys: BTreeSet<StrangeKey>) -> impl Iterator<Item = String> {
+    let is_explained = |strange: &StrangeKey| {
+        let unstored = UNSTORED.iter().filter_map(|(path, ..)| path.rsplit('.').next());
+        // A job hands its `update` block down to the groups, and keeps only two of its keys.
+        strange.block == "JobUpdate"
+            || HARMLESS.split(' ').chain(unstored).any(|it| it.eq_ignore_ascii_case(&strange.key))
+    };
+    let unexplained = keys.into_iter().filter(move |strange| !is_explained(strange));
+    unexplained.map(|StrangeKey { block, key }| format!("the key {key:?} of a {block} is not known, and has no effect"))
 }
 
 /// Whether anything at `path` is neither absent nor zero.
@@ -77,8 +99,6 @@ fn of_task(task: &Task) -> Vec<Finding> {
             "cluster",
             "the node's one Vault is used",
         ),
-        (!task.secrets.is_empty(), "secret", "nothing is fetched; use a template"),
-        (!task.actions.is_empty(), "action", "it cannot be run; use `alloc exec`"),
         (!task.kind.is_empty() && !has_role, "kind", "the task runs like any other"),
         (modes.any(|mode| !["", "host"].contains(&mode)), "mode", "set it in the group's network"),
         (!task.resources.devices.is_empty(), "device", "no device is reserved or given to the task"),

@@ -23,7 +23,9 @@ pub fn judge(mut wire: Value, namespace: Option<&str>, region: &str, state: &Sta
         fields.insert("Namespace".into(), namespace.into());
     }
     let mut warnings = ignored::unstored(&wire);
-    let read = Job::from_wire(wire).map_err(|errors| errors.problems().iter().map(ToString::to_string).collect());
+    let (read, strange_keys) = Job::from_wire_with_strange_keys(wire);
+    warnings.extend(ignored::strange(strange_keys));
+    let read = read.map_err(|errors| errors.problems().iter().map(ToString::to_string).collect());
     let mut job = match read.and_then(connect::expand) {
         Ok(job) => job,
         Err(errors) => return Verdict { job: Err(errors), warnings: Vec::new(), namespace: None },
@@ -184,9 +186,35 @@ mod tests {
     fn each_newer_setting_that_has_no_effect_is_named() {
         let verdict = judged_file(include_str!("../../../jobspec/tests/fixtures/newer.nomad.hcl"));
         assert_eq!(verdict.job.err(), None);
-        let names = "consul ignore_collision sticky action secret schedule selinux_label secrets numa";
+        let names = "consul ignore_collision sticky extra_claims schedule selinux_label secrets numa";
         for name in names.split(' ').map(|name| format!("`{name}`")) {
             assert!(verdict.warnings.iter().any(|warning| warning.contains(&name)), "{name}: {:#?}", verdict.warnings);
+        }
+    }
+
+    #[test]
+    fn a_key_that_json_has_and_a_job_lacks_is_named() {
+        let verdict = judged(json!({"Status": "running", "Later": null}), json!({"Cuont": 3}), json!({}));
+        assert_eq!(verdict.warnings, ["the key \"Cuont\" of a TaskGroup is not known, and has no effect"]);
+
+        let every_block = include_str!("../../../jobspec/tests/fixtures/every_block.nomad.hcl");
+        for text in [every_block, include_str!("../../../jobspec/tests/fixtures/newer.nomad.hcl")] {
+            let wire = pannier_jobspec::parse_job(&pannier_hcl::Source::new("job", text), &Default::default());
+            let (_, keys) = Job::from_wire_with_strange_keys(wire.unwrap());
+            assert_eq!(Vec::from_iter(ignored::strange(keys)), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn a_secret_that_will_give_nothing_is_named() {
+        let block = |provider| json!([{"Name": "db", "Provider": provider, "Path": "db"}]);
+        for (task, words) in [
+            (json!({"Env": {"A": "${secret.db.password}"}}), "no secret block \"db\""),
+            (json!({"Secrets": block("vault")}), "needs a `vault` block"),
+            (json!({"Secrets": block("aws")}), "\"aws\" gives nothing"),
+        ] {
+            let warnings = judged(json!({}), json!({}), task).warnings;
+            assert!(warnings.len() == 1 && warnings[0].contains(words), "{warnings:?}");
         }
     }
 

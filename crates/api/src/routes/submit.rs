@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use pannier_acl::Subject;
 use pannier_hcl::Source;
 use pannier_jobspec::{JobInputs, JobOptions, parse_job_with};
 use pannier_model::{ClientStatus, EvalId, Eviction, Index, Job, JobKey, Secret, Trigger};
@@ -23,6 +24,7 @@ use crate::body::decode;
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::reply::{Answer, Reply};
+use crate::rules::PURGE_JOB;
 
 /// A large job takes long enough to hold up the other requests of this thread.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -124,9 +126,21 @@ async fn store(agent: Arc<Agent>, call: Call, id: Option<String>, body: Bytes) -
     Ok(call.reply(index, wire::Evaluated { failovers: failovers.others, ..body }))
 }
 
+/// A system job has as many allocations as there are nodes, whatever the limit.
+fn check_count(job: &Job, limit: Option<u64>) -> Result<()> {
+    let count: u64 = job.task_groups.iter().map(|group| u64::from(group.count)).sum();
+    match limit.filter(|limit| count > *limit && !job.job_type.runs_on_every_node()) {
+        Some(limit) => Err(Error::invalid(format_args!(
+            "the job's counts add up to {count}, and the servers' job_max_count is {limit}"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Nomad's clients expect no evaluation of a job that only launches others.
 async fn commit(call: &Call, job: Job, check_index: Option<Index>) -> Result<(Option<EvalId>, Index)> {
     super::scheduler::check_takes_jobs(call)?;
+    check_count(&job, call.server.config().job_max_count)?;
     let runs = job.periodic.is_none() && job.parameterized.is_none();
     let eval = EvalId::from_bits(new_id());
     let index = call.server.submit(Command::RegisterJob { spec: job.into(), eval, check_index }).await?;
@@ -175,6 +189,9 @@ pub async fn stop(call: Call, Path(id): Path<String>) -> Answer<wire::Evaluated>
     let eval = EvalId::from_bits(new_id());
     let is_parent = call.server.state().job(&job).is_some_and(|job| job.current.is_parent());
     let purge = call.params.flag("purge")?;
+    if purge {
+        call.rights.check(PURGE_JOB, Subject { namespace: Some(&job.namespace), name: None })?;
+    }
     let skips_delay = call.params.flag("no_shutdown_delay")?;
     let index = call.server.submit(Command::StopJob { job: job.clone(), purge, eval }).await?;
     if skips_delay {

@@ -1,9 +1,9 @@
 //! Every route, with who answers it and what it asks of its caller. Nothing is served that is not here.
 
 use pannier_acl::Place::{Alloc, Body, Deployment, Eval, Query};
-use pannier_acl::Rule::{AllOf, AnyOf, Filtered, In, Management, Pool, Public, Successor, Variable};
+use pannier_acl::Rule::{AllOf, AnyOf, Filtered, In, Management, Operator, Pool, Public, Successor, Variable};
 use pannier_model::NamespaceRight::*;
-use pannier_model::{PoolRight, VariableRight};
+use pannier_model::{OperatorRight, PoolRight, VariableRight};
 use pannier_wire::endpoint;
 
 use super::acl::{policies, roles, tokens};
@@ -17,7 +17,7 @@ use crate::route::{Answerer, Route, for_the_ui, serve};
 use crate::rules::{
     AGENT_READ, AGENT_WRITE, EXPLAIN_NODE, LIST_JOBS, LIST_POLICIES, LIST_VOLUMES, NODE_READ, NODE_WRITE,
     OPERATOR_READ, OPERATOR_WRITE, PLUGIN_LIST, PLUGIN_READ, READ_ALLOC, READ_FILES, READ_JOB, READ_POLICY,
-    READ_SERVICES, READ_VOLUME, STEER, SUBMIT_JOB, SUBMIT_VOLUME, WRITE_VOLUME,
+    READ_SERVICES, READ_VOLUME, SUBMIT_VOLUME, WRITE_VOLUME,
 };
 
 #[rustfmt::skip]
@@ -51,8 +51,8 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::CHANGE_META, NODE_WRITE, upkeep::change_meta),
         serve(endpoint::COLLECT_NODE_BY_GET, NODE_WRITE, upkeep::collect),
         serve(endpoint::COLLECT_NODE, NODE_WRITE, upkeep::collect),
-        serve(endpoint::COLLECT_ALLOC_BY_GET, In(Alloc, &[SubmitJob]), upkeep::collect_one),
-        serve(endpoint::COLLECT_ALLOC, In(Alloc, &[SubmitJob]), upkeep::collect_one),
+        serve(endpoint::COLLECT_ALLOC_BY_GET, In(Alloc, &[SubmitJob, CollectAlloc]), upkeep::collect_one),
+        serve(endpoint::COLLECT_ALLOC, In(Alloc, &[SubmitJob, CollectAlloc]), upkeep::collect_one),
         serve(endpoint::ALLOC_USAGE, READ_ALLOC, client::stats::of_alloc),
         serve(endpoint::CLIENT_CHECKS, READ_ALLOC, client::checks),
         serve(endpoint::ALLOC_CHECKS, READ_ALLOC, client::checks),
@@ -72,11 +72,11 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::REMOVE_PEER, Management, agent::remove_peer),
         serve(endpoint::SCHEDULER, OPERATOR_READ, scheduler::configuration),
         serve(endpoint::CONFIGURE_SCHEDULER, OPERATOR_WRITE, scheduler::configure),
-        serve(endpoint::SAVE_STATE, Management, backup::save),
+        serve(endpoint::SAVE_STATE, Operator(OperatorRight::SaveSnapshot), backup::save),
         serve(endpoint::RESTORE_STATE, Management, backup::restore).with_large_body(),
         serve(endpoint::RELEASE_FROM_DOUBT, Management, backup::release),
-        serve(endpoint::KEYS, Management, keys::list),
-        serve(endpoint::ROTATE_KEYS, Management, keys::rotate),
+        serve(endpoint::KEYS, Operator(OperatorRight::ReadKeys), keys::list),
+        serve(endpoint::ROTATE_KEYS, Operator(OperatorRight::RotateKeys), keys::rotate),
         serve(endpoint::PUBLIC_KEYS, Public, keys::public),
         serve(endpoint::OIDC_DISCOVERY, Public, keys::discovery),
         serve(endpoint::COLLECT, Management, agent::collect),
@@ -131,26 +131,26 @@ pub fn table() -> Vec<Route> {
 
         serve(endpoint::VALIDATE_JOB, In(Body, &[ReadJob]), submit::validate),
         serve(endpoint::JOBS, LIST_JOBS, jobs::list),
-        serve(endpoint::REGISTER_JOB, In(Body, &[SubmitJob]), submit::register),
+        serve(endpoint::REGISTER_JOB, In(Body, &[SubmitJob, RegisterJob]), submit::register),
         serve(endpoint::JOB, READ_JOB, jobs::detail),
-        serve(endpoint::UPDATE_JOB, In(Body, &[SubmitJob]), submit::update),
-        serve(endpoint::STOP_JOB, SUBMIT_JOB, submit::stop),
+        serve(endpoint::UPDATE_JOB, In(Body, &[SubmitJob, RegisterJob]), submit::update),
+        serve(endpoint::STOP_JOB, In(Query, &[SubmitJob, DeregisterJob, PurgeJob]), submit::stop),
         serve(endpoint::JOB_ALLOCS, READ_JOB, jobs::allocations),
         serve(endpoint::LATEST_DEPLOYMENT, READ_JOB, jobs::latest_deployment),
         serve(endpoint::JOB_DEPLOYMENTS, READ_JOB, jobs::deployments),
-        serve(endpoint::EVALUATE_JOB, SUBMIT_JOB, submit::evaluate),
+        serve(endpoint::EVALUATE_JOB, In(Query, &[SubmitJob, EvaluateJob]), submit::evaluate),
         serve(endpoint::JOB_EVALS, READ_JOB, jobs::evaluations),
         serve(endpoint::JOB_FILE, READ_JOB, source::submission),
         serve(endpoint::JOB_SUMMARY, READ_JOB, jobs::summary),
         serve(endpoint::JOB_VERSIONS, READ_JOB, history::versions),
-        serve(endpoint::REVERT_JOB, SUBMIT_JOB, history::revert),
-        serve(endpoint::MARK_STABLE, SUBMIT_JOB, history::set_stable),
-        serve(endpoint::PLAN_JOB, In(Body, &[SubmitJob]), plan::plan),
+        serve(endpoint::REVERT_JOB, In(Query, &[SubmitJob, RevertJob]), history::revert),
+        serve(endpoint::MARK_STABLE, In(Query, &[SubmitJob, StableJob]), history::set_stable),
+        serve(endpoint::PLAN_JOB, In(Body, &[SubmitJob, PlanJob]), plan::plan),
         serve(endpoint::SCALE_STATUS, In(Query, &[ReadJobScaling, ReadJob]), scale::status),
         serve(endpoint::SCALE_JOB, In(Query, &[ScaleJob, SubmitJob]), scale::scale),
         serve(endpoint::JOB_SERVICES, READ_JOB, services::of_job),
         serve(endpoint::DISPATCH_JOB, In(Query, &[DispatchJob]), launches::dispatch),
-        serve(endpoint::FORCE_LAUNCH, In(Query, &[DispatchJob, SubmitJob]), launches::force),
+        serve(endpoint::FORCE_LAUNCH, In(Query, &[DispatchJob, SubmitJob, ForcePeriodicJob]), launches::force),
         serve(endpoint::SCALING_POLICIES, LIST_POLICIES, scaling::list),
         serve(endpoint::SCALING_POLICY, READ_POLICY, scaling::detail),
 
@@ -168,15 +168,15 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::DEPLOYMENTS, READ_JOB, allocs::deployments),
         serve(endpoint::DEPLOYMENT, In(Deployment, &[ReadJob]), allocs::deployment),
         serve(endpoint::DEPLOYMENT_ALLOCS, In(Deployment, &[ReadJob]), allocs::of_deployment),
-        serve(endpoint::JUDGE_ALLOCS, STEER, steer::judge),
-        serve(endpoint::FAIL_DEPLOYMENT, STEER, steer::fail),
-        serve(endpoint::PAUSE_DEPLOYMENT, STEER, steer::pause),
-        serve(endpoint::PROMOTE_DEPLOYMENT, STEER, steer::promote),
-        serve(endpoint::UNBLOCK_DEPLOYMENT, STEER, steer::unblock),
+        serve(endpoint::JUDGE_ALLOCS, In(Deployment, &[SubmitJob, SetAllocHealth]), steer::judge),
+        serve(endpoint::FAIL_DEPLOYMENT, In(Deployment, &[SubmitJob, FailDeployment]), steer::fail),
+        serve(endpoint::PAUSE_DEPLOYMENT, In(Deployment, &[SubmitJob, PauseDeployment]), steer::pause),
+        serve(endpoint::PROMOTE_DEPLOYMENT, In(Deployment, &[SubmitJob, PromoteDeployment]), steer::promote),
+        serve(endpoint::UNBLOCK_DEPLOYMENT, In(Deployment, &[SubmitJob, UnblockDeployment]), steer::unblock),
 
         serve(endpoint::SERVICES, READ_SERVICES, services::list),
         serve(endpoint::SERVICE, READ_SERVICES, services::instances),
-        serve(endpoint::DELETE_INSTANCE, SUBMIT_JOB, services::delete),
+        serve(endpoint::DELETE_INSTANCE, In(Query, &[SubmitJob, DeleteRegistration]), services::delete),
         serve(endpoint::VARIABLES, Filtered, variables::list),
         serve(endpoint::VARIABLE, Variable(Query, VariableRight::Read), variables::detail),
         serve(endpoint::PUT_VARIABLE, Variable(Body, VariableRight::Write), variables::put),

@@ -329,3 +329,30 @@ async fn metrics_that_name_a_tenants_work_need_a_token() {
     assert!(shown.contains("hidden") && !shown.contains("withheld"), "{shown}");
     assert_eq!(scrape(&cluster.api.with("guess")).await.0, 403);
 }
+
+#[tokio::test]
+async fn a_narrow_capability_gives_its_own_routes_and_no_others() {
+    let cluster = Cluster::with_acls().await;
+    let admin = &cluster.api;
+    let rules = r#"
+        namespace "default" { capabilities = ["register-job", "deregister-job", "host-volume-write"] }
+        operator { capabilities = ["keyring-read"] }
+        sentinel { policy = "read" }"#;
+    let narrow = admin.holding("narrow", rules).await;
+    let operator = admin.holding("operator", r#"operator { policy = "write" }"#).await;
+    let denied = admin.holding("denied", r#"operator { capabilities = ["keyring-read", "deny"] }"#).await;
+    let web = job_in("default", "web");
+    for (caller, method, path, expected) in [
+        (&narrow, Method::PUT, "/jobs", 200),
+        (&narrow, Method::PUT, "/job/web/plan", 403),
+        (&narrow, Method::DELETE, "/job/web?purge=true", 403),
+        (&narrow, Method::DELETE, "/job/web", 200),
+        (&narrow, Method::GET, "/operator/keyring/keys", 200),
+        (&narrow, Method::GET, "/operator/snapshot", 403),
+        (&narrow, Method::GET, "/operator/scheduler/configuration", 403),
+        (&operator, Method::GET, "/operator/snapshot", 403),
+        (&denied, Method::GET, "/operator/keyring/keys", 403),
+    ] {
+        assert_eq!(status(caller, method, path, web.clone()).await, expected, "{path}");
+    }
+}

@@ -13,6 +13,7 @@ mod job_commands;
 mod jobs;
 mod limits;
 mod lists;
+mod locks;
 mod node;
 mod peers;
 mod script_commands;

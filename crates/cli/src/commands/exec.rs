@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Read};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use futures::{SinkExt, StreamExt};
+use pannier_model::AllocId;
 use pannier_wire::{ExecData, ExecInputFrame, ExecOutputFrame, TerminalSize, endpoint};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use serde_json::json;
@@ -29,6 +30,16 @@ pub struct Exec {
     /// The ID is a job's: take its newest running allocation
     #[arg(long)]
     job: bool,
+    #[command(flatten)]
+    session: Session,
+    allocation: String,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+/// How a command in a task is connected to this terminal.
+#[derive(Args)]
+pub struct Session {
     /// Pass standard input on
     #[arg(short = 'i', default_value = "true", default_missing_value = "true", num_args = 0..=1, require_equals = true, value_parser = switch, action = clap::ArgAction::Set)]
     interactive: bool,
@@ -38,9 +49,6 @@ pub struct Exec {
     /// At the start of a line, this and a dot end the session; "none" turns that off
     #[arg(short = 'e', default_value = "~", value_name = "CHARACTER")]
     escape: String,
-    allocation: String,
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<String>,
 }
 
 /// Puts the terminal back when it is dropped.
@@ -111,6 +119,15 @@ fn read_input(is_wanted: bool, escape: Option<u8>) -> mpsc::Receiver<Option<Exec
 
 impl Exec {
     pub async fn run(self, client: &Client) -> Result {
+        let alloc = find(client, &self.allocation, self.job).await?;
+        let task = pick_task(&alloc, self.task.as_deref())?;
+        self.session.run(client, alloc.entry().id, task, &self.command).await
+    }
+}
+
+impl Session {
+    /// Ends as the command does.
+    pub async fn run(&self, client: &Client, alloc: AllocId, task: &str, command: &[String]) -> Result {
         let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         let has_terminal = self.tty.unwrap_or(is_terminal && self.interactive);
         let escape = match self.escape.as_bytes() {
@@ -119,11 +136,9 @@ impl Exec {
             &[one] => Some(one).filter(|_| has_terminal),
             _ => return Err(Error::input("-e takes one character, or \"none\"")),
         };
-        let alloc = find(client, &self.allocation, self.job).await?;
-        let request = client.call(endpoint::EXEC, [&alloc.entry().id.to_string()]);
-        let request = request.query("task", pick_task(&alloc, self.task.as_deref())?).query("tty", has_terminal);
+        let request = client.call(endpoint::EXEC, [&alloc.to_string()]).query("task", task).query("tty", has_terminal);
         let key = BASE64_STANDARD.encode([0, 1].map(|half| RandomState::new().hash_one(half).to_le_bytes()).concat());
-        let request = request.query("command", json!(self.command)).adjust(|builder| {
+        let request = request.query("command", json!(command)).adjust(|builder| {
             let builder = builder.header("connection", "upgrade").header("upgrade", "websocket");
             builder.header("sec-websocket-version", "13").header("sec-websocket-key", key)
         });

@@ -87,6 +87,36 @@ impl Revert {
 }
 
 #[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    detach: Detach,
+    #[command(flatten)]
+    tokens: Tokens,
+    job: String,
+}
+
+impl Start {
+    pub async fn run(self, client: &Client) -> Result {
+        let (client, id) = find_job(client, &self.job).await?;
+        let versions = client.call(endpoint::JOB_VERSIONS, [&id]).read().await?.versions;
+        let Some(stopped) = versions.first().filter(|latest| latest.stop) else {
+            return say(format_args!("Job {id:?} is not stopped"));
+        };
+        let last_run = versions.iter().find(|version| !version.stop);
+        let last_run = last_run.ok_or_else(|| Error::input(format!("No version of job {id:?} is left that ran")))?;
+        let body = VersionRequest {
+            job_version: last_run.version,
+            enforce_prior_version: Some(stopped.version),
+            vault_token: Secret(self.tokens.for_vault().unwrap_or_default().into()),
+            ..VersionRequest::default()
+        };
+        let reply = client.call(endpoint::REVERT_JOB, [&id]).body(&body).read().await?;
+        print_warnings(&reply.warnings)?;
+        self.detach.or_follow(&client, reply.eval.0).await
+    }
+}
+
+#[derive(Args)]
 pub struct Records {
     /// Include those of a purged job of the same name
     #[arg(long)]

@@ -1,6 +1,7 @@
 //! One module for each family of commands.
 
 pub mod acl;
+pub mod action;
 pub mod agent;
 pub mod alloc;
 pub mod api;
@@ -20,6 +21,7 @@ pub mod job;
 pub mod job_status;
 pub mod keyring;
 pub mod launch;
+mod lock;
 pub mod logs;
 pub mod meta;
 mod named;

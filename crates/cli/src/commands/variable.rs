@@ -1,4 +1,4 @@
-//! `var put`, `var get`, `var list`, `var purge` and `var init`.
+//! `var put`, `var get`, `var list`, `var purge` and `var init`. `var lock` has a file of its own.
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
@@ -56,6 +56,8 @@ pub enum Var {
         check_index: Option<u64>,
         path: String,
     },
+    /// Run a command while holding the lock on a variable
+    Lock(super::lock::Lock),
     /// Write an example file for `var put`
     Init {
         #[arg(long, value_parser = ["hcl", "json"], default_value = "hcl")]
@@ -137,6 +139,7 @@ impl Var {
     pub async fn run(self, client: &Client) -> Result {
         match self {
             Self::Put(put) => put.run(client).await,
+            Self::Lock(lock) => lock.run(client).await,
             Self::Get { item: Some(name), path, .. } => {
                 let value = item(client, &path, &name).await?;
                 if io::stdout().is_terminal() { say(value) } else { write_raw(io::stdout(), value.as_bytes()) }
@@ -190,10 +193,14 @@ async fn checked<Body, Reply: DeserializeOwned>(
     request: Request<Body, Reply>,
     check_index: Option<u64>,
 ) -> Result<Reply> {
-    let Some(expected) = check_index else { return Ok(request.read().await?) };
-    match request.query("cas", expected).read().await {
+    let request = check_index.into_iter().fold(request, |request, expected| request.query("cas", expected));
+    match request.read().await {
         Err(pannier_client::Error::Refused { status: StatusCode::CONFLICT, message }) => {
-            let found = serde_json::from_str::<VariableEntry>(&message).unwrap_or_default().indexes.modify_index;
+            let present = serde_json::from_str::<VariableEntry>(&message).unwrap_or_default();
+            let found = present.indexes.modify_index;
+            let Some(expected) = check_index.filter(|_| present.lock.is_none()) else {
+                return Err(Error::input("The variable is locked, so nothing was changed."));
+            };
             Err(Error::input(format!(
                 "Check-and-set conflict: the variable is at index {found}, not {expected}, so nothing was changed.\n\
                  Pass -check-index={found} to go ahead."

@@ -11,5 +11,6 @@ mod placement;
 mod preemption;
 mod proofs;
 mod properties;
+mod system_updates;
 mod updates;
 mod volumes;

@@ -39,6 +39,9 @@ pub struct TaskGroup {
     /// Also `disconnect.lost_after`.
     pub max_client_disconnect: Option<Span>,
     pub disconnect: Option<Disconnect>,
+    /// An allocation of a batch job is stopped this long after its node has received it. Zero is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_run_duration: Option<Span>,
 }
 
 impl Default for TaskGroup {
@@ -65,6 +68,7 @@ impl Default for TaskGroup {
             stop_after_client_disconnect: None,
             max_client_disconnect: None,
             disconnect: None,
+            max_run_duration: None,
         }
     }
 }

@@ -37,6 +37,7 @@ pub use self::resources::*;
 pub use self::service::*;
 pub use self::storage::*;
 pub use self::task::*;
+pub use self::wire::StrangeKey;
 use crate::{JobId, JobKey, Namespace};
 
 keywords! {

@@ -15,6 +15,8 @@ keywords! {
     LifecycleHook { Prestart = "prestart", Poststart = "poststart", Poststop = "poststop" }
     /// What happens to a task when a template or a token changes.
     ChangeMode { Restart = "restart", Noop = "noop", Signal = "signal", Script = "script" }
+    /// Where a `secret` block reads. A job may name another, which gives nothing.
+    SecretProvider { Nomad = "nomad", Vault = "vault" }
     ArtifactMode { Any = "any", File = "file", Dir = "dir" }
 }
 
@@ -176,11 +178,20 @@ pub struct ChangeScript {
     pub args: Vec<String>,
     pub timeout: Span,
     pub fail_on_error: bool,
+    /// It also runs after each start of the task.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub run_on_first_render: bool,
 }
 
 impl Default for ChangeScript {
     fn default() -> Self {
-        Self { command: String::new(), args: Vec::new(), timeout: Span::secs(5), fail_on_error: false }
+        Self {
+            command: String::new(),
+            args: Vec::new(),
+            timeout: Span::secs(5),
+            fail_on_error: false,
+            run_on_first_render: false,
+        }
     }
 }
 
@@ -280,4 +291,11 @@ pub struct TaskSecret {
     pub path: String,
     pub config: BTreeMap<String, serde_json::Value>,
     pub env: BTreeMap<String, String>,
+}
+
+impl TaskSecret {
+    /// A key of its `config` block, if that is a text which is not empty.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        self.config.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
 }

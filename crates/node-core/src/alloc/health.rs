@@ -1,4 +1,4 @@
-//! Whether a service's allocation is healthy, which paces deployments and drains.
+//! Whether an allocation is healthy, which paces deployments and drains.
 
 use pannier_model::{
     Health, HealthCheck, JobType, Lifecycle, LifecycleHook, Task, TaskEventKind, TaskGroup, TaskPhase, Timestamp,
@@ -14,7 +14,7 @@ impl Alloc {
         let deployment = self.record.order.deployment;
         let now = turn.now.wall;
         let is_judged = self.record.report.health.as_ref().is_some_and(|health| health.deployment == deployment);
-        if is_judged || self.job.spec.job_type != JobType::Service {
+        if is_judged || (self.job.spec.job_type != JobType::Service && deployment.is_none()) {
             return;
         }
         let migrate = group.migrate.clone().unwrap_or_default();

@@ -33,6 +33,9 @@ impl Alloc {
         let doom = around.disks.doom_of(order);
         let targets = around.disks.targets_of(order);
         let is_frozen = around.disks.is_guarded(order) && !turn.has_lease;
+        if group.max_run_duration.is_some() && self.record.timed_from.is_none() {
+            self.record.edit().timed_from = Some(turn.now.wall);
+        }
         if let Some(cause) = self.cause_to_end(turn, group, doom) {
             self.end(cause, turn.now.wall);
         }
@@ -86,6 +89,7 @@ impl Alloc {
     fn cause_to_end(&self, turn: &mut Turn, group: &TaskGroup, doom: Option<Doom>) -> Option<EndCause> {
         let mut main = group.tasks.iter().filter(|task| hook(task).is_none());
         let disconnect = group.stop_after_client_disconnect.zip(turn.leaseless);
+        let time_limit = group.max_run_duration.filter(|limit| *limit > Span::ZERO).zip(self.record.timed_from);
         if doom == Some(Doom::Fenced) {
             Some(EndCause::Fenced)
         } else if self.record.report.tasks.values().any(|task| task.failed) {
@@ -94,6 +98,8 @@ impl Alloc {
             Some(EndCause::LeaderEnded)
         } else if main.all(|task| self.is_dead(&task.name)) {
             Some(EndCause::MainTasksEnded)
+        } else if time_limit.is_some_and(|(limit, from)| turn.alarm.has_reached(from + limit)) {
+            Some(EndCause::OutOfTime)
         } else {
             disconnect
                 .filter(|(limit, heard_at)| turn.alarm.has_waited(*heard_at + *limit - turn.now.up))
@@ -110,7 +116,8 @@ impl Alloc {
     fn may_yet_run(&self, task: &Task, has_disks: bool) -> bool {
         self.record.ending.is_none_or(|ending| {
             let has_run = self.record.tasks.values().any(|each| each.run > 0);
-            hook(task) == Some(Poststop) && has_disks && has_run && ending.cause != EndCause::Fenced
+            let is_cut_short = matches!(ending.cause, EndCause::Fenced | EndCause::OutOfTime);
+            hook(task) == Some(Poststop) && has_disks && has_run && !is_cut_short
         })
     }
 
@@ -176,6 +183,9 @@ impl Alloc {
             }
             (_, Some(EndCause::LeaderEnded)) => (gently, TaskEventKind::LeaderDead, "The group's leader task ended"),
             (_, Some(EndCause::MainTasksEnded)) => (gently, TaskEventKind::MainDead, "The group's main tasks ended"),
+            (_, Some(EndCause::OutOfTime)) => {
+                (gently, TaskEventKind::Killing, "The allocation exceeded max_run_duration")
+            }
             (_, Some(_)) => (gently, TaskEventKind::Killing, "Asked to stop"),
             (_, None) if is_silent => {
                 (gently, TaskEventKind::PluginUnhealthy, "The plugin did not answer within its health_timeout")

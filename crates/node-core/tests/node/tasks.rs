@@ -197,3 +197,14 @@ fn on_a_nearly_full_disk_only_the_allocation_that_is_furthest_over_its_size_is_s
     let events = &rig.report.tasks["hog"].events;
     assert!(events.iter().any(|event| event.message.ends_with("uses 900 MiB of an ephemeral_disk of 300 MiB")));
 }
+
+#[test]
+fn max_run_duration_counts_through_a_restart_and_skips_poststop() {
+    let tasks = vec![task("main"), hooked("after", Poststop, false)];
+    let mut rig = Rig::new();
+    rig.add(Batch, TaskGroup { tasks, max_run_duration: Some(Span::secs(60)), ..TaskGroup::default() }, Vec::new());
+    rig.exit("main", 1);
+    assert_eq!(rig.pass(Span::secs(59)), ["start main"]);
+    assert_eq!(rig.pass(Span::secs(1)), ["stop main"]);
+    assert!(!rig.exit("main", 130).contains(&"start after".into()));
+}

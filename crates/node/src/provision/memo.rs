@@ -25,6 +25,8 @@ pub(super) struct Contents {
     pub vault: Option<VaultToken>,
     /// What templates have read, and when, by a digest of the question.
     pub replies: BTreeMap<String, (Value, Timestamp)>,
+    /// The items of each `secret` block, by its name.
+    pub secrets: pannier_node_core::SecretValues,
     /// What the running task has yet to undergo.
     pub owed: Vec<super::Change>,
 }

@@ -1,10 +1,12 @@
-//! What a task is given before it starts, and kept supplied with while it runs: tokens, artifacts and templates.
+//! What a task is given before it starts, and kept supplied with while it runs: tokens, secrets, artifacts and
+//! templates.
 
 mod artifacts;
 mod change;
 mod identity;
 mod memo;
 mod mesh;
+mod secrets;
 mod site;
 mod templates;
 mod vault;
@@ -47,6 +49,7 @@ impl Provision {
         let mut this = Self::new(site.clone());
         identity::provide(&site, &mut this.keepers, &this.changes.0).await?;
         vault::provide(&site, &mut this.keepers, &this.changes.0).await?;
+        secrets::fetch(&site).await?;
         artifacts::download(&site).await?;
         this.templates = Templates::load(&site).await?;
         if let Some(templates) = &mut this.templates {
@@ -58,6 +61,9 @@ impl Provision {
         while this.changes.1.try_recv().is_ok() {}
         if !site.memo.contents.borrow().owed.is_empty() {
             site.memo.edit(|memo| memo.owed.clear());
+        }
+        for change in this.templates.iter().flat_map(Templates::first_changes) {
+            let _heard_once_it_runs = this.changes.0.send(change.owed(&site));
         }
         site.stop_awaiting();
         Ok(this)

@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use pannier_artifact::{open_beneath, write_atomically};
-use pannier_model::{NetworkStatus, Secret, TaskEventKind, Wait, host_and_port};
+use pannier_model::{NetworkStatus, NodeFacts, Secret, TaskEventKind, Wait, host_and_port};
 use pannier_node_core::{ContainerNetwork, Environment, Event, Launch, Placed, Reach, TaskDirs, TaskNews};
+use pannier_template::{as_bytes, as_text};
 use rustix::fs::OFlags;
 
 use super::{Memo, identity, mesh, vault};
@@ -40,7 +41,7 @@ impl Confined {
 
     /// A file that was rendered, exactly.
     pub fn read(&self) -> io::Result<String> {
-        String::from_utf8(self.bytes()?).map_err(io::Error::other)
+        Ok(as_text(&self.bytes()?))
     }
 
     fn bytes(&self) -> io::Result<Vec<u8>> {
@@ -55,9 +56,12 @@ impl Confined {
     /// Returns whether that changed it.
     pub async fn write(&self, text: String, mode: u32, owner: (Option<u32>, Option<u32>)) -> Result<bool, String> {
         let this = self.clone();
-        let written = blocking(move || match this.read() {
-            Ok(present) if present == text => Ok(false),
-            _ => write_atomically(&this.root, &this.relative, text.as_bytes(), mode, owner).map(|()| true),
+        let written = blocking(move || {
+            let bytes = as_bytes(&text);
+            match this.bytes() {
+                Ok(present) if present == *bytes => Ok(false),
+                _ => write_atomically(&this.root, &this.relative, &bytes, mode, owner).map(|()| true),
+            }
         });
         written.await.map_err(|error| format!("cannot write {}: {error}", self.relative.display()))
     }
@@ -174,8 +178,7 @@ impl Site {
             files.filter_map(|text| pannier_template::parse_env(&text).ok()).flatten().collect();
         let node = self.shell.facts.borrow().clone();
         let given = self.given().into_iter().chain(rendered.clone()).collect();
-        let mut environment =
-            Environment::new(self.placed(), &node, &self.shell.config.region, self.seen_dirs(), given);
+        let mut environment = self.environment(&node, given);
         environment.variables.extend(rendered);
         work(environment)
     }
@@ -183,8 +186,12 @@ impl Site {
     /// Without what templates set, so that none depends on its own output.
     pub(super) fn template_variables(&self) -> BTreeMap<String, String> {
         let node = self.shell.facts.borrow().clone();
-        Environment::new(self.placed(), &node, &self.shell.config.region, self.seen_dirs(), self.given())
-            .with_node_properties()
+        self.environment(&node, self.given()).with_node_properties()
+    }
+
+    fn environment<'a>(&'a self, node: &'a NodeFacts, given: BTreeMap<String, String>) -> Environment<'a> {
+        let secrets = self.memo.contents.borrow().secrets.clone();
+        Environment::with_secrets(self.placed(), node, &self.shell.config.region, self.seen_dirs(), given, secrets)
     }
 
     /// Fills in references, with the directories where the host has them.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pannier_host::{random_seed, wall_clock};
 use pannier_model::{ChangeMode, Dice, Span, TaskEventKind};
 use pannier_node_core::Setback;
-use pannier_template::{Facts, Need, Outcome, Syntax, Template, parse_env};
+use pannier_template::{Facts, Need, Outcome, Syntax, Template, as_bytes, parse_env};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -84,7 +84,8 @@ impl Planned {
 
     async fn differs(&self) -> bool {
         let destination = self.destination.clone();
-        blocking(move || destination.read()).await.ok() != self.text
+        let present = blocking(move || destination.read()).await.ok();
+        present.as_deref().map(as_bytes) != self.text.as_deref().map(as_bytes)
     }
 
     fn change(&self) -> Change {
@@ -101,6 +102,9 @@ impl Planned {
     async fn write(&mut self) -> Result<bool, String> {
         let (Some(text), Some(_)) = (self.text.clone(), self.unwritten.take()) else { return Ok(false) };
         if self.block.envvars {
+            if str::from_utf8(&as_bytes(&text)).is_err() {
+                return Err(failure(&self.block, "its output is binary, and the environment holds only text"));
+            }
             parse_env(&text).map_err(|error| failure(&self.block, format_args!("in its output, {error}")))?;
         }
         let id = |id: Option<i64>| id.and_then(|id| id.try_into().ok());
@@ -194,6 +198,12 @@ impl Templates {
             }
             let _perhaps_silent = timeout(SILENCE_PATIENCE, news.changed()).await;
         }
+    }
+
+    /// The scripts that are also to run once the task has started.
+    pub fn first_changes(&self) -> impl Iterator<Item = Change> {
+        let asks = |each: &&Planned| each.block.change_script.as_ref().is_some_and(|script| script.run_on_first_render);
+        self.all.iter().filter(asks).map(Planned::change).filter(|change| change.mode == ChangeMode::Script)
     }
 
     /// Whatever goes wrong now is noted, and the task keeps the files that it has.

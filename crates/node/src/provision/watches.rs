@@ -199,9 +199,7 @@ impl Watcher {
                 Upkeep::Renew { lease, lifetime } => loop {
                     match session.renew_lease(&lease).await {
                         Ok(left) if left > lifetime.over(3).max(Span::secs(1)) => sleep(left.over(2).to_std()).await,
-                        Err(failure) if failure.status().is_none_or(|status| status >= 500) => {
-                            sleep(LOOK_INTERVAL).await
-                        }
+                        Err(failure) if failure.may_pass() => sleep(LOOK_INTERVAL).await,
                         // It lasts its time without.
                         Err(failure) if failure.status() == Some(403) => {
                             break sleep((read_at + lifetime.over(10).times(9) - wall_clock()).to_std()).await;

@@ -121,6 +121,7 @@ pub fn server(
         consul: Some(consul(&config.consul)?),
         vault: vault(&config.vault)?,
         issuer: server.oidc_issuer.clone(),
+        job_max_count: server.job_max_count,
         transport: transport.clone(),
         has_acls: config.acl.enabled,
         handshake_timeout: Some(config.limits.rpc_handshake_timeout.to_std())
@@ -190,6 +191,8 @@ pub fn node(
         reserved: Capacity { cpu_mhz: reserved.cpu, memory_mb: reserved.memory, disk_mb: reserved.disk },
         reserved_ports: reserved.reserved_ports.iter().cloned().flatten().collect(),
         dynamic_ports: (client.min_dynamic_port, client.max_dynamic_port),
+        max_allocs: client.node_max_allocs,
+        starts_ineligible: client.default_ineligible,
         ..NodeFacts::default()
     };
     Ok(pannier_node::Config {

@@ -6,7 +6,9 @@ use anyhow::bail;
 use pannier_agent_config::{AgentConfig, ArtifactConfig, ClientConfig, DockerGc, DockerPlugin};
 use pannier_artifact::Limits;
 use pannier_driver::Driver;
-use pannier_drivers::{CleanUp, Config, DanglingContainers, DockerConfig, DockerTls, NetworkConfig, ProcessConfig};
+use pannier_drivers::{
+    CleanUp, Config, DanglingContainers, DeniedIds, DockerConfig, DockerTls, NetworkConfig, ProcessConfig,
+};
 use pannier_model::{Secret, Span};
 
 /// The node fills in the state directory.
@@ -22,6 +24,9 @@ pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
             exec_allow_caps: plugins.exec.allow_caps.unwrap_or(usual.process.exec_allow_caps),
             exec_shares_host_pids: plugins.exec.shares_host_pids,
             exec_shares_host_ipc: plugins.exec.shares_host_ipc,
+            exec_denied_ids: denied_ids(plugins.exec.denied_ids),
+            raw_exec_denied_ids: denied_ids(plugins.raw_exec.denied_ids),
+            raw_exec_denied_envvars: plugins.raw_exec.denied_envvars,
             env_denylist: client.list_option(&["env.denylist", "env.blacklist"]).unwrap_or(usual.process.env_denylist),
         },
         raw_exec_enabled: plugins.raw_exec.enabled,
@@ -33,6 +38,10 @@ pub fn drivers(config: &AgentConfig) -> anyhow::Result<Config> {
         network: network(client, usual.network),
         ..usual
     })
+}
+
+fn denied_ids(written: pannier_agent_config::DeniedIds) -> DeniedIds {
+    DeniedIds { uids: written.uids, gids: written.gids }
 }
 
 fn docker(plugin: DockerPlugin, usual: DockerConfig) -> anyhow::Result<DockerConfig> {
@@ -58,6 +67,7 @@ fn docker(plugin: DockerPlugin, usual: DockerConfig) -> anyhow::Result<DockerCon
         collects_logs: !plugin.disable_log_collection,
         pids_limit: plugin.pids_limit.map(i64::from),
         pull_activity_timeout: plugin.pull_activity_timeout.map_or(usual.pull_activity_timeout, Span::to_std),
+        image_pull_timeout: plugin.image_pull_timeout.map(Span::to_std),
         infra_image: plugin.infra_image.unwrap_or(usual.infra_image),
         infra_image_pull_timeout: plugin.infra_image_pull_timeout.map(Span::to_std),
         clean_up: clean_up(&plugin.gc, usual.clean_up),

@@ -7,7 +7,7 @@ use crate::{says, scenario};
 
 const SECRETS: &str = r#"{{ with secret "secret/db" }}{{ .Data.data.pass }}{{ end }} {{ with secret "old/db" }}{{ .Data.pass }}{{ end }}"#;
 
-fn fill(cluster: &Cluster) {
+pub fn fill(cluster: &Cluster) {
     let policy = cluster.file(
         "path \"secret/data/db\" {\ncapabilities = [\"read\"]\n}\npath \"old/*\" {\ncapabilities = [\"read\"]\n}",
     );

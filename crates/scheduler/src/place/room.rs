@@ -17,6 +17,9 @@ pub(super) fn find<'a>(
     node: &'a Node,
     leaving: &[&Allocation],
 ) -> Result<Fit<'a>, Misfit> {
+    if node.facts.max_allocs.is_some_and(|most| neighbours(draft, node, leaving) >= most as usize) {
+        return Err(Misfit::Exhausted("node_max_allocs".into()));
+    }
     let cores = cores(draft, group, &node.facts, leaving).ok_or_else(|| Misfit::Exhausted("cores".into()))?;
     let cores_mhz = node.facts.core_mhz.saturating_mul(cores.values().flatten().count() as u64);
     let need = Capacity::needed_by(group).plus(Capacity { cpu_mhz: cores_mhz, ..Capacity::default() });
@@ -26,6 +29,13 @@ pub(super) fn find<'a>(
     }
     let ports = ports::assign(draft, group, &node.facts, leaving)?;
     Ok(Fit { node, ports, cores, cores_mhz, need, load, victims: Vec::new() })
+}
+
+/// How many allocations a new one would share the node with.
+fn neighbours(draft: &Draft, node: &Node, leaving: &[&Allocation]) -> usize {
+    let stays = |alloc: &&Allocation| draft.stays(alloc) && leaving.iter().all(|old| old.id != alloc.id);
+    let planned = draft.plan.place.iter().filter(|alloc| alloc.node == node.id());
+    draft.state.unfinished_on(node.id()).filter(stays).count() + planned.count()
 }
 
 fn cores(draft: &Draft, group: &TaskGroup, node: &NodeFacts, leaving: &[&Allocation]) -> Option<TaskCores> {

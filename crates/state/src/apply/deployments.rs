@@ -118,7 +118,9 @@ impl Writer<'_> {
                     format!("group {name:?} has {healthy} of {} healthy canaries", group.desired_canaries),
                 ));
             }
-            for old in allocs().filter(|old| !old.is_canary && canaries.iter().any(|canary| canary.slot == old.slot)) {
+            // A system job's canary has replaced its node's allocation already.
+            let is_rival = |old: &&Allocation| !old.is_canary && !old.job.spec.job_type.runs_on_every_node();
+            for old in allocs().filter(is_rival).filter(|old| canaries.iter().any(|canary| canary.slot == old.slot)) {
                 let stop = if before.is_node_ready(old.node) { StopReason::NotNeeded } else { StopReason::NodeLost };
                 self.put_alloc(Allocation { stop: Some(stop), ..old.clone() });
             }

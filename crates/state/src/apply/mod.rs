@@ -130,6 +130,7 @@ impl Writer<'_> {
             Command::FinishDrain(node) => self.end_drain(*node, false, false),
             Command::Grant { alloc, offers } => self.grant(*alloc, offers),
             Command::Step { disk, attachment, step } => self.step(disk, *attachment, *step),
+            Command::UseLock { key, holder, change, check_index } => self.use_lock(key, holder, change, *check_index),
             Command::SetVariable { key, items, check_index } => self.set_variable(key, items.as_ref(), *check_index),
             Command::AddRootKey { id, purpose } => self.add_root_key(*id, *purpose),
             Command::NoteVaultGrant(grant) => {

@@ -20,7 +20,9 @@ impl Writer<'_> {
         self.follow_enrolment(before.as_ref().and_then(|before| before.enrolment), facts.enrolment)?;
         let mut node = known.unwrap_or_else(|| Node { create_index: self.index, purged: true, ..Node::default() });
         if node.purged {
-            (node.purged, node.eligible, node.status_at) = (false, node.drain.is_none(), self.at);
+            node.purged = false;
+            node.eligible = node.drain.is_none() && !facts.starts_ineligible;
+            node.status_at = self.at;
             self.note(&mut node, Subsystem::Cluster, "Node registered");
         }
         let has_rebooted = before.as_ref().is_some_and(|before| before.boot != facts.boot);

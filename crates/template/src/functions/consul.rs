@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::call::{ANY, Call, Function, Result};
 use crate::values::{from_json, list};
-use crate::{Need, Query};
+use crate::{Need, Query, as_text};
 
 pub const FUNCTIONS: &[Function] = &[
     ("key", 1, 1, |call| Ok(decoded(key(call, |found| !found.is_null())?).into())),
@@ -94,7 +94,7 @@ fn key<'a>(call: &'a Call, is_enough: fn(&Json) -> bool) -> Result<&'a Json> {
 
 fn decoded(pair: &Json) -> String {
     let bytes = BASE64_STANDARD.decode(pair["Value"].as_str().unwrap_or_default()).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
+    as_text(&bytes)
 }
 
 fn pairs(call: &Call, is_deep: bool, is_enough: fn(&Json) -> bool) -> Result {

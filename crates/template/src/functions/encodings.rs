@@ -11,17 +11,18 @@ use super::text::check_length;
 use crate::call::{Call, Function, Result};
 use crate::scope::ITEM_BYTES;
 use crate::values::{from_json, map, to_json};
+use crate::{as_bytes, as_text};
 
 pub const FUNCTIONS: &[Function] = &[
-    ("base64Encode", 1, 1, |call| Ok(BASE64_STANDARD.encode(call.text(0)?).into())),
-    ("base64URLEncode", 1, 1, |call| Ok(BASE64_URL_SAFE.encode(call.text(0)?).into())),
+    ("base64Encode", 1, 1, |call| Ok(BASE64_STANDARD.encode(as_bytes(call.text(0)?)).into())),
+    ("base64URLEncode", 1, 1, |call| Ok(BASE64_URL_SAFE.encode(as_bytes(call.text(0)?)).into())),
     ("base64Decode", 1, 1, |call| decode(call, &BASE64_STANDARD)),
     ("base64URLDecode", 1, 1, |call| decode(call, &BASE64_URL_SAFE)),
-    ("md5sum", 1, 1, |call| Ok(hex(&md5::Md5::digest(call.text(0)?)))),
+    ("md5sum", 1, 1, |call| Ok(hex(&md5::Md5::digest(as_bytes(call.text(0)?))))),
     ("sha256Hex", 1, 1, sha256),
     ("hmacSHA256Hex", 2, 2, |call| {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, call.text(1)?.as_bytes());
-        Ok(hex(hmac::sign(&key, call.text(0)?.as_bytes()).as_ref()))
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &as_bytes(call.text(1)?));
+        Ok(hex(hmac::sign(&key, &as_bytes(call.text(0)?)).as_ref()))
     }),
     ("parseJSON", 1, 1, parse_json),
     ("toJSON", 1, 1, json),
@@ -36,12 +37,12 @@ fn hex(bytes: &[u8]) -> Value {
 }
 
 pub fn sha256(call: &Call) -> Result {
-    Ok(hex(&sha2::Sha256::digest(call.text(0)?)))
+    Ok(hex(&sha2::Sha256::digest(as_bytes(call.text(0)?))))
 }
 
 pub fn decode(call: &Call, alphabet: &GeneralPurpose) -> Result {
     let bytes = alphabet.decode(call.text(0)?.replace(['\r', '\n'], "")).map_err(|_| "the text is not base 64")?;
-    Ok(String::from_utf8(bytes).map_err(|_| "the result is binary, and a template holds only text")?.into())
+    Ok(as_text(&bytes).into())
 }
 
 pub fn parse_json(call: &Call) -> Result {

@@ -32,6 +32,7 @@ pub const SPRIG: &[&[Function]] = &[sprig::FUNCTIONS];
 
 /// Whether consul-template has a function that is not here.
 pub fn is_left_out(name: &str) -> bool {
-    let names = "exportedServices parseYAML partitions peerings pkiCert plugin toTOML writeToFile";
+    let names =
+        "byPort exportedServices importedServices parseYAML partitions peerings pkiCert plugin toTOML writeToFile";
     name.starts_with("sprig_") || name.starts_with("spew_") || names.split(' ').any(|each| each == name)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use pannier_wire::{JobRequest, Plugin, VolumesRequest, endpoint};
+use pannier_wire::{JobRequest, Plugin, VariableRequest, VolumesRequest, endpoint};
 use serde_json::Value;
 
 use super::claims;
@@ -129,7 +129,11 @@ async fn load(nomad: &Nomad, pannier: &Client, kind: Kind, record: &Value) -> Re
         Kind::NodePool => pannier.call(endpoint::PUT_POOL, [id]).body_as_read(record).send().await?,
         Kind::Policy => pannier.call(endpoint::PUT_POLICY, [id]).body_as_read(record).send().await?,
         Kind::Role => pannier.call(endpoint::CREATE_ROLE, []).body_as_read(record).send().await?,
-        Kind::Variable => pannier.call(endpoint::PUT_VARIABLE, [id]).body_as_read(record).send().await?,
+        Kind::Variable => {
+            // A lock's holder is a client of the other cluster.
+            let body = VariableRequest { lock: None, ..typed(record.clone())? };
+            pannier.call(endpoint::PUT_VARIABLE, [id]).body(&body).send().await?
+        }
         Kind::Volume => {
             let body = VolumesRequest { volumes: vec![typed(record.clone())?] };
             pannier.call(endpoint::REGISTER_VOLUMES, [id]).body(&body).send().await?

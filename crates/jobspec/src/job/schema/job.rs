@@ -117,6 +117,7 @@ pub(in crate::job) static GROUP: Schema = Schema {
         key("vault", "vault", One(&VAULT)),
         newer("secret", "secret", Many(&SECRET)),
         newer("disconnect", "Disconnect", One(&DISCONNECT)),
+        newer("max_run_duration", "MaxRunDuration", Optional(Duration)),
         newer("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Optional(Flag)),
     ],
 };

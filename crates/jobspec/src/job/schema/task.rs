@@ -155,6 +155,7 @@ pub(super) static IDENTITY: Schema = Schema::new(&[
     newer("aud", "Audience", Optional(Texts)),
     newer("change_mode", "ChangeMode", Optional(Text)),
     newer("change_signal", "ChangeSignal", Optional(Text)),
+    newer("extra_claims", "ExtraClaims", Map(Text)),
     newer("filepath", "Filepath", Optional(Text)),
     newer("service_name", "ServiceName", Optional(Text)),
     newer("ttl", "TTL", Optional(Duration)),
@@ -196,6 +197,7 @@ static CHANGE_SCRIPT: Schema = Schema {
         key("args", "Args", Optional(Texts)),
         key("timeout", "Timeout", Optional(Duration)),
         key("fail_on_error", "FailOnError", Optional(Flag)),
+        newer("run_on_first_render", "RunOnFirstRender", Optional(Flag)),
     ],
 };
 

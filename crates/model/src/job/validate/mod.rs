@@ -78,9 +78,15 @@ fn group(group: &TaskGroup, job_type: JobType, report: &mut Report) {
         ("shutdown_delay", group.shutdown_delay),
         ("stop_after_client_disconnect", group.stop_after_client_disconnect),
         ("max_client_disconnect", group.max_client_disconnect),
+        ("max_run_duration", group.max_run_duration),
     ] {
         not_negative(field, span.unwrap_or_default(), report);
     }
+    require!(
+        report,
+        job_type.runs_to_completion() || group.max_run_duration.unwrap_or_default() == Span::ZERO,
+        "max_run_duration is only for batch and sysbatch jobs"
+    );
     if let Some(stop_after) = group.stop_after_client_disconnect {
         require!(
             report,

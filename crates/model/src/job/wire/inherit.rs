@@ -104,6 +104,13 @@ fn resolve_disconnect(group: &mut Object, report: &mut Report) {
 }
 
 fn resolve_task(task: &mut Object, report: &mut Report) {
+    let has_limits = text(task, "Driver") != "raw_exec";
+    if let Some(resources) = child(task, "Resources")
+        && get(resources, "MemoryMaxMB").is_some_and(|most| *most == -1)
+    {
+        require!(report, !has_limits, "memory_max = -1 is only for raw_exec, whose tasks have no limit");
+        set(resources, "MemoryMaxMB", Value::Null);
+    }
     if let Some(resources) = child(task, "Resources")
         && get(resources, "Cores").is_some()
     {

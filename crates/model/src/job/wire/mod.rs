@@ -4,8 +4,11 @@ mod derive;
 mod inherit;
 mod reader;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
+pub use self::reader::StrangeKey;
 use super::errors::Report;
 use super::{Job, JobErrors, validate};
 
@@ -18,7 +21,17 @@ impl Job {
     ///
     /// Nulls count as absent, keys match in any case, and fields that the server owns are ignored. A job that this
     /// returns reads back from its own JSON unchanged.
-    pub fn from_wire(mut wire: Value) -> Result<Self, JobErrors> {
+    pub fn from_wire(wire: Value) -> Result<Self, JobErrors> {
+        Self::read(wire, &reader::StrangeKeys::default())
+    }
+
+    /// The same, with the keys that were set and that no field took.
+    pub fn from_wire_with_strange_keys(wire: Value) -> (Result<Self, JobErrors>, BTreeSet<StrangeKey>) {
+        let strange = reader::StrangeKeys::default();
+        (Self::read(wire, &strange), strange.into_inner())
+    }
+
+    fn read(mut wire: Value, strange: &reader::StrangeKeys) -> Result<Self, JobErrors> {
         let mut problems = Vec::new();
         let mut report = Report::new(&mut problems);
         if let Some(excess) = excess(&wire) {
@@ -26,7 +39,7 @@ impl Job {
             return Err(JobErrors(problems));
         }
         inherit::resolve(&mut wire, &mut report);
-        if let Some(mut job) = reader::read::<Self>(wire, &mut report) {
+        if let Some(mut job) = reader::read::<Self>(wire, strange, &mut report) {
             derive::fill(&mut job);
             validate::job(&job, &mut report);
             if problems.is_empty() {

@@ -1,5 +1,7 @@
 //! Deserialises JSON as forgivingly as Go does, and reports the path of each value that does not fit.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::de::value::StrDeserializer;
@@ -11,11 +13,23 @@ use crate::job::errors::Report;
 
 /// Each misfit costs another pass over the job.
 const MISFITS_MAX: usize = 25;
+const STRANGE_KEYS_MAX: usize = 200;
+const KEY_BYTES_SHOWN: usize = 64;
+
+/// A key that has a value, in a block that has no such field.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StrangeKey {
+    /// The name of the block's type, such as `TaskGroup`.
+    pub block: &'static str,
+    pub key: String,
+}
+
+pub(super) type StrangeKeys = RefCell<BTreeSet<StrangeKey>>;
 
 /// Reports and drops values that do not fit, so that one of them does not hide the job's other problems.
-pub fn read<T: DeserializeOwned>(mut wire: Value, report: &mut Report) -> Option<T> {
+pub fn read<T: DeserializeOwned>(mut wire: Value, strange: &StrangeKeys, report: &mut Report) -> Option<T> {
     for _ in 0..MISFITS_MAX {
-        let misfit = match T::deserialize(Reader(&wire)) {
+        let misfit = match T::deserialize(Reader(&wire, strange)) {
             Ok(value) => return Some(value),
             Err(misfit) => misfit,
         };
@@ -104,7 +118,25 @@ impl de::Error for Misfit {
     }
 }
 
-struct Reader<'a>(&'a Value);
+struct Reader<'a>(&'a Value, &'a StrangeKeys);
+
+impl Reader<'_> {
+    fn note_strange_keys(&self, block: &'static str, fields: &[&str]) {
+        // Go clients send zeros for all that they do not set.
+        let is_given = |value: &Value| match value {
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(fields) => !fields.is_empty(),
+            other => !is_unset(other) && *other != 0 && *other != false,
+        };
+        let given = self.0.as_object().into_iter().flatten().filter(|(_, value)| is_given(value));
+        let mut strange = self.1.borrow_mut();
+        for (key, _) in given.filter(|(key, _)| !fields.iter().any(|field| key.eq_ignore_ascii_case(field))) {
+            if strange.len() < STRANGE_KEYS_MAX {
+                strange.insert(StrangeKey { block, key: key[..key.floor_char_boundary(KEY_BYTES_SHOWN)].into() });
+            }
+        }
+    }
+}
 
 impl<'de> Deserializer<'de> for Reader<'de> {
     type Error = Misfit;
@@ -120,37 +152,41 @@ impl<'de> Deserializer<'de> for Reader<'de> {
                 _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
             },
             Value::String(text) => visitor.visit_borrowed_str(text),
-            Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
+            Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate(), self.1)),
             Value::Object(map) => {
-                visitor.visit_map(Entries::new(map.iter().map(|(key, value)| (&**key, &**key, value))))
+                visitor.visit_map(Entries::new(self.1, map.iter().map(|(key, value)| (&**key, &**key, value))))
             }
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         let Value::Array(items) = self.0 else { return self.deserialize_any(visitor) };
-        visitor.visit_seq(Items(items.iter().enumerate().filter(|(_, item)| !item.is_null())))
+        visitor.visit_seq(Items(items.iter().enumerate().filter(|(_, item)| !item.is_null()), self.1))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         let Value::Object(map) = self.0 else { return self.deserialize_any(visitor) };
         let present = map.iter().filter(|(_, value)| !value.is_null());
-        visitor.visit_map(Entries::new(present.map(|(key, value)| (&**key, &**key, value))))
+        visitor.visit_map(Entries::new(self.1, present.map(|(key, value)| (&**key, &**key, value))))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Misfit> {
+        self.note_strange_keys(name, fields);
         match self.0 {
-            Value::Object(map) => visitor.visit_map(Entries::new(fields.iter().filter_map(|&field| {
-                // Go clients send the empty string for text they did not set.
-                let (key, value) =
-                    map.iter().rfind(|(key, value)| key.eq_ignore_ascii_case(field) && !is_unset(value))?;
-                Some((field, &**key, value))
-            }))),
+            Value::Object(map) => visitor.visit_map(Entries::new(
+                self.1,
+                fields.iter().filter_map(|&field| {
+                    // Go clients send the empty string for text they did not set.
+                    let (key, value) =
+                        map.iter().rfind(|(key, value)| key.eq_ignore_ascii_case(field) && !is_unset(value))?;
+                    Some((field, &**key, value))
+                }),
+            )),
             Value::Array(_) => Err(Misfit::expected(&visitor, "a list")),
             _ => self.deserialize_any(visitor),
         }
@@ -180,14 +216,14 @@ pub fn is_unset(value: &Value) -> bool {
     value.is_null() || value.as_str() == Some("")
 }
 
-struct Items<I>(I);
+struct Items<'de, I>(I, &'de StrangeKeys);
 
-impl<'de, I: Iterator<Item = (usize, &'de Value)>> de::SeqAccess<'de> for Items<I> {
+impl<'de, I: Iterator<Item = (usize, &'de Value)>> de::SeqAccess<'de> for Items<'de, I> {
     type Error = Misfit;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Misfit> {
         let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Reader(item)).map(Some).map_err(|misfit| misfit.under(Step::Index(index)))
+        seed.deserialize(Reader(item, self.1)).map(Some).map_err(|misfit| misfit.under(Step::Index(index)))
     }
 }
 
@@ -195,11 +231,12 @@ impl<'de, I: Iterator<Item = (usize, &'de Value)>> de::SeqAccess<'de> for Items<
 struct Entries<'de, I> {
     rest: I,
     current: Option<(&'de str, &'de Value)>,
+    strange: &'de StrangeKeys,
 }
 
-impl<I> Entries<'_, I> {
-    fn new(rest: I) -> Self {
-        Self { rest, current: None }
+impl<'de, I> Entries<'de, I> {
+    fn new(strange: &'de StrangeKeys, rest: I) -> Self {
+        Self { rest, current: None, strange }
     }
 }
 
@@ -214,6 +251,6 @@ impl<'de, I: Iterator<Item = (&'de str, &'de str, &'de Value)>> de::MapAccess<'d
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
         let (key, value) = self.current.take().expect("serde asks for a key before its value");
-        seed.deserialize(Reader(value)).map_err(|misfit| misfit.under(Step::Key(key.to_owned())))
+        seed.deserialize(Reader(value, self.strange)).map_err(|misfit| misfit.under(Step::Key(key.to_owned())))
     }
 }
