@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pannier_model::{
-    AccessMode, Attachment, FENCE_MARGIN, Fencing, LeaseBasis, MachineKind, NodeId, Plugin, PluginId, Proof, Situation,
+    AccessMode, Attachment, FENCE_MARGIN, Fencing, LeaseBasis, MachineKind, Node, Plugin, PluginId, Proof, Situation,
     StorageFence, Volume,
 };
 use pannier_state::State;
@@ -25,15 +25,18 @@ struct Kind {
 impl Fleet {
     /// The kinds of machine that run this plugin.
     pub fn of(state: &State, plugin: &PluginId) -> Self {
-        let kind = |node: NodeId| {
-            Some(Kind { machine: state.node(node)?.facts.machine, can_power_off: state.can_power_off(node) })
+        let kind = |node: &Node| Kind {
+            machine: node.facts.machine,
+            can_power_off: state.fence_policy().is_some_and(|policy| policy.can_power_off(&node.facts)),
         };
-        let instances = state.instances_of(plugin).filter(|each| each.is_node());
-        let mut kinds: BTreeSet<_> = instances.filter_map(|each| kind(each.alloc.node)).collect();
-        if kinds.is_empty() {
-            kinds = state.nodes(..).filter(|node| !node.purged).filter_map(|node| kind(node.id())).collect();
+        let of_all: BTreeSet<_> = state.nodes(..).filter(|node| !node.purged).map(kind).collect();
+        // Most clusters have one kind, and finding the plugin's own nodes costs far more.
+        if of_all.len() == 1 {
+            return Self(of_all);
         }
-        Self(kinds)
+        let instances = state.instances_of(plugin).filter(|each| each.is_node());
+        let of_plugin: BTreeSet<_> = instances.filter_map(|each| state.node(each.alloc.node)).map(kind).collect();
+        Self(if of_plugin.is_empty() { of_all } else { of_plugin })
     }
 
     /// As the volume is used, or else as its first capability would use it.

@@ -37,19 +37,30 @@ impl Explainer<'_> {
         waits
     }
 
-    /// Who holds a volume, who waits for it, and why.
-    pub fn volume(&self, volume: &Volume) -> Explanation {
-        let state = self.state;
+    fn volume_summary(&self, volume: &Volume) -> String {
         let disk = &volume.disk;
-        let holders: Vec<_> = state.holders_of(disk).map(|(holder, _)| holder).collect();
+        let holders: Vec<_> = self.state.holders_of(disk).map(|(holder, _)| holder).collect();
         let standing = match holders[..] {
             _ if volume.deleting => "is being deleted".into(),
             [] => "has no holder".into(),
             [only] => format!("is held by {} on {}", alloc_name(only), self.node_name(only.node)),
             _ => format!("is held by {}", counted(holders.len(), "allocation")),
         };
-        let summary = format!("Volume {} is disk {disk}, and {standing}.", volume.key);
+        format!("Volume {} is disk {disk}, and {standing}.", volume.key)
+    }
 
+    /// Only the summary and the waits, for a list. The facts take a look at every node.
+    pub fn volume_in_brief(&self, volume: &Volume) -> Explanation {
+        let summary = self.volume_summary(volume);
+        Explanation::new(Subject::Volume, &volume.key.id, summary, self.volume_waits(volume), Vec::new(), self.now)
+    }
+
+    /// Who holds a volume, who waits for it, and why.
+    pub fn volume(&self, volume: &Volume) -> Explanation {
+        let state = self.state;
+        let disk = &volume.disk;
+        let holders: Vec<_> = state.holders_of(disk).map(|(holder, _)| holder).collect();
+        let summary = self.volume_summary(volume);
         let waits = self.volume_waits(volume);
         let mut facts = vec![format!("Its failover is {}", failover_of(state, volume).text())];
         facts.extend(state.attachments_of(disk).iter().map(|attachment| self.attachment_fact(attachment)));

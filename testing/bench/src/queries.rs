@@ -63,7 +63,7 @@ pub async fn list_at_length(cluster: &Cluster, report: &mut Report) -> Result<()
     };
     report.note("A page of 100 allocations", millis(time("allocations?per_page=100").await?), "ms");
     for list in ["allocations", "jobs", "nodes", "volumes", "overview"] {
-        report.note(&format!("The web UI's {list}"), millis(time(&format!("ui/{list}")).await?), "ms");
+        report.at_most(&format!("The web UI's {list}"), millis(time(&format!("ui/{list}")).await?), 3_000.0, "ms");
     }
     report.note("A scrape of the metrics", millis(time("metrics").await?), "ms");
     let long = "allocations?per_page=100000";

@@ -113,7 +113,7 @@ fn concerns<'a>(call: &Call, state: &'a State, explainer: Explainer) -> Vec<Conc
         told.extend(each.explanation.waits.iter().map(|wait| (wait.what.clone(), at)));
     }
     for volume in state.volumes().filter(|volume| of_volumes.covers(&volume.key.namespace)) {
-        let mut explanation = explainer.volume(volume);
+        let mut explanation = explainer.volume_in_brief(volume);
         let sharers = BTreeSet::from_iter(explanation.waits.iter().filter_map(|wait| told.get(&wait.what).copied()));
         sharers.into_iter().for_each(|at| concerns[at].volumes.push(&volume.key));
         explanation.waits.retain(|wait| !told.contains_key(&wait.what));
