@@ -165,7 +165,8 @@ fn a_read_only_token_sees_its_namespace_and_changes_nothing() {
         // The button only spares the user a refusal.
         let by_hand = "const headers = {'X-Nomad-Token': sessionStorage.getItem('pannier-token')};
                        return fetch('/v1/job/web', {method: 'DELETE', headers}).then((reply) => reply.text())";
-        assert_eq!(browser.run(by_hand), "Permission denied: this needs submit-job in the namespace");
+        let refusal = "Permission denied: this needs submit-job or deregister-job or purge-job in the namespace";
+        assert_eq!(browser.run(by_hand), refusal);
         assert_eq!(running_on(cluster, "web"), ["n1"]);
 
         cluster.cli(&format!("acl token delete {}", token["AccessorID"].as_str().unwrap())).success();
