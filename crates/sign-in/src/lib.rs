@@ -48,6 +48,6 @@ pub async fn verify(config: &AuthConfig, token: &Secret, now: Timestamp) -> Resu
         }
         provider.keys().await?
     };
-    let claims = token.verified(config, &keys, Expected { issuers: &issuers, now })?;
+    let claims = token.verified(config, &keys, Expected { issuers: &issuers, client: None, now })?;
     Ok(Identity::of(config, &claims))
 }

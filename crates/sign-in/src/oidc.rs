@@ -83,7 +83,8 @@ pub async fn redeem(
     let id_token = tokens["id_token"].as_str().ok_or_else(|| Error::Provider("sent no ID token".into()))?;
     let issuers = [provider.issuer().to_owned()];
     let keys = provider.keys().await?;
-    let mut claims = Token::parse(id_token)?.verified(config, &keys, Expected { issuers: &issuers, now })?;
+    let expected = Expected { issuers: &issuers, client: Some(&config.client_id), now };
+    let mut claims = Token::parse(id_token)?.verified(config, &keys, expected)?;
     let is_ours = is_for(&claims, &config.client_id) && claims["azp"].as_str().is_none_or(|it| it == config.client_id);
     require(is_ours, "the ID token is for another client")?;
     require(claims["nonce"] == attempt.nonce, "the ID token is of another sign-in")?;

@@ -22,6 +22,8 @@ pub(crate) struct Token<'a> {
 pub(crate) struct Expected<'a> {
     /// Empty stands for any.
     pub issuers: &'a [String],
+    /// The client that it was asked for, if this cluster has asked.
+    pub client: Option<&'a str>,
     pub now: Timestamp,
 }
 
@@ -56,6 +58,8 @@ impl<'a> Token<'a> {
         let audiences = &config.bound_audiences;
         let has_audience = audiences.is_empty() || audiences.iter().any(|audience| is_for(&claims, audience));
         require(has_audience, "the token is for none of the BoundAudiences")?;
+        let is_ours = claims["aud"].is_null() || expected.client.is_some_and(|client| is_for(&claims, client));
+        require(is_ours || !audiences.is_empty(), "the token names an audience, and there are no BoundAudiences")?;
         check_times(config, &claims, expected.now)?;
         Ok(claims)
     }
@@ -126,11 +130,13 @@ mod tests {
             bound_audiences: vec!["us".into()],
             ..AuthConfig::default()
         };
-        let verdict = |text: &str| {
-            let expected = Expected { issuers: &["them".into()], now: Timestamp::default() + Span::secs(1000) };
-            let claims = Token::parse(text).and_then(|token| token.verified(&config, &keys, expected));
+        let verdict_by = |config: &AuthConfig, text: &str| {
+            let now = Timestamp::default() + Span::secs(1000);
+            let expected = Expected { issuers: &["them".into()], client: None, now };
+            let claims = Token::parse(text).and_then(|token| token.verified(config, &keys, expected));
             claims.map_or_else(|error| error.to_string(), |_| "holds".into())
         };
+        let verdict = |text: &str| verdict_by(&config, text);
 
         let good = json!({"iss": "them", "aud": ["other", "us"], "iat": 900, "exp": 950});
         for (change, words) in [
@@ -154,6 +160,9 @@ mod tests {
             assert!(verdict(&signed(&pair, algorithm, &good)).contains("SigningAlgs"));
         }
         let whole = signed(&pair, "ES256", &good);
+        let unbound = AuthConfig { bound_audiences: Vec::new(), ..config.clone() };
+        assert!(verdict_by(&unbound, &whole).contains("no BoundAudiences"));
+        assert_eq!(verdict_by(&unbound, &signed(&pair, "ES256", &json!({"iss": "them", "exp": 990}))), "holds");
         assert!((0..whole.len()).all(|length| verdict(&whole[..length]) != "holds"));
     }
 }

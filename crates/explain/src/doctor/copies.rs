@@ -1,6 +1,6 @@
 //! Whether each replicated volume would survive the loss of a node.
 
-use pannier_model::{NodeLabel, ReplicaSet, size_text};
+use pannier_model::{NodeLabel, ReplicaSet, ReplicaSnapshot, SnapshotStage, size_text};
 use pannier_wire::{Check, Finding};
 
 use super::Examination;
@@ -55,16 +55,34 @@ fn of_set(examination: &Examination, explainer: Explainer, set: &ReplicaSet) -> 
             format!("The wait ends when {}.", wait.ends_when),
         ));
     }
-    if set.compared.differed > 0 {
-        findings.push(Check::Copies.finds(
+    findings.extend(of_comparisons(set, &subject));
+    findings
+}
+
+fn of_comparisons(set: &ReplicaSet, subject: &str) -> Vec<Finding> {
+    let kept = set.snapshots.iter().filter(|it| it.precedes_repair && it.stage == SnapshotStage::Ready);
+    let repaired = kept.map(|ReplicaSnapshot { id, node, .. }| {
+        Check::Copies.finds(
             Warning,
             subject,
+            format!("Its copies differed, and were made like the primary. The snapshot {id} has what {node} had."),
             format!(
-                "At their last comparison its copies differed in {}, and were made like the primary.",
-                size_text(set.compared.differed)
+                "Check both nodes' disks, and the data. If that is sound, run `pannier volume snapshot delete \
+                 replicated {id}`. If not, look for the right data in a volume with that `snapshot_id`."
             ),
-            "Check both nodes' disks. A block that is rewritten while it is being sent differs too, and does no harm.",
-        ));
-    }
-    findings
+        )
+    });
+    let unrepaired = set.layout.secondary().filter(|_| set.compared.is_unrepaired).map(|secondary| {
+        Check::Copies.finds(
+            Critical,
+            subject,
+            format!("Its copies differ in {}, and either may be the damaged one.", size_text(set.compared.differed)),
+            format!(
+                "Make room for {} on node {}. Its version is then kept as a snapshot, and the copies are repaired.",
+                size_text(set.layout.served_size),
+                secondary.node
+            ),
+        )
+    });
+    repaired.chain(unrepaired).collect()
 }

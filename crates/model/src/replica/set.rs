@@ -35,14 +35,17 @@ pub struct ReplicaSet {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Comparison {
     pub at: Timestamp,
-    /// The bytes that differed, and were copied from the primary again.
+    /// The bytes that differed.
     pub differed: i64,
+    /// They differ still, since there was no room to keep the secondary's version first.
+    #[serde(default)]
+    pub is_unrepaired: bool,
 }
 
 /// A snapshot, which stays on the node that took it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReplicaSnapshot {
-    /// That of the errand which asked for it.
+    /// That of the errand which asked for it, if one did.
     pub id: ErrandId,
     pub node: NodeLabel,
     pub size: i64,
@@ -50,6 +53,9 @@ pub struct ReplicaSnapshot {
     pub stage: SnapshotStage,
     /// It goes once that errand has made its clone.
     pub is_for_clone: bool,
+    /// It is the secondary as it was before a repair, since no one knows which of two copies that differ is right.
+    #[serde(default)]
+    pub precedes_repair: bool,
 }
 
 /// How far a snapshot has come.

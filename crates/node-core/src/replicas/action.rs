@@ -16,6 +16,9 @@ pub enum ReplicaAction {
         creation: Option<Option<ErrandId>>,
         /// It has every write, so it need not meet its peer before it counts as up to date.
         is_alone: bool,
+        /// It first stops looking for this peer. DRBD checks a primary's disk against what has been read only while
+        /// no sound peer is connected, and that peer's disk could fail before the two have compared theirs.
+        parts_from: Option<ReplicaPeer>,
     },
     /// Makes room for the layout's size.
     Allocate,
@@ -192,7 +195,9 @@ impl Situation<'_> {
             ReplicaMode::Parted => (!self.status.is_primary, None),
         };
         let is_alone = self.mode() == ReplicaMode::Alone && self.is_chosen();
-        may_attach.then_some(ReplicaAction::Attach { creation, is_alone })
+        let may_meet = self.status.is_primary && self.status.link == CopyLink::Connecting;
+        let parts_from = self.link.filter(|_| may_meet).cloned();
+        may_attach.then_some(ReplicaAction::Attach { creation, is_alone, parts_from })
     }
 
     /// Such a primary gets no resync. If its peer's disk failed meanwhile, a write could finish on its own unfinished

@@ -16,6 +16,8 @@ const FAILURES_BEFORE_REPORT: u32 = 4;
 const DISK_REST: Span = Span::secs(30);
 /// Before DRBD is asked again to connect, after it has given up.
 const CONNECT_REST: Span = Span::secs(1);
+/// For a primary without a disk to find its peer, before its own disk is tried.
+const MEETING_PATIENCE: Span = Span::secs(5);
 /// Each report is a commit, so mere progress is told this seldom.
 const PROGRESS_INTERVAL: Span = Span::secs(5);
 
@@ -131,8 +133,11 @@ impl Copy {
             self.failures = 0;
             return;
         };
-        let rest_until = match action {
-            ReplicaAction::Attach { .. } => self.disk_failed_at.map(|at| at + DISK_REST),
+        let rest_until = match &action {
+            ReplicaAction::Attach { parts_from, .. } => {
+                let connecting_since = self.connected_at.filter(|_| parts_from.is_some());
+                self.disk_failed_at.map(|at| at + DISK_REST).max(connecting_since.map(|at| at + MEETING_PATIENCE))
+            }
             ReplicaAction::Connect { .. } => {
                 self.connected_at.filter(|_| self.memory.connects > 0).map(|at| at + CONNECT_REST)
             }

@@ -71,7 +71,10 @@ impl Copy {
         let resource = &self.resource;
         let layout = &self.order.layout;
         match action {
-            ReplicaAction::Attach { creation, is_alone } => self.attach(*creation, *is_alone),
+            ReplicaAction::Attach { creation, is_alone, parts_from } => {
+                parts_from.iter().try_for_each(|peer| resource.disconnect(end_of(peer)))?;
+                self.attach(*creation, *is_alone)
+            }
             ReplicaAction::Allocate => {
                 [self.metadata, self.data].into_iter().try_for_each(|piece| self.storage.allocate(piece, layout.size))
             }

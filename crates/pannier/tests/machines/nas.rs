@@ -3,8 +3,8 @@
 use pannier_testbed::machines::{Setup, Site, assert_kept};
 use pannier_testbed::{Entry, Writer, for_a_while, until};
 
-use crate::storage::{IscsiStandIn, LocalOnNfs, ON_LEASE, Storage, disk_of};
-use crate::{events, on_machines};
+use crate::storage::{IscsiStandIn, LocalOnNfs, ON_LEASE, Storage, disk_of, example};
+use crate::{await_plugin, events, on_machines};
 
 fn deploy(site: &Site, storage: &dyn Storage, extra: &str) -> Entry {
     storage.submit(site, "db", 64, &format!("{ON_LEASE}\n{extra}"));
@@ -50,6 +50,32 @@ fn tasks_and_releases_wait_for_an_nfs_server_that_is_away() {
         let dir = storage.open(site, &disk_of(site, "db"));
         assert_kept(&site.writes("db"), &dir);
         assert_eq!(std::fs::read_to_string(dir.join("unsynced")).unwrap(), "kept\n");
+    });
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_node_plugins_update_leaves_a_mount_alone_and_a_bad_one_is_reverted() {
+    on_machines(Setup::default(), |site| {
+        let storage = LocalOnNfs::start(site, "ext4");
+        let first = deploy(site, &storage, "");
+        let update = |binary: &str| {
+            let policy = "update {\nstagger = \"1s\"\nmin_healthy_time = \"2s\"\nhealthy_deadline = \"60s\"\nauto_revert = true\n}";
+            let job = example("local-plugin.nomad.hcl").replacen("  group ", &format!("{policy}\n  group "), 1);
+            site.cli(&format!("job run -var binary={binary} -var dir=/srv/volumes {}", site.file(job))).result()
+        };
+
+        update("/usr/bin/../bin/pannier").unwrap();
+        site.assert_undisturbed("db", &first);
+        let outcome = update("/usr/bin/missing");
+        assert!(outcome.as_ref().is_err_and(|said| said.contains("rolling back to job version 1")), "{outcome:?}");
+        await_plugin(site, "local", 2);
+        site.assert_undisturbed("db", &first);
+
+        // The plugin that came last undoes what the first one did.
+        site.stop("db");
+        site.await_free("db");
+        assert_kept(&site.writes("db"), &storage.open(site, &disk_of(site, "db")));
     });
 }
 

@@ -48,7 +48,7 @@ impl Writer<'_> {
                     }
                 }
                 set.layout.mode = if set.layout.copies.len() == 2 { ReplicaMode::Paired } else { ReplicaMode::Alone };
-                set.compared = Comparison { at: self.at, differed: 0 };
+                set.compared = Comparison { at: self.at, ..Comparison::default() };
             }
             ReplicaStep::Part => {
                 require(mode == ReplicaMode::Paired, "copies parted that were not paired")?;
@@ -190,18 +190,31 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Parting and pairing again copies each block that differed from the primary.
-    fn end_comparison(&self, disk: &mut Disk, set: &mut ReplicaSet, differed: i64) {
+    /// The copies part for the snapshot. Pairing again then copies each block that differed from the primary.
+    fn end_comparison(&mut self, disk: &mut Disk, set: &mut ReplicaSet, differed: i64) {
         set.layout.comparison = None;
-        set.compared = Comparison { at: self.at, differed };
-        if let Some(secondary) = set.layout.secondary().filter(|_| differed > 0) {
-            self.tell(
-                disk,
-                &secondary.node,
-                &format!("its copy differed in {}, which are repaired", size_text(differed)),
-            );
-            set.layout.mode = ReplicaMode::Parted;
+        set.compared = Comparison { at: self.at, differed, is_unrepaired: false };
+        let Some(secondary) = set.layout.secondary().filter(|_| differed > 0) else { return };
+        let node = secondary.node.clone();
+        let size = set.layout.served_size;
+        let finding = format!("its copy differed in {}", size_text(differed));
+        if self.state.replica_room(node.id) < size {
+            set.compared.is_unrepaired = true;
+            return self.tell(disk, &node, &format!("{finding}, and there is no room to keep it before a repair"));
         }
+        let id = ErrandId::from_bits(set.layout.id.bits() ^ u128::from(self.index));
+        self.tell(disk, &node, &format!("{finding}; it is kept as the snapshot {id}, and then repaired"));
+        let owner = self.state.volumes_of(&disk.id).next().map(|volume| volume.key.namespace.clone());
+        self.state.snapshot_owners.extend(owner.map(|owner| ((disk.id.plugin.clone(), id.to_string().into()), owner)));
+        set.snapshots.push(ReplicaSnapshot {
+            id,
+            node,
+            size,
+            taken_at: self.at,
+            stage: SnapshotStage::NeedsQuiet,
+            is_for_clone: false,
+            precedes_repair: true,
+        });
     }
 
     fn take_snapshot(
@@ -221,6 +234,7 @@ impl Writer<'_> {
             taken_at: self.at,
             stage: SnapshotStage::Taking,
             is_for_clone,
+            precedes_repair: false,
         });
         Ok(())
     }

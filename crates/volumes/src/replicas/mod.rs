@@ -49,7 +49,7 @@ impl Arbiter<'_> {
 
     /// Whether a change elsewhere in the cluster, such as a new node, could let it go on.
     pub fn is_stalled(&mut self) -> bool {
-        let is_done = self.set.layout.is_complete() && self.set.retired.is_empty();
+        let is_done = self.set.layout.is_complete() && self.set.retired.is_empty() && !self.set.compared.is_unrepaired;
         !is_done || wanted_move(self.state, self.set, self.alarm).is_some()
     }
 

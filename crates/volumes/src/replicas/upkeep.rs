@@ -1,6 +1,6 @@
 //! Growing the copies, comparing them, and dropping what is no longer needed.
 
-use pannier_model::{CopyLink, Errand, ErrandId, ReplicaMode, ReplicaSnapshot, SnapshotStage, Span};
+use pannier_model::{CopyLink, Errand, ErrandId, Replica, ReplicaMode, ReplicaSnapshot, SnapshotStage, Span};
 use pannier_state::ReplicaStep;
 
 use super::Arbiter;
@@ -34,6 +34,9 @@ impl Arbiter<'_> {
         match snapshot.stage {
             SnapshotStage::Removing => false,
             SnapshotStage::Ready if !snapshot.is_for_clone => false,
+            SnapshotStage::NeedsQuiet if snapshot.precedes_repair => {
+                self.set.layout.secondary().is_none_or(|copy| copy.node.id != snapshot.node.id)
+            }
             _ => !self.is_open(snapshot.id),
         }
     }
@@ -55,7 +58,9 @@ impl Arbiter<'_> {
             return (own.compared == layout.comparison).then_some(ReplicaStep::EndComparison(own.status.differing));
         }
         let interval = self.settings()?.compare_every?;
-        if !self.alarm.has_reached(self.set.compared.at + interval) || !layout.is_complete() {
+        let has_room = |copy: &Replica| self.state.replica_room(copy.node.id) >= layout.served_size;
+        let can_repair = self.set.compared.is_unrepaired && layout.secondary().is_some_and(has_room);
+        if !(can_repair || self.alarm.has_reached(self.set.compared.at + interval)) || !layout.is_complete() {
             return None;
         }
         // A comparison reads all of both disks, so a node has one at a time.

@@ -75,25 +75,29 @@ impl World {
         let wanted_host = order.peer.as_ref().map(|peer| self.host_of(peer.node));
         let copy = self.copy(host, set);
         let is_unanswered = copy.device.session().is_some() && peer.is_none();
+        if matches!(action, ReplicaAction::Disconnect(_) | ReplicaAction::Attach { parts_from: Some(_), .. }) {
+            copy.device.lose_peer();
+            copy.device.link = None;
+        }
+        let is_unchecked = copy.device.is_primary && peer.is_some() && copy.device.peer_data == CopyData::UpToDate;
         match action {
+            ReplicaAction::Attach { .. } if is_unchecked => {
+                self.fail(Breach::CallOrder, format!("n{host} attaches a disk of {set:?} that DRBD cannot check"));
+            }
             ReplicaAction::Attach { .. } if copy.broken_until > now => return Err("the disk cannot be read"),
-            ReplicaAction::Attach { creation, is_alone } => {
+            ReplicaAction::Attach { creation, is_alone, .. } => {
                 copy.slot = order.slot;
                 if creation.is_some() {
                     copy.store.get_or_insert_with(|| Store::blank(order.layout.size));
                 }
                 copy.attach(*is_alone)?;
             }
-            ReplicaAction::Allocate | ReplicaAction::Compare(_) => {}
+            ReplicaAction::Allocate | ReplicaAction::Compare(_) | ReplicaAction::Disconnect(_) => {}
             ReplicaAction::Connect { .. } if copy.device.link.is_some() => return Err("it has a network already"),
             ReplicaAction::Connect { peer, has_disk, discards } => {
                 copy.device.suspends_without_peer |= has_disk;
                 copy.device.link =
                     wanted_host.map(|host| Link { host, slot: peer.slot, discards: *discards, session: None });
-            }
-            ReplicaAction::Disconnect(_) => {
-                copy.device.lose_peer();
-                copy.device.link = None;
             }
             ReplicaAction::SkipFirstSync => {
                 for host in [host, peer.ok_or("it is not connected")?] {

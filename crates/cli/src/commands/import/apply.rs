@@ -133,7 +133,7 @@ async fn exists(pannier: &Client, kind: Kind, record: &Value) -> Result<bool> {
 /// Returns whether it was new.
 async fn load(nomad: &Nomad, pannier: &Client, kind: Kind, record: &Value) -> Result<bool> {
     if exists(pannier, kind, record).await? {
-        return Ok(false);
+        return tag(pannier, record).await.map(|()| false);
     }
     let id = record.str(kind.key());
     match kind {
@@ -161,10 +161,18 @@ async fn load(nomad: &Nomad, pannier: &Client, kind: Kind, record: &Value) -> Re
             pannier.call(endpoint::UPDATE_JOB, [id]).body(&body).send().await?
         }
     };
-    if let Some(name) = record["VersionTag"]["Name"].as_str() {
-        let description = Some(record["VersionTag"].str("Description").into());
+    tag(pannier, record).await.map(|()| true)
+}
+
+/// Gives a job's first version the tag that it had, also if an earlier run ended between the two steps.
+async fn tag(pannier: &Client, job: &Value) -> Result {
+    let Some(name) = job["VersionTag"]["Name"].as_str() else { return Ok(()) };
+    let id = job.str("ID");
+    let loaded = pannier.call(endpoint::JOB, [id]).json().await?;
+    if loaded["Version"] == 0 && loaded["VersionTag"].is_null() {
+        let description = Some(job["VersionTag"].str("Description").into());
         let body = TagRequest { description, latest: true, version: None };
         pannier.call(endpoint::TAG_VERSION, [id, name]).body(&body).send().await?;
     }
-    Ok(true)
+    Ok(())
 }

@@ -50,7 +50,11 @@ pub(super) async fn run(nomad: &Nomad, checker: Option<&Client>, dir: &Path) -> 
     if let Ok(tokens) = nomad.tokens().await {
         export.attention.push(format!("Tokens are not imported. Make new ones for Nomad's {}.", tokens.items().len()));
     }
-    for volume in nomad.host_volumes().await.unwrap_or_default().items() {
+    let host_volumes = nomad.host_volumes().await.unwrap_or_else(|error| {
+        export.attention.push(format!("Dynamic host volumes could not be listed: {error}"));
+        Value::Null
+    });
+    for volume in host_volumes.items() {
         let (name, node) = (volume.str("Name"), volume.str("NodeID"));
         export
             .attention
@@ -154,7 +158,10 @@ impl Export<'_> {
             job["Stop"] = true.into();
             notes.push("it is stopped or has ended, so -apply starts it only if -job names it".into());
         }
-        let versions = self.nomad.versions(job.str("Namespace"), job.str("ID")).await.unwrap_or_default();
+        let versions = self.nomad.versions(job.str("Namespace"), job.str("ID")).await.unwrap_or_else(|error| {
+            notes.push(format!("its earlier versions, which may have tags, could not be listed: {error}"));
+            Value::Null
+        });
         for earlier in versions.items().iter().filter(|version| version["Version"] != job["Version"]) {
             let tag = earlier["VersionTag"]["Name"].as_str();
             notes.extend(tag.map(|tag| format!("its earlier version with the tag {tag:?} is not imported")));

@@ -211,8 +211,12 @@ fn a_hundred_volumes_on_a_node_that_dies() {
     on_machines(pannier_testbed::machines::Setup { nodes: 2, ..three_machines() }, |site| {
         let [first, second] = [&site.nodes[0], &site.nodes[1]];
         let names = Vec::from_iter((0..count).map(|index| format!("many[{index}]")));
-        for name in &names {
-            submit(site, name, 16, "").success();
+        for together in names.chunks(10) {
+            thread::scope(|scope| {
+                for name in together {
+                    scope.spawn(move || submit(site, name, 16, "").success());
+                }
+            });
         }
         site.note("the volumes are made");
         let notes = site.root.join("shared/many");

@@ -45,13 +45,26 @@ fn snapshot_and_clone(site: &Site, writing: &Entry) {
 }
 
 fn repair(site: &Site, writing: &Entry) {
-    let [_, secondary] = await_copies(site, "db");
+    let [primary, secondary] = await_copies(site, "db");
+    let sum_of = |file: &str| format!("dd if={file} bs=64k skip=1400 count=2 iflag=direct status=none | md5sum");
+    let sound = secondary.read(&sum_of(&backing(site, "db")));
     let spoil =
         format!("dd if=/dev/urandom of={} bs=64k seek=1400 count=2 oflag=direct conv=notrunc", backing(site, "db"));
-    secondary.sh(&spoil).success();
+    primary.sh(&spoil).success();
     let is_repair =
         |step: &serde_json::Value| step["Text"].as_str().is_some_and(|it| it.contains("differed in 128 KiB"));
     until("a comparison finds the damage", || timeline(site, "db").iter().any(is_repair));
+    let snapshot = until("doctor names the snapshot", || {
+        let findings = site.cli("doctor").stdout;
+        Some(findings.split_once("The snapshot ")?.1.split(' ').next()?.to_owned())
+    });
+    until("the copies are alike", || secondary.read(&sum_of(&backing(site, "db"))) != sound);
+
+    // The damage was the primary's, so only the snapshot has the right blocks.
+    submit(site, "sound", 96, &format!("replicas = 1\nsnapshot_id = {snapshot:?}")).success();
+    assert_eq!(secondary.read(&sum_of(&backing(site, "sound"))), sound);
+    site.cli("volume delete sound").success();
+    site.cli(&format!("volume snapshot delete replicated {snapshot}")).success();
     site.assert_undisturbed("db", writing);
     site.note("the copies were compared");
 }

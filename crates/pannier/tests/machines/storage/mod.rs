@@ -81,7 +81,7 @@ pub fn disk_of(site: &Site, volume: &str) -> String {
     site.get(&format!("volume/csi/{volume}"))["ExternalID"].as_str().unwrap().into()
 }
 
-fn example(name: &str) -> String {
+pub fn example(name: &str) -> String {
     fs::read_to_string(xtask::workspace().join("examples").join(name)).unwrap()
 }
 
