@@ -64,7 +64,7 @@ fn of_comparisons(set: &ReplicaSet, subject: &str) -> Vec<Finding> {
     let repaired = kept.map(|ReplicaSnapshot { id, node, .. }| {
         Check::Copies.finds(
             Warning,
-            subject,
+            subject.into(),
             format!("Its copies differed, and were made like the primary. The snapshot {id} has what {node} had."),
             format!(
                 "Check both nodes' disks, and the data. If that is sound, run `pannier volume snapshot delete \
@@ -75,7 +75,7 @@ fn of_comparisons(set: &ReplicaSet, subject: &str) -> Vec<Finding> {
     let unrepaired = set.layout.secondary().filter(|_| set.compared.is_unrepaired).map(|secondary| {
         Check::Copies.finds(
             Critical,
-            subject,
+            subject.into(),
             format!("Its copies differ in {}, and either may be the damaged one.", size_text(set.compared.differed)),
             format!(
                 "Make room for {} on node {}. Its version is then kept as a snapshot, and the copies are repaired.",
