@@ -177,3 +177,23 @@ tests:
           - exp_labels: { severity: warning, namespace: default, volume: db }
             exp_annotations:
               summary: "Volume db lacks an up-to-date copy. `pannier explain volume` says why."
+
+  - interval: 1m
+    input_series:
+      - { series: 'pannier_backup_failed{of="volume",namespace="default",volume="db"}', values: 0 1 1 0 0 1x10 }
+      - { series: 'pannier_backup_overdue{of="servers"}', values: 0x4 1x10 }
+    alert_rule_test:
+      - { alertname: PannierBackupFailed, eval_time: 8m }
+      - { alertname: PannierBackupOverdue, eval_time: 8m }
+      - alertname: PannierBackupFailed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, of: volume, namespace: default, volume: db }
+            exp_annotations:
+              summary: "The latest backup of db has failed. `pannier doctor` says why."
+      - alertname: PannierBackupOverdue
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, of: servers }
+            exp_annotations:
+              summary: "A backup of the servers is overdue. `pannier doctor` says why."

@@ -91,6 +91,20 @@ groups:
         annotations:
           summary: "Volume {{ $labels.volume }} lacks an up-to-date copy. `pannier explain volume` says why."
 
+      - alert: PannierBackupFailed
+        expr: max by (of, namespace, volume) (pannier_backup_failed) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The latest backup of {{ or $labels.volume "the servers" }} has failed. `pannier doctor` says why.'
+
+      - alert: PannierBackupOverdue
+        expr: max by (of, namespace, volume) (pannier_backup_overdue) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'A backup of {{ or $labels.volume "the servers" }} is overdue. `pannier doctor` says why.'
+
       - alert: PannierCertificateExpiring
         expr: pannier_certificate_overdue == 1
         for: 5m

@@ -45,6 +45,13 @@ impl Rights {
         if state.volume(&volume.key).is_none() {
             self.check_origin(state, volume)?;
         }
+        let actions = |volume: &Volume| {
+            let policy = volume.backup.as_ref().filter(|policy| policy.has_actions());
+            policy.map(|policy| (policy.before.clone(), policy.after.clone()))
+        };
+        if actions(volume).is_some() && actions(volume) != state.volume(&volume.key).and_then(actions) {
+            self.need_in(&volume.key.namespace, NamespaceRight::AllocExec, "the actions of its backups")?;
+        }
         self.check_secrets(volume.secrets.variable.as_ref())
     }
 

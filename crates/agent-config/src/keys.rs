@@ -8,7 +8,7 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              disable_anonymous_signature disable_update_check enable_debug enable_syslog http_api_response_headers \
              leave_on_interrupt leave_on_terminate limits log_file log_include_location log_json log_level \
              log_rotate_bytes log_rotate_duration log_rotate_max_files name plugin plugin_dir ports region sentinel \
-             server syslog_facility telemetry tls ui vault http_allowed_hosts eventlog keyring reporting rpc"
+             server syslog_facility telemetry tls ui vault http_allowed_hosts eventlog keyring reporting rpc dns"
         }
         "acl" => {
             "enabled policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl \
@@ -91,7 +91,7 @@ pub(crate) fn of(path: &str) -> Option<std::str::Split<'static, char>> {
              raft_trailing_logs redundancy_zone rejoin_after_leave retry_interval retry_join retry_max \
              root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold search server_join start_join \
              upgrade_version client_introduction job_max_count plan_apply_pipeline raft_logstore start_timeout \
-             non_production"
+             non_production webhook"
         }
         "server.client_introduction" => "default_identity_ttl enforcement max_identity_ttl",
         "server.default_scheduler_config" => {

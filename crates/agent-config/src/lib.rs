@@ -3,6 +3,7 @@
 mod fences;
 mod keys;
 mod neighbours;
+mod outreach;
 mod plugins;
 mod protection;
 mod read;
@@ -16,6 +17,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 pub use self::neighbours::{ConsulConfig, PeerTls, TemplateConfig, VaultConfig};
+pub use self::outreach::{DnsConfig, Webhook};
 pub use self::plugins::{
     DanglingContainers, DeniedIds, DockerGc, DockerPlugin, DockerTls, ExecPlugin, Plugins, RawExecPlugin,
 };
@@ -55,6 +57,7 @@ pub struct AgentConfig {
     pub tls: TlsConfig,
     pub limits: LimitsConfig,
     pub ui: UiConfig,
+    pub dns: DnsConfig,
     /// The names by which browsers and local programs may ask for an API without TLS. They may contain `*`.
     pub http_allowed_hosts: Vec<String>,
 }
@@ -91,6 +94,8 @@ pub struct ServerConfig {
     pub fence_command: Vec<String>,
     /// By name.
     pub power_fences: BTreeMap<String, PowerFence>,
+    /// By name.
+    pub webhooks: BTreeMap<String, Webhook>,
     /// From `default_fencing = "lease"`.
     pub trusts_leases: bool,
     pub job_gc_interval: Span,
@@ -367,6 +372,7 @@ impl Default for AgentConfig {
             tls: TlsConfig::default(),
             limits: LimitsConfig::default(),
             ui: UiConfig::default(),
+            dns: DnsConfig::default(),
             http_allowed_hosts: Vec::new(),
         }
     }
@@ -383,6 +389,7 @@ impl Default for ServerConfig {
             node_lease: None,
             fence_command: Vec::new(),
             power_fences: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
             trusts_leases: false,
             job_gc_interval: Span::minutes(5),
             job_gc_threshold: Span::hours(4),

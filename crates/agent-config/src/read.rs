@@ -14,7 +14,7 @@ use pannier_model::{Cidr, Preemption, SchedulerAlgorithm, SchedulerConfig, Span}
 
 use crate::{
     AgentConfig, ClientConfig, Endpoints, HostNetwork, HostVolume, LogLevel, Plugins, SelfFence, ServerConfig,
-    ServerJoin, fences, keys,
+    ServerJoin, fences, keys, outreach,
 };
 
 pub(crate) type Outcome = Result<(), Fault>;
@@ -102,6 +102,7 @@ impl Reader {
             "tls" => self.block(item, |this, item| this.tls(&mut config.tls, item))?,
             "limits" => self.block(item, |this, item| this.limits(&mut config.limits, item))?,
             "ui" => self.block(item, |this, item| this.ui(&mut config.ui, item))?,
+            "dns" => self.block(item, |_, item| outreach::read_dns(&mut config.dns, item))?,
             "http_allowed_hosts" => config.http_allowed_hosts.extend(item.texts()?),
             _ => self.ignore(item)?,
         }
@@ -145,6 +146,7 @@ impl Reader {
             "fence_command" => server.fence_command = item.texts()?,
             "default_fencing" => server.trusts_leases = fences::trusts_leases(item)?,
             "power_fence" => self.block(item, |_, named| fences::add_power_fence(&mut server.power_fences, named))?,
+            "webhook" => self.block(item, |_, named| outreach::add_webhook(&mut server.webhooks, named))?,
             "oidc_issuer" => set(&mut server.oidc_issuer, item.text()?),
             "job_max_count" => server.job_max_count = Some(item.count()?).filter(|limit| *limit > 0),
             "client_introduction" => self.block(item, |this, item| match item.name().as_str() {

@@ -25,6 +25,7 @@ use tokio_util::io::InspectReader;
 
 use crate::agent::Agent;
 use crate::browsers::Entrance;
+use crate::dns::DnsListener;
 use crate::error::Error;
 use crate::forward::HOPS;
 use crate::{gate, paths, routes};
@@ -53,6 +54,11 @@ struct Doors {
 /// Serves `listener`, and the connections that other agents forward to this one's server or node. It never returns;
 /// dropping it closes them all.
 pub async fn serve(listener: TcpListener, agent: Agent) {
+    serve_with_dns(listener, Vec::new(), agent).await;
+}
+
+/// The same, and answers DNS from the same routes.
+pub async fn serve_with_dns(listener: TcpListener, dns: Vec<DnsListener>, agent: Agent) {
     let server = agent.server.clone();
     let node = agent.node.clone();
     let agent = Arc::new(agent);
@@ -64,6 +70,9 @@ pub async fn serve(listener: TcpListener, agent: Agent) {
         agent,
     };
     let mut connections = JoinSet::new();
+    for each in dns {
+        connections.spawn(each.serve(doors.router.clone()));
+    }
     loop {
         let doors = doors.clone();
         tokio::select! {

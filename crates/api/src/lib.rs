@@ -9,6 +9,7 @@ mod call;
 mod connections;
 mod deliver;
 mod diff;
+mod dns;
 mod encoding;
 mod error;
 mod events;
@@ -30,7 +31,8 @@ mod scrapes;
 mod view;
 
 pub use self::agent::{Agent, AgentInfo, Security};
-pub use self::connections::serve;
+pub use self::connections::{serve, serve_with_dns};
+pub use self::dns::DnsListener;
 pub use self::route::Route;
 pub use self::routes::table as routes;
 pub use self::scrapes::Metrics;

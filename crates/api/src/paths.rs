@@ -17,6 +17,7 @@ const JOB_ACTIONS: &[&str] = &[
     "evaluations",
     "periodic/force",
     "plan",
+    "rebalance",
     "revert",
     "scale",
     "services",

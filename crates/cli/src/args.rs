@@ -4,9 +4,9 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     acl, action, agent, alloc, api, author, backup, cluster, context, doctor, drain, evals, exec, explain, fs, history,
-    host_volume, import, job, job_status, keyring, launch, logs, meta, namespace, node, plan, policy, pool, records,
-    restart, scale, scheduler, server, service, snapshot, steer, tag, telemetry, tls, ui, variable, volume,
-    volume_status,
+    host_volume, import, job, job_status, keyring, launch, logs, meta, namespace, node, plan, policy, pool, rebalance,
+    records, restart, scale, scheduler, server, service, snapshot, steer, store, tag, telemetry, tls, transfer, ui,
+    variable, volume, volume_status,
 };
 use crate::files::JobFile;
 use crate::options::{General, Listing};
@@ -67,7 +67,7 @@ pub enum Command {
     Exec(exec::Exec),
     /// List or print an allocation's files (short for `alloc fs`)
     Fs(fs::Fs),
-    /// Say what a job, allocation, volume or node waits for
+    /// Say what a job, allocation, volume or node waits for, or list all that waits
     Explain(explain::Explain),
     /// Copy a Nomad cluster's jobs, volumes and settings to files, or load those
     Import(import::Import),
@@ -87,6 +87,9 @@ pub enum Command {
     /// Work with CSI volumes and dynamic host volumes
     #[command(subcommand)]
     Volume(Volume),
+    /// Set up the store that backups go to
+    #[command(subcommand)]
+    Backup(store::Store),
     /// Look at CSI plugins
     #[command(subcommand, after_help = "`plugin local` runs the built-in CSI plugin.")]
     Plugin(Plugin),
@@ -180,6 +183,8 @@ pub enum Job {
     ScalingEvents { job: String },
     /// Restart or replace a job's allocations, a batch at a time
     Restart(restart::JobRestart),
+    /// Spread a job's allocations again, as after nodes have returned
+    Rebalance(rebalance::Rebalance),
     /// Launch a parameterized job
     Dispatch(launch::Dispatch),
     /// Work with periodic jobs
@@ -249,6 +254,16 @@ pub enum Volume {
     AcceptLoss(crate::commands::volume_copies::AcceptLoss),
     /// Write an example volume file
     Init(author::InitVolume),
+    /// Work with backups
+    #[command(subcommand)]
+    Backup(transfer::Backup),
+    /// Give a volume the data of a backup or a snapshot, and keep its present disk
+    Restore(transfer::Restore),
+    /// Move a volume to another plugin or size, and keep its present disk
+    Move(transfer::Move),
+    /// Follow or cancel backups, restores and moves
+    #[command(subcommand)]
+    Transfer(transfer::Transfers),
     /// Work with snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Snapshot),

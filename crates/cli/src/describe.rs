@@ -23,6 +23,18 @@ pub fn deployment(client: &Client, deployment: &Deployment) -> String {
 type Column = (&'static str, bool, fn(&GroupProgress) -> String);
 
 /// How far each group is. A column that no group uses is left out.
+/// What a failed task wrote last, set off from Pannier's own words.
+pub fn crash(client: &Client, crash: &pannier_wire::Crash) -> String {
+    let when = crate::format::ago(crash.time);
+    let title = format!(
+        "Last stderr of task {:?} in allocation {} ({}, {when}):",
+        crash.task,
+        client.id(crash.alloc),
+        crash.message
+    );
+    crash.output.lines().fold(title, |text, line| text + "\n  | " + line)
+}
+
 pub fn groups(deployment: &Deployment) -> String {
     let any = |holds: fn(&GroupProgress) -> bool| deployment.task_groups.values().any(holds);
     let has_canaries = any(|group| group.desired_canaries > 0);

@@ -1,9 +1,10 @@
 //! Following an evaluation and its deployment until they end.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use clap::Args;
-use pannier_model::{DeploymentId, DeploymentStatus, EvalId, EvalStatus};
+use pannier_model::{DeploymentId, DeploymentStatus, EvalId, EvalStatus, TaskName};
 use pannier_wire::{Deployment, endpoint};
 
 use crate::client::{Client, Explain};
@@ -28,6 +29,8 @@ pub fn progress(text: impl Display) -> Result {
 #[derive(Default)]
 pub struct Reasons {
     last: Option<(String, Option<String>)>,
+    /// The tasks whose standard error has been shown.
+    crashed: BTreeSet<TaskName>,
 }
 
 impl Reasons {
@@ -40,7 +43,11 @@ impl Reasons {
             Some(error) => (wait.who.clone(), error.split_once(": ").map(|(_, text)| text.to_owned())),
             None => (format!("{} {}", wait.who, wait.what), None),
         };
-        if self.last.replace(key.clone()) == Some(key) { Ok(()) } else { progress(reason) }
+        if self.last.replace(key.clone()) != Some(key) {
+            progress(reason)?;
+        }
+        let mut news = explanation.crashes.iter().filter(|crash| self.crashed.insert(crash.task.clone()));
+        news.try_for_each(|crash| progress(describe::crash(client, crash).replace('\n', "\n    ")))
     }
 }
 
@@ -124,7 +131,7 @@ fn verdict(ended: &Deployment, cause: Option<&str>, rollback: Option<&Deployment
     let Deployment { job, job_version: version, status_description: description, .. } = ended;
     let (why, target) = description.split_once(" - rolling back to job version ").unwrap_or((description, ""));
     let mut text = format!("The deployment of version {version} of job {job:?} {}: {why}.", ended_as(ended));
-    text.extend(cause.map(|cause| format!("\n{cause}.")));
+    text.extend(cause.map(|cause| format!("\n{cause}")));
     match rollback {
         Some(rollback) if rollback.status == DeploymentStatus::Successful => {
             let now = rollback.job_version;
@@ -149,10 +156,13 @@ async fn failure_in(client: &Client, deployment: DeploymentId) -> Option<String>
         allocs.iter().find(|alloc| alloc.deployment_status.as_ref().is_some_and(|it| it.healthy == Some(false)))?;
     let mut tasks: Vec<_> = alloc.tasks().collect();
     tasks.sort_by_key(|(_, task)| !task.failed);
-    tasks.into_iter().find_map(|(name, task)| {
+    let failure = tasks.into_iter().find_map(|(name, task)| {
         let event = task.events.iter().find(|event| FAILURES.contains(&event.kind.as_str()))?;
-        Some(format!("Task {name:?} of allocation {}: {}", client.id(alloc.id), event.display_message))
-    })
+        Some(format!("Task {name:?} of allocation {}: {}.", client.id(alloc.id), event.display_message))
+    })?;
+    let explanation = client.call(endpoint::EXPLAIN_ALLOC, [&alloc.id.to_string()]).read().await.ok();
+    let crashes = explanation.iter().flat_map(|explanation| &explanation.crashes);
+    Some(crashes.fold(failure, |text, crash| text + "\n" + &describe::crash(client, crash)))
 }
 
 async fn until_over(client: &Client, id: DeploymentId) -> Result<Deployment> {
@@ -178,7 +188,8 @@ async fn until_over(client: &Client, id: DeploymentId) -> Result<Deployment> {
     }
     let status = deployment.status;
     if status == DeploymentStatus::Failed {
-        Reasons::default().update(client, endpoint::EXPLAIN_JOB, &deployment.job).await?;
+        reasons.last = None;
+        reasons.update(client, endpoint::EXPLAIN_JOB, &deployment.job).await?;
     }
     headline(format_args!("Deployment {name:?} {status}\n\n{}", describe::deployment(client, &deployment)))?;
     Ok(deployment)

@@ -1,5 +1,7 @@
 //! Tables, times and sizes, laid out as scripts written for Nomad expect.
 
+use std::io::IsTerminal;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pannier_model::Span;
@@ -22,6 +24,21 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Strin
         row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A table with a column that Nomad's lacks. On a terminal it is at `place`. In a pipe it comes last, so that the others
+/// stay where scripts expect them. Each row has it last.
+pub fn table_with_extra(header: &str, place: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    if !std::io::stdout().is_terminal() {
+        return table(header, rows);
+    }
+    let mut titles: Vec<_> = header.split('|').collect();
+    titles[place..].rotate_right(1);
+    let moved = |mut row: Vec<String>| {
+        row[place..].rotate_right(1);
+        row
+    };
+    table(&titles.join("|"), rows.into_iter().map(moved))
 }
 
 pub fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {

@@ -3,6 +3,7 @@
 mod args;
 mod browser;
 mod client;
+mod colour;
 mod commands;
 mod completion;
 mod contexts;
@@ -55,6 +56,7 @@ async fn run_command(args: Vec<OsString>) -> ExitCode {
         Err(code) if is_doctor && code == ExitCode::FAILURE => return commands::doctor::UNKNOWN.into(),
         Err(code) => return code,
     };
+    colour::choose(&cli.general);
     is_plan |= matches!(cli.command, Command::Plan(_) | Command::Job(Job::Plan(_)));
     is_doctor |= matches!(cli.command, Command::Doctor(_));
     let Err(error) = dispatch::run(cli).await else { return ExitCode::SUCCESS };

@@ -28,6 +28,13 @@ fn screen() -> Option<(usize, usize)> {
     Some(if size.ws_col == 0 || size.ws_row == 0 { (80, 24) } else { (size.ws_col.into(), size.ws_row.into()) })
 }
 
+/// `[#####---------------]  25%`
+pub fn bar(done: i64, total: i64) -> String {
+    const WIDTH: usize = 20;
+    let percent = (i128::from(done) * 100 / i128::from(total.max(1))).clamp(0, 100) as usize;
+    format!("[{:-<WIDTH$}] {percent:3}%", "#".repeat(percent * WIDTH / 100))
+}
+
 /// One wait. What it shows is erased when it ends.
 pub struct Live {
     title: String,
@@ -73,6 +80,12 @@ impl Drop for Live {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bar_keeps_its_width_whatever_the_figures() {
+        assert_eq!(bar(1, 4), "[#####---------------]  25%");
+        assert_eq!([bar(i64::MAX, 1), bar(-1, 0)], ["[####################] 100%", "[--------------------]   0%"]);
+    }
 
     #[test]
     fn no_line_wraps_scrolls_or_drives_the_terminal() {

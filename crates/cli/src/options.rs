@@ -41,9 +41,12 @@ pub struct General {
     /// Show whole IDs and more detail
     #[arg(long, global = true)]
     pub verbose: bool,
-    /// Accepted for Nomad's scripts. Output has no colour.
-    #[arg(long, global = true, hide = true, alias = "force-color")]
-    no_color: bool,
+    /// Leave states without colour, also on a terminal [default: $NO_COLOR]
+    #[arg(long, global = true)]
+    pub no_color: bool,
+    /// Colour them in a pipe too
+    #[arg(long, global = true)]
+    pub force_color: bool,
 }
 
 /// One record, or the list of them.

@@ -7,7 +7,7 @@ use pannier_wire::{
 };
 
 use crate::client::Client;
-use crate::format::{ago, bytes, row, table, time, time_in_seconds, word};
+use crate::format::{ago, bytes, row, table, table_with_extra, time, time_in_seconds, word};
 
 /// How long ago it was, or with `-verbose` when.
 pub fn moment(client: &Client, moment: Timestamp) -> String {
@@ -41,15 +41,45 @@ pub fn jobs(client: &Client, jobs: &[JobEntry]) -> String {
 }
 
 pub fn volumes(_: &Client, volumes: &[VolumeEntry]) -> String {
-    let line = |it: &VolumeEntry| row![it.id, it.name, it.namespace, it.plugin, it.schedulable, it.access_mode];
-    table("ID|Name|Namespace|Plugin ID|Schedulable|Access Mode", volumes.iter().map(line))
+    volumes_with_use(volumes.iter().map(|volume| (volume, None)))
+}
+
+/// Each comes with the percentage of it that is used, if that is known.
+pub fn volumes_with_use<'a>(volumes: impl Iterator<Item = (&'a VolumeEntry, Option<u8>)>) -> String {
+    let line = |(it, used): (&VolumeEntry, Option<u8>)| {
+        let size = if it.capacity > 0 { bytes(it.capacity) } else { String::new() };
+        let used = used.map(|percent| format!("{percent}%")).unwrap_or_default();
+        let held = || it.attachments.iter().filter(|attachment| !attachment.holders.is_empty());
+        let holders = first_few(held().flat_map(|each| &each.holders).map(|holder| holder.name.as_str()).collect());
+        let nodes = first_few(held().map(|each| each.node_name.as_str()).collect());
+        let failover = if it.failover.is_needed { it.failover.proof.to_string() } else { "shared".into() };
+        let nomads = row![it.id, it.name, it.namespace, it.plugin, it.schedulable, it.access_mode];
+        [nomads, row![size, used, holders, nodes, failover]].concat()
+    };
+    table("ID|Name|Namespace|Plugin ID|Schedulable|Access Mode|Size|Used|Holder|Node|Failover", volumes.map(line))
+}
+
+fn first_few(names: Vec<&str>) -> String {
+    match names[..] {
+        [first, _, _, ..] => format!("{first},+{}", names.len() - 1),
+        _ => names.join(","),
+    }
 }
 
 pub fn host_volumes(client: &Client, volumes: &[HostVolumeEntry]) -> String {
     let line = |it: &HostVolumeEntry| {
-        row![client.id(it.id), it.name, it.namespace, it.plugin, client.id(it.node), it.node_pool, it.state]
+        row![
+            client.id(it.id),
+            it.name,
+            it.namespace,
+            it.plugin,
+            client.id(it.node),
+            it.node_pool,
+            it.state,
+            it.node_name
+        ]
     };
-    table("ID|Name|Namespace|Plugin ID|Node ID|Node Pool|State", volumes.iter().map(line))
+    table_with_extra("ID|Name|Namespace|Plugin ID|Node ID|Node Pool|State|Node Name", 5, volumes.iter().map(line))
 }
 
 pub fn allocs<'a>(client: &Client, allocs: impl IntoIterator<Item = &'a AllocEntry>) -> String {
@@ -59,14 +89,18 @@ pub fn allocs<'a>(client: &Client, allocs: impl IntoIterator<Item = &'a AllocEnt
             false => row![client.id(alloc.id), client.id(alloc.node)],
         };
         let state = row![alloc.task_group, alloc.job_version, alloc.desired_status, alloc.client_status];
-        [ids, state, row![moment(client, alloc.create_time), moment(client, alloc.modify_time)]].concat()
+        let times = row![moment(client, alloc.create_time), moment(client, alloc.modify_time)];
+        [ids, state, times, if client.verbose { Vec::new() } else { row![alloc.node_name] }].concat()
     };
     let rows: Vec<_> = allocs.into_iter().map(line).collect();
     if rows.is_empty() {
         return "No allocations placed".into();
     }
-    let ids = if client.verbose { "ID|Eval ID|Node ID|Node Name" } else { "ID|Node ID" };
-    table(&format!("{ids}|Task Group|Version|Desired|Status|Created|Modified"), rows)
+    let rest = "Task Group|Version|Desired|Status|Created|Modified";
+    match client.verbose {
+        true => table(&format!("ID|Eval ID|Node ID|Node Name|{rest}"), rows),
+        false => table_with_extra(&format!("ID|Node ID|{rest}|Node Name"), 2, rows),
+    }
 }
 
 /// The header and the rows, to which a command may add columns.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::Serialize;
 
+use crate::colour::painted;
 use crate::error::{Error, Result};
 
 /// How many lines of progress above the cursor are to be drawn over.
@@ -47,7 +48,7 @@ pub fn write_raw(mut sink: impl Write, bytes: &[u8]) -> Result {
 
 pub fn say(text: impl Display) -> Result {
     erase();
-    write_raw(io::stdout(), harmless(&format!("{text}\n")).as_bytes())
+    write_raw(io::stdout(), painted(harmless(&format!("{text}\n"))).as_bytes())
 }
 
 pub fn warn(text: impl Display) {

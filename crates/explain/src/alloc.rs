@@ -26,6 +26,7 @@ impl Explainer<'_> {
             facts.push(format!("It {verb} {}, which is volume {}.", disk_name(&claim.disk), claim.volume));
         }
         facts.extend(alloc.preempted_by.map(|id| format!("Allocation {} took its room.", id.short())));
+        facts.extend(alloc.lingers().then(|| "It runs on until its replacement is healthy.".into()));
         facts.extend(alloc.is_canary.then(|| "It is a canary.".into()));
         facts.extend(alloc.previous.map(|id| format!("It replaces allocation {}.", id.short())));
         facts.extend(alloc.next.map(|id| format!("Allocation {} replaces it.", id.short())));
@@ -88,7 +89,7 @@ impl Explainer<'_> {
             })
         };
         let crashing = || alloc.report.tasks.iter().find_map(|(name, task)| self.crash_loop(name, task));
-        restarting.or_else(starting).or_else(crashing).into_iter().collect()
+        restarting.or_else(starting).or_else(crashing).or_else(|| self.turn_wait(alloc)).into_iter().collect()
     }
 
     fn disconnection_wait(&self, alloc: &Allocation) -> Waiting {

@@ -81,9 +81,14 @@ impl Explainer<'_> {
             .map(|(errand, customer)| self.errand_wait(errand).by(format!("group {:?}", customer.group)))
             .collect();
         if let Some(eval) = self.state.blocked_eval(&key) {
-            let wait = |(group, why)| placement_wait(&job.current.spec, group, why, eval.created_at);
+            let wait = |(group, why): (&GroupName, _)| {
+                let asked = job.current.spec.group(group).and_then(|it| self.dependency_wait(job, it, eval.created_at));
+                let wait = asked.unwrap_or_else(|| placement_wait(&job.current.spec, why, eval.created_at));
+                wait.by(format!("group {group:?}"))
+            };
             waits.extend(eval.unplaced.iter().map(wait));
         }
+        waits.extend(self.rebalancing_wait(job));
         let mut allocs: Vec<_> = self.state.own_allocs(job).collect();
         allocs.sort_by_key(|alloc| (!alloc.is_live(), Reverse(alloc.create_index)));
         waits.extend(allocs.into_iter().flat_map(|alloc| self.alloc_waits(alloc)));
@@ -151,7 +156,7 @@ impl Explainer<'_> {
     }
 }
 
-fn placement_wait(job: &Job, group: &GroupName, why: &Unplaced, since: Timestamp) -> Waiting {
+fn placement_wait(job: &Job, why: &Unplaced, since: Timestamp) -> Waiting {
     let nodes = |count: &u32| counted(*count as usize, "node");
     let filtered = why.filtered.iter().map(|(rule, count)| match count {
         0 => rule.clone(),
@@ -166,5 +171,5 @@ fn placement_wait(job: &Job, group: &GroupName, why: &Unplaced, since: Timestamp
     }
     let what = format!("a place for {} ({})", counted(why.count as usize, "allocation"), causes.join("; "));
     let ends_when = "a node that fits joins or makes room, what is missing is provided, or the job is changed";
-    Waiting::new(Cause::Placement, since, what, ends_when).by(format!("group {group:?}"))
+    Waiting::new(Cause::Placement, since, what, ends_when)
 }

@@ -3,7 +3,9 @@
 //! It asks the planner's own functions what is in the way, so an answer cannot differ from what the leader will do.
 
 mod alloc;
+mod concerns;
 mod copies;
+mod crash;
 mod disk;
 mod doctor;
 mod errand;
@@ -15,15 +17,20 @@ mod job;
 mod lost_node;
 mod network_fence;
 mod node;
+mod notices;
 mod oldest;
+mod pace;
 mod restore;
 mod survey;
+mod transfer;
 mod volume;
 
 use pannier_model::{Allocation, DiskId, Loss, NodeId, NodeLabel, Span, Timestamp};
 use pannier_state::State;
 
+pub use concerns::{Concern, Sight};
 pub use copies::{copies_of, sound_copies};
+pub use crash::crashes_of;
 pub use doctor::{Examination, Protection, ServerStanding, diagnose, fencing_limit};
 pub use failover::{Fleet, failover_of, proof_of};
 pub use handover::{Handover, Milestone, Progress, Stride};

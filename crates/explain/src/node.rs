@@ -57,7 +57,7 @@ impl Explainer<'_> {
                 };
                 Waiting::new(Cause::Drain, drain.started_at, what, format!("that has happened{deadline}"))
             }
-            DrainStep::Evict(allocs) => {
+            DrainStep::Evict(allocs, _) => {
                 let first = allocs.first().and_then(|&id| self.state.alloc(id)).map(alloc_name).unwrap_or_default();
                 self.leader_step(drain.started_at, format!("{first} to be told to leave"))
             }

@@ -12,6 +12,7 @@ impl Explainer<'_> {
         let state = self.state;
         let mut jobs: BTreeSet<_> = state.unsettled_jobs().cloned().collect();
         jobs.extend(state.open_errands().filter_map(|errand| Some(errand.customer()?.job.clone())));
+        jobs.extend(state.jobs().filter(|job| job.rebalancing.is_some()).map(|job| job.current.spec.key()));
         let unfinished =
             state.deployments(..).filter(|it| it.status.is_active() || it.status == DeploymentStatus::Failed);
         jobs.extend(unfinished.map(|deployment| deployment.job.clone()));
@@ -35,6 +36,7 @@ fn is_plainly_at_rest(alloc: &Allocation) -> bool {
         None => {
             matches!(report.status, ClientStatus::Running)
                 && report.waiting.is_none()
+                && report.restart_turn.is_none()
                 && alloc.claims.is_empty()
                 && !report.tasks.values().any(|task| matches!(task.phase, TaskPhase::Pending) || task.restarts > 1)
         }

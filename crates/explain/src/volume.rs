@@ -20,8 +20,14 @@ pub fn stage_of(attachment: &Attachment) -> &'static str {
 }
 
 impl Explainer<'_> {
-    /// All that the volume's users and its disk wait for.
+    /// All that the volume's users, its disk and its transfers wait for.
     pub fn volume_waits(&self, volume: &Volume) -> Vec<Waiting> {
+        let mut waits = [self.disk_waits(volume), self.data_waits(volume)].concat();
+        waits.iter_mut().for_each(|wait| wait.put_in_words(self.now));
+        waits
+    }
+
+    pub(crate) fn disk_waits(&self, volume: &Volume) -> Vec<Waiting> {
         let state = self.state;
         let disk = &volume.disk;
         let claimants = state.waiters_for(disk).chain(state.holders_of(disk));
@@ -34,7 +40,6 @@ impl Explainer<'_> {
                 waits.push(wait.by(format!("volume {}", volume.key)));
             }
         }
-        waits.iter_mut().for_each(|wait| wait.put_in_words(self.now));
         waits
     }
 
@@ -69,6 +74,7 @@ impl Explainer<'_> {
         let strangers = state.disk(disk).into_iter().flat_map(|disk| &disk.strangers);
         facts.extend(strangers.map(|machine| format!("Someone else has attached it to machine {machine:?}.")));
         facts.extend(next_snapshot(volume).map(|at| format!("Its next snapshot is in {}.", self.time_until(at))));
+        facts.extend(self.backup_facts(volume));
         let twins = state.volumes_of(disk).filter(|other| other.key != volume.key);
         facts.extend(twins.map(|other| format!("Volume {} is the same disk, and its users count too.", other.key)));
         if holders.len() > 1 {

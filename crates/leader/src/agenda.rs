@@ -17,6 +17,7 @@ pub(crate) enum Item {
     Errands(VolumeKey),
     /// The disks and errands that could not go on. They are woken once those that can have.
     Stalled,
+    Transfer(pannier_model::TransferId),
     /// The jobs that no disk waits for. A failover does not queue behind them.
     Queue,
     Drain(NodeId),

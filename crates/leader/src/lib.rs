@@ -9,12 +9,12 @@ mod round;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_model::{
-    Alarm, Dice, DiskId, Eviction, FENCE_MARGIN, FeatureLevel, FencePolicy, Index, JobKey, NameSeed, NodeId, Now,
+    Alarm, Dice, DiskId, FENCE_MARGIN, FeatureLevel, FencePolicy, Index, JobKey, NameSeed, NodeId, Now,
     SchedulerConfig, Span, Uptime, VolumeType,
 };
 use pannier_scheduler::{DrainStep, Pass, drain_step, due_launch, garbage, schedule};
 use pannier_state::{Batch, Changes, Command, Refusal, State};
-use pannier_volumes::{DiskPlan, Planner, errand_step};
+use pannier_volumes::{DiskPlan, Planner, due_backup, errand_step, transfer_step};
 
 use self::agenda::{Agenda, Item};
 use self::round::Round;
@@ -102,7 +102,8 @@ impl Leader {
         agenda.add(state.jobs_with_allocs().cloned().map(Item::Job));
         agenda.add(state.claimed_disks().cloned().map(Item::Disk));
         agenda.add(state.disks().map(|disk| Item::Disk(disk.id.clone())).chain([Item::Hold, Item::Sweep]));
-        let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some());
+        let tended = state.volumes().filter(|volume| volume.snapshot_schedule.is_some() || volume.backup.is_some());
+        agenda.add(state.active_transfers().map(|transfer| Item::Transfer(transfer.id)));
         let busy = state.open_errands().map(|errand| &errand.volume);
         agenda.add(tended.map(|volume| &volume.key).chain(busy).cloned().map(Item::Errands));
         agenda.set_timer(&Item::Collect { forced: false }, Some(now.up + settings.collect_interval));
@@ -223,9 +224,11 @@ impl Leader {
                 command.or_else(|| due_launch(state, job, alarm, &mut self.dice))
             }
             Item::Disk(disk) => self.look_at_disk(disk, round, alarm),
-            Item::Errands(volume) => errand_step(state, volume, alarm, &mut self.dice),
+            Item::Errands(volume) => errand_step(state, volume, alarm, &mut self.dice)
+                .or_else(|| due_backup(state, volume, alarm, &mut self.dice)),
+            Item::Transfer(id) => transfer_step(state, state.transfer(*id)?, alarm, &mut self.dice).ok(),
             Item::Drain(node) => match drain_step(state, *node, alarm)? {
-                DrainStep::Evict(allocs) => Some(Command::Evict { allocs, why: Eviction::Drain }),
+                DrainStep::Evict(allocs, why) => Some(Command::Evict { allocs, why }),
                 DrainStep::Finish => Some(Command::FinishDrain(*node)),
                 DrainStep::Wait(_) => None,
             },
@@ -289,6 +292,7 @@ impl Leader {
         self.agenda.add(changes.jobs.iter().cloned().map(Item::Job));
         self.agenda.add(changes.disks.iter().cloned().map(Item::Disk));
         self.agenda.add(state.draining_nodes().map(Item::Drain));
+        self.agenda.add(state.active_transfers().map(|transfer| Item::Transfer(transfer.id)));
         let of_disks = changes.disks.iter().flat_map(|disk| state.errands_on(disk)).map(|errand| &errand.volume);
         self.agenda.add(changes.volumes.iter().chain(of_disks).cloned().map(Item::Errands));
         self.agenda.add(changes.room.then_some(Item::Room));

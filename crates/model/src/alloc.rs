@@ -121,6 +121,12 @@ pub struct Allocation {
     /// Set when it is to be replaced.
     #[serde(skip_serializing_if = "is_default")]
     pub evict: Option<Eviction>,
+    /// The node to which a rebalancing moves it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bound_for: Option<NodeId>,
+    /// The latest turn to restart that it was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_turn: Option<u64>,
     /// Since when its node has been away, while `max_client_disconnect` lets it run on.
     #[serde(skip_serializing_if = "is_default")]
     pub disconnected_at: Option<Timestamp>,
@@ -188,6 +194,22 @@ impl Allocation {
     /// Live, and no canary, nor to be replaced, nor left on a node that is away.
     pub fn is_steady(&self) -> bool {
         self.is_live() && !self.is_canary && self.evict.is_none() && self.disconnected_at.is_none()
+    }
+
+    /// It is to be replaced, and runs on until its replacement is healthy.
+    pub fn lingers(&self) -> bool {
+        let is_unhurried = matches!(self.evict, Some(Eviction::Drain | Eviction::Rebalance));
+        is_unhurried && self.is_live() && !self.is_canary && self.task_group().starts_first()
+    }
+
+    /// It has asked to restart for a template, and may not yet.
+    pub fn awaits_turn(&self) -> bool {
+        self.is_live() && self.report.restart_turn.is_some() && self.report.restart_turn != self.restart_turn
+    }
+
+    /// It is restarting for a template, or not healthy again yet.
+    pub fn has_turn(&self) -> bool {
+        self.is_live() && self.report.restart_turn.is_some() && self.report.restart_turn == self.restart_turn
     }
 
     /// Its node has said that its processes are gone and its volumes unpublished.
@@ -269,6 +291,9 @@ impl PortBinding {
 pub enum Eviction {
     Drain,
     Operator,
+    Rebalance,
+    /// A drain can wait no longer.
+    Deadline,
 }
 
 /// Why the servers have told an allocation to stop.
@@ -320,6 +345,10 @@ pub struct AllocReport {
     pub services: Vec<Registration>,
     #[serde(skip_serializing_if = "is_default")]
     pub network: Option<NetworkStatus>,
+    /// Set from a change of a `rolling` template until the allocation has restarted and is healthy. It restarts once
+    /// its order has the same number.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_turn: Option<u64>,
     /// Its processes are gone for good and its volumes are unpublished.
     #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
@@ -374,6 +403,9 @@ impl TaskState {
 
     /// Adds an event, and drops the oldest if there are too many.
     pub fn record(&mut self, event: TaskEvent) {
+        if !event.output.is_empty() {
+            self.events.iter_mut().for_each(|earlier| earlier.output = Box::default());
+        }
         crate::push_bounded(&mut self.events, event, Self::EVENTS_KEPT);
     }
 }
@@ -387,6 +419,9 @@ pub struct TaskEvent {
     pub message: String,
     #[serde(skip_serializing_if = "is_default")]
     pub exit: Option<Exit>,
+    /// Of the task's latest failure: the end of its standard error. Only those who may read its logs may see it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Box<str>,
 }
 
 /// How a task's process ended.

@@ -33,6 +33,8 @@ pub struct Assignment {
     pub replicas: Vec<crate::ReplicaOrder>,
     #[serde(skip_serializing_if = "is_default")]
     pub snapshots: Vec<crate::SnapshotOrder>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub chores: Vec<crate::ChoreOrder>,
     /// The node has no lease until it has acted on this assignment and asked to return.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: bool,
@@ -108,6 +110,9 @@ pub struct AllocOrder {
     pub stop: Option<StopReason>,
     #[serde(skip_serializing_if = "is_default")]
     pub skips_shutdown_delay: bool,
+    /// See [`AllocReport::restart_turn`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_turn: Option<u64>,
 }
 
 /// What a node is told about one disk, with all that the plugin's calls need.
@@ -255,6 +260,7 @@ pub enum Observation {
         error: Option<String>,
     },
     Replica(crate::ReplicaSetId, Box<crate::ReplicaNews>),
+    Chore(crate::ChoreId, crate::ChoreNews),
     /// The disks that were fenced as of this assignment and are still mounted.
     StaleMounts {
         assignment: Index,
@@ -275,6 +281,7 @@ impl Observation {
             | Self::ClientAddress { .. }
             | Self::Reservable { .. }
             | Self::Replica(..)
+            | Self::Chore(..)
             | Self::Reserved { .. } => FeatureLevel::PROOFS,
             Self::NodeCall { kind, .. } => kind.level(),
             Self::Alloc(..)

@@ -177,6 +177,7 @@ uuids!(
     DeploymentId,
     EnrolmentId,
     ErrandId,
+    TransferId,
     EvalId,
     HostVolumeId,
     JoinTokenId,

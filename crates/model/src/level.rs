@@ -12,7 +12,7 @@ impl FeatureLevel {
     /// Release 0.1.0, which names no level.
     pub const FIRST: Self = Self(1);
     /// Proofs, fences, unique names for disks, managed certificates, locks, deployments of system jobs,
-    /// replicated and dynamic host volumes, sign-in and version tags.
+    /// replicated and dynamic host volumes, sign-in, version tags, transfers and rebalancing.
     pub const PROOFS: Self = Self(2);
     /// The highest that this program knows.
     pub const KNOWN: Self = Self::PROOFS;

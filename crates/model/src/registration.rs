@@ -18,6 +18,9 @@ pub struct Registration {
     pub tags: Vec<String>,
     pub address: String,
     pub port: u16,
+    /// Of the built-in catalogue: its tasks do not all run, or one of its checks does not pass.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub is_failing: bool,
 }
 
 /// A group's own network.

@@ -109,6 +109,8 @@ pub struct JobRecord {
     pub sources: BTreeMap<u64, Arc<JobSource>>,
     /// By version. Such a version is kept, and so is its job.
     pub tags: BTreeMap<u64, VersionTag>,
+    /// Set while it is being spread again: the index and the time at which that was asked for.
+    pub rebalancing: Option<(Index, Timestamp)>,
     /// Also moves when the job's allocations, evaluations or deployments do.
     pub modify_index: Index,
 }

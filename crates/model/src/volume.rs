@@ -97,6 +97,10 @@ pub struct Volume {
     pub genesis: Genesis,
     pub snapshot_schedule: Option<SnapshotSchedule>,
     pub scheduled_snapshots: ScheduledSnapshots,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Box<crate::BackupPolicy>>,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub backups: crate::BackupHistory,
     /// Kept apart from the user's fields, so that submitting the file again cannot erase it.
     pub provided: Option<Provided>,
     /// The disk is being destroyed, and can no longer be claimed.
@@ -163,6 +167,15 @@ impl Volume {
         lies_in_any(node_topology, self.topologies())
     }
 
+    /// The way in which a transfer mounts it. A file system is preferred, and then the fewest other writers.
+    pub fn writing_capability(&self) -> Option<Capability> {
+        let reads = |access| matches!(access, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
+        let writing = self.capabilities.iter().filter(|each| !reads(each.access));
+        writing
+            .min_by_key(|each| (each.attachment == AttachmentMode::BlockDevice, !each.access.is_single_node()))
+            .copied()
+    }
+
     /// Zero unless the plugin has said.
     pub fn capacity(&self) -> i64 {
         self.provided.as_ref().map_or(0, |provided| provided.capacity)
@@ -193,7 +206,8 @@ impl Volume {
             return Some(format!("the volume is replicated: {why}"));
         }
         let of_schedule = || Some(format!("snapshot_schedule: {}", self.snapshot_schedule.as_ref()?.problem()?));
-        self.ownership.problem().map(String::from).or_else(of_schedule)
+        let of_backup = || Some(format!("backup: {}", self.backup.as_ref()?.problem()?));
+        self.ownership.problem().map(String::from).or_else(of_schedule).or_else(of_backup)
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pannier_model::{
-    AllocId, Assignment, AttachmentId, AttachmentMode, CallError, CallId, CallKind, CallOrder, ControllerAbilities,
-    CsiPluginConfig, DiskId, DiskOrder, Done, ErrandOrder, Exit, Index, Initiator, JobVersion, Lease, Observation,
-    PluginReport, Properties, ReplicaOrder, ReservableDevice, SnapshotOrder, Span, TaskEventKind, TaskName, Timestamp,
-    Uptime, Usage, Wait,
+    AllocId, Assignment, AttachmentId, AttachmentMode, CallError, CallId, CallKind, CallOrder, ChoreId, ChoreNews,
+    ChoreOrder, ControllerAbilities, CsiPluginConfig, DiskId, DiskOrder, Done, ErrandOrder, Exit, Index, Initiator,
+    JobVersion, Lease, Observation, PluginReport, Properties, ReplicaOrder, ReservableDevice, SnapshotOrder, Span,
+    TaskEventKind, TaskName, Timestamp, Uptime, Usage, Wait,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use crate::gate::Route;
 use crate::guard::GuardOrders;
 use crate::records::{AllocRecord, Backing, Save};
 use crate::services::{Check, CheckResult, Offered, Reach, ServiceNews};
-use crate::{DiskPressure, Placed, ReplicaAction, ReplicaEvent, Tunnels};
+use crate::{DiskPressure, LentMount, Placed, ReplicaAction, ReplicaEvent, Tunnels};
 
 /// Names a task on this node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,6 +80,8 @@ pub enum Event {
     ProbeUnanswered(DiskId),
     DiskFilling(DiskPressure),
     Replica(ReplicaEvent),
+    /// Any news but of its progress is its last, and comes once it has let go of its mounts.
+    Chore(ChoreId, ChoreNews),
 }
 
 /// Each `Start` or `Adopt` ends in exactly one of `Exited`, `NotStarted`, `Failed` and `SetBack`.
@@ -109,6 +111,10 @@ pub enum TaskNews {
     Reachable(Arc<Reach>),
     /// Something that it was given has changed.
     NeedsRestart(String),
+    /// The same, for a restart that waits for the allocation's turn.
+    NeedsTurn(String),
+    /// The end of its standard error. It comes just before an `Exited` that is no success.
+    LastWords(String),
     MustFail(String),
     Plugin(Result<PluginReport, String>),
     Destroyed,
@@ -220,6 +226,12 @@ pub enum Effect {
     /// In place of those before.
     Tunnels(Tunnels),
     Snapshot(SnapshotOrder),
+    StartChore {
+        order: Box<ChoreOrder>,
+        /// In the order of its work's own.
+        mounts: Vec<LentMount>,
+    },
+    StopChore(ChoreId),
     /// Looks whether the mounts in these directories still answer.
     Probe {
         disk: DiskId,

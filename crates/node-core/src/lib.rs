@@ -2,6 +2,7 @@
 
 mod alloc;
 mod calls;
+mod chores;
 mod custody;
 mod disk;
 mod environment;
@@ -26,6 +27,8 @@ use pannier_model::{
 use self::alloc::Allocs;
 pub use self::alloc::DiskPressure;
 use self::calls::Calls;
+use self::chores::Chores;
+pub use self::chores::LentMount;
 pub use self::custody::{Custody, Duties};
 use self::disk::Disks;
 pub use self::environment::{Environment, Placed, SecretValues, TaskDirs};
@@ -70,6 +73,7 @@ pub struct NodeCore {
     disks: Disks,
     replicas: Replicas,
     calls: Calls,
+    chores: Chores,
     renewals: Renewals,
     guard_orders: GuardOrders<TaskKey>,
     guard_follows: u64,
@@ -125,6 +129,7 @@ impl NodeCore {
             disks: Disks::restore(records.disks, has_rebooted),
             replicas: Replicas::restore(records.replicas),
             calls: Calls::default(),
+            chores: Chores::default(),
             renewals: Renewals::default(),
             guard_orders: GuardOrders::default(),
             guard_follows: 0,
@@ -202,6 +207,7 @@ impl NodeCore {
             Event::ErrandCallEnded { call, outcome } => self.calls.end_errand(call, outcome),
             Event::Probed { disk, broken } => self.happenings.extend(self.disks.end_probe(now.up, &disk, broken)),
             Event::Replica(event) => self.replicas.hear(now.up, event),
+            Event::Chore(id, news) => self.chores.hear(id, news),
             Event::DiskFilling(pressure) => self.disk_pressure = Some(pressure),
             Event::ProbeUnanswered(disk) => self.disks.note_silence(now, &disk),
         }
@@ -234,6 +240,7 @@ impl NodeCore {
         if let Some(assignment) = &self.assignment {
             self.calls.step(&mut turn, assignment, &plugins);
         }
+        self.allocs.lenders = self.chores.lenders();
         self.disks.step(&mut turn, &self.allocs, &plugins);
         if let Some(assignment) = &self.assignment {
             self.replicas.step(&mut turn, assignment, &self.disks);
@@ -250,6 +257,9 @@ impl NodeCore {
             self.allocs.relieve(&mut turn, &pressure);
         }
         self.allocs.step(&mut turn, &self.disks, &busy_plugins);
+        if let Some(assignment) = &self.assignment {
+            self.chores.step(&mut turn, &assignment.chores, &self.allocs, &self.disks);
+        }
         self.allocs.collect(&mut turn, self.settings.finished_kept);
         self.order_guard(&mut turn);
         self.report(&mut turn);

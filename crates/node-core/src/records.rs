@@ -98,6 +98,9 @@ pub struct TaskRecord {
     /// What this run has yet to undergo.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demand: Option<Demand>,
+    /// Why this run is to end once the allocation has its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits_turn: Option<String>,
 }
 
 /// Why a running task is to be stopped, though its allocation is not.

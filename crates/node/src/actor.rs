@@ -10,16 +10,18 @@ use futures::future::OptionFuture;
 use pannier_guard::Instruction;
 use pannier_host::now;
 use pannier_linux::Cgroup;
+use pannier_model::ChoreId;
 use pannier_node_core::{Effect, Event, GuardOrders, GuardedDisk, NodeCore, Output, Stop, TaskKey, WriteBehind};
 use pannier_protocol::ToServer;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
 use crate::questions::Questions;
 use crate::services::Services;
 use crate::shell::{Input, Shell, Status, blocking, task_id};
-use crate::{csi, cut, disk_space, replicas, tasks};
+use crate::{chores, csi, cut, disk_space, replicas, tasks};
 
 /// Makes a lost wake-up harmless, and notices soon that the machine was suspended.
 const IDLE_STEP: Duration = Duration::from_secs(2);
@@ -34,6 +36,8 @@ pub(crate) struct Actor {
     pub guard: watch::Sender<Instruction>,
     /// How to stop each task that was started or adopted.
     pub stops: BTreeMap<TaskKey, watch::Sender<Option<Stop>>>,
+    /// How to stop each chore. One that has ended is cancelled.
+    pub chores: BTreeMap<ChoreId, CancellationToken>,
     pub cgroups: BTreeMap<TaskKey, Option<Cgroup>>,
     pub questions: Questions,
     pub services: Services,
@@ -143,6 +147,16 @@ impl Actor {
             Effect::ReadReplicas(number) => _ = shell.copies.reading.send_replace(number),
             Effect::Tunnels(tunnels) => _ = shell.copies.tunnels.send_replace(tunnels),
             Effect::Snapshot(order) => self.shell.spawn(replicas::snapshot(shell, order)),
+            Effect::StartChore { order, mounts } => {
+                let stop = CancellationToken::new();
+                self.chores.retain(|_, other| !other.is_cancelled());
+                self.chores.insert(order.id, stop.clone());
+                self.shell.spawn(async move {
+                    chores::run(shell, order, mounts, stop.clone()).await;
+                    stop.cancel();
+                });
+            }
+            Effect::StopChore(id) => self.chores.remove(&id).iter().for_each(CancellationToken::cancel),
             Effect::Probe { disk, dirs, is_last_chance } => {
                 self.shell.spawn(csi::probe(shell, disk, dirs, is_last_chance))
             }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use pannier_drivers::Drivers;
-use pannier_model::{DriverStatus, NodeFacts};
+use pannier_model::{CopyProgram, DriverStatus, NodeFacts};
 
 use crate::Config;
 use crate::neighbours::Neighbours;
@@ -80,6 +80,8 @@ pub(crate) async fn present(config: &Config, drivers: &Drivers, neighbours: &mut
     let mut facts =
         NodeFacts { drivers: BTreeMap::new(), certificate: config.transport.validity(), ..config.facts.clone() };
     facts.attributes.extend(drivers.network_attributes().await);
+    let programs = CopyProgram::ALL.into_iter().filter(|program| pannier_copier::is_installed(*program));
+    facts.attributes.extend(programs.map(|program| (program.attribute(), true.to_string())));
     neighbours.add_to(&mut facts, config).await;
     crate::devices::offer(&mut facts, config).await;
     for (driver, found) in drivers.fingerprint().await {

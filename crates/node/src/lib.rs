@@ -2,6 +2,7 @@
 
 mod actor;
 mod census;
+mod chores;
 mod commands;
 mod config;
 mod consul_tokens;
@@ -171,8 +172,8 @@ impl Node {
         let services = Services::start(shell.clone(), &records, has_rebooted);
         let link = Link::new(shell.clone(), journal.0.clone(), records.jobs.clone())?;
         let core = NodeCore::new(settings, records, now());
-        let (stops, cgroups, questions) = Default::default();
-        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, cgroups, questions, services };
+        let (stops, chores, cgroups, questions) = Default::default();
+        let actor = Actor { shell: shell.clone(), core, journal, guard, stops, chores, cgroups, questions, services };
         let failing = shell.clone();
         shell.spawn(async move {
             let Err(error) = actor.run(received).await;

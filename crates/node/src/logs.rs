@@ -5,14 +5,21 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use pannier_model::{CallError, CallErrorKind};
+use pannier_node_core::TaskKey;
 use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream};
 use rustix::fs::OFlags;
+use tokio::time::timeout;
 
 use crate::shell::{Shell, blocking};
 
 const CHUNK_BYTES: u64 = 256 << 10;
+/// They become part of the servers' state.
+const LAST_WORDS_BYTES: usize = 2048;
+const LAST_WORDS_LINES: usize = 15;
+const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(250);
 
 /// `has_ended` is `None` for a task that is not on this node.
 pub(crate) async fn read(shell: &Shell, query: LogQuery, has_ended: Option<bool>) -> Result<LogChunk, CallError> {
@@ -23,6 +30,24 @@ pub(crate) async fn read(shell: &Shell, query: LogQuery, has_ended: Option<bool>
     let prefix = format!("{}.{stream}.", query.task);
     let chunk = blocking(move || read_chunk(&dir, &prefix, query.from, task_ended)).await;
     chunk.map_err(|error| CallError::new(CallErrorKind::Refused, format!("cannot read the log: {error}")))
+}
+
+/// The last lines of a task's standard error. They are empty if they cannot be read at once, since a failover may wait.
+pub(crate) async fn last_words(shell: &Shell, key: &TaskKey) -> String {
+    let dir = shell.alloc_dir(key.alloc).join("alloc/logs");
+    let prefix = format!("{}.stderr.", key.task);
+    let read = timeout(LAST_WORDS_PATIENCE, blocking(move || last_lines(&dir, &prefix))).await;
+    read.ok().and_then(Result::ok).unwrap_or_default()
+}
+
+fn last_lines(dir: &Path, prefix: &str) -> io::Result<String> {
+    let first = read_chunk(dir, prefix, LogStart::BeforeEnd(LAST_WORDS_BYTES as u64), true)?;
+    // They may span two files.
+    let mut bytes = [first.data, read_chunk(dir, prefix, LogStart::At(first.next), true)?.data].concat();
+    bytes.truncate(LAST_WORDS_BYTES);
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<_> = text.trim_end().lines().collect();
+    Ok(lines[lines.len().saturating_sub(LAST_WORDS_LINES)..].join("\n"))
 }
 
 /// The size of each file, by its number.

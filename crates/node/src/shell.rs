@@ -20,6 +20,7 @@ use crate::Config;
 use crate::csi::{Meter, SecretReads};
 use crate::leader::Leader;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every input is an event")]
 pub(crate) enum Input {
     Event(Event),
     Ask(u64, Box<Question>),

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::provision::{self, Provision, Site};
 use crate::shell::{Shell, blocking, task_id};
-use crate::{csi, fresh_volumes, furnish, launch, memory, migration, network, sub_paths};
+use crate::{csi, fresh_volumes, furnish, launch, logs, memory, migration, network, sub_paths};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -23,8 +23,11 @@ fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp::default() + time.duration_since(SystemTime::UNIX_EPOCH).map(Span::from).unwrap_or_default()
 }
 
-fn exited(exit: pannier_driver::Exit) -> TaskNews {
+async fn exited(site: &Site, exit: pannier_driver::Exit) -> TaskNews {
     let status = Exit { code: exit.code, signal: exit.signal.unwrap_or(0), out_of_memory: exit.oom_killed };
+    if !status.is_success() {
+        site.tell(TaskNews::LastWords(logs::last_words(&site.shell, &site.launch.key).await));
+    }
     TaskNews::Exited { exit: status, at: timestamp(exit.finished_at), lost: exit.lost }
 }
 
@@ -184,7 +187,7 @@ pub(crate) async fn adopt(shell: Arc<Shell>, launch: Launch, mut stops: Stops) {
         Adopted::Exited { run, started_at, exit } if run == site.launch.run => {
             site.announce(None);
             site.tell(TaskNews::Running { since: timestamp(started_at) });
-            exited(exit)
+            exited(&site, exit).await
         }
         Adopted::Exited { .. } | Adopted::NotStarted => TaskNews::NotStarted,
     });
@@ -202,7 +205,7 @@ async fn supervise(site: &Site, task: Task, provision: impl Future<Output = Prov
         never = async { provision.await.keep(&task).await } => match never {},
     };
     shell.running.send_modify(|running| drop(running.remove(key)));
-    exited(exit)
+    exited(site, exit).await
 }
 
 async fn see_out(site: &Site, task: &Task, stops: &mut Stops) -> pannier_driver::Exit {

@@ -8,6 +8,8 @@ use pannier_state::{Garbage, State};
 
 /// Even by `system gc`, since a user may be waiting to read its outcome.
 const ERRAND_KEPT: Span = Span::minutes(1);
+/// For each volume.
+const TRANSFERS_KEPT: usize = 10;
 
 /// How long each kind of record is kept once it is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +89,14 @@ pub fn garbage(state: &State, keep: Retention, now: Timestamp) -> Vec<Garbage> {
     );
     let ended = state.errands().filter(|errand| !errand.is_open() && is_old(errand.since, ERRAND_KEPT));
     garbage.extend(ended.filter(|errand| !errand.may_land(now)).map(|errand| Garbage::Errand(errand.id)));
+    for transfer in state.transfers().filter(|transfer| !transfer.is_active()) {
+        let later = state.transfers_of(&transfer.volume).filter(|other| other.create_index > transfer.create_index);
+        let has_lost_volume = state.volume(&transfer.volume).is_none_or(|it| it.create_index != transfer.volume_index);
+        let is_outdated = has_lost_volume || later.count() >= TRANSFERS_KEPT;
+        if is_outdated && is_old(transfer.ended_at.unwrap_or_default(), ERRAND_KEPT) {
+            garbage.push(Garbage::Transfer(transfer.id));
+        }
+    }
     // A disk that is registered again could not be mounted without the record of its reservation.
     let unattached = state.disks().filter(|disk| disk.attachments.is_empty() && !disk.reservation.may_stand);
     let unnamed = unattached.filter(|disk| disk.replicas.is_none() && state.volumes_of(&disk.id).next().is_none());

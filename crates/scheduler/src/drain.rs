@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use pannier_model::{Alarm, AllocId, Allocation, JobType, NodeId, Phase};
+use pannier_model::{Alarm, AllocId, Allocation, Eviction, JobType, NodeId, Phase};
 use pannier_state::State;
 
 /// What a drain needs next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DrainStep {
-    Evict(Vec<AllocId>),
+    Evict(Vec<AllocId>, Eviction),
     /// Completes "waiting for …".
     Wait(String),
     Finish,
@@ -26,15 +26,20 @@ pub fn drain_step(state: &State, id: NodeId, alarm: &mut Alarm) -> Option<DrainS
     let (plugins, others): (Vec<_>, Vec<_>) = leaving.partition(|alloc| alloc.plugin_tasks().next().is_some());
     let (system, work): (Vec<_>, Vec<_>) = others.into_iter().partition(|alloc| is_system(alloc));
 
+    let lingering: Vec<_> = work.iter().filter(|alloc| alloc.lingers()).map(|alloc| alloc.id).collect();
+    if is_forced && !lingering.is_empty() {
+        return Some(DrainStep::Evict(lingering, Eviction::Deadline));
+    }
     if is_forced && let Some(step) = evict_or_wait(&[&work[..], &system[..]].concat()) {
         return Some(step);
     }
     let due = within_migrate_limits(state, &work);
     if !due.is_empty() {
-        return Some(DrainStep::Evict(due));
+        return Some(DrainStep::Evict(due, Eviction::Drain));
     }
     if let Some(alloc) = work.iter().min_by_key(|alloc| is_staying(alloc)) {
         let what = match alloc.job.spec.job_type {
+            _ if alloc.lingers() => "to have a healthy replacement",
             _ if !is_staying(alloc) => "to stop",
             JobType::Batch => "to finish, or the drain's deadline",
             _ => "to migrate, which it does once the rest of its group is healthy",
@@ -57,7 +62,7 @@ fn waiting_for(alloc: &Allocation, what: &str) -> DrainStep {
 fn evict_or_wait(allocs: &[&Allocation]) -> Option<DrainStep> {
     let staying: Vec<_> = allocs.iter().filter(|alloc| is_staying(alloc)).map(|alloc| alloc.id).collect();
     let first = allocs.first()?;
-    Some(if staying.is_empty() { waiting_for(first, "to stop") } else { DrainStep::Evict(staying) })
+    Some(if staying.is_empty() { waiting_for(first, "to stop") } else { DrainStep::Evict(staying, Eviction::Drain) })
 }
 
 /// The services that can go without more than `max_parallel` of a group being down.

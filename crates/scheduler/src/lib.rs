@@ -16,6 +16,7 @@ mod roll;
 mod rollout;
 mod slots;
 mod system;
+mod turns;
 mod update;
 mod vacancies;
 
@@ -31,6 +32,7 @@ pub use self::place::volume_site::{NoSite, Site, node_for_volume};
 pub use self::preview::{GroupPreview, Preview, preview};
 use self::roll::Roll;
 pub use self::system::{SYSTEM_RETRY, rerun_at};
+pub use self::turns::out_of_service;
 
 /// One turn of the scheduler at one job.
 pub struct Turn {
@@ -49,6 +51,7 @@ const EFFORT_PER_WRITE: usize = 50;
 pub fn schedule(state: &State, key: &JobKey, earlier: Option<Pass>, alarm: &mut Alarm, dice: &mut Dice) -> Turn {
     let record = state.job(key);
     let job = record.map(|record| &*record.current).filter(|job| !job.stopped && !job.is_parent());
+    let rebalancing = record.and_then(|record| record.rebalancing);
     let job_index = job.map_or(0, |job| job.index);
     let pass = earlier.filter(|pass| pass.job_index == job_index).unwrap_or_default();
     let mut draft = Draft::new(state, key, pass, alarm, dice);
@@ -66,8 +69,13 @@ pub fn schedule(state: &State, key: &JobKey, earlier: Option<Pass>, alarm: &mut 
             } else {
                 slots::reconcile(&mut draft, &mut placer, &mut rollout, job, group, &members);
             }
+            draft.plan.turns.extend(turns::due(state, job, group));
+        }
+        if let Some((asked, _)) = rebalancing.filter(|_| !draft.plan.touches_allocs()) {
+            placer.rebalance(&mut draft, job, asked);
         }
     }
+    draft.plan.ends_rebalancing |= job.is_none() && rebalancing.is_some();
     let deployment = rollout.close(&mut draft);
     let unfinished = draft.unfinished_pass(job_index);
     let effort = draft.effort / EFFORT_PER_WRITE;

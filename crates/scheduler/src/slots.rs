@@ -134,6 +134,23 @@ pub(crate) fn need_of<'a>(
     slot: &[&'a Allocation],
     is_held_back: bool,
 ) -> Need<'a> {
+    let lingers = |alloc: &&Allocation| alloc.lingers() && draft.state.is_node_ready(alloc.node);
+    let (leaving, mut heirs): (Vec<_>, Vec<_>) = slot.iter().copied().partition(lingers);
+    if let Some(&last) = leaving.iter().max_by_key(|alloc| alloc.create_index) {
+        heirs.retain(|alloc| alloc.is_live() || alloc.create_index > last.create_index);
+        let is_healthy = |alloc: &&Allocation| {
+            alloc.is_steady()
+                && draft.state.is_node_ready(alloc.node)
+                && alloc.report.health.as_ref().is_some_and(|it| it.healthy)
+        };
+        if heirs.iter().any(is_healthy) {
+            leaving.iter().for_each(|alloc| draft.stop(alloc, StopReason::Migrated));
+        }
+        return match heirs.is_empty() {
+            true => Need::Fill(Some(last)),
+            false => need_of(draft, placer, job, group, &heirs, is_held_back),
+        };
+    }
     match occupant(draft, group, slot) {
         Some(alloc) if alloc.evict.is_some() => {
             draft.stop(alloc, StopReason::Migrated);

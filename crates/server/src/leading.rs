@@ -9,7 +9,7 @@ use pannier_host::{now, random_seed, uptime};
 use pannier_leader::{Decision, Leader, Settings};
 use pannier_model::{FeatureLevel, NodeLabel};
 use pannier_server_core::Event;
-use pannier_state::{Batch, Command, ReplicaStep, State, Step};
+use pannier_state::{Batch, Command, ReplicaStep, State, Step, TransferChange};
 use pannier_store::Tenure;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -58,6 +58,7 @@ impl Server {
         term.spawn(self.clone().finish_member_changes());
         term.spawn(self.clone().withdraw_lost_services());
         term.spawn(self.clone().revoke_vault_tokens());
+        term.spawn(self.clone().back_up_on_schedule());
         if level < FeatureLevel::KNOWN {
             term.spawn(self.clone().see_upgrade_through(term.clone()));
         }
@@ -162,6 +163,11 @@ fn news_of(command: &Command) -> Option<String> {
         Command::StepReplicas { set, step: ReplicaStep::AcceptLoss(node) } => {
             format!("an operator has chosen the copy of disk {} on node {}", set.disk(), node.short())
         }
+        Command::Transfer(change) => match &**change {
+            TransferChange::Begin(it) => format!("{} {} of volume {} begins", it.goal.noun(), it.id.short(), it.volume),
+            TransferChange::Switch(id) => format!("transfer {} has given its volume another disk", id.short()),
+            _ => return None,
+        },
         Command::EndHold(_) => "every lease from before the restore has ended".into(),
         Command::FinishDrain(node) => format!("node {} is drained", node.short()),
         Command::Step { disk, step: Step::Fence(evidence), .. } => format!("disk {disk} is fenced: {evidence}"),

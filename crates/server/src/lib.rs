@@ -4,6 +4,7 @@
 mod arrivals;
 mod backlog;
 mod backup;
+mod backup_store;
 mod call_back;
 mod certificates;
 mod config;
@@ -58,6 +59,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::term::Term;
+pub use pannier_copier::StoredBackup;
 pub use pannier_host::new_id;
 pub use pannier_leader::{Retention, Settings};
 pub use pannier_protocol::{LogChunk, LogPosition, LogQuery, LogStart, LogStream, Page, Paged};

@@ -108,9 +108,10 @@ impl Server {
         Ok(secrets.into())
     }
 
-    /// Those of the node's claims, disks and calls, and their mount flags.
+    /// Those of the node's claims, disks, calls and chores, and their mount flags.
     fn assigned_secrets(&self, node: NodeId) -> Vec<Secrets> {
-        let Assignment { allocs, disks, calls, errands, .. } = self.state().assignment(node).unwrap_or_default();
+        let Assignment { allocs, disks, calls, errands, chores, .. } =
+            self.state().assignment(node).unwrap_or_default();
         let claims = allocs.into_iter().flat_map(|it| it.claims).map(|it| (it.usage, Secrets::default()));
         let disks = disks.into_iter().map(|it| (it.usage, it.secrets));
         let calls = calls.into_iter().map(|it| (it.usage, it.secrets));
@@ -118,7 +119,8 @@ impl Server {
             Work::Create { volume, .. } => (Usage { mount_options: volume.mount_options, ..it.usage }, it.secrets),
             _ => (it.usage, it.secrets),
         });
-        let all = claims.chain(disks).chain(calls).chain(errands);
+        let stores = chores.into_iter().filter_map(|it| it.store).map(|it| (Usage::default(), it.secrets.into()));
+        let all = claims.chain(disks).chain(calls).chain(errands).chain(stores);
         all.flat_map(|(usage, secrets)| [usage.mount_options.secret_flags().into(), secrets]).collect()
     }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use pannier_host::{new_id, random_seed, wall_clock};
 use pannier_model::{
-    Ability, CallErrorKind, CallKind, DiskSnapshot, Done, Errand, ErrandId, Index, NameSeed, Plugin, PluginId,
-    Properties, Provided, Secrets, Timestamp, Volume, VolumeKey, Work, lies_in_any,
+    Ability, CallErrorKind, CallKind, DiskSnapshot, Done, Errand, ErrandId, Goal, Index, NameSeed, Plugin, PluginId,
+    Properties, Provided, Secrets, Timestamp, Transfer, Volume, VolumeKey, Work, lies_in_any,
 };
 use pannier_protocol::StorageQuestion;
-use pannier_state::{Command, Refusal, State};
+use pannier_state::{Command, Refusal, State, TransferChange};
 use pannier_volumes::{Purpose, Submission, controller_for, submission};
 use tokio::time::{Instant, timeout_at};
 
@@ -106,6 +106,17 @@ impl Server {
                 };
         }
         Ok(volume.genesis.places().into())
+    }
+
+    /// Returns once it has begun. It goes on whatever becomes of the caller.
+    pub async fn begin_transfer(&self, mut transfer: Transfer) -> Result<Index, Error> {
+        let term = self.term_with_room().await?;
+        if let Goal::Move(recipe) = &mut transfer.goal {
+            let namespace = &transfer.volume.namespace;
+            self.seal_secrets(namespace, &mut recipe.secrets.given).await?;
+            self.seal_flags(&mut recipe.mount_options, None, Some(namespace)).await?;
+        }
+        term.submit(Command::Transfer(TransferChange::Begin(transfer).into())).await
     }
 
     /// Destroys the disk and deregisters the volume. `secrets` are added to the volume's own.

@@ -71,6 +71,7 @@ impl State {
             errands: self.errands_run_by(id).filter_map(|errand| self.errand_order(errand)).collect(),
             replicas: self.replica_orders(id),
             snapshots: self.snapshot_orders(id),
+            chores: self.chore_orders(id),
             lost: node.loss.is_some(),
             stale_mounts: node.stale_mounts.clone(),
             draining: node.drain.is_some(),
@@ -96,6 +97,7 @@ pub(crate) fn alloc_order(alloc: &Allocation) -> AllocOrder {
         preempted: alloc.preempted.iter().chain(&alloc.follows).copied().collect(),
         stop: alloc.stop,
         skips_shutdown_delay: alloc.skips_shutdown_delay,
+        restart_turn: alloc.restart_turn,
     }
 }
 

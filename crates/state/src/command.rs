@@ -99,6 +99,11 @@ pub enum Command {
         steering: Steering,
         eval: EvalId,
     },
+    /// Has the scheduler spread a job again, or stop that.
+    Rebalance {
+        job: JobKey,
+        is_wanted: bool,
+    },
     ConfigureScheduler(SchedulerConfig),
     ConfigureFences(FencePolicy),
     /// Only the first counts.
@@ -229,6 +234,7 @@ pub enum Command {
     },
 
     HostVolume(Box<crate::HostVolumeChange>),
+    Transfer(Box<crate::TransferChange>),
     Access(Box<crate::AccessChange>),
     SignIn(Box<crate::SignInChange>),
     Enrolment(Box<crate::EnrolmentChange>),
@@ -277,6 +283,14 @@ pub struct Plan {
     pub evals: Vec<Evaluation>,
     /// Volumes to make, for allocations that are placed once they exist.
     pub errands: Vec<Errand>,
+    /// Allocations that a rebalancing moves, each with its destination.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<(AllocId, NodeId)>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ends_rebalancing: bool,
+    /// Allocations that may now restart for a template.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<AllocId>,
 }
 
 impl Plan {
@@ -288,7 +302,8 @@ impl Plan {
     /// Committing it would change nothing.
     pub fn is_empty(&self) -> bool {
         let has_records = !(self.deployments.is_empty() && self.evals.is_empty() && self.errands.is_empty());
-        !self.touches_allocs() && !has_records && self.promote.is_none()
+        let paces = !self.moves.is_empty() || self.ends_rebalancing || !self.turns.is_empty();
+        !self.touches_allocs() && !has_records && !paces && self.promote.is_none()
     }
 }
 
@@ -355,6 +370,7 @@ pub enum Garbage {
     Plugin(PluginId),
     Disk(DiskId),
     Errand(ErrandId),
+    Transfer(pannier_model::TransferId),
 }
 
 /// Replaces the state with a backup's.

@@ -113,6 +113,8 @@ impl State {
         }
         survey.add(changed(&old.volumes, &self.volumes).flat_map(|volume| [Storage, Volume(volume.key.clone())]));
         survey.add(changed(&old.errands, &self.errands).flat_map(|errand| [Storage, Volume(errand.volume.clone())]));
+        let transfers = changed(&old.transfers.all, &self.transfers.all);
+        survey.add(transfers.flat_map(|transfer| [Storage, Volume(transfer.volume.clone())]));
         survey.plugins.extend(changed(&old.plugins, &self.plugins).map(|plugin| &plugin.id));
         if old.restoration != self.restoration {
             survey.disks.extend(self.volumes().map(|volume| &volume.disk));

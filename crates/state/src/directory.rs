@@ -35,6 +35,17 @@ impl State {
         allocs.flat_map(|alloc| named(alloc, name)).collect()
     }
 
+    /// Its tasks run and its checks pass, by the word of a node that is up.
+    pub fn is_healthy(&self, alloc: &Allocation, service: &Registration) -> bool {
+        !service.is_failing && self.is_node_ready(alloc.node)
+    }
+
+    /// The first service in the group's `wait_for` that has no healthy instance.
+    pub fn awaited_service<'a>(&self, namespace: &Namespace, group: &'a pannier_model::TaskGroup) -> Option<&'a str> {
+        let is_up = |name| self.registrations_of(namespace, name).iter().any(|(alloc, it)| self.is_healthy(alloc, it));
+        group.wait_for.iter().map(String::as_str).find(|name| !is_up(name))
+    }
+
     /// The whole catalogue, by namespace and name.
     pub fn registrations(&self) -> impl Iterator<Item = (&Allocation, &Registration)> {
         let links = self.allocs_by_service.iter();

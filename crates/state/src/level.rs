@@ -22,6 +22,8 @@ impl Command {
             | Self::Enrolment(_)
             | Self::HostVolume(_)
             | Self::SignIn(_)
+            | Self::Transfer(_)
+            | Self::Rebalance { .. }
             | Self::TagVersion { .. }
             | Self::UntagVersion { .. }
             | Self::UseLock { .. }
@@ -41,6 +43,7 @@ impl Command {
             Self::RaiseLevel { level, .. } => *level,
             Self::Access(change) if let AccessChange::PutPolicy(policy) = &**change => policy.level(),
             Self::Tenancy(change) if let crate::TenancyChange::PutNamespace(record) = &**change => record.level(),
+            Self::PutVolume(volume) if volume.backup.is_some() => FeatureLevel::PROOFS,
             Self::RegisterJob { spec, .. } => spec.level(),
             Self::StopJob { .. }
             | Self::Evaluate { .. }

@@ -32,6 +32,7 @@ mod snapshot;
 mod summary;
 mod tables;
 mod tenancy;
+mod transfers;
 
 pub use access::AccessChange;
 pub use assignment::Briefing;
@@ -53,3 +54,4 @@ pub use snapshot::{BrokenSnapshot, Snapshot};
 pub use summary::GroupSummary;
 pub use tables::{Changes, State};
 pub use tenancy::TenancyChange;
+pub use transfers::{TransferChange, TransferRefusal};

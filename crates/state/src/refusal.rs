@@ -99,6 +99,8 @@ pub enum Refusal {
     Enrolment(#[from] crate::EnrolmentRefusal),
     #[error(transparent)]
     HostVolume(#[from] crate::HostVolumeRefusal),
+    #[error(transparent)]
+    Transfer(#[from] crate::TransferRefusal),
     #[error("disk {0} would have two users that exclude each other")]
     TwoWriters(DiskId),
     #[error("these commands were decided from state {expected}, but the state is at {found}")]
@@ -164,6 +166,7 @@ impl Refusal {
             | VolumeExists(_)
             | NameTaken { .. }
             | Loss(_)
+            | Transfer(_)
             | StillUsed { .. }
             | NodeNotLost(_) => RefusalKind::Conflict,
             HostVolume(refusal) => refusal.kind(),

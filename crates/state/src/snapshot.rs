@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pannier_model::{
-    AclPolicy, AclRole, AclToken, Allocation, Deployment, Disk, DynamicVolume, Errand, Evaluation, FeatureLevel,
-    FencePolicy, GroupName, Index, JobRecord, JobSource, JobVersion, NameSeed, Namespace, NamespaceRecord, Node,
-    NodePool, Plugin, PluginId, RootKey, ScalingEvent, SchedulerConfig, SnapshotId, StickyClaim, Timestamp, Variable,
-    VaultGrant, VersionTag, Volume,
+    AclPolicy, AclRole, AclToken, Allocation, BackupSettings, Deployment, Disk, DynamicVolume, Errand, Evaluation,
+    FeatureLevel, FencePolicy, GroupName, Index, JobRecord, JobSource, JobVersion, NameSeed, Namespace,
+    NamespaceRecord, Node, NodePool, Plugin, PluginId, RootKey, ScalingEvent, SchedulerConfig, SnapshotId, StickyClaim,
+    Timestamp, Transfer, Variable, VaultGrant, VersionTag, Volume,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,8 @@ pub struct Snapshot {
     pools: Vec<NodePool>,
     host_volumes: Vec<Arc<DynamicVolume>>,
     sticky_claims: Vec<StickyClaim>,
+    backup_settings: Option<Arc<BackupSettings>>,
+    transfers: Vec<Arc<Transfer>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +67,8 @@ struct StoredJob {
     sources: BTreeMap<u64, Arc<JobSource>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     tags: BTreeMap<u64, VersionTag>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rebalancing: Option<(Index, Timestamp)>,
     modify_index: Index,
 }
 
@@ -93,6 +97,7 @@ impl State {
             scalings: job.scalings.clone(),
             sources: job.sources.clone(),
             tags: job.tags.clone(),
+            rebalancing: job.rebalancing,
             modify_index: job.modify_index,
         };
         Snapshot {
@@ -126,6 +131,8 @@ impl State {
             pools: self.tenancy.pools.values().cloned().collect(),
             host_volumes: self.host_volumes.records(),
             sticky_claims: self.sticky_claims().cloned().collect(),
+            backup_settings: self.transfers.settings.clone(),
+            transfers: self.transfers.all.values().cloned().collect(),
         }
     }
 
@@ -134,8 +141,17 @@ impl State {
         let versions: BTreeMap<_, _> = snapshot.versions.into_iter().map(|version| (version.index, version)).collect();
         let version = |index: Index| versions.get(&index).cloned().ok_or(BrokenSnapshot(index));
         let mut state = Self { index: snapshot.index, scheduler_config: snapshot.scheduler_config, ..Self::default() };
-        for StoredJob { current, earlier, stable, launched_until, scalings, sources, tags, modify_index } in
-            snapshot.jobs
+        for StoredJob {
+            current,
+            earlier,
+            stable,
+            launched_until,
+            scalings,
+            sources,
+            tags,
+            rebalancing,
+            modify_index,
+        } in snapshot.jobs
         {
             let earlier = earlier.into_iter().map(version).collect::<Result<_, _>>()?;
             let job = JobRecord {
@@ -146,6 +162,7 @@ impl State {
                 scalings,
                 sources,
                 tags,
+                rebalancing,
                 modify_index,
             };
             state.set_job(&job.current.spec.key(), Some(job.into()));
@@ -187,6 +204,8 @@ impl State {
         snapshot.tokens.into_iter().for_each(|token| state.access.set_token(token.accessor, Some(token)));
         snapshot.host_volumes.into_iter().for_each(|volume| state.host_volumes.set(volume.spec.id, Some(volume)));
         state.host_volumes.claims = snapshot.sticky_claims.into_iter().map(|each| (each.key.clone(), each)).collect();
+        state.transfers.settings = snapshot.backup_settings;
+        snapshot.transfers.into_iter().for_each(|each| drop(state.transfers.set(each.id, Some(each))));
         state.sign_in = snapshot.sign_in;
         state.enrolments = snapshot.enrolments;
         state.tenancy.pools = snapshot.pools.into_iter().map(|each| (each.name.clone(), each)).collect();

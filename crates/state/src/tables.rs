@@ -44,6 +44,7 @@ pub struct State {
     pub(crate) enrolments: crate::enrolments::Enrolments,
     pub(crate) tenancy: crate::tenancy::Tenancy,
     pub(crate) host_volumes: crate::host_volumes::HostVolumes,
+    pub(crate) transfers: crate::transfers::Transfers,
 
     pub(crate) allocs_written: Odometer,
     /// In order, so that a sample can start anywhere.

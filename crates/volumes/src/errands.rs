@@ -122,6 +122,7 @@ fn outcome_without_call(state: &State, errand: &Errand, alarm: &mut Alarm) -> Op
             let error = given_up.filter(|error| !error.kind.may_pass())?;
             alarm.has_reached(next_snapshot(volume)?).then_some(Err(error))
         }
+        (Work::Prune(id), _) if state.is_left_over(id) => refusal,
         (Work::Prune(id), Some(schedule)) => {
             let is_surplus = volume.scheduled_snapshots.surplus(schedule.keep).iter().any(|each| each.id == *id);
             if is_surplus { None } else { moot("the snapshot is no longer to be pruned") }

@@ -9,6 +9,7 @@ mod obstacle;
 mod planner;
 mod replicas;
 mod submission;
+mod transfers;
 
 pub use controller::{CallHold, call_hold, controller_for};
 pub use drift::{Drift, SURVEY_INTERVAL, SURVEY_REPEAT, Surveyor};
@@ -18,3 +19,4 @@ pub use obstacle::{Obstacle, obstacles};
 pub use planner::{DiskPlan, Planner};
 pub use replicas::{Move, wanted_move};
 pub use submission::{Purpose, Submission, submission};
+pub use transfers::{TransferHold, due_backup, transfer_step};

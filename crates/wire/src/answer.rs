@@ -1,6 +1,6 @@
 //! The shape of an answer, and how it reads.
 
-use pannier_model::{Proof, Span, Timestamp};
+use pannier_model::{AllocId, Namespace, Proof, Span, TaskName, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,9 @@ pub struct Explanation {
     pub subject: Subject,
     #[serde(rename = "ID")]
     pub id: String,
+    /// Only in a list, and not of a node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Namespace>,
     /// Where it stands, in one sentence.
     pub summary: String,
     /// Of a job that is meant to run, or has failed.
@@ -35,6 +38,21 @@ pub struct Explanation {
     pub facts: Vec<String>,
     /// A volume's latest events, oldest first.
     pub timeline: Vec<TimelineEntry>,
+    /// The latest first. Only for a caller who may read logs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crashes: Vec<Crash>,
+}
+
+/// A task's latest failure, with the end of its standard error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct Crash {
+    #[serde(rename = "AllocID")]
+    pub alloc: AllocId,
+    pub task: TaskName,
+    pub time: Timestamp,
+    pub message: String,
+    pub output: String,
 }
 
 impl Explanation {
@@ -61,12 +79,14 @@ impl Explanation {
         Self {
             subject,
             id: id.to_string(),
+            namespace: None,
             summary: capitalised(&summary),
             health: None,
             reason,
             waits,
             facts,
             timeline: Vec::new(),
+            crashes: Vec::new(),
         }
     }
 }
@@ -116,6 +136,15 @@ pub enum Cause {
     Copies,
     /// The node with the newest copy of a replicated disk is down.
     NewestCopy,
+    /// A backup, a restore or a move is under way.
+    Transfer,
+    /// The latest backup has failed, or the next is overdue.
+    Backup,
+    /// A service in a group's `wait_for` has no healthy instance.
+    Dependency,
+    /// The allocations of a group restart in turn for a template.
+    RestartTurn,
+    Rebalance,
 }
 
 /// Whether a wait ends by itself. The gravest is last.
@@ -138,10 +167,13 @@ impl Cause {
         use Cause::*;
         match self {
             AttemptsSpent | DeploymentFailed | VolumeGone | OperatorFence => Outlook::Operator,
-            Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore | NewestCopy => Outlook::Blocked,
-            Reschedule | Retry | CrashLoop | RunFailed => Outlook::Retrying,
+            Placement | NodeDown | OlderWaiter | NoNodePlugin | NoController | Restore | NewestCopy | Dependency => {
+                Outlook::Blocked
+            }
+            Reschedule | Retry | CrashLoop | RunFailed | Backup => Outlook::Retrying,
             Leader | Deployment | Starting | Stopping | Node | Drain | Holder | StaleMount | Call | TakingTurns
-            | Unmount | FenceMargin | PowerFence | NetworkFence | Expansion | Unconfirmed | Copies => Outlook::Moving,
+            | Unmount | FenceMargin | PowerFence | NetworkFence | Expansion | Unconfirmed | Copies | Transfer
+            | RestartTurn | Rebalance => Outlook::Moving,
         }
     }
 }

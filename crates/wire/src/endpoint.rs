@@ -24,6 +24,7 @@ use crate::{
     AuthMethod, AuthMethodEntry, AuthMethodRequest, AuthUrl, AuthUrlRequest, BindingRule, BindingRuleRequest,
     CompleteAuthRequest, JobAction, LoginRequest, TagRequest, Tagged,
 };
+use crate::{Backup, BackupStore, BackupStoreRequest, MoveRequest, RestoreRequest, Transfer};
 use crate::{DynamicHostVolume, HostVolumeEntry, HostVolumeProvided, HostVolumeRequest, VolumeClaim};
 
 /// `Put` stands for POST too, as in Nomad.
@@ -148,6 +149,12 @@ endpoints! {
     RESTORE_STATE: Put "/v1/operator/snapshot" => (Stream) Empty;
     /// Says that no other machine has a restored volume.
     RELEASE_FROM_DOUBT: Put "/v1/operator/snapshot/release" ? "volume", "all" => (()) Empty;
+    /// The store of backups, and how the servers' own stand.
+    BACKUP_STORE: Get "/v1/operator/backup" => (()) BackupStore;
+    /// Has all backups go to a store, which it makes if that is new.
+    SET_BACKUP_STORE: Put "/v1/operator/backup" => (BackupStoreRequest) BackupStore;
+    /// The servers' snapshots in the store, oldest first.
+    SERVER_BACKUPS: Get "/v1/operator/backup/snapshots" => (()) Vec<Backup>;
     /// The keys that seal and sign.
     KEYS: Get "/v1/operator/keyring/keys" => (()) Vec<RootKey>;
     /// Makes new keys.
@@ -168,6 +175,8 @@ endpoints! {
     EVENTS: Get "/v1/event/stream" ? "topic" => (()) Stream;
     /// All that is wrong, or would be in a failover.
     DOCTOR: Get "/v1/doctor" => (()) Findings;
+    /// Each job, volume and node that waits or fails, the most pressing first.
+    EXPLAIN_ALL: Get "/v1/explain" => (()) Vec<Explanation>;
     /// What a node waits for.
     EXPLAIN_NODE: Get "/v1/explain/node/{id}" => (()) Explanation;
     /// What a job waits for.
@@ -307,6 +316,10 @@ endpoints! {
     JOB_DEPLOYMENTS: Get "/v1/job/{id}/deployments" ? "all" => (()) Vec<Deployment>;
     /// Has the scheduler look at a job.
     EVALUATE_JOB: Put "/v1/job/{id}/evaluate" => (EvaluateRequest) Evaluated;
+    /// Spreads a job's allocations again, within its `migrate` limits.
+    REBALANCE_JOB: Put "/v1/job/{id}/rebalance" => (()) Written;
+    /// Moves no more of them.
+    STOP_REBALANCING: Delete "/v1/job/{id}/rebalance" => (()) Written;
     /// A job's evaluations, newest first.
     JOB_EVALS: Get "/v1/job/{id}/evaluations" => (()) Vec<Evaluation>;
     /// The file that a version was read from.
@@ -412,7 +425,7 @@ endpoints! {
     /// The services.
     SERVICES: Get "/v1/services" => (()) Vec<Services>;
     /// A service's instances.
-    SERVICE: Get "/v1/service/{name}" ? "choose", "tag" => (()) Vec<ServiceInstance>;
+    SERVICE: Get "/v1/service/{name}" ? "choose", "tag", "passing" => (()) Vec<ServiceInstance>;
     /// Takes an instance out of the catalogue.
     DELETE_INSTANCE: Delete "/v1/service/{name}/{*id}" => (()) ();
     /// The variables.
@@ -467,6 +480,22 @@ endpoints! {
     TAKE_SNAPSHOTS: Put "/v1/volumes/snapshot" => (SnapshotsRequest) Snapshots;
     /// Deletes a snapshot.
     DELETE_SNAPSHOT: Delete "/v1/volumes/snapshot" ? "plugin_id", "snapshot_id", "secrets_variable" => (SecretsRequest) ();
+    /// A volume's backups, oldest first. The volume need not exist any more.
+    BACKUPS: Get "/v1/volumes/backup" ? "id" => (()) Vec<Backup>;
+    /// Begins a backup.
+    BACK_UP_VOLUME: Put "/v1/volumes/backup" ? "id" => (()) Transfer;
+    /// Deletes a backup from the store.
+    DELETE_BACKUP: Delete "/v1/volumes/backup" ? "id", "backup_id" => (()) ();
+    /// Begins to give a volume the data of a backup, a snapshot or its earlier disk.
+    RESTORE_VOLUME: Put "/v1/volumes/restore" ? "id" => (RestoreRequest) Transfer;
+    /// Begins to move a volume to another disk.
+    MOVE_VOLUME: Put "/v1/volumes/move" ? "id" => (MoveRequest) Transfer;
+    /// The backups, restores and moves, newest first.
+    TRANSFERS: Get "/v1/volumes/transfers" ? "volume_id" => (()) Vec<Transfer>;
+    /// One of them.
+    TRANSFER: Get "/v1/volumes/transfer/{id}" => (()) Transfer;
+    /// Ends one, and leaves the volume as it was.
+    CANCEL_TRANSFER: Delete "/v1/volumes/transfer/{id}" => (()) Transfer;
     /// A volume.
     VOLUME: Get "/v1/volume/csi/{id}" => (()) Volume;
     /// Registers volumes whose disks exist.

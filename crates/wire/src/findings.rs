@@ -33,6 +33,7 @@ pub enum Check {
     NetworkFence,
     Gate,
     Copies,
+    Backups,
     Controllers,
     NodePlugins,
     SharedDisk,

@@ -19,6 +19,7 @@ records! {
         /// Empty for one that was registered.
         plugin as "PluginID": String,
         node as "NodeID": NodeId,
+        node_name: String,
         node_pool: String,
         capacity_bytes: i64,
         state: HostVolumeState,

@@ -24,12 +24,15 @@ records! {
         service_name: String,
         namespace: Namespace,
         node as "NodeID": NodeId,
+        node_name: String,
         datacenter: String,
         job as "JobID": JobId,
         alloc as "AllocID": AllocId,
         tags: Vec<String>,
         address: String,
         port: u16,
+        /// Its tasks run and its checks pass.
+        is_healthy: bool,
     }
 
     /// The latest result of a check.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use pannier_model::{
-    AccessMode, AllocId, AttachmentMode, ExternalId, ExternalNodeId, Fencing, FileMode, Fill, Namespace, NodeId,
-    PluginId, Proof, Properties, SnapshotId, SnapshotSchedule, Span, VolumeId,
+    AccessMode, AllocId, AttachmentMode, BackupPolicy, ExternalId, ExternalNodeId, Fencing, FileMode, Fill, Namespace,
+    NodeId, PluginId, Proof, Properties, SnapshotId, SnapshotSchedule, Span, VolumeId,
 };
 use serde_json::Value;
 
@@ -12,6 +12,7 @@ use crate::alloc::AllocEntry;
 use crate::plugin::{PluginHealth, Topology};
 use crate::record::records;
 use crate::spelling::{Indexes, OrEmpty, Time};
+use crate::transfer::BackupStanding;
 
 records! {
     /// A volume, in a list.
@@ -32,6 +33,9 @@ records! {
         fencing: OrEmpty<Fencing>,
         effective_fencing: Proof,
         failover: Failover,
+        /// In a list, these two are only for a caller who may read the volume.
+        capacity: i64,
+        attachments: Vec<Attachment>,
     }
 
     /// A whole volume.
@@ -41,7 +45,6 @@ records! {
         secrets: Properties,
         parameters: Properties,
         context: Properties,
-        capacity: i64,
         requested_capacity_min: i64,
         requested_capacity_max: i64,
         requested_capabilities: Vec<Capability>,
@@ -55,11 +58,13 @@ records! {
         mode: Option<FileMode>,
         snapshot_schedule: Option<SnapshotSchedule>,
         scheduled_snapshots: Vec<Snapshot>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        backup: Option<BackupPolicy>,
+        backups: BackupStanding,
         /// Only the keys count.
         read_allocs: BTreeMap<AllocId, Value>,
         write_allocs: BTreeMap<AllocId, Value>,
         allocations: Vec<AllocEntry>,
-        attachments: Vec<Attachment>,
         /// Only of a replicated volume.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         copies: Vec<VolumeCopy>,
@@ -155,6 +160,8 @@ records! {
         snapshot_schedule: Option<SnapshotSchedule>,
         #[serde(skip_serializing_if = "Option::is_none")]
         replicas: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        backup: Option<BackupPolicy>,
     }
 
     /// Registers or creates volumes.

@@ -205,7 +205,7 @@ impl Node {
                 seen.grants().insert(claim.disk.external_id.clone(), Grant { node: self.number, at });
             }
         }
-        let event = |kind, message: &str| TaskEvent { kind, at, message: message.into(), exit: None };
+        let event = |kind, message: &str| TaskEvent { kind, at, message: message.into(), ..TaskEvent::default() };
         let task = TaskState {
             phase: TaskPhase::Running,
             started_at: Some(at),

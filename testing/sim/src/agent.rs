@@ -243,6 +243,7 @@ impl World {
                 self.in_agent(host, Span::millis(1), move |world| world.read_copies(host));
             }
             Effect::Tunnels(tunnels) => self.replication.hosts[host].tunnels = tunnels,
+            Effect::StartChore { .. } | Effect::StopChore(_) => unreachable!("no simulated user begins a transfer"),
             Effect::Snapshot(order) => self.snapshot_copy(host, order),
         }
     }

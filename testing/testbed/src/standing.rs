@@ -40,7 +40,7 @@ impl Cluster {
     #[track_caller]
     pub(crate) fn await_attachments(&self, namespace: &str, volume: &str, state: &str) {
         until(&format!("{volume} is free"), || {
-            let attachments = self.try_read(namespace, endpoint::VOLUME, [volume])?.attachments;
+            let attachments = self.try_read(namespace, endpoint::VOLUME, [volume])?.entry.attachments;
             match attachments.iter().find(|each| each.state != state) {
                 Some(other) => Err(format!("It is {} on {}", other.state, other.node_name)),
                 None => Ok(()),

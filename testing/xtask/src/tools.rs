@@ -33,6 +33,9 @@ pub const PACKAGES: &[(&str, &str)] = &[
     ("xz-utils", "command -v xz"),
     ("zstd", "command -v zstd && command -v pzstd"),
     ("zip", "command -v zip"),
+    ("restic", "command -v restic"),
+    ("rsync", "command -v rsync"),
+    ("bind9-dnsutils", "command -v dig"),
     ("chromium", "command -v chromium"),
     ("chromium-driver", "command -v chromedriver"),
     ("qemu-system-x86", "command -v qemu-system-x86_64"),
@@ -41,8 +44,8 @@ pub const PACKAGES: &[(&str, &str)] = &[
     ("python3-pip", "python3 -m pip --version"),
 ];
 /// Each program from conda-forge, and its version as it is spelt there.
-const PROGRAMS: [(&str, &str); 4] =
-    [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3"), ("traefik", "3.7.1")];
+const PROGRAMS: [(&str, &str); 5] =
+    [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3"), ("traefik", "3.7.1"), ("seaweedfs", "4.18")];
 const CARGO_DENY: &str = "0.19.0";
 const PYTHON_NOMAD: &str = "python-nomad==2.1.0";
 
@@ -77,7 +80,7 @@ pub fn install_packages(packages: &[(&str, &str)]) {
     }
 }
 
-/// The variables `NOMAD`, `CONSUL`, `VAULT`, `TRAEFIK` and `PYTHONPATH`, for what the tests would not find by themselves.
+/// A variable for each program, such as `NOMAD`, and `PYTHONPATH`, for what the tests would not find by themselves.
 pub fn install_programs(target: &Path) -> Vec<(String, PathBuf)> {
     let programs = PROGRAMS.iter().filter_map(|(name, version)| install_program(target, name, version));
     programs.chain(install_python_nomad(target)).collect()
@@ -100,7 +103,7 @@ fn install_python_nomad(target: &Path) -> Option<(String, PathBuf)> {
 }
 
 fn install_program(target: &Path, name: &str, version: &str) -> Option<(String, PathBuf)> {
-    install_from_conda(target, name, version, name)
+    install_from_conda(target, name, version, if name == "seaweedfs" { "weed" } else { name })
 }
 
 /// The variable that is named after a package, with the path of its program.

@@ -10,6 +10,7 @@ pub mod label;
 mod mounts;
 mod provisions;
 mod recipe;
+pub mod transfer;
 pub mod volume;
 
 use pannier_model::{MountOptions, Properties};

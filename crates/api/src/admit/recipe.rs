@@ -43,6 +43,7 @@ pub fn judge(
         ("fencing", (wanted.fencing, wanted.release_after_frozen) != (volume.fencing, volume.release_after_frozen)),
         ("uid, gid or mode", wanted.ownership != volume.ownership),
         ("snapshot_schedule", wanted.snapshot_schedule != volume.snapshot_schedule),
+        ("backup", wanted.backup != volume.backup),
     ];
     let keys: Vec<_> = differences.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect();
     Ok((!keys.is_empty()).then(|| {

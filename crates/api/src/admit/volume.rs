@@ -101,6 +101,7 @@ pub fn admit(spec: VolumeSpec, purpose: Purpose, namespace: &Namespace, state: &
         ownership: Ownership { uid: spec.uid, gid: spec.gid, mode: spec.mode },
         genesis,
         snapshot_schedule: spec.snapshot_schedule,
+        backup: spec.backup.map(Box::new),
         ..Volume::default()
     };
     if spec.replicas.is_some() && !volume.disk.plugin.is_replicated() {

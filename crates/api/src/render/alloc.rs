@@ -219,12 +219,14 @@ pub fn service(state: &State, alloc: &Allocation, service: &Registration) -> wir
         service_name: service.name.clone(),
         namespace: alloc.job.spec.namespace.clone(),
         node: alloc.node,
+        node_name: or_empty(state.node(alloc.node).map(|node| &node.facts.name)),
         datacenter: or_empty(state.node(alloc.node).map(|node| &node.facts.datacenter)),
         job: alloc.job.spec.id.clone(),
         alloc: alloc.id,
         tags: service.tags.clone(),
         address: service.address.clone(),
         port: service.port,
+        is_healthy: state.is_healthy(alloc, service),
         indexes: Indexes::new(alloc.create_index, alloc.modify_index),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pannier_explain::{Fleet, copies_of, proof_of, stage_of};
+use pannier_explain::{Explainer, Fleet, copies_of, proof_of, stage_of};
+use pannier_host::wall_clock;
 use pannier_model::{
     AllocId, Attachment, Capability, DiskSnapshot, ListedDisk, Measurement, MountOptions, Namespace, Node,
     NodeAbilities, Plugin, PluginId, Properties, Span, Volume, size_text,
@@ -71,6 +72,16 @@ pub fn volume_entry(state: &State, volume: &Volume, plugin: &PluginSummary) -> w
         failover,
         health,
         indexes: Indexes::new(volume.create_index, volume.modify_index),
+        ..wire::VolumeEntry::default()
+    }
+}
+
+/// With what only a reader of the volume may see.
+pub fn readers_entry(state: &State, volume: &Volume, plugin: &PluginSummary) -> wire::VolumeEntry {
+    wire::VolumeEntry {
+        capacity: volume.capacity(),
+        attachments: state.attachments_of(&volume.disk).iter().map(|each| attachment(state, volume, each)).collect(),
+        ..volume_entry(state, volume, plugin)
     }
 }
 
@@ -96,14 +107,13 @@ pub fn volume_detail(state: &State, volume: &Volume) -> wire::Volume {
     let MountOptions { fs_type, mount_flags } = redacted(&volume.mount_options);
     let kept = volume.scheduled_snapshots.kept.iter();
     wire::Volume {
-        entry: volume_entry(state, volume, &PluginSummary::of(state, &volume.disk.plugin)),
+        entry: readers_entry(state, volume, &PluginSummary::of(state, &volume.disk.plugin)),
         provider_version: or_empty(state.plugin(&volume.disk.plugin).map(|plugin| &plugin.version)),
         mount_options: (volume.mount_options != MountOptions::default())
             .then_some(wire::Mount { fs_type, mount_flags }),
         secrets: volume.secrets.given.keys().map(|key| (key.clone(), REDACTED.into())).collect(),
         parameters: volume.parameters.clone(),
         context: volume.full_context(),
-        capacity: volume.capacity(),
         requested_capacity_min: volume.capacity_min,
         requested_capacity_max: volume.capacity_max,
         requested_capabilities: volume.capabilities.iter().map(capability).collect(),
@@ -123,7 +133,8 @@ pub fn volume_detail(state: &State, volume: &Volume) -> wire::Volume {
         read_allocs: ids(true),
         write_allocs: ids(false),
         allocations: alloc::entries(state, state.users_of(volume).map(|(alloc, _)| alloc)),
-        attachments: state.attachments_of(&volume.disk).iter().map(|each| attachment(state, volume, each)).collect(),
+        backup: volume.backup.as_deref().cloned(),
+        backups: Explainer::new(state, wall_clock()).backup_standing(volume.backup.as_deref(), &volume.backups),
         copies: copies_of(state, &volume.disk),
     }
 }

@@ -13,6 +13,7 @@ pub fn entry(state: &State, volume: &DynamicVolume) -> wire::HostVolumeEntry {
         namespace: spec.namespace.clone(),
         plugin: spec.plugin().unwrap_or_default().into(),
         node: spec.node,
+        node_name: state.node(spec.node).map(|node| node.facts.name.clone()).unwrap_or_default(),
         node_pool: state.node(spec.node).map(|node| node.facts.pool.clone()).unwrap_or_default(),
         capacity_bytes: volume.made.as_ref().map_or(0, |made| made.bytes),
         state: state.host_volume_state(volume),

@@ -49,10 +49,12 @@ pub async fn instances(call: Call, Path(name): Path<String>) -> Answer<Vec<wire:
     let namespace = call.namespace()?;
     let choice = choice.transpose()?;
     let tag = call.params.text("tag");
+    let wants_healthy = call.params.flag("passing")?;
     let call = call.about(Concern::Service(namespace.clone(), name.clone()));
     call.read(|state| {
         let mut found = state.registrations_of(&namespace, &name);
         found.retain(|(_, service)| tag.is_none_or(|tag| service.tags.iter().any(|each| each == tag)));
+        found.retain(|(alloc, service)| !wants_healthy || state.is_healthy(alloc, service));
         let position = |(_, service): &(_, &Registration)| match choice {
             // Rendezvous hashing: a key keeps its choice while other instances come and go.
             Some((_, key)) => Position::of(format!("{:x}", Sha256::digest(format!("{key}|{}", service.id)))),

@@ -10,15 +10,15 @@ use super::acl::{binding_rules, methods, policies, roles, sign_in, tokens};
 use super::client::upkeep;
 use super::{
     agent, allocs, backup, client, cluster, doctor, evals, explain, fuzzy, history, host_volumes, jobs, keys, launches,
-    logs, metrics, monitor, namespaces, nodes, plan, pools, provider, restart, scale, scaling, scheduler, search,
-    services, source, steer, stream, submit, ui, variables, volumes,
+    logs, metrics, monitor, namespaces, nodes, plan, pools, provider, rebalance, restart, scale, scaling, scheduler,
+    search, services, source, steer, stream, submit, transfers, ui, variables, volumes,
 };
 use crate::route::{Answerer, Route, for_the_ui, serve};
 use crate::rules::{
     AGENT_READ, AGENT_WRITE, CREATE_HOST_VOLUME, DELETE_HOST_VOLUME, EXPLAIN_NODE, LIST_JOBS, LIST_POLICIES,
     LIST_VOLUMES, NODE_READ, NODE_WRITE, OPERATOR_READ, OPERATOR_WRITE, PLUGIN_LIST, PLUGIN_READ, READ_ALLOC,
-    READ_FILES, READ_HOST_VOLUME, READ_JOB, READ_POLICY, READ_SERVICES, READ_VOLUME, REGISTER_HOST_VOLUME,
-    SUBMIT_VOLUME, WRITE_VOLUME,
+    READ_FILES, READ_HOST_VOLUME, READ_JOB, READ_LOGS, READ_POLICY, READ_SERVICES, READ_VOLUME, REGISTER_HOST_VOLUME,
+    REPLACE_DISK, SUBMIT_VOLUME, WRITE_VOLUME,
 };
 
 #[rustfmt::skip]
@@ -76,6 +76,9 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::SAVE_STATE, Operator(OperatorRight::SaveSnapshot), backup::save),
         serve(endpoint::RESTORE_STATE, Management, backup::restore).with_large_body(),
         serve(endpoint::RELEASE_FROM_DOUBT, Management, backup::release),
+        serve(endpoint::BACKUP_STORE, OPERATOR_READ, transfers::store),
+        serve(endpoint::SET_BACKUP_STORE, Management, transfers::set_store),
+        serve(endpoint::SERVER_BACKUPS, OPERATOR_READ, transfers::server_backups),
         serve(endpoint::KEYS, Operator(OperatorRight::ReadKeys), keys::list),
         serve(endpoint::ROTATE_KEYS, Operator(OperatorRight::RotateKeys), keys::rotate),
         serve(endpoint::PUBLIC_KEYS, Public, keys::public),
@@ -154,6 +157,8 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::LATEST_DEPLOYMENT, READ_JOB, jobs::latest_deployment),
         serve(endpoint::JOB_DEPLOYMENTS, READ_JOB, jobs::deployments),
         serve(endpoint::EVALUATE_JOB, In(Query, &[SubmitJob, EvaluateJob]), submit::evaluate),
+        serve(endpoint::REBALANCE_JOB, In(Query, &[SubmitJob, AllocLifecycle]), rebalance::begin),
+        serve(endpoint::STOP_REBALANCING, In(Query, &[SubmitJob, AllocLifecycle]), rebalance::stop),
         serve(endpoint::JOB_EVALS, READ_JOB, jobs::evaluations),
         serve(endpoint::JOB_FILE, READ_JOB, source::submission),
         serve(endpoint::JOB_SUMMARY, READ_JOB, jobs::summary),
@@ -178,7 +183,7 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::STOP_ALLOC, In(Alloc, &[AllocLifecycle]), allocs::stop),
         serve(endpoint::ALLOC_SERVICES, READ_ALLOC, services::of_alloc),
         serve(endpoint::RESTART_ALLOC, In(Alloc, &[AllocLifecycle]), restart::restart),
-        serve(endpoint::LOGS, In(Alloc, &[ReadLogs, ReadFs]), logs::stream),
+        serve(endpoint::LOGS, READ_LOGS, logs::stream),
         serve(endpoint::EVALS, READ_JOB, evals::list),
         serve(endpoint::DELETE_EVALS, Management, evals::delete),
         serve(endpoint::COUNT_EVALS, READ_JOB, evals::count),
@@ -220,6 +225,14 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::SNAPSHOTS, AllOf(&[LIST_VOLUMES, PLUGIN_LIST]), provider::snapshots),
         serve(endpoint::TAKE_SNAPSHOTS, WRITE_VOLUME, provider::take_snapshot),
         serve(endpoint::DELETE_SNAPSHOT, WRITE_VOLUME, provider::delete_snapshot),
+        serve(endpoint::BACKUPS, READ_VOLUME, transfers::backups),
+        serve(endpoint::BACK_UP_VOLUME, WRITE_VOLUME, transfers::back_up),
+        serve(endpoint::DELETE_BACKUP, WRITE_VOLUME, transfers::delete_backup),
+        serve(endpoint::RESTORE_VOLUME, REPLACE_DISK, transfers::restore),
+        serve(endpoint::MOVE_VOLUME, REPLACE_DISK, transfers::relocate),
+        serve(endpoint::TRANSFERS, READ_VOLUME, transfers::list),
+        serve(endpoint::TRANSFER, READ_VOLUME, transfers::detail),
+        serve(endpoint::CANCEL_TRANSFER, WRITE_VOLUME, transfers::cancel),
         serve(endpoint::VOLUME, READ_VOLUME, volumes::detail),
         serve(endpoint::REGISTER_VOLUMES, SUBMIT_VOLUME, volumes::register),
         serve(endpoint::DEREGISTER_VOLUME, In(Query, &[WriteVolume]), volumes::deregister),
@@ -240,6 +253,7 @@ pub fn table() -> Vec<Route> {
         // These two name the jobs and volumes of every namespace.
         serve(endpoint::DOCTOR, OPERATOR_READ, doctor::examine),
         serve(endpoint::EXPLAIN_NODE, EXPLAIN_NODE, explain::node),
+        serve(endpoint::EXPLAIN_ALL, Filtered, explain::all),
         serve(endpoint::EXPLAIN_JOB, READ_JOB, explain::job),
         serve(endpoint::EXPLAIN_ALLOC, READ_ALLOC, explain::allocation),
         serve(endpoint::EXPLAIN_VOLUME, READ_VOLUME, explain::volume),

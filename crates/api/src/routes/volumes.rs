@@ -20,7 +20,7 @@ use crate::paging::Position;
 use crate::params::uuid;
 use crate::render::csi;
 use crate::reply::{Answer, Reply};
-use crate::rules::{LIST_VOLUMES, READ_HOST_VOLUME, READ_JOB};
+use crate::rules::{LIST_VOLUMES, READ_HOST_VOLUME, READ_JOB, READ_VOLUME};
 
 pub fn find<'a>(call: &Call, state: &'a State, id: &str) -> Result<&'a Volume> {
     let key = VolumeKey::new(call.namespace()?, id);
@@ -66,7 +66,11 @@ async fn list_csi(call: Call) -> Answer<Vec<wire::VolumeEntry>> {
         volumes.retain(is_listed);
         let plugins = BTreeSet::from_iter(volumes.iter().map(|volume| &volume.disk.plugin));
         let plugins = BTreeMap::from_iter(plugins.into_iter().map(|id| (id, csi::PluginSummary::of(state, id))));
-        let entry = |volume: &&Volume| csi::volume_entry(state, volume, &plugins[&volume.disk.plugin]);
+        let entry = |volume: &&Volume| {
+            let entry =
+                if call.may(READ_VOLUME, &volume.key.namespace) { csi::readers_entry } else { csi::volume_entry };
+            entry(state, volume, &plugins[&volume.disk.plugin])
+        };
         // The list needs fewer rights than a volume's detail, so the filter sees no more than the entry.
         call.page(volumes, |volume| Position::named(&volume.key.id, &volume.key.namespace), entry)
     })

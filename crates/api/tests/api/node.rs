@@ -112,7 +112,8 @@ fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocR
     let task = |task: &Task| {
         let controller = Some(ControllerAbilities { creates: true, attaches: true, ..ControllerAbilities::default() });
         let plugin = PluginReport { controller, node: Some(NodeAbilities::default()), ..PluginReport::default() };
-        let events = vec![TaskEvent { kind: TaskEventKind::Started, at, message: "up\u{1b}[2J".into(), exit: None }];
+        let events =
+            vec![TaskEvent { kind: TaskEventKind::Started, at, message: "up\u{1b}[2J".into(), ..TaskEvent::default() }];
         let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
         (
             task.name.clone(),

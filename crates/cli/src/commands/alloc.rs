@@ -7,13 +7,13 @@ use pannier_wire::{AllocDetail, AllocEntry, Port, SignalRequest, TaskEvent, endp
 use super::usage;
 use crate::client::Client;
 use crate::error::Result;
-use crate::follow;
 use crate::format::{fields, megabytes, pairs, row, table, time};
 use crate::lookup::find_id;
 use crate::options::{Listing, Show};
 use crate::show::record_to_show;
 use crate::tables::moment;
 use crate::terminal::{say, section};
+use crate::{describe, follow};
 
 #[derive(Args)]
 pub struct Status {
@@ -53,7 +53,8 @@ pub async fn status(client: &Client, show: &Show) -> Result {
         section("Allocation Addresses:", table("Label|Address", ports.iter().map(line)))?;
     }
     let Some(group) = alloc.group() else { return Ok(()) };
-    group.tasks.iter().try_for_each(|task| print_task(&alloc.detail, group, task))
+    group.tasks.iter().try_for_each(|task| print_task(&alloc.detail, group, task))?;
+    explanation.crashes.iter().try_for_each(|crash| say(format_args!("\n{}", describe::crash(client, crash))))
 }
 
 fn basics(client: &Client, detail: &AllocDetail) -> Vec<(&'static str, String)> {

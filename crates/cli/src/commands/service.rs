@@ -6,7 +6,7 @@ use pannier_wire::{ServiceInstance, Services, endpoint};
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::format::{fields, row, table};
+use crate::format::{fields, row, table, table_with_extra};
 use crate::options::Listing;
 use crate::output::Selection;
 use crate::terminal::say;
@@ -23,6 +23,9 @@ pub enum Service {
         listing: Listing,
         #[command(flatten)]
         selection: Selection,
+        /// Only those whose tasks run and whose checks pass
+        #[arg(long)]
+        healthy: bool,
         name: String,
     },
     /// Take one instance out of the catalogue, for as long as its allocation lasts
@@ -40,11 +43,12 @@ impl Service {
                 let found = client.call(endpoint::SERVICES, []).read().await?;
                 if listing.is_raw() { listing.print(&found) } else { list(client, &found) }
             }
-            Self::Info { listing, selection, name } => {
+            Self::Info { listing, selection, healthy, name } => {
                 let print = async |found: Vec<_>| {
                     if listing.is_raw() { listing.print(&found) } else { instances(client, &found) }
                 };
-                selection.show(client.call(endpoint::SERVICE, [&name]), print).await
+                let request = client.call(endpoint::SERVICE, [&name]);
+                selection.show(if healthy { request.query("passing", true) } else { request }, print).await
             }
             Self::Delete { name, id } => {
                 client.call(endpoint::DELETE_INSTANCE, [&name, &id]).send().await?;
@@ -70,14 +74,23 @@ fn address(instance: &ServiceInstance) -> String {
     if instance.port == 0 { instance.address.clone() } else { host_and_port(&instance.address, instance.port) }
 }
 
+fn health(instance: &ServiceInstance) -> &'static str {
+    if instance.is_healthy { "healthy" } else { "unhealthy" }
+}
+
 fn instances(client: &Client, found: &[ServiceInstance]) -> Result {
     if found.is_empty() {
         return say(NONE_FOUND);
     }
     if !client.verbose {
-        let line =
-            |it: &ServiceInstance| row![it.job, address(it), tags(&it.tags), client.id(it.node), client.id(it.alloc)];
-        return say(table("Job ID|Address|Tags|Node ID|Alloc ID", found.iter().map(line)));
+        let line = |it: &ServiceInstance| {
+            row![it.job, address(it), tags(&it.tags), client.id(it.node), client.id(it.alloc), health(it), it.node_name]
+        };
+        return say(table_with_extra(
+            "Job ID|Address|Tags|Node ID|Alloc ID|Health|Node Name",
+            4,
+            found.iter().map(line),
+        ));
     }
     found.iter().try_for_each(|instance| {
         let text = fields! {
@@ -90,6 +103,8 @@ fn instances(client: &Client, found: &[ServiceInstance]) -> Result {
             "Datacenter" => instance.datacenter,
             "Address" => address(instance),
             "Tags" => tags(&instance.tags),
+            "Node Name" => instance.node_name,
+            "Health" => health(instance),
         };
         say(text + "\n")
     })

@@ -86,10 +86,10 @@ impl File {
         Live::new(format_args!("Waiting for volume {id:?}")).during("", request.send()).await?;
         let after = client.call(endpoint::VOLUME, [id]).read().await?;
         let Some(before) = before else { return Ok(Some(after.entry)) };
-        if after.capacity == before.capacity {
+        if after.entry.capacity == before.entry.capacity {
             say(format_args!("Volume {id:?} registered again"))?;
         } else {
-            say(format_args!("Volume {id:?} expanded to {}", bytes(after.capacity)))?;
+            say(format_args!("Volume {id:?} expanded to {}", bytes(after.entry.capacity)))?;
         }
         let waits = client.call(endpoint::EXPLAIN_VOLUME, [id]).read().await?.waits;
         waits.iter().filter(|wait| wait.cause == Cause::Expansion).try_for_each(|wait| say(&wait.text))?;

@@ -1,8 +1,12 @@
 //! `volume status`.
 
+use std::time::Duration;
+
 use clap::Args;
+use futures::{StreamExt, stream};
 use pannier_model::{Fill, PluginId, VolumeType};
 use pannier_wire::{Attachment, ExternalVolume, HostVolumeEntry, PluginEntry, Topology, Volume, VolumeEntry, endpoint};
+use tokio::time::{Instant, timeout_at};
 
 use crate::client::Client;
 use crate::error::{Error, Result, if_allowed};
@@ -12,6 +16,10 @@ use crate::options::Show;
 use crate::show::record_to_show;
 use crate::tables;
 use crate::terminal::{say, section};
+
+/// A list does not wait longer for the plugins to say how full its volumes are.
+const MEASURING_PATIENCE: Duration = Duration::from_secs(2);
+const MEASURED_AT_ONCE: usize = 16;
 
 type Lines = Vec<(&'static str, String)>;
 
@@ -61,10 +69,28 @@ async fn list_both(client: &Client, show: &Show) -> Result {
     section("Dynamic Host Volumes", tables::host_volumes(client, &of_hosts))
 }
 
+async fn list_volumes(client: &Client) -> Result {
+    let volumes: Vec<VolumeEntry> = list(client, "").await?;
+    if volumes.is_empty() {
+        return say("No CSI volumes");
+    }
+    let deadline = Instant::now() + MEASURING_PATIENCE;
+    let percent_used = async |volume: &VolumeEntry| {
+        volume.attachments.iter().find(|each| each.state == "attached" && Instant::now() < deadline)?;
+        let request = client.within(&volume.namespace).call(endpoint::VOLUME_USAGE, []).query("id", &volume.id);
+        timeout_at(deadline, request.read()).await.ok()?.ok()?.bytes?.percent()
+    };
+    let used: Vec<_> = stream::iter(&volumes).map(percent_used).buffered(MEASURED_AT_ONCE).collect().await;
+    say(tables::volumes_with_use(volumes.iter().zip(used)))
+}
+
 pub async fn status(client: &Client, show: &Show) -> Result {
+    if show.id.is_none() && !show.listing.is_raw() {
+        list_volumes(client).await?;
+        return if client.verbose { list_disks(client).await } else { Ok(()) };
+    }
     let Some((client, volume)) = &record_to_show::<VolumeEntry, _>(client, endpoint::VOLUME, show).await? else {
-        let has_listed = show.id.is_none() && !show.listing.is_raw();
-        return if has_listed && client.verbose { list_disks(client).await } else { Ok(()) };
+        return Ok(());
     };
     let entry = &volume.entry;
     let explanation = client.call(endpoint::EXPLAIN_VOLUME, [&entry.id]).read().await?;
@@ -72,6 +98,7 @@ pub async fn status(client: &Client, show: &Show) -> Result {
     lines.extend(usage(client, &entry.id).await);
     let schedule = volume.snapshot_schedule.as_ref();
     lines.extend(schedule.map(|it| ("Snapshot Schedule", format!("{:?}, keeping {}", it.cron, it.keep))));
+    lines.extend(super::store::standing(volume.backup.as_ref(), &volume.backups));
     lines.push(("Fencing", entry.effective_fencing.to_string()));
     lines.push(("Failover", entry.failover.rule.clone()));
     lines.extend(entry.failover.remedy.clone().map(|remedy| ("To Automate", remedy)));
@@ -91,14 +118,14 @@ pub async fn status(client: &Client, show: &Show) -> Result {
         section("Copies", super::volume_copies::copies_table(client, &volume.copies))?;
     }
     section("Allocations", tables::allocs(client, &volume.allocations))?;
-    if !volume.attachments.is_empty() {
+    if !entry.attachments.is_empty() {
         let line = |it: &Attachment| {
             let holders = joined(it.holders.iter().map(|holder| client.id(holder.id)));
             row![client.id(it.node), it.node_name, it.state, it.fencing, time(it.since), holders]
         };
         section(
             "Attachments",
-            table("Node ID|Node Name|State|Fencing|Since|Holders", volume.attachments.iter().map(line)),
+            table("Node ID|Node Name|State|Fencing|Since|Holders", entry.attachments.iter().map(line)),
         )?;
     }
     tables::timeline(&explanation).map_or(Ok(()), |timeline| section("Timeline", timeline))
@@ -126,7 +153,7 @@ fn basics(volume: &Volume) -> Lines {
         ("Attachment Mode", entry.attachment_mode.to_string()),
         ("Mount Options", fs_type.into_iter().chain(flags).collect::<Vec<_>>().join(" ")),
     ];
-    lines.extend((volume.capacity > 0).then(|| ("Capacity", bytes(volume.capacity))));
+    lines.extend((entry.capacity > 0).then(|| ("Capacity", bytes(entry.capacity))));
     lines
 }
 

@@ -1,5 +1,6 @@
 //! Checks a whole cluster for what has gone wrong, and for what is likely to.
 
+mod backups;
 mod certificates;
 mod copies;
 mod fences;
@@ -45,6 +46,7 @@ pub fn diagnose(examination: &Examination) -> Vec<Finding> {
         certificates::check(examination),
         volumes::check(examination),
         copies::check(examination),
+        backups::check(examination),
         fences::check_power(examination),
         fences::check_network(examination),
         plugins::check(examination.state),

@@ -32,7 +32,7 @@ pub(super) fn check(examination: &Examination) -> Vec<Finding> {
             findings.extend(examination.measurements.get(&volume.disk).into_iter().flat_map(|it| health(volume, it)));
         }
         findings.extend(shared_stage(state, volume));
-        let waits = explainer.volume_waits(volume);
+        let waits = explainer.disk_waits(volume);
         findings.extend(waits.iter().find_map(|wait| stuck(&volume.key, wait, examination.now)));
     }
     let creations = state.open_errands().filter(|errand| errand.work.kind() == CallKind::Create);

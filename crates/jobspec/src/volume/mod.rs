@@ -1,5 +1,6 @@
 //! Volume files, for `volume register` and `volume create`.
 
+mod backup;
 mod evaluated;
 mod host;
 
@@ -37,6 +38,7 @@ enum Kind {
     Number,
     Mode,
     Schedule,
+    Backup,
 }
 
 const KEYS: &[(&str, &str, Kind)] = &[
@@ -65,6 +67,7 @@ const KEYS: &[(&str, &str, Kind)] = &[
     ("mode", "Mode", Kind::Mode),
     ("replicas", "Replicas", Kind::Number),
     ("snapshot_schedule", "SnapshotSchedule", Kind::Schedule),
+    ("backup", "Backup", Kind::Backup),
 ];
 
 /// Reads a volume file, in HCL or JSON, to the `CSIVolume` of Nomad's API, less the fields that the server owns.
@@ -94,7 +97,9 @@ pub fn parse_volume_with(source: &Source, inputs: &JobInputs) -> Result<Parsed<V
         let zero = match kind {
             Kind::Text => json!(""),
             Kind::Capacity => json!(0),
-            Kind::Fencing | Kind::Flag | Kind::Path | Kind::Number | Kind::Mode | Kind::Schedule => continue,
+            Kind::Fencing | Kind::Flag | Kind::Path | Kind::Number | Kind::Mode | Kind::Schedule | Kind::Backup => {
+                continue;
+            }
             _ => Value::Null,
         };
         volume.insert(field.to_owned(), zero);
@@ -143,6 +148,7 @@ fn read(item: &Item, kind: Kind, slot: &mut Value) -> Result<(), Fault> {
                 }
             }
         }
+        Kind::Backup => backup::read(item, slot)?,
         Kind::Flag => *slot = item.flag()?.into(),
         Kind::Capacity => {
             let text = item.text()?;

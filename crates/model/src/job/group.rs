@@ -42,6 +42,9 @@ pub struct TaskGroup {
     /// An allocation of a batch job is stopped this long after its node has received it. Zero is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_run_duration: Option<Span>,
+    /// Services of the built-in catalogue. None of its allocations is placed until each has a healthy instance.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wait_for: Vec<String>,
 }
 
 impl Default for TaskGroup {
@@ -69,6 +72,7 @@ impl Default for TaskGroup {
             max_client_disconnect: None,
             disconnect: None,
             max_run_duration: None,
+            wait_for: Vec::new(),
         }
     }
 }
@@ -87,6 +91,22 @@ impl TaskGroup {
     pub fn all_identities(&self) -> impl Iterator<Item = &super::WorkloadIdentity> {
         let of_tasks = self.tasks.iter().flat_map(|task| task.identity.iter().chain(&task.identities));
         of_tasks.chain(self.all_services().flat_map(|service| &service.identity))
+    }
+
+    /// Whether a drain starts an allocation's replacement before it stops the allocation.
+    pub fn starts_first(&self) -> bool {
+        self.migrate.as_ref().is_some_and(|migrate| migrate.start_first)
+    }
+
+    /// Whether a template has its allocations restart in turn.
+    pub fn restarts_in_turn(&self) -> bool {
+        self.tasks.iter().flat_map(|task| &task.templates).any(|template| template.rolling)
+    }
+
+    /// Whether it has a key that release 0.1.0 would drop, and so not honour.
+    pub(super) fn has_later_keys(&self) -> bool {
+        let backs_up = self.volumes.values().any(|volume| volume.create.as_ref().is_some_and(|it| it.backup.is_some()));
+        backs_up || self.starts_first() || self.restarts_in_turn() || !self.wait_for.is_empty()
     }
 
     /// The network that its tasks share, unless they use the host's.

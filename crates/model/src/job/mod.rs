@@ -130,7 +130,8 @@ impl Job {
         let has_ipv6 = services.any(|service| service.uses_mode(AddressMode::AllocIpv6));
         let mut identities = self.task_groups.iter().flat_map(TaskGroup::all_identities);
         let has_claims = identities.any(|identity| !identity.extra_claims.is_empty());
-        if has_ipv6 || has_claims { crate::FeatureLevel::PROOFS } else { crate::FeatureLevel::FIRST }
+        let has_later_keys = self.task_groups.iter().any(TaskGroup::has_later_keys);
+        if has_ipv6 || has_claims || has_later_keys { crate::FeatureLevel::PROOFS } else { crate::FeatureLevel::FIRST }
     }
 
     pub fn group(&self, name: &str) -> Option<&TaskGroup> {

@@ -132,6 +132,9 @@ pub struct MigrateStrategy {
     pub health_check: HealthCheck,
     pub min_healthy_time: Span,
     pub healthy_deadline: Span,
+    /// An allocation is stopped only once its replacement is healthy.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub start_first: bool,
 }
 
 impl Default for MigrateStrategy {
@@ -141,6 +144,7 @@ impl Default for MigrateStrategy {
             health_check: HealthCheck::Checks,
             min_healthy_time: Span::secs(10),
             healthy_deadline: Span::minutes(5),
+            start_first: false,
         }
     }
 }

@@ -43,6 +43,8 @@ pub struct VolumeRecipe {
     pub gid: Option<u32>,
     pub mode: Option<FileMode>,
     pub snapshot_schedule: Option<SnapshotSchedule>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Box<crate::BackupPolicy>>,
     /// Only for the built-in plugin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
@@ -124,6 +126,7 @@ impl VolumeRequest {
                 preferred_topologies: segments(topologies.preferred),
             },
             snapshot_schedule: recipe.snapshot_schedule,
+            backup: recipe.backup,
             ..Volume::default()
         })
     }

@@ -144,6 +144,9 @@ pub struct Template {
     pub wait: Option<WaitConfig>,
     pub err_missing_key: bool,
     pub once: bool,
+    /// The group's allocations restart for it in turn, by their `update` block.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rolling: bool,
 }
 
 impl Default for Template {
@@ -166,6 +169,7 @@ impl Default for Template {
             wait: None,
             err_missing_key: false,
             once: false,
+            rolling: false,
         }
     }
 }

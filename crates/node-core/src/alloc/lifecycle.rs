@@ -41,6 +41,7 @@ impl Alloc {
         }
         let may_start = turn.may_start && !is_frozen && around.predecessor.is_none();
         let ready = targets.as_ref().filter(|_| may_start);
+        self.use_turn(turn, group);
         self.begin_withdrawals(turn, group);
         for task in &group.tasks {
             match (self.life(&task.name), self.activity.contains_key(&task.name)) {
@@ -82,6 +83,7 @@ impl Alloc {
         }
         self.offer_services(turn, group, is_frozen);
         self.heed_checks(turn);
+        self.report_checks(group);
         self.judge(turn, group, ready.is_some());
         self.sum_up(turn, group, around, targets.is_some());
     }
@@ -96,7 +98,7 @@ impl Alloc {
             Some(EndCause::TaskFailed)
         } else if group.tasks.iter().any(|task| task.leader && self.is_dead(&task.name)) {
             Some(EndCause::LeaderEnded)
-        } else if main.all(|task| self.is_dead(&task.name)) {
+        } else if !group.tasks.is_empty() && main.all(|task| self.is_dead(&task.name)) {
             Some(EndCause::MainTasksEnded)
         } else if time_limit.is_some_and(|(limit, from)| turn.alarm.has_reached(from + limit)) {
             Some(EndCause::OutOfTime)

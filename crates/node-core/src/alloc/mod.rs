@@ -7,6 +7,7 @@ mod restart;
 mod services;
 mod summary;
 mod task;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub(crate) struct Allocs {
     jobs: BTreeMap<Index, Arc<JobVersion>>,
     pending_saves: Vec<Save>,
     discarded: BTreeSet<AllocId>,
+    /// Those whose mounts a chore is using, which counts as one of their processes.
+    pub lenders: BTreeSet<AllocId>,
 }
 
 #[derive(Debug)]
@@ -90,8 +93,10 @@ impl Alloc {
         matches!(self.life(task), Life::Dead { .. })
     }
 
+    /// One without tasks only mounts volumes for a transfer, until it is told to stop.
     fn is_over(&self) -> bool {
-        self.record.tasks.keys().all(|task| self.is_dead(task))
+        let may_be_over = !self.record.tasks.is_empty() || self.record.ending.is_some();
+        may_be_over && self.record.tasks.keys().all(|task| self.is_dead(task))
     }
 
     /// The forebears that may still have some of its data.
@@ -157,7 +162,7 @@ impl Allocs {
             alloc
         };
         let allocs = records.into_iter().map(|(id, record)| (id, restore(record))).collect();
-        Self { allocs, jobs, pending_saves: Vec::new(), discarded: BTreeSet::new() }
+        Self { allocs, jobs, ..Self::default() }
     }
 
     /// Takes in the allocations that the leader wants here now, and the versions of their jobs.
@@ -268,22 +273,30 @@ impl Allocs {
         self.allocs.get(&alloc)?.record.order.claims.iter().find(|claim| claim.name == name)
     }
 
+    /// `None` for an allocation that is ending, or is not known.
+    pub fn running_order(&self, alloc: AllocId) -> Option<&AllocOrder> {
+        self.allocs.get(&alloc).filter(|alloc| alloc.record.ending.is_none()).map(|alloc| &alloc.record.order)
+    }
+
     /// True also for an allocation that is not known.
     pub fn is_over(&self, alloc: AllocId) -> bool {
-        self.allocs.get(&alloc).is_none_or(Alloc::is_over)
+        !self.lenders.contains(&alloc) && self.allocs.get(&alloc).is_none_or(Alloc::is_over)
     }
 
     /// One of its tasks was launched, and has not been seen to end.
     pub fn may_have_processes(&self, alloc: AllocId) -> bool {
-        self.allocs.get(&alloc).is_some_and(|alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched))
+        let has_launched = |alloc: &Alloc| alloc.record.tasks.values().any(|task| task.life == Life::Launched);
+        self.lenders.contains(&alloc) || self.allocs.get(&alloc).is_some_and(has_launched)
     }
 
     /// Whether a task that mounts the claim's volume may have processes.
     pub fn may_use(&self, alloc: AllocId, claim: &str) -> bool {
-        self.allocs.get(&alloc).is_some_and(|alloc| {
-            let mut tasks = alloc.job.spec.group(&alloc.record.order.group).into_iter().flat_map(|group| &group.tasks);
-            tasks.any(|task| task.mounts(claim) && alloc.life(&task.name) == Life::Launched)
-        })
+        self.lenders.contains(&alloc)
+            || self.allocs.get(&alloc).is_some_and(|alloc| {
+                let mut tasks =
+                    alloc.job.spec.group(&alloc.record.order.group).into_iter().flat_map(|group| &group.tasks);
+                tasks.any(|task| task.mounts(claim) && alloc.life(&task.name) == Life::Launched)
+            })
     }
 
     /// The number of the task's present run, if it may have processes.
@@ -392,8 +405,8 @@ impl Allocs {
 fn receive(at: Timestamp, order: &AllocOrder, job: &JobVersion) -> AllocRecord {
     let mut record = AllocRecord { order: order.clone(), ..AllocRecord::default() };
     for task in job.spec.group(&order.group).iter().flat_map(|group| &group.tasks) {
-        let received =
-            TaskEvent { kind: TaskEventKind::Received, at, message: "Task received by client".into(), exit: None };
+        let message = "Task received by client".into();
+        let received = TaskEvent { kind: TaskEventKind::Received, at, message, ..TaskEvent::default() };
         record
             .report
             .tasks

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::{Index, OnUpdate, Span, Task, TaskGroup, TaskName, Timestamp, Wait};
+use pannier_model::{Index, OnUpdate, Registration, ServiceProvider, Span, Task, TaskGroup, TaskName, Timestamp, Wait};
 
 use super::Alloc;
 use crate::errors::ServiceFault;
@@ -167,7 +167,12 @@ impl Alloc {
         }
         services.registered.retain(|id, _| offered.iter().any(|service| service.registration.id == *id));
         (services.basis, services.faults, services.offered) = (Some(basis), faults, offered.clone());
-        let registrations: Vec<_> = offered.iter().map(|service| service.registration.clone()).collect();
+        let with_health = |Offered { registration, .. }: &Offered| {
+            let earlier = self.record.report.services.iter().find(|earlier| earlier.id == registration.id);
+            let is_failing = earlier.map_or(registration.provider == ServiceProvider::Nomad, |it| it.is_failing);
+            Registration { is_failing, ..registration.clone() }
+        };
+        let registrations: Vec<_> = offered.iter().map(with_health).collect();
         if registrations != self.record.report.services {
             self.edit().report.services = registrations;
         }
@@ -202,6 +207,30 @@ impl Alloc {
             }
         }
         (offered, faults)
+    }
+
+    /// Tells the built-in catalogue which instances are healthy. A check that has not run yet changes nothing, so a
+    /// restart of the agent takes none out.
+    pub(super) fn report_checks(&mut self, group: &TaskGroup) {
+        let runs = self.steady_since(group).is_some();
+        let verdict = |service: &Offered| {
+            let statuses =
+                service.checks.iter().map(|check| self.services.checks.get(&check.id).map(|it| it.latest.status));
+            let statuses: Vec<_> = statuses.map(Option::unwrap_or_default).collect();
+            if (service.task.is_none() && !runs) || statuses.contains(&CheckStatus::Critical) {
+                return Some(true);
+            }
+            (!statuses.contains(&CheckStatus::Unknown)).then_some(false)
+        };
+        let own = self.services.offered.iter().filter(|it| it.registration.provider == ServiceProvider::Nomad);
+        let verdicts: Vec<_> = own.filter_map(|it| Some((it.registration.id.clone(), verdict(it)?))).collect();
+        for (id, is_failing) in verdicts {
+            if let Some(at) =
+                self.record.report.services.iter().position(|it| it.id == id && it.is_failing != is_failing)
+            {
+                self.edit().report.services[at].is_failing = is_failing;
+            }
+        }
     }
 
     /// Carries out `check_restart`. A check whose result cannot be learnt restarts nothing.

@@ -20,7 +20,9 @@ impl Alloc {
                 .iter()
                 .for_each(|task| self.note_once(&task.name, now, TaskEventKind::Service, message.clone()));
         }
-        let is_unproven = self.record.report.health.as_ref().is_none_or(|health| !health.healthy);
+        let report = &self.record.report;
+        let has_turn = report.restart_turn.is_some() && report.restart_turn == self.record.order.restart_turn;
+        let is_unproven = has_turn || report.health.as_ref().is_none_or(|health| !health.healthy);
         let has_all_started = self.steady_since(group).is_some();
         let of_checks = || self.services.check_wait().filter(|_| is_unproven && has_all_started);
         of_task.or(unregistered).or_else(of_checks).map(|wait| Wait { since: now, ..wait })
@@ -36,6 +38,7 @@ impl Alloc {
             _ if is_over && record.report.tasks.values().any(|task| task.failed) => ClientStatus::Failed,
             _ if is_over => ClientStatus::Complete,
             _ if record.report.tasks.values().any(|task| task.phase == TaskPhase::Running) => ClientStatus::Running,
+            _ if group.tasks.is_empty() && has_disks => ClientStatus::Running,
             _ => ClientStatus::Pending,
         };
         let released = is_over && !around.disks.has_targets(&record.order);

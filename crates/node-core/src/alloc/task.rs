@@ -25,6 +25,8 @@ pub(super) struct Activity {
     pub wait: Option<Wait>,
     /// When a plugin that has never answered is started again.
     pub answer_by: Option<Uptime>,
+    /// The end of its standard error, once it has failed.
+    pub last_words: String,
 }
 
 /// The time between the end of a task's services and its signal.
@@ -41,7 +43,7 @@ impl Alloc {
     }
 
     pub(super) fn note(&mut self, task: &TaskName, at: Timestamp, kind: TaskEventKind, message: impl Into<String>) {
-        self.state(task).record(TaskEvent { kind, at, message: message.into(), exit: None });
+        self.state(task).record(TaskEvent { kind, at, message: message.into(), ..TaskEvent::default() });
     }
 
     pub(super) fn set_life(&mut self, task: &TaskName, life: Life) {
@@ -128,6 +130,8 @@ impl Alloc {
                 self.services.reach = Some(reach);
             }
             TaskNews::NeedsRestart(why) => self.demand(name, Demand::Restart(why)),
+            TaskNews::NeedsTurn(why) => self.ask_for_turn(now.wall, name, why),
+            TaskNews::LastWords(text) => self.activity.entry(name.clone()).or_default().last_words = text,
             TaskNews::MustFail(why) => self.demand(name, Demand::Fail(why)),
             TaskNews::Exited { exit, at, lost } => self.exit(now.wall, task, exit, at, lost),
         }
@@ -141,7 +145,7 @@ impl Alloc {
         }
     }
 
-    fn demand(&mut self, task: &TaskName, demand: Demand) {
+    pub(super) fn demand(&mut self, task: &TaskName, demand: Demand) {
         if let Some(activity) = self.activity.get_mut(task).filter(|activity| activity.is_running) {
             activity.demand.get_or_insert(demand);
         }
@@ -196,6 +200,7 @@ impl Alloc {
         (state.phase, state.plugin) = (TaskPhase::Pending, None);
         let record = self.record.edit().tasks.entry(task.clone()).or_default();
         record.demand = None;
+        record.awaits_turn = None;
         std::mem::take(&mut record.is_excused)
     }
 
@@ -204,14 +209,16 @@ impl Alloc {
         let was_stopped = self.activity.get(name).is_some_and(|activity| activity.stop.is_some());
         let must_fail =
             self.activity.get(name).is_some_and(|it| was_stopped && matches!(it.demand, Some(Demand::Fail(_))));
+        let last_words = self.activity.get_mut(name).map(|activity| std::mem::take(&mut activity.last_words));
         let is_excused = self.end_run(name);
+        let output = last_words.filter(|_| must_fail || !is_excused).unwrap_or_default().into();
         let message = match (lost, exit) {
             (Some(why), _) => why,
             (None, Exit { out_of_memory: true, code, .. }) => format!("Exit Code: {code}, out of memory"),
             (None, Exit { signal: 0, code, .. }) => format!("Exit Code: {code}"),
             (None, Exit { signal, code, .. }) => format!("Exit Code: {code}, Signal: {signal}"),
         };
-        self.state(name).record(TaskEvent { kind: TaskEventKind::Terminated, at, message, exit: Some(exit) });
+        self.state(name).record(TaskEvent { kind: TaskEventKind::Terminated, at, message, exit: Some(exit), output });
 
         let runs_once =
             task.lifecycle.as_ref().map_or(self.job.spec.job_type.runs_to_completion(), |each| !each.sidecar);

@@ -146,6 +146,7 @@ pub(crate) fn offer(
         tags: if is_canary { service.canary_tags.clone() } else { service.tags.clone() },
         address,
         port,
+        is_failing: false,
     };
     let mut offered = Offered { registration, task: task.cloned(), definition: None, checks, signs_in_as: None };
     if service.provider == ServiceProvider::Consul {

@@ -30,7 +30,8 @@ pub(crate) use self::mounts::node_call;
 pub(crate) use self::probe::probe;
 pub(crate) use self::questions::ask;
 pub(crate) use self::secrets::SecretReads;
-use self::secrets::{mount_options, secrets, secrets_if_any};
+pub(crate) use self::secrets::secrets;
+use self::secrets::{mount_options, secrets_if_any};
 use crate::shell::Shell;
 
 pub(crate) const SOCKET_NAME: &str = "csi.sock";

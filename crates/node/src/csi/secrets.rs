@@ -64,7 +64,7 @@ async fn gather(shell: &Shell, secrets: &Secrets, needs_variable: bool) -> Resul
     Ok(csi::Secrets(all.given))
 }
 
-pub(super) async fn secrets(shell: &Shell, secrets: &Secrets) -> Result<csi::Secrets, CallError> {
+pub(crate) async fn secrets(shell: &Shell, secrets: &Secrets) -> Result<csi::Secrets, CallError> {
     gather(shell, secrets, true).await
 }
 

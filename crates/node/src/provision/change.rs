@@ -13,6 +13,9 @@ use crate::commands;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Change {
     pub mode: ChangeMode,
+    /// A restart waits for the allocation's turn.
+    #[serde(default)]
+    pub is_rolling: bool,
     pub signal: String,
     pub script: Option<ChangeScript>,
     /// Such as "Template re-rendered".
@@ -37,13 +40,15 @@ impl Change {
 
 /// A restart stays owed until the task starts again. It makes the rest needless, and each signal is sent once.
 pub(super) async fn apply(site: &Site, task: &Task, changes: Vec<Change>) {
-    if let Some(change) = changes.iter().find(|change| change.mode == ChangeMode::Restart) {
+    if let Some(change) = changes.iter().find(|change| change.mode == ChangeMode::Restart && !change.is_rolling) {
         return site.tell(TaskNews::NeedsRestart(change.why.clone()));
     }
     let mut sent = BTreeSet::new();
     for change in changes {
-        let Change { mode, signal, script, why } = change.clone();
+        let Change { mode, signal, script, why, .. } = change.clone();
         match (mode, script) {
+            // The core remembers it from here on.
+            (ChangeMode::Restart, _) => site.tell(TaskNews::NeedsTurn(why)),
             (ChangeMode::Signal, _) if sent.insert(signal.clone()) => {
                 let outcome = match signal.parse() {
                     Ok(parsed) => task.signal(parsed).await.map_err(|error| error.message),

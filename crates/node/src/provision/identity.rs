@@ -97,8 +97,10 @@ pub(super) async fn provide(
                 }
                 let mode = identity.change_mode.unwrap_or(ChangeMode::Noop);
                 let signal = identity.change_signal.clone();
-                let _stopped =
-                    changes.send(Change { mode, signal, script: None, why: "Identity renewed".into() }.owed(&site));
+                let _stopped = changes.send(
+                    Change { mode, is_rolling: false, signal, script: None, why: "Identity renewed".into() }
+                        .owed(&site),
+                );
             }
         });
     }

@@ -92,6 +92,7 @@ impl Planned {
         let block = &self.block;
         Change {
             mode: block.change_mode,
+            is_rolling: block.rolling,
             signal: block.change_signal.clone(),
             script: block.change_script.clone(),
             why: format!("Template {:?} was rendered again", block.dest_path),

@@ -107,8 +107,10 @@ pub(super) async fn provide(
             write_file(&site, &block).await.unwrap_or_else(|why| site.note(TaskEventKind::Vault, why));
             let mode = block.change_mode;
             let signal = block.change_signal.clone();
-            let _stopped =
-                changes.send(Change { mode, signal, script: None, why: "Vault token replaced".into() }.owed(&site));
+            let _stopped = changes.send(
+                Change { mode, is_rolling: false, signal, script: None, why: "Vault token replaced".into() }
+                    .owed(&site),
+            );
         }
     });
     Ok(())

@@ -11,6 +11,7 @@ pub mod parts;
 pub mod security;
 mod tasks;
 mod threads;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use pannier_agent_config::{AgentConfig, LogLevel, TlsConfig};
-use pannier_api::{AgentInfo, Security};
+use pannier_api::{AgentInfo, DnsListener, Security};
 use pannier_host::DirLock;
 use pannier_model::Span;
 use pannier_node::Node;
@@ -36,6 +37,7 @@ use self::addresses::Endpoint;
 use self::certificates::Keeper;
 use self::discovery::Discovery;
 pub use self::flags::{Flags, Validate, read_sources};
+use self::webhooks::Poster;
 use crate::signals::{Signals, Told};
 use crate::{local_plugin, logging};
 
@@ -148,6 +150,13 @@ impl Agent {
         for dir in [parts::server_dir(&config), parts::state_dir(&config)].iter().filter(|dir| dir.exists()) {
             DirLock::take(dir)?;
         }
+        let posters = config.server.webhooks.iter().map(|(name, webhook)| Poster::new(name, webhook));
+        let posters = posters.collect::<anyhow::Result<Vec<_>>>()?;
+        let mut dns = Vec::new();
+        for &address in &config.dns.listen {
+            let bound = DnsListener::bind(address, config.dns.token.clone()).await;
+            dns.push(bound.with_context(|| format!("cannot answer DNS on {address}"))?);
+        }
         let listener =
             TcpListener::bind(http.listen).await.with_context(|| format!("cannot listen on {}", http.listen))?;
         if http.advertise.port() == 0 {
@@ -186,8 +195,12 @@ impl Agent {
         };
         let upstream = node.as_ref().map_or_else(|| watch::channel(None).1, Node::upstream);
         let mut api = JoinSet::new();
-        api.spawn(pannier_api::serve(
+        for (poster, server) in posters.into_iter().zip(server.iter().cycle()) {
+            api.spawn(poster.run(server.clone()));
+        }
+        api.spawn(pannier_api::serve_with_dns(
             listener,
+            dns,
             pannier_api::Agent {
                 info: info.clone(),
                 server: server.clone(),

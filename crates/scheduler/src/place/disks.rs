@@ -25,6 +25,9 @@ pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<
         if volume.deleting {
             return Err(format!("CSI volume {} is being deleted", key.id));
         }
+        if let Some(transfer) = state.transfer_reserving(&key).filter(|it| it.helper != Some(job.key())) {
+            return Err(format!("CSI volume {} is part of {} {}", key.id, transfer.goal.noun(), transfer.id.short()));
+        }
         let clashes = |other: &Usage| other.excludes(&usage, true) || other.capability != usage.capability;
         if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && clashes(&each.usage)) {
             return Err(format!("volumes {:?} and {:?} are one disk, which allows one user", twin.name, asked.name));
@@ -91,7 +94,10 @@ fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Optio
             old.id == alloc.id || (is_sibling && must_all_stop(state, alloc, request.group))
         })
     };
-    let keeps = |alloc: &Allocation| draft.stays(alloc) && state.is_node_ready(alloc.node) && !goes(alloc);
+    // A backup gives way to whoever waits.
+    let yields = |alloc: &Allocation| state.transfer_helped_by(&alloc.job_key()).is_some_and(|it| it.goal.is_backup());
+    let keeps =
+        |alloc: &Allocation| draft.stays(alloc) && state.is_node_ready(alloc.node) && !goes(alloc) && !yields(alloc);
     // A reader may have come to a writer's stage, which then serves more than that reader's own would.
     let stage = state.disk(&claim.disk).and_then(|disk| disk.attachment_on(node)).filter(|it| it.is_on_node());
     let shuts_out = |on: NodeId, other: &Usage| {

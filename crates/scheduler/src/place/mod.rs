@@ -7,6 +7,7 @@ pub(crate) mod disks;
 mod host_volumes;
 mod ports;
 mod provision;
+mod rebalance;
 mod room;
 mod score;
 mod siblings;
@@ -147,6 +148,10 @@ impl<'a> Placer<'a> {
             draft.fail(&request.group.name, Unplaced::default());
             return false;
         }
+        if self.awaits_service(draft, request.group) {
+            self.fit_nowhere.insert(&request.group.name);
+            return false;
+        }
         let mut why = Unplaced::default();
         let at_home = host_volumes::check_home(self.state, &self.job.spec, &request);
         let claims = at_home.and_then(|()| disks::claims(self.state, &self.job.spec, &request));
@@ -177,9 +182,19 @@ impl<'a> Placer<'a> {
         }
     }
 
+    /// Counts the allocation as unplaced if a service in its group's `wait_for` is not healthy.
+    fn awaits_service(&self, draft: &mut Draft, group: &TaskGroup) -> bool {
+        let Some(name) = self.state.awaited_service(&self.job.spec.namespace, group) else { return false };
+        let filtered = [(format!("service {name} has no healthy instance"), 0)].into();
+        draft.fail(&group.name, Unplaced { filtered, ..Unplaced::default() });
+        true
+    }
+
     /// Places the allocation on this node or nowhere, and says which.
     pub fn place_on(&mut self, draft: &mut Draft, request: Request<'a>, node: NodeId) -> bool {
-        let Some(node) = self.state.node(node) else { return false };
+        let Some(node) = self.state.node(node).filter(|_| !self.awaits_service(draft, request.group)) else {
+            return false;
+        };
         let claims = disks::claims(self.state, &self.job.spec, &request).map_err(Misfit::Filtered);
         let fit = |claims: Vec<Claim>| match self.fit(draft, &request, &claims, node) {
             Ok(fit) => Ok((fit, claims)),
@@ -212,7 +227,9 @@ impl<'a> Placer<'a> {
         let mut with_copies = copies::nodes(state, claims);
         with_copies.sort_by_key(|node| Some(*node) == failed_on);
         let home = host_volumes::home(state, job, request);
-        let nodes = home.into_iter().chain(attached).chain(with_copies).chain(previous).chain(for_new_disks);
+        let destination = request.previous.and_then(|previous| previous.bound_for);
+        let nodes =
+            home.into_iter().chain(destination).chain(attached).chain(with_copies).chain(previous).chain(for_new_disks);
         let mut nodes = nodes.filter_map(|node| state.node(node)).filter(|node| is_candidate(job, node));
         nodes.find_map(|node| self.fit(draft, request, claims, node).ok())
     }

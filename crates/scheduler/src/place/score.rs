@@ -39,7 +39,7 @@ impl<'a> Placer<'a> {
         scores.iter().flatten().sum::<f64>() / scores.iter().flatten().count() as f64
     }
 
-    fn affinity(&mut self, group: &TaskGroup, node: &Node) -> Option<f64> {
+    pub(super) fn affinity(&mut self, group: &TaskGroup, node: &Node) -> Option<f64> {
         let mut met = 0.0;
         let mut total = 0.0;
         for each in affinities(&self.job.spec, group) {
@@ -51,7 +51,7 @@ impl<'a> Placer<'a> {
         (met != 0.0).then(|| met / total)
     }
 
-    fn spread(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Option<f64> {
+    pub(super) fn spread(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Option<f64> {
         let mut sum = 0.0;
         let mut weights = 0.0;
         for spread in spreads(&self.job.spec, request.group) {

@@ -47,6 +47,13 @@ impl Writer<'_> {
                 require(state.errand(*id).is_none_or(|errand| !errand.is_open()), "an open errand collected")?;
                 state.set_errand(*id, None);
             }
+            Garbage::Transfer(id) => {
+                require(
+                    state.transfer(*id).is_none_or(|transfer| !transfer.is_active()),
+                    "an active transfer collected",
+                )?;
+                state.transfers.set(*id, None);
+            }
             Garbage::Disk(id) => {
                 require(state.attachments_of(id).is_empty(), "an attached disk collected")?;
                 require(state.replicas(id).is_none(), "a disk collected whose copies a node has")?;

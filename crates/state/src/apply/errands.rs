@@ -59,7 +59,8 @@ impl Writer<'_> {
             Work::Snapshot { .. } => self.state.check_ability(plugin, Ability::Snapshot)?,
             Work::Prune(snapshot) => {
                 let kept = &volume.scheduled_snapshots.kept;
-                require(kept.iter().any(|each| each.id == *snapshot), "a snapshot pruned that no schedule made")?;
+                let is_ours = kept.iter().any(|each| each.id == *snapshot) || self.state.is_left_over(snapshot);
+                require(is_ours, "a snapshot pruned that no schedule or transfer made")?;
             }
             Work::Create { .. } => {}
         }

@@ -140,6 +140,14 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Each allocation that exists now may be moved once.
+    pub fn rebalance(&mut self, key: &JobKey, is_wanted: bool) -> Result<(), Refusal> {
+        let asked = is_wanted.then_some((self.index, self.at));
+        self.edit_job(key)?.rebalancing = asked;
+        self.changes.jobs.insert(key.clone());
+        Ok(())
+    }
+
     /// Records an evaluation, and has the leader look at the job.
     pub fn evaluate(&mut self, key: &JobKey, trigger: Trigger, id: EvalId) -> Result<(), Refusal> {
         let job = &self.state.job(key).ok_or_else(|| Refusal::UnknownJob(key.clone()))?.current;

@@ -24,6 +24,7 @@ mod secrets;
 mod sign_in;
 mod tags;
 mod tenancy;
+mod transfers;
 mod volumes;
 mod writer;
 
@@ -155,6 +156,8 @@ impl Writer<'_> {
                 self.put_alloc(alloc);
             }),
             Command::HostVolume(change) => self.change_host_volume(change),
+            Command::Transfer(change) => self.change_transfers(change),
+            Command::Rebalance { job, is_wanted } => self.rebalance(job, *is_wanted),
             Command::Access(change) => self.change_access(change),
             Command::SignIn(change) => self.change_sign_in(change),
             Command::Enrolment(change) => self.change_enrolments(change),

@@ -76,6 +76,7 @@ impl Writer<'_> {
                     self.changes.plugins = true;
                 }
                 Observation::Replica(set, news) => self.observe_replica(&label, *set, news),
+                Observation::Chore(id, news) => self.observe_chore(node, *id, news),
                 Observation::Grown { disk, bytes } => self.note_growth(node, disk, *bytes),
                 Observation::MountBroke { disk, why } => {
                     self.record(disk, &label, Happening::MountBroke(why.clone()));

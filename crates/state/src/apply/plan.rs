@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pannier_model::{Allocation, ClaimState, JobVersion, NodeId, PortBinding};
+use pannier_model::{Allocation, ClaimState, Eviction, JobVersion, NodeId, PortBinding};
 
 use super::Writer;
 use crate::refusal::require;
@@ -33,6 +33,16 @@ impl Writer<'_> {
                 self.place(alloc, &job)?;
             }
             self.check_slots(plan, &job)?;
+        }
+        for &(id, node) in &plan.moves {
+            self.put_alloc(Allocation { evict: Some(Eviction::Rebalance), bound_for: Some(node), ..self.alloc(id)? });
+        }
+        if plan.ends_rebalancing {
+            self.edit_job(&plan.job)?.rebalancing = None;
+        }
+        for &id in &plan.turns {
+            let alloc = self.alloc(id)?;
+            self.put_alloc(Allocation { restart_turn: alloc.report.restart_turn, ..alloc });
         }
         for deployment in &plan.deployments {
             self.put_deployment(deployment.clone())?;
@@ -90,6 +100,8 @@ impl Writer<'_> {
         let entered: BTreeSet<_> = plan.place.iter().chain(returned).map(|each| post(each.node, each.slot)).collect();
         let there = self.state.seats_of(&plan.job).filter(|seat| entered.contains(&post(seat.node, seat.slot)));
         let running = there.map(Seat::alloc).filter(|each| each.is_live() && each.disconnected_at.is_none());
+        // One that lingers shares whatever it has.
+        let running = running.filter(|each| !each.lingers());
         let mut seats: Vec<_> = running.map(|each| (post(each.node, each.slot), each.is_canary, &each.group)).collect();
         seats.sort_unstable();
         require(seats.windows(2).all(|pair| pair[0] != pair[1]), "two allocations in one slot")

@@ -48,6 +48,7 @@ impl Writer<'_> {
             self.put_node(Node { lease, last_fence: epoch, ..node });
         }
         self.drop_errands();
+        self.drop_transfers();
         self.drop_host_deletes();
         self.doubt_replicas();
         for mut disk in self.state.disks().cloned().collect::<Vec<_>>() {

@@ -27,6 +27,11 @@ impl Writer<'_> {
             }
             (volume.create_index, volume.scheduled_snapshots) = (old.create_index, old.scheduled_snapshots.clone());
             volume.provided = volume.provided.or_else(|| old.provided.clone());
+            volume.backups = old.backups.clone();
+        }
+        let schedule = |volume: &Volume| volume.backup.as_ref().map(|it| (it.cron.clone(), it.time_zone.clone()));
+        if old.and_then(schedule) != schedule(&volume) {
+            volume.backups.scheduled_at = self.at;
         }
         if volume.snapshot_schedule.is_some() && old.is_none_or(|old| old.snapshot_schedule != volume.snapshot_schedule)
         {
@@ -73,6 +78,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let volume = self.volume(key)?;
+        self.check_unreserved(key)?;
         // Registered again, it could be in use when the delete lands.
         if volume.deleting && !force {
             return Err(Refusal::VolumeDeleting(key.clone()));
@@ -88,6 +94,7 @@ impl Writer<'_> {
     /// Closes the volume to claims, for its delete.
     pub fn mark_deleting(&mut self, key: &VolumeKey) -> Result<(), Refusal> {
         let volume = self.volume(key)?;
+        self.check_unreserved(key)?;
         self.check_unused(&volume)?;
         self.store_volume(Volume { deleting: true, ..volume });
         Ok(())

@@ -56,6 +56,12 @@ impl Writer<'_> {
         let old = old.as_deref();
         let job = new.job_key();
         self.touch_job(&job);
+        // These are paced by what nodes report.
+        let group = new.task_group();
+        let is_rebalanced = self.state.job(&job).is_some_and(|job| job.rebalancing.is_some());
+        if is_rebalanced || group.starts_first() || group.restarts_in_turn() {
+            self.changes.jobs.insert(job.clone());
+        }
 
         let scheduling = |alloc: &Allocation| {
             let health = alloc.health().map(|health| health.healthy);
@@ -95,7 +101,9 @@ impl Writer<'_> {
         };
         let plugins_differ = old.is_some_and(|old| plugins(old) != plugins(&new));
         self.changes.plugins |= plugins_differ || (has_ended && new.plugin_tasks().next().is_some());
-        self.changes.room |= has_ended || plugins_differ;
+        // Another job may wait for such a service.
+        let healthy = |alloc: &Allocation| alloc.served().filter(|service| !service.is_failing).count();
+        self.changes.room |= has_ended || plugins_differ || healthy(&new) > old.map_or(0, healthy);
     }
 
     /// Stores it, and has its assignment sent again.

@@ -10,7 +10,8 @@ use crate::values::{from_json, list, map};
 use crate::{Need, Query};
 
 pub const FUNCTIONS: &[Function] = &[
-    ("nomadService", 1, 3, instances),
+    ("nomadService", 1, 3, |call| instances(call, "")),
+    ("healthyService", 1, 3, |call| instances(call, "true")),
     ("nomadServices", 0, 1, |call| {
         let found = listed(&call.scope.recall(Need::Cluster(Query::new("services")))[0]["Services"]);
         Ok(list(
@@ -60,7 +61,7 @@ fn variables(call: &Call, is_enough: fn(&Json) -> bool) -> Result {
 }
 
 /// `"TAG.NAME"`, or `COUNT KEY "TAG.NAME"` for a stable choice.
-fn instances(call: &Call) -> Result {
+fn instances(call: &Call, passing: &str) -> Result {
     let (choice, text) = match call.args.len() {
         1 => (String::new(), call.text(0)?),
         3 => (format!("{}|{}", call.count(0)?, call.text(1)?), call.text(2)?),
@@ -71,7 +72,11 @@ fn instances(call: &Call) -> Result {
     if name.is_empty() {
         return Ok(list([]));
     }
-    let query = Query::new(format!("service/{name}")).with("tag", tag).with("choose", &choice).with("region", region);
+    let query = Query::new(format!("service/{name}"))
+        .with("tag", tag)
+        .with("choose", &choice)
+        .with("region", region)
+        .with("passing", passing);
     let mut found: Vec<_> = listed(call.scope.recall(Need::Cluster(query))).iter().collect();
     found.sort_by_key(|each| each["ID"].as_str());
     Ok(list(found.into_iter().map(|each| {

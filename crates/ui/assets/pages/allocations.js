@@ -12,9 +12,10 @@ import { wholeId } from "../parts/prefix.js";
 import { usagePlots } from "../parts/plot.js";
 import { badge } from "../parts/status.js";
 import { listCard, listQuery, table } from "../parts/table.js";
-import { waitsCard } from "../parts/waits.js";
+import { crashCards, waitsCard } from "../parts/waits.js";
 import { filesTab } from "./files.js";
 import { logsTab } from "./logs.js";
+import { terminalTab } from "./terminal.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 /** @typedef {import("../core/address.js").Place} Place */
@@ -113,6 +114,7 @@ const TABS = new Map([
   ["", overviewTab],
   ["logs", logsTab],
   ["files", filesTab],
+  ["terminal", terminalTab],
 ]);
 
 /** @param {Place} place @returns {import("../main.js").Page | undefined} */
@@ -138,7 +140,8 @@ export function allocationPage(place) {
       actions: allocationActions(alloc),
     }),
     waitsCard(explanation),
-    tabs(["overview", "logs", "files"]),
+    tabs(["overview", "logs", "files", "terminal"]),
+    place.tab === "" && crashCards(explanation),
     content,
   ];
   return content && { title: alloc.Name, body };

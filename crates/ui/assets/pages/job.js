@@ -10,7 +10,7 @@ import { link, outsideLink, prose } from "../parts/links.js";
 import { placementFailures } from "../parts/placement.js";
 import { added, tally } from "../parts/status.js";
 import { listQuery, pagedTable, table } from "../parts/table.js";
-import { waitsCard } from "../parts/waits.js";
+import { crashCards, waitsCard } from "../parts/waits.js";
 import { definitionTab, deploymentCard, deploymentsTab, isActive, versionsTab } from "./job-history.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
@@ -120,6 +120,7 @@ export function jobPage(place) {
   const body = [
     heading(id, { within: "jobs", status: jobStatus({ ...job, Health: explanation?.Health }), about, actions: jobActions(job) }),
     waitsCard(explanation),
+    crashCards(explanation),
     tabs(["overview", "versions", "deployments", "definition"], namespace),
     content,
   ];

@@ -1,7 +1,7 @@
 // The list of volumes, and one of them: who has it, how it is fenced, and how it has moved.
 
 import { fenceAction } from "../actions/node.js";
-import { snapshotAction } from "../actions/volume.js";
+import { backupAction, snapshotAction } from "../actions/volume.js";
 import { varied } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { capitalised, clock, number } from "../core/format.js";
@@ -13,6 +13,7 @@ import { badge } from "../parts/status.js";
 import { listCard, listQuery, table } from "../parts/table.js";
 import { summarised, timeline } from "../parts/timeline.js";
 import { waitsCard } from "../parts/waits.js";
+import { backupsCard, transfersCard } from "./volume-backups.js";
 import { copiesCard } from "./volume-copies.js";
 import { snapshotsCard, usageCard } from "./volume-storage.js";
 
@@ -126,12 +127,15 @@ export function volumePage({ id, namespace, query }) {
       about: prose(Explanation.Summary),
       actions: [
         DownNodes.map((node) => fenceAction(node, `Fence ${node.Name}`)),
+        volume.HasBackupStore && backupAction(volume),
         volume.TakesSnapshots && snapshotAction(volume, taken),
       ],
     }),
     waitsCard(Explanation),
     timelineCard(volume, query.at),
     columns(h("div.stack", holderCard(volume), usageCard(volume)), h("div.stack", copiesCard(volume), fenceCard(volume))),
+    transfersCard(volume),
+    backupsCard(volume),
     snapshotsCard(volume, taken),
     card(
       "Details",

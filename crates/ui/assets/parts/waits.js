@@ -3,7 +3,8 @@
 import { h } from "../core/dom.js";
 import { age, capitalised } from "../core/format.js";
 import { now } from "../core/session.js";
-import { prose } from "./links.js";
+import { ago, card, muted } from "./layout.js";
+import { allocationLink, prose } from "./links.js";
 import { badge } from "./status.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
@@ -59,5 +60,16 @@ export function waitsCard(explanation) {
     { class: gravest(waits).tone, "aria-label": "What it waits for" },
     h("ul.waits", first.map(waitItem)),
     rest.length > 0 && h("details.more", h("summary", "More waits"), h("ul.waits", rest.map(waitItem))),
+  );
+}
+
+/** What each task that has failed wrote last. @param {any} [explanation] @returns {Content} */
+export function crashCards(explanation) {
+  return (explanation?.Crashes ?? []).map(({ AllocID, Task, Time, Message, Output }) =>
+    card(
+      `Last stderr of task ${Task}`,
+      h("pre.code", { tabindex: 0 }, Output),
+      muted(`${Message}, in `, allocationLink(AllocID), ", ", ago(Time)),
+    ),
   );
 }

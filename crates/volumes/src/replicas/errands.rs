@@ -42,7 +42,12 @@ fn next(state: &State, errand: &Errand) -> Outcome {
     let set = state.replicas(&errand.disk);
     let live = || set.filter(|set| !set.is_deleted()).ok_or_else(|| refused("the disk does not exist"));
     match &errand.work {
-        Work::Create { volume, customer } => create(state, errand, volume, customer.as_ref().map(|it| it.node)),
+        Work::Create { volume, customer } => {
+            // A transfer's disk is best made where the job of its volume runs.
+            let replaced = state.transfer_reserving(&volume.key).and_then(|transfer| state.volume(&transfer.volume));
+            let of_holder = || Some(state.holders_of(&replaced?.disk).next()?.0.node);
+            create(state, errand, volume, customer.as_ref().map(|it| it.node).or_else(of_holder))
+        }
         Work::Delete => {
             Ok(live().map_or(Next::End(Done::Removed), |set| Next::Order(set.layout.id, ReplicaStep::Delete)))
         }

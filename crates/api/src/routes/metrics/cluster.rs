@@ -3,7 +3,7 @@
 use pannier_agent_config::TelemetryConfig;
 use pannier_explain::{Explainer, sound_copies, stage_of};
 use pannier_metrics::{Labels, Sheet};
-use pannier_model::{Capacity, Job, JobRecord, JobStatus, Node, Timestamp};
+use pannier_model::{BackupHistory, Capacity, Job, JobRecord, JobStatus, Node, Timestamp};
 use pannier_state::State;
 use serde_json::json;
 
@@ -15,6 +15,7 @@ pub fn collect(sheet: &mut Sheet, host: &Labels, state: &State, now: Timestamp, 
     nodes(sheet, host, state);
     storage(sheet, host, state);
     copies(sheet, host, state);
+    backups(sheet, host, state, now);
     for (cause, age) in Explainer::new(state, now).oldest_waits() {
         let labels = host.with("cause", json!(cause).as_str().unwrap_or_default());
         let help = "The age of the oldest wait that has this cause.";
@@ -99,6 +100,29 @@ fn copies(sheet: &mut Sheet, host: &Labels, state: &State) {
         sheet.gauge("pannier.volume.resync_left_bytes", "What its resync has left to copy.", &labels, resync.differing);
         let seconds = resync.time_left.unwrap_or_default().to_std().as_secs_f64();
         sheet.gauge("pannier.volume.resync_left_seconds", "How long that is likely to take.", &labels, seconds);
+    }
+}
+
+fn backups(sheet: &mut Sheet, host: &Labels, state: &State, now: Timestamp) {
+    let backed_up = state.volumes().filter(|it| it.backup.is_some() || it.backups != BackupHistory::default());
+    let of_volumes = backed_up.map(|volume| {
+        let labels = host.with("of", "volume").with("namespace", &volume.key.namespace).with("volume", &volume.key.id);
+        (labels, volume.backup.as_deref(), &volume.backups)
+    });
+    let of_servers = state.backup_settings().map(|it| (host.with("of", "servers"), Some(&it.policy), &it.history));
+    for (labels, policy, history) in of_volumes.chain(of_servers) {
+        let standing = Explainer::new(state, now).backup_standing(policy, history);
+        sheet.gauge(
+            "pannier.backup.failed",
+            "1 if the latest backup has failed.",
+            &labels,
+            standing.last_error.is_some(),
+        );
+        sheet.gauge("pannier.backup.overdue", "1 if a scheduled backup is overdue.", &labels, standing.is_overdue);
+        if let Some(at) = history.succeeded_at {
+            let help = "The age of the latest backup that has succeeded.";
+            sheet.gauge("pannier.backup.age_seconds", help, &labels, (now - at).to_std().as_secs());
+        }
     }
 }
 

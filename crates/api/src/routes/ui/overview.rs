@@ -4,66 +4,52 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_acl::{Rule, Subject};
-use pannier_explain::{Explainer, Milestone};
-use pannier_model::{DiskEvent, Happening, Namespace, Node, Span, Timestamp, VolumeKey};
+use pannier_explain::{Concern, Explainer, Milestone};
+use pannier_model::{DiskEvent, Happening, Namespace, Span, Timestamp, VolumeKey};
 use pannier_state::State;
-use pannier_wire::{Explanation, Outlook};
+use pannier_wire::Explanation;
 use serde_json::{Value, json};
 
 use super::lists::{node_standing, volume_standing};
 use super::{Coverage, survey};
 use crate::call::Call;
 use crate::reply::Answer;
-use crate::rules::{EXPLAIN_NODE, LIST_JOBS, LIST_VOLUMES, NODE_READ, READ_JOB, READ_VOLUME};
+use crate::routes::explain::concerns;
+use crate::rules::{LIST_JOBS, LIST_VOLUMES, NODE_READ, READ_JOB, READ_VOLUME};
 
 const CONCERNS_MAX: usize = 20;
 const WAITS_MAX: usize = 3;
 const FAILOVERS_MAX: usize = 5;
 const RECENT: Span = Span::hours(24);
 
-struct Concern<'a> {
-    name: &'a str,
-    namespace: Option<&'a Namespace>,
-    explanation: Explanation,
-    /// Those whose own page tells more of the wait.
-    volumes: Vec<&'a VolumeKey>,
-}
-
-impl Concern<'_> {
-    fn urgency(&self) -> Option<(Reverse<Outlook>, Timestamp)> {
-        self.explanation.waits.iter().map(|wait| (Reverse(wait.outlook), wait.since)).min()
-    }
-
-    fn to_wire(&self) -> Value {
-        let Explanation { subject, id, summary, waits, .. } = &self.explanation;
-        let mut told = BTreeSet::new();
-        let mut waits = Vec::from_iter(waits.iter().filter(|wait| told.insert(&wait.what)));
-        waits.sort_by_key(|wait| Reverse(wait.outlook));
-        json!({
-            "Subject": subject,
-            "ID": id,
-            "Name": self.name,
-            "Namespace": self.namespace,
-            "Summary": summary,
-            "Waits": waits[..waits.len().min(WAITS_MAX)],
-            "HasMore": waits.len() > WAITS_MAX,
-            "Volumes": Value::from_iter(self.volumes.iter().map(|key| json!({"ID": key.id, "Namespace": key.namespace}))),
-        })
-    }
+fn shown(concern: &Concern) -> Value {
+    let Explanation { subject, id, namespace, summary, waits, .. } = &concern.explanation;
+    let mut told = BTreeSet::new();
+    let mut waits = Vec::from_iter(waits.iter().filter(|wait| told.insert(&wait.what)));
+    waits.sort_by_key(|wait| Reverse(wait.outlook));
+    json!({
+        "Subject": subject,
+        "ID": id,
+        "Name": concern.name,
+        "Namespace": namespace,
+        "Summary": summary,
+        "Waits": waits[..waits.len().min(WAITS_MAX)],
+        "HasMore": waits.len() > WAITS_MAX,
+        "Volumes": Value::from_iter(concern.volumes.iter().map(|key| json!({"ID": key.id, "Namespace": key.namespace}))),
+    })
 }
 
 pub async fn overview(call: Call) -> Answer<Value> {
     survey(call, |call, state| {
         let now = pannier_host::wall_clock();
         let explainer = Explainer::new(state, now);
-        let mut concerns = concerns(call, state, explainer);
-        concerns.sort_by_cached_key(Concern::urgency);
+        let concerns = concerns(call, explainer);
         let outlooks = tally(concerns.iter().filter_map(Concern::urgency).map(|(Reverse(outlook), _)| outlook));
         let nodes = may(call, NODE_READ).then(|| Vec::from_iter(state.nodes(..).filter(|node| !node.purged)));
         let down = nodes.iter().flatten().filter_map(|node| Some((Reverse(node.loss?.at), node.id(), &node.facts.name)));
         let down = BTreeSet::from_iter(down).into_iter().take(CONCERNS_MAX);
         Ok(json!({
-            "Concerns": Value::from_iter(concerns.iter().take(CONCERNS_MAX).map(Concern::to_wire)),
+            "Concerns": Value::from_iter(concerns.iter().take(CONCERNS_MAX).map(shown)),
             "Outlooks": outlooks,
             "DownNodes": Value::from_iter(down.map(|(at, id, name)| json!({"ID": id, "Name": name, "LeaseEnded": at.0}))),
             "Failovers": failovers(call, state, explainer, now),
@@ -97,39 +83,6 @@ fn count<'a, T: 'a, Status: Ord>(
     let mut coverage = Coverage::of(&call);
     let covered = records.map(describe).filter(|(namespace, _)| coverage.has(namespace));
     may(&call, rule).then(|| tally(covered.map(|(_, status)| status)))
-}
-
-/// A job, its volume and that volume's node often wait for the same thing, which is told once, of the job.
-fn concerns<'a>(call: &Call, state: &'a State, explainer: Explainer) -> Vec<Concern<'a>> {
-    let of_jobs = call.under(READ_JOB);
-    let of_volumes = call.under(READ_VOLUME);
-    let concern = |name, namespace, explanation| Concern { name, namespace, explanation, volumes: Vec::new() };
-    let jobs = explainer.restless_jobs().into_iter().filter(|key| of_jobs.covers(&key.namespace));
-    let mut concerns: Vec<_> = (jobs.filter_map(|key| state.job(&key)))
-        .map(|job| concern(job.current.spec.id.as_str(), Some(&job.current.spec.namespace), explainer.job(job)))
-        .collect();
-    let mut told = BTreeMap::new();
-    for (at, each) in concerns.iter().enumerate() {
-        told.extend(each.explanation.waits.iter().map(|wait| (wait.what.clone(), at)));
-    }
-    for volume in state.volumes().filter(|volume| of_volumes.covers(&volume.key.namespace)) {
-        let mut explanation = explainer.volume_in_brief(volume);
-        let sharers = BTreeSet::from_iter(explanation.waits.iter().filter_map(|wait| told.get(&wait.what).copied()));
-        sharers.into_iter().for_each(|at| concerns[at].volumes.push(&volume.key));
-        explanation.waits.retain(|wait| !told.contains_key(&wait.what));
-        if !explanation.waits.is_empty() {
-            told.extend(explanation.waits.iter().map(|wait| (wait.what.clone(), concerns.len())));
-            concerns.push(concern(volume.key.id.as_str(), Some(&volume.key.namespace), explanation));
-        }
-    }
-    let is_restless = |node: &&Node| node.drain.is_some() || !node.is_ready() || !node.stale_mounts.is_empty();
-    for node in state.nodes(..).filter(is_restless).filter(|_| may(call, EXPLAIN_NODE)) {
-        let mut explanation = explainer.node(node);
-        explanation.waits.retain(|wait| !told.contains_key(&wait.what));
-        concerns.push(concern(node.facts.name.as_str(), None, explanation));
-    }
-    concerns.retain(|each| !each.explanation.waits.is_empty());
-    concerns
 }
 
 /// The latest first. An operator who wakes after the mending still wants to know of it.

@@ -20,6 +20,7 @@ pub async fn volume(call: Call, Path(id): Path<String>) -> Answer<Value> {
         let can = state.plugin(&volume.disk.plugin).and_then(|plugin| plugin.controller).unwrap_or_default();
         let stranded =
             state.attachments_of(&volume.disk).iter().filter(|it| it.blocks() && state.is_node_lost(it.node.id));
+        let transfers = Vec::from_iter(state.transfers_of(&volume.key));
         let more = json!({
             "Standing": volume_standing(state, volume),
             "Holders": holders(&call, state, volume),
@@ -29,6 +30,8 @@ pub async fn volume(call: Call, Path(id): Path<String>) -> Answer<Value> {
             "DownNodes": Value::from_iter(stranded.map(|it| json!({"ID": it.node.id, "Name": it.node.name}))),
             "TakesSnapshots": can.snapshots,
             "ListsSnapshots": can.lists_snapshots,
+            "HasBackupStore": state.backup_settings().is_some(),
+            "Transfers": Value::from_iter(transfers.iter().rev().map(|it| json!(explainer.transfer(it)))),
         });
         Ok(View::at(None, merged(render::csi::volume_detail(state, volume), more)))
     })

@@ -118,6 +118,7 @@ pub(in crate::job) static GROUP: Schema = Schema {
         newer("secret", "secret", Many(&SECRET)),
         newer("disconnect", "Disconnect", One(&DISCONNECT)),
         newer("max_run_duration", "MaxRunDuration", Optional(Duration)),
+        newer("wait_for", "WaitFor", Optional(Texts)),
         newer("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Optional(Flag)),
     ],
 };
@@ -189,6 +190,7 @@ static MIGRATE: Schema = Schema::new(&[
     key("health_check", "HealthCheck", Optional(Text)),
     key("min_healthy_time", "MinHealthyTime", Optional(Duration)),
     key("healthy_deadline", "HealthyDeadline", Optional(Duration)),
+    newer("start_first", "StartFirst", Optional(Flag)),
 ]);
 
 pub(super) static RESTART: Schema = Schema::new(&[

@@ -109,6 +109,7 @@ static TEMPLATE: Schema = Schema {
         key("wait", "Wait", One(&WAIT)),
         key("error_on_missing_key", "ErrMissingKey", Optional(Flag)),
         newer("once", "Once", Optional(Flag)),
+        newer("rolling", "Rolling", Optional(Flag)),
     ],
 };
 

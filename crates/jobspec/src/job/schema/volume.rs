@@ -44,6 +44,19 @@ static CREATE: Schema = Schema::new(&[
     key("mode", "Mode", Optional(Mode)),
     key("replicas", "Replicas", Optional(Count)),
     key("snapshot_schedule", "SnapshotSchedule", One(&SNAPSHOT_SCHEDULE)),
+    newer("backup", "Backup", One(&BACKUP)),
+]);
+
+static BACKUP: Schema = Schema::new(&[
+    key("cron", "Cron", Plain(Text)),
+    key("time_zone", "TimeZone", Plain(Text)),
+    key("keep", "Keep", Plain(Count)),
+    key("keep_daily", "KeepDaily", Plain(Count)),
+    key("keep_weekly", "KeepWeekly", Plain(Count)),
+    key("keep_monthly", "KeepMonthly", Plain(Count)),
+    key("before", "Before", Plain(Text)),
+    key("after", "After", Plain(Text)),
+    key("allow_live", "AllowLive", Plain(Flag)),
 ]);
 
 static CAPABILITY: Schema = Schema::new(&[

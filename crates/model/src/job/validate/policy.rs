@@ -3,8 +3,8 @@
 use super::not_negative;
 use crate::job::errors::{Report, require};
 use crate::{
-    DelayFunction, HealthCheck, JobType, MigrateStrategy, ReschedulePolicy, RestartMode, RestartPolicy, ScalingPolicy,
-    Span, TaskGroup, UpdateStrategy,
+    AccessMode, ChangeMode, DelayFunction, HealthCheck, JobType, MigrateStrategy, ReschedulePolicy, RestartMode,
+    RestartPolicy, ScalingPolicy, Span, TaskGroup, UpdateStrategy, VolumeType,
 };
 
 const INTERVAL_MIN: Span = Span::secs(5);
@@ -27,10 +27,44 @@ pub fn of_group(group: &TaskGroup, job_type: JobType, report: &mut Report) {
         require!(report, job_type == JobType::Service, "a {job_type} job cannot have a migrate block");
         migrate(strategy, &mut report.within("migrate"));
     }
+    if group.starts_first() {
+        start_first(group, &mut report.within("migrate"));
+    }
+    for template in group.tasks.iter().flat_map(|task| &task.templates).filter(|template| template.rolling) {
+        let restarts = template.change_mode == ChangeMode::Restart;
+        require!(
+            report,
+            restarts,
+            "template {:?} is rolling, which needs change_mode = \"restart\"",
+            template.dest_path
+        );
+    }
+    for name in &group.wait_for {
+        let is_own = group.all_services().any(|service| service.name == *name);
+        require!(report, !is_own, "wait_for names {name:?}, which is the group's own service");
+        let is_plain = !name.is_empty() && !name.contains("${");
+        require!(report, is_plain, "wait_for needs the plain name of a service, not {name:?}");
+    }
     if let Some(ScalingPolicy { min, max, .. }) = group.scaling {
         let count = i64::from(group.count);
         require!(report, min >= 0, "the min of scaling cannot be negative");
         require!(report, (min..=max).contains(&count), "count is {count}, outside scaling's range of {min} to {max}");
+    }
+}
+
+/// Two allocations of one index run at once, so neither can have anything to itself.
+fn start_first(group: &TaskGroup, report: &mut Report) {
+    require!(
+        report,
+        !group.ephemeral_disk.is_kept(),
+        "start_first cannot go with a sticky or migrating ephemeral_disk"
+    );
+    for (name, volume) in &group.volumes {
+        let is_shared = match volume.access_mode {
+            _ if volume.volume_type == VolumeType::Host => volume.read_only,
+            mode => matches!(mode, Some(AccessMode::MultiNodeMultiWriter | AccessMode::MultiNodeReaderOnly)),
+        };
+        require!(report, is_shared, "start_first is for groups without state, and volume {name:?} has one writer");
     }
 }
 

@@ -1,5 +1,7 @@
 //! `alloc logs`. A task's output is passed on byte for byte.
 
+mod all;
+
 use std::io::{self, Write};
 
 use clap::Args;
@@ -32,9 +34,12 @@ pub struct Logs {
     /// Start this many bytes from the end
     #[arg(short = 'c')]
     bytes: Option<u64>,
-    /// The ID is a job's: take its newest running allocation
+    /// The ID is a job's: take its newest running allocation, or that of its latest run
     #[arg(long)]
     job: bool,
+    /// Take all of the job's allocations, and with -f those that come later. Each line says whose it is
+    #[arg(long, requires = "job")]
+    all: bool,
     /// The task, if the group has several
     #[arg(long = "task", value_name = "TASK", conflicts_with = "task")]
     task_flag: Option<String>,
@@ -52,22 +57,38 @@ enum Start {
 
 impl Logs {
     pub async fn run(self, client: &Client) -> Result {
+        if self.all {
+            return self.of_all(client).await;
+        }
         let alloc = find(client, &self.allocation, self.job).await?;
-        let task = pick_task(&alloc, self.task.as_deref().or(self.task_flag.as_deref()))?;
+        let task = pick_task(&alloc, self.named_task())?;
         let log = Log { client, alloc: &alloc.entry().id.to_string(), task, follow: self.follow };
-        let start = match (self.bytes, self.lines) {
+        self.print(&log, self.start(), io::stdout(), io::stderr()).await
+    }
+
+    fn named_task(&self) -> Option<&str> {
+        self.task.as_deref().or(self.task_flag.as_deref())
+    }
+
+    fn wants_both_streams(&self) -> bool {
+        self.follow && !(self.stdout || self.stderr || self.tail || self.bytes.is_some() || self.lines.is_some())
+    }
+
+    fn start(&self) -> Start {
+        match (self.bytes, self.lines) {
             (Some(bytes), _) => Start::LastBytes(bytes),
             (_, Some(lines)) => Start::LastLines(lines),
             _ if self.tail => Start::LastLines(TAIL_LINES),
-            _ if self.follow && !self.stdout && !self.stderr => {
-                let end = Start::LastBytes(0);
-                let both =
-                    tokio::try_join!(log.copy("stdout", end, io::stdout()), log.copy("stderr", end, io::stderr()));
-                return both.map(drop);
-            }
+            _ if self.wants_both_streams() => Start::LastBytes(0),
             _ => Start::Beginning,
-        };
-        log.copy(if self.stderr { "stderr" } else { "stdout" }, start, io::stdout()).await
+        }
+    }
+
+    async fn print(&self, log: &Log<'_>, start: Start, output: impl Write, errors: impl Write) -> Result {
+        if self.wants_both_streams() {
+            return tokio::try_join!(log.copy("stdout", start, output), log.copy("stderr", start, errors)).map(drop);
+        }
+        log.copy(if self.stderr { "stderr" } else { "stdout" }, start, output).await
     }
 }
 

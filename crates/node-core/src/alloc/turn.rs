@@ -1,0 +1,42 @@
+//! Restarts for `rolling` templates, which wait until the servers give the allocation its turn.
+
+use pannier_model::{HealthCheck, TaskEventKind, TaskGroup, TaskName, Timestamp};
+
+use super::Alloc;
+use crate::Turn;
+use crate::records::Demand;
+
+impl Alloc {
+    /// One that has its turn already restarts again at once, since the change may mend what the last one broke.
+    pub(super) fn ask_for_turn(&mut self, now: Timestamp, task: &TaskName, why: String) {
+        self.note_once(task, now, TaskEventKind::Template, format!("{why}, and the task restarts in its turn"));
+        let record = self.edit();
+        record.report.restart_turn.get_or_insert(record.report.revision);
+        record.tasks.entry(task.clone()).or_default().awaits_turn = Some(why);
+    }
+
+    /// Restarts once it may, and gives the turn back once it is healthy again.
+    pub(super) fn use_turn(&mut self, turn: &mut Turn, group: &TaskGroup) {
+        let Some(asked) = self.record.report.restart_turn else { return };
+        let has_turn = self.record.order.restart_turn == Some(asked);
+        let waiting =
+            self.record.tasks.iter().filter_map(|(name, task)| Some((name.clone(), task.awaits_turn.clone()?)));
+        let waiting: Vec<_> = waiting.collect();
+        for (name, why) in waiting.iter().filter(|_| has_turn) {
+            self.demand(name, Demand::Restart(why.clone()));
+        }
+        if waiting.is_empty() && (!has_turn || self.has_recovered(turn, group)) {
+            self.edit().report.restart_turn = None;
+        }
+    }
+
+    fn has_recovered(&self, turn: &mut Turn, group: &TaskGroup) -> bool {
+        let update = group.update.clone().unwrap_or_default();
+        let checked = match update.health_check {
+            HealthCheck::Checks => self.services.healthy_since(),
+            _ => Some(Timestamp::default()),
+        };
+        let since = self.steady_since(group).zip(checked).map(|(running, checked)| running.max(checked));
+        since.is_some_and(|since| turn.alarm.has_reached(since + update.min_healthy_time))
+    }
+}
