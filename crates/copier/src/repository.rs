@@ -92,8 +92,9 @@ impl<'a> Repository<'a> {
     pub(crate) fn all(&self) -> Result<Option<Vec<StoredBackup>>> {
         let mut text = String::new();
         let ended = self.restic(&["snapshots", "--json", "--no-lock"]).follow(|line| text.push_str(line), |_| false)?;
-        // A directory's words, S3's, and those of restic 0.17 for either.
-        let absences = ["no such file or directory", "The specified key does not exist", "repository does not exist"];
+        // A directory's words, S3's for a key and for a bucket, and those of restic 0.17 for any.
+        let absences =
+            ["no such file or directory", "key does not exist", "bucket does not exist", "repository does not exist"];
         if ended.code != Some(0) && ended.complaints.iter().any(|line| absences.iter().any(|it| line.contains(it))) {
             return Ok(None);
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Child;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
@@ -141,6 +142,14 @@ impl Browser {
         let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         let keyboard = json!({"type": "key", "id": "keyboard", "actions": Value::from_iter(strokes)});
         self.ask("/actions", json!({"actions": [keyboard]})).unwrap();
+    }
+
+    /// Saves the whole page as a picture, if `TESTBED_PICTURES` names a directory.
+    pub fn picture(&self, name: &str) {
+        let Some(dir) = std::env::var_os("TESTBED_PICTURES") else { return };
+        let call = json!({"cmd": "Page.captureScreenshot", "params": {"captureBeyondViewport": true}});
+        let picture = BASE64_STANDARD.decode(self.ask("/goog/cdp/execute", call).unwrap()["data"].as_str().unwrap());
+        std::fs::write(Path::new(&dir).join(format!("{name}.png")), picture.unwrap()).unwrap();
     }
 
     /// Exceptions and breaches of the content security policy since the last call. A failed request is neither.

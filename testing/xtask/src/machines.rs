@@ -17,7 +17,6 @@ const PACKAGES: &[(&str, &str)] = &[
     ("openipmi", "command -v ipmi_sim"),
     ("ipmitool", "command -v ipmitool"),
 ];
-const SEAWEEDFS: &str = "4.18";
 
 pub fn run(arguments: &[String]) -> io::Result<ExitCode> {
     let mut cargo = cargo();
@@ -36,7 +35,7 @@ pub fn run(arguments: &[String]) -> io::Result<ExitCode> {
         cargo.env("CI", "true");
     }
     tools::install_packages(PACKAGES);
-    cargo.envs(tools::install_from_conda(&workspace().join("target"), "seaweedfs", SEAWEEDFS, "weed"));
+    cargo.envs(tools::install_from_conda(&workspace().join("target"), "seaweedfs", tools::SEAWEEDFS, "weed"));
     let options = ["--test", "machines", "--", "--include-ignored", "--test-threads=1"].map(String::from);
     crate::test(cargo, &[&options, scenarios].concat())
 }

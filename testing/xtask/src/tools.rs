@@ -45,7 +45,8 @@ pub const PACKAGES: &[(&str, &str)] = &[
 ];
 /// Each program from conda-forge, and its version as it is spelt there.
 const PROGRAMS: [(&str, &str); 5] =
-    [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3"), ("traefik", "3.7.1"), ("seaweedfs", "4.18")];
+    [("nomad", "1.6.3"), ("consul", "1.7.3"), ("vault", "v1.1.3"), ("traefik", "3.7.1"), ("seaweedfs", SEAWEEDFS)];
+pub const SEAWEEDFS: &str = "4.18";
 const CARGO_DENY: &str = "0.19.0";
 const PYTHON_NOMAD: &str = "python-nomad==2.1.0";
 

@@ -116,6 +116,8 @@ function display(terminal) {
   const onclick = ({ currentTarget }) => getSelection().isCollapsed && currentTarget.querySelector("textarea").focus();
   const onscroll = ({ target }) => (terminal.isScrolled = target.scrollHeight - target.scrollTop - target.clientHeight > 8);
   const after = (element) => {
+    // The first drawing is made before the element is in the page.
+    if (!element.isConnected) return redraw();
     const keys = element.querySelector("textarea");
     if (terminal.wantsFocus) keys.focus();
     terminal.wantsFocus = false;

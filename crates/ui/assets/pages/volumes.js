@@ -83,7 +83,7 @@ function holderCard({ Holders, Attachments, Explanation }) {
       ),
     );
   // The first is about the fence. The others tell of attachments, strangers and twins.
-  const told = Explanation.Facts.slice(1).filter((fact) => !/^(Allocation |Its \w+ copy, )/.test(fact));
+  const told = Explanation.Facts.slice(1).filter((fact) => !/^(Allocation |Its \w+ (copy,|backup) |The disk that it had)/.test(fact));
   return card(
     Holders.length > 1 ? "Holders" : "Holder",
     padded(

@@ -3,6 +3,7 @@
 mod bad_input;
 mod certificates;
 mod closing;
+mod recipes;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 mod actions;
 mod failover;
 mod safety;
+mod upkeep;
 
 use pannier_testbed::*;
 

@@ -1,5 +1,6 @@
 //! All that `docs/volumes.md` describes, on real mounts.
 
+mod backup_speed;
 mod contents;
 mod doctor;
 mod expansion;
@@ -7,6 +8,7 @@ mod healing;
 mod provisioning;
 mod shell;
 mod snapshots;
+mod transfers;
 mod unshared;
 
 use std::fmt::Display;
