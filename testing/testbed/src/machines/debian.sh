@@ -4,7 +4,7 @@
 packages="linux-image-amd64 initramfs-tools zstd systemd-sysv dbus udev kmod procps iproute2 iptables nftables
   qemu-guest-agent busybox-static apparmor docker.io e2fsprogs dmsetup cryptsetup-bin fuse3
   nfs-common nfs-kernel-server open-iscsi targetcli-fb sg3-utils ceph-common postgresql
-  drbd-utils wireguard-tools xfsprogs lvm2 thin-provisioning-tools"
+  drbd-utils wireguard-tools xfsprogs lvm2 thin-provisioning-tools restic rsync"
 
 mkdir -p early/etc/initramfs-tools/conf.d early/etc/postgresql-common/createcluster.d
 printf 'MODULES=list\nBUSYBOX=n\nRESUME=none\n' > early/etc/initramfs-tools/conf.d/small

@@ -3,6 +3,7 @@
 mod chaos;
 mod failover;
 mod speed;
+mod transfers;
 mod upkeep;
 
 use std::path::PathBuf;
