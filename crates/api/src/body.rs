@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 pub const BODY_BYTES_MAX: usize = 8 << 20;
 /// That of a snapshot.
-pub const LARGE_BODY_BYTES_MAX: usize = 2 << 30;
+pub const LARGE_BODY_BYTES_MAX: usize = 64 << 30;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const LARGE_BODY_TIMEOUT: Duration = Duration::from_secs(3600);
 

@@ -32,14 +32,14 @@ impl Position {
         Self::Created(index, id.into().to_be_bytes())
     }
 
-    fn token(self) -> String {
+    pub fn token(self) -> String {
         BASE64_URL_SAFE_NO_PAD.encode(match self {
             Self::Text(text) => text,
             Self::Created(index, id) => format!("{index:016x}{}", AllocId::from_bits(u128::from_be_bytes(id))),
         })
     }
 
-    fn from_token(token: &str) -> Result<Self> {
+    pub fn from_token(token: &str) -> Result<Self> {
         let text = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
         let text = text.ok_or_else(|| Error::invalid("next_token is not one that a list has given"))?;
         let created = |(index, id): (&str, &str)| {

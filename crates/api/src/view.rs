@@ -30,6 +30,21 @@ pub(crate) enum Body {
     Page(Page),
     /// JSON whose pieces may share their memory. The filter has been applied.
     Pieces(Vec<Bytes>),
+    /// The filter is being applied.
+    Stream(Streamed),
+}
+
+/// JSON that is made as it is sent, and so is neither indented nor compressed.
+pub(crate) struct Streamed {
+    next_token: Option<String>,
+    body: axum::body::Body,
+}
+
+/// Nothing is known of its content, so any change may be news.
+impl PartialEq for Streamed {
+    fn eq(&self, _: &Self) -> bool {
+        false
+    }
 }
 
 /// Pieces that add up to more are sent one by one, and are neither indented nor compressed.
@@ -55,12 +70,12 @@ impl Page {
         self.ends.push(self.text.len());
     }
 
-    fn into_json(mut self) -> Vec<u8> {
+    /// Without the closing bracket.
+    pub fn into_open_json(mut self) -> Vec<u8> {
         match self.text.first_mut() {
             Some(comma) => *comma = b'[',
             None => self.text.push(b'['),
         }
-        self.text.push(b']');
         self.text
     }
 }
@@ -78,6 +93,10 @@ impl<Entry: Serialize> View<Vec<Entry>> {
 
     pub fn page(page: Page) -> Self {
         Self { body: Body::Page(page), index: None, shape: PhantomData }
+    }
+
+    pub fn stream(next_token: Option<String>, body: axum::body::Body) -> Self {
+        Self { body: Body::Stream(Streamed { next_token, body }), index: None, shape: PhantomData }
     }
 
     pub fn in_pieces(index: Index, pieces: Vec<Bytes>) -> Self {
@@ -117,8 +136,14 @@ impl IntoResponse for Body {
                 ([(header::CONTENT_TYPE, "application/json")], body).into_response()
             }
             Self::Page(mut page) => {
-                let next = page.next_token.take().map(|token| [("x-nomad-nexttoken", token)]);
-                (next, [(header::CONTENT_TYPE, "application/json")], page.into_json()).into_response()
+                let next_token = page.next_token.take();
+                let mut text = page.into_open_json();
+                text.push(b']');
+                Self::Stream(Streamed { next_token, body: text.into() }).into_response()
+            }
+            Self::Stream(Streamed { next_token, body }) => {
+                let next = next_token.map(|token| [("x-nomad-nexttoken", token)]);
+                (next, [(header::CONTENT_TYPE, "application/json")], body).into_response()
             }
         }
     }

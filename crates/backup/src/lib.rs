@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 
 /// Of what is in `state.bin`.
 pub const FORMAT: u32 = 1;
-/// The servers let their state grow to three quarters of this.
-pub const BYTES_MAX: u64 = 2 << 30;
+/// Of what a file unpacks to. A server with such a state would need several times as much memory.
+const BYTES_MAX: u64 = 256 << 30;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]

@@ -117,7 +117,7 @@ impl Explainer<'_> {
             let ends_when = "the node reports its processes gone and its volumes unmounted";
             Waiting::new(Cause::Stopping, alloc.modified_at, what, ends_when).after(self.mount_error(alloc))
         };
-        vec![alloc.report.waiting.as_ref().map_or_else(generic, from_node)]
+        vec![alloc.report.waiting.as_deref().map_or_else(generic, from_node)]
     }
 
     /// Set if it has ended, its job still wants it, and nothing has taken its place.

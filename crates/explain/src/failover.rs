@@ -13,7 +13,7 @@ use crate::network_fence;
 
 const ADD_POWER_FENCE: &str = "Give the servers a `power_fence` for each node.";
 
-/// The kinds of node that a plugin's disks can go to. It takes a look at each node, so it is made once for a list.
+/// The kinds of node that a plugin's disks can go to. It may take a look at each node, so it is made once for a list.
 pub struct Fleet(BTreeSet<Kind>);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,15 @@ impl Fleet {
             machine: node.facts.machine,
             can_power_off: state.fence_policy().is_some_and(|policy| policy.can_power_off(&node.facts)),
         };
-        let of_all: BTreeSet<_> = state.nodes(..).filter(|node| !node.purged).map(kind).collect();
+        let of_all: BTreeSet<_> = match state.fence_policy() {
+            Some(policy) if !policy.power_fences.is_empty() => {
+                state.nodes(..).filter(|node| !node.purged).map(kind).collect()
+            }
+            policy => {
+                let can_power_off = policy.is_some_and(|policy| policy.has_command);
+                state.machine_kinds().map(|machine| Kind { machine, can_power_off }).collect()
+            }
+        };
         // Most clusters have one kind, and finding the plugin's own nodes costs far more.
         if of_all.len() == 1 {
             return Self(of_all);

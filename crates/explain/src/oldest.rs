@@ -8,7 +8,7 @@ use pannier_wire::Cause;
 use crate::Explainer;
 
 impl Explainer<'_> {
-    /// For each cause that anything waits for, the age of its oldest wait. It looks at every allocation.
+    /// For each cause that anything waits for, the age of its oldest wait.
     pub fn oldest_waits(&self) -> BTreeMap<Cause, Span> {
         let of_jobs = self.restless_jobs().into_iter().filter_map(|key| self.state.job(&key));
         let of_jobs = of_jobs.flat_map(|job| self.job_waits(job));

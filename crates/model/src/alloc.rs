@@ -139,6 +139,9 @@ pub struct Allocation {
     pub create_index: Index,
     #[serde(skip_serializing_if = "is_default")]
     pub modify_index: Index,
+    /// When what its node is told of it last changed. Below the feature level that has brought it, it is not set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order_index: Option<std::num::NonZero<Index>>,
     #[serde(skip_serializing_if = "is_default")]
     pub created_at: Timestamp,
     #[serde(skip_serializing_if = "is_default")]
@@ -220,6 +223,27 @@ impl Allocation {
     /// Whether it keeps its slot for as long as its node is away, unless an operator stops it.
     pub fn is_irreplaceable(&self) -> bool {
         self.task_group().disconnect.as_ref().is_some_and(|disconnect| !disconnect.replace)
+    }
+
+    /// It has finished, or it runs or is on its way without a sign of trouble. It then waits for nothing but its start,
+    /// as long as its node is ready.
+    pub fn is_untroubled(&self) -> bool {
+        let report = &*self.report;
+        if self.stop.is_some() {
+            return self.is_finished();
+        }
+        let is_calm = |task: &TaskState| task.phase != TaskPhase::Pending && task.restarts <= 1;
+        match report.status {
+            ClientStatus::Pending => true,
+            ClientStatus::Complete => self.is_finished() && self.job.spec.job_type.runs_to_completion(),
+            ClientStatus::Running => {
+                report.waiting.is_none()
+                    && report.restart_turn.is_none()
+                    && self.claims.is_empty()
+                    && report.tasks.values().all(is_calm)
+            }
+            ClientStatus::Failed | ClientStatus::Lost | ClientStatus::Unknown => false,
+        }
     }
 
     /// One of its volumes is granted to it, and not yet released.
@@ -325,7 +349,7 @@ impl StopReason {
     }
 }
 
-/// What a node observes of an allocation.
+/// What a node observes of an allocation. What few reports have is boxed, since a cluster has a million.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AllocReport {
@@ -333,18 +357,17 @@ pub struct AllocReport {
     pub revision: u64,
     /// Terminal only once every process is gone.
     pub status: ClientStatus,
-    /// Boxed, since even a map of one has room for eleven.
     #[serde(skip_serializing_if = "is_default")]
-    pub tasks: BTreeMap<TaskName, Box<TaskState>>,
+    pub tasks: crate::TaskStates,
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
     /// What keeps its tasks from starting, where the node knows more than the servers.
     #[serde(skip_serializing_if = "is_default")]
-    pub waiting: Option<Wait>,
+    pub waiting: Option<Box<Wait>>,
     #[serde(skip_serializing_if = "is_default")]
     pub services: Vec<Registration>,
     #[serde(skip_serializing_if = "is_default")]
-    pub network: Option<NetworkStatus>,
+    pub network: Option<Box<NetworkStatus>>,
     /// Set from a change of a `rolling` template until the allocation has restarted and is healthy. It restarts once
     /// its order has the same number.
     #[serde(skip_serializing_if = "is_default")]
@@ -395,7 +418,7 @@ pub struct TaskState {
     pub events: Vec<TaskEvent>,
     /// Set while the task is a CSI plugin that answers.
     #[serde(skip_serializing_if = "is_default")]
-    pub plugin: Option<PluginReport>,
+    pub plugin: Option<Box<PluginReport>>,
 }
 
 impl TaskState {

@@ -52,7 +52,7 @@ impl Assignment {
     }
 }
 
-/// An assignment, told as a change to the last one on the same stream. The first changes an empty one.
+/// An assignment, told as a change to the last one on the same stream. The first changes an empty one, unless it resumes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Amendment {
@@ -60,6 +60,10 @@ pub struct Amendment {
     pub news: Assignment,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped: BTreeSet<AllocId>,
+    /// Set in a stream's first, if that changes the assignment which the node has recalled. The leader has each
+    /// report that the node has named, but for these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resumes_but_for: Option<BTreeSet<AllocId>>,
 }
 
 impl Amendment {

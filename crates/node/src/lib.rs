@@ -35,6 +35,7 @@ mod questions;
 mod replicas;
 mod services;
 mod shell;
+mod standbys;
 mod sub_paths;
 mod tasks;
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pannier_database::Database;
-use pannier_model::{Amendment, Assignment, ClusterId, FeatureLevel, Index, JobVersion, Secret};
+use pannier_model::{Amendment, ClusterId, Correspondence, FeatureLevel, Index, JobVersion, Secret};
 use pannier_node_core::Event;
-use pannier_protocol::{Greeting, Hello, NODE_MESSAGE_BYTES_MAX, ToNode, ToServer, decode};
-use pannier_rpc::{DEFAULT_RPC_PORT, Inbox, Outbox, Purpose, Transport, channel, resolve};
+use pannier_protocol::{Hello, NODE_MESSAGE_BYTES_MAX, ToNode, ToServer, decode};
+use pannier_rpc::{DEFAULT_RPC_PORT, Inbox, Purpose, Transport, channel, resolve};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -20,26 +20,19 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::leader::call_back;
 use crate::link_notes::{self, Notes};
 use crate::shell::{Input, Shell, blocking};
+use crate::standbys::{Offer, Standbys};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
 /// An election is usually over within this time, so the servers are asked more often until then.
 const EAGER_SEARCH: Duration = Duration::from_secs(5);
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+const TOP_UP_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a new stream has before the core's opinion of it counts.
 const SETTLING: Duration = Duration::from_millis(500);
 
-struct Offer {
-    address: SocketAddr,
-    greeting: Greeting,
-    outbox: Outbox,
-    inbox: Inbox,
-}
-
 struct Stream {
     inbox: Inbox,
-    /// As the amendments on this stream have made it.
-    assignment: Assignment,
     /// That of the leader at the other end.
     level: FeatureLevel,
     outgoing: mpsc::UnboundedSender<ToServer>,
@@ -56,6 +49,10 @@ pub(crate) struct Link {
     /// The servers that the cluster itself has named.
     learnt: BTreeSet<SocketAddr>,
     stream: Option<Stream>,
+    correspondence: Correspondence,
+    standbys: Standbys,
+    /// When to dial the servers at which it does not stand by.
+    next_top_up: Instant,
     /// Those of the last assignment, which a new leader need not send again.
     jobs: BTreeMap<Index, Arc<JobVersion>>,
     dials: JoinSet<(String, io::Result<Offer>)>,
@@ -89,6 +86,9 @@ impl Link {
             secret,
             learnt,
             stream,
+            correspondence: Correspondence::default(),
+            standbys: Standbys::default(),
+            next_top_up: Instant::now(),
             jobs,
             dials,
             dialling,
@@ -116,20 +116,27 @@ impl Link {
                 Ok(()) = facts.changed() => self.send(ToServer::Facts(facts.borrow_and_update().clone())),
                 Ok(()) = status.changed() => {}
                 () = sleep_until(self.next_dial), if is_searching => self.dial_all(),
+                () = sleep_until(self.next_top_up), if !is_searching => self.top_up_standbys(),
                 Some(Ok((name, offer))) = self.dials.join_next() => {
                     self.dialling.remove(&name);
-                    let outcome = async { self.consider(offer?, is_searching).await }.await;
+                    let outcome = async { self.consider(&name, offer?, is_searching).await }.await;
                     outcome.unwrap_or_else(|error| self.complain(name, &error));
+                }
+                // The leader at the other end of its stream is deposed, even if the node has not noticed yet.
+                offer = self.standbys.next_leader() => {
+                    let name = offer.address.to_string();
+                    self.consider(&name, offer, true).await.unwrap_or_else(|error| self.complain(name, &error));
                 }
             }
         }
     }
 
-    fn send(&self, mut message: ToServer) {
+    fn send(&mut self, mut message: ToServer) {
         let Some(stream) = &self.stream else { return };
         // The stream ends when the level is raised, and all is said again on the next.
         if let ToServer::Observed(seen) = &mut message {
             seen.retain(|observation| observation.level() <= stream.level);
+            self.correspondence.send(seen);
         }
         let _broken = stream.outgoing.send(message);
     }
@@ -147,7 +154,19 @@ impl Link {
         let discovered = self.shell.config.discovered.borrow().clone();
         let written = written.into_iter().chain(self.shell.overrides.servers.borrow().clone());
         let names = written.chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
-        for name in names.filter(|name| self.dialling.insert(name.clone())) {
+        self.standbys.doubt();
+        self.dial(names.filter(|name| !is_eager || !self.standbys.has(name)).collect());
+    }
+
+    fn top_up_standbys(&mut self) {
+        self.next_top_up = next_top_up();
+        let leader = *self.shell.leader.address.borrow();
+        let followers = self.learnt.iter().filter(|server| Some(**server) != leader).map(SocketAddr::to_string);
+        self.dial(followers.filter(|name| self.learnt.len() > 1 && !self.standbys.has(name)).collect());
+    }
+
+    fn dial(&mut self, names: Vec<String>) {
+        for name in names.into_iter().filter(|name| self.dialling.insert(name.clone())) {
             let transport = self.shell.config.transport.clone();
             self.dials.spawn(async move {
                 let offer =
@@ -157,11 +176,8 @@ impl Link {
         }
     }
 
-    async fn consider(
-        &mut self,
-        Offer { address, greeting, mut outbox, inbox }: Offer,
-        is_searching: bool,
-    ) -> io::Result<()> {
+    async fn consider(&mut self, name: &str, offer: Offer, is_searching: bool) -> io::Result<()> {
+        let greeting = &offer.greeting;
         let region = &self.shell.config.region;
         if greeting.region != *region {
             return Err(io::Error::other(format!(
@@ -178,12 +194,14 @@ impl Link {
             )));
         }
         if !greeting.is_leader {
-            self.learnt.extend(greeting.servers.into_iter().chain(greeting.leader));
+            self.learnt.extend(greeting.servers.iter().copied().chain(greeting.leader));
+            self.standbys.add(name, offer);
             return Ok(());
         }
         if !is_searching {
             return Ok(());
         }
+        let Offer { address, greeting, mut outbox, inbox } = offer;
         if self.cluster.is_none() {
             let database = self.database.clone();
             blocking(move || database.set("cluster", &cluster)).await?;
@@ -199,6 +217,7 @@ impl Link {
             takes_amendments: true,
             takes_jobs_ahead: true,
             jobs_kept: self.jobs.keys().copied().collect(),
+            recollection: self.correspondence.reopen(),
         };
         let (outgoing, mut queued) = mpsc::unbounded_channel::<ToServer>();
         let writer = tokio::spawn(async move {
@@ -208,9 +227,9 @@ impl Link {
             }
             Ok(())
         });
-        let assignment = Assignment::default();
+        self.next_top_up = next_top_up();
         let _writer = AbortOnDropHandle::new(writer);
-        let stream = self.stream.insert(Stream { inbox, assignment, level: greeting.level, outgoing, _writer });
+        let stream = self.stream.insert(Stream { inbox, level: greeting.level, outgoing, _writer });
         stream.inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
         (self.dials, self.dialling, self.next_dial) = (JoinSet::new(), BTreeSet::new(), Instant::now() + SETTLING);
         if self.shell.leader.address.send_replace(Some(address)) != Some(address) {
@@ -263,8 +282,7 @@ impl Link {
 
     fn amend(&mut self, amendment: Amendment, jobs: &[(Index, Bytes)]) -> io::Result<()> {
         self.keep_jobs(jobs)?;
-        let Some(Stream { assignment, .. }) = &mut self.stream else { return Ok(()) };
-        amendment.apply_to(assignment);
+        let assignment = self.correspondence.amend(amendment);
         let needed: BTreeSet<_> = assignment.allocs.iter().map(|order| order.job_index).collect();
         self.jobs.retain(|index, _| needed.contains(index));
         self.shell
@@ -277,6 +295,11 @@ impl Link {
         self.stream = None;
         self.shell.tell(Event::Disconnected);
     }
+}
+
+/// At random, so that the nodes do not all dial together.
+fn next_top_up() -> Instant {
+    Instant::now() + TOP_UP_INTERVAL.mul_f64(1.0 + f64::from(pannier_host::random_seed() as u8) / 128.0)
 }
 
 /// A name with several addresses is reached at the first that answers, which then names the rest.

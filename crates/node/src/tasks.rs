@@ -181,7 +181,7 @@ async fn find(shell: &Shell, key: &TaskKey) -> Adopted {
 
 pub(crate) async fn adopt(shell: Arc<Shell>, launch: Launch, mut stops: Stops) {
     let Some(site) = Site::new(shell, launch) else { return };
-    site.set_network(site.launch.record.report.network.clone());
+    site.set_network(site.launch.record.report.network.as_deref().cloned());
     site.tell(match find(&site.shell, &site.launch.key).await {
         Adopted::Running(task) => supervise(&site, task, Provision::for_adopted(site.clone()), &mut stops).await,
         Adopted::Exited { run, started_at, exit } if run == site.launch.run => {

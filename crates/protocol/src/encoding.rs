@@ -30,6 +30,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     T::deserialize(&mut decoder).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, without_values(error)))
 }
 
+/// Reads one value, and not a byte beyond it.
+pub fn decode_from<T: DeserializeOwned>(input: impl io::Read) -> io::Result<T> {
+    let mut decoder = rmp_serde::Deserializer::new(input);
+    decoder.set_max_depth(DEPTH_MAX);
+    T::deserialize(&mut decoder).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, without_values(error)))
+}
+
 /// Serde quotes a value that has the wrong type, and that may be a secret.
 fn without_values(error: rmp_serde::decode::Error) -> String {
     let text = error.to_string();

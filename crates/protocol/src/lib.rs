@@ -8,6 +8,6 @@ mod node;
 mod storage;
 
 pub use certificates::{CertificateAnswer, CertificateErrand};
-pub use encoding::{decode, encode, encode_into};
+pub use encoding::{decode, decode_from, encode, encode_into};
 pub use node::*;
 pub use storage::*;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use pannier_model::{
     AllocId, Amendment, CallError, ClusterId, FeatureLevel, HostPath, HostVolumeWork, Index, Lease, NodeFacts,
-    Observation, Properties, Restart, Secret, Secrets, Span, TaskName, Timestamp, Uptime, VariableKey,
+    Observation, Properties, Recollection, Restart, Secret, Secrets, Span, TaskName, Timestamp, Uptime, VariableKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,8 @@ pub struct Greeting {
     #[serde(default)]
     pub lineage: Vec<ClusterId>,
     pub region: String,
-    /// A quorum has just confirmed it. Any other server closes the stream after this.
+    /// A quorum has just confirmed it. At any other server the node may stand by: it sends nil in place of its
+    /// hello. That server greets again for each nil, and when it has become the leader.
     pub is_leader: bool,
     pub leader: Option<SocketAddr>,
     pub servers: Vec<SocketAddr>,
@@ -47,6 +48,8 @@ pub struct Hello {
     pub takes_jobs_ahead: bool,
     /// The job versions of its last assignment. The first amendment leaves them out.
     pub jobs_kept: BTreeSet<Index>,
+    #[serde(default)]
+    pub recollection: Option<Recollection>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

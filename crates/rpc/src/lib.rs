@@ -4,8 +4,10 @@ mod address;
 mod channel;
 mod preamble;
 mod seats;
+mod standby;
 mod transport;
 
+pub use self::standby::{STANDBY_SILENCE_MAX, stand_by};
 pub use address::{DEFAULT_RPC_PORT, DEFAULT_SERF_PORT, resolve};
 pub use channel::{Inbox, Outbox, channel};
 pub use preamble::Purpose;

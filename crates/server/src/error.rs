@@ -18,8 +18,6 @@ pub enum Error {
     DiskFull,
     #[error("the leader's disk is full; the change may take effect once there is room under its data directory")]
     DiskFilledUp,
-    #[error("the cluster's state is as large as a snapshot can be, so nothing was changed; delete jobs or variables")]
-    StateFull,
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("no server that answers has key {0}; restore the file of that name in a server's `keys` directory")]
@@ -74,7 +72,6 @@ impl Error {
             | Self::TermOver
             | Self::DiskFull
             | Self::DiskFilledUp
-            | Self::StateFull
             | Self::KeyMissing(_)
             | Self::OutcomeUnknown
             | Self::NoController(_)

@@ -40,9 +40,6 @@ impl Drop for Turn {
 impl Server {
     /// Returns once the node has made or found the volume, and jobs can have it.
     pub async fn provide_host_volume(&self, spec: HostVolumeSpec, is_new: bool) -> Result<(), Error> {
-        if self.is_state_full() {
-            return Err(Error::StateFull);
-        }
         let term = self.term_with_room().await?;
         let change = if is_new { HostVolumeChange::Create } else { HostVolumeChange::Update };
         self.order(&term, &spec, change(spec.clone())).await?;

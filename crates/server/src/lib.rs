@@ -238,9 +238,6 @@ impl Server {
                 | Command::PutVolume(_)
                 | Command::NoteScaling { .. }
         );
-        if adds_work && self.0.store.is_state_full() {
-            return Err(Error::StateFull);
-        }
         let term = if adds_work { self.term_with_room().await? } else { self.term().await? };
         // A commit that waits for room looks like one that waits for a quorum.
         term.submit(command).await.map_err(|error| match error {
@@ -252,11 +249,6 @@ impl Server {
     /// Whether its disk has more room than is kept for recovery.
     pub fn has_room(&self) -> bool {
         self.0.store.has_room()
-    }
-
-    /// Whether the state may grow no more, since it could then not be restored.
-    pub fn is_state_full(&self) -> bool {
-        self.0.store.is_state_full()
     }
 
     async fn term_with_room(&self) -> Result<Arc<Term>, Error> {

@@ -49,9 +49,6 @@ impl Server {
         let change = LockChange::Acquire { terms, items: self.seal(&place(key), items).await?, keeps_items };
         let id = Secret(TokenId::from_bits(new_id()).to_string());
         let wanted = Lock { holder: fingerprint(&id), terms };
-        if self.is_state_full() {
-            return Err(Error::StateFull);
-        }
         // The clock must be that of the term which commits the lock.
         let term = self.term_with_room().await?;
         lock(&term.lock_clocks).start(key, &wanted, uptime());

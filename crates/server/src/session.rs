@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pannier_model::{CallError, CallErrorKind, EnrolmentId, LONG_LEASE, NodeId, NodeLabel};
 use pannier_protocol::{Answer, Greeting, Hello, NODE_MESSAGE_BYTES_MAX, Question, ToNode, ToServer};
-use pannier_rpc::{Inbox, Outbox, Stream, channel};
+use pannier_rpc::{Inbox, Outbox, STANDBY_SILENCE_MAX, Stream, channel};
 use pannier_server_core::{Event, Rejection, StreamId};
 use pannier_state::{Briefing, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -67,27 +67,57 @@ impl Term {
 }
 
 impl Server {
-    pub(crate) async fn serve_node(&self, stream: Stream, enrolment: Option<EnrolmentId>) -> io::Result<()> {
-        let (mut outbox, mut inbox) = channel(stream);
-        let term = self.term().await.ok();
-        let is_leader = match &term {
-            Some(term) => term.confirm().await.is_ok(),
-            None => false,
-        };
-        let greeting = Greeting {
+    async fn confirmed_term(&self) -> Option<Arc<Term>> {
+        let term = self.term().await.ok()?;
+        term.confirm().await.ok().map(|()| term)
+    }
+
+    fn greeting(&self, term: Option<&Term>) -> Greeting {
+        Greeting {
             cluster: self.cluster(),
             lineage: self.lineage(),
             region: self.0.config.region.clone(),
-            is_leader,
+            is_leader: term.is_some(),
             leader: self.leader(),
             servers: self.peers(),
             has_acls: self.0.config.has_acls,
-            level: term.as_ref().map(|term| term.level).unwrap_or_default(),
-        };
-        outbox.send(&greeting).await?;
-        let Some(term) = term.filter(|_| is_leader) else { return Ok(()) };
+            level: term.map(|term| term.level).unwrap_or_default(),
+        }
+    }
 
-        let mut hello: Hello = timeout(HELLO_TIMEOUT, inbox.receive()).await??;
+    /// A node stands by at a server that does not lead, unless it closes the stream.
+    async fn greet_until_leading(&self, outbox: &mut Outbox, inbox: &mut Inbox) -> io::Result<Arc<Term>> {
+        let mut terms = self.0.term.subscribe();
+        let mut patience = HELLO_TIMEOUT;
+        let mut is_asked = true;
+        loop {
+            let term = self.confirmed_term().await;
+            if is_asked || term.is_some() {
+                outbox.send(&self.greeting(term.as_deref())).await?;
+            }
+            if let Some(term) = term {
+                return Ok(term);
+            }
+            is_asked = tokio::select! {
+                question = timeout(patience, inbox.receive::<()>()) => question?.map(|()| true)?,
+                Ok(()) = terms.changed() => false,
+            };
+            patience = STANDBY_SILENCE_MAX;
+        }
+    }
+
+    pub(crate) async fn serve_node(&self, stream: Stream, enrolment: Option<EnrolmentId>) -> io::Result<()> {
+        let (mut outbox, mut inbox) = channel(stream);
+        let term = self.greet_until_leading(&mut outbox, &mut inbox).await?;
+        let first_hello = async {
+            loop {
+                // A node that stood by may have asked once more meanwhile.
+                if let Some(hello) = inbox.receive::<Option<Hello>>().await? {
+                    return io::Result::Ok(hello);
+                }
+            }
+        };
+        let mut hello = timeout(HELLO_TIMEOUT, first_hello).await??;
         let vouched = Arc::make_mut(&mut hello.facts);
         vouched.fingerprint = fingerprint(&hello.secret);
         vouched.enrolment = enrolment;
@@ -116,7 +146,7 @@ impl Server {
             tokio::select! {
                 biased;
                 ended = listen => ended,
-                ended = self.tell(&term, &session, &hello, outbox, outgoing) => ended,
+                ended = self.tell(&term, &session, hello, outbox, outgoing) => ended,
             }
         };
         let ended = tokio::select! {
@@ -177,7 +207,7 @@ impl Server {
         &self,
         term: &Term,
         session: &Session,
-        hello: &Hello,
+        hello: Hello,
         mut outbox: Outbox,
         mut outgoing: mpsc::UnboundedReceiver<Box<ToNode>>,
     ) -> io::Result<()> {
@@ -187,8 +217,10 @@ impl Server {
         generation.mark_changed();
         let is_managed = hello.facts.enrolment.is_some();
         let node = hello.facts.id;
-        let mut briefing = Briefing::default();
-        let mut kept = hello.jobs_kept.clone();
+        let Hello { recollection, jobs_kept: mut kept, takes_jobs_ahead, facts, .. } = hello;
+        // The state has them too, and there are thousands of sessions.
+        drop(facts);
+        let mut briefing = Briefing::after(recollection);
         let mut delivery: Option<Delivery> = None;
         loop {
             let message = tokio::select! {
@@ -199,7 +231,7 @@ impl Server {
                 () = std::future::ready(()), if delivery.is_some() => {
                     let Some(unfinished) = delivery.take() else { continue };
                     let message;
-                    (message, delivery) = unfinished.next_message(&term.encoded_jobs, hello.takes_jobs_ahead)?;
+                    (message, delivery) = unfinished.next_message(&term.encoded_jobs, takes_jobs_ahead)?;
                     message
                 }
                 () = session.assignment_changed.notified() => {

@@ -33,9 +33,6 @@ impl Server {
     /// Creates or registers a volume. For one that exists, the user's settings change and the disk is expanded.
     pub async fn submit_volume(&self, mut volume: Volume, purpose: Purpose) -> Result<Volume, Error> {
         let term = self.term_with_room().await?;
-        if self.is_state_full() && self.state().volume(&volume.key).is_none() {
-            return Err(Error::StateFull);
-        }
         if self.state().name_seed().is_none() {
             // The leader's first batch is still on its way.
             term.submit(Command::SeedNames(NameSeed(random_seed() as u64))).await?;

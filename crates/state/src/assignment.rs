@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use pannier_model::{
     AllocId, AllocOrder, Allocation, Amendment, Assignment, Attachment, CallKind, CallOrder, DiskId, DiskOrder,
-    FenceTrial, Index, JobVersion, NodeId, Phase,
+    FenceTrial, Index, JobVersion, NodeId, Phase, Recollection,
 };
 
 use crate::State;
@@ -18,13 +18,33 @@ pub struct Briefing {
     allocs: OrdMap<AllocId, Arc<Allocation>>,
     /// How many of those run each job version. The node keeps a version for as long as any does.
     users: BTreeMap<Index, usize>,
+    /// Until the first update.
+    recalled: Option<Recollection>,
 }
 
 impl Briefing {
+    /// For a node that may still have an assignment from an earlier stream.
+    pub fn after(recalled: Option<Recollection>) -> Self {
+        Self { recalled, ..Self::default() }
+    }
+
     /// The way from the last assignment to that of this state, and the job versions that the node lacks for it.
     pub fn update(&mut self, state: &State, node: NodeId) -> Option<(Amendment, Vec<Arc<JobVersion>>)> {
         let mut amendment = Amendment { news: state.assignment_with(node, Vec::new())?, ..Amendment::default() };
         let present = state.unfinished_by_node.members(&node).cloned().unwrap_or_default();
+        // Every leader's state goes on from the last one's, unless a backup was restored.
+        let recalled = self.recalled.take().filter(|it| it.epoch == state.epoch() && it.number <= state.index());
+        if let Some(recalled) = &recalled {
+            let gone = recalled.allocs.iter().map(|(id, _)| *id).filter(|id| !present.contains_key(id));
+            amendment.dropped.extend(gone);
+            let is_lacking = |(id, revision): &&(AllocId, Option<u64>)| {
+                present.get(id).is_some_and(|alloc| revision.is_some_and(|sent| sent != alloc.report.revision))
+            };
+            amendment.resumes_but_for = Some(recalled.allocs.iter().filter(is_lacking).map(|(id, _)| *id).collect());
+        }
+        let is_recalled = |alloc: &Allocation| {
+            recalled.as_ref().is_some_and(|it| alloc.order_index.is_some_and(|index| index.get() <= it.number))
+        };
         let mut jobs = Vec::new();
         let mut left = Vec::new();
         for difference in self.allocs.diff(&present) {
@@ -41,7 +61,7 @@ impl Briefing {
             let users = self.users.entry(new.job_index).or_default();
             jobs.extend((*users == 0).then(|| new.job.clone()));
             *users += 1;
-            let order = Some(alloc_order(new));
+            let order = (!is_recalled(new)).then(|| alloc_order(new));
             amendment.news.allocs.extend(order.filter(|order| old.is_none_or(|old| alloc_order(old) != *order)));
         }
         for job in left {

@@ -14,6 +14,11 @@ impl State {
 }
 
 impl Command {
+    /// Whether it may hold a user's values, which can be nested to any depth. Most of a busy log does not.
+    pub fn may_nest(&self) -> bool {
+        !matches!(self, Self::Plan(_) | Self::Observe { .. })
+    }
+
     /// The lowest level at which every server would apply it alike. A new variant has to be named here.
     pub fn level(&self) -> FeatureLevel {
         match self {

@@ -52,6 +52,55 @@ pub struct PluginCounts {
     pub nodes_expected: u32,
 }
 
+impl PluginCounts {
+    fn combine(&mut self, other: Self, by: fn(u32, u32) -> u32) {
+        self.controllers_healthy = by(self.controllers_healthy, other.controllers_healthy);
+        self.controllers_expected = by(self.controllers_expected, other.controllers_expected);
+        self.nodes_healthy = by(self.nodes_healthy, other.nodes_healthy);
+        self.nodes_expected = by(self.nodes_expected, other.nodes_expected);
+    }
+}
+
+/// What a live allocation adds to the counts of each of its plugins, while its node is ready.
+fn shares_of(alloc: &Allocation) -> impl Iterator<Item = (&PluginId, PluginCounts)> {
+    let is_system = alloc.job.spec.job_type.runs_on_every_node();
+    instances_in(alloc, true).map(move |each| {
+        let share = PluginCounts {
+            controllers_healthy: each.healthy_controller().is_some().into(),
+            controllers_expected: (is_system && each.is_controller()).into(),
+            nodes_healthy: each.healthy_node().is_some().into(),
+            nodes_expected: (is_system && each.is_node()).into(),
+        };
+        (&each.config.id, share)
+    })
+}
+
+fn instances_in(alloc: &Allocation, is_node_ready: bool) -> impl Iterator<Item = PluginInstance<'_>> {
+    alloc.plugin_tasks().map(move |(task, config)| {
+        let report = alloc.report.tasks.get(&task.name).and_then(|task| task.plugin.as_deref());
+        PluginInstance { alloc, config, report: report.filter(|_| is_node_ready) }
+    })
+}
+
+/// An index of live allocations by their plugins, of which only the sums of their shares are kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PluginTallies(imbl::OrdMap<PluginId, PluginCounts>);
+
+impl PluginTallies {
+    pub fn recount(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
+        self.count(old, u32::saturating_sub);
+        self.count(new, u32::saturating_add);
+    }
+
+    fn count(&mut self, alloc: Option<&Allocation>, by: fn(u32, u32) -> u32) {
+        for (plugin, share) in alloc.into_iter().flat_map(shares_of) {
+            let mut sum = self.0.remove(plugin).unwrap_or_default();
+            sum.combine(share, by);
+            self.0.extend((sum != PluginCounts::default()).then(|| (plugin.clone(), sum)));
+        }
+    }
+}
+
 pub(crate) fn declared_by(job: &Job) -> impl Iterator<Item = (&TaskGroup, &CsiPluginConfig)> {
     let tasks = job.task_groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
     tasks.filter_map(|(group, task)| Some((group, task.csi_plugin_config.as_ref()?)))
@@ -87,11 +136,7 @@ impl State {
     }
 
     fn instances_in<'a>(&'a self, alloc: &'a Allocation) -> impl Iterator<Item = PluginInstance<'a>> {
-        let is_ready = self.is_node_ready(alloc.node);
-        alloc.plugin_tasks().map(move |(task, config)| {
-            let report = alloc.report.tasks.get(&task.name).and_then(|task| task.plugin.as_ref());
-            PluginInstance { alloc, config, report: report.filter(|_| is_ready) }
-        })
+        instances_in(alloc, self.is_node_ready(alloc.node))
     }
 
     /// What the node's plugin can do, if it is healthy.
@@ -135,18 +180,17 @@ impl State {
             counts.nodes_expected += 1;
             counts.nodes_healthy += u32::from(!host.is_silent);
         }
-        let mut expect = |config: &CsiPluginConfig, count: u32| {
+        for (job, group, config) in self.declarations_of(plugin) {
+            let count = if job.job_type.runs_on_every_node() { 0 } else { group.count };
             counts.controllers_expected += count * u32::from(config.plugin_type != PluginType::Node);
             counts.nodes_expected += count * u32::from(config.plugin_type != PluginType::Controller);
-        };
-        for (job, group, config) in self.declarations_of(plugin) {
-            expect(config, if job.job_type.runs_on_every_node() { 0 } else { group.count });
         }
-        for each in self.instances_of(plugin) {
-            let is_system = each.alloc.job.spec.job_type.runs_on_every_node();
-            expect(each.config, u32::from(is_system && self.is_node_ready(each.alloc.node)));
-            counts.controllers_healthy += u32::from(each.healthy_controller().is_some());
-            counts.nodes_healthy += u32::from(each.healthy_node().is_some());
+        counts.combine(self.plugin_tallies.0.get(plugin).copied().unwrap_or_default(), u32::saturating_add);
+        let away = self.unready.of(&()).flat_map(|node| self.plugin_allocs_by_node.of(node));
+        for (id, share) in away.filter_map(|id| self.alloc(*id)).flat_map(shares_of) {
+            if id == plugin {
+                counts.combine(share, u32::saturating_sub);
+            }
         }
         counts
     }

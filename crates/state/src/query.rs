@@ -1,15 +1,17 @@
 //! Reading the state.
 
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use pannier_model::{
     AccessMode, AllocId, Allocation, Attachment, Capacity, Claim, ClaimState, Deployment, DeploymentId, Disk, DiskId,
-    EvalId, EvalStatus, Evaluation, HostPort, Index, JobKey, JobRecord, Node, NodeId, SchedulerConfig, Volume,
-    VolumeKey,
+    EvalId, EvalStatus, Evaluation, HostPort, Index, JobKey, JobRecord, MachineKind, Namespace, Node, NodeId,
+    SchedulerConfig, Volume, VolumeKey,
 };
 
 use crate::{Seat, State};
+
+type AllocAge = (Index, AllocId);
 
 impl State {
     /// The number of commands applied.
@@ -62,6 +64,30 @@ impl State {
     /// In the order of their IDs, so that a prefix or a page is a range.
     pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Allocation> {
         self.allocs.range(ids).map(|(_, alloc)| alloc.as_ref())
+    }
+
+    /// The namespaces that have allocations.
+    pub fn namespaces_with_allocs(&self) -> impl Iterator<Item = &Namespace> {
+        self.allocs_by_age.keys()
+    }
+
+    /// The create index and the ID of a namespace's allocations, oldest first.
+    pub fn allocs_by_age(
+        &self,
+        namespace: &Namespace,
+        ages: (Bound<AllocAge>, Bound<AllocAge>),
+    ) -> impl DoubleEndedIterator<Item = AllocAge> + use<'_> {
+        self.allocs_by_age.members(namespace).into_iter().flat_map(move |all| all.range(ages).map(|(age, ())| *age))
+    }
+
+    /// For each job that has any, the allocations that are not [untroubled](Allocation::is_untroubled).
+    pub fn troubled_allocs(&self) -> impl Iterator<Item = (&JobKey, impl Iterator<Item = &Allocation>)> {
+        self.troubled.keys().map(|job| (job, self.troubled.of(job).filter_map(|id| self.alloc(*id))))
+    }
+
+    /// The kinds of machine among the nodes that are not purged.
+    pub fn machine_kinds(&self) -> impl Iterator<Item = MachineKind> {
+        self.nodes_by_machine.keys().copied()
     }
 
     /// Those of a purged job of the same name too.

@@ -20,6 +20,12 @@ pub struct GroupSummary {
 }
 
 impl GroupSummary {
+    /// Those that are placed.
+    pub fn by_status(&self) -> [(ClientStatus, u32); 6] {
+        use ClientStatus::*;
+        [Pending, Running, Complete, Failed, Lost, Unknown].map(|status| (status, *self.clone().count_of(status)))
+    }
+
     fn count_of(&mut self, status: ClientStatus) -> &mut u32 {
         match status {
             ClientStatus::Pending => &mut self.starting,
@@ -91,6 +97,11 @@ impl State {
         } else {
             JobStatus::Dead
         }
+    }
+
+    /// The counts of each group that has allocations, also of jobs that were purged.
+    pub fn group_summaries(&self) -> impl Iterator<Item = (&JobKey, &GroupSummary)> {
+        self.tallies.0.iter().map(|((_, job, _), counts)| (job, counts))
     }
 
     /// Each group's allocations, counted by status.

@@ -54,7 +54,12 @@ pub struct State {
     pub(crate) finished_by_node: Allocs<NodeId>,
     /// The unfinished ones that have claims.
     pub(crate) claimants_by_node: Allocs<NodeId>,
+    pub(crate) allocs_by_age: Links<Namespace, (Index, AllocId)>,
+    pub(crate) troubled: Links<JobKey, AllocId>,
     pub(crate) tallies: Tallies,
+    pub(crate) plugin_tallies: crate::plugins::PluginTallies,
+    /// The nodes that are not purged.
+    pub(crate) nodes_by_machine: Links<pannier_model::MachineKind, NodeId>,
     /// Allocations with an open claim, oldest first.
     pub(crate) claimants: Links<DiskId, (Index, AllocId)>,
     /// Live allocations that run the plugin, oldest first.
@@ -164,6 +169,10 @@ impl State {
         let old = old.map(Arc::as_ref);
         let new = new.map(Arc::as_ref);
         self.tallies.recount(old, new);
+        if old.is_none() != new.is_none() {
+            self.allocs_by_age.relink(old, new, |alloc| [(alloc.job.spec.namespace.clone(), (alloc.create_index, id))]);
+        }
+        self.troubled.relink(old, new, |alloc| (!alloc.is_untroubled()).then(|| (alloc.job_key(), id)));
         self.claimants.relink(old, new, |alloc| {
             let open = alloc.claims.iter().filter(|claim| claim.state.is_open());
             open.map(|claim| (claim.disk.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
@@ -171,6 +180,7 @@ impl State {
 
         let old = old.filter(|alloc| alloc.is_live());
         let new = new.filter(|alloc| alloc.is_live());
+        self.plugin_tallies.recount(old, new);
         let plugins = |alloc: &Allocation, but: Option<PluginType>| {
             let plugins = alloc.plugin_tasks().filter(|(_, plugin)| Some(plugin.plugin_type) != but);
             plugins.map(|(_, plugin)| (plugin.id.clone(), (alloc.create_index, id))).collect::<Vec<_>>()
@@ -217,6 +227,8 @@ impl State {
             _ => {}
         }
         self.unready.relink(old.as_deref(), new.as_deref(), |node| (!node.is_ready()).then_some(((), id)));
+        self.nodes_by_machine
+            .relink(old.as_deref(), new.as_deref(), |node| (!node.purged).then_some((node.facts.machine, id)));
         self.silent.relink(old.as_deref(), new.as_deref(), |node| node.is_silent.then_some(((), id)));
         self.replica_hosts.relink(old.as_deref(), new.as_deref(), |node| {
             (node.facts.replica_host().is_some() && !node.purged).then_some(((), id))

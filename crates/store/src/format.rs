@@ -49,6 +49,17 @@ pub struct Proposal {
     /// The servers are to compare the states that they have after it.
     #[serde(default)]
     pub(crate) is_milestone: bool,
+    /// Set if `batch` is only a part of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part: Option<Part>,
+}
+
+/// A batch that is too large for one entry, such as a restore, takes several. It is applied with the last.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Part {
+    /// How many of its bytes came before.
+    pub offset: usize,
+    pub total: usize,
 }
 
 /// Batches hold secrets, and the Raft library logs what it can print.
@@ -106,7 +117,8 @@ pub(crate) struct Checkpoint {
     last: Option<Position>,
     members_at: Option<Position>,
     members: Members,
-    /// It has to come last.
+    /// It has to come last. It is empty where the state follows apart from it.
+    #[serde(default)]
     pub state: Bytes,
 }
 

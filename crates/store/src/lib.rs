@@ -22,6 +22,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::{ChangeMembers, Raft, ReadPolicy, ServerState, SnapshotPolicy};
@@ -29,13 +30,13 @@ use pannier_host::DirLock;
 use pannier_model::{ClusterId, FeatureLevel};
 use pannier_protocol::{decode, encode};
 use pannier_rpc::Transport;
-use pannier_state::{Batch, State};
+use pannier_state::{Batch, Command, State};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub use self::format::{FORMAT, Member, ServerId, Tenure};
-use self::format::{Proposal, Types};
+use self::format::{Part, Proposal, Types};
 use self::identity::Identity;
 use self::log::Log;
 use self::machine::{Foreseen, Machine};
@@ -43,6 +44,8 @@ pub use self::milestones::Milestone;
 use self::milestones::Milestones;
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
+/// The most of a batch that one entry has. A follower has to take that between two heartbeats.
+const PART_BYTES: usize = 2 << 20;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 /// A new server has this long to catch up and become a voter, before it is asked to try again.
 const ADMIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -69,6 +72,15 @@ fn failed(error: impl ToString) -> Error {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// An entry that cannot be read back would stop every server, for good.
+fn encode_readably(batch: &Batch) -> io::Result<Bytes> {
+    for command in batch.commands.iter().filter(|command| command.may_nest()) {
+        // As deep as it is in the batch.
+        decode::<[[Command; 1]; 1]>(&encode(&[[command]])?)?;
+    }
+    encode(batch).map(Bytes::from)
 }
 
 /// No holder of these locks leaves their data half changed.
@@ -211,11 +223,6 @@ impl Store {
         self.identity.database.has_room()
     }
 
-    /// Whether the last snapshot was as large as one may be.
-    pub fn is_state_full(&self) -> bool {
-        self.snapshot_file.bytes() >= compactor::STATE_BYTES_MAX
-    }
-
     /// What has been applied here, which may be behind the leader.
     pub fn watch_state(&self) -> &watch::Receiver<State> {
         &self.state
@@ -256,13 +263,23 @@ impl Store {
     /// `outcome` is what the batch makes of the state that it was decided from.
     pub async fn commit(&self, tenure: Tenure, batch: Batch, outcome: State) -> Result<(), Error> {
         let after = batch.after;
-        // An entry that cannot be read back would stop every server, for good.
-        let encoded = blocking(move || encode(&batch).and_then(|bytes| decode::<Batch>(&bytes).map(|_| bytes)));
-        let batch = encoded.await.map_err(failed)?.into();
+        let batch = blocking(move || encode_readably(&batch)).await.map_err(failed)?;
         let has_fellows = self.group.borrow().voters.len() > 1;
-        let is_milestone = has_fellows && outcome.level() == FeatureLevel::KNOWN && self.milestones.take_turn(tenure);
-        let proposal = Proposal { tenure, batch, is_milestone };
-        *lock(&self.foreseen) = Some(Foreseen { batch: proposal.batch.clone(), after, outcome });
+        let is_known_to_all = outcome.level() == FeatureLevel::KNOWN;
+        let is_milestone = has_fellows && is_known_to_all && self.milestones.take_turn(tenure);
+        *lock(&self.foreseen) = Some(Foreseen { batch: batch.clone(), after, outcome });
+        let total = batch.len();
+        if total <= PART_BYTES || !is_known_to_all {
+            return self.propose(Proposal { tenure, batch, is_milestone, part: None }).await;
+        }
+        for offset in (0..total).step_by(PART_BYTES) {
+            let batch = batch.slice(offset..total.min(offset + PART_BYTES));
+            self.propose(Proposal { tenure, batch, is_milestone, part: Some(Part { offset, total }) }).await?;
+        }
+        Ok(())
+    }
+
+    async fn propose(&self, proposal: Proposal) -> Result<(), Error> {
         match self.raft.client_write(proposal).await {
             Ok(response) => response.data.0.map_or(Ok(()), |refusal| Err(Error::Failed(refusal))),
             Err(error) if error.api_error().is_some() => Err(Error::NotLeader),

@@ -1,6 +1,6 @@
 //! Applies committed entries to the state in memory, and takes its snapshots.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -11,11 +11,11 @@ use openraft::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot};
 use pannier_model::Index;
-use pannier_protocol::{decode, encode_into};
+use pannier_protocol::{decode, decode_from, encode_into};
 use pannier_state::{Refusal, State};
 use tokio::sync::watch;
 
-use crate::format::{Applied, Proposal, Tenure, Types};
+use crate::format::{Applied, Part, Proposal, Tenure, Types};
 use crate::milestones::{Milestone, Milestones};
 use crate::snapshot::{Image, SnapshotFile};
 use crate::{blocking, lock};
@@ -28,6 +28,14 @@ pub(crate) struct Machine {
     /// Of the entries that were applied since the last snapshot was begun.
     pub bytes_applied: Arc<AtomicU64>,
     pub milestones: Arc<Milestones>,
+    unfinished: Option<Unfinished>,
+}
+
+/// The parts so far of a batch that takes several entries.
+struct Unfinished {
+    bytes: Vec<u8>,
+    /// As it was before the first. A snapshot must not claim the parts, or they would be lost with the log.
+    meta: SnapshotMetaOf<Types>,
 }
 
 /// What the leader's own batch makes of the state. It worked that out while deciding, and need not again.
@@ -37,10 +45,8 @@ pub(crate) struct Foreseen {
     pub outcome: State,
 }
 
-fn restore(bytes: Bytes) -> io::Result<State> {
-    let snapshot = decode(&bytes)?;
-    drop(bytes);
-    State::restore(snapshot).map_err(io::Error::other)
+fn restore(image: Image) -> io::Result<State> {
+    State::restore(decode_from(image.buffered())?).map_err(io::Error::other)
 }
 
 /// An error stops the server. If it passed over a batch that the others apply, it would differ from them for good.
@@ -62,13 +68,13 @@ fn replayed(mut state: State, batch: &[u8]) -> io::Result<(State, Applied)> {
 
 impl Machine {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        let (file, stored) = SnapshotFile::open(dir)?;
-        let (meta, state) = match stored {
+        let file = SnapshotFile::open(dir)?;
+        let (meta, state) = match file.latest() {
             Some(Snapshot { meta, snapshot }) => (meta, restore(snapshot)?),
             None => Default::default(),
         };
-        let (foreseen, bytes_applied) = Default::default();
-        Ok(Self { meta, state: watch::Sender::new(state), file, foreseen, bytes_applied, milestones: Arc::default() })
+        let (foreseen, bytes_applied, milestones) = Default::default();
+        Ok(Self { meta, state: watch::Sender::new(state), file, foreseen, bytes_applied, milestones, unfinished: None })
     }
 
     pub fn last_applied(&self) -> Option<LogIdOf<Types>> {
@@ -79,8 +85,27 @@ impl Machine {
         self.state.subscribe()
     }
 
+    /// The whole batch, once this is its last part. Parts whose rest never came are dropped with the next batch.
+    fn assemble(&mut self, bytes: Bytes, part: Option<Part>) -> Option<Bytes> {
+        let earlier = self.unfinished.take();
+        let Some(Part { offset, total }) = part else { return Some(bytes) };
+        let mut so_far = match offset {
+            0 => Unfinished { bytes: Vec::with_capacity(total), meta: self.meta.clone() },
+            _ => earlier.filter(|earlier| earlier.bytes.len() == offset)?,
+        };
+        so_far.bytes.extend_from_slice(&bytes);
+        if so_far.bytes.len() == total {
+            return Some(so_far.bytes.into());
+        }
+        self.unfinished = Some(so_far);
+        None
+    }
+
     async fn apply_batch(&mut self, at: LogIdOf<Types>, proposal: Proposal) -> io::Result<Applied> {
-        let Proposal { tenure, batch, is_milestone } = proposal;
+        let Proposal { tenure, batch, is_milestone, part } = proposal;
+        let Some(batch) = self.assemble(batch, part) else {
+            return Ok(Applied(self.unfinished.is_none().then(|| "an earlier part of the batch is missing".into())));
+        };
         self.bytes_applied.fetch_add(batch.len() as u64, Ordering::Relaxed);
         let foreseen = lock(&self.foreseen).take();
         if tenure != Tenure::from(at.leader_id) {
@@ -138,7 +163,8 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn get_snapshot_builder(&mut self) -> Builder {
         self.bytes_applied.store(0, Ordering::Relaxed);
-        Builder { meta: self.meta.clone(), state: self.state.borrow().clone(), file: self.file.clone() }
+        let meta = self.unfinished.as_ref().map_or(&self.meta, |unfinished| &unfinished.meta).clone();
+        Builder { meta, state: self.state.borrow().clone(), file: self.file.clone() }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
@@ -146,14 +172,14 @@ impl RaftStateMachine<Types> for Machine {
         let stored = meta.clone();
         let published = self.state.clone();
         blocking(move || {
-            let bytes = image.load()?;
-            let state = restore(bytes.clone())?;
-            file.write(&stored, |file| file.write_all(&bytes))?;
+            let state = restore(image.clone())?;
+            file.write(&stored, |file| io::copy(&mut image.clone(), file).map(drop))?;
             published.send_replace(state);
             Ok(())
         })
         .await?;
         self.meta = meta.clone();
+        self.unfinished = None;
         Ok(())
     }
 

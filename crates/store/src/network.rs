@@ -1,11 +1,13 @@
 //! Raft's messages between servers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use openraft::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -28,12 +30,15 @@ use crate::{Store, blocking, lock};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// For each part of a snapshot, and for each gibibyte that the follower then has to read.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 /// A follower hears from its leader far more often, so a peer that is silent for this long is gone.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Longer than the pause between two rounds of an election. An older line may have died in silence.
 const SPARE_LIFE: Duration = Duration::from_secs(5);
 const MESSAGE_BYTES_MAX: usize = 2 << 30;
+const WHOLE_SNAPSHOT_BYTES_MAX: u64 = 16 << 20;
+const SNAPSHOT_PART_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Introduction {
@@ -60,6 +65,11 @@ enum Request {
     Snapshot {
         vote: Vote,
         checkpoint: Checkpoint,
+    },
+    /// The next bytes of a state that is too large for one message. A `Snapshot` without a state follows them.
+    SnapshotPart {
+        offset: u64,
+        bytes: Bytes,
     },
     HandOver {
         vote: Vote,
@@ -199,6 +209,24 @@ impl Peer {
         outcome.map_err(|error| unreachable(&error))
     }
 
+    /// Sends a large state in parts. A small one is returned, to go in one message as release 0.1.0 needs it.
+    async fn send_ahead(&mut self, mut image: Image) -> Result<Bytes, Unreachable<Types>> {
+        let size = image.size();
+        let is_small = size <= WHOLE_SNAPSHOT_BYTES_MAX;
+        while image.size() > 0 {
+            let offset = size - image.size();
+            let mut bytes = vec![0; if is_small { size } else { image.size().min(SNAPSHOT_PART_BYTES) } as usize];
+            let read = blocking(move || image.read_exact(&mut bytes).map(|()| (image, Bytes::from(bytes))));
+            let (rest, bytes) = read.await.map_err(|error| unreachable(&error))?;
+            if is_small {
+                return Ok(bytes);
+            }
+            image = rest;
+            self.call(Request::SnapshotPart { offset, bytes }, SNAPSHOT_TIMEOUT).await?;
+        }
+        Ok(Bytes::new())
+    }
+
     async fn ask_for_vote(
         &mut self,
         request: VoteRequest<Types>,
@@ -268,11 +296,14 @@ impl RaftNetworkV2<Types> for Peer {
         cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let state = blocking(|| snapshot.load()).await.map_err(|error| unreachable(&error))?;
-        let request = Request::Snapshot { vote: vote.into(), checkpoint: Checkpoint::of(&meta, state) };
+        let send = async {
+            let patience = SNAPSHOT_TIMEOUT * (1 + (snapshot.size() >> 30) as u32);
+            let state = self.send_ahead(snapshot).await?;
+            self.call(Request::Snapshot { vote: vote.into(), checkpoint: Checkpoint::of(&meta, state) }, patience).await
+        };
         tokio::select! {
             closed = cancelled => Err(closed.into()),
-            response = self.call(request, SNAPSHOT_TIMEOUT) => match response? {
+            response = send => match response? {
                 Response::Following(vote) => Ok(SnapshotResponse::new(vote.into())),
                 _ => Err(out_of_turn().into()),
             },
@@ -306,14 +337,32 @@ impl Store {
         outbox.send(&verdict.as_ref().map_err(io::Error::to_string)).await?;
         verdict?;
         inbox.allow_bytes(MESSAGE_BYTES_MAX);
+        let mut received = None;
         loop {
-            let response = self.answer(timeout(IDLE_TIMEOUT, inbox.receive()).await??).await?;
+            let response = self.answer(timeout(IDLE_TIMEOUT, inbox.receive()).await??, &mut received).await?;
             outbox.send(&response).await?;
         }
     }
 
-    async fn answer(&self, request: Request) -> io::Result<Response> {
+    /// Adds to the parts of a state that have come on one connection.
+    async fn keep_part(&self, earlier: Option<File>, offset: u64, bytes: Bytes) -> io::Result<File> {
+        let stored = self.snapshot_file.clone();
+        blocking(move || {
+            let mut file = earlier.filter(|_| offset > 0).map_or_else(|| stored.scratch(), Ok)?;
+            if file.metadata()?.len() != offset {
+                return Err(io::Error::other("a part of the snapshot is missing"));
+            }
+            file.write_all(&bytes).map(|()| file)
+        })
+        .await
+    }
+
+    async fn answer(&self, request: Request, received: &mut Option<File>) -> io::Result<Response> {
         Ok(match request {
+            Request::SnapshotPart { offset, bytes } => {
+                *received = Some(self.keep_part(received.take(), offset, bytes).await?);
+                Response::Done
+            }
             Request::Append { vote, previous, entries, committed } => {
                 let request = AppendEntriesRequest {
                     vote: vote.into(),
@@ -338,7 +387,11 @@ impl Store {
             }
             Request::Snapshot { vote, checkpoint } => {
                 let Snapshot { meta, snapshot } = checkpoint.into_raft()?;
-                let snapshot = Snapshot { meta, snapshot: Image::Received(snapshot) };
+                let file = match snapshot.is_empty() {
+                    true => received.take().ok_or_else(|| io::Error::other("the snapshot's state is missing"))?,
+                    false => self.keep_part(None, 0, snapshot).await?,
+                };
+                let snapshot = Snapshot { meta, snapshot: Image::of(file)? };
                 let response = self.raft.install_full_snapshot(vote.into(), snapshot).await;
                 Response::Following(response.map_err(io::Error::other)?.vote.into())
             }

@@ -1,7 +1,7 @@
-//! The file that holds the latest snapshot: a checkpoint, and its checksum.
+//! The file that holds the latest snapshot: a checkpoint, and its checksum. Its state is never all in memory as bytes.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -11,69 +11,107 @@ use crc32fast::Hasher;
 use openraft::Snapshot;
 use openraft::alias::{SnapshotMetaOf, SnapshotOf};
 use pannier_host::{despite_full_disk, replace_durably};
-use pannier_protocol::{decode, encode};
+use pannier_protocol::{decode_from, encode};
 
 use crate::format::{Checkpoint, Types};
 use crate::lock;
 
 /// The file is synced in pieces of this size, so that a sync of the log never waits for much of it.
 const PIECE_BYTES: usize = 8 << 20;
-/// MessagePack's mark for bytes whose length takes four.
+const BUFFER_BYTES: usize = 64 << 10;
+/// MessagePack's mark for bytes whose length takes four. A length that does not fit is written as the largest.
 const BIN32: u8 = 0xc6;
+const SUM_BYTES: u64 = 4;
 
-/// A snapshot's state, which is read only if another server needs it.
+/// A snapshot's state, as the bytes that are stored.
 #[derive(Clone)]
-pub(crate) enum Image {
-    Stored(Arc<File>),
-    Received(Bytes),
+pub(crate) struct Image {
+    file: Arc<File>,
+    /// Reading moves it on.
+    start: u64,
+    end: u64,
 }
 
 impl Image {
-    pub fn load(self) -> io::Result<Bytes> {
-        match self {
-            Self::Stored(file) => Ok(read(&file)?.state),
-            Self::Received(state) => Ok(state),
-        }
+    /// All of a file.
+    pub fn of(file: File) -> io::Result<Self> {
+        Ok(Self { start: 0, end: file.metadata()?.len(), file: file.into() })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.end - self.start
+    }
+
+    pub fn buffered(self) -> BufReader<Self> {
+        BufReader::with_capacity(BUFFER_BYTES, self)
     }
 }
 
-fn read(file: &File) -> io::Result<Checkpoint> {
-    let mut stored = vec![0; file.metadata()?.len() as usize];
-    file.read_exact_at(&mut stored, 0)?;
-    let is_whole = |(bytes, sum): &(&[u8], &[u8; 4])| crc32fast::hash(bytes).to_le_bytes() == **sum;
-    let (bytes, _) = stored.split_last_chunk().filter(is_whole).ok_or(io::Error::other("its snapshot is damaged"))?;
-    decode(bytes)
+impl Read for Image {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.size().min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..wanted], self.start)?;
+        self.start += count as u64;
+        Ok(count)
+    }
 }
 
-type Stored = (SnapshotMetaOf<Types>, Arc<File>);
+fn is_whole(content: &Image) -> io::Result<bool> {
+    let mut sum = Hasher::new();
+    let mut rest = content.clone();
+    let mut buffer = vec![0; BUFFER_BYTES];
+    while let count @ 1.. = rest.read(&mut buffer)? {
+        sum.update(&buffer[..count]);
+    }
+    let mut stored = [0; SUM_BYTES as usize];
+    Ok(content.file.read_at(&mut stored, content.end)? == stored.len() && stored == sum.finalize().to_le_bytes())
+}
+
+fn read(file: File) -> io::Result<SnapshotOf<Types, Image>> {
+    let mut image = Image::of(file)?;
+    image.end = image.end.saturating_sub(SUM_BYTES);
+    if !is_whole(&image)? {
+        return Err(io::Error::other("its snapshot is damaged"));
+    }
+    // The state is the checkpoint's last field, and runs to the checksum. A map of one entry fewer is all but that.
+    let mut fields = [0];
+    image.read_exact(&mut fields)?;
+    let head: Checkpoint = decode_from([fields[0].wrapping_sub(1)].chain(&mut image))?;
+    let _its_name: String = decode_from(&mut image)?;
+    let mut mark_and_length = [0; 1 + size_of::<u32>()];
+    image.read_exact(&mut mark_and_length)?;
+    Ok(Snapshot { meta: head.into_raft()?.meta, snapshot: image })
+}
 
 #[derive(Clone)]
 pub(crate) struct SnapshotFile {
     path: PathBuf,
-    latest: Arc<Mutex<Option<Stored>>>,
+    latest: Arc<Mutex<Option<SnapshotOf<Types, Image>>>>,
     /// Held for the whole of a write.
     writing: Arc<Mutex<()>>,
 }
 
 impl SnapshotFile {
-    /// With what it holds, if it exists.
-    pub fn open(dir: &Path) -> io::Result<(Self, Option<SnapshotOf<Types, Bytes>>)> {
-        let this = Self { path: dir.join("snapshot"), latest: Arc::default(), writing: Arc::default() };
-        let file = match File::open(&this.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((this, None)),
-            file => file?,
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        let path = dir.join("snapshot");
+        let latest = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            file => Some(read(file?)?),
         };
-        let stored = read(&file)?.into_raft()?;
-        *lock(&this.latest) = Some((stored.meta.clone(), file.into()));
-        Ok((this, Some(stored)))
+        Ok(Self { path, latest: Mutex::new(latest).into(), writing: Arc::default() })
     }
 
     pub fn latest(&self) -> Option<SnapshotOf<Types, Image>> {
-        lock(&self.latest).clone().map(|(meta, file)| Snapshot { meta, snapshot: Image::Stored(file) })
+        lock(&self.latest).clone()
     }
 
     pub fn bytes(&self) -> u64 {
-        lock(&self.latest).as_ref().and_then(|(_, file)| file.metadata().ok()).map_or(0, |file| file.len())
+        self.latest().map_or(0, |latest| latest.snapshot.size())
+    }
+
+    /// For one that is being received. It has no name, so nothing is left of it after a crash.
+    pub fn scratch(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.path.parent().unwrap_or(&self.path))
     }
 
     /// Returns the latest. One that was slow to build must not replace a newer one from the leader.
@@ -86,33 +124,34 @@ impl SnapshotFile {
         if let Some(newer) = self.latest().filter(|latest| latest.meta.last_log_id > meta.last_log_id) {
             return Ok(newer);
         }
+        let mut head = encode(&Checkpoint::of(meta, Bytes::new()))?;
+        head.truncate(head.len() - encode(&Bytes::new())?.len());
+        head.push(BIN32);
+        let start = (head.len() + size_of::<u32>()) as u64;
         // The part that fitted must not keep the room from the log.
         let write = || {
-            replace_durably(&self.path, |file| stream(file, meta, &state))
+            replace_durably(&self.path, |file| stream(file, &head, start, &state))
                 .inspect_err(|_| drop(fs::remove_file(self.path.with_extension("new"))))
         };
         despite_full_disk(write, || false)?;
-        let file = Arc::new(File::open(&self.path)?);
-        let _closed_outside_the_lock = lock(&self.latest).replace((meta.clone(), file.clone()));
-        Ok(Snapshot { meta: meta.clone(), snapshot: Image::Stored(file) })
+        let whole = Image::of(File::open(&self.path)?)?;
+        let written = Snapshot { meta: meta.clone(), snapshot: Image { start, end: whole.end - SUM_BYTES, ..whole } };
+        let _closed_outside_the_lock = lock(&self.latest).replace(written.clone());
+        Ok(written)
     }
 }
 
-/// Writes a checkpoint whose state is never all in memory. That is its last field, and its length is filled in later.
+/// Writes the state from `start` on, and then the head with the state's length.
 fn stream(
     file: &File,
-    meta: &SnapshotMetaOf<Types>,
+    head: &[u8],
+    start: u64,
     state: impl Fn(&mut BufWriter<Pieces>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut head = encode(&Checkpoint::of(meta, Bytes::new()))?;
-    head.truncate(head.len() - encode(&Bytes::new())?.len());
-    head.push(BIN32);
-    let start = (head.len() + size_of::<u32>()) as u64;
-    let mut body = BufWriter::with_capacity(64 << 10, Pieces { file, end: start, unsynced: 0, sum: Hasher::new() });
+    let mut body = BufWriter::with_capacity(BUFFER_BYTES, Pieces { file, end: start, unsynced: 0, sum: Hasher::new() });
     state(&mut body)?;
     let body = body.into_inner()?;
-    let length = u32::try_from(body.end - start).map_err(|_| io::Error::other("the state is larger than 4 GiB"))?;
-    head.extend(length.to_be_bytes());
+    let head = [head, &u32::try_from(body.end - start).unwrap_or(u32::MAX).to_be_bytes()].concat();
     let mut sum = Hasher::new();
     sum.update(&head);
     sum.combine(&body.sum);
@@ -141,5 +180,20 @@ impl Write for Pieces<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "writes 4 GiB"]
+    fn a_state_whose_length_does_not_fit_its_field_is_read_back_whole() {
+        const SIZE: u64 = (4 << 30) + 1;
+        let dir = tempfile::tempdir().unwrap();
+        let state = |file: &mut BufWriter<Pieces>| io::copy(&mut io::repeat(7).take(SIZE), file).map(drop);
+        SnapshotFile::open(dir.path()).unwrap().write(&Default::default(), state).unwrap();
+        assert_eq!(SnapshotFile::open(dir.path()).unwrap().bytes(), SIZE);
     }
 }

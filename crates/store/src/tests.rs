@@ -68,7 +68,7 @@ async fn a_server_that_cannot_follow_a_committed_batch_stops_and_says_so() {
         let (store, tenure) = founded(dir.path(), 100).await;
         // As a follower gets it: without the outcome that the leader has worked out.
         let batch = encode(&Batch { after, at: Default::default(), commands: vec![command] }).unwrap().into();
-        assert!(store.raft.client_write(Proposal { tenure, batch, is_milestone: false }).await.is_err());
+        assert!(store.raft.client_write(Proposal { tenure, batch, is_milestone: false, part: None }).await.is_err());
         let reason = store.stopped().await;
         assert!(reason.contains("refuses a committed entry") && reason.contains(words), "{reason}");
     }
@@ -158,10 +158,18 @@ async fn answer_after(delay: Duration, stream: tokio::net::TcpStream, store: &St
     }
 }
 
-async fn elect_among_three(
-    Delays { accepting, answering, writing }: Delays,
-    multiplier: u32,
-) -> (TempDir, Vec<Arc<Store>>) {
+async fn serve(listener: tokio::net::TcpListener, store: Arc<Store>, delays: Delays) {
+    while let Ok((stream, _)) = listener.accept().await {
+        let store = store.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(delays.accepting).await;
+            answer_after(delays.answering, stream, &store).await;
+        });
+    }
+}
+
+async fn elect_among_three(delays: Delays, multiplier: u32) -> (TempDir, Vec<Arc<Store>>) {
+    let writing = delays.writing;
     let dir = TempDir::new().unwrap();
     let compaction = Compaction { entries_between_snapshots: 100, entries_kept: 0 };
     let mut stores = Vec::new();
@@ -181,15 +189,7 @@ async fn elect_among_three(
             };
             tokio::spawn(async move { while log.after_earlier(delay).await.is_ok() {} });
         }
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let store = store.clone();
-                tokio::spawn(async move {
-                    tokio::time::sleep(accepting).await;
-                    answer_after(answering, stream, &store).await;
-                });
-            }
-        });
+        tokio::spawn(serve(listener, store, delays));
     }
     stores[0].found(members).await.unwrap();
     let mut group = stores[1].watch_group().clone();
@@ -222,4 +222,68 @@ async fn a_leader_is_confirmed_by_followers_that_are_slow_to_answer() {
         }
     };
     timeout(PATIENCE, confirmations).await.expect("confirmations");
+}
+
+#[tokio::test]
+async fn a_state_and_a_batch_larger_than_any_message_reach_the_followers() {
+    let (_dir, stores) = elect_among_three(Delays::default(), 3).await;
+    let leading = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            if let Some(leader) = stores.iter().find(|store| store.group.borrow().tenure.is_some()) {
+                return leader;
+            }
+        }
+    };
+    let leader = timeout(PATIENCE, leading).await.unwrap();
+    let tenure = lead(leader).await;
+    let job = pannier_model::Job { id: "large".into(), name: "x".repeat(20 << 20), ..Default::default() };
+    let commands = vec![
+        Command::RaiseLevel { level: FeatureLevel::KNOWN, state: State::default().snapshot().into() },
+        Command::RegisterJob { spec: job.into(), eval: Default::default(), check_index: None },
+    ];
+    let batch = Batch { after: 0, at: Default::default(), commands };
+    let mut outcome = State::default();
+    outcome.apply_batch(&batch).unwrap();
+    leader.commit(tenure, batch, outcome.clone()).await.unwrap();
+    assert!(leader.raft.metrics().borrow_watched().last_log_index > Some(10), "it took one entry");
+
+    // With the log gone, a new server can only be sent the snapshot.
+    let has_snapshot = |metrics: &openraft::RaftMetrics<Types>| metrics.snapshot == metrics.last_applied;
+    leader.raft.wait(None).metrics(has_snapshot, "it has a snapshot").await.unwrap();
+    leader.raft.wait(None).metrics(|metrics| metrics.purged.is_some(), "the log is compacted").await.unwrap();
+    let dir = TempDir::new().unwrap();
+    let compaction = Compaction { entries_between_snapshots: 100, entries_kept: 0 };
+    let newcomer = Arc::new(Store::open(dir.path(), compaction, 3, Transport::default()).await.unwrap());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let member = Member { rpc: listener.local_addr().unwrap(), ..Member::default() };
+    tokio::spawn(serve(listener, newcomer.clone(), Delays::default()));
+    leader.admit(newcomer.id(), member).await.unwrap();
+    for store in stores.iter().chain([&newcomer]) {
+        timeout(PATIENCE, store.watch_state().clone().wait_for(|state| *state == outcome)).await.unwrap().unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_snapshot_amid_the_parts_of_a_batch_loses_none_of_them() {
+    let dir = TempDir::new().unwrap();
+    let (store, tenure) = founded(dir.path(), 100).await;
+    let batch = Batch { after: 0, at: Default::default(), commands: vec![Command::Collect(Vec::new())] };
+    let bytes = Bytes::from(encode(&batch).unwrap());
+    let part = |offset, end| {
+        let part = Some(Part { offset, total: bytes.len() });
+        Proposal { tenure, batch: bytes.slice(offset..end), is_milestone: false, part }
+    };
+    store.propose(part(0, 3)).await.unwrap();
+    store.propose(part(0, 5)).await.unwrap();
+    store.raft.trigger().snapshot().await.unwrap();
+    store.raft.wait(None).metrics(|metrics| metrics.snapshot.is_some(), "it has a snapshot").await.unwrap();
+    store.propose(part(5, bytes.len())).await.unwrap();
+    store.close().await;
+    drop(store);
+
+    let compaction = Compaction { entries_between_snapshots: 100, entries_kept: 0 };
+    let store = Store::open(dir.path(), compaction, 1, Transport::default()).await.unwrap();
+    lead(&store).await;
+    assert_eq!(store.watch_state().borrow().index(), 1);
 }

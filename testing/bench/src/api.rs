@@ -3,8 +3,11 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use reqwest::{Client, Method, Response};
+use pannier_https::Tls;
+use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::Value;
+
+use crate::protection::{Certificates, TOKEN};
 
 #[derive(Clone)]
 pub struct Api {
@@ -13,12 +16,17 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn at(address: SocketAddr) -> Result<Self> {
-        Ok(Self { client: pannier_https::builder().no_proxy().build()?, address })
+    pub fn at(address: SocketAddr, certificates: &Certificates) -> Result<Self> {
+        let tls = Tls { authorities: vec![certificates.authority()], ..Tls::default() };
+        Ok(Self { client: tls.builder()?.no_proxy().build()?, address })
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("https://{}/v1/{path}", self.address)).bearer_auth(TOKEN)
     }
 
     pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response> {
-        let request = self.client.request(method, format!("http://{}/v1/{path}", self.address));
+        let request = self.request(method, path);
         let response = body.into_iter().fold(request, |request, body| request.json(body)).send().await?;
         ensure!(response.status().is_success(), "{path}: {}", response.text().await?);
         Ok(response)

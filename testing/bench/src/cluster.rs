@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::api::Api;
 use crate::fleet::{Fleet, Seen};
-use crate::servers::{self, Server};
+use crate::protection::{Certificates, TOKEN};
+use crate::servers::{Recipe, Server};
 use crate::{Options, report};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -21,26 +22,33 @@ pub struct Cluster {
     /// The leader comes first.
     pub servers: Vec<Server>,
     pub api: Api,
+    pub recipe: Recipe,
 }
 
 impl Cluster {
     pub async fn start(options: &Options, settings: &str) -> Result<Self> {
-        let servers = servers::start(&options.binary, options.servers, settings)?;
-        let fleet = Fleet::new(servers.iter().map(|it| it.rpc).collect());
-        let api = Api::at(servers[0].http)?;
-        let mut cluster = Self { fleet, servers, api };
+        let certificates = Certificates::make(&options.binary)?;
+        let binary = options.binary.clone();
+        let recipe = Recipe { binary, certificates, count: options.servers, settings: settings.into() };
+        let servers = recipe.start_all()?;
+        let addresses = servers.iter().map(|it| it.rpc).collect();
+        let fleet = Fleet::new(addresses, recipe.certificates.of_nodes()?, options.standbys_max());
+        let api = Api::at(servers[0].http, &recipe.certificates)?;
+        let mut cluster = Self { fleet, servers, api, recipe };
         cluster.find_leader().await?;
+        let first_token = serde_json::json!({"BootstrapSecret": TOKEN});
+        cluster.api.put("acl/bootstrap", &first_token).await?;
         Ok(cluster)
     }
 
     pub async fn find_leader(&mut self) -> Result<()> {
-        let api = Api::at(self.servers[0].http)?;
+        let api = Api::at(self.servers[0].http, &self.recipe.certificates)?;
         let began = Instant::now();
         while began.elapsed() < ELECTION_PATIENCE {
             let named = api.get("status/leader").await.unwrap_or_default();
             if let Some(at) = self.servers.iter().position(|server| named == server.rpc.to_string()) {
                 self.servers.swap(0, at);
-                self.api = Api::at(self.servers[0].http)?;
+                self.api = Api::at(self.servers[0].http, &self.recipe.certificates)?;
                 return Ok(());
             }
             sleep(Duration::from_millis(100)).await;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pannier_model::{ExternalId, Timestamp};
+use pannier_rpc::Transport;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -64,7 +65,9 @@ impl Seen {
 
 pub struct Shared {
     pub servers: Vec<SocketAddr>,
+    pub transport: Transport,
     pub dials: Semaphore,
+    pub standbys: Semaphore,
     pub seen: Seen,
 }
 
@@ -76,8 +79,10 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(servers: Vec<SocketAddr>) -> Self {
-        let shared = Shared { servers, dials: Semaphore::new(DIALS_AT_ONCE), seen: Seen::default() };
+    pub fn new(servers: Vec<SocketAddr>, transport: Transport, standbys_max: u64) -> Self {
+        let standbys = Semaphore::new(standbys_max as usize);
+        let shared =
+            Shared { servers, transport, standbys, dials: Semaphore::new(DIALS_AT_ONCE), seen: Seen::default() };
         Self { shared: shared.into(), running: JoinSet::new(), nodes: Vec::new() }
     }
 

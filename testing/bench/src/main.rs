@@ -7,9 +7,12 @@ mod failover;
 mod fleet;
 mod jobs;
 mod node;
+mod protection;
 mod queries;
+mod replacement;
 mod report;
 mod scale;
+mod search;
 mod servers;
 mod ui;
 
@@ -22,6 +25,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::report::Report;
+
+/// For the requests to the API.
+const SPARE_FILES: u64 = 1_200;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -50,11 +56,20 @@ struct Options {
     parts: Vec<Part>,
 }
 
+impl Options {
+    /// A real node stands by at every follower. Here all share one process, and its limit of open files.
+    fn standbys_max(&self) -> u64 {
+        let wanted = u64::from(self.nodes) * u64::from(self.servers - 1);
+        let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+        wanted.min(limit.saturating_sub(u64::from(self.nodes) + SPARE_FILES))
+    }
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     let options = Options::parse();
     let files = getrlimit(Resource::Nofile);
-    let needed = u64::from(options.nodes) + 2_000;
+    let needed = u64::from(options.nodes) + SPARE_FILES;
     anyhow::ensure!(files.maximum.is_none_or(|limit| limit >= needed), "`ulimit -Hn` has to be {needed} or more");
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let mut report = Report::default();

@@ -8,15 +8,17 @@ use std::time::Duration;
 use pannier_host::{new_id, uptime, wall_clock};
 use pannier_model::{
     AllocId, AllocOrder, AllocReport, Amendment, CallId, Capacity, ClaimState, ClientStatus, ControllerAbilities,
-    DiskOrder, DriverStatus, Health, Index, JobVersion, NodeAbilities, NodeFacts, NodeId, Observation, PluginReport,
-    PluginType, Properties, Secret, Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp, Uptime,
+    Correspondence, DiskOrder, DriverStatus, Health, Index, JobVersion, NodeAbilities, NodeFacts, NodeId, Observation,
+    PluginReport, PluginType, Properties, Secret, Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp,
+    Uptime,
 };
-use pannier_protocol::{Answer, Greeting, Hello, NODE_MESSAGE_BYTES_MAX, StorageAnswer, ToNode, ToServer, decode};
-use pannier_rpc::{Outbox, Purpose, Transport, channel};
-use tokio::time::{Instant, sleep, sleep_until};
+use pannier_protocol::{Answer, Hello, NODE_MESSAGE_BYTES_MAX, StorageAnswer, ToNode, ToServer, decode};
+use pannier_rpc::Outbox;
+use tokio::time::{Instant, sleep_until};
 
 use crate::fleet::{Counter, Grant, Shared};
 use crate::jobs::{CONTROL, TASK_MHZ};
+use crate::search::{Offer, Search};
 
 pub const VOLUMES_PER_NODE: u32 = 10;
 const RENEWALS_PER_LEASE: i64 = 5;
@@ -39,6 +41,7 @@ struct Node {
     /// The versions that have a plugin, with its role. No other has to be read.
     plugins: BTreeMap<Index, PluginType>,
     calls_ended: BTreeSet<CallId>,
+    correspondence: Correspondence,
 }
 
 /// About as many attributes as a real machine has.
@@ -77,22 +80,18 @@ pub async fn run(shared: Arc<Shared>, number: u32, load: Arc<Counter>) {
         started,
         plugins,
         calls_ended,
+        correspondence: Correspondence::default(),
     };
+    let mut search = Search::new(node.shared.clone());
     loop {
-        for server in node.shared.servers.clone() {
-            let _not_the_leader = node.follow(server).await;
-        }
-        sleep(ASKING_INTERVAL).await;
+        let offer = search.find_leader().await;
+        let _ended = node.follow(offer).await;
     }
 }
 
 impl Node {
-    async fn follow(&mut self, server: std::net::SocketAddr) -> io::Result<()> {
-        let turn = self.shared.dials.acquire().await;
-        let (mut outbox, mut inbox) = channel(Transport::default().dial(server, Purpose::Node).await?);
-        let greeting: Greeting = inbox.receive().await?;
-        drop(turn);
-        let Some(cluster) = greeting.cluster.filter(|_| greeting.is_leader) else { return Ok(()) };
+    async fn follow(&mut self, Offer { greeting, mut outbox, mut inbox, .. }: Offer) -> io::Result<()> {
+        let Some(cluster) = greeting.cluster else { return Ok(()) };
         let secret = Secret(self.facts.id.to_string());
         outbox
             .send(&Hello {
@@ -102,6 +101,7 @@ impl Node {
                 takes_amendments: true,
                 takes_jobs_ahead: true,
                 jobs_kept: self.started.values().map(|(job, _)| *job).collect(),
+                recollection: self.correspondence.reopen(),
             })
             .await?;
         inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
@@ -151,7 +151,9 @@ impl Node {
                     let plugin = job.spec.task_groups[0].tasks[0].csi_plugin_config.as_ref();
                     self.plugins.extend(plugin.map(|plugin| (*index, plugin.plugin_type)));
                 }
-                let seen = self.obey(*amendment);
+                let mut seen = self.obey(&amendment);
+                self.correspondence.amend(*amendment);
+                self.correspondence.send(&mut seen);
                 if !seen.is_empty() {
                     outbox.send(&ToServer::Observed(seen)).await?;
                     return Ok(uptime() - self.last_renewal >= PROBE_INTERVAL);
@@ -165,7 +167,7 @@ impl Node {
         Ok(false)
     }
 
-    fn obey(&mut self, Amendment { news, dropped }: Amendment) -> Vec<Observation> {
+    fn obey(&mut self, Amendment { news, dropped, .. }: &Amendment) -> Vec<Observation> {
         self.shared.seen.losses.add(news.lost.into());
         dropped.iter().for_each(|alloc| _ = self.started.remove(alloc));
         let report = |order: &AllocOrder| Some(Observation::Alloc(order.id, self.report(order)?.into()));
@@ -177,7 +179,7 @@ impl Node {
                 outcome: Ok(Properties::new()),
             });
         }
-        seen.extend(news.disks.into_iter().filter_map(|DiskOrder { disk, attachment, release, .. }| {
+        seen.extend(news.disks.iter().cloned().filter_map(|DiskOrder { disk, attachment, release, .. }| {
             Some(Observation::Unstaged { disk, attachment, release: release? })
         }));
         seen
@@ -213,13 +215,13 @@ impl Node {
                 event(TaskEventKind::Received, "Task received by client"),
                 event(TaskEventKind::Started, "Task started by client"),
             ],
-            plugin: self.plugins.get(&order.job_index).map(|role| self.plugin_report(*role)),
+            plugin: self.plugins.get(&order.job_index).map(|role| self.plugin_report(*role).into()),
             ..TaskState::default()
         };
         Some(AllocReport {
             revision: 1,
             status: ClientStatus::Running,
-            tasks: [("main".into(), task.into())].into(),
+            tasks: [("main".into(), task)].into(),
             health: Some(Health { healthy: true, at, deployment: order.deployment }),
             ..AllocReport::default()
         })

@@ -1,4 +1,4 @@
-//! Readers: many that wait, and one that asks for a very long list.
+//! Readers: many that wait, and some that ask for very long lists.
 
 use std::time::Duration;
 
@@ -6,15 +6,33 @@ use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::json;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::api::Api;
 use crate::cluster::Cluster;
 use crate::jobs;
-use crate::report::{Report, millis};
+use crate::report::{Report, millis, quantile};
 
 const QUERIES: usize = 1_000;
 const VARIABLES: usize = 200;
 const CHANGED: usize = 10;
+const TRIES: usize = 5;
+const WHOLE_LISTS: usize = 20;
+const LIST_WATCH: Duration = Duration::from_secs(15);
+
+/// Each path, and its target in milliseconds.
+const TIMED: [(&str, f64); 10] = [
+    ("allocations?per_page=100", 50.0),
+    ("metrics", 50.0),
+    ("ui/overview", 50.0),
+    ("volume/csi/db-0", 5.0),
+    ("plugins?type=csi", 5.0),
+    ("plugin/csi/disk", 5.0),
+    ("ui/allocations", 3_000.0),
+    ("ui/jobs", 3_000.0),
+    ("ui/nodes", 3_000.0),
+    ("ui/volumes", 3_000.0),
+];
 
 async fn subjects(cluster: &Cluster, volumes: u32) -> Result<Vec<String>> {
     let variables = (0..VARIABLES).map(|number| format!("var/watched/{number}"));
@@ -54,20 +72,34 @@ pub async fn wait_in_numbers(cluster: &Cluster, volumes: u32, alone: Duration, r
     Ok(())
 }
 
+async fn time(api: &Api, path: &str) -> Result<Duration> {
+    let began = Instant::now();
+    let mut reply = api.send(Method::GET, path, None).await?;
+    while reply.chunk().await?.is_some() {}
+    Ok(began.elapsed())
+}
+
 pub async fn list_at_length(cluster: &Cluster, report: &mut Report) -> Result<()> {
-    let time = async |path: &str| {
-        let began = Instant::now();
-        let mut reply = cluster.api.send(Method::GET, path, None).await?;
-        while reply.chunk().await?.is_some() {}
-        anyhow::Ok(began.elapsed())
-    };
-    report.note("A page of 100 allocations", millis(time("allocations?per_page=100").await?), "ms");
-    for list in ["allocations", "jobs", "nodes", "volumes", "overview"] {
-        report.at_most(&format!("The web UI's {list}"), millis(time(&format!("ui/{list}")).await?), 3_000.0, "ms");
+    for (path, limit) in TIMED {
+        let mut times = Vec::new();
+        for _ in 0..TRIES {
+            times.push(time(&cluster.api, path).await?);
+        }
+        report.at_most(&format!("/v1/{path}"), millis(quantile(times, 0.5)), limit, "ms");
     }
-    report.note("A scrape of the metrics", millis(time("metrics").await?), "ms");
-    let long = "allocations?per_page=100000";
-    let (one, other) = tokio::try_join!(time(long), time(long))?;
-    report.note("Two lists of 100,000 allocations at once", one.max(other).as_secs_f64(), "s");
+    Ok(())
+}
+
+/// Each reader takes what it is sent for a while, and then leaves: twenty lists of a million are 20 GB.
+pub async fn list_in_numbers(cluster: &Cluster, report: &mut Report) -> Result<()> {
+    let leader = cluster.leader();
+    let before = leader.resident_mb()?;
+    leader.reset_peak()?;
+    let lists = futures::future::try_join_all((0..WHOLE_LISTS).map(|_| time(&cluster.api, "allocations")));
+    if let Ok(ended) = timeout(LIST_WATCH, lists).await {
+        ended?;
+    }
+    report.at_most(&format!("{WHOLE_LISTS} whole lists at once add"), leader.peak_mb()? - before, 200.0, "MiB");
+    report.note("One whole list takes", time(&cluster.api, "allocations").await?.as_secs_f64(), "s");
     Ok(())
 }

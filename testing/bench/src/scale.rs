@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use crate::cluster::Cluster;
 use crate::node::VOLUMES_PER_NODE;
 use crate::report::{Report, millis, quantile};
-use crate::{Options, failover, jobs, queries};
+use crate::{Options, failover, jobs, queries, replacement};
 
 const ALLOCS_PER_NODE: u32 = 100;
 const ALLOCS_PER_JOB: u32 = 1_000;
@@ -32,6 +32,14 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
 
 async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<Costs> {
     report.heading(&format!("Nodes: {nodes}. Servers: {}.", options.servers));
+    let wanted = u64::from(nodes) * u64::from(options.servers - 1);
+    if options.standbys_max() < wanted {
+        report.note(
+            &format!("Of {wanted} connections to followers, `ulimit -Hn` allows"),
+            options.standbys_max() as f64,
+            "",
+        );
+    }
     let mut cluster = Cluster::start(options, "").await?;
     let doomed = LONE_DEATHS + nodes / 100;
     let volumes = set_up(&mut cluster, doomed, nodes, report).await?;
@@ -74,14 +82,21 @@ async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<C
         "ms",
     );
     note_renewals(&cluster, "that failover", report);
-    report.at_most("The leader's peak memory", cluster.leader().peak_mb()?, 4_096.0, "MiB");
+    report.at_most("The leader's peak memory", cluster.leader().peak_mb()?, 1_536.0, "MiB");
+    queries::list_in_numbers(&cluster, report).await?;
     report.note("Its data directory", cluster.leader().data_mb()?, "MiB");
     if cluster.servers.len() > 2 {
         lose_leader(&mut cluster, report).await?;
     }
     let longest_use = Duration::from_micros(cluster.seen().longest_lease_use_micros.get());
-    report.note("The most that a node used of its lease", longest_use.as_secs_f64(), "s");
+    report.at_most("The most that a node used of its lease", longest_use.as_secs_f64(), 5.0, "s");
+    if options.servers == 1 {
+        cluster.servers.push(replacement::add_server(&cluster, report).await?);
+    }
     report.at_most("False losses", cluster.seen().losses.get() as f64, 0.0, "");
+    if options.servers == 1 {
+        replacement::restore(cluster, options, report).await?;
+    }
     Ok(costs)
 }
 
@@ -108,8 +123,9 @@ pub async fn fill(cluster: &Cluster, allocs: u32, report: &mut Report) -> Result
     let began = Instant::now();
     let allocs = jobs * ALLOCS_PER_JOB;
     cluster.run((0..jobs).map(|number| jobs::service(&format!("bulk-{number}"), ALLOCS_PER_JOB)), allocs).await?;
+    let limit = if cluster.servers.len() == 1 { 45.0 } else { 75.0 };
     let placed_in = began.elapsed().as_secs_f64();
-    report.at_most(&format!("{allocs} allocations are placed, and at their nodes, in"), placed_in, 120.0, "s");
+    report.at_most(&format!("{allocs} allocations are placed, and at their nodes, in"), placed_in, limit, "s");
     while cluster.running().await? < cluster.seen().started.get() {
         sleep(Duration::from_millis(250)).await;
     }
@@ -145,12 +161,12 @@ async fn cost_of_renewal(cluster: &Cluster) -> Result<Duration> {
     Ok(least)
 }
 
-async fn lose_leader(cluster: &mut Cluster, report: &Report) -> Result<()> {
+async fn lose_leader(cluster: &mut Cluster, report: &mut Report) -> Result<()> {
     drop(cluster.servers.remove(0));
     let began = Instant::now();
     cluster.find_leader().await?;
     cluster.run([jobs::service("after", 1)].into_iter(), 1).await?;
-    report.note("The leader is killed: a new job is at its node after", began.elapsed().as_secs_f64(), "s");
+    report.at_most("The leader is killed: a new job is at its node after", began.elapsed().as_secs_f64(), 3.0, "s");
     sleep(AFTERMATH).await;
     note_renewals(cluster, "the return of the nodes", report);
     Ok(())

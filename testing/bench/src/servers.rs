@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+
+use crate::protection::Certificates;
 
 pub struct Server {
     pub http: SocketAddr,
@@ -16,13 +18,37 @@ pub struct Server {
     dir: TempDir,
 }
 
-/// `settings` are lines of the `server` block.
-pub fn start(binary: &Path, count: u16, settings: &str) -> Result<Vec<Server>> {
-    let free = (0..count * 3).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+/// What the servers of one cluster have in common.
+pub struct Recipe {
+    pub binary: PathBuf,
+    pub certificates: Certificates,
+    pub count: u16,
+    /// Lines of the `server` block.
+    pub settings: String,
+}
+
+/// For HTTP, RPC and Serf.
+fn free_addresses(servers: u16) -> Result<Vec<[SocketAddr; 3]>> {
+    let free = (0..servers * 3).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
     let addresses = free.into_iter().map(|port| port.local_addr()).collect::<Result<Vec<_>, _>>()?;
-    let (addresses, _) = addresses.as_chunks();
-    let join: Vec<_> = addresses.iter().filter(|_| count > 1).map(|[_, rpc, _]| rpc.to_string()).collect();
-    let start = |(number, &[http, rpc, serf]): (usize, &[SocketAddr; 3])| {
+    Ok(addresses.as_chunks().0.to_vec())
+}
+
+impl Recipe {
+    pub fn start_all(&self) -> Result<Vec<Server>> {
+        let addresses = free_addresses(self.count)?;
+        let join: Vec<_> = addresses.iter().filter(|_| self.count > 1).map(|[_, rpc, _]| rpc.to_string()).collect();
+        addresses.into_iter().map(|own| self.start(own, self.count, &join)).collect()
+    }
+
+    pub fn start_beside(&self, member: &Server) -> Result<Server> {
+        self.start(free_addresses(1)?[0], 0, &[member.rpc.to_string()])
+    }
+
+    fn start(&self, [http, rpc, serf]: [SocketAddr; 3], count: u16, join: &[String]) -> Result<Server> {
+        let Self { binary, certificates, settings, .. } = self;
+        let number = rpc.port();
+        let protection = certificates.blocks();
         // Beside the binary, since the usual place may be in memory, where a sync costs nothing.
         let dir = TempDir::with_prefix_in("bench", binary.parent().context("the binary has no directory")?)?;
         let config = format!(
@@ -43,6 +69,7 @@ pub fn start(binary: &Path, count: u16, settings: &str) -> Result<Vec<Server>> {
               http_max_conns_per_client = 0
               rpc_max_conns_per_client  = 0
             }}
+            {protection}
             consul {{
               auto_advertise   = false
               server_auto_join = false
@@ -66,8 +93,7 @@ pub fn start(binary: &Path, count: u16, settings: &str) -> Result<Vec<Server>> {
         fs::write(&file, config)?;
         let process = Command::new(binary).args(["agent", "-config"]).arg(file).stderr(log).spawn();
         Ok(Server { http, rpc, process: process.with_context(|| format!("cannot run {}", binary.display()))?, dir })
-    };
-    addresses.iter().enumerate().map(start).collect()
+    }
 }
 
 impl Server {
@@ -87,6 +113,11 @@ impl Server {
 
     pub fn peak_mb(&self) -> Result<f64> {
         self.status_mb("VmHWM:")
+    }
+
+    /// From now on [`Self::peak_mb`] forgets the past.
+    pub fn reset_peak(&self) -> Result<()> {
+        Ok(fs::write(self.proc("clear_refs"), "5")?)
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {

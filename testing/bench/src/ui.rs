@@ -8,6 +8,7 @@ use pannier_testbed::Browser;
 use tokio::task::block_in_place;
 
 use crate::cluster::Cluster;
+use crate::protection::TOKEN;
 use crate::report::{Report, millis, quantile};
 use crate::{Options, scale};
 
@@ -39,10 +40,13 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
     scale::set_up(&mut cluster, STATEFUL_NODES, NODES, report).await?;
     scale::fill(&cluster, ALLOCS, report).await?;
     let dir = tempfile::tempdir()?;
-    let root = format!("http://{}/ui/", cluster.leader().http);
+    let root = format!("https://{}/ui/", cluster.leader().http);
     block_in_place(|| {
         let browser = Browser::start(dir.path());
+        browser.trust_any_certificate();
         browser.open(&format!("{root}account"), "h1");
+        browser.run(&format!("sessionStorage.setItem('pannier-token', '{TOKEN}');"));
+        browser.open(&format!("{root}jobs"), "tbody a");
         for (page, sign) in PAGES {
             let times = (0..TRIES).map(|_| time_to_open(&browser, page, sign)).collect::<Result<_>>()?;
             report.at_most(&format!("/ui/{page}"), millis(quantile(times, 0.5)), TARGET_MS, "ms");

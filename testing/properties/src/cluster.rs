@@ -44,15 +44,11 @@ pub fn plugin_report() -> Arc<AllocReport> {
     let controller = Some(ControllerAbilities { attaches: true, ..ControllerAbilities::default() });
     let node = Some(NodeAbilities { stages: true, ..NodeAbilities::default() });
     let task = TaskState {
-        plugin: Some(PluginReport { controller, node, ..PluginReport::default() }),
+        plugin: Some(PluginReport { controller, node, ..PluginReport::default() }.into()),
         ..TaskState::default()
     };
-    AllocReport {
-        status: ClientStatus::Running,
-        tasks: [("plugin".into(), task.into())].into(),
-        ..AllocReport::default()
-    }
-    .into()
+    AllocReport { status: ClientStatus::Running, tasks: [("plugin".into(), task)].into(), ..AllocReport::default() }
+        .into()
 }
 
 impl Cluster {

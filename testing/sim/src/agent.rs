@@ -22,6 +22,7 @@ pub(crate) struct Agent {
     /// It dies in its next step that has something to save.
     pub is_doomed: bool,
     pub stream: Option<usize>,
+    pub correspondence: pannier_model::Correspondence,
     pub streams_opened: u32,
     pub orders: GuardOrders<TaskKey>,
     behind: WriteBehind,
@@ -114,6 +115,7 @@ impl World {
             is_doomed: false,
             stream: None,
             streams_opened: 0,
+            correspondence: Default::default(),
             orders: GuardOrders::default(),
             behind: WriteBehind::default(),
             guard_follows: 0,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use pannier_model::{Assignment, JobVersion, NodeFacts, RunId, Span};
+use pannier_model::{Amendment, Correspondence, JobVersion, NodeFacts, Recollection, RunId, Span};
 use pannier_node_core::Event;
 use pannier_protocol::{ToNode, ToServer};
 use pannier_server_core::{Event as TermEvent, StreamId};
@@ -23,19 +23,23 @@ pub(crate) struct Stream {
     to_node: VecDeque<Delivery>,
     to_server: VecDeque<ToServer>,
     session: Session,
+    /// From its hello.
+    recollection: Option<Recollection>,
+    /// What the node will make of the amendments so far.
+    told: Correspondence,
 }
 
 /// What reaches a node's agent.
 pub(crate) enum Delivery {
     Message(ToNode),
     /// As the agent puts it together from the amendments.
-    Assignment(Box<Assignment>, Vec<Arc<JobVersion>>),
+    Amendment(Box<Amendment>, Vec<Arc<JobVersion>>),
     End,
 }
 
 enum Session {
     Opening,
-    Open { briefing: Briefing, told: Box<Assignment> },
+    Open { briefing: Briefing },
     Closed,
 }
 
@@ -64,7 +68,10 @@ impl World {
         let id = self.streams.len();
         let facts = self.agent(host).facts.clone();
         let (to_node, to_server) = Default::default();
-        self.streams.push(Stream { term, host, run: facts.run, to_node, to_server, session: Session::Opening });
+        let recollection = self.agent(host).correspondence.reopen();
+        let told = self.agent(host).correspondence.clone();
+        let session = Session::Opening;
+        self.streams.push(Stream { term, host, run: facts.run, to_node, to_server, session, recollection, told });
         note!(self, "n{host} connects to leader {term}");
         self.agent(host).streams_opened += 1;
         if self.agent(host).stream.replace(id).is_some() {
@@ -88,7 +95,7 @@ impl World {
     }
 
     pub fn open_session(&mut self, id: usize) {
-        self.streams[id].session = Session::Open { briefing: Briefing::default(), told: Box::default() };
+        self.streams[id].session = Session::Open { briefing: Briefing::after(self.streams[id].recollection.take()) };
         self.brief(id);
         for _ in 0..self.streams[id].to_server.len() {
             self.deliver_to_server(id, Span::ZERO);
@@ -117,13 +124,12 @@ impl World {
         let stream = &mut self.streams[id];
         let state = &self.servers.terms[&stream.term].state;
         let node = self.machines[stream.host].id;
-        let Session::Open { briefing, told } = &mut stream.session else { return };
+        let Session::Open { briefing } = &mut stream.session else { return };
         let Some((amendment, jobs)) = briefing.update(state, node) else { return self.close_session(id) };
-        amendment.apply_to(told);
-        assert_eq!(Some(&**told), state.assignment(node).as_ref(), "the amendments do not add up");
-        let assignment = told.clone();
-        let assignment = if self.chance.percent(5) { self.recode(assignment) } else { assignment };
-        self.send_to_node(id, Delivery::Assignment(assignment, jobs));
+        let told = stream.told.amend(amendment.clone());
+        assert_eq!(Some(told), state.assignment(node).as_ref(), "the amendments do not add up");
+        let amendment = if self.chance.percent(5) { self.recode(amendment) } else { amendment };
+        self.send_to_node(id, Delivery::Amendment(amendment.into(), jobs));
     }
 
     pub fn send_to_node(&mut self, id: usize, delivery: Delivery) {
@@ -142,7 +148,9 @@ impl World {
             let is_present = world.agent(host).stream == Some(id);
             let event = match world.streams[id].to_node.pop_front().filter(|_| is_present) {
                 None => return,
-                Some(Delivery::Assignment(assignment, jobs)) => Event::Assigned { assignment: *assignment, jobs },
+                Some(Delivery::Amendment(amendment, jobs)) => {
+                    Event::Assigned { assignment: world.agent(host).correspondence.amend(*amendment).clone(), jobs }
+                }
                 Some(Delivery::Message(ToNode::Renewed { sent, lease })) => Event::Renewed { sent, lease },
                 Some(Delivery::Message(ToNode::RenewNow)) => Event::RenewNow,
                 Some(Delivery::Message(ToNode::Duplicate)) => return world.stop_agent(host, RESTART_DELAY),
@@ -162,8 +170,11 @@ impl World {
         });
     }
 
-    pub fn send_to_server(&mut self, host: usize, message: ToServer) {
+    pub fn send_to_server(&mut self, host: usize, mut message: ToServer) {
         if let Some(id) = self.agent(host).stream {
+            if let ToServer::Observed(seen) = &mut message {
+                self.agent(host).correspondence.send(seen);
+            }
             self.streams[id].to_server.push_back(message);
             let delay = self.latency();
             self.deliver_to_server(id, delay);

@@ -73,6 +73,10 @@ impl Browser {
         self.ask("/goog/cdp/execute", json!({"cmd": command, "params": params})).unwrap();
     }
 
+    pub fn trust_any_certificate(&self) {
+        self.devtools("Security.setIgnoreCertificateErrors", json!({"ignore": true}));
+    }
+
     pub fn resize(&self, width: u32, height: u32) {
         let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.devtools("Emulation.setDeviceMetricsOverride", metrics);

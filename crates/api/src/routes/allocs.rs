@@ -6,7 +6,6 @@ use pannier_server::new_id;
 use pannier_state::{Command, Concern, State};
 use pannier_wire as wire;
 
-use crate::alloc_lists::Filterable;
 use crate::call::{Call, View};
 use crate::error::Result;
 use crate::lookup::{find_alloc, find_deployment, find_eval};
@@ -32,23 +31,6 @@ pub fn matching_deployments<'a>(
 ) -> impl Iterator<Item = &'a Deployment> {
     let found = DeploymentId::with_prefix(prefix).into_iter().flat_map(|ids| state.deployments(ids));
     found.filter(|deployment| call.covers(&deployment.job.namespace))
-}
-
-pub async fn list(call: Call) -> Answer<Vec<wire::AllocEntry>> {
-    let has_resources = call.params.flag("resources")?;
-    let has_tasks = call.params.text("task_states").is_none() || call.params.flag("task_states")?;
-    let call = call.about(Concern::Allocs);
-    call.read(|state| {
-        let show = if has_tasks { render::alloc::entry } else { render::alloc::entry_without_tasks };
-        let entry = |alloc: &&Allocation| wire::AllocEntry {
-            allocated_resources: has_resources.then(|| render::alloc::allocated_resources(state, alloc)),
-            ..show(state, alloc)
-        };
-        let position = |alloc: &&Allocation| Position::created(alloc.create_index, alloc.id);
-        let filterable = Filterable::new(state, call.filter.as_ref());
-        call.page_of_entries(matching(&call, state, call.prefix()), position, entry, |alloc| filterable.whole(alloc))
-    })
-    .await
 }
 
 pub async fn detail(call: Call, Path(id): Path<String>) -> Answer<wire::Allocation> {

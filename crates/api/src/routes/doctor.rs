@@ -49,7 +49,6 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire
         measurements,
         power,
         servers: servers.collect(),
-        is_state_full: call.server.is_state_full(),
     };
     Ok(call.reply(state.index(), wire::Findings { findings: diagnose(&examination) }))
 }

@@ -2,6 +2,7 @@
 
 mod acl;
 mod agent;
+mod all_allocs;
 mod allocs;
 mod backup;
 mod client;

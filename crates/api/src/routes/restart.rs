@@ -32,8 +32,10 @@ pub async fn restart(call: Call, Path(id): Path<String>, body: Bytes) -> Answer<
     }
     call.server.restart(before.node, before.id, which).await?;
 
-    let mut asked = before.report.tasks.clone();
-    asked.retain(|name, task| task.phase == TaskPhase::Running && (task_name.is_empty() || name.as_str() == task_name));
+    let mut asked = Vec::from_iter(before.report.tasks.iter());
+    asked.retain(|(name, task)| {
+        task.phase == TaskPhase::Running && (task_name.is_empty() || name.as_str() == task_name)
+    });
     let have_stopped = |state: &State| {
         let tasks = state.alloc(before.id).map(|alloc| &alloc.report.tasks);
         asked.iter().all(|(name, old)| {

@@ -9,9 +9,9 @@ use pannier_wire::endpoint;
 use super::acl::{binding_rules, methods, policies, roles, sign_in, tokens};
 use super::client::upkeep;
 use super::{
-    agent, allocs, backup, client, cluster, doctor, evals, explain, fuzzy, history, host_volumes, jobs, keys, launches,
-    logs, metrics, monitor, namespaces, nodes, plan, pools, provider, rebalance, restart, scale, scaling, scheduler,
-    search, services, source, steer, stream, submit, transfers, ui, variables, volumes,
+    agent, all_allocs, allocs, backup, client, cluster, doctor, evals, explain, fuzzy, history, host_volumes, jobs,
+    keys, launches, logs, metrics, monitor, namespaces, nodes, plan, pools, provider, rebalance, restart, scale,
+    scaling, scheduler, search, services, source, steer, stream, submit, transfers, ui, variables, volumes,
 };
 use crate::route::{Answerer, Route, for_the_ui, serve};
 use crate::rules::{
@@ -178,7 +178,7 @@ pub fn table() -> Vec<Route> {
         serve(endpoint::SCALING_POLICIES, LIST_POLICIES, scaling::list),
         serve(endpoint::SCALING_POLICY, READ_POLICY, scaling::detail),
 
-        serve(endpoint::ALLOCS, READ_JOB, allocs::list),
+        serve(endpoint::ALLOCS, READ_JOB, all_allocs::list),
         serve(endpoint::ALLOC, AnyOf(&[READ_ALLOC, Successor]), allocs::detail),
         serve(endpoint::STOP_ALLOC, In(Alloc, &[AllocLifecycle]), allocs::stop),
         serve(endpoint::ALLOC_SERVICES, READ_ALLOC, services::of_alloc),

@@ -41,6 +41,7 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
             takes_amendments: true,
             takes_jobs_ahead: false,
             jobs_kept: [].into(),
+            recollection: None,
         })
         .await?;
     let mut versions = Vec::new();

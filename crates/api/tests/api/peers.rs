@@ -38,6 +38,7 @@ async fn join(cluster: &Cluster, id: NodeId) -> (Outbox, Inbox) {
         takes_amendments: true,
         takes_jobs_ahead: false,
         jobs_kept: [].into(),
+        recollection: None,
     };
     outbox.send(&hello).await.unwrap();
     (outbox, inbox)

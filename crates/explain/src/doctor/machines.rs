@@ -22,7 +22,7 @@ pub struct ServerStanding {
 
 const FREE_ROOM: &str = "Free some room under its data directory.";
 
-pub(super) fn check_servers(Examination { servers, is_state_full, .. }: &Examination) -> Vec<Finding> {
+pub(super) fn check_servers(Examination { servers, .. }: &Examination) -> Vec<Finding> {
     let mut findings = Vec::new();
     let alive = servers.iter().filter(|server| server.is_alive).count();
     let can_lose_another = alive > servers.len() / 2 + 1;
@@ -53,11 +53,6 @@ pub(super) fn check_servers(Examination { servers, is_state_full, .. }: &Examina
             "It has fewer than three servers. While one is away nothing fails over, and `lease` tasks freeze.";
         let remedy = "Run three servers, and save snapshots.";
         findings.push(Check::Servers.finds(Severity::Notice, "the cluster".into(), problem, remedy));
-    }
-    if *is_state_full {
-        let problem = "Its state is as large as a snapshot can be, so it refuses new work.";
-        let remedy = "Purge jobs or delete variables, and run `pannier system gc`.";
-        findings.push(Check::Servers.finds(Severity::Critical, "the cluster".into(), problem, remedy));
     }
     findings
 }

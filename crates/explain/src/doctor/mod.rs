@@ -35,7 +35,6 @@ pub struct Examination<'a> {
     /// For each node with a fence agent, whether that reports the machine on, or why it does not say.
     pub power: BTreeMap<NodeId, Result<bool, String>>,
     pub servers: Vec<ServerStanding>,
-    pub is_state_full: bool,
 }
 
 /// The gravest come first. Findings that differ only in their subject are one.

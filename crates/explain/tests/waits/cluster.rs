@@ -85,7 +85,7 @@ impl Cluster {
             node: Some(NodeAbilities::default()),
             ..PluginReport::default()
         });
-        let tasks = [("plugin".into(), TaskState { plugin, ..TaskState::default() }.into())].into();
+        let tasks = [("plugin".into(), TaskState { plugin: plugin.map(Box::new), ..TaskState::default() })].into();
         self.report(alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
     }
 

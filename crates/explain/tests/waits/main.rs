@@ -91,7 +91,7 @@ fn the_node_s_own_reason_is_passed_on() {
     cluster.answer("db", None);
     assert_waits(&cluster.alloc("db"), Cause::Starting, &["to start its tasks"]);
     let wait = Wait { what: "a mount".into(), last_error: Some("bad superblock".into()), ..Wait::default() };
-    cluster.report(cluster.live("db"), AllocReport { waiting: Some(wait), ..AllocReport::default() });
+    cluster.report(cluster.live("db"), AllocReport { waiting: Some(wait.into()), ..AllocReport::default() });
     assert_waits(&cluster.job("db"), Cause::Node, &["for a mount", "bad superblock"]);
     cluster.report(cluster.live("db"), AllocReport { status: ClientStatus::Running, ..AllocReport::default() });
     assert_waits(&cluster.job("db"), Cause::Deployment, &["0 of 1", "within 10m0s"]);
@@ -185,7 +185,7 @@ fn a_failed_allocation_is_rescheduled_until_its_attempts_are_spent() {
     cluster.submit(json!({"ID": "once", "Type": "batch", "TaskGroups": [group]}));
     let event =
         TaskEvent { kind: TaskEventKind::DriverFailure, message: "no such file".into(), ..TaskEvent::default() };
-    let tasks = [("t".into(), TaskState { failed: true, events: vec![event], ..TaskState::default() }.into())].into();
+    let tasks = [("t".into(), TaskState { failed: true, events: vec![event], ..TaskState::default() })].into();
     let failed = AllocReport { status: ClientStatus::Failed, tasks, ..finished() };
     cluster.report(cluster.live("once"), failed.clone());
     assert_waits(&cluster.job("once"), Cause::Reschedule, &["task \"t\": no such file", "next try is in 5s"]);

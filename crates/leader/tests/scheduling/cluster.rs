@@ -146,8 +146,7 @@ impl Cluster {
     }
 
     pub fn end(&mut self, alloc: &Allocation, status: ClientStatus) {
-        let tasks =
-            [("main".into(), TaskState { finished_at: Some(self.now.wall), ..TaskState::default() }.into())].into();
+        let tasks = [("main".into(), TaskState { finished_at: Some(self.now.wall), ..TaskState::default() })].into();
         self.report(alloc, AllocReport { status, tasks, released: true, ..AllocReport::default() });
     }
 

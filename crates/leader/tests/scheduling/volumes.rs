@@ -28,7 +28,7 @@ fn report_plugin(cluster: &mut Cluster, alloc: &Allocation, max_volumes: u64, at
         node: Some(NodeAbilities { max_volumes, topology, ..Default::default() }),
         ..PluginReport::default()
     });
-    let tasks = [("main".into(), TaskState { plugin, ..TaskState::default() }.into())].into();
+    let tasks = [("main".into(), TaskState { plugin: plugin.map(Box::new), ..TaskState::default() })].into();
     cluster.report(alloc, AllocReport { status: ClientStatus::Running, tasks, ..AllocReport::default() });
 }
 

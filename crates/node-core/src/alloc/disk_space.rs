@@ -58,11 +58,8 @@ impl Alloc {
         }
         self.exceeded_disk = true;
         self.end(EndCause::TaskFailed, turn.now.wall);
-        self.edit()
-            .report
-            .tasks
-            .iter_mut()
-            .filter(|(name, _)| tasks.contains(name))
-            .for_each(|(_, it)| it.failed = true);
+        for name in tasks.iter() {
+            self.state(name).failed = true;
+        }
     }
 }

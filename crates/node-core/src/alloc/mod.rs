@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use pannier_model::{
     AllocId, AllocOrder, Claim, ClaimState, DeploymentId, DiskId, Index, JobVersion, Now, Observation, Restart,
-    StopReason, TaskEvent, TaskEventKind, TaskName, TaskState, Timestamp,
+    StopReason, TaskEvent, TaskEventKind, TaskName, Timestamp,
 };
 
 pub use self::disk_space::DiskPressure;
@@ -328,7 +328,7 @@ impl Allocs {
         let mut plugins = Plugins::default();
         for alloc in self.allocs.values().filter(|alloc| alloc.record.ending.is_none()) {
             for (name, state) in alloc.record.report.tasks.iter().filter(|(name, _)| !alloc.is_dead(name)) {
-                plugins.0.extend(alloc.plugin_task(name).map(|task| (task, state.plugin.clone())));
+                plugins.0.extend(alloc.plugin_task(name).map(|task| (task, state.plugin.as_deref().cloned())));
             }
         }
         plugins
@@ -407,10 +407,7 @@ fn receive(at: Timestamp, order: &AllocOrder, job: &JobVersion) -> AllocRecord {
     for task in job.spec.group(&order.group).iter().flat_map(|group| &group.tasks) {
         let message = "Task received by client".into();
         let received = TaskEvent { kind: TaskEventKind::Received, at, message, ..TaskEvent::default() };
-        record
-            .report
-            .tasks
-            .insert(task.name.clone(), TaskState { events: vec![received], ..TaskState::default() }.into());
+        record.report.tasks.edit(&task.name).events = vec![received];
         record.tasks.insert(task.name.clone(), TaskRecord::default());
     }
     record

@@ -242,7 +242,7 @@ impl Alloc {
             let is_meant = |name: &TaskName| check.spec.task_name.is_empty() || check.spec.task_name == name.as_str();
             let mut running: Vec<_> =
                 self.activity.iter_mut().filter(|(name, it)| is_meant(name) && it.is_running).collect();
-            let started = running.iter().filter_map(|(name, _)| self.record.report.tasks.get(*name)?.started_at).max();
+            let started = running.iter().filter_map(|(name, _)| self.record.report.tasks.get(name)?.started_at).max();
             let is_failing = match watched.latest.status {
                 CheckStatus::Critical => true,
                 CheckStatus::Warning => !rule.ignore_warnings,

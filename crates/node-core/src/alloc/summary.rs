@@ -53,7 +53,7 @@ impl Alloc {
         let of_storage = around.disks.silence_of(&record.order);
         let waiting = of_disks.or(of_storage).or(of_predecessor).or(own_wait).map(|wait| {
             let same = record.report.waiting.as_ref().filter(|earlier| earlier.what == wait.what);
-            Wait { since: same.map_or(wait.since, |earlier| earlier.since), ..wait }
+            Box::new(Wait { since: same.map_or(wait.since, |earlier| earlier.since), ..wait })
         });
         if (status, released, &waiting) != (record.report.status, record.report.released, &record.report.waiting) {
             let report = &mut self.edit().report;

@@ -39,7 +39,7 @@ pub(super) struct Withdrawal {
 
 impl Alloc {
     pub(super) fn state(&mut self, task: &TaskName) -> &mut TaskState {
-        self.edit().report.tasks.entry(task.clone()).or_default()
+        self.edit().report.tasks.edit(task)
     }
 
     pub(super) fn note(&mut self, task: &TaskName, at: Timestamp, kind: TaskEventKind, message: impl Into<String>) {
@@ -123,8 +123,8 @@ impl Alloc {
                 self.activity.entry(name.clone()).or_default().wait = wait;
             }
             TaskNews::Reachable(reach) => {
-                if self.record.report.network != reach.network {
-                    self.edit().report.network.clone_from(&reach.network);
+                if self.record.report.network.as_deref() != reach.network.as_ref() {
+                    self.edit().report.network = reach.network.clone().map(Box::new);
                 }
                 self.activity.entry(name.clone()).or_default().reach = Some(reach.clone());
                 self.services.reach = Some(reach);
@@ -181,7 +181,7 @@ impl Alloc {
     fn hear_plugin(&mut self, now: Timestamp, task: &TaskName, answer: Result<PluginReport, String>) {
         let Some(activity) = self.activity.get_mut(task).filter(|activity| activity.is_running) else { return };
         activity.answer_by = activity.answer_by.filter(|_| answer.is_err());
-        let known = self.record.report.tasks.get(task).and_then(|state| state.plugin.as_ref());
+        let known = self.record.report.tasks.get(task).and_then(|state| state.plugin.as_deref());
         if known != answer.as_ref().ok() {
             match &answer {
                 Ok(report) => {
@@ -189,7 +189,7 @@ impl Alloc {
                 }
                 Err(error) => self.note(task, now, TaskEventKind::PluginUnhealthy, error),
             }
-            self.state(task).plugin = answer.ok();
+            self.state(task).plugin = answer.ok().map(Box::new);
         }
     }
 

@@ -1,10 +1,11 @@
 //! Stores records, stamps them, and notes what that touches.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use pannier_model::{
-    AllocId, Allocation, Attachment, ClaimState, Disk, DiskId, Index, JobKey, Node, NodeEvent, NodeId, Phase,
-    PluginReport, ReplicaSet, Subsystem, Timestamp, push_bounded,
+    AllocId, Allocation, Attachment, ClaimState, Disk, DiskId, FeatureLevel, Index, JobKey, Node, NodeEvent, NodeId,
+    Phase, PluginReport, ReplicaSet, Subsystem, Timestamp, push_bounded,
 };
 
 use crate::assignment::alloc_order;
@@ -51,6 +52,10 @@ impl Writer<'_> {
             }
         }
         (alloc.modify_index, alloc.modified_at) = (self.index, self.at);
+        let is_new_order = self.state.alloc(alloc.id).is_none_or(|old| alloc_order(old) != alloc_order(&alloc));
+        if is_new_order && self.state.level() >= FeatureLevel::PROOFS {
+            alloc.order_index = NonZero::new(self.index);
+        }
         let new = Arc::new(alloc);
         let old = self.state.set_alloc(new.id, Some(new.clone()));
         let old = old.as_deref();
@@ -89,7 +94,7 @@ impl Writer<'_> {
                 self.changes.jobs.insert(job);
             }
         }
-        if old.is_none_or(|old| alloc_order(old) != alloc_order(&new) || old.is_finished() != new.is_finished()) {
+        if is_new_order || old.is_some_and(|old| old.is_finished() != new.is_finished()) {
             self.changes.assignments.insert(new.node);
         }
         if is_rescheduled || old.is_some_and(|old| old.claims != new.claims) {
@@ -97,7 +102,7 @@ impl Writer<'_> {
         }
         let has_ended = old.is_some_and(Allocation::is_live) && !new.is_live();
         let plugins = |alloc: &Allocation| -> Vec<PluginReport> {
-            alloc.report.tasks.values().filter_map(|task| task.plugin.clone()).collect()
+            alloc.report.tasks.values().filter_map(|task| task.plugin.as_deref().cloned()).collect()
         };
         let plugins_differ = old.is_some_and(|old| plugins(old) != plugins(&new));
         self.changes.plugins |= plugins_differ || (has_ended && new.plugin_tasks().next().is_some());

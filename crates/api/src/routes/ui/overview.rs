@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pannier_acl::{Rule, Subject};
 use pannier_explain::{Concern, Explainer, Milestone};
-use pannier_model::{DiskEvent, Happening, Namespace, Span, Timestamp, VolumeKey};
+use pannier_model::{ClientStatus, DiskEvent, Happening, Namespace, Span, Timestamp, VolumeKey};
 use pannier_state::State;
 use pannier_wire::Explanation;
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub async fn overview(call: Call) -> Answer<Value> {
             "Failovers": failovers(call, state, explainer, now),
             "Nodes": nodes.as_ref().map(|nodes| tally(nodes.iter().map(|node| node_standing(node)))),
             "Jobs": count(call, LIST_JOBS, state.jobs(), |it| (&it.current.spec.namespace, state.job_status(it))),
-            "Allocations": count(call, READ_JOB, state.allocs(..), |it| (&it.job.spec.namespace, it.client_status())),
+            "Allocations": count_allocs(call, state),
             "Volumes": count(call, LIST_VOLUMES, state.volumes(), |it| (&it.key.namespace, volume_standing(state, it))),
         }))
     })
@@ -83,6 +83,17 @@ fn count<'a, T: 'a, Status: Ord>(
     let mut coverage = Coverage::of(&call);
     let covered = records.map(describe).filter(|(namespace, _)| coverage.has(namespace));
     may(&call, rule).then(|| tally(covered.map(|(_, status)| status)))
+}
+
+fn count_allocs(call: &Call, state: &State) -> Option<BTreeMap<ClientStatus, u64>> {
+    let call = call.under(READ_JOB);
+    let mut coverage = Coverage::of(&call);
+    let groups = state.group_summaries().filter(|(job, _)| coverage.has(&job.namespace));
+    let mut counts = BTreeMap::new();
+    for (status, count) in groups.flat_map(|(_, counts)| counts.by_status()).filter(|(_, count)| *count > 0) {
+        *counts.entry(status).or_default() += u64::from(count);
+    }
+    may(&call, READ_JOB).then_some(counts)
 }
 
 /// The latest first. An operator who wakes after the mending still wants to know of it.

@@ -18,7 +18,8 @@ fn seconds(work: impl FnOnce()) -> f64 {
 }
 
 fn peak_memory(host: &Host) -> String {
-    let status = fs::read_to_string(format!("/proc/{}/status", host.processes(&["pannier", "agent"])[0])).unwrap();
+    let agent = host.processes(&["pannier", "agent"])[0];
+    let status = fs::read_to_string(host.path(&format!("/proc/{agent}/status"))).unwrap();
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim().into()
 }
 

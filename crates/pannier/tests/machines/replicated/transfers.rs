@@ -10,7 +10,10 @@ use crate::on_machines;
 fn a_volume_is_backed_up_restored_and_moved_to_a_smaller_disk() {
     on_machines(three_machines(), |site| {
         let writing = deploy(site, "db", 64, "");
-        site.cli(&format!("backup init -password-file {}/key /shared/store", site.root.display())).success();
+        // The server has to find the store at the same path as the nodes.
+        let root = site.root.display();
+        site.on_each_node(|node| _ = node.sh(&format!("mount --bind --mkdir /shared {root}/shared")).success());
+        site.cli(&format!("backup init -password-file {root}/key {root}/shared/store")).success();
         let backed_up = site.writes("db");
         let run = |command: &str| {
             let said = site.cli(&format!("volume {command} -detach db")).success();
