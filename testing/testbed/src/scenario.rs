@@ -19,11 +19,14 @@ pub fn report(finding: impl std::fmt::Display) {
     println!("{REPORT}{finding}");
 }
 
-/// Runs `test` on a cluster of the binary `pannier`, and then audits the disks. Call it once, from a `#[test]`.
+/// Runs `test` on a cluster of the binary `pannier`, or of that in `$PANNIER`, and then audits the disks. Call it
+/// once, from a `#[test]`.
 pub fn scenario(pannier: &str, plan: Plan, test: impl FnOnce(&Cluster)) {
     match env::var_os(ROOT_VARIABLE) {
         Some(root) => run_inside(&Cluster::new(root.into(), plan), test),
-        None if needs::has_all(&plan.tools()) => run_again(pannier, None).unwrap(),
+        None if needs::has_all(&plan.tools()) => {
+            run_again(&env::var("PANNIER").unwrap_or(pannier.into()), None).unwrap()
+        }
         None => {}
     }
 }

@@ -118,7 +118,13 @@ fn report(order: &AllocOrder, group: &TaskGroup, restarts: u32) -> Option<AllocR
         let plugin = task.csi_plugin_config.as_ref().map(|_| plugin);
         (
             task.name.clone(),
-            TaskState { phase: TaskPhase::Running, events, plugin, restarts, ..TaskState::default() }.into(),
+            TaskState {
+                phase: TaskPhase::Running,
+                events,
+                plugin: plugin.map(Box::new),
+                restarts,
+                ..TaskState::default()
+            },
         )
     };
     let service = |service: &Service| Registration {

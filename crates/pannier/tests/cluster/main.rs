@@ -10,6 +10,7 @@ mod claims;
 mod clouds;
 mod consul;
 mod consul_tokens;
+mod cost;
 mod crashes;
 mod deployments;
 mod devices;

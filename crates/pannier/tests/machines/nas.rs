@@ -60,7 +60,7 @@ fn a_node_plugins_update_leaves_a_mount_alone_and_a_bad_one_is_reverted() {
         let storage = LocalOnNfs::start(site, "ext4");
         let first = deploy(site, &storage, "");
         let update = |binary: &str| {
-            let policy = "update {\nstagger = \"1s\"\nmin_healthy_time = \"2s\"\nhealthy_deadline = \"60s\"\nauto_revert = true\n}";
+            let policy = "update {\nstagger = \"1s\"\nmin_healthy_time = \"2s\"\nhealthy_deadline = \"40s\"\nprogress_deadline = \"45s\"\nauto_revert = true\n}";
             let job = example("local-plugin.nomad.hcl").replacen("  group ", &format!("{policy}\n  group "), 1);
             site.cli(&format!("job run -var binary={binary} -var dir=/srv/volumes {}", site.file(job))).result()
         };

@@ -20,11 +20,11 @@ fn plan(storage: Storage) -> Plan {
     Plan { nodes: 1, ..Plan::with(storage).patient() }
 }
 
-fn sized(volume: Volume, size: &str) -> String {
+pub fn sized(volume: Volume, size: &str) -> String {
     volume.to_string().replace("160MiB", size)
 }
 
-fn submit(cluster: &Cluster, file: impl Display) -> Outcome {
+pub fn submit(cluster: &Cluster, file: impl Display) -> Outcome {
     cluster.cli(&format!("volume create {}", cluster.file(file)))
 }
 
