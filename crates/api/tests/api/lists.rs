@@ -1,5 +1,6 @@
 //! Filters, pages, searches and encodings.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use reqwest::Method;
@@ -134,4 +135,43 @@ async fn lists_are_paged_filtered_and_encoded_and_agree_with_their_details() {
     check_filters(api).await;
     check_encodings(api).await;
     check_encodings(&Api::guarded(None, cluster.server.leader()).await.with(&api.token)).await;
+}
+
+#[tokio::test]
+async fn a_list_that_is_too_long_to_hold_is_streamed_with_the_same_entries() {
+    const JOBS: usize = 6;
+    const COUNT: usize = 360;
+    let cluster = Cluster::with_acls().await.and_node().await;
+    let api = &cluster.api;
+    let mut expected = column(&api.get("/allocations").await, "ID");
+    // The node has room for one at a time.
+    for name in (0..JOBS).map(|number| format!("j{number}")) {
+        let mut body = job(&name);
+        body["Job"]["Type"] = "batch".into();
+        let group = &mut body["Job"]["TaskGroups"][0];
+        group["Count"] = COUNT.into();
+        group["EphemeralDisk"] = json!({"SizeMB": 10});
+        group["Tasks"][0]["LogConfig"] = json!({"MaxFiles": 1, "MaxFileSizeMB": 1});
+        group["Tasks"][0]["Resources"] = json!({"CPU": 1, "MemoryMB": 10});
+        api.put("/jobs", body).await;
+        let own = format!("/job/{name}/allocations");
+        api.until(&format!("/job/{name}/summary"), |it| it["Summary"]["group"]["Running"] == COUNT).await;
+        expected.extend(column(&api.get(&own).await, "ID"));
+        api.call(Method::DELETE, &format!("/job/{name}"), Value::Null).await;
+        api.until(&format!("/job/{name}/summary"), |it| it["Summary"]["group"]["Running"] == 0).await;
+    }
+    let ids = async |query: &str| {
+        let response = api.send(Method::GET, &format!("/allocations?task_states=false&{query}"), String::new()).await;
+        let next = response.headers().get("x-nomad-nexttoken").map(|token| token.to_str().unwrap().to_owned());
+        (column(&response.json().await.unwrap(), "ID"), next)
+    };
+    let (whole, next) = ids("").await;
+    assert_eq!(
+        (BTreeSet::from_iter(&whole), whole.len(), next),
+        (BTreeSet::from_iter(&expected), expected.len(), None)
+    );
+    assert!(ids("reverse=true").await.0.iter().eq(whole.iter().rev()));
+    let (first, next) = ids("per_page=2100").await;
+    let (second, end) = ids(&format!("per_page=2100&next_token={}", next.unwrap())).await;
+    assert_eq!((first.len(), [first, second].concat(), end), (2100, whole, None));
 }

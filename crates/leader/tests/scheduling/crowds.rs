@@ -27,6 +27,32 @@ fn running(alloc: &Allocation) -> Request {
 }
 
 #[test]
+fn a_node_and_a_new_leader_exchange_only_what_differs() {
+    let mut cluster = Cluster::new(1);
+    let mut correspondence = Correspondence::default();
+    let reconnect = |correspondence: &mut Correspondence, state: &State| {
+        let (amendment, _) = Briefing::after(correspondence.reopen()).update(state, node(1)).unwrap();
+        let orders = amendment.news.allocs.len();
+        assert_eq!(Some(correspondence.amend(amendment)), state.assignment(node(1)).as_ref());
+        orders
+    };
+    cluster.submit(&small("a", 50));
+    assert_eq!(reconnect(&mut correspondence, &cluster.state), 50);
+
+    let report = AllocReport { revision: 1, status: ClientStatus::Running, ..AllocReport::default() };
+    let of_alloc = |alloc: &Allocation| Observation::Alloc(alloc.id, report.clone().into());
+    let reports: Vec<_> = cluster.state.allocs_of(&key("a")).map(of_alloc).collect();
+    correspondence.send(&mut reports.clone());
+    // The old leader died with the last report on its way.
+    cluster.decide(vec![Request::Apply(Command::Observe { node: node(1), seen: reports[..49].to_vec() })]);
+    cluster.submit(&small("b", 3));
+    assert_eq!(reconnect(&mut correspondence, &cluster.state), 3);
+    let mut sent_again = reports.clone();
+    correspondence.send(&mut sent_again);
+    assert_eq!(sent_again, reports[49..]);
+}
+
+#[test]
 fn amendments_add_up_to_the_assignment_and_counts_to_the_allocations() {
     let mut cluster = Cluster::new(1);
     let mut dice = Dice::new(7);
