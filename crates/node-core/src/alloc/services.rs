@@ -116,6 +116,16 @@ impl Services {
         })
     }
 
+    /// From when the checks tell of tasks that began at `restart`. A group's check keeps its result over a restart.
+    pub fn current_from(&self, restart: Timestamp) -> Option<Timestamp> {
+        let mut of_group = self.all_checks().filter(|(service, ..)| service.task.is_none());
+        of_group.try_fold(restart, |from, (service, check, watched)| match service.definition {
+            // Consul does not say when it has run a check.
+            Some(_) => Some(from.max(restart + check.spec.interval + check.spec.timeout)),
+            None => (watched.latest.at > restart).then_some(from),
+        })
+    }
+
     /// Since when every service has been registered, and every check has passed.
     pub fn healthy_since(&self) -> Option<Timestamp> {
         let mut in_consul = self.offered.iter().filter(|service| service.definition.is_some());

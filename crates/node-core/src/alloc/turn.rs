@@ -32,11 +32,13 @@ impl Alloc {
 
     fn has_recovered(&self, turn: &mut Turn, group: &TaskGroup) -> bool {
         let update = group.update.clone().unwrap_or_default();
-        let checked = match update.health_check {
-            HealthCheck::Checks => self.services.healthy_since(),
-            _ => Some(Timestamp::default()),
-        };
-        let since = self.steady_since(group).zip(checked).map(|(running, checked)| running.max(checked));
-        since.is_some_and(|since| turn.alarm.has_reached(since + update.min_healthy_time))
+        let Some(running) = self.steady_since(group) else { return false };
+        let mut earliest = running + update.min_healthy_time;
+        if update.health_check == HealthCheck::Checks {
+            let Some(passing) = self.services.healthy_since() else { return false };
+            let Some(current) = self.services.current_from(running) else { return false };
+            earliest = earliest.max(passing + update.min_healthy_time).max(current);
+        }
+        turn.alarm.has_reached(earliest)
     }
 }

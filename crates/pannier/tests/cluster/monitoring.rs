@@ -136,6 +136,8 @@ fn a_failover_shows_in_the_metrics_that_the_alerts_use() {
         let words = words.filter(|word| !["pannier_certificate_overdue", "pannier_metrics_withheld"].contains(word));
         // A test on machines reads those of replicated volumes.
         let words = words.filter(|word| !word.starts_with("pannier_volume_copies_"));
+        // `volumes::transfers` reads those of backups.
+        let words = words.filter(|word| !word.starts_with("pannier_backup_"));
         for name in words.filter(|word| word.starts_with("pannier_") || word.starts_with("nomad_")) {
             let is_in = |text| [name, &format!("{name}_count")].iter().any(|name| reading(text, name).is_some());
             assert!(is_in(&of_server) || is_in(&of_node), "an alert uses {name}, which no agent has");

@@ -66,7 +66,9 @@ fn a_rolling_template_restarts_one_at_a_time_and_stops_at_one_that_stays_ill() {
         set_well(cluster, true);
         cluster.cli("var put nomad/jobs/web edition=1").success();
         let text = "{{ with nomadVar \"nomad/jobs/web\" }}{{ .edition }}{{ end }}";
-        cluster.run(web(3, "", &template("local/edition", text, "rolling = true")));
+        // The check still has its pass from before the restart when `min_healthy_time` is over.
+        let slowly_checked = web(3, "", &template("local/edition", text, "rolling = true")).replace("\"1s\"", "\"3s\"");
+        cluster.run(slowly_checked);
         await_deployment(cluster, "web", "successful");
         let restarts = || {
             let of = |alloc: &Value| alloc["TaskStates"]["t"]["Restarts"].as_u64().unwrap();

@@ -81,9 +81,9 @@ fn a_volume_goes_back_to_a_backup_a_snapshot_and_the_disk_that_those_replaced() 
         assert_has(&cluster.cli("doctor").stdout, &["The latest backup has failed", "absent"]);
         assert_has(&cluster.cli("explain").success(), &["a backup of", "absent"]);
         let gauges = cluster.get("metrics")["Gauges"].take();
-        assert!(
-            gauges.as_array().unwrap().iter().any(|it| it["Name"] == "pannier.backup.failed" && it["Value"] == 1.0)
-        );
+        for (name, value) in [("pannier.backup.failed", 1.0), ("pannier.backup.overdue", 0.0)] {
+            assert!(gauges.as_array().unwrap().iter().any(|it| it["Name"] == name && it["Value"] == value), "{name}");
+        }
         cluster.cli(&format!("volume backup delete db {monday}")).success();
         assert_eq!(backups(cluster).len(), 1);
         await_volumes(cluster, 3);
