@@ -30,16 +30,18 @@ fn measure(cluster: &Cluster, mebibytes: u32) {
     submit(cluster, sized(Volume::new("db"), &format!("{}MiB", mebibytes * 5 / 4))).success();
     let db = Shell::new("db").start(cluster);
     for _ in 0..ROUNDS {
+        db.sh(cluster, "touch /data/sign");
+        let mount = node.mounts().into_iter().find(|point| node.path(point).join("sign").exists()).unwrap();
+        // Not in the task, whose memory a disk on a tmpfs would count against.
         let fill = "head -c 16M /dev/urandom > $n.bin; head -c 12M /dev/urandom | base64 > $n.txt";
         for first in (0..mebibytes / 32).step_by(16) {
             let last = (first + 16).min(mebibytes / 32) - 1;
-            db.sh(cluster, &format!("cd /data; for n in $(seq {first} {last}); do {fill}; done; sync"));
+            node.sh(&format!("cd {mount}; for n in $(seq {first} {last}); do {fill}; done; sync -f .")).success();
         }
         cluster.cli(&format!("backup init -password-file {root}/key {root}/store")).success();
         cluster.await_route("operator/backup", "the servers are backed up", |it| {
             it["Servers"]["LastSuccess"].as_str() > Some("1")
         });
-        let mount = node.mounts().into_iter().find(|point| node.path(point).join("0.bin").exists()).unwrap();
         let restic = |words: &str| {
             _ = node.sh(&format!("export RESTIC_PASSWORD=by-hand RESTIC_REPOSITORY={root}/hand; {words}")).success()
         };
