@@ -67,7 +67,7 @@ fn postgres_job() -> String {
 
 fn pgbench(host: &Host, port: u16, options: &str) -> Result<String, String> {
     let mut command = Command::new(postgres().unwrap().join("pgbench"));
-    command.args(format!("-U postgres -h {} -p {port} {options}", host.address).split(' '));
+    command.args(format!("-U postgres -h {} -p {port} {options} postgres", host.address).split(' '));
     Outcome::of(&mut command).result()
 }
 
