@@ -39,6 +39,34 @@ fn mounts_are_found_unmounted_and_never_deleted_through() {
 }
 
 #[test]
+fn each_answer_follows_the_last_change_and_the_threads_own_namespace() {
+    if !isolated(&[]) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let here = scratch.path();
+    let dir = here.join("a");
+    sh(here, "mkdir -p a/inner a-sibling; mount -t tmpfs none a-sibling");
+    assert!(mounts_under(&dir).unwrap().is_empty());
+    sh(here, "mount -t tmpfs lower a/inner; mount -t tmpfs upper a/inner");
+    assert_eq!(mounts_under(&dir).unwrap(), [dir.join("inner")]);
+    let top = || mount_at(&dir.join("inner")).unwrap().map(|mount| (mount.source, mount.read_only));
+    assert_eq!(top(), Some(("upper".into(), false)));
+    sh(here, "mount -o remount,bind,ro a/inner");
+    assert_eq!(top(), Some(("upper".into(), true)));
+
+    let visit = || {
+        pannier_linux::sys::unshare(rustix::thread::UnshareFlags::NEWNS).unwrap();
+        sh(here, "mount --make-rprivate /; umount a/inner");
+        top()
+    };
+    assert_eq!(std::thread::scope(|scope| scope.spawn(visit).join().unwrap()), Some(("lower".into(), false)));
+    assert_eq!(top(), Some(("upper".into(), true)));
+    sh(here, "umount a/inner a/inner a-sibling");
+    assert_eq!(top(), None);
+}
+
+#[test]
 fn only_a_disk_of_its_own_can_be_proved_exclusive() {
     let Some(scratch) = with_disk() else { return };
     let here = scratch.path();

@@ -2,6 +2,7 @@
 
 mod bind;
 mod exclusive;
+mod index;
 mod part;
 mod probe;
 mod remove;
@@ -16,6 +17,7 @@ use rustix::mount::{MountPropagationFlags, UnmountFlags};
 pub use self::bind::set_attributes;
 pub use self::bind::{Restrictions, bind};
 pub use self::exclusive::{ExclusiveFs, NotExclusive};
+use self::index::Index;
 pub use self::part::{bind_part, set_owner};
 pub use self::probe::{Space, abort, probe};
 pub use self::remove::remove_tree;
@@ -24,9 +26,7 @@ pub use self::table::{MountInfo, table};
 
 /// The topmost mount at exactly this path.
 pub fn mount_at(path: &Path) -> io::Result<Option<MountInfo>> {
-    let table = table()?;
-    let path = resolve(path, &table)?;
-    Ok(table.into_iter().rfind(|mount| mount.point == path))
+    Ok(Index::current()?.at(path)?.cloned())
 }
 
 pub fn is_mount_point(path: &Path) -> io::Result<bool> {
@@ -35,12 +35,8 @@ pub fn is_mount_point(path: &Path) -> io::Result<bool> {
 
 /// The mount points at or below a directory, deepest first, which is the order to unmount them in.
 pub fn mounts_under(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let table = table()?;
-    let dir = resolve(dir, &table)?;
-    let mut points: Vec<_> =
-        table.into_iter().map(|mount| mount.point).filter(|point| point.starts_with(&dir)).collect();
-    points.sort_by(|a, b| b.cmp(a));
-    points.dedup();
+    let mut points = Index::current()?.points_under(dir)?;
+    points.reverse();
     Ok(points)
 }
 

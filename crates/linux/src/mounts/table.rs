@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+pub(super) const TABLE_PATH: &str = "/proc/thread-self/mountinfo";
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct MountInfo {
     pub point: PathBuf,
@@ -79,12 +81,19 @@ fn unescape(mut field: &[u8]) -> PathBuf {
 
 /// Every mount that the calling thread sees, oldest first.
 pub fn table() -> io::Result<Vec<MountInfo>> {
-    let text = fs::read("/proc/thread-self/mountinfo")?;
-    Ok(text.split(|byte| *byte == b'\n').filter_map(MountInfo::parse).collect())
+    fs::read(TABLE_PATH).map(|text| parse_table(&text))
+}
+
+pub(super) fn parse_table(text: &[u8]) -> Vec<MountInfo> {
+    text.split(|byte| *byte == b'\n').filter_map(MountInfo::parse).collect()
 }
 
 /// Spells a path as the table would. It follows links, but never looks at a mount point itself.
 pub(super) fn resolve(path: &Path, table: &[MountInfo]) -> io::Result<PathBuf> {
+    resolve_among(path, |point| table.iter().any(|mount| mount.point == point))
+}
+
+pub(super) fn resolve_among(path: &Path, is_mount_point: impl Fn(&Path) -> bool) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
     let links_max = 40;
     'again: for _ in 0..links_max {
@@ -96,7 +105,7 @@ pub(super) fn resolve(path: &Path, table: &[MountInfo]) -> io::Result<PathBuf> {
                 continue;
             }
             done.push(part);
-            if !table.iter().any(|mount| mount.point == done)
+            if !is_mount_point(&done)
                 && let Ok(target) = fs::read_link(&done)
             {
                 done.pop();
