@@ -38,6 +38,7 @@ mod shell;
 mod standbys;
 mod sub_paths;
 mod tasks;
+mod turnstile;
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -166,6 +167,7 @@ impl Node {
             consul_sign_ins: Default::default(),
             meter: csi::Meter::default(),
             copies: replicas::Copies::default(),
+            starts: Default::default(),
             failure,
             stopping,
         });

@@ -22,7 +22,8 @@ use crate::link_notes::{self, Notes};
 use crate::shell::{Input, Shell, blocking};
 use crate::standbys::{Offer, Standbys};
 
-const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+/// A server that thousands of nodes dial at once is slow. To give up on it and dial again would make it slower.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// An election is usually over within this time, so the servers are asked more often until then.
 const EAGER_SEARCH: Duration = Duration::from_secs(5);
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
@@ -51,7 +52,7 @@ pub(crate) struct Link {
     stream: Option<Stream>,
     correspondence: Correspondence,
     standbys: Standbys,
-    /// When to dial the servers at which it does not stand by.
+    /// When to dial the servers at which it does not stand by, or all of them if it has no leader.
     next_top_up: Instant,
     /// Those of the last assignment, which a new leader need not send again.
     jobs: BTreeMap<Index, Arc<JobVersion>>,
@@ -155,7 +156,13 @@ impl Link {
         let written = written.into_iter().chain(self.shell.overrides.servers.borrow().clone());
         let names = written.chain(discovered).chain(self.learnt.iter().map(SocketAddr::to_string));
         self.standbys.doubt();
-        self.dial(names.filter(|name| !is_eager || !self.standbys.has(name)).collect());
+        // A handshake a second from every node would keep the servers that are left from electing a leader. But only
+        // a new greeting names the servers that have joined since.
+        let asks_all = !is_eager && Instant::now() >= self.next_top_up;
+        if asks_all {
+            self.next_top_up = next_top_up();
+        }
+        self.dial(names.filter(|name| asks_all || !self.standbys.has(name)).collect());
     }
 
     fn top_up_standbys(&mut self) {

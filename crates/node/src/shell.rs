@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Config;
 use crate::csi::{Meter, SecretReads};
 use crate::leader::Leader;
+use crate::turnstile::Turnstile;
 
 #[expect(clippy::large_enum_variant, reason = "nearly every input is an event")]
 pub(crate) enum Input {
@@ -71,6 +72,8 @@ pub(crate) struct Shell {
     pub consul_sign_ins: Mutex<()>,
     pub meter: Meter,
     pub copies: crate::replicas::Copies,
+    /// For the starts of tasks, and the mounts that the node makes itself.
+    pub starts: Turnstile,
     /// Why the node cannot go on.
     pub failure: watch::Sender<Option<String>>,
     pub stopping: CancellationToken,

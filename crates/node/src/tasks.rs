@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use pannier_driver::{Adopted, DriverError, ErrorKind, GroupNetwork, Signal, Task};
+use pannier_driver::{Adopted, DriverError, ErrorKind, GroupNetwork, Signal, Task, TaskSpec};
 use pannier_linux::mounts;
 use pannier_model::{DiskId, Exit, Span, TaskEventKind, Timestamp};
 use pannier_node_core::{Event, Launch, PluginTask, Setback, Stop, TaskKey, TaskNews};
@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::provision::{self, Provision, Site};
 use crate::shell::{Shell, blocking, task_id};
+use crate::sub_paths::SubPath;
 use crate::{csi, fresh_volumes, furnish, launch, logs, memory, migration, network, sub_paths};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -92,7 +93,6 @@ async fn provide(site: &Arc<Site>) -> Result<(Option<GroupNetwork>, Provision), 
 
 async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -> Result<(Task, Provision), TaskNews> {
     let shell = &site.shell;
-    let launch = &site.launch;
     let mut parts = Vec::new();
     let ready = async {
         let (network, provision) = provide(site).await?;
@@ -109,6 +109,21 @@ async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -
         _ = asked_to(stops, |_| true) => return Err(TaskNews::NotStarted),
         ready = ready => ready?,
     };
+    let task = shell.starts.pass(hand_to_driver(site, spec, parts, stops)).await?;
+    Ok((task, provision))
+}
+
+async fn hand_to_driver(
+    site: &Arc<Site>,
+    spec: TaskSpec,
+    parts: Vec<SubPath>,
+    stops: &mut Stops,
+) -> Result<Task, TaskNews> {
+    let shell = &site.shell;
+    let launch = &site.launch;
+    if stops.borrow().is_some() {
+        return Err(TaskNews::NotStarted);
+    }
     let checker = shell.clone();
     let checked = launch.clone();
     match blocking(move || last_check(&checker, &checked)).await {
@@ -130,10 +145,10 @@ async fn begin(site: &Arc<Site>, guard_orders: Option<u64>, stops: &mut Stops) -
     if started.is_err() {
         // Whatever the answer was, it may be reported only once no process is left.
         if let Adopted::Running(task) = find(shell, &launch.key).await {
-            return Ok((task, provision));
+            return Ok(task);
         }
     }
-    started.map(|task| (task, provision))
+    started
 }
 
 enum Check {

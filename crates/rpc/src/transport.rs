@@ -15,6 +15,8 @@ use tokio::time::timeout;
 use crate::{Purpose, preamble};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A node has thousands of others in the queue before it, after an election.
+const NODE_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -77,9 +79,10 @@ impl Transport {
     pub async fn dial(&self, address: SocketAddr, purpose: Purpose) -> io::Result<Stream> {
         let Mode { credentials, is_upgrading } = self.mode();
         let plain = connect(address).await?;
+        let patience = if purpose == Purpose::Node { NODE_HANDSHAKE_TIMEOUT } else { CONNECT_TIMEOUT };
         let mut stream: Stream = match credentials {
             None => Box::new(plain),
-            Some(credentials) => match timeout(CONNECT_TIMEOUT, credentials.connect(plain)).await? {
+            Some(credentials) => match timeout(patience, credentials.connect(plain)).await? {
                 Ok(secured) => Box::new(secured),
                 // That is a peer with a bad certificate. One without TLS just closes.
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(error),

@@ -17,7 +17,9 @@ pub(crate) async fn act(shell: Arc<Shell>, order: Box<ReplicaOrder>, action: Rep
         if matches!(action, ReplicaAction::Connect { .. }) {
             apply_tunnels(&shell).await?;
         }
-        blocking(move || copy.perform(&performed)).await
+        // Writes wait for what is brief, so that does not queue behind the making of copies.
+        let queue = if takes_long(&action) { &shell.copies.long_actions } else { &shell.copies.brief_actions };
+        queue.pass(blocking(move || copy.perform(&performed))).await
     };
     let outcome = work.await.map_err(|error| error.to_string());
     let disk = order.layout.id;
@@ -26,6 +28,11 @@ pub(crate) async fn act(shell: Arc<Shell>, order: Box<ReplicaOrder>, action: Rep
         Err(error) => tracing::warn!(%disk, ?action, %error, "cannot act on the copy of a replicated disk"),
     }
     shell.tell(Event::Replica(ReplicaEvent::ActionEnded { order, action, outcome }));
+}
+
+fn takes_long(action: &ReplicaAction) -> bool {
+    use ReplicaAction::{Allocate, Attach, Close, Format, Remove, Reset};
+    matches!(action, Attach { .. } | Allocate | Format | Reset | Close | Remove)
 }
 
 pub(crate) async fn snapshot(shell: Arc<Shell>, order: SnapshotOrder) {

@@ -22,7 +22,7 @@ pub(crate) async fn mount(shell: &Shell, call: &NodeCall, options: MountOptions,
     let staged = call.staging.as_ref().map(|(dir, _)| shell.csi_path(dir).join(MOUNT_NAME)).unwrap_or_default();
     let is_stage = call.kind == CallKind::Stage;
     let attachment = call.order.usage.capability.attachment;
-    blocking(move || match attachment {
+    let work = blocking(move || match attachment {
         _ if mounts::is_mount_point(&point)? => Ok(()),
         AttachmentMode::BlockDevice if is_stage => Ok(()),
         AttachmentMode::BlockDevice => {
@@ -33,8 +33,8 @@ pub(crate) async fn mount(shell: &Shell, call: &NodeCall, options: MountOptions,
             let restrictions = if read_only { Restrictions::MOUNT_ATTR_RDONLY } else { Restrictions::empty() };
             fs::create_dir_all(&point).and_then(|()| mounts::bind(&staged, &point, restrictions))
         }
-    })
-    .await
+    });
+    shell.starts.pass(work).await
 }
 
 pub(crate) async fn grow(shell: &Shell, call: &NodeCall) -> io::Result<()> {

@@ -11,15 +11,19 @@ use std::time::Duration;
 
 use pannier_node_core::{Event, ReplicaEvent, Tunnels};
 use tokio::sync::{Mutex, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::actions::{act, snapshot};
 pub(crate) use self::calls::{grow, mount};
 pub(crate) use self::offer::Offer;
 use crate::shell::{Shell, blocking};
+use crate::turnstile::Turnstile;
 
 /// A primary's writes stay suspended until its loss of the peer has been seen and reported.
 const READ_INTERVAL: Duration = Duration::from_millis(100);
+/// With many copies a reading takes long, and is followed by a rest this many times as long.
+const REST_FACTOR: u32 = 9;
+const REST_MAX: Duration = Duration::from_secs(1);
 /// A firewall that is reloaded flushes every rule.
 const FILTER_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -31,6 +35,8 @@ pub(crate) struct Copies {
     pub tunnels: watch::Sender<Tunnels>,
     /// Those that the kernel has. `None` until this agent has set any.
     applied: Mutex<Option<Tunnels>>,
+    brief_actions: Turnstile,
+    long_actions: Turnstile,
 }
 
 /// Tells the core what the kernel shows, when it asks and whenever that changes.
@@ -42,7 +48,10 @@ pub(crate) async fn watch_statuses(shell: Arc<Shell>) {
             let _sender_is_ours = asked.changed().await;
         }
         let number = *asked.borrow_and_update();
-        match blocking(pannier_drbd::read_all).await {
+        let began = Instant::now();
+        let read = blocking(pannier_drbd::read_all).await;
+        let took = began.elapsed();
+        match read {
             Ok(statuses) if (number, &statuses) != (told.0, &told.1) => {
                 shell.tell(Event::Replica(ReplicaEvent::Read(number, statuses.clone())));
                 told = (number, statuses);
@@ -53,7 +62,9 @@ pub(crate) async fn watch_statuses(shell: Arc<Shell>) {
                 sleep(Duration::from_secs(1)).await;
             }
         }
-        let _unasked = timeout(READ_INTERVAL, asked.changed()).await;
+        // So that one reading serves all the actions that end meanwhile.
+        sleep(took.min(REST_MAX)).await;
+        let _unasked = timeout((took * REST_FACTOR).clamp(READ_INTERVAL, REST_MAX), asked.changed()).await;
     }
 }
 
