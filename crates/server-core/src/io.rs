@@ -77,6 +77,8 @@ pub enum Effect {
 pub enum Timer {
     /// Some lease may have ended.
     Leases,
+    /// Some node's turn to be told of its work may have come.
+    Briefings,
     /// The next step in finding out whether this newcomer's predecessor is still alive.
     Probe(StreamId),
 }

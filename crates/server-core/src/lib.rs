@@ -4,6 +4,7 @@
 //! [`Effect`]s that it returns, in order.
 
 mod admission;
+mod briefings;
 mod digests;
 mod io;
 mod leases;

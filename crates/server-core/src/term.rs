@@ -6,6 +6,7 @@ use pannier_model::{ClusterId, Index, LONG_LEASE, NodeId, Now, Span, Uptime};
 use pannier_state::{Changes, Command, State};
 
 use crate::admission::Newcomer;
+use crate::briefings::{Briefings, QUEUE_INTERVAL};
 use crate::io::{Effect, Event, StreamId, Timer};
 use crate::leases::Leases;
 use crate::quorum::{Pending, Quorum};
@@ -28,6 +29,7 @@ pub struct Term {
     pub(crate) newcomers: BTreeMap<StreamId, Newcomer>,
     pub(crate) sessions: Sessions,
     pub(crate) quorum: Quorum,
+    briefings: Briefings,
     /// The nodes for which a fence agent or the fence command is running, or about to.
     powering_off: BTreeSet<NodeId>,
     is_stopping: bool,
@@ -45,6 +47,7 @@ impl Term {
             newcomers: BTreeMap::new(),
             sessions: Sessions::default(),
             quorum: Quorum::default(),
+            briefings: Briefings::default(),
             powering_off: BTreeSet::new(),
             is_stopping: false,
             effects: Vec::new(),
@@ -78,6 +81,7 @@ impl Term {
             Event::PowerOffEnded(node) => _ = self.powering_off.remove(&node),
             Event::Stopping => self.lengthen_leases(),
             Event::Due(Timer::Leases) => self.revoke_leases(now.up),
+            Event::Due(Timer::Briefings) => self.brief_in_turn(now.up),
             Event::Due(Timer::Probe(stream)) => self.go_on_probing(now.up, stream),
         }
         self.effects.extend(self.quorum.begin_round().then_some(Effect::AskQuorum));
@@ -130,12 +134,23 @@ impl Term {
 
     fn follow(&mut self, now: Uptime, state: State, changes: &Changes, to_power_off: Vec<(NodeId, Index)>) {
         let is_restored = state.epoch() != self.state.epoch();
-        self.state = state;
+        let earlier = std::mem::replace(&mut self.state, state);
         for &node in &changes.nodes {
             self.leases.follow(node, self.state.node(node), now);
         }
+        let is_reminded = self.briefings.has_queue();
         for &node in changes.assignments.union(&changes.nodes) {
-            self.tell_of_change(node);
+            // A failover never waits in the queue.
+            let is_urgent =
+                changes.nodes.contains(&node) || self.state.has_storage_work(node) || earlier.has_storage_work(node);
+            if is_urgent {
+                self.tell_of_change(node);
+            } else if let Some(stream) = self.sessions.stream_of(node) {
+                self.briefings.enqueue(stream);
+            }
+        }
+        if !is_reminded {
+            self.brief_in_turn(now);
         }
         if is_restored {
             return self.effects.push(Effect::End);
@@ -145,6 +160,15 @@ impl Term {
             if self.powering_off.insert(node) {
                 self.quorum.hold(Pending::PowerOff { node, loss });
             }
+        }
+    }
+
+    fn brief_in_turn(&mut self, now: Uptime) {
+        while let Some(stream) = self.briefings.pop_due(now) {
+            self.effects.extend(self.sessions.on(stream).map(|_| Effect::Brief(stream)));
+        }
+        if self.briefings.has_queue() {
+            self.effects.push(Effect::Remind { after: QUEUE_INTERVAL, timer: Timer::Briefings });
         }
     }
 

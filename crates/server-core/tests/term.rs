@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pannier_model::{ClusterId, Fingerprint, LONG_LEASE, NodeFacts, NodeId, Now, RunId, Span, Uptime};
 use pannier_protocol::{ToNode, ToServer};
 use pannier_server_core::{Effect, Event, Rejection, Settings, StreamId, Term, Timer};
-use pannier_state::{Command, State};
+use pannier_state::{Changes, Command, State};
 
 const NODE: NodeId = NodeId::from_bits(1);
 const FIRST: StreamId = StreamId(1);
@@ -139,4 +139,20 @@ fn a_lone_server_may_stop_once_its_nodes_follow_the_long_lease() {
     assert!(!rig.term.are_long_leases_delivered());
     rig.renew(0);
     assert!(rig.term.are_long_leases_delivered());
+}
+
+#[test]
+fn in_a_flood_of_work_a_node_waits_its_turn_and_is_told_once_unless_its_own_record_changes() {
+    let mut rig = Rig::new();
+    let change_work = |rig: &mut Rig| {
+        let changes = Changes { assignments: [NODE].into(), ..Changes::default() };
+        rig.handle(Event::Committed { state: rig.state.clone().into(), changes, to_power_off: Vec::new() })
+    };
+    assert!((0..5_000).all(|_| matches!(change_work(&mut rig)[..], [Effect::Brief(FIRST)])));
+    let [Effect::Remind { after, timer }] = change_work(&mut rig)[..] else { panic!("it did not have to wait") };
+    assert!(change_work(&mut rig).is_empty());
+    assert!(matches!(rig.commit(&Command::LoseNode(NODE), false)[..], [.., Effect::Brief(FIRST)]));
+    rig.now = rig.now + after;
+    assert!(matches!(rig.handle(Event::Due(timer))[..], [Effect::Brief(FIRST)]));
+    assert!(matches!(change_work(&mut rig)[..], [Effect::Brief(FIRST)]));
 }

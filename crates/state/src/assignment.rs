@@ -79,6 +79,14 @@ impl State {
         self.assignment_with(id, self.unfinished_on(id).map(alloc_order).collect())
     }
 
+    /// Whether its assignment has anything to do with a disk.
+    pub fn has_storage_work(&self, id: NodeId) -> bool {
+        let of_disks = [&self.disks_by_node, &self.calls_by_runner, &self.replicas_by_node];
+        of_disks.iter().any(|links| links.members(&id).is_some())
+            || self.errands_by_runner.members(&id).is_some()
+            || self.claimants_by_node.members(&id).is_some()
+    }
+
     fn assignment_with(&self, id: NodeId, allocs: Vec<AllocOrder>) -> Option<Assignment> {
         let node = self.node(id)?;
         let on_node = self.attachments_on(id).filter(|(_, attachment)| attachment.is_on_node());
