@@ -32,7 +32,7 @@ impl Cluster {
         let recipe = Recipe { binary, certificates, count: options.servers, settings: settings.into() };
         let servers = recipe.start_all()?;
         let addresses = servers.iter().map(|it| it.rpc).collect();
-        let fleet = Fleet::new(addresses, recipe.certificates.of_nodes()?, options.standbys_max());
+        let fleet = Fleet::new(addresses, recipe.certificates.dir())?;
         let api = Api::at(servers[0].http, &recipe.certificates)?;
         let mut cluster = Self { fleet, servers, api, recipe };
         cluster.find_leader().await?;

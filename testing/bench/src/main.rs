@@ -1,5 +1,6 @@
 //! Measures real servers under simulated nodes, which speak the real protocol over sockets.
 
+mod annex;
 mod api;
 mod churn;
 mod cluster;
@@ -56,17 +57,12 @@ struct Options {
     parts: Vec<Part>,
 }
 
-impl Options {
-    /// A real node stands by at every follower. Here all share one process, and its limit of open files.
-    fn standbys_max(&self) -> u64 {
-        let wanted = u64::from(self.nodes) * u64::from(self.servers - 1);
-        let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
-        wanted.min(limit.saturating_sub(u64::from(self.nodes) + SPARE_FILES))
-    }
-}
-
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
+    if std::env::args().nth(1).is_some_and(|word| word == annex::COMMAND) {
+        annex::run(annex::Options::parse_from(std::env::args().skip(1))).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let options = Options::parse();
     let files = getrlimit(Resource::Nofile);
     let needed = u64::from(options.nodes) + SPARE_FILES;

@@ -9,6 +9,7 @@ use pannier_tls::{Credentials, Settings};
 use tempfile::TempDir;
 
 pub const TOKEN: &str = "0b5e55ed-0000-4000-8000-00000000be7c";
+const AUTHORITY: &str = "nomad-agent-ca.pem";
 
 /// An authority, and one certificate for the servers and one for the nodes.
 pub struct Certificates(TempDir);
@@ -25,16 +26,16 @@ impl Certificates {
     }
 
     pub fn authority(&self) -> PathBuf {
-        self.0.path().join("nomad-agent-ca.pem")
+        self.dir().join(AUTHORITY)
     }
 
-    fn pair(&self, role: &str) -> [PathBuf; 2] {
-        ["", "-key"].map(|part| self.0.path().join(format!("global-{role}-nomad{part}.pem")))
+    pub fn dir(&self) -> &Path {
+        self.0.path()
     }
 
     /// For a server's file.
     pub fn blocks(&self) -> String {
-        let [certificate, key] = self.pair("server");
+        let [certificate, key] = pair(self.dir(), "server");
         format!(
             r#"acl {{
               enabled = true
@@ -50,20 +51,24 @@ impl Certificates {
             self.authority()
         )
     }
+}
 
-    pub fn of_nodes(&self) -> Result<Transport> {
-        let [certificate, key] = self.pair("client");
-        let settings = Settings {
-            authority: Some(self.authority()),
-            certificate,
-            key,
-            region: "global".into(),
-            checks_roles: true,
-            checks_clients: true,
-            needs_tls13: false,
-        };
-        let transport = Transport::default();
-        transport.set(Some(Credentials::load(settings)?), false);
-        Ok(transport)
-    }
+fn pair(dir: &Path, role: &str) -> [PathBuf; 2] {
+    ["", "-key"].map(|part| dir.join(format!("global-{role}-nomad{part}.pem")))
+}
+
+pub fn of_nodes(dir: &Path) -> Result<Transport> {
+    let [certificate, key] = pair(dir, "client");
+    let settings = Settings {
+        authority: Some(dir.join(AUTHORITY)),
+        certificate,
+        key,
+        region: "global".into(),
+        checks_roles: true,
+        checks_clients: true,
+        needs_tls13: false,
+    };
+    let transport = Transport::default();
+    transport.set(Some(Credentials::load(settings)?), false);
+    Ok(transport)
 }

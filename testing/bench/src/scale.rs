@@ -32,14 +32,6 @@ pub async fn run(options: &Options, report: &mut Report) -> Result<()> {
 
 async fn at_size(options: &Options, nodes: u32, report: &mut Report) -> Result<Costs> {
     report.heading(&format!("Nodes: {nodes}. Servers: {}.", options.servers));
-    let wanted = u64::from(nodes) * u64::from(options.servers - 1);
-    if options.standbys_max() < wanted {
-        report.note(
-            &format!("Of {wanted} connections to followers, `ulimit -Hn` allows"),
-            options.standbys_max() as f64,
-            "",
-        );
-    }
     let mut cluster = Cluster::start(options, "").await?;
     let doomed = LONE_DEATHS + nodes / 100;
     let volumes = set_up(&mut cluster, doomed, nodes, report).await?;

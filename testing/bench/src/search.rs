@@ -64,7 +64,6 @@ async fn await_leading(shared: Arc<Shared>, server: SocketAddr, doubts: watch::R
     let mut greeting: Greeting = inbox.receive().await?;
     drop(turn);
     if !greeting.is_leader {
-        let _file = shared.standbys.try_acquire().map_err(io::Error::other)?;
         greeting = stand_by(&mut outbox, &mut inbox, doubts).await?;
     }
     Ok(Offer { greeting, outbox, inbox })
