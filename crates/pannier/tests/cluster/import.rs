@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use pannier_testbed::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::scenario;
 use crate::tasks::*;
@@ -106,11 +106,13 @@ fn a_nomad_server_is_read_without_a_change_and_its_jobs_then_run() {
     });
 }
 
-/// Answers with the recording of the moment that is set. It serves until the scenario ends.
-fn replay(moment: Arc<Mutex<&'static str>>) -> String {
+fn recording() -> Value {
     let recorded = include_str!("../fixtures/nomad-replies.json").replace("\"disk\"", &format!("{PLUGIN:?}"));
-    let recorded: Value =
-        serde_json::from_str(&recorded.replace("\"ExternalID\":\"db\"", "\"ExternalID\":\"disk-db\"")).unwrap();
+    serde_json::from_str(&recorded.replace("\"ExternalID\":\"db\"", "\"ExternalID\":\"disk-db\"")).unwrap()
+}
+
+/// Answers with the replies of the moment that is set. It serves until the scenario ends.
+fn replay(recorded: Value, moment: Arc<Mutex<&'static str>>) -> String {
     let listener = TcpListener::bind((TEST_ADDRESS, 0)).unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -137,7 +139,7 @@ fn a_job_whose_volume_nomad_has_claimed_is_not_started() {
         cluster.create(Volume::new("db"));
         cluster.cli("volume deregister db").success();
         let moment = Arc::new(Mutex::new("running"));
-        let arguments = format!("-from {} {}/out", replay(moment.clone()), cluster.root.display());
+        let arguments = format!("-from {} {}/out", replay(recording(), moment.clone()), cluster.root.display());
         let report = cluster.cli(&format!("import {arguments}")).success();
         assert!(
             report.contains("db.hcl: Nomad has it claimed") && report.contains("does not reveal secrets"),
@@ -154,5 +156,53 @@ fn a_job_whose_volume_nomad_has_claimed_is_not_started() {
         *moment.lock().unwrap() = "released";
         cluster.cli(&format!("import -apply {arguments}")).success();
         until("the disk is attached", || cluster.provider.calls().iter().any(|call| call.rpc == Rpc::Attach));
+    });
+}
+
+/// No open release of Nomad has these features, so its replies are written from its API's documentation.
+fn newer_replies() -> Value {
+    let show = json!({"Name": "show", "Command": "/bin/sh", "Args": ["-c", "echo $WORD"]});
+    let task = json!({
+        "Name": "t", "Driver": "raw_exec", "Config": {"command": "/bin/sleep", "args": ["600"]},
+        "Secrets": [{"Name": "own", "Provider": "nomad", "Path": "nomad/jobs/app"}],
+        "Env": {"WORD": "${secret.own.word}"},
+        "Actions": [show],
+    });
+    let app = json!({
+        "ID": "app", "Name": "app", "Namespace": "default", "Type": "batch", "Status": "running", "Version": 4,
+        "VersionTag": {"Name": "golden", "Description": "Works", "TaggedTime": 1_700_000_000_000_000_000_u64},
+        "TaskGroups": [{"Name": "main", "Count": 1, "MaxRunDuration": 3_600_000_000_000_u64, "Tasks": [task]}],
+    });
+    let earlier = json!({"ID": "app", "Version": 1, "VersionTag": {"Name": "first"}});
+    let lock = json!({"ID": "8d2ac2f4-5d5e-4a3c-9c39-0d5d3c1f7a11", "TTL": "15s", "LockDelay": "15s"});
+    let variable = json!({"Namespace": "default", "Path": "nomad/jobs/app", "Items": {"word": "hello"}, "Lock": lock});
+    json!({"newer": {
+        "/v1/jobs": [{"ID": "app", "Namespace": "default"}],
+        "/v1/job/app": app,
+        "/v1/job/app/versions": {"Versions": [app, earlier]},
+        "/v1/vars": [{"Namespace": "default", "Path": "nomad/jobs/app"}],
+        "/v1/var/nomad/jobs/app": variable,
+    }})
+}
+
+#[test]
+fn what_a_newer_nomad_has_is_carried_over() {
+    scenario(plan(1, &[]), |cluster| {
+        let source = replay(newer_replies(), Arc::new(Mutex::new("newer")));
+        let arguments = format!("-from {source} {}/out", cluster.root.display());
+        let report = cluster.cli(&format!("import {arguments}")).success();
+        assert!(report.contains("version with the tag \"first\" is not imported"), "{report}");
+        cluster.cli(&format!("import -apply {arguments}")).success();
+        await_output(cluster, "job action -job app show", "hello\n");
+        assert_eq!(cluster.get("job/app")["TaskGroups"][0]["MaxRunDuration"], 3_600_000_000_000_u64);
+        assert!(cluster.get("var/nomad/jobs/app")["Lock"].is_null(), "its holder is a client of the other cluster");
+
+        // As if the first run had ended before the tag.
+        for _ in 0..2 {
+            let tag = cluster.get("job/app")["VersionTag"].take();
+            assert_eq!([&tag["Name"], &tag["Description"]], ["golden", "Works"]);
+            cluster.cli("job tag unset -name golden app").success();
+            cluster.cli(&format!("import -apply {arguments}")).success();
+        }
     });
 }

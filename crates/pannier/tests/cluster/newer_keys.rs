@@ -4,6 +4,7 @@ use std::fs;
 
 use pannier_testbed::*;
 
+use crate::security::converse;
 use crate::tasks::*;
 use crate::{idle_job, outline, scenario};
 
@@ -14,9 +15,16 @@ fn a_job_has_actions_binary_files_a_first_script_and_starts_again() {
                       args = [\"local/key\", \"local/copy\"]\nrun_on_first_render = true\n}";
         let action = "action \"dump\" {\ncommand = \"/usr/bin/od\"\nargs = [\"-An\", \"-tx1\"]\n}";
         let key = template("local/key", r#"{{ "/wDDKA==" | base64Decode }}"#, script);
-        cluster.run(job("app", &task("t", IDLE, &format!("{key}{action}"))));
+        let greeting = "action \"greet\" {\ncommand = \"/bin/echo\"\nargs = [\"inside\"]\n}";
+        cluster.run(job("app", &task("t", IDLE, &format!("{key}{action}\n{greeting}"))));
         await_output(cluster, "job action -job app dump local/copy", " ff 00 c3 28\n");
         cluster.cli("job action -job app flush").refused(&["has the action \"flush\""]);
+
+        // Nomad's clients use the job's own route.
+        let id = alloc(cluster, "app", "running");
+        let greet = |job| converse(&cluster.host("s1"), &format!("job/{job}/action?action=greet&allocID={id}"), "");
+        assert!(greet("app").contains("aW5zaWRlCg=="));
+        assert!(greet("other").contains("not of job"));
 
         assert!(cluster.cli("job start app").success().contains("is not stopped"));
         cluster.cli("job stop app").success();

@@ -28,11 +28,15 @@ fn token_for(cluster: &Cluster, name: &str, rules: &str) -> Value {
 
 /// All that comes back when a browser runs `echo` in the task.
 fn exec_by_handshake(agent: &Host, alloc: &str, token: &str) -> String {
+    converse(agent, &format!("client/allocation/{alloc}/exec?command=%5B%22echo%22%2C%22inside%22%5D"), token)
+}
+
+/// All that comes back from a route that runs a command in the task `t`.
+pub fn converse(agent: &Host, route: &str, token: &str) -> String {
     let mut stream = TcpStream::connect((agent.address, 4646)).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    let query = "task=t&ws_handshake=true&command=%5B%22echo%22%2C%22inside%22%5D";
     let upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: a2V5";
-    write!(stream, "GET /v1/client/allocation/{alloc}/exec?{query} HTTP/1.1\r\nHost: localhost\r\n{upgrade}\r\n\r\n")
+    write!(stream, "GET /v1/{route}&task=t&ws_handshake=true HTTP/1.1\r\nHost: localhost\r\n{upgrade}\r\n\r\n")
         .unwrap();
     let mut heard = Vec::new();
     let mut hear = |stream: &TcpStream, is_enough: &dyn Fn(&[u8]) -> bool| {
@@ -46,7 +50,9 @@ fn exec_by_handshake(agent: &Host, alloc: &str, token: &str) -> String {
     hear(&stream, &|heard| heard.ends_with(b"\r\n\r\n"));
     let frame = format!(r#"{{"version": 1, "auth_token": "{token}"}}"#);
     stream.write_all(&[&[0x81, 0x80 | frame.len() as u8, 0, 0, 0, 0], frame.as_bytes()].concat()).unwrap();
-    hear(&stream, &|heard| heard.ends_with(b"exited") || heard.ends_with(b"in the namespace"));
+    hear(&stream, &|heard| {
+        ["exited", "in the namespace", "not of job"].iter().any(|end| heard.ends_with(end.as_bytes()))
+    });
     String::from_utf8_lossy(&heard).into()
 }
 

@@ -71,6 +71,19 @@ fn from_a_snapshot() {
 
 #[test]
 #[ignore = "a benchmark"]
+fn from_a_snapshot_with_reflinks() {
+    scenario(Plan { nodes: 0, needs: &["restic", "mkfs.xfs"], ..plan(Storage::Local) }, |cluster| {
+        let script = "truncate -s 8G disks.xfs; mkfs.xfs -q disks.xfs; mount -o loop,discard disks.xfs disks";
+        machines::sh(&cluster.root, script).success();
+        cluster.add("n1").power_on();
+        cluster.run(PluginJob::new(Storage::Local));
+        cluster.await_plugin(1, 1);
+        measure(cluster, 2048);
+    });
+}
+
+#[test]
+#[ignore = "a benchmark"]
 fn from_the_holders_mount() {
     scenario(Plan { needs: &["restic"], ..plan(Storage::Cloud) }, |cluster| measure(cluster, 2048));
 }

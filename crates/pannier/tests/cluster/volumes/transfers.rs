@@ -90,6 +90,27 @@ fn a_volume_goes_back_to_a_backup_a_snapshot_and_the_disk_that_those_replaced() 
     });
 }
 
+#[test]
+fn a_block_device_is_backed_up_restored_and_moved() {
+    let client = "options {\n\"user.denylist\" = \"daemon\"\n}";
+    scenario(Plan { needs: NEEDS, client, ..plan(Storage::Local) }, |cluster| {
+        submit(cluster, sized(Volume::new("raw"), "8MiB").replace("file-system", "block-device")).success();
+        let raw = Shell { attachment: "block-device", task: "user = \"root\"", ..Shell::new("raw") }.start(cluster);
+        let write = |day| raw.sh(cluster, &format!("echo {day} | dd of=/data bs=1M seek=7 conv=fsync"));
+        let read = || raw.sh(cluster, "dd if=/data bs=1M skip=7 status=none | head -c 4; wc -c < /data");
+        write("mon");
+        init_store(cluster);
+        cluster.cli("volume backup create raw").success();
+        write("tue");
+        cluster.cli("volume restore -yes raw").success();
+        assert_eq!(read(), "mon\n8388608");
+        write("wed");
+        cluster.cli("volume move -size 12MiB raw").success();
+        assert_eq!(read(), "wed\n12582912");
+        await_volumes(cluster, 3);
+    });
+}
+
 /// Has a program on each node wait, with a sign of that, for as long as the returned file exists.
 fn hold(cluster: &Cluster, program: &str) -> std::path::PathBuf {
     let gate = cluster.root.join("hold");
