@@ -111,6 +111,7 @@ impl Node {
             made.and_then(|()| config.alloc_dir.canonicalize()).map_err(|error| located(&config.alloc_dir, error))?;
         config.state_dir = config.state_dir.canonicalize()?;
         let (journal, id, records) = recall(&config).map_err(|error| located(&config.state_dir, error))?;
+        mounts::keep_table()?;
         let csi_dir = config.state_dir.join("csi");
         if let Err(error) = fs::create_dir_all(&csi_dir).and_then(|()| mounts::make_shared(&csi_dir)) {
             tracing::warn!(%error, "cannot share {} with plugins, so volumes may not mount", csi_dir.display());

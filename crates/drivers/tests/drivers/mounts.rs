@@ -46,6 +46,7 @@ fn each_answer_follows_the_last_change_and_the_threads_own_namespace() {
     let scratch = Scratch::new();
     let here = scratch.path();
     let dir = here.join("a");
+    keep_table().unwrap();
     sh(here, "mkdir -p a/inner a-sibling; mount -t tmpfs none a-sibling");
     assert!(mounts_under(&dir).unwrap().is_empty());
     sh(here, "mount -t tmpfs lower a/inner; mount -t tmpfs upper a/inner");

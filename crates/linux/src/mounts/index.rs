@@ -1,4 +1,4 @@
-//! The mount table by path, kept until the kernel says that a mount has come or gone.
+//! The mount table by path, which a process can keep until the kernel says that a mount has come or gone.
 //!
 //! A node asks about each of its mounts in turn. To read the whole table for each would take time in the square of
 //! their number.
@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -16,37 +16,38 @@ use super::table::{MountInfo, TABLE_PATH, parse_table, resolve_among, table};
 /// The topmost mount at each path.
 pub(super) struct Index(BTreeMap<PathBuf, MountInfo>);
 
-/// A child of a fork shares the open file, and would take the news of a change from its parent.
-#[derive(PartialEq)]
-struct Owner {
-    process: u32,
-    namespace: PathBuf,
-}
-
 struct Kept {
-    owner: Owner,
+    namespace: PathBuf,
     file: File,
     /// `None` from a change until the table has been read whole.
     index: Option<Arc<Index>>,
 }
 
-static KEPT: Mutex<Option<Kept>> = Mutex::new(None);
+static KEPT: OnceLock<Mutex<Kept>> = OnceLock::new();
+
+/// From now on this process keeps the table of the calling thread's namespace open.
+///
+/// It is not for one whose threads have descriptors of their own, as the guard's do, nor for one whose forks ask.
+pub fn keep_table() -> io::Result<()> {
+    let kept = Kept { namespace: own_namespace()?, file: File::open(TABLE_PATH)?, index: None };
+    KEPT.get_or_init(|| Mutex::new(kept));
+    Ok(())
+}
+
+fn own_namespace() -> io::Result<PathBuf> {
+    fs::read_link("/proc/thread-self/ns/mnt")
+}
 
 impl Index {
     /// What the calling thread sees now.
     pub fn current() -> io::Result<Arc<Self>> {
-        let namespace = fs::read_link("/proc/thread-self/ns/mnt")?;
-        // An open table would keep a namespace that this thread only visits, and all its mounts, alive.
-        if fs::read_link("/proc/self/ns/mnt").ok().as_ref() != Some(&namespace) {
-            return table().map(Self::of);
+        if let Some(kept) = KEPT.get() {
+            let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            if kept.namespace == own_namespace()? {
+                return kept.refresh();
+            }
         }
-        let owner = Owner { process: std::process::id(), namespace };
-        let mut slot = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = match slot.take().filter(|kept| kept.owner == owner) {
-            Some(kept) => kept,
-            None => Kept { owner, file: File::open(TABLE_PATH)?, index: None },
-        };
-        slot.insert(kept).refresh()
+        table().map(Self::of)
     }
 
     fn of(table: Vec<MountInfo>) -> Arc<Self> {

@@ -18,6 +18,7 @@ pub use self::bind::set_attributes;
 pub use self::bind::{Restrictions, bind};
 pub use self::exclusive::{ExclusiveFs, NotExclusive};
 use self::index::Index;
+pub use self::index::keep_table;
 pub use self::part::{bind_part, set_owner};
 pub use self::probe::{Space, abort, probe};
 pub use self::remove::remove_tree;
