@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pannier_model::{GroupName, Index, JobId, JobSource, JobStatus, JobType, Namespace, Properties, Timestamp};
+use serde::{Serialize, Serializer};
 
 use crate::answer::JobHealth;
 use crate::diff::JobDiff;
@@ -11,8 +12,8 @@ use crate::scaling::ScalingPolicy;
 use crate::spelling::{Indexes, OrNull, Time};
 
 records! {
-    /// One version of a job. It is written through a `serde_json::Value`, where its `TaskGroups` replace those of `spec`.
-    Job [spec: pannier_model::Job, indexes: Indexes] {
+    /// One version of a job.
+    Job [#[serde(serialize_with = "without_groups")] spec: pannier_model::Job, indexes: Indexes] {
         task_groups: Vec<TaskGroup>,
         stop: bool,
         parent as "ParentID": String,
@@ -30,8 +31,8 @@ records! {
         job_modify_index: Index,
     }
 
-    /// A group of a job. Likewise, its `Scaling` replaces that of `spec`.
-    TaskGroup [spec: pannier_model::TaskGroup] {
+    /// A group of a job.
+    TaskGroup [#[serde(serialize_with = "without_scaling")] spec: pannier_model::TaskGroup] {
         scaling: Option<ScalingPolicy>,
     }
 
@@ -103,5 +104,35 @@ records! {
         namespace: Namespace,
         version: u64,
         job_modify_index: Index,
+    }
+}
+
+fn without_groups<S: Serializer>(spec: &pannier_model::Job, json: S) -> Result<S::Ok, S::Error> {
+    without("TaskGroups", spec, json)
+}
+
+fn without_scaling<S: Serializer>(spec: &pannier_model::TaskGroup, json: S) -> Result<S::Ok, S::Error> {
+    without("Scaling", spec, json)
+}
+
+/// For a key that the outer record has too, and which would otherwise be written twice.
+fn without<S: Serializer>(key: &str, inner: &impl Serialize, json: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::to_value(inner).map_err(serde::ser::Error::custom)?;
+    if let Some(fields) = fields.as_object_mut() {
+        fields.remove(key);
+    }
+    fields.serialize(json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_a_job_shares_with_its_spec_is_written_once() {
+        let job = Job { task_groups: vec![TaskGroup::default()], ..Job::default() };
+        let text = serde_json::to_string(&job).unwrap();
+        assert_eq!(text.matches(r#""TaskGroups":"#).count(), 1, "{text}");
+        assert_eq!(text.matches(r#""Scaling":"#).count(), 1, "{text}");
     }
 }

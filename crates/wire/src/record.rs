@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 macro_rules! records {
     ($(
         $(#[$doc:meta])*
-        $name:ident $([$($base:ident: $base_type:ty),+])? {
+        $name:ident $([$($(#[$base_attribute:meta])* $base:ident: $base_type:ty),+])? {
             $($(#[$attribute:meta])* $field:ident $(as $spelling:literal)?: $field_type:ty),* $(,)?
         }
     )*) => {$(
@@ -15,7 +15,7 @@ macro_rules! records {
         #[serde(default, rename_all = "PascalCase")]
         $(#[$doc])*
         pub struct $name {
-            $($(#[serde(flatten)] pub $base: $base_type,)+)?
+            $($($(#[$base_attribute])* #[serde(flatten)] pub $base: $base_type,)+)?
             $(
                 $(#[$attribute])*
                 $(#[serde(rename = $spelling)])?
