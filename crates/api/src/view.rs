@@ -3,16 +3,15 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use pannier_model::Index;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::filter::Filter;
 
 /// Its body is a `T`.
@@ -25,7 +24,8 @@ pub struct View<T> {
 
 #[derive(PartialEq)]
 pub(crate) enum Body {
-    Value(Value),
+    /// JSON. A tree of values would be several times the size, and as much slower to make.
+    Text(Vec<u8>),
     /// The filter has been applied.
     Page(Page),
     /// JSON whose pieces may share their memory. The filter has been applied.
@@ -50,7 +50,7 @@ impl PartialEq for Streamed {
 /// Pieces that add up to more are sent one by one, and are neither indented nor compressed.
 const JOINED_BYTES_MAX: usize = 16 << 20;
 
-/// A list that is written as it grows, since a tree of values is several times the size of its text.
+/// A list that is written as it grows.
 #[derive(Default, PartialEq)]
 pub struct Page {
     /// Each entry comes after a comma.
@@ -80,9 +80,15 @@ impl Page {
     }
 }
 
+fn written(body: &impl Serialize) -> Vec<u8> {
+    let mut text = Vec::new();
+    let _cannot_fail = serde_json::to_writer(&mut text, body);
+    text
+}
+
 impl<T: Serialize> View<T> {
     pub fn at(index: impl Into<Option<Index>>, body: T) -> Self {
-        Self { body: Body::Value(json!(body)), index: index.into(), shape: PhantomData }
+        Self { body: Body::Text(written(&body)), index: index.into(), shape: PhantomData }
     }
 }
 
@@ -116,9 +122,13 @@ impl<T> View<T> {
 
     /// A list without pages can be filtered all the same.
     pub(crate) fn filtered(mut self, filter: Option<&Filter>) -> Result<Self> {
-        if let (Some(filter), Body::Value(Value::Array(entries))) = (filter, &mut self.body) {
-            let judged = entries.drain(..).map(|entry| Ok(filter.passes(&entry)?.then_some(entry)));
-            *entries = judged.filter_map(Result::transpose).collect::<Result<_>>()?;
+        if let (Some(filter), Body::Text(text)) = (filter, &mut self.body)
+            && text.starts_with(b"[")
+        {
+            let entries = serde_json::from_slice::<Vec<Value>>(text)
+                .map_err(|error| Error::invalid(format_args!("this list cannot be filtered: {error}")))?;
+            let judged = entries.into_iter().map(|entry| Ok(filter.passes(&entry)?.then_some(entry)));
+            *text = written(&judged.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?);
         }
         Ok(self)
     }
@@ -127,7 +137,7 @@ impl<T> View<T> {
 impl IntoResponse for Body {
     fn into_response(self) -> Response {
         match self {
-            Self::Value(value) => Json(value).into_response(),
+            Self::Text(text) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
             Self::Pieces(pieces) => {
                 let body = match pieces.iter().map(Bytes::len).sum() {
                     ..=JOINED_BYTES_MAX => pieces.concat().into(),
