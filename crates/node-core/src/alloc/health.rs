@@ -22,8 +22,7 @@ impl Alloc {
             Some(update) => (update.min_healthy_time, update.healthy_deadline, update.health_check),
             None => (migrate.min_healthy_time, migrate.healthy_deadline, migrate.health_check),
         };
-        let checked =
-            if judge == HealthCheck::Checks { self.services.healthy_since() } else { Some(Timestamp::default()) };
+        let checked = if judge == HealthCheck::Checks { self.checked_since(group) } else { Some(Timestamp::default()) };
         let steady = self.steady_since(group).zip(checked).map(|(running, checked)| running.max(checked));
         let earlier = self.judged_from.filter(|(judged, _)| *judged == deployment);
         self.judged_from = can_run.then(|| earlier.unwrap_or((deployment, now)));

@@ -41,7 +41,7 @@ impl Alloc {
         }
         let may_start = turn.may_start && !is_frozen && around.predecessor.is_none();
         let ready = targets.as_ref().filter(|_| may_start);
-        self.use_turn(turn, group);
+        self.use_turn();
         self.begin_withdrawals(turn, group);
         for task in &group.tasks {
             match (self.life(&task.name), self.activity.contains_key(&task.name)) {
@@ -84,6 +84,7 @@ impl Alloc {
         self.offer_services(turn, group, is_frozen);
         self.heed_checks(turn);
         self.report_checks(group);
+        self.give_turn_back(turn, group);
         self.judge(turn, group, ready.is_some());
         self.sum_up(turn, group, around, targets.is_some());
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pannier_model::{Index, OnUpdate, Registration, ServiceProvider, Span, Task, TaskGroup, TaskName, Timestamp, Wait};
+use pannier_model::{
+    Index, OnUpdate, Registration, ServiceProvider, Span, Task, TaskGroup, TaskName, TaskPhase, Timestamp, Wait,
+};
 
 use super::Alloc;
 use crate::errors::ServiceFault;
@@ -126,8 +128,7 @@ impl Services {
         })
     }
 
-    /// Since when every service has been registered, and every check has passed.
-    pub fn healthy_since(&self) -> Option<Timestamp> {
+    fn healthy_since(&self) -> Option<Timestamp> {
         let mut in_consul = self.offered.iter().filter(|service| service.definition.is_some());
         let registered = in_consul.try_fold(Timestamp::default(), |since, service| {
             Some(since.max(*self.registered.get(&service.registration.id)?.as_ref().ok()?))
@@ -140,6 +141,18 @@ impl Services {
 }
 
 impl Alloc {
+    /// Since when every service has been registered, and every check has passed. A restarted agent has no checks until
+    /// it has found its tasks, and that is no pass.
+    pub(super) fn checked_since(&self, group: &TaskGroup) -> Option<Timestamp> {
+        let owners = self.services.basis.as_ref().map_or(&[][..], |basis| &basis.owners);
+        let runs =
+            |task: &Task| self.record.report.tasks.get(&task.name).is_some_and(|it| it.phase == TaskPhase::Running);
+        let is_owner = |task: &Task| owners.iter().flatten().any(|(name, _)| *name == task.name);
+        let lacks_group = !group.services.is_empty() && !owners.contains(&None);
+        let lacks_task = group.tasks.iter().any(|task| !task.services.is_empty() && runs(task) && !is_owner(task));
+        self.services.healthy_since().filter(|_| !lacks_group && !lacks_task)
+    }
+
     /// A group's services are offered before its tasks start, since peers' templates and a sidecar wait for them.
     pub(super) fn offer_services(&mut self, turn: &mut Turn, group: &TaskGroup, is_frozen: bool) {
         let is_ending = self.record.ending.is_some();

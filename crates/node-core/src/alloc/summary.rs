@@ -21,8 +21,7 @@ impl Alloc {
                 .for_each(|task| self.note_once(&task.name, now, TaskEventKind::Service, message.clone()));
         }
         let report = &self.record.report;
-        let has_turn = report.restart_turn.is_some() && report.restart_turn == self.record.order.restart_turn;
-        let is_unproven = has_turn || report.health.as_ref().is_none_or(|health| !health.healthy);
+        let is_unproven = self.has_turn() || report.health.as_ref().is_none_or(|health| !health.healthy);
         let has_all_started = self.steady_since(group).is_some();
         let of_checks = || self.services.check_wait().filter(|_| is_unproven && has_all_started);
         of_task.or(unregistered).or_else(of_checks).map(|wait| Wait { since: now, ..wait })

@@ -15,17 +15,26 @@ impl Alloc {
         record.tasks.entry(task.clone()).or_default().awaits_turn = Some(why);
     }
 
-    /// Restarts once it may, and gives the turn back once it is healthy again.
-    pub(super) fn use_turn(&mut self, turn: &mut Turn, group: &TaskGroup) {
-        let Some(asked) = self.record.report.restart_turn else { return };
-        let has_turn = self.record.order.restart_turn == Some(asked);
+    pub(super) fn has_turn(&self) -> bool {
+        self.record.report.restart_turn.is_some() && self.record.report.restart_turn == self.record.order.restart_turn
+    }
+
+    pub(super) fn use_turn(&mut self) {
+        if !self.has_turn() {
+            return;
+        }
         let waiting =
             self.record.tasks.iter().filter_map(|(name, task)| Some((name.clone(), task.awaits_turn.clone()?)));
-        let waiting: Vec<_> = waiting.collect();
-        for (name, why) in waiting.iter().filter(|_| has_turn) {
-            self.demand(name, Demand::Restart(why.clone()));
+        for (name, why) in Vec::from_iter(waiting) {
+            self.demand(&name, Demand::Restart(why));
         }
-        if waiting.is_empty() && (!has_turn || self.has_recovered(turn, group)) {
+    }
+
+    /// Once it is healthy again, or has restarted for another reason before its turn came.
+    pub(super) fn give_turn_back(&mut self, turn: &mut Turn, group: &TaskGroup) {
+        let has_asked = self.record.report.restart_turn.is_some();
+        let has_restarted = self.record.tasks.values().all(|task| task.awaits_turn.is_none());
+        if has_asked && has_restarted && (!self.has_turn() || self.has_recovered(turn, group)) {
             self.edit().report.restart_turn = None;
         }
     }
@@ -35,7 +44,7 @@ impl Alloc {
         let Some(running) = self.steady_since(group) else { return false };
         let mut earliest = running + update.min_healthy_time;
         if update.health_check == HealthCheck::Checks {
-            let Some(passing) = self.services.healthy_since() else { return false };
+            let Some(passing) = self.checked_since(group) else { return false };
             let Some(current) = self.services.current_from(running) else { return false };
             earliest = earliest.max(passing + update.min_healthy_time).max(current);
         }

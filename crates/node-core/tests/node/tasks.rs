@@ -133,6 +133,20 @@ fn a_restart_puts_off_the_verdict_on_health() {
 }
 
 #[test]
+fn services_that_are_not_offered_yet_are_no_proof_of_health() {
+    // The rig never says where a task can be reached, like an agent that has not found it again yet.
+    let services = vec![pannier_model::Service::default()];
+    let of_group = TaskGroup { services: services.clone(), tasks: vec![task("main")], ..TaskGroup::default() };
+    let of_task = TaskGroup { tasks: vec![Task { services, ..task("main") }], ..TaskGroup::default() };
+    for group in [of_group, of_task] {
+        let mut rig = Rig::new();
+        assert_eq!(rig.add(Service, group, Vec::new()), ["start main"]);
+        rig.pass(Span::minutes(1));
+        assert_eq!(rig.report.health, None);
+    }
+}
+
+#[test]
 fn a_users_restart_spends_no_attempt_and_can_run_the_hooks_again_in_order() {
     let restart_policy = RestartPolicy { attempts: 0, ..RestartPolicy::default() };
     let init = Task { lifecycle: Some(Lifecycle { hook: LifecycleHook::Prestart, sidecar: false }), ..task("init") };
