@@ -11,7 +11,7 @@ const PROGRAM: &str = "java";
 pub(crate) async fn fingerprint(versions: &Versions) -> Fingerprint {
     let said = match versions.of(PROGRAM).await {
         Ok(said) => said,
-        Err(why) => return Fingerprint::absent(why),
+        Err(why) => return Fingerprint::absent(why.to_string()),
     };
     // A line about `JAVA_TOOL_OPTIONS` may come first.
     let mut lines = said.lines().skip_while(|line| !line.contains(" version \""));

@@ -1,6 +1,7 @@
 //! Runs the programs that turn a machine off: ClusterLabs' fence agents, and the operator's `fence_command`.
 
-use std::process::Stdio;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use pannier_model::{NodeFacts, Properties};
@@ -18,6 +19,21 @@ const COMPLAINT_BYTES_KEPT: usize = 64 << 10;
 /// The complaint goes into the replicated state.
 const COMPLAINT_BYTES_SHOWN: usize = 300;
 
+/// Why a program did not do what it was asked. It shows no secret.
+#[derive(Debug, thiserror::Error)]
+pub enum ProgramError {
+    #[error("there is no fence_command")]
+    NoCommand,
+    #[error("cannot run {program}: {error}")]
+    Start { program: String, error: io::Error },
+    #[error("cannot wait for {program}: {error}")]
+    Wait { program: String, error: io::Error },
+    #[error("{program} did not end within {patience:?}")]
+    Late { program: String, patience: Duration },
+    #[error("{program} ended with {status}{complaint}")]
+    Ended { program: String, status: ExitStatus, complaint: String },
+}
+
 /// A fence agent, and what it is to be told about one node. It holds secrets, so it has no `Debug`.
 pub(crate) struct Agent {
     pub program: String,
@@ -27,19 +43,19 @@ pub(crate) struct Agent {
 
 impl Agent {
     /// Succeeds only once the agent has seen the machine off.
-    pub async fn turn_off(&self) -> Result<(), String> {
+    pub async fn turn_off(&self) -> Result<(), ProgramError> {
         self.act("off", AGENT_PATIENCE, &[0]).await.map(drop)
     }
 
-    pub async fn turn_on(&self) -> Result<(), String> {
+    pub async fn turn_on(&self) -> Result<(), ProgramError> {
         self.act("on", AGENT_PATIENCE, &[0]).await.map(drop)
     }
 
-    pub async fn is_on(&self) -> Result<bool, String> {
+    pub async fn is_on(&self) -> Result<bool, ProgramError> {
         Ok(self.act("status", STATUS_PATIENCE, &[0, EXIT_OFF]).await? == 0)
     }
 
-    async fn act(&self, action: &str, patience: Duration, expected: &[i32]) -> Result<i32, String> {
+    async fn act(&self, action: &str, patience: Duration, expected: &[i32]) -> Result<i32, ProgramError> {
         // Not as arguments, which every user of the machine can read.
         let input = format!("{}action={action}\n", self.input);
         let ending = run(Command::new(&self.program), &input, patience).await?;
@@ -47,34 +63,39 @@ impl Agent {
     }
 }
 
-pub(crate) async fn run_fence_command(words: &[String], node: &NodeFacts) -> Result<(), String> {
-    let (program, arguments) = words.split_first().ok_or("there is no fence_command")?;
+pub(crate) async fn run_fence_command(words: &[String], node: &NodeFacts) -> Result<(), ProgramError> {
+    let (program, arguments) = words.split_first().ok_or(ProgramError::NoCommand)?;
     let mut command = Command::new(program);
     command.args(arguments);
     command.env("PANNIER_NODE_ID", node.id.to_string()).env("PANNIER_NODE_NAME", &node.name);
     command.env("PANNIER_NODE_ADDRESS", &node.address).env("PANNIER_NODE_DATACENTER", &node.datacenter);
     // What it prints may hold secrets that are not known here, so that goes only where the server's own errors go.
     command.stdin(Stdio::null()).stdout(Stdio::null()).kill_on_drop(true);
+    let in_words = String::from("the fence command");
     match timeout(COMMAND_PATIENCE, command.status()).await {
         Ok(Ok(status)) if status.success() => Ok(()),
-        Ok(Ok(status)) => Err(format!("the fence command ended with {status}")),
-        Ok(Err(error)) => Err(format!("cannot run {program}: {error}")),
-        Err(_) => Err(format!("the fence command did not end within {COMMAND_PATIENCE:?}")),
+        Ok(Ok(status)) => Err(ProgramError::Ended { program: in_words, status, complaint: String::new() }),
+        Ok(Err(error)) => Err(ProgramError::Start { program: program.clone(), error }),
+        Err(_) => Err(ProgramError::Late { program: in_words, patience: COMMAND_PATIENCE }),
     }
 }
 
 struct Ending {
     program: String,
-    status: std::process::ExitStatus,
+    status: ExitStatus,
     errors: String,
 }
 
 impl Ending {
-    fn code_among(self, expected: &[i32], secrets: &Properties) -> Result<i32, String> {
+    fn code_among(self, expected: &[i32], secrets: &Properties) -> Result<i32, ProgramError> {
         if let Some(code) = self.status.code().filter(|code| expected.contains(code)) {
             return Ok(code);
         }
-        Err(format!("{} ended with {}{}", self.program, self.status, complaint(self.errors, secrets)))
+        Err(ProgramError::Ended {
+            program: self.program,
+            status: self.status,
+            complaint: complaint(self.errors, secrets),
+        })
     }
 }
 
@@ -95,10 +116,10 @@ fn complaint(mut errors: String, secrets: &Properties) -> String {
     }
 }
 
-async fn run(mut command: Command, input: &str, patience: Duration) -> Result<Ending, String> {
+async fn run(mut command: Command, input: &str, patience: Duration) -> Result<Ending, ProgramError> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
+    let mut child = command.spawn().map_err(|error| ProgramError::Start { program: program.clone(), error })?;
     let stdin = child.stdin.take();
     let stderr = child.stderr.take();
     let tell = async move {
@@ -107,8 +128,8 @@ async fn run(mut command: Command, input: &str, patience: Duration) -> Result<En
         }
     };
     let ended = timeout(patience, async { tokio::join!(child.wait(), read_start(stderr), tell) }).await;
-    let (status, errors, ()) = ended.map_err(|_| format!("{program} did not end within {patience:?}"))?;
-    let status = status.map_err(|error| format!("cannot wait for {program}: {error}"))?;
+    let (status, errors, ()) = ended.map_err(|_| ProgramError::Late { program: program.clone(), patience })?;
+    let status = status.map_err(|error| ProgramError::Wait { program: program.clone(), error })?;
     Ok(Ending { program, status, errors })
 }
 

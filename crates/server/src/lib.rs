@@ -73,6 +73,7 @@ pub use self::enrolment::{Admitted, Application};
 pub use self::error::{Error, ErrorKind};
 pub use self::identity::Claims;
 pub use self::membership::MemberStatus;
+pub use self::power::PowerError;
 pub use self::waiters::Waiter;
 
 /// How long a request waits for a leader that was just elected to catch up.

@@ -31,7 +31,10 @@ pub async fn examine(State(agent): State<Arc<Agent>>, call: Call) -> Answer<wire
     let askings: Vec<_> = state
         .nodes(..)
         .filter(|node| !node.purged)
-        .map(|node| async { Some((node.id(), call.server.is_powered(&state, &node.facts).await?)) })
+        .map(|node| async {
+            let is_powered = call.server.is_powered(&state, &node.facts).await?;
+            Some((node.id(), is_powered.map_err(|error| error.to_string())))
+        })
         .collect();
     let power = stream::iter(askings).buffer_unordered(AGENTS_AT_ONCE).filter_map(future::ready).collect().await;
     let servers = call.server.members().await.into_iter().map(|each| ServerStanding {

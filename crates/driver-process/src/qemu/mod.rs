@@ -37,7 +37,7 @@ pub(crate) async fn fingerprint(versions: &Versions, config: &QemuConfig) -> Fin
     };
     let said = match versions.of(&program_of(first)).await {
         Ok(said) => said,
-        Err(why) => return Fingerprint::absent(why),
+        Err(why) => return Fingerprint::absent(why.to_string()),
     };
     let version = said.split_whitespace().skip_while(|word| *word != "version").nth(1).unwrap_or_default();
     let mut found = Fingerprint::healthy(Driver::Qemu);

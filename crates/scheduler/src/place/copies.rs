@@ -3,20 +3,20 @@
 use pannier_model::{AttachmentMode, Claim, NodeId, Replica, ReplicaSet, ReplicaSettings, Volume};
 use pannier_state::{NoRoomForCopy, State};
 
-use super::{Misfit, Request, provision};
+use super::misfit::{Misfit, Objection, Shortage, VolumeObjection};
+use super::{Request, provision};
 
 /// What keeps the claim from being met on any node.
-pub(super) fn objection(state: &State, volume: &Volume, claim: &Claim) -> Option<String> {
+pub(super) fn objection(state: &State, volume: &Volume, claim: &Claim) -> Option<VolumeObjection> {
     let capability = claim.usage.capability;
     let is_raw = state.replicas(&volume.disk).is_some_and(|set| set.layout.fs_type.is_empty());
-    let why = match capability.attachment {
-        _ if !volume.disk.plugin.is_replicated() => return None,
-        _ if !capability.access.is_single_node() => "only one node can mount it",
-        AttachmentMode::FileSystem if is_raw => "was made as a block device, without a file system",
-        AttachmentMode::BlockDevice if claim.usage.read_only => "cannot be a read-only block device",
-        _ => return None,
-    };
-    Some(format!("CSI volume {} is replicated, and {why}", volume.key.id))
+    match capability.attachment {
+        _ if !volume.disk.plugin.is_replicated() => None,
+        _ if !capability.access.is_single_node() => Some(VolumeObjection::ReplicatedForOneNode),
+        AttachmentMode::FileSystem if is_raw => Some(VolumeObjection::ReplicatedWithoutFileSystem),
+        AttachmentMode::BlockDevice if claim.usage.read_only => Some(VolumeObjection::ReplicatedReadOnlyDevice),
+        _ => None,
+    }
 }
 
 /// The nodes that have copies of the claims' disks: up-to-date ones first, and of those the primary.
@@ -42,18 +42,13 @@ pub(super) fn check(state: &State, request: &Request, claim: &Claim, node: NodeI
         return Ok(());
     }
     if let Some(newest) = set.and_then(|set| state.missed_copy(set)) {
-        return Err(Misfit::Filtered(format!(
-            "CSI volume {volume} has its newest data on node {}, which is down",
-            newest.node
-        )));
+        return Err(Objection::Volume(volume.clone(), VolumeObjection::NewestCopyDown(newest.node.clone())).into());
     }
     let size_to_be = || Some(ReplicaSettings::of(&provision::recipe(request, claim)?).ok()?.size);
     let size = set.map(|set| set.layout.size).or_else(size_to_be).unwrap_or_default();
     match state.node(node).map(|node| state.check_room_for_copy(node, size, set)) {
         None | Some(Ok(())) => Ok(()),
-        Some(Err(NoRoomForCopy::Full(_) | NoRoomForCopy::NoSlot)) => {
-            Err(Misfit::Exhausted(format!("room for a copy of CSI volume {volume}")))
-        }
-        Some(Err(why)) => Err(Misfit::Filtered(format!("the node cannot keep a copy of CSI volume {volume}: {why}"))),
+        Some(Err(NoRoomForCopy::Full(_) | NoRoomForCopy::NoSlot)) => Err(Shortage::RoomForCopy(volume.clone()).into()),
+        Some(Err(why)) => Err(Objection::NoCopy(volume.clone(), why).into()),
     }
 }

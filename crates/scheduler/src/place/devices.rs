@@ -7,8 +7,8 @@ use pannier_model::{
     Allocation, FeatureLevel, NodeDevice, NodeFacts, RequestedDevice, TaskDevices, TaskGroup, TaskName,
 };
 
-use super::Misfit;
 use super::compare::Comparer;
+use super::misfit::{Misfit, Objection, Shortage};
 use crate::draft::Draft;
 
 /// Each unit, what it measures, and its size.
@@ -35,10 +35,10 @@ fn requests(group: &TaskGroup) -> impl Iterator<Item = (&TaskName, &RequestedDev
 }
 
 /// A request that the node could not meet even if it ran nothing else.
-pub(super) fn lack(group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
+pub(super) fn lack(group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<Objection> {
     let mut all = requests(group).map(|(_, request)| request);
     let unmet = all.find(|request| (suitable(request, node, comparer).len() as u64) < request.count)?;
-    Some(format!("missing devices: {} of {:?} that meet its constraints", unmet.count, unmet.name))
+    Some(Objection::MissingDevices { count: unmet.count, name: unmet.name.clone() })
 }
 
 /// Counts on the devices of those that are `leaving` this node.
@@ -53,7 +53,7 @@ pub(super) fn assign(
         return Ok(assigned);
     }
     if draft.state.level() < FeatureLevel::PROOFS {
-        return Err(Misfit::Filtered("devices are given out once every server is upgraded".into()));
+        return Err(Objection::DevicesAwaitUpgrade.into());
     }
     let mut comparer = Comparer::default();
     let mut taken = draft.devices_taken(node.id, leaving);
@@ -65,7 +65,7 @@ pub(super) fn assign(
         devices.retain(|device| !taken.contains(&device.id));
         devices.sort_by_cached_key(|device| Reverse(liking(request, device, &mut comparer)));
         let chosen = usize::try_from(request.count).ok().and_then(|count| devices.get(..count));
-        for device in chosen.ok_or_else(|| Misfit::Exhausted(format!("devices: {}", request.name)))? {
+        for device in chosen.ok_or_else(|| Shortage::Devices(request.name.clone()))? {
             taken.insert(device.id.clone());
             assigned.entry(task.clone()).or_default().push(device.id.clone());
         }

@@ -7,36 +7,40 @@ use pannier_model::{
 };
 use pannier_state::State;
 
-use super::{Misfit, Request, copies, provision};
+use super::misfit::{Misfit, Objection, Shortage, VolumeObjection};
+use super::{Request, copies, provision};
 use crate::draft::Draft;
 
 /// The claims that the allocation would make, or why it cannot on any node.
-pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<Claim>, String> {
+pub(super) fn claims(state: &State, job: &Job, request: &Request) -> Result<Vec<Claim>, Objection> {
     let mut claims: Vec<Claim> = Vec::new();
     for asked in request.group.volumes.values().filter(|asked| asked.volume_type == VolumeType::Csi) {
         let key = VolumeKey::new(job.namespace.clone(), asked.source_for(request.slot));
         let unmade = state.volume(&key).is_none().then(|| asked.volume_for(&job.namespace, request.slot)).flatten();
         let unmade = unmade.map(|volume| state.named(volume));
         if let Some(why) = unmade.as_ref().and_then(|volume| provision::hindrance(state, volume)) {
-            return Err(format!("CSI volume {} cannot be created: {why}", key.id));
+            return Err(Objection::Volume(key.id, why));
         }
-        let volume = state.volume(&key).or(unmade.as_ref()).ok_or_else(|| format!("missing CSI Volume {}", key.id))?;
+        let Some(volume) = state.volume(&key).or(unmade.as_ref()) else {
+            return Err(Objection::MissingVolume(key.id));
+        };
         let usage = Usage::of(asked, volume);
         if volume.deleting {
-            return Err(format!("CSI volume {} is being deleted", key.id));
+            return Err(Objection::Volume(key.id, VolumeObjection::Deleting));
         }
         if let Some(transfer) = state.transfer_reserving(&key).filter(|it| it.helper != Some(job.key())) {
-            return Err(format!("CSI volume {} is part of {} {}", key.id, transfer.goal.noun(), transfer.id.short()));
+            let why = VolumeObjection::InTransfer { noun: transfer.goal.noun(), transfer: transfer.id };
+            return Err(Objection::Volume(key.id, why));
         }
         let clashes = |other: &Usage| other.excludes(&usage, true) || other.capability != usage.capability;
         if let Some(twin) = claims.iter().find(|each| each.disk == volume.disk && clashes(&each.usage)) {
-            return Err(format!("volumes {:?} and {:?} are one disk, which allows one user", twin.name, asked.name));
+            return Err(Objection::SameDisk(twin.name.clone(), asked.name.clone()));
         }
         let name = asked.name.clone();
         let disk = volume.disk.clone();
         let claim = Claim { name, volume: key, disk, usage, state: ClaimState::Waiting };
-        if let Some(objection) = copies::objection(state, volume, &claim) {
-            return Err(objection);
+        if let Some(why) = copies::objection(state, volume, &claim) {
+            return Err(Objection::Volume(claim.volume.id, why));
         }
         claims.push(claim);
     }
@@ -50,23 +54,23 @@ pub(super) fn check(draft: &Draft, request: &Request, claims: &[Claim], node: No
         if plugin.is_replicated() {
             copies::check(draft.state, request, claim, node)?;
         }
-        let unhealthy = || Misfit::Filtered(format!("CSI plugin {plugin} is missing or unhealthy on the node"));
+        let unhealthy = || Objection::MissingPlugin(plugin.clone());
         let abilities = draft.state.node_plugin(plugin, node).ok_or_else(unhealthy)?;
         let is_reachable = match draft.state.volume(&claim.volume) {
             Some(volume) => volume.is_reachable_from(&abilities.topology),
             None => provision::could_reach(draft, request, claim, &abilities.topology),
         };
         if !is_reachable {
-            return Err(Misfit::Filtered(format!("CSI volume {volume} is not reachable from the node's topology")));
+            return Err(Objection::Volume(volume.clone(), VolumeObjection::Unreachable).into());
         }
         if draft.state.is_fenced_off(node, plugin) {
-            return Err(Misfit::Filtered(format!("a network fence keeps the node from CSI plugin {plugin}")));
+            return Err(Objection::FencedOff(plugin.clone()).into());
         }
         if let Some(rival) = rival(draft, request, claim, node) {
-            return Err(Misfit::Filtered(format!("CSI volume {volume} is in use by {rival}")));
+            return Err(Objection::Volume(volume.clone(), rival).into());
         }
         if abilities.max_volumes > 0 && disks_with(draft, request, claims, plugin, node) > abilities.max_volumes {
-            return Err(Misfit::Exhausted(format!("attachments of CSI plugin {plugin}")));
+            return Err(Shortage::Attachments(plugin.clone()).into());
         }
     }
     Ok(())
@@ -86,7 +90,7 @@ pub(crate) fn must_all_stop(state: &State, old: &Allocation, group: &TaskGroup) 
 }
 
 /// Who means to keep the disk. One that is stopping or cut off is no rival: the grant waits for it.
-fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Option<String> {
+fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Option<VolumeObjection> {
     let state = draft.state;
     let goes = |alloc: &Allocation| {
         request.replaced().is_some_and(|old| {
@@ -106,10 +110,10 @@ fn rival(draft: &Draft, request: &Request, claim: &Claim, node: NodeId) -> Optio
     };
     let mut users = state.claims_on(&claim.disk);
     if let Some((alloc, _)) = users.find(|(alloc, other)| shuts_out(alloc.node, &other.usage) && keeps(alloc)) {
-        return Some(format!("allocation {} ({})", alloc.id.short(), alloc.name()));
+        return Some(VolumeObjection::InUse { alloc: alloc.id, name: alloc.name() });
     }
     let mut planned = draft.planned_claims(&claim.disk).iter();
-    planned.any(|(on, usage)| shuts_out(*on, usage)).then(|| "another allocation of this job".into())
+    planned.any(|(on, usage)| shuts_out(*on, usage)).then_some(VolumeObjection::InUseByPlan)
 }
 
 /// How many of the plugin's disks the node would have, counting those that are still on their way out or in. Those

@@ -9,6 +9,7 @@ use pannier_model::{
 use pannier_state::State;
 
 use super::Request;
+use super::misfit::{HostVolumeObjection, Objection};
 use crate::draft::Draft;
 
 /// Each with the name that it has on the node.
@@ -43,30 +44,28 @@ pub(super) fn home(state: &State, job: &Job, request: &Request) -> Option<NodeId
     claimed.or(running.map(|old| old.node))
 }
 
-fn tie_in_words(state: &State, claim: &StickyClaim, node: NodeId, standing: &str) -> String {
+fn tied_to(state: &State, claim: &StickyClaim, node: NodeId, standing: &'static str) -> Objection {
     let node = state.node(node).map_or(node.short(), |node| NodeLabel::from(&*node.facts).to_string());
-    let source = &claim.key.source;
-    let remedy = format!("`pannier volume claim delete {}` lets it start without that data", claim.id.short());
-    format!("sticky host volume {source} is on node {node}{standing}; {remedy}")
+    Objection::Sticky { volume: claim.key.source.clone(), node, standing, claim: claim.id }
 }
 
 /// Why it can run nowhere, if it is tied to a node that takes no work.
-pub(super) fn check_home(state: &State, job: &Job, request: &Request) -> Result<(), String> {
+pub(super) fn check_home(state: &State, job: &Job, request: &Request) -> Result<(), Objection> {
     for (claim, volume) in ties(state, job, request) {
         let standing = match state.node(volume.spec.node) {
             Some(node) if node.takes_work() => continue,
             Some(node) if node.is_ready() => ", which is not eligible",
             _ => ", which is down",
         };
-        return Err(tie_in_words(state, claim, volume.spec.node, standing));
+        return Err(tied_to(state, claim, volume.spec.node, standing));
     }
     Ok(())
 }
 
-pub(super) fn check(draft: &Draft, job: &Job, request: &Request, node: NodeId) -> Result<(), String> {
+pub(super) fn check(draft: &Draft, job: &Job, request: &Request, node: NodeId) -> Result<(), Objection> {
     let state = draft.state;
     if let Some((claim, volume)) = ties(state, job, request).find(|(_, volume)| volume.spec.node != node) {
-        return Err(tie_in_words(state, claim, volume.spec.node, ""));
+        return Err(tied_to(state, claim, volume.spec.node, ""));
     }
     for (asked, source) in requests(request.group, request.slot) {
         match dynamic(state, job, node, &source) {
@@ -78,19 +77,20 @@ pub(super) fn check(draft: &Draft, job: &Job, request: &Request, node: NodeId) -
         if rivals.any(|other| draft.stays(other) && !is_replaced(other))
             || is_planned_for(draft, job, asked, &source, node)
         {
-            return Err(format!("host volume {source} allows one writer, and has one"));
+            return Err(Objection::HostVolume(source.clone(), HostVolumeObjection::HasWriter));
         }
     }
     Ok(())
 }
 
-fn check_static(state: &State, asked: &VolumeRequest, source: &VolumeId, node: NodeId) -> Result<(), String> {
+fn check_static(state: &State, asked: &VolumeRequest, source: &VolumeId, node: NodeId) -> Result<(), Objection> {
+    let object = |why| Err(Objection::HostVolume(source.clone(), why));
     match state.node(node).and_then(|node| node.facts.host_volumes.get(source.as_str())) {
-        None => Err(format!("missing host volume {source}")),
-        Some(volume) if volume.read_only && !asked.read_only => Err(format!("host volume {source} is read-only")),
+        None => Err(Objection::MissingHostVolume(source.clone())),
+        Some(volume) if volume.read_only && !asked.read_only => object(HostVolumeObjection::ReadOnly),
         // The node's file has offered a mount, and not the right to open a device.
         Some(_) if asked.attachment_mode == Some(AttachmentMode::BlockDevice) => {
-            Err(format!("host volume {source} is not dynamic, so it is no block device"))
+            object(HostVolumeObjection::NoBlockDevice)
         }
         Some(_) => Ok(()),
     }
@@ -102,14 +102,14 @@ fn check_dynamic(
     request: &Request,
     asked: &VolumeRequest,
     volume: &DynamicVolume,
-) -> Result<(), String> {
-    let name = &volume.spec.name;
+) -> Result<(), Objection> {
+    let object = |why| Err(Objection::HostVolume(volume.spec.name.clone(), why));
     if state.host_volume_hold(volume).is_some() {
-        return Err(format!("host volume {name} is {}", state.host_volume_state(volume)));
+        return object(HostVolumeObjection::NotReady(state.host_volume_state(volume)));
     }
     let wanted = asked.host_capability();
     if !volume.spec.allows(wanted) {
-        return Err(format!("host volume {name} has no capability for {} and {}", wanted.access, wanted.attachment));
+        return object(HostVolumeObjection::NoCapability(wanted));
     }
     // The index that has its data there could not come back.
     let is_of_a_sibling = |claim: &StickyClaim| {
@@ -122,7 +122,7 @@ fn check_dynamic(
         && !is_tied
         && state.sticky_claims_of(&job.key()).any(is_of_a_sibling)
     {
-        return Err(format!("host volume {name} allows one writer, and another index of the group sticks to it"));
+        return object(HostVolumeObjection::StuckToSibling);
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod copies;
 mod devices;
 pub(crate) mod disks;
 mod host_volumes;
+mod misfit;
 mod ports;
 mod provision;
 mod rebalance;
@@ -24,6 +25,7 @@ use pannier_model::{
 use pannier_state::State;
 
 use self::compare::Comparer;
+use self::misfit::{Misfit, Objection, Shortage};
 use self::siblings::{Sibling, Siblings};
 use self::tour::Tour;
 use crate::draft::Draft;
@@ -58,12 +60,6 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Why a node cannot take an allocation.
-enum Misfit {
-    Filtered(String),
-    Exhausted(String),
-}
-
 struct Fit<'a> {
     node: &'a Node,
     ports: Vec<PortBinding>,
@@ -84,7 +80,7 @@ pub(crate) struct Placer<'a> {
     siblings: Siblings<'a>,
     /// Nodes that take work, in the job's pool and datacenters. Listed when first needed.
     candidates: Option<Vec<&'a Node>>,
-    objections: BTreeMap<(&'a GroupName, NodeId), Option<String>>,
+    objections: BTreeMap<(&'a GroupName, NodeId), Option<Box<Objection>>>,
     comparer: Comparer,
     fit_nowhere: BTreeSet<&'a GroupName>,
     tours: BTreeMap<&'a GroupName, Tour<'a>>,
@@ -111,9 +107,10 @@ impl<'a> Placer<'a> {
     }
 
     /// What rules the node out for the group, whatever else runs there.
-    fn objection(&mut self, group: &'a TaskGroup, node: &Node) -> Option<&String> {
+    fn objection(&mut self, group: &'a TaskGroup, node: &Node) -> Option<&Objection> {
         let entry = self.objections.entry((&group.name, node.id()));
-        entry.or_insert_with(|| suit::objection(&self.job.spec, group, &node.facts, &mut self.comparer)).as_ref()
+        let look = || suit::objection(&self.job.spec, group, &node.facts, &mut self.comparer).map(Box::new);
+        entry.or_insert_with(look).as_deref()
     }
 
     /// An allocation of this group may stay on the node.
@@ -165,10 +162,7 @@ impl<'a> Placer<'a> {
             Err(_) if draft.unplaced.contains_key(&request.group.name) => None,
             Err(problem) => {
                 draft.effort += self.state.node_count();
-                for node in self.candidates() {
-                    why.exclude(node, Misfit::Filtered(problem.clone()));
-                }
-                why.filtered.entry(problem.clone()).or_default();
+                Misfit::Filtered(problem.clone()).count_in(&mut why, self.candidates().iter().copied());
                 None
             }
         };
@@ -205,7 +199,7 @@ impl<'a> Placer<'a> {
             Err(misfit) => {
                 let why = draft.unplaced.entry(request.group.name.clone()).or_default();
                 why.count += 1;
-                why.exclude(node, misfit);
+                misfit.count_in(why, [node]);
                 false
             }
         }
@@ -280,7 +274,7 @@ impl<'a> Placer<'a> {
         draft.effort += 2 * self.state.node_count();
         nodes
             .into_iter()
-            .find_map(|node| self.fit(draft, request, claims, node).map_err(|it| why.exclude(node, it)).ok())
+            .find_map(|node| self.fit(draft, request, claims, node).map_err(|it| it.count_in(why, [node])).ok())
     }
 
     fn may_preempt(&self) -> bool {
@@ -300,12 +294,12 @@ impl<'a> Placer<'a> {
 
     /// The rules that depend on what else runs, apart from room.
     fn admit(&mut self, draft: &Draft, request: &Request<'a>, claims: &[Claim], node: &Node) -> Result<(), Misfit> {
-        self.check_distinct(draft, request, node).map_err(Misfit::Filtered)?;
+        self.check_distinct(draft, request, node)?;
         // Its agent could not write down a start.
         if node.facts.disk_room == DiskRoom::Full {
-            return Err(Misfit::Exhausted("disk".into()));
+            return Err(Shortage::Of("disk").into());
         }
-        host_volumes::check(draft, &self.job.spec, request, node.id()).map_err(Misfit::Filtered)?;
+        host_volumes::check(draft, &self.job.spec, request, node.id())?;
         disks::check(draft, request, claims, node.id())
     }
 
@@ -348,20 +342,24 @@ impl<'a> Placer<'a> {
         room::make(draft, &self.job.spec, request.group, node, self.state.unfinished_on(node.id()), replaced)
     }
 
-    fn check_distinct(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Result<(), String> {
+    fn check_distinct(&mut self, draft: &Draft, request: &Request<'a>, node: &Node) -> Result<(), Objection> {
         let of_job = self.job.spec.constraints.iter().map(|constraint| (constraint, None));
         let of_group = request.group.constraints.iter().map(|constraint| (constraint, Some(&request.group.name)));
         for (Constraint { l_target: attribute, operand, r_target: limit }, group) in of_job.chain(of_group) {
             if operand == "distinct_hosts" && limit != "false" && self.siblings.on(draft, request, node.id(), group) > 0
             {
-                return Err(operand.clone());
+                return Err(Objection::DistinctHosts);
             }
             if operand == "distinct_property" {
                 let value = compare::resolve(attribute, &node.facts)
-                    .ok_or_else(|| format!("missing property {attribute:?}"))?;
+                    .ok_or_else(|| Objection::MissingProperty(attribute.clone()))?;
                 let used = self.siblings.census(draft, request, (attribute, group)).count(&value);
                 if used >= limit.parse().unwrap_or(1) {
-                    return Err(format!("distinct_property: {attribute}={value} used by {used} allocs"));
+                    return Err(Objection::DistinctProperty {
+                        attribute: attribute.clone(),
+                        value: value.into(),
+                        used,
+                    });
                 }
             }
         }
@@ -423,18 +421,4 @@ impl<'a> Placer<'a> {
 
 fn is_candidate(job: &Job, node: &Node) -> bool {
     node.takes_work() && suit::is_in_scope(job, &node.facts)
-}
-
-trait Exclude {
-    fn exclude(&mut self, node: &Node, misfit: Misfit);
-}
-
-impl Exclude for Unplaced {
-    fn exclude(&mut self, node: &Node, misfit: Misfit) {
-        *self.nodes_available.entry(node.facts.datacenter.clone()).or_default() += 1;
-        *match misfit {
-            Misfit::Filtered(rule) => self.filtered.entry(rule).or_default(),
-            Misfit::Exhausted(dimension) => self.exhausted.entry(dimension).or_default(),
-        } += 1;
-    }
 }

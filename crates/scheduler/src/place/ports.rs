@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use pannier_model::{Allocation, HostNetwork, NodeFacts, Port, PortBinding, TaskGroup};
 
-use super::{Misfit, compare};
+use super::compare;
+use super::misfit::{Misfit, Objection, Shortage};
 use crate::draft::Draft;
 
 /// The static ports of those that are `leaving` this node are about to be free.
@@ -21,7 +22,7 @@ pub(super) fn assign(
         let is_handed_over =
             leaving.iter().flat_map(|old| &old.ports).any(|each| each.on_host() == (address.ip, port.value));
         if !(is_handed_over || address.is_free(draft, port.value)) {
-            return Err(Misfit::Exhausted(format!("network: reserved port collision {}={}", port.label, port.value)));
+            return Err(Shortage::StaticPort { label: port.label.clone(), port: port.value }.into());
         }
         bindings.push(address.bind(port, port.value));
     }
@@ -31,7 +32,7 @@ pub(super) fn assign(
         let start = first + draft.dice.below(u64::from(last.saturating_sub(first)) + 1) as u16;
         let is_free = |host: &u16| address.is_free(draft, *host) && bindings.iter().all(|each| each.host != *host);
         let host = (start..=last).chain(first..start).find(is_free);
-        let host = host.ok_or_else(|| Misfit::Exhausted("network: dynamic port selection failed".into()))?;
+        let host = host.ok_or(Shortage::DynamicPorts)?;
         bindings.push(address.bind(port, host));
     }
     Ok(bindings)
@@ -48,7 +49,7 @@ impl<'a> Address<'a> {
         let name = compare::resolve(&port.host_network, node).unwrap_or(port.host_network.as_str().into());
         let network = node.host_networks.get(&*name);
         if network.is_none() && !["", "default"].contains(&&*name) {
-            return Err(Misfit::Filtered(format!("missing host network {name:?} for port {:?}", port.label)));
+            return Err(Objection::MissingHostNetwork { network: name.into(), port: port.label.clone() }.into());
         }
         let ip = network.map(|network| network.address).filter(|ip| node.address.parse() != Ok(*ip));
         Ok(Self { node, network, ip })

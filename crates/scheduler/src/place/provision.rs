@@ -7,6 +7,7 @@ use pannier_model::{
 use pannier_state::State;
 
 use super::Request;
+use super::misfit::VolumeObjection;
 use crate::draft::Draft;
 
 pub(super) fn recipe(request: &Request, claim: &Claim) -> Option<Volume> {
@@ -18,11 +19,13 @@ pub(super) fn unmade<'a>(state: &'a State, claims: &'a [Claim]) -> impl Iterator
 }
 
 /// Why the volume cannot be made for now.
-pub(super) fn hindrance(state: &State, volume: &Volume) -> Option<String> {
+pub(super) fn hindrance(state: &State, volume: &Volume) -> Option<VolumeObjection> {
     let plugin = &volume.disk.plugin;
-    let is_unserved = || !plugin.is_replicated() && state.controllers_of(plugin).next().is_none();
-    let refusal = state.check_creation(volume).err().map(|refusal| refusal.to_string());
-    refusal.or_else(|| is_unserved().then(|| format!("plugin {plugin:?} has no healthy controller")))
+    if let Err(refusal) = state.check_creation(volume) {
+        return Some(VolumeObjection::Refused(refusal.into()));
+    }
+    let is_served = plugin.is_replicated() || state.controllers_of(plugin).next().is_some();
+    (!is_served).then(|| VolumeObjection::NoController(plugin.clone()))
 }
 
 /// Whether a volume that is not made yet would be reachable from this place.

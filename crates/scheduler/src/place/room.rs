@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use pannier_model::{Allocation, Capacity, Job, Node, NodeFacts, TaskCores, TaskGroup};
 
-use super::{Fit, Misfit, ports};
+use super::misfit::{Misfit, Shortage};
+use super::{Fit, ports};
 use crate::draft::Draft;
 
 /// Work is pushed out only by work whose priority is at least this much higher.
@@ -18,14 +19,14 @@ pub(super) fn find<'a>(
     leaving: &[&Allocation],
 ) -> Result<Fit<'a>, Misfit> {
     if node.facts.max_allocs.is_some_and(|most| neighbours(draft, node, leaving) >= most as usize) {
-        return Err(Misfit::Exhausted("node_max_allocs".into()));
+        return Err(Shortage::Of("node_max_allocs").into());
     }
-    let cores = cores(draft, group, &node.facts, leaving).ok_or_else(|| Misfit::Exhausted("cores".into()))?;
+    let cores = cores(draft, group, &node.facts, leaving).ok_or(Shortage::Of("cores"))?;
     let cores_mhz = node.facts.core_mhz.saturating_mul(cores.values().flatten().count() as u64);
     let need = Capacity::needed_by(group).plus(Capacity { cpu_mhz: cores_mhz, ..Capacity::default() });
     let load = leaving.iter().fold(draft.used_on(node.id()), |used, old| used.minus(old.capacity())).plus(need);
     if let Some(dimension) = load.exceeds(node.facts.usable()) {
-        return Err(Misfit::Exhausted(dimension.into()));
+        return Err(Shortage::Of(dimension).into());
     }
     let ports = ports::assign(draft, group, &node.facts, leaving)?;
     let devices = super::devices::assign(draft, group, &node.facts, leaving)?;

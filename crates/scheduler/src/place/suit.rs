@@ -3,6 +3,7 @@
 use pannier_model::{AddressMode, Constraint, Job, NodeFacts, ServiceProvider, Task, TaskGroup, matches_glob};
 
 use super::compare::Comparer;
+use super::misfit::Objection;
 
 pub(super) fn is_in_scope(job: &Job, node: &NodeFacts) -> bool {
     (job.node_pool == "all" || job.node_pool == node.pool)
@@ -10,8 +11,11 @@ pub(super) fn is_in_scope(job: &Job, node: &NodeFacts) -> bool {
 }
 
 /// The first rule that the node breaks.
-pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
-    broken_constraint(job, group, node, comparer).map(Constraint::to_string).or_else(|| lack(group, node, comparer))
+pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<Objection> {
+    broken_constraint(job, group, node, comparer)
+        .cloned()
+        .map(Objection::Constraint)
+        .or_else(|| lack(group, node, comparer))
 }
 
 /// The same, where nobody would read why not.
@@ -32,10 +36,10 @@ fn broken_constraint<'a>(
 }
 
 /// What the group's tasks, network, services and tokens need of a node.
-fn lack(group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<String> {
+fn lack(group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<Objection> {
     let is_driven = |task: &&Task| node.drivers.get(&task.driver).is_some_and(|driver| driver.healthy);
     if let Some(task) = group.tasks.iter().find(|task| !is_driven(task)) {
-        return Some(format!("missing driver {:?}", task.driver));
+        return Some(Objection::MissingDriver(task.driver.clone()));
     }
     if let Some(missing) = super::devices::lack(group, node, comparer) {
         return Some(missing);
@@ -44,19 +48,19 @@ fn lack(group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> Option<
     if let Some(network) =
         group.own_network().filter(|it| lacks(&format!("network.mode.{}", it.mode.replace('/', "."))))
     {
-        return Some(format!("missing CNI plugins or configuration for network mode {:?}", network.mode));
+        return Some(Objection::MissingNetworkMode(network.mode.clone()));
     }
     if let Some(network) = group.own_network()
         && group.services.iter().any(|service| service.uses_mode(AddressMode::AllocIpv6))
         && lacks(&format!("network.ipv6.{}", network.mode.replace('/', ".")))
     {
-        return Some("missing bridge_network_subnet_ipv6, which address_mode \"alloc_ipv6\" needs".into());
+        return Some(Objection::MissingIpv6);
     }
     if group.all_services().any(|service| service.provider == ServiceProvider::Consul) && lacks("consul.version") {
-        return Some("missing Consul, which a service needs unless it has provider = \"nomad\"".into());
+        return Some(Objection::MissingConsul);
     }
     let uses_vault = group.tasks.iter().any(|task| task.vault.is_some());
-    (uses_vault && lacks("vault.version")).then(|| "missing Vault, which a task's vault block needs".into())
+    (uses_vault && lacks("vault.version")).then_some(Objection::MissingVault)
 }
 
 #[cfg(test)]
