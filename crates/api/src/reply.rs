@@ -6,7 +6,6 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::error::{Error, Result};
 
@@ -30,7 +29,7 @@ impl<T> Reply<T> {
 impl<T: Serialize> Reply<T> {
     /// Without the headers of a query.
     pub fn bare(body: T) -> Self {
-        Self::of_response(Json(json!(body)))
+        Self::of_response(Json(body))
     }
 
     /// From an agent that has no state to take an index from. Nomad's clients read these headers of every query.

@@ -23,10 +23,25 @@ macro_rules! records {
                 pub $field: $field_type,
             )*
         }
+
+        #[cfg(test)]
+        #[test]
+        #[allow(non_snake_case)]
+        fn $name() {
+            crate::record::assert_writes_each_key_once(&$name::default());
+        }
     )*};
 }
 pub(crate) use records;
 
 pub(crate) fn or_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(json: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(json)?.unwrap_or_default())
+}
+
+/// A record's own keys stand beside those of the records in its brackets, so two could have one name.
+#[cfg(test)]
+pub(crate) fn assert_writes_each_key_once(record: &impl serde::Serialize) {
+    let written = serde_json::to_string(record).unwrap();
+    let read_back: serde_json::Value = serde_json::from_str(&written).unwrap();
+    assert_eq!(written.len(), read_back.to_string().len(), "{written}");
 }
