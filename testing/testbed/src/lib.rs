@@ -43,7 +43,7 @@ pub use process::{Outcome, Process};
 pub use provider::{Call, Fault, Provider, Rpc};
 pub use roles::FLAG as ROLE_FLAG;
 pub use rustix::process::Signal;
-pub use scenario::{report, scenario};
+pub use scenario::{median, report, scenario};
 pub use stand_in::{Asked, StandIn, claims_of};
 pub use tonic::Code;
 pub use wait::{for_a_while, until, until_within};

@@ -19,6 +19,12 @@ pub fn report(finding: impl std::fmt::Display) {
     println!("{REPORT}{finding}");
 }
 
+/// Of a benchmark's rounds.
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
 /// Runs `test` on a cluster of the binary `pannier`, or of that in `$PANNIER`, and then audits the disks. Call it
 /// once, from a `#[test]`.
 pub fn scenario(pannier: &str, plan: Plan, test: impl FnOnce(&Cluster)) {

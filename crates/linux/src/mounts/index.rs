@@ -56,12 +56,17 @@ impl Index {
         Arc::new(Self(topmost))
     }
 
-    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         resolve_among(path, |point| self.0.contains_key(point))
     }
 
     pub fn at(&self, path: &Path) -> io::Result<Option<&MountInfo>> {
         Ok(self.0.get(&self.resolve(path)?))
+    }
+
+    /// The mount that a resolved path lies in.
+    pub fn holding(&self, path: &Path) -> Option<&MountInfo> {
+        path.ancestors().find_map(|point| self.0.get(point))
     }
 
     /// Those at or below a directory, parents first.

@@ -22,7 +22,6 @@ pub use self::index::keep_table;
 pub use self::part::{bind_part, set_owner};
 pub use self::probe::{Space, abort, probe};
 pub use self::remove::remove_tree;
-use self::table::resolve;
 pub use self::table::{MountInfo, table};
 
 /// The topmost mount at exactly this path.
@@ -45,9 +44,9 @@ pub fn mounts_under(dir: &Path) -> io::Result<Vec<PathBuf>> {
 ///
 /// Call it before anything is mounted there: an earlier mount would end up with a hidden twin.
 pub fn make_shared(dir: &Path) -> io::Result<()> {
-    let table = table()?;
-    let dir = resolve(dir, &table)?;
-    let holder = table.iter().filter(|mount| dir.starts_with(&mount.point)).max_by_key(|mount| &mount.point);
+    let index = Index::current()?;
+    let dir = index.resolve(dir)?;
+    let holder = index.holding(&dir);
     if holder.is_some_and(|mount| mount.shared) {
         return Ok(());
     }

@@ -13,11 +13,6 @@ const ROUNDS: usize = 9;
 const PORT_UNDER_PANNIER: u16 = 5432;
 const PORT_BY_HAND: u16 = 5433;
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 /// Its command takes a port, and keeps the database in a directory of that name on `/data`.
 fn import_postgres(host: &Host) {
     let bin = postgres().unwrap().display().to_string();

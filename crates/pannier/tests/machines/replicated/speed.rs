@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use pannier_testbed::machines::{Machine, Site};
-use pannier_testbed::{Entry, Writer, until};
+use pannier_testbed::{Entry, Writer, median, until};
 use serde_json::Value;
 
 use super::{await_copies, copies, deploy, judge, spare, submit, three_machines};
@@ -12,11 +12,6 @@ use crate::faults::Fault;
 use crate::{on_machines, timeline};
 
 const ROUNDS: usize = 3;
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
 
 /// The seconds from `fault` until the servers last chose a copy.
 fn promotion_after(site: &Site, volume: &str, fault: SystemTime) -> f64 {
