@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 pub mod clock;
+pub mod heap;
 pub mod image;
 pub mod mounts;
 mod resources;

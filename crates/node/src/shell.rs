@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use futures::FutureExt;
 use pannier_driver::{Task, TaskId};
 use pannier_drivers::Drivers;
 use pannier_guard::Receipt;
@@ -89,7 +90,8 @@ impl Shell {
     }
 
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+        // Unboxed, the task would have room for three copies of the work.
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work.boxed()));
     }
 
     /// For work that one of an allocation's tasks does for all.

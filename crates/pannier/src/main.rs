@@ -22,7 +22,10 @@ fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let word = |at: usize| args.get(at).and_then(|word| word.to_str());
     let outcome = match (word(1), word(2)) {
-        (Some("agent"), _) => with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), agent::run(flags))),
+        (Some("agent"), _) => {
+            pannier_linux::heap::limit_arenas();
+            with_flags(&args[1..], |flags| run(Builder::new_multi_thread(), agent::run(flags)))
+        }
         (Some("config"), Some("validate")) => with_flags(&args[2..], agent::Validate::run),
         (Some("cluster"), Some("init" | "join" | "leave")) => {
             with_flags(&args[1..], |command| run(Builder::new_multi_thread(), cluster::run(command)))

@@ -47,6 +47,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::FutureExt;
 use pannier_leader::Request;
 use pannier_model::{AllocId, CallErrorKind, ClusterId, FencePolicy, Index, NodeId, Restart};
 use pannier_protocol::{Answer, Question};
@@ -163,7 +164,8 @@ impl Server {
     }
 
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(work));
+        // Unboxed, the task would have room for three copies of the work.
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(work.boxed()));
     }
 
     pub fn config(&self) -> &Config {

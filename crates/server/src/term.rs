@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use pannier_host::now;
 use pannier_leader::Request;
 use pannier_model::{FeatureLevel, Index, NodeId};
@@ -169,7 +170,7 @@ impl Term {
     }
 
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(work.boxed()));
     }
 
     /// Returns once a quorum has confirmed this leader after the call.
