@@ -29,7 +29,7 @@ const BATCH_WEIGHT: usize = 2000;
 const QUEUE_WEIGHT_BESIDE_DISKS: usize = BATCH_WEIGHT / 20;
 /// Between two turns of a job whose pass is long. Drains and sweeps get theirs meanwhile.
 const PASS_PAUSE: Span = Span::millis(20);
-/// For how long after a step the answer to it is expected.
+/// For how long after the commit of a step the answer to it is expected.
 const DISKS_MOVING: Span = Span::millis(50);
 
 /// The part of a server's configuration that decisions depend on.
@@ -90,6 +90,8 @@ pub struct Leader {
     /// When this leader learnt of each loss, which is no earlier than the lease ended.
     lost_at: BTreeMap<NodeId, Uptime>,
     powered_off_at: BTreeMap<NodeId, Uptime>,
+    /// The last batch had a step for a disk. The next is decided only once that one is committed.
+    has_moved_disks: bool,
     disks_move_until: Uptime,
     since: Uptime,
 }
@@ -116,6 +118,7 @@ impl Leader {
             passes: BTreeMap::new(),
             lost_at,
             powered_off_at: BTreeMap::new(),
+            has_moved_disks: false,
             disks_move_until: now.up,
             since: now.up,
         }
@@ -128,6 +131,9 @@ impl Leader {
 
     /// Applies the requests to a copy of the state, and then plans whatever follows from them or is due.
     pub fn decide(&mut self, state: &State, now: Now, requests: Vec<Request>) -> Decision {
+        if self.has_moved_disks {
+            self.disks_move_until = now.up + DISKS_MOVING;
+        }
         let mut round = Round::new(state, now);
         self.configure(&mut round);
         for request in requests {
@@ -135,7 +141,12 @@ impl Leader {
                 _ if round.state().epoch() != state.epoch() => {
                     Err(Refusal::Outdated { expected: state.index(), found: round.state().index() })
                 }
-                Request::Apply(command) => self.apply(&mut round, command),
+                // Reports are many and hardly ever refused, like the steps that are planned below.
+                Request::Apply(report @ Command::Observe { .. }) => self.apply(&mut round, report),
+                Request::Apply(command) => {
+                    round.expect_refusal();
+                    self.apply(&mut round, command)
+                }
                 Request::CollectNow => {
                     self.agenda.add([Item::Collect { forced: true }]);
                     Ok(round.state().index())
@@ -168,9 +179,7 @@ impl Leader {
                 None => {}
             }
         }
-        if !round.decision.changes.disks.is_empty() {
-            self.disks_move_until = now.up + DISKS_MOVING;
-        }
+        self.has_moved_disks = !round.decision.changes.disks.is_empty();
         round.decision
     }
 

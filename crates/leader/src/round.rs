@@ -27,13 +27,14 @@ impl Round {
         &self.decision.state
     }
 
-    /// A refused command leaves no trace.
+    /// Makes a refusal of the next command cheap. In return that command copies all that it touches.
+    pub fn expect_refusal(&mut self) {
+        self.checkpoint = (self.state().clone(), self.decision.batch.commands.len());
+    }
+
+    /// A refused command leaves no trace: those since the checkpoint are applied to it once more.
     pub fn apply(&mut self, command: Command) -> Result<Changes, Refusal> {
         let Decision { batch, state, .. } = &mut self.decision;
-        // Each checkpoint has the next command copy all that it touches. Reports are many, and hardly ever refused.
-        if !matches!(command, Command::Observe { node, .. } if state.node(node).is_some()) {
-            self.checkpoint = (state.clone(), batch.commands.len());
-        }
         let (checkpoint, covered) = &self.checkpoint;
         match std::mem::replace(state, checkpoint.clone()).into_applied(batch.at, &command) {
             Ok((applied, changes)) => {
@@ -46,9 +47,31 @@ impl Round {
                 for accepted in &batch.commands[*covered..] {
                     let _accepted_before = state.apply(batch.at, accepted);
                 }
-                self.checkpoint = (state.clone(), batch.commands.len());
+                self.expect_refusal();
                 Err(refusal)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pannier_model::{NodeFacts, NodeId, Span};
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_that_was_not_expected_keeps_the_commands_before_it() {
+        let mut round = Round::new(&State::default(), Now::default());
+        for id in [1, 2, 3].map(NodeId::from_bits) {
+            let facts = NodeFacts { id, ..NodeFacts::default() }.into();
+            round.apply(Command::RegisterNode { facts, lease: Span::secs(10) }).unwrap();
+            round.apply(Command::SetEligible { node: id, eligible: false }).unwrap();
+            round.apply(Command::SetEligible { node: NodeId::MAX, eligible: false }).unwrap_err();
+        }
+        let mut follower = State::default();
+        follower.apply_batch(&round.decision.batch).unwrap();
+        assert_eq!(follower.node_count(), 3);
+        assert_eq!(*round.state(), follower);
     }
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::job::keywords;
 use crate::{
     AllocId, Capacity, Claim, ClaimState, CsiPluginConfig, DeploymentId, EvalId, GroupName, HealthCheck, Index, JobKey,
-    JobVersion, NetworkStatus, NodeFacts, NodeId, PluginReport, Registration, Reschedule, Task, TaskGroup, TaskName,
-    Timestamp, is_default,
+    JobVersion, NetworkStatus, NodeFacts, NodeId, PluginReport, Registration, Reschedule, Seldom, Task, TaskGroup,
+    TaskName, Timestamp, is_default,
 };
 
 keywords! {
@@ -88,31 +88,31 @@ pub struct Allocation {
     pub claims: Vec<Claim>,
     /// The dynamic ones, by their names in its group.
     #[serde(skip_serializing_if = "is_default")]
-    pub host_volumes: BTreeMap<String, crate::HostVolumeId>,
+    pub host_volumes: Seldom<BTreeMap<String, crate::HostVolumeId>>,
     /// Those that were still stopping when it was placed, and wrote to a host volume that allows one writer.
     #[serde(skip_serializing_if = "is_default")]
-    pub follows: Vec<AllocId>,
+    pub follows: Seldom<Vec<AllocId>>,
     #[serde(skip_serializing_if = "is_default")]
-    pub cores: TaskCores,
+    pub cores: Seldom<TaskCores>,
     /// What those cores are worth on its node.
     #[serde(skip_serializing_if = "is_default")]
     pub cores_mhz: u64,
     #[serde(skip_serializing_if = "is_default")]
-    pub devices: crate::TaskDevices,
+    pub devices: Seldom<crate::TaskDevices>,
     /// Whether its tasks may go up to their `memory_max`.
     #[serde(skip_serializing_if = "is_default")]
     pub oversubscribes_memory: bool,
     /// Those that were stopped to make room for it.
     #[serde(skip_serializing_if = "is_default")]
-    pub preempted: Vec<AllocId>,
+    pub preempted: Seldom<Vec<AllocId>>,
     #[serde(skip_serializing_if = "is_default")]
     pub preempted_by: Option<AllocId>,
     /// An operator's word on its health, which overrides its node's.
     #[serde(skip_serializing_if = "is_default")]
-    pub verdict: Option<Health>,
+    pub verdict: Option<Box<Health>>,
     /// The failures that led to this allocation, oldest first.
     #[serde(skip_serializing_if = "is_default")]
-    pub reschedules: Vec<Reschedule>,
+    pub reschedules: Seldom<Vec<Reschedule>>,
     /// Why it was asked to stop. Asked to stop is not stopped: see `report`.
     #[serde(skip_serializing_if = "is_default")]
     pub stop: Option<StopReason>,
@@ -132,7 +132,7 @@ pub struct Allocation {
     pub disconnected_at: Option<Timestamp>,
     /// The IDs of the registrations that an operator has taken out of the catalogue.
     #[serde(skip_serializing_if = "is_default")]
-    pub deleted_services: BTreeSet<String>,
+    pub deleted_services: Seldom<BTreeSet<String>>,
     #[serde(skip_serializing_if = "is_unreported")]
     pub report: Arc<AllocReport>,
     #[serde(skip_serializing_if = "is_default")]
@@ -270,7 +270,7 @@ impl Allocation {
     pub fn health(&self) -> Option<&Health> {
         let update = self.task_group().update.as_ref().filter(|_| self.deployment.is_some());
         let is_manual = update.is_some_and(|update| update.health_check == HealthCheck::Manual);
-        let mut verdicts = self.verdict.iter().chain(self.report.health.iter().filter(|_| !is_manual));
+        let mut verdicts = self.verdict.as_deref().into_iter().chain(self.report.health.iter().filter(|_| !is_manual));
         verdicts.find(|health| health.deployment == self.deployment)
     }
 

@@ -5,22 +5,23 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 use std::str::FromStr;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use uuid::Uuid;
 
 /// A position in the replicated log.
 pub type Index = u64;
 
+// A short name lies in place, so a search of a table that has such keys follows no pointer.
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
         /// A name that is cheap to clone, and cannot be mistaken for a name of another kind.
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
-        pub struct $name(Arc<str>);
+        pub struct $name(#[schemars(with = "String")] SmolStr);
 
         impl $name {
             pub fn as_str(&self) -> &str {

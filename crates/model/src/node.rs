@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::{DiskId, ExternalNodeId, Index, MachineKind, NodeId, PluginId, RunId, Span, TaskGroup, Timestamp};
 
@@ -25,6 +26,20 @@ pub enum DiskRoom {
     Full,
 }
 
+/// A node's attributes or its metadata. Short texts lie in the map itself, since a constraint is checked against
+/// hundreds of nodes, and each text that lies apart costs a cache miss.
+pub type NodeProperties = BTreeMap<SmolStr, SmolStr>;
+
+/// From plain texts.
+pub fn node_properties(pairs: impl IntoIterator<Item = (impl Into<SmolStr>, impl Into<SmolStr>)>) -> NodeProperties {
+    pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// And back.
+pub fn plain_properties(properties: &NodeProperties) -> BTreeMap<String, String> {
+    properties.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+}
+
 /// What a node's agent says about its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,8 +53,8 @@ pub struct NodeFacts {
     pub address: String,
     pub http_address: String,
     pub serves_https: bool,
-    pub attributes: BTreeMap<String, String>,
-    pub meta: BTreeMap<String, String>,
+    pub attributes: NodeProperties,
+    pub meta: NodeProperties,
     pub drivers: BTreeMap<String, DriverStatus>,
     pub host_volumes: BTreeMap<String, HostVolume>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -85,6 +100,11 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
+    /// Each replaces one of the same name.
+    pub fn add_attributes(&mut self, pairs: impl IntoIterator<Item = (impl Into<SmolStr>, impl Into<SmolStr>)>) {
+        self.attributes.extend(node_properties(pairs));
+    }
+
     /// What is left for allocations, after what the node reserves for itself.
     pub fn usable(&self) -> Capacity {
         self.total.minus(self.reserved)
@@ -99,8 +119,8 @@ impl NodeFacts {
             "node.class" => Some(Cow::from(&self.class)),
             "node.pool" => Some(Cow::from(&self.pool)),
             _ => match name.split_once('.')? {
-                ("attr", key) => self.attributes.get(key).map(Cow::from),
-                ("meta", key) => self.meta.get(key).map(Cow::from),
+                ("attr", key) => self.attributes.get(key).map(|value| value.as_str().into()),
+                ("meta", key) => self.meta.get(key).map(|value| value.as_str().into()),
                 _ => None,
             },
         }

@@ -126,7 +126,8 @@ mod tests {
         };
         let parameters = [("ip", "${meta.bmc}"), ("password", "${secret.pw}"), ("plug", "vm-${node.unique.name}")];
         let fence = PowerFence { parameters: pairs(&parameters), ..PowerFence::default() };
-        let node = |bmc| NodeFacts { name: "n1".into(), meta: pairs(&[("bmc", bmc)]), ..NodeFacts::default() };
+        let node =
+            |bmc| NodeFacts { name: "n1".into(), meta: crate::node_properties([("bmc", bmc)]), ..NodeFacts::default() };
         let secrets = pairs(&[("pw", "${meta.bmc}"), ("password_script", "/bin/true")]);
         assert_eq!(fence.input(&node("bmc1"), &secrets).unwrap(), "ip=bmc1\npassword=${meta.bmc}\nplug=vm-n1\n");
         for (bmc, secrets, words) in [

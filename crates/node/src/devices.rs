@@ -12,7 +12,7 @@ pub(crate) async fn offer(facts: &mut NodeFacts, config: &Config) {
     let dirs = config.cdi_dirs.clone();
     let catalog = blocking(move || Ok(Catalog::read(&dirs))).await.unwrap_or_default();
     facts.devices = catalog.devices();
-    facts.attributes.extend(catalog.problems.into_iter().next().map(|first| ("unique.cdi.problem".into(), first)));
+    facts.add_attributes(catalog.problems.into_iter().next().map(|first| ("unique.cdi.problem", first)));
 }
 
 pub(crate) fn give(site: &Site, spec: &mut TaskSpec) -> Result<(), String> {

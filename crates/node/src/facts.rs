@@ -71,7 +71,7 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
         ("unique.storage.bytestotal", disk.0.to_string()),
     ];
     for (name, value) in measured.into_iter().filter(|(_, value)| !value.is_empty()) {
-        facts.attributes.entry(name.to_owned()).or_insert(value);
+        facts.attributes.entry(name.into()).or_insert(value.into());
     }
 }
 
@@ -79,15 +79,15 @@ pub(crate) fn measure(facts: &mut NodeFacts, alloc_dir: &Path) {
 pub(crate) async fn present(config: &Config, drivers: &Drivers, neighbours: &mut Neighbours) -> NodeFacts {
     let mut facts =
         NodeFacts { drivers: BTreeMap::new(), certificate: config.transport.validity(), ..config.facts.clone() };
-    facts.attributes.extend(drivers.network_attributes().await);
+    facts.add_attributes(drivers.network_attributes().await);
     let programs = CopyProgram::ALL.into_iter().filter(|program| pannier_copier::is_installed(*program));
-    facts.attributes.extend(programs.map(|program| (program.attribute(), true.to_string())));
+    facts.add_attributes(programs.map(|program| (program.attribute(), true.to_string())));
     neighbours.add_to(&mut facts, config).await;
     crate::devices::offer(&mut facts, config).await;
     for (driver, found) in drivers.fingerprint().await {
         let status = DriverStatus { detected: found.detected, healthy: found.healthy, description: found.description };
         facts.drivers.insert(driver.to_string(), status);
-        facts.attributes.extend(found.attributes);
+        facts.add_attributes(found.attributes);
     }
     facts
 }

@@ -304,7 +304,7 @@ async fn refresh_facts(shell: Arc<Shell>, mut neighbours: Neighbours, mut offer:
             _ = host_volumes.changed() => {}
         }
         let mut facts = facts::present(&shell.config, &shell.drivers, &mut neighbours).await;
-        facts.attributes.extend(shell.gate_attributes.borrow().clone());
+        facts.add_attributes(shell.gate_attributes.borrow().clone());
         facts.replication = Some(offer.present(&shell.config).await);
         facts.disk_room = *disk_room.borrow_and_update();
         shell.host_volumes.add_to(&mut facts);

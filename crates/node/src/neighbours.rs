@@ -62,9 +62,9 @@ impl Neighbours {
         let envoy = known.get("consul.envoy").map_or(OLDEST_ENVOY, String::as_str);
         let image = "docker.io/envoyproxy/envoy:v${NOMAD_envoy_version}";
         for (key, usual) in [("sidecar_image", image), ("log_level", "info"), ("proxy_concurrency", "1")] {
-            let value = facts.meta.entry(format!("connect.{key}")).or_insert(usual.into());
-            *value = value.replace("${NOMAD_envoy_version}", envoy);
+            let value = facts.meta.entry(format!("connect.{key}").into()).or_insert(usual.into());
+            *value = value.replace("${NOMAD_envoy_version}", envoy).into();
         }
-        facts.attributes.append(&mut known);
+        facts.add_attributes(known);
     }
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use pannier_database::Database;
-use pannier_model::NodeFacts;
+use pannier_model::{NodeFacts, node_properties, plain_properties};
 use tokio::sync::{Mutex, watch};
 
 use crate::Handle;
@@ -30,7 +30,7 @@ impl Meta {
     }
 
     fn announce(&self, facts: NodeFacts, to: &watch::Sender<Arc<NodeFacts>>) {
-        let facts = Arc::new(NodeFacts { meta: self.merged(), ..facts });
+        let facts = Arc::new(NodeFacts { meta: node_properties(self.merged()), ..facts });
         to.send_if_modified(|known| std::mem::replace(known, facts) != *known);
     }
 }
@@ -51,7 +51,7 @@ impl Overrides {
     /// Takes facts with the configured metadata.
     pub async fn publish(&self, facts: NodeFacts, to: &watch::Sender<Arc<NodeFacts>>) {
         let mut meta = self.meta.lock().await;
-        meta.configured.clone_from(&facts.meta);
+        meta.configured = plain_properties(&facts.meta);
         meta.announce(facts, to);
     }
 }

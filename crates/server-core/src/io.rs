@@ -7,7 +7,7 @@ use pannier_protocol::{ToNode, ToServer};
 use pannier_state::{Changes, Command, State};
 
 /// Names one connection of a node. The caller chooses it, and never uses it twice in a term.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId(pub usize);
 
 /// Something that has happened to the leader.
@@ -79,6 +79,8 @@ pub enum Timer {
     Leases,
     /// Some node's turn to be told of its work may have come.
     Briefings,
+    /// The quorum may be asked again.
+    Quorum,
     /// The next step in finding out whether this newcomer's predecessor is still alive.
     Probe(StreamId),
 }

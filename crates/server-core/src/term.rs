@@ -9,7 +9,7 @@ use crate::admission::Newcomer;
 use crate::briefings::{Briefings, QUEUE_INTERVAL};
 use crate::io::{Effect, Event, StreamId, Timer};
 use crate::leases::Leases;
-use crate::quorum::{Pending, Quorum};
+use crate::quorum::{Pending, QUORUM_REST, Quorum};
 use crate::sessions::Sessions;
 
 /// What a term needs of the server's configuration.
@@ -82,6 +82,7 @@ impl Term {
             Event::Stopping => self.lengthen_leases(),
             Event::Due(Timer::Leases) => self.revoke_leases(now.up),
             Event::Due(Timer::Briefings) => self.brief_in_turn(now.up),
+            Event::Due(Timer::Quorum) => self.quorum.end_rest(),
             Event::Due(Timer::Probe(stream)) => self.go_on_probing(now.up, stream),
         }
         self.effects.extend(self.quorum.begin_round().then_some(Effect::AskQuorum));
@@ -183,6 +184,7 @@ impl Term {
                 Pending::PowerOff { node, .. } => _ = self.powering_off.remove(&node),
             }
         }
+        self.effects.push(Effect::Remind { after: QUORUM_REST, timer: Timer::Quorum });
     }
 
     fn is_still_lost(&self, node: NodeId, loss: Index) -> bool {

@@ -86,9 +86,23 @@ fn a_renewal_is_granted_only_by_a_quorum_that_was_asked_after_it_came() {
     assert!(matches!(rig.renew(1)[..], [Effect::AskQuorum]));
     assert!(rig.renew(2).is_empty());
     assert_eq!(rig.granted(true), [1]);
+    rig.handle(Event::Due(Timer::Quorum));
     assert!(rig.renew(3).is_empty());
     assert!(rig.granted(false).is_empty());
+    rig.handle(Event::Due(Timer::Quorum));
     assert_eq!(rig.granted(true), [3]);
+}
+
+#[test]
+fn all_renewals_that_come_while_the_quorum_rests_are_granted_by_its_next_answer() {
+    let mut rig = Rig::new();
+    rig.renew(1);
+    let effects = rig.handle(Event::QuorumAnswered { is_confirmed: true });
+    assert!(matches!(effects.last(), Some(Effect::Remind { timer: Timer::Quorum, .. })));
+    assert!(rig.renew(2).is_empty());
+    assert!(rig.renew(3).is_empty());
+    assert!(matches!(rig.handle(Event::Due(Timer::Quorum))[..], [Effect::AskQuorum]));
+    assert_eq!(rig.granted(true), [2, 3]);
 }
 
 #[test]
@@ -125,7 +139,7 @@ fn a_machine_is_turned_off_only_by_a_confirmed_leader_and_only_while_it_is_lost(
             rig.commit(&Command::Observe { node: NODE, seen }, false);
         }
         let effects = rig.handle(Event::QuorumAnswered { is_confirmed });
-        assert_eq!(matches!(effects[..], [Effect::PowerOff { node: NODE, .. }]), is_turned_off);
+        assert_eq!(matches!(effects[..], [Effect::PowerOff { node: NODE, .. }, _]), is_turned_off);
     }
 }
 

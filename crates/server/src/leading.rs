@@ -20,8 +20,6 @@ use crate::term::{Queued, REQUESTS_QUEUED, Reply, Term};
 use crate::{Error, Server};
 
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
-/// However many nodes there are, the quorum is asked no more often than this for their sake.
-const RENEWAL_PACE: Duration = Duration::from_millis(10);
 
 impl Server {
     pub(crate) async fn lead_when_elected(self) {
@@ -105,7 +103,6 @@ impl Server {
         while questions.recv().await.is_some() {
             let is_confirmed = self.0.store.confirm(tenure).await.is_ok();
             term.handle(Event::QuorumAnswered { is_confirmed });
-            sleep(RENEWAL_PACE).await;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use pannier_rpc::{Inbox, Outbox, STANDBY_SILENCE_MAX, Stream, channel};
 use pannier_server_core::{Event, Rejection, StreamId};
 use pannier_state::{Briefing, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::delivery::Delivery;
@@ -143,9 +144,11 @@ impl Server {
             let hear = self.hear(&term, stream, &session, hello.facts.id, inbox, commands);
             // The relay ends with the session, so that nothing from this stream comes after what the next one brings.
             let listen = async { tokio::join!(hear, term.relay(heard)).0 };
+            let is_managed = enrolment.is_some();
             tokio::select! {
                 biased;
                 ended = listen => ended,
+                () = self.announce(&session, is_managed) => Ok(()),
                 ended = self.tell(&term, &session, hello, outbox, outgoing) => ended,
             }
         };
@@ -168,8 +171,16 @@ impl Server {
         commands: mpsc::Sender<Box<Command>>,
     ) -> io::Result<()> {
         let silence_limit = self.0.config.node_lease.max(LONG_LEASE).times(2).to_std();
+        // Putting one timer off costs less than a new one for each message.
+        let mut silence = pin!(sleep(silence_limit));
         loop {
-            match timeout(silence_limit, inbox.receive()).await?? {
+            silence.as_mut().reset(Instant::now() + silence_limit);
+            let message = tokio::select! {
+                biased;
+                message = inbox.receive() => message?,
+                () = &mut silence => return Err(io::ErrorKind::TimedOut.into()),
+            };
+            match message {
                 ToServer::Answer { id, answer } => {
                     let _gone = lock(&session.askers).remove(&id).map(|asker| asker.send(answer));
                 }
@@ -203,6 +214,22 @@ impl Server {
         term.spawn(async move { session.send(reply.await) });
     }
 
+    /// Tells the node of each change to the servers, and to the certificate authorities if its certificate is managed.
+    async fn announce(&self, session: &Session, is_managed: bool) {
+        let mut group = self.0.store.watch_group().clone();
+        group.mark_unchanged();
+        let mut generation = self.watch_generation();
+        generation.mark_changed();
+        loop {
+            session.send(tokio::select! {
+                biased;
+                Ok(()) = group.changed() => ToNode::Servers(self.peers()),
+                Ok(()) = generation.changed(), if is_managed => ToNode::Generation(*generation.borrow()),
+                else => return,
+            });
+        }
+    }
+
     async fn tell(
         &self,
         term: &Term,
@@ -211,11 +238,6 @@ impl Server {
         mut outbox: Outbox,
         mut outgoing: mpsc::UnboundedReceiver<Box<ToNode>>,
     ) -> io::Result<()> {
-        let mut group = self.0.store.watch_group().clone();
-        group.mark_unchanged();
-        let mut generation = self.watch_generation();
-        generation.mark_changed();
-        let is_managed = hello.facts.enrolment.is_some();
         let node = hello.facts.id;
         let Hello { recollection, jobs_kept: mut kept, takes_jobs_ahead, facts, .. } = hello;
         // The state has them too, and there are thousands of sessions.
@@ -226,8 +248,6 @@ impl Server {
             let message = tokio::select! {
                 biased;
                 Some(message) = outgoing.recv() => *message,
-                Ok(()) = group.changed() => ToNode::Servers(self.peers()),
-                Ok(()) = generation.changed(), if is_managed => ToNode::Generation(*generation.borrow()),
                 () = std::future::ready(()), if delivery.is_some() => {
                     let Some(unfinished) = delivery.take() else { continue };
                     let message;

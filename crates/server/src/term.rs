@@ -1,7 +1,7 @@
 //! The shell of a [`pannier_server_core::Term`]: hands it events, and carries out its effects. Everything here ends when
 //! the leadership does, or a batch fails to commit.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub(crate) struct Term {
 /// Under one lock, so that effects reach each stream in the order in which they were decided.
 struct Nodes {
     core: pannier_server_core::Term,
-    streams: BTreeMap<StreamId, Arc<Session>>,
+    streams: HashMap<StreamId, Arc<Session>>,
     streams_ever: usize,
 }
 
@@ -75,14 +75,14 @@ impl Term {
             ended: CancellationToken::new(),
             lock_clocks,
             host_volumes: Default::default(),
-            nodes: Mutex::new(Nodes { core, streams: BTreeMap::new(), streams_ever: 0 }),
+            nodes: Mutex::new(Nodes { core, streams: HashMap::new(), streams_ever: 0 }),
             requests: requests.0,
             confirmations: confirmations.0,
             quorum_questions: quorum_questions.0,
             power_offs: power_offs.0,
             arrivals: arrivals.0,
         });
-        term.carry_out(&BTreeMap::new(), first_check);
+        term.carry_out(&HashMap::new(), first_check);
         let chores = Chores {
             requests: requests.1,
             confirmations: confirmations.1,
@@ -115,7 +115,7 @@ impl Term {
     }
 
     /// It never waits, so it leaves a command to the caller.
-    fn carry_out(self: &Arc<Self>, streams: &BTreeMap<StreamId, Arc<Session>>, effect: Effect) -> Option<Command> {
+    fn carry_out(self: &Arc<Self>, streams: &HashMap<StreamId, Arc<Session>>, effect: Effect) -> Option<Command> {
         match effect {
             Effect::Commit(command) => return Some(*command),
             Effect::Register { stream, command } => {

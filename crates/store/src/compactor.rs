@@ -13,21 +13,27 @@ use crate::snapshot::SnapshotFile;
 const LOG_BYTES_MIN: u64 = 4 << 20;
 
 /// Takes a snapshot once the log has grown by the size of the last, so that snapshots cost a fixed share of each
-/// write. The log before the last is dropped then, and the rest stays for followers that lag.
+/// write. The log before the last is dropped then, and the rest stays for followers that lag. A server that has no
+/// followers keeps nothing that a snapshot holds.
 pub(crate) async fn compact_by_size(raft: Raft<Types, Machine>, file: SnapshotFile, bytes_applied: Arc<AtomicU64>) {
     let mut progress = raft.data_metrics();
     let mut asked_after = None;
+    let mut purged = None;
     while progress.changed().await.is_ok() {
-        let (applied, last) = {
-            let progress = progress.borrow_watched();
-            (bytes_applied.load(Ordering::Relaxed), progress.snapshot.map(|last| last.index))
-        };
-        if asked_after != Some(last) && applied >= file.bytes().max(LOG_BYTES_MIN) {
+        let last = progress.borrow_watched().snapshot.map(|last| last.index);
+        let has_grown = bytes_applied.load(Ordering::Relaxed) >= file.bytes().max(LOG_BYTES_MIN);
+        let is_due = has_grown && asked_after != Some(last);
+        if let Some(index) = last.filter(|_| last != purged && (is_due || is_alone(&raft))) {
+            purged = last;
+            let _stopped = raft.trigger().purge_log(index).await;
+        }
+        if is_due {
             asked_after = Some(last);
-            if let Some(last) = last {
-                let _stopped = raft.trigger().purge_log(last).await;
-            }
             let _stopped = raft.trigger().snapshot().await;
         }
     }
+}
+
+fn is_alone(raft: &Raft<Types, Machine>) -> bool {
+    raft.server_metrics().borrow_watched().membership_config.nodes().count() == 1
 }

@@ -10,7 +10,7 @@ use pannier_model::{
     AllocId, AllocOrder, AllocReport, Amendment, CallId, Capacity, ClaimState, ClientStatus, ControllerAbilities,
     Correspondence, DiskOrder, DriverStatus, Health, Index, JobVersion, NodeAbilities, NodeFacts, NodeId, Observation,
     PluginReport, PluginType, Properties, Secret, Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp,
-    Uptime,
+    Uptime, node_properties,
 };
 use pannier_protocol::{Answer, Hello, NODE_MESSAGE_BYTES_MAX, StorageAnswer, ToNode, ToServer, decode};
 use pannier_rpc::Outbox;
@@ -55,8 +55,8 @@ fn facts(number: u32) -> NodeFacts {
         pool: "default".into(),
         class: if number == 0 { CONTROL } else { "work" }.into(),
         address: "127.0.0.1".into(),
-        attributes: filler.chain([("kernel.name".into(), "linux".into())]).collect(),
-        meta: [("rack".into(), format!("r{}", number % 25)), ("disk".into(), disk.into())].into(),
+        attributes: node_properties(filler.chain([("kernel.name".into(), "linux".into())])),
+        meta: node_properties([("rack", format!("r{}", number % 25)), ("disk", disk.into())]),
         drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..DriverStatus::default() })].into(),
         total: Capacity { cpu_mhz: 128 * TASK_MHZ, memory_mb: 256 << 10, disk_mb: 1 << 20 },
         dynamic_ports: (20_000, 32_000),

@@ -70,7 +70,7 @@ pub fn entry_without_tasks(state: &State, alloc: &Allocation) -> wire::AllocEntr
         deployment_status,
         followup_eval: None.into(),
         next_allocation: alloc.next.into(),
-        preempted_allocations: alloc.preempted.clone().into(),
+        preempted_allocations: alloc.preempted.to_vec().into(),
         preempted_by_allocation: alloc.preempted_by.into(),
         reschedule_tracker: (!events.is_empty()).then_some(wire::RescheduleTracker { events }),
         allocated_resources: None,

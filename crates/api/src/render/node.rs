@@ -1,6 +1,6 @@
 //! Nodes.
 
-use pannier_model::{Allocation, Drain, Index, Node, NodeEvent, NodeFacts, Span};
+use pannier_model::{Allocation, Drain, Index, Node, NodeEvent, NodeFacts, Span, plain_properties};
 use pannier_state::{PluginInstance, State};
 use pannier_wire::{self as wire, Indexes};
 
@@ -103,10 +103,10 @@ pub fn detail(state: &State, node: &Node) -> wire::Node {
         state.instances_on(facts.id).filter_map(|each| Some((each.config.id.clone(), show(&each)?))).collect()
     };
     wire::Node {
-        entry: wire::NodeEntry { attributes: facts.attributes.clone(), ..entry(state, node) },
+        entry: wire::NodeEntry { attributes: plain_properties(&facts.attributes), ..entry(state, node) },
         http_address: facts.http_address.clone(),
         tls_enabled: facts.serves_https,
-        meta: facts.meta.clone(),
+        meta: plain_properties(&facts.meta),
         resources: capacity(facts.total),
         reserved: capacity(facts.reserved),
         drain_strategy: node.drain.as_ref().map(drain_strategy),

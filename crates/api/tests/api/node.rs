@@ -25,7 +25,7 @@ pub async fn run(leader: SocketAddr, http: SocketAddr) -> io::Result<()> {
         http_address: http.to_string(),
         drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..DriverStatus::default() })].into(),
         total: Capacity { cpu_mhz: 4000, memory_mb: 4000, disk_mb: 40_000 },
-        attributes: [(host_plugin_attribute(MKDIR_PLUGIN), "0.1.0".into())].into(),
+        attributes: [(host_plugin_attribute(MKDIR_PLUGIN).into(), "0.1.0".into())].into(),
         cores: (0..4).collect(),
         core_mhz: 1000,
         host_networks: [("lan".into(), HostNetwork { address: [192, 0, 2, 7].into(), reserved_ports: [].into() })]

@@ -96,7 +96,7 @@ impl Cluster {
             id: node(number),
             datacenter: "dc1".into(),
             pool: "default".into(),
-            meta: [("rack".into(), format!("r{number}"))].into(),
+            meta: [("rack".into(), format!("r{number}").into())].into(),
             drivers: [("exec".into(), DriverStatus { detected: true, healthy: true, ..Default::default() })].into(),
             total: Capacity { cpu_mhz: 4_000, memory_mb: 1_000, disk_mb: 40_000 },
             cores: [0, 1, 2].into(),

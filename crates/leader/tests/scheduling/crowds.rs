@@ -8,6 +8,7 @@ use pannier_model::*;
 use pannier_state::{Briefing, Command, Concern, State};
 
 use crate::cluster::*;
+use crate::volumes;
 
 /// A thousand fit on a node.
 fn small(name: &str, count: u32) -> Job {
@@ -199,4 +200,21 @@ fn a_job_that_fits_nowhere_is_tried_in_turns_between_which_others_are_served() {
     }
     assert_eq!(Vec::from_iter(cluster.live("huge").iter().map(|alloc| alloc.slot)), [99_999]);
     assert!(cluster.unplaced("huge").is_some());
+}
+
+#[test]
+fn however_long_a_disks_step_took_to_commit_the_next_batch_is_short() {
+    let mut cluster = volumes::cluster(2, 0);
+    volumes::add_volume(&mut cluster, "data", None);
+    let mut jobs = vec![volumes::user_of("db", 1, &["data"])];
+    jobs.extend((0..10).map(|number| small(&format!("crowd-{number}"), 100)));
+    let requests = jobs.into_iter().map(|job| register(&mut cluster, job)).collect();
+    let mut jobs_placed_after = |pause: Span, requests| {
+        cluster.now = cluster.now + pause;
+        cluster.decide_once(requests);
+        (0..10).filter(|number| !cluster.live(&format!("crowd-{number}")).is_empty()).count()
+    };
+    assert_eq!(jobs_placed_after(Span::ZERO, requests), 1);
+    assert_eq!(jobs_placed_after(Span::secs(1), Vec::new()), 2);
+    assert_eq!(jobs_placed_after(Span::secs(1), Vec::new()), 10, "a slow provider holds up no other job");
 }

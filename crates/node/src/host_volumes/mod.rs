@@ -61,8 +61,8 @@ impl HostVolumes {
         let standing = self.standing.borrow();
         facts.dynamic_volumes.clone_from(&standing.health);
         let external = standing.plugins.iter().map(|(name, version)| (host_plugin_attribute(name), version.clone()));
-        facts.attributes.extend(external);
-        facts.attributes.insert(host_plugin_attribute(MKDIR_PLUGIN), env!("CARGO_PKG_VERSION").into());
+        facts.add_attributes(external);
+        facts.add_attributes([(host_plugin_attribute(MKDIR_PLUGIN), env!("CARGO_PKG_VERSION"))]);
     }
 
     pub fn path_of(&self, id: HostVolumeId) -> Option<PathBuf> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use pannier_agent_config::{AgentConfig, SelfFence};
-use pannier_model::{Capacity, HostVolume, NodeFacts, Span};
+use pannier_model::{Capacity, HostVolume, NodeFacts, Span, node_properties};
 use pannier_node::ReplicaStorage;
 use pannier_rpc::Transport;
 use pannier_server::{Compaction, Member, Retention, Settings};
@@ -187,7 +187,7 @@ pub fn node(
         address: interface_address(client.network_interface.as_deref(), client.preferred_address_family)?.to_string(),
         http_address: http.to_string(),
         serves_https: config.tls.http,
-        meta: client.meta.clone(),
+        meta: node_properties(&client.meta),
         host_volumes: client
             .host_volumes
             .iter()

@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn operators_compare_as_job_files_expect() {
-        let node = NodeFacts { meta: [("rack".to_owned(), "r1,r2".to_owned())].into(), ..NodeFacts::default() };
+        let node = NodeFacts { meta: [("rack".into(), "r1,r2".into())].into(), ..NodeFacts::default() };
         for (left, operator, right, holds) in [
             ("${meta.rack}", "set_contains", "r2, r1", true),
             ("${meta.rack}", "set_contains_any", "r3", false),

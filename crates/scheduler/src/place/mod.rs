@@ -399,9 +399,9 @@ impl<'a> Placer<'a> {
             job_index: self.job.index,
             slot: request.slot,
             is_canary: request.is_canary,
-            cores: fit.cores,
+            cores: fit.cores.into(),
             cores_mhz: fit.cores_mhz,
-            devices: fit.devices,
+            devices: fit.devices.into(),
             oversubscribes_memory: self.state.scheduler_config().oversubscribes_memory,
             preempted: fit.victims.iter().map(|victim| victim.id).collect(),
             node,
@@ -409,9 +409,9 @@ impl<'a> Placer<'a> {
             previous: request.previous.map(|previous| previous.id),
             ports: fit.ports,
             claims,
-            host_volumes: host_volumes::bound(self.state, &self.job.spec, request, node),
-            follows: host_volumes::forerunners(self.state, request, node),
-            reschedules,
+            host_volumes: host_volumes::bound(self.state, &self.job.spec, request, node).into(),
+            follows: host_volumes::forerunners(self.state, request, node).into(),
+            reschedules: reschedules.into(),
             ..Allocation::blank()
         };
         draft.place(alloc, fit.need);

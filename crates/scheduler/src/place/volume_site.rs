@@ -64,7 +64,7 @@ fn objection(
     if !node.eligible && site.node.is_none() {
         return Some("is not eligible".into());
     }
-    let lacks = |plugin| !facts.attributes.contains_key(&host_plugin_attribute(plugin));
+    let lacks = |plugin| !facts.attributes.contains_key(host_plugin_attribute(plugin).as_str());
     if lacks(MKDIR_PLUGIN) {
         return Some("runs a release without dynamic host volumes".into());
     }

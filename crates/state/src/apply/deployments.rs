@@ -73,7 +73,7 @@ impl Writer<'_> {
                     if alloc.deployment != Some(id) {
                         return Err(refuse(id, format!("allocation {} is not part of it", alloc.id.short())));
                     }
-                    let verdict = Some(Health { healthy, at: self.at, deployment: Some(id) });
+                    let verdict = Some(Health { healthy, at: self.at, deployment: Some(id) }.into());
                     self.put_alloc(Allocation { verdict, ..alloc });
                 }
                 if !unhealthy.is_empty() {

@@ -158,7 +158,7 @@ impl Writer<'_> {
 
     /// Checks the dynamic host volumes of a new allocation, and ties its index to those that are sticky.
     pub fn claim_host_volumes(&mut self, alloc: &Allocation) -> Result<(), Refusal> {
-        for (name, &volume) in &alloc.host_volumes {
+        for (name, &volume) in alloc.host_volumes.iter() {
             let is_usable =
                 self.state.host_volume(volume).is_some_and(|it| it.work.is_none() && it.spec.node == alloc.node);
             require(is_usable, "a placement on a host volume that is not there")?;

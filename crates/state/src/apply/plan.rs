@@ -81,7 +81,7 @@ impl Writer<'_> {
         };
         require(!alloc.devices.values().flatten().any(is_held), "a device given twice")?;
         self.claim_host_volumes(&alloc)?;
-        for &victim in &alloc.preempted {
+        for &victim in alloc.preempted.iter() {
             let victim = self.alloc(victim)?;
             self.put_alloc(Allocation { preempted_by: Some(alloc.id), ..victim });
         }

@@ -20,7 +20,7 @@ fn policy_of(volume: &Volume) -> BackupPolicy {
 }
 
 fn has(node: &Node, program: CopyProgram) -> bool {
-    node.facts.attributes.contains_key(&program.attribute())
+    node.facts.attributes.contains_key(program.attribute().as_str())
 }
 
 /// The task that has an action, and whether it runs.
