@@ -68,6 +68,7 @@ impl Explainer<'_> {
                     format!("that call is {} old", Attachment::LATE_LANDING.rounded()),
                 )
             },
+            (_, Err(ErrandHold::Restored(doubt))) => self.restore_wait(volume, doubt),
             (_, Err(ErrandHold::Copies)) => {
                 Waiting::new(Cause::Copies, since, name, "the nodes of its copies have done their part")
             }

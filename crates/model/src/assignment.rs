@@ -188,6 +188,9 @@ pub enum Observation {
         disk: DiskId,
         attachment: AttachmentId,
         release: Index,
+        /// Its last call for the disk cleared the reservation. A mount that was cut off leaves one standing.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_unreserved: bool,
     },
     /// The node and its guard follow the fencing mode that this assignment gave the disk.
     FencingConfirmed {

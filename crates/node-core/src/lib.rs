@@ -286,7 +286,9 @@ impl NodeCore {
         let number = assignment.number;
         let mut facts = std::mem::take(&mut turn.facts);
         if self.guard_follows == self.guard_orders.number {
-            let confirmed = self.disks.unconfirmed_fencing(self.settings.can_freeze).cloned();
+            // Once the lease has ended it is too late to flush and freeze, so the guard cannot take a disk on then.
+            let can_freeze = self.settings.can_freeze && turn.has_lease;
+            let confirmed = self.disks.unconfirmed_fencing(can_freeze).cloned();
             facts.extend(confirmed.map(|disk| Observation::FencingConfirmed { disk, assignment: number }));
             facts.extend(self.disks.newly_gated(self.gate_fault.as_deref()));
         }

@@ -1,4 +1,5 @@
-//! Holds effects back until the records that they rely on are on disk. Renewals and kills do not wait for a slow one.
+//! Holds effects back until the records that they rely on are on disk. Renewals, kills and a controller's calls do not
+//! wait for a slow one.
 
 use crate::{Effect, GuardOrders, Save, TaskKey};
 
@@ -78,6 +79,8 @@ impl WriteBehind {
 fn is_urgent(effect: &Effect, held_tasks: &mut Vec<TaskKey>) -> bool {
     match effect {
         Effect::Renew { .. } | Effect::RemoveAllocDir(_) | Effect::EmptyAllocDir(_) => return true,
+        // They need no record. If they waited, they could begin after the lease that allowed them has ended.
+        Effect::ControllerCall { .. } | Effect::ErrandCall { .. } => return true,
         Effect::Stop { task, .. } => return !held_tasks.contains(task),
         Effect::Start(launch) | Effect::Adopt(launch) => held_tasks.push(launch.key.clone()),
         Effect::CutOff { tasks, .. } => held_tasks.extend_from_slice(tasks),
@@ -91,7 +94,7 @@ mod tests {
     use pannier_model::{AllocId, AttachmentId, DiskId, Span, Uptime};
 
     use super::*;
-    use crate::{HeldLease, Progress, Stop};
+    use crate::{HeldLease, PluginTask, Progress, Stop};
 
     fn names(effects: Vec<Effect>) -> Vec<String> {
         let name = |effect| match effect {
@@ -124,6 +127,21 @@ mod tests {
         assert_eq!(given(behind.take_ready()), Some((1, Span::secs(20))));
         assert_eq!(given(behind.end_write()), Some((2, Span::secs(20))));
         assert_eq!(given(behind.take_ready()), Some((3, Span::secs(20))));
+    }
+
+    #[test]
+    fn a_controllers_call_does_not_wait_for_a_write_that_may_outlast_the_lease() {
+        let key = TaskKey { alloc: AllocId::MIN, task: "plugin".into() };
+        let plugin = PluginTask { key, config: Default::default(), socket_dir: String::new(), shares_root: false };
+        let abilities = Default::default();
+        let calls = vec![
+            Effect::ControllerCall { order: Default::default(), plugin: plugin.clone(), abilities },
+            Effect::ErrandCall { order: Default::default(), plugin, abilities },
+        ];
+        let mut behind = WriteBehind::default();
+        behind.push(vec![Save::Progress(Progress::default())], calls);
+        behind.begin_write();
+        assert_eq!(behind.take_ready().len(), 2);
     }
 
     #[test]

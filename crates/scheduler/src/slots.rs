@@ -200,6 +200,7 @@ fn occupant<'a>(draft: &mut Draft, group: &TaskGroup, slot: &[&'a Allocation]) -
 fn need_after<'a>(draft: &mut Draft, job: &JobVersion, last: &'a Allocation) -> Need<'a> {
     let loss = draft.state.node(last.node).and_then(|node| node.loss);
     if let (Some(loss), Some(wait)) = (loss, last.task_group().stop_after_client_disconnect)
+        && last.next.is_none()
         && !last.report.status.is_terminal()
         && !draft.alarm.has_reached(loss.at + wait)
     {

@@ -45,6 +45,15 @@ impl Server {
                         format!("volume {volume} is made in {left}, when an unanswered delete can no longer land");
                     return Err(Error::StillTrying(Error::Invalid(why).into()));
                 }
+                Err(ErrandHold::Restored(_)) => {
+                    let volume = &errand.volume;
+                    let why = format!(
+                        "volume {volume} may have a writer that the restored backup does not know of; `pannier explain \
+                         volume {}` says what its deletion waits for",
+                        volume.id
+                    );
+                    return Err(Error::StillTrying(Error::Invalid(why).into()));
+                }
                 Err(ErrandHold::NoController) if served_at.elapsed() > CONTROLLER_PATIENCE => {
                     return Err(Error::StillTrying(Error::NoController(errand.disk.plugin.clone()).into()));
                 }

@@ -1,10 +1,10 @@
 //! The next step of a volume's errands, and those that its schedule begins.
 
 use pannier_model::{
-    Alarm, Attachment, CallError, CallErrorKind, CallId, Dice, Done, Errand, ErrandId, NodeId, Timestamp, Volume,
-    VolumeKey, Work,
+    Alarm, Attachment, CallError, CallErrorKind, CallId, Claim, ClaimState, Dice, Done, Errand, ErrandId, NodeId,
+    Timestamp, Usage, Volume, VolumeKey, Work,
 };
-use pannier_state::{Command, ErrandStep, State};
+use pannier_state::{Command, Doubt, ErrandStep, State};
 
 use crate::controller::controller_for;
 use crate::replicas;
@@ -22,6 +22,8 @@ pub enum ErrandHold {
     Copies,
     /// Until then an unanswered delete may land. Many plugins would give the new disk the ID that it names.
     EarlierDelete(Timestamp),
+    /// A backup was restored, and the disk that is to be destroyed may have a writer that it does not know of.
+    Restored(Doubt),
 }
 
 /// The next step of a volume's errand, if one can be taken now.
@@ -66,6 +68,9 @@ pub fn errand_hold(state: &State, errand: &Errand, alarm: &mut Alarm) -> Result<
     if errand.disk.plugin.is_replicated() {
         return Err(ErrandHold::Copies);
     }
+    if let Some(doubt) = doubt_about_delete(state, errand) {
+        return Err(ErrandHold::Restored(doubt));
+    }
     if state.is_calling(&errand.disk) {
         return Err(ErrandHold::TakingTurns);
     }
@@ -77,6 +82,18 @@ pub fn errand_hold(state: &State, errand: &Errand, alarm: &mut Alarm) -> Result<
     };
     controller_for(state, &errand.disk.plugin, places, last, last.filter(|_| was_unreachable))
         .ok_or(ErrandHold::NoController)
+}
+
+/// A delete waits for all that a sole writer would.
+fn doubt_about_delete(state: &State, errand: &Errand) -> Option<Doubt> {
+    let Work::Delete = errand.work else { return None };
+    state.doubt_about(&Claim {
+        name: String::new(),
+        volume: errand.volume.clone(),
+        disk: errand.disk.clone(),
+        usage: Usage::default(),
+        state: ClaimState::Waiting,
+    })
 }
 
 fn earlier_delete(state: &State, errand: &Errand) -> Option<Timestamp> {

@@ -180,7 +180,7 @@ impl Node {
             });
         }
         seen.extend(news.disks.iter().cloned().filter_map(|DiskOrder { disk, attachment, release, .. }| {
-            Some(Observation::Unstaged { disk, attachment, release: release? })
+            Some(Observation::Unstaged { disk, attachment, release: release?, has_unreserved: false })
         }));
         seen
     }

@@ -84,7 +84,12 @@ pub fn samples() -> Vec<Vec<u8>> {
                 took: Span::secs(1),
                 error: Some("no".into()),
             },
-            Observation::Unstaged { disk: disk.clone(), attachment: attachment.id, release: number },
+            Observation::Unstaged {
+                disk: disk.clone(),
+                attachment: attachment.id,
+                release: number,
+                has_unreserved: true,
+            },
             Observation::FencingConfirmed { disk: disk.clone(), assignment: number },
             Observation::StaleMounts { assignment: number, disks: [disk.clone()].into() },
             Observation::Returned { assignment: number },

@@ -1,10 +1,11 @@
 //! The servers are lost, and new ones are given an old backup.
 
 use pannier_model::{
-    ClaimState, Disk, Drain, EvalId, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume,
+    Alarm, ClaimState, Disk, Drain, Errand, EvalId, ExternalId, FENCE_MARGIN, Fencing, LONG_LEASE, Phase, Span, Volume,
 };
 use pannier_protocol::{decode, encode};
-use pannier_state::{Batch, Command, Doubt, Restore, State};
+use pannier_state::{Batch, Command, Restore, State};
+use pannier_volumes::{ErrandHold, errand_hold};
 
 use crate::Rare;
 use crate::focus::Focus;
@@ -26,6 +27,7 @@ impl World {
         let interludes: &[_] = match self.focus {
             Focus::RestoreOnLeases => &[HolderCutOff, HolderDrained, JobStarted, JobStarted, JobStarted],
             Focus::RestoreOnVirtualMachines => &[HolderDrained, JobStarted, JobStarted],
+            Focus::Lease if self.chance.percent(60) => &[HolderCutOff],
             _ if self.chance.percent(20) => &[Nothing, HolderCutOff, HolderDrained],
             _ => return,
         };
@@ -52,7 +54,7 @@ impl World {
         self.after(backup_age, move |world| world.restore(&backup, interlude));
     }
 
-    fn stop_all_jobs(&mut self) {
+    pub fn stop_all_jobs(&mut self) {
         for at in 0..self.workloads.len() {
             let eval = EvalId::from_bits(self.chance.id());
             self.submit(Command::StopJob { job: self.workloads[at].job.key(), purge: false, eval });
@@ -195,9 +197,16 @@ impl World {
             return;
         }
         strays.iter().for_each(|stray| _ = self.provider.attached.remove(stray));
-        if let Some(claim) = waiting().find(|claim| state.doubt_about(claim).is_some_and(|it| it != Doubt::LeasesRun)) {
+        let mut alarm = Alarm::new(self.time_on(0).wall);
+        let is_held =
+            |errand: &&Errand| matches!(errand_hold(&state, errand, &mut alarm), Err(ErrandHold::Restored(_)));
+        let to_delete = state.open_errands().find(is_held);
+        // The release says that it is not wanted, whoever has mounted it since the delete was asked for.
+        self.provider.stock.doomed.extend(to_delete.map(|errand| errand.disk.external_id.clone()));
+        let to_grant = waiting().find(|claim| state.doubt_about(claim).is_some()).map(|claim| &claim.volume);
+        if let Some(volume) = to_grant.or(to_delete.map(|errand| &errand.volume)) {
             self.tally.add(Rare::ReleasedAfterRestore);
-            self.submit(Command::ReleaseFromDoubt(Some(claim.volume.clone())));
+            self.submit(Command::ReleaseFromDoubt(Some(volume.clone())));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What goes wrong. Each run draws its own few kinds, so that those strike often and together.
 
+use std::iter::repeat_n;
+
 use pannier_model::Span;
 use pannier_protocol::ToServer;
 
@@ -42,7 +44,8 @@ impl World {
         kinds.push(self.chance.pick(&[Rare::Partition, Rare::PowerLoss, Rare::AgentHung]));
         if self.hazards.has_late_writes {
             kinds.push(Rare::MachinePaused);
-            kinds.extend(self.hazards.is_ungated.then_some(Rare::WritesHeldUp));
+            let weight = if self.focus == Focus::Gate { 8 } else { 1 };
+            kinds.extend(repeat_n(Rare::WritesHeldUp, weight).filter(|_| self.hazards.is_ungated));
         }
         self.plan_restore();
         // Most other faults would end the one writer that the restored servers do not know of.
@@ -80,6 +83,11 @@ impl World {
         let has_both = has_agent && self.is_guard_safe(host);
         note!(self, "fault: {kind:?} on n{host} for {}", outage.rounded());
         match kind {
+            // It is back within its lease, so it mounts again what the servers know to be behind its gate.
+            Rare::PowerLoss if self.focus == Focus::Gate && self.chance.percent(70) => {
+                let reboot = self.chance.millis(500, 3_000);
+                self.power_cycle(host, reboot);
+            }
             Rare::PowerLoss => {
                 self.power_cycle(host, outage);
                 if self.chance.percent(30) {
@@ -118,6 +126,12 @@ impl World {
                     self.end_process(host, &task, KILLED);
                 }
             }
+            // The disk's next holder lets go of it while the last one's mount is still there.
+            Rare::Partition if self.focus == Focus::Reservation && self.chance.percent(25) => {
+                self.machines[host].cut_off_until(self.now + Span::secs(45));
+                self.within(20_000, 25_000, Self::stop_all_jobs);
+                self.within(35_000, 40_000, Self::start_all_jobs);
+            }
             Rare::Partition => {
                 // Sometimes it is the servers that are cut off.
                 let hosts = if self.chance.percent(12) { 0..self.machines.len() } else { host..host + 1 };
@@ -128,14 +142,18 @@ impl World {
                     self.within(0, 8_000, move |world| world.change_fencing_on(host));
                 }
             }
-            Rare::OneWayPartition if self.chance.percent(50) => self.machines[host].deaf_until = self.now + outage,
-            Rare::OneWayPartition => self.machines[host].mute_until = self.now + outage,
+            Rare::OneWayPartition => {
+                let machine = &mut self.machines[host];
+                let cut_until = if self.chance.percent(50) { &mut machine.deaf_until } else { &mut machine.mute_until };
+                *cut_until = (self.now + outage).max(*cut_until);
+            }
             // What it has sent gets through for a moment, just as its lease ends.
             Rare::Flicker => {
                 let silence = self.chance.millis(8_500, 11_500);
                 self.machines[host].cut_off_until(self.now + silence);
                 self.after(silence + Span::millis(1), move |world| {
-                    world.machines[host].mute_until = world.now + outage
+                    let mute_until = &mut world.machines[host].mute_until;
+                    *mute_until = (world.now + outage).max(*mute_until);
                 });
             }
             Rare::StreamBroken if has_agent => {
@@ -148,6 +166,13 @@ impl World {
                     Some(term) => self.term(term).clock.skew = skew,
                     None => self.machines[host].clock.skew = skew,
                 }
+            }
+            // The old leader keeps this one node for longer than a lease, and the others find the new one.
+            Rare::LeaderDeposed if self.servers.elected.is_some() && self.focus == Focus::Lease => {
+                self.depose_leader(Span::secs(40), 300);
+                let others = self.machines.iter().enumerate().filter(|(other, _)| *other != host);
+                let streams: Vec<_> = others.filter_map(|(_, machine)| machine.agent.as_ref()?.stream).collect();
+                streams.into_iter().for_each(|stream| self.break_stream(stream));
             }
             Rare::LeaderDeposed if self.servers.elected.is_some() => {
                 let learns_in = self.chance.pick(&[Span::ZERO, outage]);

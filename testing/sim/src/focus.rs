@@ -86,7 +86,9 @@ impl Focus {
     pub fn hazards(self, chance: &mut Chance) -> Hazards {
         match self {
             Self::Gate => Hazards { has_late_writes: true, is_ungated: chance.percent(30) },
-            Self::RestoreOnVirtualMachines | Self::Replicas => Hazards { has_late_writes: true, is_ungated: false },
+            Self::RestoreOnVirtualMachines | Self::PowerFence | Self::Replicas => {
+                Hazards { has_late_writes: true, is_ungated: false }
+            }
             Self::ChangedFencing | Self::Reservation | Self::Lease | Self::RestoreOnLeases => {
                 Hazards { has_late_writes: false, is_ungated: false }
             }
@@ -113,10 +115,13 @@ impl Focus {
         match self {
             Self::Broad | Self::RestoreOnLeases | Self::RestoreOnVirtualMachines | Self::Replicas => &[],
             Self::Cloud => &[Rare::PowerLoss, Rare::PowerLoss, Rare::LeaderAndNodeCutOff],
-            Self::Lease => &[Rare::Partition, Rare::Flicker, Rare::Flicker, Rare::LeaderAndNodeCutOff],
+            Self::Lease => {
+                &[Rare::Partition, Rare::Flicker, Rare::Flicker, Rare::LeaderAndNodeCutOff, Rare::LeaderDeposed]
+            }
             Self::Gate => &[Rare::AgentAndGuardKilled, Rare::AgentAndGuardKilled, Rare::PowerLoss, Rare::Partition],
             Self::DeadMounts => &[Rare::MountDied; 4],
-            Self::NetworkFence | Self::Reservation | Self::ChangedFencing | Self::PowerFence => &[Rare::Partition; 3],
+            Self::PowerFence => &[Rare::Partition, Rare::Partition, Rare::MachinePaused, Rare::MachinePaused],
+            Self::NetworkFence | Self::Reservation | Self::ChangedFencing => &[Rare::Partition; 3],
         }
     }
 

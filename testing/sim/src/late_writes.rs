@@ -57,9 +57,10 @@ impl World {
 
     /// A mount's own writes, as of a journal's replay, can be held up too.
     pub fn may_hold_up_mount(&mut self, host: usize, disk: &ExternalId) {
-        let outage = self.chance.outage();
         let is_counted_on = (self.servers.state.attachments_on(self.machines[host].id))
             .any(|(id, attachment)| id.external_id == *disk && attachment.gated_at.is_some());
+        // There it has to outlast the disk's move.
+        let outage = if is_counted_on { self.chance.millis(20_000, 60_000) } else { self.chance.outage() };
         let share = match self.focus {
             _ if is_counted_on => 90,
             Focus::Gate => 15,

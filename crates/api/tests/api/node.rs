@@ -92,7 +92,12 @@ fn obey<'a>(
         outcome: Ok(Properties::new()),
     });
     let releases = assignment.disks.iter().filter_map(|order| {
-        Some(Observation::Unstaged { disk: order.disk.clone(), attachment: order.attachment, release: order.release? })
+        Some(Observation::Unstaged {
+            disk: order.disk.clone(),
+            attachment: order.attachment,
+            release: order.release?,
+            has_unreserved: false,
+        })
     });
     let errands = assignment.errands.iter().map(|order| {
         let external_id = format!("ext-{}", order.disk.external_id).into();

@@ -1,8 +1,9 @@
 //! Deletes, schedules and drift, where time or an older server's records matter.
 
+use pannier_leader::Request;
 use pannier_model::JobType::Service;
 use pannier_model::*;
-use pannier_state::Command;
+use pannier_state::{Command, Restore};
 use pannier_volumes::{SURVEY_INTERVAL, SURVEY_REPEAT, Surveyor};
 
 use crate::cluster::*;
@@ -47,6 +48,22 @@ fn a_volume_is_not_made_again_while_its_delete_may_land() {
     cluster.pass(Span::minutes(1));
     end_errand(&mut cluster, Ok(Done::Created { external_id: "data".into(), provided: Provided::default() }));
     assert_eq!(cluster.live("db").len(), 1);
+}
+
+#[test]
+fn after_a_restore_a_disk_is_not_deleted_under_a_writer_that_the_backup_does_not_know_of() {
+    let mut cluster = cluster(1, 0);
+    add_volume(&mut cluster, "data", None);
+    cluster.apply(Command::PutVolume(Volume { fencing: Some(Fencing::Manual), ..volume(&cluster) }.into()));
+    let restore = Restore { snapshot: cluster.state.snapshot().into(), lineage: Vec::new(), longest_lease: Span::ZERO };
+    cluster.decide_once(vec![Request::Apply(Command::Restore(restore))]);
+    cluster.change_leader();
+    cluster.pass(Span::minutes(2));
+
+    cluster.apply(delete(&volume(&cluster)));
+    assert_eq!(calling(&cluster), None);
+    cluster.apply(Command::ReleaseFromDoubt(Some(volume(&cluster).key)));
+    assert_eq!(end_errand(&mut cluster, Ok(Done::Removed)), Work::Delete);
 }
 
 #[test]

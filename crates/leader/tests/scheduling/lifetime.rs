@@ -220,3 +220,24 @@ fn collection_does_not_shorten_the_wait_for_a_lost_node_to_stop_an_earlier_versi
     cluster.pass(Span::secs(11));
     assert_eq!(cluster.live("web").len(), 1);
 }
+
+#[test]
+fn a_lost_node_puts_off_no_slot_whose_allocation_there_was_replaced_before() {
+    let mut cluster = Cluster::new(2);
+    let web = job("web", JobType::Service, 1, |group| group.stop_after_client_disconnect = Some(Span::secs(30)));
+    let first = cluster.run(&web).remove(0);
+    let set_eligible = |node, eligible| Command::SetEligible { node, eligible };
+    let evict = |alloc: &Allocation| Command::Evict { allocs: vec![alloc.id], why: Eviction::Operator };
+    cluster.apply(set_eligible(first.node, false));
+    cluster.apply(evict(&first));
+    let second = cluster.live("web").remove(0);
+    cluster.apply(set_eligible(second.node, false));
+    cluster.apply(evict(&second));
+    cluster.end(&second, ClientStatus::Complete);
+    cluster.decide(vec![Request::CollectNow]);
+    assert!(cluster.state.alloc(second.id).is_none());
+
+    cluster.apply(Command::LoseNode(first.node));
+    cluster.apply(set_eligible(second.node, true));
+    assert_eq!(cluster.live("web").len(), 1);
+}

@@ -194,7 +194,8 @@ fn stage(cluster: &Cluster) -> &Attachment {
 /// Plays the node and the controller, for a disk that nobody holds.
 fn release(cluster: &mut Cluster, name: &str) {
     let Attachment { id, node, phase_index, .. } = cluster.state.attachments_of(&disk(name))[0].clone();
-    let seen = vec![Observation::Unstaged { disk: disk(name), attachment: id, release: phase_index }];
+    let seen =
+        vec![Observation::Unstaged { disk: disk(name), attachment: id, release: phase_index, has_unreserved: false }];
     cluster.apply(Command::Observe { node: node.id, seen });
     assert_eq!(end_call(cluster, name, Ok(Properties::new())), CallKind::Detach);
 }

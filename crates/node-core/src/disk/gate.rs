@@ -47,6 +47,13 @@ impl Disk {
         Some(format!("the node cannot set up its gate: {fault}"))
     }
 
+    fn is_doomed_on_unknown_route(&self) -> bool {
+        let record = &self.record;
+        let mut mounts = record.staging.iter().chain(record.targets.iter().map(|target| &target.mount));
+        let is_unknown = record.route.endpoints.is_empty() && !mounts.any(|mount| mount.is_sure);
+        is_unknown && record.doom.is_some() && self.is_guarded() && self.is_cut.is_none()
+    }
+
     fn may_be_purged(&self) -> bool {
         self.record.purge == Purge::NotDue && !self.record.owes_unstage && !self.record.route.endpoints.is_empty()
     }
@@ -62,6 +69,7 @@ impl Disk {
 impl Disks {
     /// A purge fails all that waits for its storage. So other disks on that storage lose writes too, and start afresh.
     pub(super) fn begin_purges(&mut self) {
+        self.presume_routes();
         for disk in self.disks.values_mut().filter(|disk| disk.may_be_purged()) {
             if disk.record.doom.is_some() && disk.record.order.fencing.freezes() {
                 disk.begin_purge();
@@ -72,6 +80,16 @@ impl Disks {
             let is_hit = |disk: &&mut Disk| disk.may_be_purged() && disk.record.route.meets(&shut);
             let Some(neighbour) = self.disks.values_mut().find(is_hit) else { return };
             neighbour.begin_purge();
+        }
+    }
+
+    /// A mount that was never answered may have landed all the same, and may have writes queued behind the gate of any
+    /// other disk. It has to be purged before that one opens.
+    fn presume_routes(&mut self) {
+        let gated = self.disks.values().filter(|disk| disk.is_guarded() || disk.holds_gate());
+        let endpoints: BTreeSet<_> = gated.flat_map(|disk| disk.record.route.servers().map(Endpoint::Server)).collect();
+        for disk in self.disks.values_mut().filter(|disk| disk.is_doomed_on_unknown_route()) {
+            disk.extend_route(Route { endpoints: endpoints.clone(), ..Route::default() });
         }
     }
 

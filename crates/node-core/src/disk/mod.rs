@@ -26,6 +26,8 @@ pub(crate) struct Disks {
     /// From the latest assignment since the agent started.
     orders: BTreeMap<DiskId, DiskOrder>,
     removed: Vec<DiskId>,
+    /// Those whose latest call cleared their reservation. After a restart the servers take it to stand, which is safe.
+    unreserved: BTreeSet<DiskId>,
 }
 
 impl Disks {
@@ -48,6 +50,7 @@ impl Disks {
     /// Takes in the disks that the leader wants here now.
     pub fn assign(&mut self, orders: &[DiskOrder]) {
         self.orders = orders.iter().map(|order| (order.disk.clone(), order.clone())).collect();
+        self.unreserved.retain(|id| self.orders.contains_key(id));
         for (id, disk) in self.disks.iter_mut().filter(|(_, disk)| !disk.record.owes_unstage) {
             match self.orders.get(id).filter(|order| order.attachment == disk.record.order.attachment) {
                 Some(order) if *order == disk.record.order => {}
@@ -75,6 +78,11 @@ impl Disks {
     /// Takes in how a node plugin's call ended, and returns what the leader should hear of it.
     pub fn end_call(&mut self, now: Now, id: &DiskId, outcome: Result<Mounted, CallError>) -> Option<Observation> {
         let disk = self.disks.get_mut(id)?;
+        if outcome.is_ok() && disk.is_clearing_reservation() {
+            self.unreserved.insert(id.clone());
+        } else {
+            self.unreserved.remove(id);
+        }
         let observation = disk.end_call(now, outcome);
         if disk.is_gone {
             self.disks.remove(id);
@@ -207,8 +215,10 @@ impl Disks {
         }
         for (id, order) in &self.orders {
             if self.disks.get(id).is_none_or(|disk| disk.record.owes_unstage) {
+                let attachment = order.attachment;
+                let has_unreserved = self.unreserved.contains(id);
                 let unstaged =
-                    |release| Observation::Unstaged { disk: id.clone(), attachment: order.attachment, release };
+                    |release| Observation::Unstaged { disk: id.clone(), attachment, release, has_unreserved };
                 turn.facts.extend(order.release.map(unstaged));
                 turn.facts.extend(order.severed.map(|severed| Observation::Unmounted { disk: id.clone(), severed }));
             }

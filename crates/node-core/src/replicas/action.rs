@@ -189,7 +189,8 @@ impl Situation<'_> {
         // whichever of the two lacks those writes, so they are tried in turn.
         let is_turn = !self.status.is_primary || self.status.link.is_up() || self.memory.connects > 0;
         let (may_attach, creation) = match self.mode() {
-            ReplicaMode::Founding => (is_turn || self.order.peer.is_none(), Some(self.order.layout.seed)),
+            ReplicaMode::Founding if self.order.peer.is_none() => (true, Some(self.order.layout.seed)),
+            ReplicaMode::Founding => (is_turn && !self.is_served_by_peer(), Some(self.order.layout.seed)),
             ReplicaMode::Alone => (true, (!self.is_chosen()).then_some(None)),
             ReplicaMode::Paired => (self.may_meet_peer() && is_turn && !self.is_served_by_peer(), None),
             ReplicaMode::Parted => (!self.status.is_primary, None),
@@ -228,6 +229,8 @@ impl Situation<'_> {
         match (self.is_chosen(), status.is_primary) {
             (false, true) => self.demote(),
             (false, false) => None,
+            // As a secondary it can take its disk back, and be brought up to date.
+            (true, true) if status.data == CopyData::Absent => self.demote().filter(|_| self.is_served_by_peer()),
             (true, true) => (!self.memory.is_formatted && !self.memory.is_formatting).then_some(ReplicaAction::Format),
             (true, false) if !has_peer => Some(ReplicaAction::PromoteAlone { is_forced: true }),
             (true, false) => match [status.data, status.peer_data] {
@@ -283,5 +286,33 @@ impl Situation<'_> {
             CopyData::UpToDate if status.is_suspended => Some(ReplicaAction::Resume),
             _ => self.must_resize().then_some(ReplicaAction::Resize { is_alone: true }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pannier_model::{NodeId, NodeLabel, Replica, ReplicaLayout};
+
+    use super::*;
+
+    #[test]
+    fn a_new_primary_whose_disk_has_failed_steps_down_before_it_takes_that_back() {
+        let peer = ReplicaPeer { node: NodeId::MAX, slot: 0, key: Default::default(), endpoint: ([0; 4], 0).into() };
+        let copy = |id| Replica { node: NodeLabel { id, ..NodeLabel::default() }, ..Replica::default() };
+        let copies = vec![copy(NodeId::MIN), copy(NodeId::MAX)];
+        let layout = ReplicaLayout { mode: ReplicaMode::Founding, copies, ..ReplicaLayout::default() };
+        let order = ReplicaOrder { layout, duty: ReplicaDuty::Serve, peer: Some(peer.clone()), ..Default::default() };
+        let status = CopyStatus {
+            data: CopyData::Absent,
+            peer_data: CopyData::UpToDate,
+            link: CopyLink::Connected,
+            is_primary: true,
+            ..CopyStatus::default()
+        };
+        let memory = &Memory::default();
+        let link = Some(&peer);
+        let situation =
+            Situation { order: &order, status, link, joined: 0, memory, may_be_written: false, is_mounted: false };
+        assert_eq!(situation.next_action(), Some(ReplicaAction::Demote));
     }
 }

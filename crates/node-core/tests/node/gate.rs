@@ -1,7 +1,9 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use pannier_model::{Span, Task, VolumeMount};
+use pannier_model::{
+    AttachmentId, Claim, ClaimState, DiskId, DiskOrder, Fencing, JobType, Span, Task, TaskGroup, VolumeMount,
+};
 use pannier_node_core::{Custody, Endpoint, Event, GateSetting, Mounted, Route};
 
 use crate::mounts::{disk, staging_for};
@@ -60,4 +62,40 @@ fn the_servers_hear_of_each_disk_that_the_gate_does_not_protect() {
     unseen.tell(Event::GuardFollows { number: unseen.orders.number, abandoned: [].into() });
     assert!(!unseen.is_gated);
     assert_eq!(unseen.ungated.unwrap(), "the kernel's gate cannot see the traffic of /dev/sdb");
+}
+
+#[test]
+fn a_change_to_lease_fencing_is_not_confirmed_once_the_lease_has_ended() {
+    for has_lease in [true, false] {
+        let mut rig = running_on(Route::default());
+        rig.assignment.disks[0].fencing = Fencing::Manual;
+        rig.assign();
+        if !has_lease {
+            rig.lose_lease();
+        }
+        rig.assignment.disks[0].fencing = Fencing::Lease;
+        rig.assignment.disks[0].fencing_unconfirmed = true;
+        rig.assign();
+        rig.tell(Event::GuardFollows { number: rig.orders.number, abandoned: [].into() });
+        assert_eq!(rig.has_confirmed_fencing, has_lease);
+    }
+}
+
+#[test]
+fn a_fenced_disk_whose_mount_was_never_answered_keeps_the_gate_shut_too() {
+    let mut rig = running_on(Route { endpoints: nas(), ..Route::default() });
+    let answered = rig.assignment.disks[0].clone();
+    let second = DiskId { external_id: "b".into(), ..disk() };
+    let unanswered = DiskOrder { disk: second.clone(), attachment: AttachmentId::MAX, ..answered.clone() };
+    rig.assignment.disks.push(unanswered);
+    let claim = Claim { disk: second, state: ClaimState::Held, ..Claim::default() };
+    let group = TaskGroup { tasks: vec![task("other")], ..TaskGroup::default() };
+    assert_eq!(rig.add(JobType::Service, group, vec![claim]), ["stage"]);
+
+    rig.assignment.disks.clear();
+    rig.assign();
+    rig.tell(Event::GateStands { fault: None, purged: [answered.attachment].into() });
+    assert_eq!(gate(&rig).shut, nas());
+    rig.tell(Event::GateStands { fault: None, purged: [AttachmentId::MAX].into() });
+    assert_eq!(gate(&rig).shut, [].into());
 }

@@ -162,3 +162,22 @@ fn a_silent_mount_is_waited_for_and_said_to_be() {
     assert_eq!(rig.tell(Event::Probed { disk: disk(), broken: Default::default() }), [""; 0]);
     assert_eq!(rig.report.waiting, None);
 }
+
+#[test]
+fn the_servers_hear_whether_an_unstage_has_cleared_the_reservation() {
+    for is_cut_off in [false, true] {
+        let mut rig = staging_for(task("db"));
+        rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
+        answer(&mut rig, Some(CallErrorKind::Refused));
+        if is_cut_off {
+            rig.tell(Event::GuardFollows { number: 0, abandoned: [AttachmentId::default()].into() });
+            rig.tell(Event::CutOff(disk()));
+        }
+        rig.assignment.disks[0].release = Some(1);
+        rig.stop();
+        assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
+        answer(&mut rig, None);
+        assert!(rig.has_reported_unstage);
+        assert_eq!(rig.has_unreserved, !is_cut_off);
+    }
+}

@@ -23,6 +23,9 @@ pub struct Rig {
     /// Why the node last said that the lease is no proof.
     pub ungated: Option<String>,
     pub is_gated: bool,
+    pub has_confirmed_fencing: bool,
+    /// What its latest report of an unstage said.
+    pub has_unreserved: bool,
     is_renewed: bool,
 }
 
@@ -50,6 +53,8 @@ impl Rig {
             orders: GuardOrders::default(),
             ungated: None,
             is_gated: false,
+            has_confirmed_fencing: false,
+            has_unreserved: false,
             is_renewed: true,
         }
     }
@@ -137,7 +142,11 @@ impl Rig {
             Observation::Alloc(id, report) if id.bits() == self.jobs.len() as u128 => self.report = report,
             Observation::Ungated { why, .. } => self.ungated = Some(why),
             Observation::Gated { .. } => self.is_gated = true,
-            Observation::Unstaged { .. } => self.has_reported_unstage = true,
+            Observation::FencingConfirmed { .. } => self.has_confirmed_fencing = true,
+            Observation::Unstaged { has_unreserved, .. } => {
+                self.has_reported_unstage = true;
+                self.has_unreserved = has_unreserved;
+            }
             _ => {}
         }
     }

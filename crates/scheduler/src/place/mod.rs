@@ -240,11 +240,11 @@ impl<'a> Placer<'a> {
         let start = || Tour::new(state, draft.dice.below(state.node_count() as u64) as usize);
         let mut tour = self.tours.remove(&group.name).unwrap_or_else(start);
         tour.begin_sample();
+        let mut sieve = suit::Sieve::new(job, group);
         let mut best: Option<(f64, Fit)> = None;
         let mut found = 0;
         while found < wanted
-            && let Some(node) =
-                tour.next(|node| is_candidate(job, node) && suit::suits(job, group, &node.facts, &mut self.comparer))
+            && let Some(node) = tour.next(|node| node.takes_work() && sieve.passes(&node.facts, &mut self.comparer))
         {
             if let Ok(fit) = self.fit_on_suitable(draft, request, claims, node) {
                 let score = self.score(draft, request, &fit);

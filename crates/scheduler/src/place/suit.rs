@@ -18,9 +18,32 @@ pub(super) fn objection(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer
         .or_else(|| lack(group, node, comparer))
 }
 
-/// The same, where nobody would read why not.
-pub(super) fn suits(job: &Job, group: &TaskGroup, node: &NodeFacts, comparer: &mut Comparer) -> bool {
-    broken_constraint(job, group, node, comparer).is_none() && lack(group, node, comparer).is_none()
+/// Picks out the nodes that suit a group, where nobody would read why the others do not.
+pub(super) struct Sieve<'a> {
+    job: &'a Job,
+    group: &'a TaskGroup,
+    /// It is tried first, since it is likely to rule out the next node too, and each other rule costs cache misses.
+    last_broken: Option<&'a Constraint>,
+}
+
+impl<'a> Sieve<'a> {
+    pub fn new(job: &'a Job, group: &'a TaskGroup) -> Self {
+        Self { job, group, last_broken: None }
+    }
+
+    /// The node is in the job's scope, and breaks no rule.
+    pub fn passes(&mut self, node: &NodeFacts, comparer: &mut Comparer) -> bool {
+        if self.last_broken.is_some_and(|rule| breaks(rule, node, comparer)) || !is_in_scope(self.job, node) {
+            return false;
+        }
+        let broken = broken_constraint(self.job, self.group, node, comparer);
+        self.last_broken = broken.or(self.last_broken);
+        broken.is_none() && lack(self.group, node, comparer).is_none()
+    }
+}
+
+fn breaks(rule: &Constraint, node: &NodeFacts, comparer: &mut Comparer) -> bool {
+    !comparer.holds(&rule.l_target, &rule.operand, &rule.r_target, node)
 }
 
 fn broken_constraint<'a>(
@@ -32,7 +55,7 @@ fn broken_constraint<'a>(
     let of_tasks = group.tasks.iter().flat_map(|task| &task.constraints);
     let constraints = job.constraints.iter().chain(&group.constraints).chain(of_tasks);
     let mut of_node = constraints.filter(|each| !each.operand.starts_with("distinct_"));
-    of_node.find(|each| !comparer.holds(&each.l_target, &each.operand, &each.r_target, node))
+    of_node.find(|each| breaks(each, node, comparer))
 }
 
 /// What the group's tasks, network, services and tokens need of a node.

@@ -18,12 +18,12 @@ impl Writer<'_> {
         for observation in seen {
             match observation {
                 Observation::Alloc(id, report) => self.report(&label, *id, report),
-                Observation::Unstaged { disk, attachment, release } => {
+                Observation::Unstaged { disk, attachment, release, has_unreserved } => {
                     let mut has_cleared = false;
                     self.edit_attachment(disk, node, |this, each| {
                         if (each.id, each.phase, each.phase_index) == (*attachment, Phase::Releasing, *release) {
                             this.enter(each, Phase::Detaching(Evidence::Unstaged));
-                            has_cleared = each.reserved_by.is_some() && !each.may_leave_reservation;
+                            has_cleared = *has_unreserved && each.reserved_by.is_some() && !each.may_leave_reservation;
                         }
                     });
                     if has_cleared {

@@ -74,6 +74,10 @@ pub(super) const REPLICA_MUTANTS: &[(&str, &[Edit])] = &[
     ),
     (
         "a primary that gets a resync under its writer",
-        &[("node-core/src/replicas/action.rs", "!self.is_served_by_peer()", "(BUG || SOUND)")],
+        &[(
+            "node-core/src/replicas/action.rs",
+            "!self.is_served_by_peer(), None",
+            "(BUG || !self.is_served_by_peer()), None",
+        )],
     ),
 ];
