@@ -151,7 +151,11 @@ impl World {
         self.provider.stock.pending.insert(call, (kind, disk));
         let (fate, takes) = match kind == CallKind::Delete && self.strikes(8) {
             // Deletes are rare, and one that lands late is the most dangerous call of all.
-            true => (Fate::TimesOut(Span::millis(500)), self.chance.millis(20_000, 120_000)),
+            true => {
+                let before_the_retry = Span::millis(510);
+                let long_after = self.chance.millis(20_000, 120_000);
+                (Fate::TimesOut(Span::millis(500)), self.chance.pick(&[before_the_retry, long_after, long_after]))
+            }
             false => self.draw_fate(self.provider.usual_millis.min(1_000), 120_000),
         };
         if let Fate::TimesOut(patience) = fate {
