@@ -139,7 +139,10 @@ fn a_machine_is_turned_off_only_by_a_confirmed_leader_and_only_while_it_is_lost(
             rig.commit(&Command::Observe { node: NODE, seen }, false);
         }
         let effects = rig.handle(Event::QuorumAnswered { is_confirmed });
-        assert_eq!(matches!(effects[..], [Effect::PowerOff { node: NODE, .. }, _]), is_turned_off);
+        let (Effect::Remind { timer: Timer::Quorum, .. }, others) = effects.split_last().unwrap() else {
+            panic!("{effects:?}")
+        };
+        assert_eq!(matches!(others, [Effect::PowerOff { node: NODE, .. }]), is_turned_off);
     }
 }
 

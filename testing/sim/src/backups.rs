@@ -200,10 +200,10 @@ impl World {
         let mut alarm = Alarm::new(self.time_on(0).wall);
         let is_held =
             |errand: &&Errand| matches!(errand_hold(&state, errand, &mut alarm), Err(ErrandHold::Restored(_)));
-        let to_delete = state.open_errands().find(is_held);
+        let to_grant = waiting().find(|claim| state.doubt_about(claim).is_some()).map(|claim| &claim.volume);
+        let to_delete = state.open_errands().find(is_held).filter(|_| to_grant.is_none());
         // The release says that it is not wanted, whoever has mounted it since the delete was asked for.
         self.provider.stock.doomed.extend(to_delete.map(|errand| errand.disk.external_id.clone()));
-        let to_grant = waiting().find(|claim| state.doubt_about(claim).is_some()).map(|claim| &claim.volume);
         if let Some(volume) = to_grant.or(to_delete.map(|errand| &errand.volume)) {
             self.tally.add(Rare::ReleasedAfterRestore);
             self.submit(Command::ReleaseFromDoubt(Some(volume.clone())));

@@ -86,6 +86,9 @@ impl Disks {
     /// A mount that was never answered may have landed all the same, and may have writes queued behind the gate of any
     /// other disk. It has to be purged before that one opens.
     fn presume_routes(&mut self) {
+        if !self.disks.values().any(Disk::is_doomed_on_unknown_route) {
+            return;
+        }
         let gated = self.disks.values().filter(|disk| disk.is_guarded() || disk.holds_gate());
         let endpoints: BTreeSet<_> = gated.flat_map(|disk| disk.record.route.servers().map(Endpoint::Server)).collect();
         for disk in self.disks.values_mut().filter(|disk| disk.is_doomed_on_unknown_route()) {
