@@ -45,7 +45,7 @@ impl Term {
         self.newcomers.insert(stream, Newcomer { facts, probe: None });
         match predecessor {
             Some(predecessor) => self.probe(now, stream, predecessor, 0),
-            None => self.register(stream),
+            None => self.register(now, stream),
         }
     }
 
@@ -86,30 +86,30 @@ impl Term {
             Some(false) if now < probe.gives_up_at => {
                 self.effects.push(Effect::Remind { after: PROBE_INTERVAL, timer: Timer::Probe(stream) });
             }
-            Some(false) | None => self.register(stream),
+            Some(false) | None => self.register(now, stream),
         }
     }
 
-    fn register(&mut self, stream: StreamId) {
+    fn register(&mut self, now: Uptime, stream: StreamId) {
         let Some(facts) = self.newcomers.get(&stream).map(|newcomer| newcomer.facts.clone()) else { return };
         // First, so that nothing from the earlier stream is committed after what this one brings.
         self.close_session_of(facts.id);
         let lease = self.lease_length();
         let is_as_registered = |node: &Node| !node.purged && node.facts == facts && node.lease.length == lease;
         if self.state.node(facts.id).is_some_and(is_as_registered) {
-            return self.open(stream);
+            return self.open(now, stream);
         }
         self.effects.push(Effect::Register { stream, command: Command::RegisterNode { facts, lease }.into() });
     }
 
-    pub(crate) fn end_registration(&mut self, stream: StreamId, failure: Option<String>) {
+    pub(crate) fn end_registration(&mut self, now: Uptime, stream: StreamId, failure: Option<String>) {
         match failure {
             Some(reason) => self.reject(stream, Rejection::NotRegistered(reason)),
-            None => self.open(stream),
+            None => self.open(now, stream),
         }
     }
 
-    fn open(&mut self, stream: StreamId) {
+    fn open(&mut self, now: Uptime, stream: StreamId) {
         let Some(Newcomer { facts, .. }) = self.newcomers.remove(&stream) else { return };
         // Two hellos of one node can overlap. The agent whose facts the state does not hold has to say them again.
         let Some(record) = self.state.node(facts.id).filter(|record| record.facts.run == facts.run) else {
@@ -128,5 +128,6 @@ impl Term {
         self.close_session_of(facts.id);
         self.sessions.insert(stream, session);
         self.effects.push(Effect::Open(stream));
+        self.brief_if_missed(now, facts.id, stream);
     }
 }

@@ -30,6 +30,8 @@ pub struct Term {
     pub(crate) sessions: Sessions,
     pub(crate) quorum: Quorum,
     briefings: Briefings,
+    /// The nodes whose work changed while they had no session, as it does for many just after an election.
+    missed: BTreeSet<NodeId>,
     /// The nodes for which a fence agent or the fence command is running, or about to.
     powering_off: BTreeSet<NodeId>,
     is_stopping: bool,
@@ -48,6 +50,7 @@ impl Term {
             sessions: Sessions::default(),
             quorum: Quorum::default(),
             briefings: Briefings::default(),
+            missed: BTreeSet::new(),
             powering_off: BTreeSet::new(),
             is_stopping: false,
             effects: Vec::new(),
@@ -73,7 +76,7 @@ impl Term {
     pub fn handle(&mut self, now: Now, event: Event) -> Vec<Effect> {
         match event {
             Event::Hello { stream, facts, cluster } => self.hear_hello(now.up, stream, facts, cluster),
-            Event::Registered { stream, failure } => self.end_registration(stream, failure),
+            Event::Registered { stream, failure } => self.end_registration(now.up, stream, failure),
             Event::Heard { stream, message } => self.hear(now, stream, message),
             Event::Closed(stream) => self.forget(stream),
             Event::QuorumAnswered { is_confirmed } => self.hear_quorum(is_confirmed),
@@ -139,6 +142,7 @@ impl Term {
         for &node in &changes.nodes {
             self.leases.follow(node, self.state.node(node), now);
         }
+        self.note_missed_work(changes);
         let is_reminded = self.briefings.has_queue();
         for &node in changes.assignments.union(&changes.nodes) {
             // A failover never waits in the queue.
@@ -161,6 +165,30 @@ impl Term {
             if self.powering_off.insert(node) {
                 self.quorum.hold(Pending::PowerOff { node, loss });
             }
+        }
+    }
+
+    /// A change to a node's own record does not count, since all register anew after a lone server's restart.
+    fn note_missed_work(&mut self, changes: &Changes) {
+        let busy = changes.assignments.difference(&changes.nodes);
+        self.missed.extend(busy.filter(|node| self.sessions.stream_of(**node).is_none()));
+        for gone in changes.nodes.iter().filter(|node| self.state.node(**node).is_none()) {
+            self.missed.remove(gone);
+        }
+    }
+
+    /// A node for which work is waiting goes ahead of the thousands that return only to hear what they know.
+    pub(crate) fn brief_if_missed(&mut self, now: Uptime, node: NodeId, stream: StreamId) {
+        if !self.missed.remove(&node) {
+            return;
+        }
+        if self.state.has_storage_work(node) {
+            return self.effects.push(Effect::Brief(stream));
+        }
+        let is_reminded = self.briefings.has_queue();
+        self.briefings.enqueue(stream);
+        if !is_reminded {
+            self.brief_in_turn(now);
         }
     }
 

@@ -173,3 +173,17 @@ fn in_a_flood_of_work_a_node_waits_its_turn_and_is_told_once_unless_its_own_reco
     assert!(matches!(rig.handle(Event::Due(timer))[..], [Effect::Brief(FIRST)]));
     assert!(matches!(change_work(&mut rig)[..], [Effect::Brief(FIRST)]));
 }
+
+#[test]
+fn a_node_whose_work_changed_while_it_was_away_is_briefed_as_it_returns() {
+    for has_changed in [false, true] {
+        let mut rig = Rig::new();
+        rig.handle(Event::Closed(FIRST));
+        let changes = Changes { assignments: has_changed.then_some(NODE).into_iter().collect(), ..Changes::default() };
+        rig.handle(Event::Committed { state: rig.state.clone().into(), changes, to_power_off: Vec::new() });
+
+        let effects = rig.hello(SECOND, facts(1));
+        assert!(matches!(effects[0], Effect::Open(SECOND)));
+        assert_eq!(matches!(effects[1..], [Effect::Brief(SECOND)]), has_changed);
+    }
+}

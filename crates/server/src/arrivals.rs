@@ -18,7 +18,7 @@ const LULL: Duration = Duration::from_millis(50);
 /// Meanwhile, the pause after each.
 const PACE: Duration = Duration::from_millis(2);
 
-/// A node whose assignment changes does not wait for its turn.
+/// A node whose work has changed in this term does not wait for its turn.
 pub(crate) async fn brief_in_turn(mut arrivals: mpsc::UnboundedReceiver<Arc<Session>>) {
     while let Some(first) = arrivals.recv().await {
         let mut waiting = VecDeque::from([first]);
