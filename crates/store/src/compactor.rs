@@ -13,8 +13,8 @@ use crate::snapshot::SnapshotFile;
 const LOG_BYTES_MIN: u64 = 4 << 20;
 
 /// Takes a snapshot once the log has grown by the size of the last, so that snapshots cost a fixed share of each
-/// write. The log before the last is dropped then, and the rest stays for followers that lag. A server that has no
-/// followers keeps nothing that a snapshot holds.
+/// write. The log before the last is dropped then, and the rest stays for followers that lag. The leader knows whether
+/// any does, and otherwise keeps nothing that a snapshot holds.
 pub(crate) async fn compact_by_size(raft: Raft<Types, Machine>, file: SnapshotFile, bytes_applied: Arc<AtomicU64>) {
     let mut progress = raft.data_metrics();
     let mut asked_after = None;
@@ -23,7 +23,7 @@ pub(crate) async fn compact_by_size(raft: Raft<Types, Machine>, file: SnapshotFi
         let last = progress.borrow_watched().snapshot.map(|last| last.index);
         let has_grown = bytes_applied.load(Ordering::Relaxed) >= file.bytes().max(LOG_BYTES_MIN);
         let is_due = has_grown && asked_after != Some(last);
-        if let Some(index) = last.filter(|_| last != purged && (is_due || is_alone(&raft))) {
+        if let Some(index) = last.filter(|index| last != purged && (is_due || is_held_by_all(&raft, *index))) {
             purged = last;
             let _stopped = raft.trigger().purge_log(index).await;
         }
@@ -34,6 +34,9 @@ pub(crate) async fn compact_by_size(raft: Raft<Types, Machine>, file: SnapshotFi
     }
 }
 
-fn is_alone(raft: &Raft<Types, Machine>) -> bool {
-    raft.server_metrics().borrow_watched().membership_config.nodes().count() == 1
+/// Whether this server leads, and every other has the log up to this index.
+fn is_held_by_all(raft: &Raft<Types, Machine>, index: u64) -> bool {
+    let metrics = raft.data_metrics();
+    let matched = &metrics.borrow_watched().replication;
+    matched.as_ref().is_some_and(|matched| matched.values().all(|last| last.is_some_and(|last| last.index >= index)))
 }
