@@ -139,6 +139,7 @@ impl State {
             let is_member = layout.copy_on(node).is_some();
             let duty = match set.doubt {
                 Some(_) => ReplicaDuty::Recall,
+                None if set.is_choice_untried && node != layout.primary && !set.is_deleted() => ReplicaDuty::Keep,
                 None if is_member => ReplicaDuty::Serve,
                 None if set.is_deleted() || layout.is_complete() => ReplicaDuty::Remove,
                 None => ReplicaDuty::Keep,

@@ -11,6 +11,7 @@ mod placement;
 mod preemption;
 mod proofs;
 mod properties;
+mod replicas;
 mod system_updates;
 mod updates;
 mod volumes;

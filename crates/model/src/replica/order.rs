@@ -31,7 +31,7 @@ impl ReplicaOrder {
 pub enum ReplicaDuty {
     /// It is one of the layout's copies.
     Serve,
-    /// It has been replaced. Its data stays until the new copy is up to date.
+    /// It has been replaced, or passed over by an operator. Its data stays until the other copy is ready.
     #[default]
     Keep,
     Remove,

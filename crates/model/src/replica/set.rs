@@ -27,6 +27,8 @@ pub struct ReplicaSet {
     pub creation: Option<ErrandId>,
     /// Set while the layout may be older than one that the nodes have followed. It has those that have said not.
     pub doubt: Option<BTreeSet<NodeId>>,
+    /// An operator has chosen the primary, which has yet to show that it can be used. The other copy stays as it is.
+    pub is_choice_untried: bool,
     /// The last, or else when the copies were made.
     pub compared: Comparison,
 }

@@ -1,8 +1,8 @@
 //! What nodes report of their copies.
 
 use pannier_model::{
-    NodeId, NodeLabel, Replica, ReplicaLayout, ReplicaNews, ReplicaReport, ReplicaSet, ReplicaSetId, ReplicaStanding,
-    SnapshotDuty, SnapshotFailure, SnapshotOrder, SnapshotStage,
+    CopyData, NodeId, NodeLabel, Replica, ReplicaLayout, ReplicaNews, ReplicaReport, ReplicaSet, ReplicaSetId,
+    ReplicaStanding, SnapshotDuty, SnapshotFailure, SnapshotOrder, SnapshotStage,
 };
 
 use super::Writer;
@@ -43,6 +43,9 @@ impl Writer<'_> {
             set.failing.entry(node).or_insert(self.at);
         } else {
             set.failing.remove(&node);
+        }
+        if node == set.layout.primary && report.status.is_primary && report.status.data == CopyData::UpToDate {
+            set.is_choice_untried = false;
         }
         set.reports.insert(node, report.clone());
     }

@@ -19,6 +19,8 @@ impl Writer<'_> {
         let before = set.layout.clone();
         set.layout.id = id;
         self.change_set(&mut disk, &mut set, step)?;
+        // A new epoch would pass for later than those that the nodes are about to recall.
+        require(set.doubt.is_none() || set.layout == before, "a change to a layout that may be out of date")?;
         if set.layout != before || *step == ReplicaStep::Trust {
             set.layout.epoch = self.index;
         }
@@ -94,7 +96,10 @@ impl Writer<'_> {
             ReplicaStep::ServeSize => set.layout.served_size = set.layout.size,
             ReplicaStep::BeginComparison => set.layout.comparison = Some(self.index),
             ReplicaStep::EndComparison(differed) => self.end_comparison(disk, set, differed),
-            ReplicaStep::Trust => set.doubt = None,
+            ReplicaStep::Trust => {
+                set.doubt = None;
+                set.is_choice_untried = set.layout.accepts_loss;
+            }
             ReplicaStep::Delete => {
                 require(!disk.attachments.iter().any(Attachment::may_write), "the copies of a disk in use deleted")?;
                 self.place_copies(set, &[])?;
@@ -186,6 +191,9 @@ impl Writer<'_> {
         // The two have gone different ways, possibly with other partners.
         set.layout.copies.iter_mut().for_each(|copy| copy.joined = self.index);
         set.layout.accepts_loss = true;
+        set.is_choice_untried = true;
+        // The other reports nothing meanwhile, and what it last said must not keep it from being chosen after all.
+        set.reports.retain(|reporter, _| *reporter == node);
         set.doubt = None;
         Ok(())
     }

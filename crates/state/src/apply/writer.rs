@@ -182,8 +182,9 @@ impl Writer<'_> {
         self.changes.disks.insert(disk.id.clone());
         let errands = new.into_iter().flat_map(|set| set.snapshots.iter().map(|each| each.id).chain(set.creation));
         self.changes.volumes.extend(errands.filter_map(|id| self.state.errand(id)).map(|errand| errand.volume.clone()));
-        let ordered =
-            |set: &'_ ReplicaSet| (set.layout.epoch, set.doubt.is_some(), set.retired.clone(), set.snapshots.clone());
+        let ordered = |set: &'_ ReplicaSet| {
+            (set.layout.epoch, set.doubt.is_some(), set.is_choice_untried, set.retired.clone(), set.snapshots.clone())
+        };
         if old.map(ordered) != new.map(ordered) {
             self.changes.assignments.extend(old.into_iter().chain(new).flat_map(ReplicaSet::nodes));
             self.changes.room = true;

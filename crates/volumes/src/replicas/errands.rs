@@ -166,6 +166,9 @@ fn node_error(set: &ReplicaSet) -> Result<(), CallError> {
 
 fn expand(state: &State, set: &ReplicaSet, bytes: i64) -> Outcome {
     let layout = &set.layout;
+    if set.doubt.is_some() {
+        return Err(put_off("since the restore, its nodes have not said which copy is the newest"));
+    }
     let size = ReplicaSettings::rounded(bytes);
     if size > layout.size {
         for copy in layout.copies.iter().filter(|copy| state.node(copy.node.id).is_some()) {

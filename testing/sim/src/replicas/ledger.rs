@@ -85,7 +85,8 @@ impl World {
     }
 
     fn begin_write(&mut self, host: usize, set: ReplicaSetId) {
-        if !self.copy(host, set).device.pending.is_empty() || !self.chance.percent(40) {
+        // Once the faults are over, a writer's pause would pass for a volume that is stuck.
+        if !self.copy(host, set).device.pending.is_empty() || self.strikes(60) {
             return;
         }
         let disk: ExternalId = set.disk().external_id;

@@ -50,6 +50,7 @@ impl World {
     fn undo_wishes(&mut self) {
         let state = self.servers.state.clone();
         self.tidy_after_restore();
+        self.choose_again();
         for node in state.nodes(..).filter(|node| !node.eligible) {
             self.submit(Command::CancelDrain { node: node.id(), mark_eligible: true });
         }

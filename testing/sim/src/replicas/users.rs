@@ -80,6 +80,19 @@ impl World {
         });
     }
 
+    /// The copy that an operator chose has turned out to be of no use, so they choose the other.
+    pub(super) fn choose_again(&mut self) {
+        let state = self.servers.state.clone();
+        let long_ago = self.time_on(0).wall - Span::minutes(1);
+        for set in state.replica_sets().filter(|set| set.is_choice_untried) {
+            let is_useless = set.failing.get(&set.layout.primary).is_some_and(|since| *since < long_ago);
+            if let Some(other) = set.layout.secondary().filter(|_| is_useless) {
+                let step = ReplicaStep::AcceptLoss(other.node.id);
+                self.submit(Command::StepReplicas { set: set.layout.id, step });
+            }
+        }
+    }
+
     /// Counts the arbiter's steps, and forgives the writes whose loss was accepted.
     pub fn chronicle_replicas(&mut self, before: &State, id: ReplicaSetId, step: &ReplicaStep) -> Option<Rare> {
         let was_primary = |node: &NodeId| before.replicas(&id.disk()).is_some_and(|set| set.layout.primary == *node);
