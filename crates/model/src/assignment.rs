@@ -142,6 +142,9 @@ pub struct DiskOrder {
     pub release: Option<Index>,
     /// It comes from a backup. The node mounts nothing for it, and says whether it has kept the disk.
     pub is_doubted: bool,
+    /// It may have been fenced since that backup, whatever the node's own clock says of its lease.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_be_fenced: bool,
     /// The disk was detached under its mounts. Unmount it, and confirm with this number.
     pub severed: Option<Index>,
     /// The size to grow the file system to, or zero.
@@ -188,7 +191,7 @@ pub enum Observation {
         disk: DiskId,
         attachment: AttachmentId,
         release: Index,
-        /// Its last call for the disk cleared the reservation. A mount that was cut off leaves one standing.
+        /// Its last call for the disk left it without a reservation. A mount that was cut off leaves one standing.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_unreserved: bool,
     },

@@ -93,6 +93,8 @@ pub struct Attachment {
     pub exposed: bool,
     /// It comes from a backup, and its node has not said whether it still has the disk.
     pub is_doubted: bool,
+    /// While it is doubted: its machine may have been paused, and so have missed a fence that the backup lacks too.
+    pub may_be_fenced: bool,
     pub fencing: Fencing,
     /// Earlier modes that the node may still be following. A fence has to satisfy them too.
     pub former_fencing: BTreeSet<Fencing>,
@@ -108,8 +110,6 @@ pub struct Attachment {
     pub reservation_key: Option<ReservationKey>,
     /// Set once the node has said that it holds the reservation.
     pub reserved_by: Option<Initiator>,
-    /// A stale mount needed the reservation when the node got its key, so the node may not clear it.
-    pub may_leave_reservation: bool,
     pub release_after_frozen: bool,
     pub phase: Phase,
     /// A node confirms a release by this number, so a late confirmation of an earlier one is ignored.

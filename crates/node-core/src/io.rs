@@ -137,7 +137,7 @@ pub struct Inspection {
     pub checks: Vec<(Offered, Check, CheckResult)>,
 }
 
-/// What was found mounted after a stage or a publish.
+/// What a call found of the disk. An unmount fills in only `is_unreserved`.
 #[derive(Clone, Debug, Default)]
 pub struct Mounted {
     pub is_mount: bool,
@@ -146,6 +146,8 @@ pub struct Mounted {
     pub reservable: Option<ReservableDevice>,
     /// Set if the node holds the reservation that its order names.
     pub reserved_by: Option<Initiator>,
+    /// The call was to clear the reservation, and the disk has said that it has none now.
+    pub is_unreserved: bool,
     pub backing: Option<Backing>,
     /// It depends on a process or a server, as FUSE and network file systems do.
     pub may_die: bool,

@@ -145,6 +145,7 @@ fn disk_order(state: &State, disk: &DiskId, attachment: &Attachment) -> DiskOrde
         release_after_frozen: attachment.release_after_frozen,
         release: (attachment.phase == Phase::Releasing).then_some(attachment.phase_index),
         is_doubted: attachment.is_doubted,
+        may_be_fenced: attachment.may_be_fenced,
         severed: attachment.severed,
         grow_to: attachment.grow_to,
         reservation: state.reservation_order(disk, attachment),

@@ -41,6 +41,9 @@ impl World {
         if !call.clears_reservation || self.provider.reservations.get(disk) != key {
             return;
         }
+        if self.strikes(self.provider.flakiness) {
+            return note!(self, "n{host} fails to clear the reservation of {disk}");
+        }
         note!(self, "n{host} clears the reservation of {disk}");
         self.provider.reservations.remove(disk);
         let is_stale = |other: &usize| self.machines[*other].mounted.get(disk).is_some_and(|each| !each.is_cut);
@@ -54,6 +57,9 @@ impl World {
     /// What the node finds out about the reservation after a call that has succeeded.
     pub fn reservation_seen(&self, host: usize, call: &NodeCall) -> Mounted {
         let disk: &ExternalId = &call.order.disk.external_id;
+        if call.clears_reservation {
+            return Mounted { is_unreserved: !self.provider.reservations.contains_key(disk), ..Mounted::default() };
+        }
         let has_looked = matches!(call.kind, CallKind::Stage | CallKind::Publish | CallKind::Reserve);
         if !has_looked || !self.provider.habits.reserves || disk.as_str() == SHARED_DISK {
             return Mounted::default();

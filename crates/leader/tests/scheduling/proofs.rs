@@ -1,7 +1,8 @@
 //! On what proof a disk leaves a lost node, and when a machine is turned off for it.
 
+use pannier_leader::Request;
 use pannier_model::*;
-use pannier_state::{Command, Snapshot, State, Step};
+use pannier_state::{Command, Restore, Snapshot, State, Step};
 
 use crate::cluster::{Cluster, node};
 use crate::volumes::{add_volume, cluster, disk, end_call, user_of};
@@ -187,5 +188,52 @@ fn a_machine_is_turned_off_once_its_storage_fence_has_refused_or_taken_a_minute(
             cluster.pass(Span::secs(1));
         }
         assert_eq!(cluster.powered_off, [node(1)]);
+    }
+}
+
+#[test]
+fn a_reservation_stands_until_its_holder_has_seen_it_gone() {
+    for has_unreserved in [false, true] {
+        let mut cluster = in_use(MachineKind::Virtual, None, trusting(false));
+        let id = attachment(&cluster).id;
+        let device = ReservableDevice { id: "wwid".into(), ..ReservableDevice::default() };
+        let reservable = Observation::Reservable { disk: disk("data"), attachment: id, device };
+        cluster.apply(Command::Observe { node: node(1), seen: vec![reservable] });
+        cluster.pass(Span::ZERO);
+        let reserved = Observation::Reserved { disk: disk("data"), attachment: id, by: "one".into() };
+        cluster.apply(Command::Observe { node: node(1), seen: vec![reserved] });
+
+        let writer = cluster.live("db").remove(0);
+        cluster.stop("db");
+        cluster.end(&writer, ClientStatus::Complete);
+        cluster.pass(Span::secs(60));
+        let release = attachment(&cluster).phase_index;
+        let unstaged = Observation::Unstaged { disk: disk("data"), attachment: id, release, has_unreserved };
+        cluster.apply(Command::Observe { node: node(1), seen: vec![unstaged] });
+
+        assert_eq!(attachment(&cluster).phase, Phase::Detaching(Evidence::Unstaged));
+        assert_eq!(cluster.state.disk(&disk("data")).unwrap().reservation.may_stand, !has_unreserved);
+    }
+}
+
+#[test]
+fn after_a_restore_a_machine_that_can_be_paused_keeps_only_a_disk_that_is_known_to_be_unfenced() {
+    use MachineKind::{Physical, Virtual};
+    for (machine, fencing, was_lost, may_be_fenced) in [
+        (Virtual, Fencing::Storage, false, false),
+        (Virtual, Fencing::Storage, true, true),
+        (Virtual, Fencing::Lease, true, false),
+        (Physical, Fencing::Storage, true, false),
+    ] {
+        let mut cluster = in_use(machine, Some(fencing), trusting(false));
+        let snapshot = cluster.state.snapshot().into();
+        if was_lost {
+            cluster.apply(Command::LoseNode(node(1)));
+        }
+        let restore = Restore { snapshot, lineage: Vec::new(), longest_lease: Span::ZERO };
+        cluster.decide_once(vec![Request::Apply(Command::Restore(restore))]);
+
+        let order = &cluster.state.assignment(node(1)).unwrap().disks[0];
+        assert_eq!(order.may_be_fenced, may_be_fenced, "{machine} {fencing} {was_lost}");
     }
 }

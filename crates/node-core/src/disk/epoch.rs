@@ -17,6 +17,7 @@ impl Disks {
             let held = claims.filter(|(_, claim)| claim.disk == *id && claim.state == ClaimState::Held);
             let held: BTreeSet<_> = held.map(|(alloc, claim)| (alloc, &claim.name, true)).collect();
             let published = record.targets.iter().map(|each| (each.alloc, &each.claim, each.mount.is_sure)).collect();
+            let has_lease = has_lease && !assignment.disks.iter().any(|order| order.disk == *id && order.may_be_fenced);
             // Only an operator fences a `manual` disk, and only on a machine that is off.
             let is_unfenced = has_lease || (record.order.fencing.waits_for_node() && !record.order.fencing_unconfirmed);
             let is_same_mode = |order: &DiskOrder| order.disk == *id && order.fencing == record.order.fencing;

@@ -78,7 +78,7 @@ impl Disks {
     /// Takes in how a node plugin's call ended, and returns what the leader should hear of it.
     pub fn end_call(&mut self, now: Now, id: &DiskId, outcome: Result<Mounted, CallError>) -> Option<Observation> {
         let disk = self.disks.get_mut(id)?;
-        if outcome.is_ok() && disk.is_clearing_reservation() {
+        if outcome.as_ref().is_ok_and(|found| found.is_unreserved) {
             self.unreserved.insert(id.clone());
         } else {
             self.unreserved.remove(id);

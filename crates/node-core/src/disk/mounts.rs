@@ -44,7 +44,6 @@ struct Flight {
     since: Now,
     /// An earlier mount call may still be going on, whatever error this call returns.
     follows_unanswered: bool,
-    clears_reservation: bool,
 }
 
 impl Disk {
@@ -94,11 +93,6 @@ impl Disk {
     /// Whether a stage, a publish or their undoing is under way, or about to be tried again.
     pub fn is_changing(&self) -> bool {
         !self.is_idle() || self.failure.is_some() || self.record.mounting.is_some()
-    }
-
-    /// The call in flight clears the disk's reservation.
-    pub fn is_clearing_reservation(&self) -> bool {
-        self.flight.as_ref().is_some_and(|flight| flight.clears_reservation)
     }
 
     /// The plugin task that its call in flight runs at.
@@ -300,14 +294,12 @@ impl Disk {
         dir: String,
         user: Option<&Usage>,
     ) {
-        let clears_reservation = self.clears_reservation(kind);
         self.flight = Some(Flight {
             kind,
             dir: dir.clone(),
             plugin: plugin.map(|plugin| plugin.key.clone()),
             since: turn.now,
             follows_unanswered: self.record.mounting.is_some(),
-            clears_reservation,
         });
         let record = &self.record;
         let was_cut_off = record.doom.is_some() && self.is_last_unmount(kind);
@@ -322,7 +314,7 @@ impl Disk {
             backing: record.backing.clone(),
             is_guarded: self.is_guarded(),
             must_flush: record.may_die && record.doom.is_none(),
-            clears_reservation,
+            clears_reservation: self.clears_reservation(kind),
             scans_for: if was_cut_off { record.route.scsi_disks.clone() } else { Default::default() },
         })));
     }

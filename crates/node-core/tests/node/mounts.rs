@@ -165,19 +165,31 @@ fn a_silent_mount_is_waited_for_and_said_to_be() {
 
 #[test]
 fn the_servers_hear_whether_an_unstage_has_cleared_the_reservation() {
-    for is_cut_off in [false, true] {
+    for is_unreserved in [false, true] {
         let mut rig = staging_for(task("db"));
         rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
         answer(&mut rig, Some(CallErrorKind::Refused));
-        if is_cut_off {
-            rig.tell(Event::GuardFollows { number: 0, abandoned: [AttachmentId::default()].into() });
-            rig.tell(Event::CutOff(disk()));
-        }
         rig.assignment.disks[0].release = Some(1);
         rig.stop();
         assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
-        answer(&mut rig, None);
+        let outcome = Ok(Mounted { is_unreserved, ..Mounted::default() });
+        rig.tell(Event::NodeCallEnded { disk: disk(), outcome: Box::new(outcome) });
         assert!(rig.has_reported_unstage);
-        assert_eq!(rig.has_unreserved, !is_cut_off);
+        assert_eq!(rig.has_unreserved, is_unreserved);
+    }
+}
+
+#[test]
+fn after_a_restore_a_lease_does_not_keep_a_disk_that_may_have_been_fenced() {
+    for may_be_fenced in [false, true] {
+        let mut rig = staging_for(task("db"));
+        assert_eq!(answer(&mut rig, None), ["publish"]);
+        assert_eq!(answer(&mut rig, None), ["start db"]);
+
+        rig.assignment.epoch = 1;
+        rig.assignment.disks[0].is_doubted = true;
+        rig.assignment.disks[0].may_be_fenced = may_be_fenced;
+        rig.assign();
+        assert_eq!(rig.orders.disks.iter().any(|disk| disk.is_doomed), may_be_fenced);
     }
 }

@@ -54,7 +54,7 @@ pub(crate) async fn node_call(shell: &Shell, call: &NodeCall, guard_orders: u64)
             (CallKind::Stage | CallKind::Publish, Some(plugin), Some(dir)) => mount(shell, call, plugin, dir).await,
             (CallKind::Grow, Some(plugin), _) => grow(shell, call, plugin).await.map(|()| Mounted::default()),
             (CallKind::Reserve, ..) => reserve(call).await,
-            (.., dir) => unmount(shell, call, dir).await.map(|()| Mounted::default()),
+            (.., dir) => unmount(shell, call, dir).await,
         }
     };
     if call.plugin.is_some() { shell.meter.time(&call.order.disk, call.kind, work).await } else { work.await }
@@ -122,6 +122,7 @@ async fn mount(shell: &Shell, call: &NodeCall, plugin: &PluginTask, dir: PathBuf
             route: route::of(&own_dirs, route::Origin::Plugin(cgroup))?,
             reservable,
             reserved_by,
+            is_unreserved: false,
         })
     });
     timeout(UNMOUNT_CALL, found)
@@ -191,7 +192,7 @@ async fn grow(shell: &Shell, call: &NodeCall, plugin: &PluginTask) -> Result<(),
     client(shell, plugin).node_expand(&request, &paths, GROW_CALL).await.map_err(call_error)
 }
 
-async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result<(), CallError> {
+async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result<Mounted, CallError> {
     if let Some(dir) = dir.clone().filter(|_| call.must_flush) {
         blocking(move || probe::flush_network_mounts(&dir)).await.map_err(refused)?;
     }
@@ -202,9 +203,10 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
         let scan = tokio::task::spawn_blocking(move || pannier_guard::scan_for(&address));
         let _left_to_the_plugin = timeout(UNMOUNT_CALL, scan).await;
     }
-    if let Some(reservation) = call.order.reservation.clone().filter(|_| call.clears_reservation) {
-        reservation::clear(reservation).await;
-    }
+    let is_unreserved = match call.order.reservation.clone().filter(|_| call.clears_reservation) {
+        Some(reservation) => reservation::clear(reservation).await,
+        None => false,
+    };
     if let Some(plugin) = call.plugin.as_ref().filter(|plugin| !plugin.is_built_in()) {
         if let Some(dir) = dir.clone() {
             // Some plugins undo nothing if the path is missing, as it is after the node has unmounted by itself.
@@ -240,7 +242,7 @@ async fn unmount(shell: &Shell, call: &NodeCall, dir: Option<PathBuf>) -> Result
             Some(_) => Err(io::Error::other(
                 "the file system is unmounted but still in use: by a flush, a lazy unmount or another mount",
             )),
-            None => Ok(()),
+            None => Ok(Mounted { is_unreserved, ..Mounted::default() }),
         }
     })
     .await

@@ -166,12 +166,15 @@ pub(super) async fn reserve(order: ReservationOrder) -> Result<Initiator, CallEr
     .await
 }
 
-pub(super) async fn clear(order: ReservationOrder) {
-    let clear = move || match Device::with_id(&order.device.id)? {
-        Some(device) if device.holder()? == Some(order.key.0) => device.clear(order.key.0),
-        _ => Ok(()),
+/// Says whether the disk is known to have no reservation now.
+pub(super) async fn clear(order: ReservationOrder) -> bool {
+    let clear = move || {
+        let Some(device) = Device::with_id(&order.device.id)? else { return Ok(false) };
+        if device.holder()? == Some(order.key.0) {
+            device.clear(order.key.0)?;
+        }
+        Ok(device.holder()?.is_none())
     };
-    if let Err(error) = in_time(CLEAR_PATIENCE, clear).await {
-        tracing::warn!(%error, "a disk stays reserved until its next mount");
-    }
+    let outcome = in_time(CLEAR_PATIENCE, clear).await;
+    outcome.inspect_err(|error| tracing::warn!(%error, "a disk stays reserved until its next mount")).unwrap_or(false)
 }

@@ -23,7 +23,7 @@ impl Writer<'_> {
                     self.edit_attachment(disk, node, |this, each| {
                         if (each.id, each.phase, each.phase_index) == (*attachment, Phase::Releasing, *release) {
                             this.enter(each, Phase::Detaching(Evidence::Unstaged));
-                            has_cleared = *has_unreserved && each.reserved_by.is_some() && !each.may_leave_reservation;
+                            has_cleared = *has_unreserved && each.reserved_by.is_some();
                         }
                     });
                     if has_cleared {

@@ -11,7 +11,6 @@ impl Writer<'_> {
         reservation.last_key = reservation.last_key.next(self.at);
         reservation.may_stand = true;
         attachment.reservation_key = Some(reservation.last_key);
-        attachment.may_leave_reservation = !reservation.shut_out.is_empty();
     }
 
     /// A node has found that the disk's device takes persistent reservations.

@@ -1,8 +1,8 @@
 //! Restoring a backup, and finding out afterwards what has happened since it was taken.
 
 use pannier_model::{
-    Attachment, AttachmentId, CallError, CallErrorKind, Disk, DiskId, Epoch, Evidence, Fencing, LeaseTerms, Node,
-    NodeId, Phase, Span, Usage, Volume, VolumeKey,
+    Attachment, AttachmentId, CallError, CallErrorKind, Disk, DiskId, Epoch, Evidence, Fencing, LeaseTerms,
+    MachineKind, Node, NodeId, Phase, Span, Usage, Volume, VolumeKey,
 };
 
 use super::Writer;
@@ -56,7 +56,11 @@ impl Writer<'_> {
             for attachment in disk.attachments.iter_mut().filter(|each| each.is_on_node()) {
                 // It may have been attached and staged since.
                 attachment.attach_sent |= attachment.needs_calls;
-                (attachment.is_doubted, attachment.exposed, attachment.phase_index) = (true, true, epoch);
+                attachment.exposed = true;
+                attachment.phase_index = epoch;
+                attachment.is_doubted = true;
+                attachment.may_be_fenced =
+                    may_miss_a_fence(self.state, attachment) && !is_unfenced(&before, &disk.id, attachment);
             }
             self.put_disk(disk);
         }
@@ -119,6 +123,7 @@ impl Writer<'_> {
         };
         let Some(attachment) = disk.attachments.iter_mut().find(is_meant) else { return };
         attachment.is_doubted = false;
+        attachment.may_be_fenced = false;
         if is_kept {
             let is_alone = attachment.usage.excludes(&Usage { read_only: false, ..attachment.usage.clone() }, false);
             self.edit_restoration(|restoration| restoration.accounted.extend(is_alone.then(|| id.clone())));
@@ -165,6 +170,19 @@ impl Writer<'_> {
             }
         }
     }
+}
+
+/// A machine that was paused takes its lease to run on. Whoever chose `lease` fencing has ruled that out.
+fn may_miss_a_fence(state: &State, attachment: &Attachment) -> bool {
+    let is_physical = state.node(attachment.node.id).is_some_and(|node| node.facts.machine == MachineKind::Physical);
+    !is_physical && attachment.fencing_modes().any(|mode| mode != Fencing::Lease)
+}
+
+/// Whether the state that a backup replaces knows that nothing has fenced this attachment.
+fn is_unfenced(before: &State, disk: &DiskId, attachment: &Attachment) -> bool {
+    let is_held = |known: &Attachment| known.id == attachment.id && known.is_on_node() && !known.may_be_fenced;
+    before.node(attachment.node.id).is_some_and(|node| node.loss.is_none())
+        && before.attachments_of(disk).iter().any(is_held)
 }
 
 fn note_unguarded(state: &State, restoration: &mut Restoration) {
