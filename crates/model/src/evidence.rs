@@ -100,7 +100,8 @@ pub fn evidence_for(attachment: &Attachment) -> Result<Evidence, NoProof> {
     } else if attachment.usage.read_only {
         Ok(Evidence::Storage)
     } else if storage == Some(StorageFence::Network) {
-        Ok(Evidence::NetworkFence)
+        // The proofs of a disk whose volume was deregistered no longer follow its node's address.
+        attachment.network_fence.is_aimed().then_some(Evidence::NetworkFence).ok_or(NoProof::NoDetach)
     } else if attachment.owes_detach() && (storage.is_some() || attachment.network_fence.client.is_none()) {
         // Not if it was a network fence that made the mode `storage`, and that has gone since.
         Ok(Evidence::Storage)
@@ -144,5 +145,18 @@ pub fn suffices(evidence: Evidence, attachment: &Attachment) -> bool {
         | Evidence::Operator
         | Evidence::FenceCommand
         | Evidence::PowerFence => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Proofs;
+
+    #[test]
+    fn a_network_fence_without_an_address_is_no_evidence() {
+        let proofs = Some(Proofs { storage: Some(StorageFence::Network), lease: None });
+        let attachment = Attachment { exposed: true, fencing: Fencing::Storage, proofs, ..Attachment::default() };
+        assert!(matches!(evidence_for(&attachment), Err(NoProof::NoDetach)));
     }
 }
