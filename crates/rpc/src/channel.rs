@@ -1,6 +1,6 @@
 //! Messages over a stream, each after its length.
 
-use std::io;
+use std::io::{self, Cursor};
 
 use bytes::BytesMut;
 use futures::StreamExt;
@@ -18,26 +18,46 @@ const INTRODUCTION_BYTES_MAX: usize = 1 << 20;
 const BUFFER_BYTES: usize = 1024;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
-pub struct Outbox(WriteHalf<Stream>);
+pub struct Outbox {
+    stream: WriteHalf<Stream>,
+    /// Whole messages, and how much of them the stream has taken.
+    unsent: Cursor<Vec<u8>>,
+}
 
 pub struct Inbox(FramedRead<ReadHalf<Stream>, LengthDelimitedCodec>);
 
 pub fn channel(stream: Stream) -> (Outbox, Inbox) {
     let (read, write) = tokio::io::split(stream);
     let codec = LengthDelimitedCodec::builder().max_frame_length(INTRODUCTION_BYTES_MAX).new_codec();
-    (Outbox(write), Inbox(FramedRead::with_capacity(read, codec, BUFFER_BYTES)))
+    let outbox = Outbox { stream: write, unsent: Cursor::default() };
+    (outbox, Inbox(FramedRead::with_capacity(read, codec, BUFFER_BYTES)))
 }
 
 impl Outbox {
-    /// Once a call has been cancelled, the stream is of no more use.
+    /// Returns once the stream has taken the whole message.
     pub async fn send(&mut self, message: &(impl Serialize + Sync)) -> io::Result<()> {
-        let mut frame = Vec::with_capacity(BUFFER_BYTES);
-        frame.resize(LENGTH_BYTES, 0);
-        encode_into(&mut frame, message)?;
-        let length = u32::try_from(frame.len() - LENGTH_BYTES).map_err(io::Error::other)?;
-        frame[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
-        self.0.write_all(&frame).await?;
-        self.0.flush().await
+        self.push(message)?;
+        self.flush().await
+    }
+
+    /// Keeps the message for [`Self::flush`]. After an error the stream is of no more use.
+    pub fn push(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let unsent = self.unsent.get_mut();
+        let frame = unsent.len();
+        let body = frame + LENGTH_BYTES;
+        unsent.reserve(BUFFER_BYTES);
+        unsent.resize(body, 0);
+        encode_into(&mut *unsent, message)?;
+        let length = u32::try_from(unsent.len() - body).map_err(io::Error::other)?;
+        unsent[frame..body].copy_from_slice(&length.to_be_bytes());
+        Ok(())
+    }
+
+    /// Sends all that was pushed. If it is cancelled, the next call goes on from there.
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.stream.write_all_buf(&mut self.unsent).await?;
+        self.unsent = Cursor::default();
+        self.stream.flush().await
     }
 }
 

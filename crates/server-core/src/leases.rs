@@ -1,6 +1,6 @@
 //! The leader's account of leases. It is kept apart from the replicated state, so a renewal writes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use pannier_model::{Index, Lease, LeaseTerms, Node, NodeId, Span, Uptime, renewal_interval};
 
@@ -18,7 +18,8 @@ const SILENCE_SLACK: Span = Span::millis(250);
 /// When each node's lease ends, by the leader's clock.
 #[derive(Clone, Debug)]
 pub struct Leases {
-    entries: BTreeMap<NodeId, Entry>,
+    /// Hashed, since each renewal looks one up.
+    entries: HashMap<NodeId, Entry>,
     checked_at: Uptime,
 }
 
@@ -56,7 +57,7 @@ impl Entry {
 impl Leases {
     /// A new leader treats each node that is not lost as just renewed.
     pub fn new<'a>(nodes: impl Iterator<Item = &'a Node>, now: Uptime) -> Self {
-        let mut leases = Self { entries: BTreeMap::new(), checked_at: now };
+        let mut leases = Self { entries: HashMap::new(), checked_at: now };
         for node in nodes {
             leases.follow(node.id(), Some(node), now);
         }
@@ -107,13 +108,14 @@ impl Leases {
         if self.entries.values().any(has_ended) {
             self.excuse_mass_silence(now);
         }
-        let ended = self.entries.iter_mut().filter(|(_, entry)| has_ended(entry));
-        ended
-            .map(|(&node, entry)| {
-                entry.standing = Standing::Revoked;
-                node
-            })
-            .collect()
+        let mut revoked = Vec::new();
+        for (&node, entry) in self.entries.iter_mut().filter(|(_, entry)| has_ended(entry)) {
+            entry.standing = Standing::Revoked;
+            revoked.push(node);
+        }
+        // The same events have to give the same effects.
+        revoked.sort_unstable();
+        revoked
     }
 
     fn excuse_mass_silence(&mut self, now: Uptime) {

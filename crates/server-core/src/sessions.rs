@@ -1,6 +1,6 @@
 //! The streams of the nodes that have been let in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use pannier_model::{Drain, EnrolmentId, Fingerprint, Index, NodeId, Now, Observation, RunId};
@@ -28,14 +28,15 @@ pub(crate) struct Session {
 /// A node has at most one.
 #[derive(Default)]
 pub(crate) struct Sessions {
-    by_stream: BTreeMap<StreamId, Session>,
+    /// Hashed, since each message looks one up.
+    by_stream: HashMap<StreamId, Session>,
     by_node: BTreeMap<NodeId, StreamId>,
 }
 
 impl Sessions {
-    /// One for each stream that a node has open.
+    /// One for each stream that a node has open, in the order of the nodes.
     pub fn all(&self) -> impl Iterator<Item = &Session> {
-        self.by_stream.values()
+        self.by_node.values().filter_map(|stream| self.on(*stream))
     }
 
     /// The session on this stream.

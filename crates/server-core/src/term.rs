@@ -143,20 +143,18 @@ impl Term {
             self.leases.follow(node, self.state.node(node), now);
         }
         self.note_missed_work(changes);
-        let is_reminded = self.briefings.has_queue();
+        let mut ordinary = Vec::new();
         for &node in changes.assignments.union(&changes.nodes) {
             // A failover never waits in the queue.
             let is_urgent =
                 changes.nodes.contains(&node) || self.state.has_storage_work(node) || earlier.has_storage_work(node);
             if is_urgent {
                 self.tell_of_change(node);
-            } else if let Some(stream) = self.sessions.stream_of(node) {
-                self.briefings.enqueue(stream);
+            } else {
+                ordinary.extend(self.sessions.stream_of(node));
             }
         }
-        if !is_reminded {
-            self.brief_in_turn(now);
-        }
+        self.queue_briefings(now, &ordinary);
         if is_restored {
             return self.effects.push(Effect::End);
         }
@@ -185,8 +183,14 @@ impl Term {
         if self.state.has_storage_work(node) {
             return self.effects.push(Effect::Brief(stream));
         }
+        self.queue_briefings(now, &[stream]);
+    }
+
+    fn queue_briefings(&mut self, now: Uptime, streams: &[StreamId]) {
         let is_reminded = self.briefings.has_queue();
-        self.briefings.enqueue(stream);
+        for &stream in streams {
+            self.briefings.enqueue(stream);
+        }
         if !is_reminded {
             self.brief_in_turn(now);
         }

@@ -25,6 +25,7 @@ mod locks;
 mod lost_services;
 mod membership;
 mod one_time_tokens;
+mod outgoing;
 mod places;
 mod power;
 mod progress;

@@ -15,8 +15,10 @@ use pannier_state::{Briefing, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::delivery::Delivery;
+use crate::outgoing::{Outgoing, SharedOutbox};
 use crate::term::Term;
 use crate::tokens::fingerprint;
 use crate::{Server, lock, relay};
@@ -31,8 +33,7 @@ type Admission = Result<(), Rejection>;
 /// How the rest of the server reaches the task that serves one stream.
 pub(crate) struct Session {
     admission: Mutex<Option<oneshot::Sender<Admission>>>,
-    /// Boxed, since even an empty channel has room for dozens.
-    outbox: mpsc::UnboundedSender<Box<ToNode>>,
+    pub outgoing: Outgoing,
     pub assignment_changed: Notify,
     pub closed: CancellationToken,
     last_question: AtomicU64,
@@ -41,7 +42,8 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn send(&self, message: ToNode) {
-        let _closed = self.outbox.send(message.into());
+        self.outgoing.queue(message);
+        self.outgoing.hand_over();
     }
 
     /// Lets the node in, or turns it away.
@@ -123,10 +125,10 @@ impl Server {
         vouched.fingerprint = fingerprint(&hello.secret);
         vouched.enrolment = enrolment;
         let (decide, admission) = oneshot::channel();
-        let (send, outgoing) = mpsc::unbounded_channel();
+        let outbox = Arc::new(SharedOutbox::new(outbox));
         let session = Arc::new(Session {
             admission: Mutex::new(Some(decide)),
-            outbox: send,
+            outgoing: Outgoing::new(&outbox),
             assignment_changed: Notify::new(),
             closed: term.ended.child_token(),
             last_question: AtomicU64::new(0),
@@ -137,19 +139,28 @@ impl Server {
         let serve = async {
             if let Err(why) = admission.await.map_err(io::Error::other)? {
                 tracing::warn!(node = %NodeLabel::from(&*hello.facts), reason = %why, "refused a node");
-                return refuse(outbox, inbox, why.into()).await;
+                return refuse(&outbox, inbox, why.into()).await;
             }
             inbox.allow_bytes(NODE_MESSAGE_BYTES_MAX);
             let (commands, heard) = relay::queue();
-            let hear = self.hear(&term, stream, &session, hello.facts.id, inbox, commands);
+            let node = hello.facts.id;
+            // In a task of its own, so that a renewal does not wake all the rest.
+            let hearing = AbortOnDropHandle::new(tokio::spawn(self.clone().hear(
+                term.clone(),
+                stream,
+                session.clone(),
+                node,
+                inbox,
+                commands,
+            )));
             // The relay ends with the session, so that nothing from this stream comes after what the next one brings.
-            let listen = async { tokio::join!(hear, term.relay(heard)).0 };
+            let listen = async { tokio::join!(hearing, term.relay(heard)).0? };
             let is_managed = enrolment.is_some();
             tokio::select! {
                 biased;
                 ended = listen => ended,
                 () = self.announce(&session, is_managed) => Ok(()),
-                ended = self.tell(&term, &session, hello, outbox, outgoing) => ended,
+                ended = self.tell(&term, &session, hello) => ended,
             }
         };
         let ended = tokio::select! {
@@ -162,10 +173,10 @@ impl Server {
     }
 
     async fn hear(
-        &self,
-        term: &Arc<Term>,
+        self,
+        term: Arc<Term>,
         stream: StreamId,
-        session: &Arc<Session>,
+        session: Arc<Session>,
         node: NodeId,
         mut inbox: Inbox,
         commands: mpsc::Sender<Box<Command>>,
@@ -184,14 +195,14 @@ impl Server {
                 ToServer::Answer { id, answer } => {
                     let _gone = lock(&session.askers).remove(&id).map(|asker| asker.send(answer));
                 }
-                ToServer::Petition { id, petition } => self.reply(term, session, move |server| async move {
+                ToServer::Petition { id, petition } => self.reply(&term, &session, move |server| async move {
                     ToNode::Reply { id, reply: server.grant(node, petition).await.map_err(|error| error.to_string()) }
                 }),
-                ToServer::ReadSecrets { id, variable } => self.reply(term, session, move |server| async move {
+                ToServer::ReadSecrets { id, variable } => self.reply(&term, &session, move |server| async move {
                     let secrets = server.secrets_for(node, &variable).await;
                     ToNode::Secrets { id, secrets: secrets.map_err(|error| error.to_string()) }
                 }),
-                ToServer::OpenSecrets { id, sealed } => self.reply(term, session, move |server| async move {
+                ToServer::OpenSecrets { id, sealed } => self.reply(&term, &session, move |server| async move {
                     let opened = server.open_for(node, sealed).await;
                     ToNode::Secrets { id, secrets: opened.map(Some).map_err(|error| error.to_string()) }
                 }),
@@ -230,14 +241,7 @@ impl Server {
         }
     }
 
-    async fn tell(
-        &self,
-        term: &Term,
-        session: &Session,
-        hello: Hello,
-        mut outbox: Outbox,
-        mut outgoing: mpsc::UnboundedReceiver<Box<ToNode>>,
-    ) -> io::Result<()> {
+    async fn tell(&self, term: &Term, session: &Session, hello: Hello) -> io::Result<()> {
         let node = hello.facts.id;
         let Hello { recollection, jobs_kept: mut kept, takes_jobs_ahead, facts, .. } = hello;
         // The state has them too, and there are thousands of sessions.
@@ -245,14 +249,14 @@ impl Server {
         let mut briefing = Briefing::after(recollection);
         let mut delivery: Option<Delivery> = None;
         loop {
-            let message = tokio::select! {
+            tokio::select! {
                 biased;
-                Some(message) = outgoing.recv() => *message,
+                () = session.outgoing.handed_over() => {}
                 () = std::future::ready(()), if delivery.is_some() => {
                     let Some(unfinished) = delivery.take() else { continue };
                     let message;
                     (message, delivery) = unfinished.next_message(&term.encoded_jobs, takes_jobs_ahead)?;
-                    message
+                    session.outgoing.queue(message);
                 }
                 () = session.assignment_changed.notified() => {
                     let state = self.state();
@@ -262,15 +266,15 @@ impl Server {
                     delivery = Some(Delivery { amendment, jobs });
                     continue;
                 }
-            };
-            outbox.send(&message).await?;
+            }
+            session.outgoing.write().await?;
         }
     }
 }
 
 /// Closing a stream with unread messages resets it, and the refusal could be lost.
-async fn refuse(mut outbox: Outbox, mut inbox: Inbox, refusal: ToNode) -> io::Result<()> {
-    outbox.send(&refusal).await?;
+async fn refuse(outbox: &SharedOutbox, mut inbox: Inbox, refusal: ToNode) -> io::Result<()> {
+    outbox.lock().await.send(&refusal).await?;
     let _still_open = timeout(REFUSAL_LINGER, async { while inbox.receive::<ToServer>().await.is_ok() {} }).await;
     Ok(())
 }

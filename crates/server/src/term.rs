@@ -23,6 +23,8 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(600);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 const DELIVERY_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// To how many streams the caller of one event writes, which takes it a few milliseconds. Their own tasks do the rest.
+const WRITES_AT_ONCE: usize = 256;
 /// Also the most that one batch takes.
 pub(crate) const REQUESTS_QUEUED: usize = 4096;
 
@@ -49,6 +51,14 @@ struct Nodes {
     core: pannier_server_core::Term,
     streams: HashMap<StreamId, Arc<Session>>,
     streams_ever: usize,
+}
+
+/// What is left of an event's effects until the lock is free.
+#[derive(Default)]
+struct Remainder {
+    commands: Vec<Command>,
+    /// Those for which a message has been queued.
+    addressed: Vec<Arc<Session>>,
 }
 
 /// The other ends of a term's channels, each for a task of its own.
@@ -82,7 +92,7 @@ impl Term {
             power_offs: power_offs.0,
             arrivals: arrivals.0,
         });
-        term.carry_out(&HashMap::new(), first_check);
+        term.carry_out(&HashMap::new(), first_check, &mut Remainder::default());
         let chores = Chores {
             requests: requests.1,
             confirmations: confirmations.1,
@@ -109,15 +119,40 @@ impl Term {
 
     /// For the events of a stream, whose commands have to keep their order and may have to hold it up.
     pub fn handle_but_keep_commands(self: &Arc<Self>, event: Event) -> Vec<Command> {
+        let mut remainder = Remainder::default();
         let mut nodes = lock(&self.nodes);
-        let effects = nodes.core.handle(now(), event);
-        effects.into_iter().filter_map(|effect| self.carry_out(&nodes.streams, effect)).collect()
+        for effect in nodes.core.handle(now(), event) {
+            self.carry_out(&nodes.streams, effect, &mut remainder);
+        }
+        drop(nodes);
+        self.write_to(&remainder.addressed);
+        remainder.commands
     }
 
-    /// It never waits, so it leaves a command to the caller.
-    fn carry_out(self: &Arc<Self>, streams: &HashMap<StreamId, Arc<Session>>, effect: Effect) -> Option<Command> {
+    fn write_to(&self, sessions: &[Arc<Session>]) {
+        if sessions.is_empty() || self.ended.is_cancelled() {
+            return;
+        }
+        let (first, rest) = sessions.split_at(sessions.len().min(WRITES_AT_ONCE));
+        for session in rest {
+            session.outgoing.hand_over();
+        }
+        for session in first {
+            if session.outgoing.write_without_waiting().is_err() {
+                session.closed.cancel();
+            }
+        }
+    }
+
+    /// It never waits. Returns `None` if the effect's stream has gone.
+    fn carry_out(
+        self: &Arc<Self>,
+        streams: &HashMap<StreamId, Arc<Session>>,
+        effect: Effect,
+        remainder: &mut Remainder,
+    ) -> Option<()> {
         match effect {
-            Effect::Commit(command) => return Some(*command),
+            Effect::Commit(command) => remainder.commands.push(*command),
             Effect::Register { stream, command } => {
                 let term = self.clone();
                 self.spawn(async move {
@@ -132,7 +167,11 @@ impl Term {
             }
             Effect::Reject { stream, why } => streams.get(&stream)?.decide(Err(why)),
             Effect::Close(stream) => streams.get(&stream)?.closed.cancel(),
-            Effect::Send { stream, message } => streams.get(&stream)?.send(message),
+            Effect::Send { stream, message } => {
+                let session = streams.get(&stream)?;
+                session.outgoing.queue(message);
+                remainder.addressed.push(session.clone());
+            }
             Effect::Brief(stream) => streams.get(&stream)?.assignment_changed.notify_one(),
             Effect::AskQuorum => _ = self.quorum_questions.send(()),
             Effect::PowerOff { node, loss } => _ = self.power_offs.send((node, loss)),
@@ -145,7 +184,7 @@ impl Term {
             }
             Effect::End => self.ended.cancel(),
         }
-        None
+        Some(())
     }
 
     /// From now on the core's effects for the returned stream reach the session.
