@@ -9,8 +9,8 @@ use pannier_host::{now, random_seed, uptime};
 use pannier_leader::{Decision, Leader, Settings};
 use pannier_model::{FeatureLevel, NodeLabel};
 use pannier_server_core::Event;
-use pannier_state::{Batch, Command, ReplicaStep, State, Step, TransferChange};
-use pannier_store::Tenure;
+use pannier_state::{Command, ReplicaStep, Step, TransferChange};
+use pannier_store::{Foreseen, Tenure};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
@@ -67,8 +67,8 @@ impl Server {
     }
 
     /// A commit outlasts the loss of the quorum, and the term must not: it would take its own isolation for the nodes'.
-    async fn commit(&self, tenure: Tenure, term: &Term, batch: Batch, outcome: State) -> Result<(), Error> {
-        let mut commit = pin!(self.0.store.commit(tenure, batch, outcome));
+    async fn commit(&self, tenure: Tenure, term: &Term, batch: Foreseen) -> Result<(), Error> {
+        let mut commit = pin!(self.0.store.commit(tenure, batch));
         let quorum_lost = async {
             loop {
                 sleep(SLOW_COMMIT).await;
@@ -125,16 +125,22 @@ impl Server {
             }
             let (requests, replies): (Vec<_>, Vec<_>) = received.into_iter().unzip();
             let state = self.state();
-            let deciding = tokio::task::spawn_blocking(move || (leader.decide(&state, now(), requests), leader));
-            let decision;
-            (decision, leader) = deciding.await.map_err(|panic| Error::Failed(panic.to_string()))?;
-            let Decision { batch, state: outcome, results, changes, to_power_off, faults } = decision;
+            let deciding = tokio::task::spawn_blocking(move || {
+                let decision = leader.decide(&state, now(), requests);
+                let has_commands = !decision.batch.commands.is_empty();
+                let foreseen = has_commands.then(|| Foreseen::new(&state, &decision.batch, decision.state.clone()));
+                (decision, foreseen, leader)
+            });
+            let (decision, foreseen);
+            (decision, foreseen, leader) = deciding.await.map_err(|panic| Error::Failed(panic.to_string()))?;
+            let Decision { batch, results, changes, to_power_off, faults, .. } = decision;
             for (subject, refusal) in faults {
                 tracing::error!(subject, %refusal, "the state refused a planned step, which is a bug in Pannier");
             }
             let news: Vec<_> = batch.commands.iter().filter_map(news_of).collect();
-            if !batch.commands.is_empty() {
-                self.commit(tenure, term, batch, outcome).await?;
+            if let Some(foreseen) = foreseen {
+                let foreseen = foreseen.map_err(|error| Error::Failed(error.to_string()))?;
+                self.commit(tenure, term, foreseen).await?;
             }
 
             term.handle(Event::Committed { state: self.state().into(), changes, to_power_off });

@@ -3,6 +3,7 @@
 //! A single server is a group of one, so there is one path.
 
 mod compactor;
+mod foreseen;
 mod format;
 mod identity;
 mod line;
@@ -22,30 +23,31 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bytes::Bytes;
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::{ChangeMembers, Raft, ReadPolicy, ServerState, SnapshotPolicy};
 use pannier_host::DirLock;
 use pannier_model::{ClusterId, FeatureLevel};
-use pannier_protocol::{decode, encode};
 use pannier_rpc::Transport;
-use pannier_state::{Batch, Command, State};
+use pannier_state::State;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+pub use self::foreseen::Foreseen;
 pub use self::format::{FORMAT, Member, ServerId, Tenure};
 use self::format::{Part, Proposal, Types};
 use self::identity::Identity;
 use self::log::Log;
-use self::machine::{Foreseen, Machine};
+use self::machine::Machine;
 pub use self::milestones::Milestone;
 use self::milestones::Milestones;
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most of a batch that one entry has. A follower has to take that between two heartbeats.
-const PART_BYTES: usize = 2 << 20;
+///
+/// redb rounds a large record up to a power of two, so this leaves room for the rest of the entry.
+const PART_BYTES: usize = (2 << 20) - 4096;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 /// A new server has this long to catch up and become a voter, before it is asked to try again.
 const ADMIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -72,15 +74,6 @@ fn failed(error: impl ToString) -> Error {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-/// An entry that cannot be read back would stop every server, for good.
-fn encode_readably(batch: &Batch) -> io::Result<Bytes> {
-    for command in batch.commands.iter().filter(|command| command.may_nest()) {
-        // As deep as it is in the batch.
-        decode::<[[Command; 1]; 1]>(&encode(&[[command]])?)?;
-    }
-    encode(batch).map(Bytes::from)
 }
 
 /// No holder of these locks leaves their data half changed.
@@ -259,15 +252,12 @@ impl Store {
     }
 
     /// Returns once the batch is committed and applied here. After an error it may still be committed.
-    ///
-    /// `outcome` is what the batch makes of the state that it was decided from.
-    pub async fn commit(&self, tenure: Tenure, batch: Batch, outcome: State) -> Result<(), Error> {
-        let after = batch.after;
-        let batch = blocking(move || encode_readably(&batch)).await.map_err(failed)?;
+    pub async fn commit(&self, tenure: Tenure, foreseen: Foreseen) -> Result<(), Error> {
+        let batch = foreseen.batch.clone();
         let has_fellows = self.group.borrow().voters.len() > 1;
-        let is_known_to_all = outcome.level() == FeatureLevel::KNOWN;
+        let is_known_to_all = foreseen.outcome.level() == FeatureLevel::KNOWN;
         let is_milestone = has_fellows && is_known_to_all && self.milestones.take_turn(tenure);
-        *lock(&self.foreseen) = Some(Foreseen { batch: batch.clone(), after, outcome });
+        *lock(&self.foreseen) = Some(foreseen);
         let total = batch.len();
         if total <= PART_BYTES || !is_known_to_all {
             return self.propose(Proposal { tenure, batch, is_milestone, part: None }).await;

@@ -10,11 +10,11 @@ use futures::{Stream, TryStreamExt};
 use openraft::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot};
-use pannier_model::Index;
 use pannier_protocol::{decode, decode_from, encode_into};
 use pannier_state::{Refusal, State};
 use tokio::sync::watch;
 
+use crate::foreseen::Foreseen;
 use crate::format::{Applied, Part, Proposal, Tenure, Types};
 use crate::milestones::{Milestone, Milestones};
 use crate::snapshot::{Image, SnapshotFile};
@@ -38,19 +38,12 @@ struct Unfinished {
     meta: SnapshotMetaOf<Types>,
 }
 
-/// What the leader's own batch makes of the state. It worked that out while deciding, and need not again.
-pub(crate) struct Foreseen {
-    pub batch: Bytes,
-    pub after: Index,
-    pub outcome: State,
-}
-
 fn restore(image: Image) -> io::Result<State> {
     State::restore(decode_from(image.buffered())?).map_err(io::Error::other)
 }
 
 /// An error stops the server. If it passed over a batch that the others apply, it would differ from them for good.
-fn replayed(mut state: State, batch: &[u8]) -> io::Result<(State, Applied)> {
+pub(crate) fn replayed(mut state: State, batch: &[u8]) -> io::Result<(State, Applied)> {
     let unreadable =
         |error| io::Error::other(format!("a committed entry cannot be read, and may be of a later release: {error}"));
     match state.apply_batch(&decode(batch).map_err(unreadable)?) {
@@ -111,21 +104,23 @@ impl Machine {
         if tenure != Tenure::from(at.leader_id) {
             return Ok(Applied(Some("the batch was decided by an earlier leader".into())));
         }
+        let present = self.state.borrow().clone();
+        let milestone = is_milestone.then(|| self.milestones.clone());
         let published = self.state.clone();
-        let milestones = self.milestones.clone();
-        blocking(move || {
-            let present = published.borrow().clone();
-            let (next, applied) = match foreseen.filter(|it| it.after == present.index() && it.batch == batch) {
-                Some(Foreseen { outcome, .. }) => {
-                    debug_assert!(replayed(present, &batch)?.0 == outcome, "the followers would get another state");
-                    (outcome, Applied::default())
-                }
-                None => replayed(present, &batch)?,
-            };
-            if is_milestone {
+        let publish = move |next: State| {
+            if let Some(milestones) = milestone {
                 milestones.reach(Milestone { entry: at.index, state: next.clone() });
             }
             published.send_replace(next);
+        };
+        // The leader's term still holds the earlier state, so nothing is freed here either.
+        if let Some(foreseen) = foreseen.filter(|it| it.after == present.index() && it.batch == batch) {
+            publish(foreseen.outcome);
+            return Ok(Applied::default());
+        }
+        blocking(move || {
+            let (next, applied) = replayed(present, &batch)?;
+            publish(next);
             Ok(applied)
         })
         .await

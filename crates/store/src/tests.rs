@@ -1,6 +1,9 @@
+use bytes::Bytes;
 use openraft::StorageError;
+use openraft::storage::RaftLogStorageExt;
 use openraft::testing::log::{StoreBuilder, Suite};
-use pannier_state::{Command, Garbage};
+use pannier_protocol::encode;
+use pannier_state::{Batch, Command, Garbage};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, split};
 
@@ -31,9 +34,10 @@ async fn lead(store: &Store) -> Tenure {
 
 async fn commit(store: &Store, tenure: Tenure, after: u64, garbage: Vec<Garbage>) -> Result<(), Error> {
     let batch = Batch { after, at: Default::default(), commands: vec![Command::Collect(garbage)] };
-    let mut outcome = store.watch_state().borrow().clone();
-    outcome.apply(batch.at, &batch.commands[0]).unwrap();
-    store.commit(tenure, batch, outcome).await
+    let before = store.watch_state().borrow().clone();
+    let mut outcome = before.clone();
+    let _may_be_outdated = outcome.apply_batch(&batch);
+    store.commit(tenure, Foreseen::new(&before, &batch, outcome).unwrap()).await
 }
 
 async fn founded(dir: &Path, entries_between_snapshots: u64) -> (Store, Tenure) {
@@ -245,7 +249,7 @@ async fn a_state_and_a_batch_larger_than_any_message_reach_the_followers() {
     let batch = Batch { after: 0, at: Default::default(), commands };
     let mut outcome = State::default();
     outcome.apply_batch(&batch).unwrap();
-    leader.commit(tenure, batch, outcome.clone()).await.unwrap();
+    leader.commit(tenure, Foreseen::new(&State::default(), &batch, outcome.clone()).unwrap()).await.unwrap();
     assert!(leader.raft.metrics().borrow_watched().last_log_index > Some(10), "it took one entry");
 
     // With the log gone, a new server can only be sent the snapshot.
@@ -262,6 +266,26 @@ async fn a_state_and_a_batch_larger_than_any_message_reach_the_followers() {
     for store in stores.iter().chain([&newcomer]) {
         timeout(PATIENCE, store.watch_state().clone().wait_for(|state| *state == outcome)).await.unwrap().unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_whole_part_takes_little_more_of_the_disk_than_its_size() {
+    let dir = TempDir::new().unwrap();
+    let (store, tenure) = founded(dir.path(), 100).await;
+    let log_id = store.raft.metrics().borrow_watched().last_applied.unwrap();
+    let part = Some(Part { offset: usize::MAX, total: usize::MAX });
+    let proposal = Proposal { tenure, batch: vec![0xff; PART_BYTES].into(), is_milestone: true, part };
+    let entry = openraft::Entry { log_id, payload: openraft::EntryPayload::Normal(proposal) };
+
+    let (_dir, mut log, _) = Fresh.build().await.unwrap();
+    log.blocking_append([entry]).await.unwrap();
+    let check = |change: &redb::WriteTransaction| {
+        let stats = change.stats().unwrap();
+        let taken = stats.allocated_pages() as usize * stats.page_size();
+        assert!((PART_BYTES..PART_BYTES * 11 / 10).contains(&taken), "it takes {taken} bytes");
+        Ok(())
+    };
+    log.database.write(check).unwrap();
 }
 
 #[tokio::test]
