@@ -35,13 +35,13 @@ impl Explainer<'_> {
         let is_owed = |old: &&Allocation| {
             let is_later =
                 |it: &Allocation| (&it.group, it.slot) == (&old.group, old.slot) && it.create_index > old.create_index;
+            let is_put_off_by_loss = old.task_group().stop_after_client_disconnect.is_some();
             let was_put_off = match old.stop {
-                Some(StopReason::NodeLost | StopReason::Fenced) => {
-                    old.task_group().stop_after_client_disconnect.is_some()
-                }
+                Some(StopReason::NodeLost | StopReason::Fenced) => is_put_off_by_loss,
+                // Its node may have been lost before it heard of the stop.
+                Some(_) => is_put_off_by_loss && self.state.is_node_lost(old.node) && !old.report.status.is_terminal(),
                 // A service whose tasks ended by themselves is run again after a delay.
                 None => spec.job_type == JobType::Service && old.report.status == ClientStatus::Complete,
-                Some(_) => false,
             };
             was_put_off
                 && old.next.is_none()

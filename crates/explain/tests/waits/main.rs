@@ -203,3 +203,21 @@ fn a_rerun_that_has_just_fallen_due_waits_for_the_scheduler() {
     cluster.now = cluster.now + Span::hours(1);
     assert!(!cluster.job("brief").waits.is_empty());
 }
+
+#[test]
+fn a_replacement_that_a_lost_node_put_off_is_explained_whatever_stopped_its_allocation() {
+    let mut cluster = Cluster::new();
+    let tasks = json!([{"Name": "web", "Driver": "exec"}]);
+    let delay = Span::secs(30);
+    let group =
+        json!({"Name": "web", "StopAfterClientDisconnect": delay.0, "Tasks": tasks, "Update": {"MaxParallel": 0}});
+    cluster.submit(json!({"ID": "web", "TaskGroups": [group]}));
+    cluster.apply(Command::SetEligible { node: node(1), eligible: false });
+    cluster.apply(Command::Evict { allocs: vec![cluster.live("web")], why: Eviction::Operator });
+    cluster.apply(Command::LoseNode(node(1)));
+    assert_waits(&cluster.job("web"), Cause::NodeDown, &["stop_after_client_disconnect"]);
+
+    // The time is over, and the leader has not looked yet.
+    cluster.now = cluster.now + delay;
+    assert_waits(&cluster.job("web"), Cause::Leader, &["the scheduler"]);
+}
