@@ -180,6 +180,23 @@ fn the_servers_hear_whether_an_unstage_has_cleared_the_reservation() {
 }
 
 #[test]
+fn a_mount_that_was_cut_off_leaves_the_reservation_alone() {
+    for is_cut_off in [false, true] {
+        let mut rig = staging_for(task("db"));
+        rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
+        answer(&mut rig, Some(CallErrorKind::Refused));
+        if is_cut_off {
+            rig.tell(Event::GuardFollows { number: 0, abandoned: [AttachmentId::default()].into() });
+            rig.tell(Event::CutOff(disk()));
+        }
+        rig.assignment.disks[0].release = Some(1);
+        rig.stop();
+        assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
+        assert_eq!(rig.has_asked_to_clear, !is_cut_off);
+    }
+}
+
+#[test]
 fn after_a_restore_a_lease_does_not_keep_a_disk_that_may_have_been_fenced() {
     for may_be_fenced in [false, true] {
         let mut rig = staging_for(task("db"));

@@ -26,6 +26,8 @@ pub struct Rig {
     pub has_confirmed_fencing: bool,
     /// What its latest report of an unstage said.
     pub has_unreserved: bool,
+    /// Whether any call was to clear a reservation.
+    pub has_asked_to_clear: bool,
     is_renewed: bool,
 }
 
@@ -55,6 +57,7 @@ impl Rig {
             is_gated: false,
             has_confirmed_fencing: false,
             has_unreserved: false,
+            has_asked_to_clear: false,
             is_renewed: true,
         }
     }
@@ -120,8 +123,11 @@ impl Rig {
                     }
                     Effect::Stop { task, how: Stop::Kill } => done.push(format!("kill {}", task.task)),
                     Effect::Stop { task, .. } => done.push(format!("stop {}", task.task)),
-                    Effect::NodeCall(call) if call.plugin.is_some() => done.push(call.kind.to_string()),
-                    Effect::NodeCall(call) => done.push(format!("own {}", call.kind)),
+                    Effect::NodeCall(call) => {
+                        self.has_asked_to_clear |= call.clears_reservation;
+                        let whose = if call.plugin.is_some() { "" } else { "own " };
+                        done.push(format!("{whose}{}", call.kind));
+                    }
                     Effect::Probe { dirs, is_last_chance, .. } => {
                         self.probed = dirs;
                         self.is_last_probe = is_last_chance;

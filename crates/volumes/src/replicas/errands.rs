@@ -216,3 +216,17 @@ fn snapshot<'a>(
     let is_for_clone = matches!(errand.work, Work::Create { .. });
     Ok(Err(Next::Order(layout.id, ReplicaStep::TakeSnapshot { id: errand.id, node, is_for_clone })))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expansion_waits_until_the_newest_copy_is_known() {
+        let mut set = ReplicaSet::default();
+        assert!(matches!(expand(&State::default(), &set, 1), Ok(Next::Order(_, ReplicaStep::Grow(_)))));
+
+        set.doubt = Some(Default::default());
+        assert_eq!(expand(&State::default(), &set, 1).err().map(|error| error.kind), Some(CallErrorKind::Busy));
+    }
+}
