@@ -36,7 +36,10 @@ async fn commit(store: &Store, tenure: Tenure, after: u64, garbage: Vec<Garbage>
     let batch = Batch { after, at: Default::default(), commands: vec![Command::Collect(garbage)] };
     let before = store.watch_state().borrow().clone();
     let mut outcome = before.clone();
-    let _may_be_outdated = outcome.apply_batch(&batch);
+    // An outdated batch changes nothing.
+    if after == before.index() {
+        outcome.apply_batch(&batch).unwrap();
+    }
     store.commit(tenure, Foreseen::new(&before, &batch, outcome).unwrap()).await
 }
 

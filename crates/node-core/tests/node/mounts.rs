@@ -163,12 +163,17 @@ fn a_silent_mount_is_waited_for_and_said_to_be() {
     assert_eq!(rig.report.waiting, None);
 }
 
+fn refused_stage_with_reservation() -> Rig {
+    let mut rig = staging_for(task("db"));
+    rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
+    answer(&mut rig, Some(CallErrorKind::Refused));
+    rig
+}
+
 #[test]
 fn the_servers_hear_whether_an_unstage_has_cleared_the_reservation() {
     for is_unreserved in [false, true] {
-        let mut rig = staging_for(task("db"));
-        rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
-        answer(&mut rig, Some(CallErrorKind::Refused));
+        let mut rig = refused_stage_with_reservation();
         rig.assignment.disks[0].release = Some(1);
         rig.stop();
         assert_eq!(rig.pass(Span::secs(5)), ["unstage"]);
@@ -182,9 +187,7 @@ fn the_servers_hear_whether_an_unstage_has_cleared_the_reservation() {
 #[test]
 fn a_mount_that_was_cut_off_leaves_the_reservation_alone() {
     for is_cut_off in [false, true] {
-        let mut rig = staging_for(task("db"));
-        rig.assignment.disks[0].reservation = Some(ReservationOrder::default());
-        answer(&mut rig, Some(CallErrorKind::Refused));
+        let mut rig = refused_stage_with_reservation();
         if is_cut_off {
             rig.tell(Event::GuardFollows { number: 0, abandoned: [AttachmentId::default()].into() });
             rig.tell(Event::CutOff(disk()));
