@@ -27,6 +27,15 @@ fn refused(wire: Value) -> Vec<String> {
 }
 
 #[test]
+fn lists_are_read_without_spare_room() {
+    let mut wire = wire();
+    wire["TaskGroups"][0]["Tasks"].as_array_mut().unwrap().push(Value::Null);
+    let job = accepted(wire);
+    assert_eq!(job.task_groups.capacity(), 1);
+    assert_eq!(job.task_groups[0].tasks.capacity(), 1);
+}
+
+#[test]
 fn defaults_depend_on_the_type_of_job() {
     let group_of = |job_type: &str| {
         let mut wire = wire();

@@ -218,12 +218,17 @@ pub fn is_unset(value: &Value) -> bool {
 
 struct Items<'de, I>(I, &'de StrangeKeys);
 
-impl<'de, I: Iterator<Item = (usize, &'de Value)>> de::SeqAccess<'de> for Items<'de, I> {
+impl<'de, I: Iterator<Item = (usize, &'de Value)> + Clone> de::SeqAccess<'de> for Items<'de, I> {
     type Error = Misfit;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Misfit> {
         let Some((index, item)) = self.0.next() else { return Ok(None) };
         seed.deserialize(Reader(item, self.1)).map(Some).map_err(|misfit| misfit.under(Step::Index(index)))
+    }
+
+    /// A server keeps each job as it was read, and a list that had to grow has room for at least four large items.
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.0.clone().count())
     }
 }
 
