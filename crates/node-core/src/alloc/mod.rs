@@ -327,8 +327,9 @@ impl Allocs {
     pub fn plugins(&self) -> Plugins {
         let mut plugins = Plugins::default();
         for alloc in self.allocs.values().filter(|alloc| alloc.record.ending.is_none()) {
-            for (name, state) in alloc.record.report.tasks.iter().filter(|(name, _)| !alloc.is_dead(name)) {
-                plugins.0.extend(alloc.plugin_task(name).map(|task| (task, state.plugin.as_deref().cloned())));
+            for (name, state) in alloc.record.report.tasks.iter() {
+                let task = alloc.plugin_task(name).filter(|_| !alloc.is_dead(name));
+                plugins.0.extend(task.map(|task| (task, state.plugin.as_deref().cloned())));
             }
         }
         plugins

@@ -40,6 +40,21 @@ fn a_task_starts_with_its_artifacts_identity_and_secrets_in_memory() {
 }
 
 #[test]
+fn a_restarted_task_finds_the_secrets_of_its_last_run() {
+    scenario(plan(1, &[]), |cluster| {
+        let script = "echo run >> secrets/runs; cp secrets/runs local/seen; exec sleep 600";
+        cluster.run(job("app", &task("t", script, "")));
+        let id = alloc(cluster, "app", "running");
+        await_file(cluster, &id, "t/local/seen", "run\n");
+
+        cluster.cli(&format!("alloc restart {id}")).success();
+        await_file(cluster, &id, "t/local/seen", "run\nrun\n");
+        let mounts = cluster.host("n1").sh("cat /proc/mounts").success();
+        assert_eq!(mounts.matches(&format!("{id}/t/secrets")).count(), 1);
+    });
+}
+
+#[test]
 fn hooks_run_in_order_and_a_service_is_withdrawn_before_its_task_is_signalled() {
     scenario(plan(1, &[]), |cluster| {
         let log = |word: &str| format!("echo {word} >> ../alloc/data/order");
