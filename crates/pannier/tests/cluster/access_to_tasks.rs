@@ -74,7 +74,7 @@ fn a_task_is_reached_through_any_agent_with_either_command_line() {
 
 #[test]
 fn nothing_is_run_in_a_frozen_allocation() {
-    scenario(Plan { nodes: 1, ..Plan::with(Storage::Share) }, |cluster| {
+    scenario(Plan { nodes: 1, needs: &[BUSYBOX], ..Plan::with(Storage::Share) }, |cluster| {
         let first = cluster.deploy(Writer::new("db"), "");
         let node = cluster.host("n1");
         node.cut_link();
