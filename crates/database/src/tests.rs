@@ -17,6 +17,16 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     files.filter(|file| !file.ends_with("reserve")).map(|file| (file.clone(), fs::read(file).unwrap())).collect()
 }
 
+/// They are expected and caught, and dozens of them would bury a real failure in the tests' output.
+fn hide_panics_of_redb() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic.location().is_none_or(|place| !place.file().contains("redb")) {
+            print(panic);
+        }
+    }));
+}
+
 fn filled() -> TempDir {
     let dir = TempDir::new().unwrap();
     let database = open(dir.path()).unwrap();
@@ -61,6 +71,7 @@ fn a_missing_file_is_not_taken_for_a_new_directory() {
 
 #[test]
 fn whichever_page_is_damaged_the_records_are_whole_or_refused() {
+    hide_panics_of_redb();
     let dir = filled();
     let path = dir.path().join("test.redb");
     let whole = fs::read(&path).unwrap();
