@@ -321,3 +321,16 @@ fn after_a_restore_fellow_writers_wait_only_where_an_unknown_holder_could_be_a_s
         assert!(cluster.live("web")[0].holds_a_disk());
     }
 }
+
+#[test]
+fn a_stale_mount_concerns_the_jobs_with_volumes_and_a_loss_all_that_ran_there() {
+    let mut cluster = cluster(1, 0);
+    add_volume(&mut cluster, "data", None);
+    cluster.run(&user_of("db", 1, &["data"]));
+    cluster.run(&job("web", Service, 1, |_| {}));
+    let concerned = |command| cluster.state.clone().apply(cluster.now.wall, &command).unwrap().jobs;
+
+    let stale = Observation::StaleMounts { assignment: cluster.state.index(), disks: [disk("old")].into() };
+    assert_eq!(concerned(Command::Observe { node: node(1), seen: vec![stale] }), ["db", "plugin"].map(key).into());
+    assert_eq!(concerned(Command::LoseNode(node(1))), ["db", "plugin", "web"].map(key).into());
+}

@@ -121,26 +121,35 @@ impl Writer<'_> {
         self.changes.assignments.insert(id);
 
         let standing = |node: &Node| (node.loss, node.is_silent, node.purged, node.eligible, node.drain.is_some());
-        let is_same = old.as_deref().is_some_and(|old| {
-            standing(old) == standing(&new) && old.facts == new.facts && old.stale_mounts == new.stale_mounts
-        });
-        if !is_same {
-            for alloc in self.state.unfinished_on(id) {
-                self.changes.jobs.insert(alloc.job_key());
-                self.changes.disks.extend(alloc.claims.iter().map(|claim| claim.disk.clone()));
-            }
-            let waiters = self.state.attachments_on(id).flat_map(|(disk, _)| self.state.waiters_for(disk));
-            self.changes.jobs.extend(waiters.map(|(waiter, _)| waiter.job_key()));
-            self.changes.jobs.extend(self.state.system_jobs().cloned());
-            self.changes.disks.extend(self.state.attachments_on(id).map(|(disk, _)| disk.clone()));
-            for set in self.state.replica_sets_on(id) {
-                self.changes.disks.insert(set.layout.id.disk());
-                // Its peers are told where to find it.
-                self.changes.assignments.extend(set.nodes());
-            }
-            self.changes.room = true;
-            self.changes.plugins = true;
+        let stands_as_before =
+            old.as_deref().is_some_and(|old| standing(old) == standing(&new) && old.facts == new.facts);
+        if !stands_as_before {
+            self.changes.jobs.extend(self.state.unfinished_on(id).map(Allocation::job_key));
         }
+        // Each disk that is fenced adds a stale mount, which is nothing to the jobs without a volume.
+        if !stands_as_before || old.is_some_and(|old| old.stale_mounts != new.stale_mounts) {
+            self.note_storage_on(id);
+        }
+    }
+
+    /// Notes the disks that a change to this node concerns, the jobs that use them, and whatever waits.
+    fn note_storage_on(&mut self, node: NodeId) {
+        for alloc in self.state.claimants_on(node) {
+            self.changes.jobs.insert(alloc.job_key());
+            self.changes.disks.extend(alloc.claims.iter().map(|claim| claim.disk.clone()));
+        }
+        for (disk, _) in self.state.attachments_on(node) {
+            self.changes.jobs.extend(self.state.waiters_for(disk).map(|(waiter, _)| waiter.job_key()));
+            self.changes.disks.insert(disk.clone());
+        }
+        for set in self.state.replica_sets_on(node) {
+            self.changes.disks.insert(set.layout.id.disk());
+            // Its peers are told where to find it.
+            self.changes.assignments.extend(set.nodes());
+        }
+        self.changes.jobs.extend(self.state.system_jobs().cloned());
+        self.changes.room = true;
+        self.changes.plugins = true;
     }
 
     /// Adds to the node's events.
