@@ -18,7 +18,7 @@ const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
 type Stranded = BTreeMap<(String, String), BTreeSet<String>>;
 
 fn stranded(state: &State) -> Stranded {
-    let allocs = state.nodes(..).filter(|node| !node.is_ready()).flat_map(|node| state.unfinished_on(node.id()));
+    let allocs = state.unready_nodes().flat_map(|node| state.unfinished_on(node));
     let services =
         allocs.filter(|alloc| alloc.client_status() != ClientStatus::Unknown).flat_map(|it| &it.report.services);
     let mut found = Stranded::new();

@@ -132,7 +132,7 @@ impl State {
 
     /// The plugin tasks on this node.
     pub fn instances_on(&self, node: NodeId) -> impl Iterator<Item = PluginInstance<'_>> {
-        self.plugin_allocs_by_node.of(&node).filter_map(|&id| self.alloc(id)).flat_map(|alloc| self.instances_in(alloc))
+        self.plugin_allocs_by_node.allocs(&node).flat_map(|alloc| self.instances_in(alloc))
     }
 
     fn instances_in<'a>(&'a self, alloc: &'a Allocation) -> impl Iterator<Item = PluginInstance<'a>> {
@@ -186,8 +186,8 @@ impl State {
             counts.nodes_expected += count * u32::from(config.plugin_type != PluginType::Controller);
         }
         counts.combine(self.plugin_tallies.0.get(plugin).copied().unwrap_or_default(), u32::saturating_add);
-        let away = self.unready.of(&()).flat_map(|node| self.plugin_allocs_by_node.of(node));
-        for (id, share) in away.filter_map(|id| self.alloc(*id)).flat_map(shares_of) {
+        let away = self.unready_nodes().flat_map(|node| self.plugin_allocs_by_node.allocs(&node));
+        for (id, share) in away.flat_map(shares_of) {
             if id == plugin {
                 counts.combine(share, u32::saturating_sub);
             }

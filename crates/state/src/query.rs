@@ -218,6 +218,11 @@ impl State {
         !self.unready.contains((), node)
     }
 
+    /// Found without a look at the ready ones.
+    pub fn unready_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.unready.of(&()).copied()
+    }
+
     /// True for a node that is not known.
     pub fn is_node_lost(&self, id: NodeId) -> bool {
         self.node(id).is_none_or(|node| node.loss.is_some())

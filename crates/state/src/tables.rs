@@ -66,7 +66,7 @@ pub struct State {
     pub(crate) plugin_allocs: Links<PluginId, (Index, AllocId)>,
     /// Those of them that run its controller.
     pub(crate) controller_allocs: Links<PluginId, (Index, AllocId)>,
-    pub(crate) plugin_allocs_by_node: Links<NodeId, AllocId>,
+    pub(crate) plugin_allocs_by_node: Allocs<NodeId>,
     pub(crate) ports: Links<NodeId, HostPort>,
     pub(crate) allocs_by_service: Links<(Namespace, String), AllocId>,
     pub(crate) used: OrdMap<NodeId, Capacity>,
@@ -165,6 +165,8 @@ impl State {
         self.finished_by_node.refile(old, new, |alloc| alloc.is_finished().then_some(alloc.node));
         self.claimants_by_node
             .refile(old, new, |alloc| (!alloc.claims.is_empty() && !alloc.is_finished()).then_some(alloc.node));
+        let runs_plugin = |alloc: &Allocation| alloc.is_live() && alloc.plugin_tasks().next().is_some();
+        self.plugin_allocs_by_node.refile(old, new, |alloc| runs_plugin(alloc).then_some(alloc.node));
 
         let old = old.map(Arc::as_ref);
         let new = new.map(Arc::as_ref);
@@ -190,7 +192,6 @@ impl State {
         self.allocs_by_service.relink(old, new, |alloc| {
             alloc.served().map(|each| ((alloc.job.spec.namespace.clone(), each.name.clone()), id)).collect::<Vec<_>>()
         });
-        self.plugin_allocs_by_node.relink(old, new, |alloc| alloc.plugin_tasks().next().map(|_| (alloc.node, id)));
         self.ports
             .relink(old, new, |alloc| alloc.ports.iter().map(|port| (alloc.node, port.on_host())).collect::<Vec<_>>());
         let [freed, taken] = [old, new].map(|alloc| alloc.map(Allocation::capacity).unwrap_or_default());
