@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pannier_model::{Allocation, Attachment, Claim, DiskId, Errand, PluginId, ReplicaSet, Work};
+use pannier_model::{Allocation, Attachment, Claim, DiskId, Errand, Node, NodeId, PluginId, ReplicaSet, Work};
 use pannier_state::{Doubt, State};
 
 /// What keeps an allocation from being granted a disk.
@@ -31,22 +31,21 @@ pub enum Obstacle<'a> {
     Copies(&'a ReplicaSet),
 }
 
-/// Empty when the allocation can be granted all of its disks.
-pub fn obstacles<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim, Obstacle<'a>)> {
-    let mut found = apart_from_waiters(state, waiter);
-    for claim in &waiter.claims {
+/// Empty when the allocation can be granted all of its disks. Each is looked for only once it is asked for.
+pub fn obstacles<'a>(state: &'a State, waiter: &'a Allocation) -> impl Iterator<Item = (&'a Claim, Obstacle<'a>)> {
+    let older_waiter = move |claim: &'a Claim| {
         let mut older = state.waiters_for(&claim.disk).take_while(|(other, _)| other.id != waiter.id);
         let is_ahead = |(other, theirs): &(&Allocation, &Claim)| {
             theirs.usage.excludes(&claim.usage, other.node == waiter.node) && could_be_granted(state, other)
         };
-        found.extend(older.find(is_ahead).map(|(other, _)| (claim, Obstacle::OlderWaiter(other))));
-    }
-    found
+        older.find(is_ahead).map(|(other, _)| (claim, Obstacle::OlderWaiter(other)))
+    };
+    apart_from_waiters(state, waiter).chain(waiter.claims.iter().filter_map(older_waiter))
 }
 
 /// Whether only attachments that nobody keeps are in the way, and their nodes can let go of them.
 pub(crate) fn could_be_granted(state: &State, waiter: &Allocation) -> bool {
-    apart_from_waiters(state, waiter).iter().all(|(claim, obstacle)| {
+    apart_from_waiters(state, waiter).all(|(claim, obstacle)| {
         let Obstacle::Attachment(each) = obstacle else { return matches!(obstacle, Obstacle::Copies(_)) };
         let is_kept = state.holders_of(&claim.disk).any(|(holder, _)| holder.node == each.node.id && holder.is_live());
         !each.is_on_node() || !(is_kept || state.is_node_lost(each.node.id))
@@ -87,29 +86,33 @@ fn leaving_disk<'a>(state: &'a State, waiter: &Allocation, plugin: &PluginId) ->
     attached.into_iter().find(|disk| !is_kept(disk))
 }
 
-fn apart_from_waiters<'a>(state: &'a State, waiter: &'a Allocation) -> Vec<(&'a Claim, Obstacle<'a>)> {
-    let of_claim = |claim| for_claim(state, waiter, claim).into_iter().map(move |obstacle| (claim, obstacle));
-    waiter.claims.iter().flat_map(of_claim).collect()
+fn apart_from_waiters<'a>(state: &'a State, waiter: &'a Allocation) -> impl Iterator<Item = (&'a Claim, Obstacle<'a>)> {
+    let of_claim = move |claim| for_claim(state, waiter, claim).map(move |obstacle| (claim, obstacle));
+    waiter.claims.iter().flat_map(of_claim)
 }
 
-fn for_claim<'a>(state: &'a State, waiter: &Allocation, claim: &Claim) -> Vec<Obstacle<'a>> {
-    let node = waiter.node;
+/// Those at the node come last, since they are dear to find, and a disk that is moving has one of its own.
+fn for_claim<'a>(state: &'a State, waiter: &'a Allocation, claim: &'a Claim) -> impl Iterator<Item = Obstacle<'a>> {
+    let is_gone = state.volume(&claim.volume).is_none_or(|volume| volume.deleting || volume.disk != claim.disk);
+    let (first, node) = match state.node(waiter.node).filter(|node| node.is_ready()) {
+        None => (vec![Obstacle::NodeLost], None),
+        Some(_) if is_gone => (vec![Obstacle::VolumeGone], None),
+        node => (at_disk(state, waiter.node, claim), node),
+    };
+    first.into_iter().chain(node.into_iter().flat_map(move |node| at_node(state, waiter, &claim.disk, node)))
+}
+
+/// What keeps the disk from being used on this node.
+fn at_disk<'a>(state: &'a State, node: NodeId, claim: &Claim) -> Vec<Obstacle<'a>> {
     let disk = &claim.disk;
-    let Some(record) = state.node(node).filter(|record| record.is_ready()) else { return vec![Obstacle::NodeLost] };
-    if state.volume(&claim.volume).is_none_or(|volume| volume.deleting || volume.disk != *disk) {
-        return vec![Obstacle::VolumeGone];
-    }
     let holders =
         state.holders_of(disk).filter(|(holder, held)| held.usage.excludes(&claim.usage, holder.node == node));
     let mut found = Vec::from_iter(state.doubt_about(claim).map(Obstacle::Restored));
     found.extend(holders.map(|(holder, _)| Obstacle::Holder(holder)));
-
-    let mut is_attached = false;
     for attachment in state.attachments_of(disk) {
         let is_in_the_way = if attachment.node.id != node {
             attachment.blocks() && attachment.usage.excludes(&claim.usage, false)
         } else if attachment.is_on_node() {
-            is_attached = true;
             attachment.is_doubted || !may_join(state, attachment, claim)
         } else {
             attachment.blocks() || attachment.call.is_some()
@@ -118,20 +121,29 @@ fn for_claim<'a>(state: &'a State, waiter: &Allocation, claim: &Claim) -> Vec<Ob
     }
     found.extend(due_expansion(state, disk).map(Obstacle::Expansion));
     found.extend(state.replicas(disk).filter(|set| !set.serves(node)).map(Obstacle::Copies));
+    found
+}
+
+/// What keeps the waiter's node from taking the disk.
+fn at_node<'a>(state: &'a State, waiter: &Allocation, disk: &DiskId, record: &Node) -> Vec<Obstacle<'a>> {
+    let node = record.id();
+    let mut found = Vec::new();
     if record.stale_mounts.contains(disk) {
         found.push(Obstacle::StaleMount);
     }
     if state.is_fenced_off(node, &disk.plugin) || state.standing_fences(node).any(|(fenced, _)| fenced == disk) {
         found.push(Obstacle::NetworkFence);
     }
-    if !is_attached && state.node_plugin(&disk.plugin, node).is_none() {
+    let is_attached = state.attachments_of(disk).iter().any(|each| each.node.id == node && each.is_on_node());
+    if is_attached {
+        return found;
+    }
+    if state.node_plugin(&disk.plugin, node).is_none() {
         found.push(Obstacle::NoNodePlugin);
     }
-    if !is_attached {
-        found.extend(leaving_disk(state, waiter, &disk.plugin).map(Obstacle::NodeFull));
-    }
+    found.extend(leaving_disk(state, waiter, &disk.plugin).map(Obstacle::NodeFull));
     let is_known = state.plugin(&disk.plugin).is_some_and(|plugin| plugin.controller.is_some());
-    if !is_attached && !is_known && state.expects_controller(&disk.plugin) {
+    if !is_known && state.expects_controller(&disk.plugin) {
         found.push(Obstacle::ControllerUnknown);
     }
     found

@@ -149,7 +149,7 @@ impl Planner<'_> {
 
     fn grant(&mut self, disk: &DiskId) -> Option<Command> {
         let state = self.state;
-        let (waiter, _) = state.waiters_for(disk).find(|(waiter, _)| obstacles(state, waiter).is_empty())?;
+        let (waiter, _) = state.waiters_for(disk).find(|(waiter, _)| obstacles(state, waiter).next().is_none())?;
         let mut offer = |claim: &Claim| {
             let plugin = state.plugin(&claim.disk.plugin);
             let abilities = state.node_plugin(&claim.disk.plugin, waiter.node);
