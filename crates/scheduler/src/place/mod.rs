@@ -246,7 +246,10 @@ impl<'a> Placer<'a> {
         while found < wanted
             && let Some(node) = tour.next(|node| node.takes_work() && sieve.passes(&node.facts, &mut self.comparer))
         {
-            if let Ok(fit) = self.fit_on_suitable(draft, request, claims, node) {
+            // Room comes first, since packing leaves most nodes full, and a node's plugin is dear to look at.
+            if let Ok(fit) = room::for_request(draft, request, node)
+                && self.admit(draft, request, claims, node).is_ok()
+            {
                 let score = self.score(draft, request, &fit);
                 if best.as_ref().is_none_or(|(best, _)| score > *best) {
                     best = Some((score, fit));
@@ -310,21 +313,11 @@ impl<'a> Placer<'a> {
         claims: &[Claim],
         node: &'a Node,
     ) -> Result<Fit<'a>, Misfit> {
-        match self.objection(request.group, node) {
-            Some(objection) => Err(Misfit::Filtered(objection.clone())),
-            None => self.fit_on_suitable(draft, request, claims, node),
+        if let Some(objection) = self.objection(request.group, node) {
+            return Err(Misfit::Filtered(objection.clone()));
         }
-    }
-
-    fn fit_on_suitable(
-        &mut self,
-        draft: &mut Draft,
-        request: &Request<'a>,
-        claims: &[Claim],
-        node: &'a Node,
-    ) -> Result<Fit<'a>, Misfit> {
         self.admit(draft, request, claims, node)?;
-        room::find(draft, request.group, node, request.replaced().filter(|old| old.node == node.id()).as_slice())
+        room::for_request(draft, request, node)
     }
 
     fn fit_by_force(

@@ -5,11 +5,16 @@ use std::cmp::Reverse;
 use pannier_model::{Allocation, Capacity, Job, Node, NodeFacts, TaskCores, TaskGroup};
 
 use super::misfit::{Misfit, Shortage};
-use super::{Fit, ports};
+use super::{Fit, Request, ports};
 use crate::draft::Draft;
 
 /// Work is pushed out only by work whose priority is at least this much higher.
 const PRIORITY_GAP: u32 = 10;
+
+/// Counts on the room of the allocation that is replaced, if it is on this node.
+pub(super) fn for_request<'a>(draft: &mut Draft, request: &Request, node: &'a Node) -> Result<Fit<'a>, Misfit> {
+    find(draft, request.group, node, request.replaced().filter(|old| old.node == node.id()).as_slice())
+}
 
 /// Counts on the room of those that are `leaving` this node.
 pub(super) fn find<'a>(
